@@ -1,0 +1,58 @@
+# Every target sets up what it needs in .venv, and rebuilds the extension when the Rust changes.
+
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+DONE := .venv/.done
+RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name Cargo.toml)
+
+export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin
+export PYO3_PYTHON := $(BIN)/python
+
+.PHONY: run test test-peers lint bench build schema clean
+
+run: build
+	$(BIN)/enliven run crowd --beings 1000000
+
+test: build $(DONE)-group-test
+	cargo test --locked --package enliven-core
+	$(BIN)/pytest
+
+# Proves that the benchmarks' baselines follow the same rules. It installs Numba.
+test-peers: build $(DONE)-group-test $(DONE)-group-bench
+	$(BIN)/pytest benches/test_agreement.py
+
+bench: build $(DONE)-group-test $(DONE)-group-bench
+	$(BIN)/pytest benches --benchmark-quiet
+
+lint: build $(DONE)-group-lint
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest enliven._core
+
+schema: build
+	$(BIN)/python -m enliven._vessel.schema > python/enliven/vessel.schema.json
+
+build: $(DONE)-build
+
+clean:
+	rm -rf .venv target python/enliven/_core.*.so
+
+$(DONE)-venv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "enliven needs Python 3.11 or later: try make PYTHON=python3.11" >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet 'pip>=25.1' 'maturin>=1.12,<2'
+	@touch $@
+
+$(DONE)-build: $(DONE)-venv pyproject.toml $(RUST)
+	@command -v cargo > /dev/null \
+		|| { echo "enliven needs Rust 1.89 or later: see https://rustup.rs" >&2; exit 1; }
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	@touch $@
+
+$(DONE)-group-%: $(DONE)-venv pyproject.toml
+	$(BIN)/pip install --quiet --group $*
+	@touch $@

@@ -1,0 +1,3 @@
+from enliven._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,54 @@
+"""The `enliven` command. Exit codes: 0 fine, 1 faults in the input, 2 wrong usage."""
+
+import argparse
+import io
+import json
+import os
+import sys
+from collections.abc import Sequence
+
+from enliven import VesselError, __version__
+from enliven._cli import bench, check, graph, run
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="enliven", description="Deterministic bodies for LLM-driven characters."
+    )
+    parser.add_argument("--version", action="version", version=f"enliven {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in {"run": run, "check": check, "graph": graph, "bench": bench}.items():
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+        command.set_defaults(execute=module.execute, usage_error=command.error)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    options = _parser().parse_args(arguments)
+    try:
+        status: int = options.execute(options)
+        sys.stdout.flush()
+    except VesselError as error:
+        print(error, file=sys.stderr)
+        if options.json:
+            print(json.dumps(check.summary(error.faults)))
+        return 1
+    except (MemoryError, ValueError) as error:
+        print(f"enliven: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes again as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return status

@@ -1,0 +1,42 @@
+"""Check vessel files, and print their faults."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from enliven import Fault, Vessel, VesselError
+from enliven._cli.options import VESSEL_HELP
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("vessels", nargs="+", metavar="VESSEL", help=VESSEL_HELP)
+    parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+
+
+def summary(faults: Sequence[Fault]) -> dict[str, Any]:
+    errors = sum(fault.severity == "error" for fault in faults)
+    return {"errors": errors, "warnings": len(faults) - errors, "faults": list(map(asdict, faults))}
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def execute(options: argparse.Namespace) -> int:
+    faults: list[Fault] = []
+    for source in options.vessels:
+        try:
+            faults += Vessel.load(source, warn=False).warnings
+        except VesselError as error:
+            faults += error.faults
+    report = summary(faults)
+    if options.json:
+        print(json.dumps(report))
+    else:
+        for fault in faults:
+            print(fault)
+        found = f"{_count(report['errors'], 'error')}, {_count(report['warnings'], 'warning')}"
+        print(f"Checked {_count(len(options.vessels), 'vessel')}: {found if faults else 'ok'}")
+    return int(bool(report["errors"] or (options.strict and faults)))

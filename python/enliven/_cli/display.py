@@ -1,0 +1,83 @@
+"""A run's figures and story, for a terminal or a pipe."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from enliven._vessel.faults import printable
+
+_BAR = 30
+
+
+def headline(figures: dict[str, Any]) -> str:
+    return (
+        f"{printable(figures['vessel'] or 'vessel')}: {figures['beings']:,} beings, "
+        f"{figures['seconds']:,.10g} s of game time ({figures['ticks']:,} ticks)"
+    )
+
+
+def speed(figures: dict[str, Any]) -> str:
+    return (
+        f"{figures['mean_tick_ms']:.3f} ms per tick (p99 {figures['p99_tick_ms']:.3f}), "
+        f"{figures['being_ticks_per_second']:,.0f} being-ticks a second"
+    )
+
+
+def verdict_counts(figures: dict[str, Any]) -> str:
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in figures["verdicts"].items())
+
+
+def summary(figures: dict[str, Any]) -> str:
+    width = max(len(printable(name)) for name in figures["states"])
+    states = [
+        f"  {printable(name):<{width}} {count:>11,} {count / figures['beings']:>6.1%}"
+        for name, count in figures["states"].items()
+    ]
+    return "\n".join(
+        [
+            headline(figures),
+            *states,
+            f"verdicts  {verdict_counts(figures)}",
+            f"events    {figures['events']:,}",
+            f"speed     {speed(figures)}",
+            f"digest    {figures['digest']}",
+        ]
+    )
+
+
+def story_line(entry: dict[str, Any], tick_rate: int) -> str:
+    if entry["kind"] == "proposed":
+        reason = f" ({entry['reason']})" if entry["reason"] else ""
+        text = f"proposes {entry['target']}: {entry['outcome']}{reason}. {entry['message']}"
+    elif entry["kind"] == "cue":
+        text = f"  cue {entry['cue']} in {entry['state']}"
+    else:
+        text = f"  {entry['kind']} {entry['state']} ({entry['cause']})"
+    return f"{entry['tick'] / tick_rate:9.2f} s  {printable(text)}"
+
+
+@contextmanager
+def live_table() -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Yields a function that redraws the table. It is wiped at the end."""
+    # Only a terminal needs rich, and importing it takes a while.
+    from rich.bar import Bar
+    from rich.console import Group
+    from rich.live import Live
+    from rich.table import Table
+    from rich.text import Text
+
+    with Live(auto_refresh=False, transient=True) as live:
+
+        def draw(figures: dict[str, Any]) -> None:
+            states = list(figures["states"].items())
+            if len(states) > (room := max(live.console.height - 6, 3)):
+                states = sorted(states, key=lambda it: -it[1])[:room]
+            table = Table("state", "beings", "", box=None)
+            table.columns[1].justify, table.columns[1].min_width = "right", 9
+            for name, count in states:
+                bar = Bar(figures["beings"], 0, count, width=_BAR, color="cyan")
+                table.add_row(Text(printable(name)), f"{count:,}", bar)
+            footer = Text(f"{verdict_counts(figures)}\n{speed(figures)}")
+            live.update(Group(Text(headline(figures), "bold"), table, footer), refresh=True)
+
+        yield draw

@@ -1,0 +1,79 @@
+"""Drive a crowd of one vessel with the random mind."""
+
+import argparse
+import json
+import math
+import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+from enliven._cli import display
+from enliven._cli.crowd import Crowd, story
+from enliven._cli.options import VESSEL_HELP, load, seconds, whole
+from enliven._cli.timing import Pacer
+
+_REDRAW_SECONDS = 0.2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("vessel", metavar="VESSEL", help=VESSEL_HELP)
+    add("--beings", type=whole(1, 2**31), default=1000, metavar="N", help="default: 1000")
+    add("--seconds", type=seconds, default=120.0, metavar="S", help="game time; default: 120")
+    add("--seed", type=whole(0, 2**64 - 1), default=0, metavar="K", help="default: 0")
+    add("--tick-rate", type=whole(1, 1000), default=20, metavar="R", help="default: 20")
+    add("--realtime", action="store_true", help="keep to the wall clock")
+    add("--trace", action="store_true", help="tell one being's story")
+    add("--being", type=whole(0, 2**31), metavar="ID", help="whom to trace; default: 0")
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.being is not None and options.being >= options.beings:
+        options.usage_error(f"argument --being: ids run from 0 to {options.beings - 1}")
+    traced = options.being if options.being is not None else 0 if options.trace else None
+    crowd = Crowd(load(options.vessel), options.beings, options.tick_rate, options.seed)
+    trace: list[dict[str, Any]] = []
+
+    def tell(entry: dict[str, Any]) -> None:
+        print(display.story_line(entry, options.tick_rate), flush=options.realtime)
+
+    def report() -> None:
+        figures = crowd.figures() | {"digest": crowd.world.digest()}
+        if options.json:
+            print(json.dumps(figures | ({} if traced is None else {"trace": trace})))
+        else:
+            print(display.summary(figures))
+
+    live = sys.stdout.isatty() and not options.json and traced is None
+    try:
+        with display.live_table() if live else nullcontext() as draw:
+            _drive(crowd, options, traced, trace.append if options.json else tell, draw)
+    except KeyboardInterrupt:
+        report()
+        raise
+    report()
+    return 0
+
+
+def _drive(
+    crowd: Crowd,
+    options: argparse.Namespace,
+    traced: int | None,
+    tell: Callable[[dict[str, Any]], None],
+    draw: Callable[[dict[str, Any]], None] | None,
+) -> None:
+    events = crowd.begin()
+    for entry in story(traced, events) if traced is not None else ():
+        tell(entry)
+    pacer, redraw_at = Pacer(options.tick_rate), 0.0
+    for tick in range(math.ceil(options.seconds * options.tick_rate - 1e-6)):
+        ids, verdicts, events = crowd.tick()
+        for entry in story(traced, events, (ids, verdicts, tick)) if traced is not None else ():
+            tell(entry)
+        if draw and time.perf_counter() >= redraw_at:
+            draw(crowd.figures())
+            redraw_at = time.perf_counter() + _REDRAW_SECONDS
+        if options.realtime:
+            pacer.wait()

@@ -1,0 +1,59 @@
+"""The words in verdicts and events. Each enum is in the order of the core's codes."""
+
+from enum import StrEnum, auto
+
+
+class _Coded(StrEnum):
+    @property
+    def code(self) -> int:
+        """The number that stands for this member in arrays."""
+        return list(type(self)).index(self)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class Outcome(_Coded):
+    """What the body did with a proposal."""
+
+    ACCEPTED = auto()
+    REDIRECTED = auto()
+    QUEUED = auto()
+    REJECTED = auto()
+
+
+class Reason(_Coded):
+    """Why a proposal was rejected. Later versions may add members."""
+
+    UNKNOWN_BEING = auto()
+    UNKNOWN_STATE = auto()
+    OVERRULED = auto()
+    NOT_ALLOWED = auto()
+    BUSY = auto()
+    COOLDOWN = auto()
+    PRECONDITION = auto()
+
+
+class EventKind(_Coded):
+    """What happened to a being. Later versions may add members."""
+
+    ENTERED = auto()
+    CUE = auto()
+    DROPPED = auto()
+    DESPAWNED = auto()
+
+
+class Cause(_Coded):
+    """Why a state was entered or a goal dropped. Later versions may add members."""
+
+    SPAWNED = auto()
+    FORCED = auto()
+    PROPOSAL = auto()
+    REFLEX = auto()
+    FINISHED = auto()
+    WOKEN = auto()
+    RELOADED = auto()
+    SUPERSEDED = auto()
+    PRECONDITION = auto()
+    NOT_ALLOWED = auto()
+    COOLDOWN = auto()

@@ -1,0 +1,132 @@
+"""The condition language. Text is parsed into a tree, and never evaluated as Python."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from enliven._vessel import values
+from enliven._vessel.faults import Invalid, quote
+from enliven._vessel.limits import MAX_CONDITION_DEPTH
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    name: str
+    value: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    name: str
+    above: bool
+    strict: bool
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """An `and` of its parts if `every`, and else an `or`."""
+
+    every: bool
+    parts: tuple["Condition", ...]
+
+
+# There is no node for `not`: it is pushed down into the leaves.
+Condition: TypeAlias = Flag | Comparison | Group
+
+ALWAYS, NEVER = Group(True, ()), Group(False, ())
+
+_TOKEN = re.compile(r"""[()]|[<>=!&|]+|"[^"]*"|'[^']*'|[^\s()<>=!&|]+""")
+_LEVEL = re.compile(r"\s*([^\s()<>=!&|]+(?:\s*(?:(?<=\.\.)|\.\.)\s*[-+.0-9][^\s()<>=!&|]*)?)")
+_KEYWORDS = ("and", "or", "not")
+_OPERATORS = ("<", "<=", ">", ">=")
+_INSTEAD = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "=>": ">=", "=<": "<="}
+
+
+def negate(condition: Condition) -> Condition:
+    if isinstance(condition, Flag):
+        return Flag(condition.name, not condition.value)
+    if isinstance(condition, Comparison):
+        return replace(condition, above=not condition.above, strict=not condition.strict)
+    return Group(not condition.every, tuple(map(negate, condition.parts)))
+
+
+def walk(condition: Condition) -> Iterator[Condition]:
+    """Every node, each before its parts."""
+    pending = [condition]
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, Group):
+            pending += reversed(node.parts)
+
+
+def parse(text: str | None) -> Condition:
+    """Raises `Invalid` if the text doesn't parse. No text is a condition that always holds."""
+    if text is None:
+        return ALWAYS
+    parser = _Parser(text)
+    condition = parser.group(False, 0)
+    if parser.token:
+        raise parser.unexpected('"and", "or" or the end')
+    return condition
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text, self.token, self.end = text, "", 0
+        self.take()
+
+    def take(self) -> str:
+        taken, match = self.token, _TOKEN.search(self.text, self.end)
+        self.token, self.end = (match[0], match.end()) if match else ("", len(self.text))
+        return taken
+
+    def unexpected(self, wanted: str) -> Invalid:
+        token, fix = self.token, None
+        better = _INSTEAD.get(token, token.lower())
+        if better != token and better in _KEYWORDS + _OPERATORS:
+            fix = f"Write {quote(better)}."
+        elif token in ("=", "==", "!="):
+            fix = "Compare a need with <, <=, > or >=, and test a flag by its name alone."
+        found = quote(token) if token else "the end"
+        return Invalid(f"the condition doesn't parse: expected {wanted}, not {found}", fix)
+
+    def group(self, every: bool, depth: int) -> Condition:
+        parts = []
+        while True:
+            parts.append(self.term(depth) if every else self.group(True, depth))
+            if self.token != ("and" if every else "or"):
+                return parts[0] if len(parts) == 1 else Group(every, tuple(parts))
+            self.take()
+
+    def term(self, depth: int) -> Condition:
+        if depth > MAX_CONDITION_DEPTH:
+            raise Invalid(f"the condition is nested deeper than the limit of {MAX_CONDITION_DEPTH}")
+        if self.token == "not":
+            self.take()
+            return negate(self.term(depth + 1))
+        if self.token == "(":
+            self.take()
+            inner = self.group(False, depth + 1)
+            if self.token != ")":
+                raise self.unexpected('")"')
+            self.take()
+            return inner
+        if not self.token or self.token in _KEYWORDS or self.token[0] in ")<>=!&|":
+            raise self.unexpected("a flag or a need")
+        name = self.take()
+        if len(name) > 1 and name[0] in "\"'" and name[-1] == name[0]:
+            name = name[1:-1]
+        return self.comparison(name) if self.token in _OPERATORS else Flag(name)
+
+    def comparison(self, name: str) -> Comparison:
+        operator, level = self.token, _LEVEL.match(self.text, self.end)
+        if level is None:
+            self.take()
+            raise self.unexpected("a number")
+        low, high = values.bounds(values.ranged(level[1], values.number))
+        self.end = level.end()
+        self.take()
+        return Comparison(name, operator[0] == ">", len(operator) == 1, low, high)

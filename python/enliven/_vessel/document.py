@@ -1,0 +1,183 @@
+"""A file's data as a tree that remembers its lines, built within the limits.
+
+Scalars stay text, since only the model knows whether `no` or `1` is a name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from enliven._vessel.faults import Invalid, KeyPath, Report, quote
+from enliven._vessel.limits import MAX_BYTES, MAX_ENTRIES, MAX_NESTING
+
+
+class Bare(str):
+    """A scalar that was written without quotes."""
+
+    __slots__ = ()
+
+
+class Table(dict[str, Any]):
+    __slots__ = ("lines",)
+
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
+
+
+class Row(list[Any]):
+    __slots__ = ("lines",)
+
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+
+
+def line_of(node: object, path: KeyPath) -> int | None:
+    """The line of `path`, or of as much of it as the file has."""
+    line = min(node.lines.values(), default=1) if isinstance(node, Table) else None
+    for key in path:
+        if isinstance(node, Table) and isinstance(key, str) and key in node:
+            node, line = node[key], node.lines[key]
+        elif isinstance(node, Row) and isinstance(key, int) and key < len(node):
+            node, line = node[key], node.lines[key]
+    return line
+
+
+def too_big(why: str = "") -> Invalid:
+    return Invalid(f"the vessel is larger than the limit of 4 MB{why}")
+
+
+def too_deep() -> Invalid:
+    return Invalid(f"the data is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def _flood_level(path: KeyPath) -> int:
+    """The number of entries at which reading stops, instead of going on to find other faults."""
+    limited = len(path) == 1 and path[0] in MAX_ENTRIES
+    return 2 * max(MAX_ENTRIES.values()) if limited else MAX_BYTES
+
+
+def _flooded(section: str | int) -> Invalid:
+    return Invalid(f"there are far more {section} than the limit of {MAX_ENTRIES[str(section)]}")
+
+
+@dataclass(slots=True)
+class _Open:
+    node: Table | Row
+    path: KeyPath
+    line: int
+    room: int
+    key: str | None = None
+    key_line: int = 0
+    merges: list[Table] = field(default_factory=list)
+
+
+class Builder:
+    """Assembles the tree from a parser's events."""
+
+    def __init__(self, report: Report) -> None:
+        self.root: Any = None
+        self._report = report
+        self._stack: list[_Open] = []
+
+    def open(self, node: Table | Row, line: int) -> None:
+        if len(self._stack) >= MAX_NESTING:
+            raise too_deep()
+        path: KeyPath = ()
+        if self._stack:
+            top = self._stack[-1]
+            path = (*top.path, len(top.node) if top.key is None else top.key)
+        self._stack.append(_Open(node, path, line, _flood_level(path)))
+
+    def close(self) -> Table | Row:
+        top = self._stack.pop()
+        if isinstance(top.node, Table):
+            for merged in top.merges:
+                for key in merged:
+                    top.node.setdefault(key, merged[key])
+                    top.node.lines.setdefault(key, merged.lines[key])
+        self.add(top.node, top.line)
+        return top.node
+
+    @property
+    def wants_key(self) -> bool:
+        return bool(self._stack) and self._stack[-1].key is None and self._in_table
+
+    @property
+    def _in_table(self) -> bool:
+        return isinstance(self._stack[-1].node, Table)
+
+    def add(self, value: Any, line: int) -> None:
+        """Adds the next key or value."""
+        if not self._stack:
+            self.root = value
+            return
+        top = self._stack[-1]
+        node = top.node
+        if isinstance(node, Row):
+            node.append(value)
+            node.lines.append(line)
+        elif top.key is not None:
+            self._put(top, node, top.key, value)
+            top.key = None
+        elif isinstance(value, str):
+            top.key, top.key_line = value, line
+        else:
+            raise Invalid("a key must be a name, not a list or a mapping", line=line)
+        if len(node) > top.room:
+            raise _flooded(top.path[0])
+
+    def _put(self, top: _Open, table: Table, key: str, value: Any) -> None:
+        if key == "<<" and isinstance(key, Bare):
+            sources = value if isinstance(value, Row) else [value]
+            if not all(isinstance(it, Table) for it in sources):
+                raise Invalid('"<<" can only merge mappings', line=top.key_line)
+            top.merges += sources
+        elif key in table:
+            fix = f"It is already on line {table.lines[key]}: rename or remove one."
+            path = (*top.path, key)
+            self._report.error(path, f"duplicate key {quote(key)}", fix, line=top.key_line)
+        else:
+            key = str(key)
+            table[key], table.lines[key] = value, top.key_line
+
+
+def from_python(data: object, report: Report) -> Any:
+    """Copies Python data into dicts with text keys and lists, under a file's limits."""
+    copies: dict[int, tuple[object, Any, int]] = {}
+
+    def copy(node: object, path: KeyPath) -> tuple[Any, int]:
+        """Also returns the least size that it would have in a file."""
+        if not isinstance(node, Mapping | list | tuple):
+            return node, 1 + (len(node) if isinstance(node, str) else 1)
+        if id(node) in copies:
+            return copies[id(node)][1:]
+        if len(path) >= MAX_NESTING:
+            raise too_deep()
+        if len(node) > _flood_level(path) and len(path) == 1 and path[0] in MAX_ENTRIES:
+            raise _flooded(path[0])
+        if len(node) > MAX_BYTES // 2:
+            raise too_big()
+        items: dict[Any, Any] = {}
+        size, keyed = 2, isinstance(node, Mapping)
+        for key, value in node.items() if isinstance(node, Mapping) else enumerate(node):
+            if keyed:
+                key = _text_key(key, path, items, report)
+                size += len(key)
+            items[key], more = copy(value, (*path, key))
+            size += more
+            if size > MAX_BYTES:
+                raise too_big()
+        copies[id(node)] = node, items if keyed else list(items.values()), size
+        return copies[id(node)][1:]
+
+    return copy(data, ())[0]
+
+
+def _text_key(key: object, path: KeyPath, taken: Mapping[str, Any], report: Report) -> str:
+    text = str.__str__(key) if isinstance(key, str) else str(key)
+    if isinstance(key, bool) or not isinstance(key, str | int | float):
+        fix = "Write it as text. YAML libraries turn on, off, yes and no into booleans."
+        report.error((*path, text), f"a key must be a name, not {type(key).__name__}", fix)
+    elif text in taken:
+        report.error((*path, text), f"duplicate key {quote(text)}")
+    return text

@@ -1,0 +1,80 @@
+"""A file on disk into a document, however it was saved."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any
+
+from enliven._vessel.document import too_big
+from enliven._vessel.faults import Invalid, Report, suggest
+from enliven._vessel.limits import MAX_BYTES
+from enliven._vessel.read_json import check_json, read_json
+from enliven._vessel.read_yaml import read_yaml
+
+BUILT_IN = {
+    name: Path(__file__).parent / "builtin" / f"{name}.yaml" for name in ["crowd", "humanoid"]
+}
+
+# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+_NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+
+
+def read_file(path: Path, report: Report) -> Any:
+    text = _decode(_read(path))
+    if not text.strip():
+        raise Invalid("the file is empty", "A vessel needs initial and states.", line=1)
+    named_json = path.suffix.lower() == ".json"
+    if named_json or text.lstrip().startswith("{"):
+        fault = check_json(text)
+        if fault is None:
+            return read_json(text, report)
+        if named_json:
+            raise fault
+    return read_yaml(text, report)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        fix = None if path.suffix else f"A built-in vessel? {suggest(path.name, BUILT_IN)}"
+        raise Invalid("there is no such file", fix) from None
+    except OSError as error:
+        raise Invalid(f"the file can't be read: {error.strerror}") from None
+    except ValueError:
+        raise Invalid("this is not a file name") from None
+    if len(data) > MAX_BYTES:
+        raise too_big()
+    return data
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    if data[:2].count(0) == 1:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+def _decode(data: bytes) -> str:
+    encoding, fix = _encoding(data), "Save it as UTF-8 text."
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        cause = f"the file's encoding is not {encoding.upper()} (byte 0x{data[error.start]:02X})"
+        raise Invalid(cause, fix, line=line) from None
+    # DOS tools end a file with Ctrl-Z.
+    text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    if control := _NOT_TEXT.search(text):
+        cause = f"the file has the control character U+{ord(control[0]):04X}"
+        raise Invalid(cause, fix, line=text.count("\n", 0, control.start()) + 1)
+    return text

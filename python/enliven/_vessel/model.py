@@ -1,0 +1,198 @@
+"""The shape of a vessel. Whether its parts fit together is for the checker to say."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from enliven._vessel import fields as f
+from enliven._vessel.values import Range, bounds
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def keys_in_files(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_absent(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if isinstance(data, dict) and None in data.values():
+            keys = cls.keys_in_files()
+            return {key: it for key, it in data.items() if it is not None or key not in keys}
+        return data
+
+
+class Need(Part):
+    """A level from 0 to 100 that drifts with time."""
+
+    start: f.Start = 0.0
+    """Its value at spawn, or a range such as 0..100."""
+    rate: f.Number = 0.0
+    """Its change per second, in states that don't set their own."""
+
+
+class Animation(Part):
+    """A clip that states play. Give it a duration, or frames and fps."""
+
+    frames: f.Count | None = None
+    """Frames in one loop."""
+    fps: f.Positive | None = None
+    """Frames per second."""
+    duration: f.Seconds | None = None
+    """The length of one loop."""
+    meta: f.FreeData = None
+    """Free data for the game."""
+
+    @property
+    def seconds(self) -> float | None:
+        """The length of one loop, if it is known."""
+        if self.duration is None and self.frames and self.fps:
+            return self.frames / self.fps
+        return self.duration
+
+
+class State(Part):
+    """Something that a body can be doing."""
+
+    animation: f.Name | None = None
+    """The animation that it plays."""
+    duration: f.Length | None = None
+    """Its own length: a time, or a range such as 3s..8s."""
+    loops: f.Count | None = None
+    """Its own length, in loops of its animation."""
+    next: f.Weights | None = None
+    """Where the body heads when it ends: a state, or weights. The default is initial."""
+    to: f.Names | None = None
+    """The states or tags that may follow it. The default is all."""
+    from_: f.Names | None = Field(None, alias="from")
+    """The states or tags that it may follow. The default is all."""
+    bridge: f.Boolean = False
+    """Whether the body may pass through it on the way to another state."""
+    interruptible: f.Lock = True
+    """true, false (locked until it ends), a time (locked for that long) or loop."""
+    queue: f.Queue = True
+    """Whether proposals wait for its lock, or the longest that they may wait."""
+    priority: f.Integer = 0
+    """It breaks the lock of a state whose armor is lower."""
+    armor: f.Integer | None = None
+    """The priority that must be beaten to break its lock. The default is its priority."""
+    restart: f.Boolean = False
+    """Whether proposing it again starts it afresh."""
+    requires: f.ConditionText | None = None
+    """A condition for entering it."""
+    cooldown: f.Seconds | None = None
+    """The time from one entry until it may be entered again."""
+    holds: dict[f.Name, f.Boolean] = Field(default_factory=dict)
+    """Flag values in force while it lasts."""
+    rates: dict[f.Name, f.Number] = Field(default_factory=dict)
+    """Need rates while it lasts."""
+    adds: dict[f.Name, f.Number] = Field(default_factory=dict)
+    """Amounts added to needs at each entry."""
+    cues: dict[f.Name, f.Seconds] = Field(default_factory=dict)
+    """Named moments, timed from entry, at which an event is sent."""
+    speed: f.Speed = 0.0
+    """Metres per second when the being has somewhere to go."""
+    wakes_at: f.Strength | None = None
+    """Makes it quiet: only a stimulus this strong is noticed, and that ends it."""
+    tags: f.Names = ()
+    """Group names for use in to, from and in."""
+    meta: f.FreeData = None
+    """Free data for the game."""
+
+    @property
+    def open_ended(self) -> bool:
+        return self.duration is None and self.loops is None
+
+    @property
+    def ends_by_itself(self) -> bool:
+        """Whether it can end with no duration given."""
+        return not self.open_ended or self.wakes_at is not None
+
+
+class Reflex(Part):
+    """A move that the body makes by itself."""
+
+    when: f.ConditionText
+    """A condition. Its numbers may be ranges."""
+    to: f.Name
+    """The state to head for."""
+    in_: f.Names | None = Field(None, alias="in")
+    """The states or tags in which it applies."""
+
+
+class Shape(Part):
+    """A vessel whose names haven't been checked against each other."""
+
+    format: f.Version = 1
+    """The version of the vessel format."""
+    name: f.Name | None = None
+    """What a reload finds it by. The default is the file's name."""
+    initial: f.Name
+    """The state that beings start in, and return to by default."""
+    needs: dict[f.Name, Need] = Field(default_factory=dict)
+    """Levels such as fatigue and hunger."""
+    flags: dict[f.Name, f.Boolean] = Field(default_factory=dict)
+    """Facts that the game sets, with their values at spawn."""
+    animations: dict[f.Name, Animation] = Field(default_factory=dict)
+    """The clips that states play."""
+    states: dict[f.Name, State]
+    """Everything that the body can be doing."""
+    reflexes: tuple[Reflex, ...] = ()
+    """Moves that the body makes by itself, in order of precedence."""
+    roles: dict[f.Name, f.Names] = Field(default_factory=dict)
+    """The states that stand for a role such as sleep, best first."""
+    meta: f.FreeData = None
+    """Free data for the game."""
+
+
+def next_of(shape: Shape, state: State) -> dict[str, float]:
+    return state.next or {shape.initial: 1.0}
+
+
+def armor_of(state: State) -> int:
+    return state.priority if state.armor is None else state.armor
+
+
+def loop_seconds(shape: Shape, state: State) -> float | None:
+    animation = shape.animations.get(state.animation or "")
+    return animation.seconds if animation else None
+
+
+def longest_seconds(shape: Shape, state: State) -> float | None:
+    """The most that a state's own length can be."""
+    if state.duration is not None:
+        return bounds(state.duration)[1]
+    loop = loop_seconds(shape, state)
+    return None if loop is None or state.loops is None else loop * state.loops
+
+
+def plain(part: Part) -> dict[str, Any]:
+    """JSON data that loads as `part`, with the defaults left out."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, Part):
+            return plain(value)
+        if isinstance(value, dict):
+            return {key: convert(it) for key, it in value.items()}
+        if isinstance(value, list | tuple):
+            return [convert(it) for it in value]
+        return str(value) if isinstance(value, Range) else value
+
+    data = {}
+    for name, field in type(part).model_fields.items():
+        value = getattr(part, name)
+        default = {} if field.default_factory else field.default
+        # Pydantic's own test would take `interruptible: 1.0` for the default, True.
+        if type(value) is not type(default) or value != default:
+            data[field.alias or name] = convert(value)
+    return data

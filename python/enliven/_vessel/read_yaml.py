@@ -1,0 +1,100 @@
+"""YAML text into a document, from the parser's events, so that nothing is ever constructed."""
+
+import re
+from typing import Any
+
+import yaml
+
+from enliven._vessel.document import Bare, Builder, Row, Table, too_big
+from enliven._vessel.faults import Invalid, Report, quote
+from enliven._vessel.limits import MAX_BYTES
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_NULLS = frozenset(["", "~", "null", "Null", "NULL"])
+_CORE = "tag:yaml.org,2002:"
+_TAGS = frozenset(_CORE + it for it in ["str", "int", "float", "bool", "null", "map", "seq"])
+_ODD_INDENT = re.compile(r"^ *([\u00a0\u2000-\u200b\u202f\u3000])", re.MULTILINE)
+
+
+def read_yaml(text: str, report: Report) -> Any:
+    if odd := _ODD_INDENT.search(text):
+        cause = f"this line is indented with U+{ord(odd[1]):04X}, which YAML takes for a letter"
+        line = text.count("\n", 0, odd.start()) + 1
+        raise Invalid(cause, "Indent with ordinary spaces.", line=line)
+    reader = _Reader(Builder(report), len(text.encode()))
+    try:
+        for event in yaml.parse(text, _LOADER):
+            reader.handle(event)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_fault(error, text) from None
+    except Invalid as fault:
+        fault.line = fault.line or reader.line
+        raise
+    return reader.builder.root
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> Invalid:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    cause = f"this is not valid YAML: {error.problem}"
+    if error.context and error.context_mark:
+        cause += f" ({error.context} from line {error.context_mark.line + 1})"
+    tabbed = any(re.match(r" *\t", it) for it in text.split("\n", line)[line - 1 : line])
+    return Invalid(cause, "Indent with spaces, not tabs." if tabbed else None, line=line)
+
+
+class _Reader:
+    def __init__(self, builder: Builder, size: int) -> None:
+        self.builder = builder
+        self.line = 1
+        self._size = size
+        """Bytes in the file, with the aliases so far expanded."""
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._opened: list[tuple[str | None, int]] = []
+
+    def handle(self, event: Any) -> None:
+        self.line = event.start_mark.line + 1
+        if isinstance(event, yaml.ScalarEvent):
+            self._scalar(event)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self._check(event.tag)
+            mapping = isinstance(event, yaml.MappingStartEvent)
+            self.builder.open(Table() if mapping else Row(), self.line)
+            self._anchors.pop(event.anchor, None)
+            self._opened.append((event.anchor, self._expanded(event.start_mark)))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            node, (anchor, start) = self.builder.close(), self._opened.pop()
+            if anchor:
+                self._anchors[anchor] = node, self._expanded(event.end_mark) - start
+        elif isinstance(event, yaml.AliasEvent):
+            self._alias(event.anchor)
+
+    def _expanded(self, mark: Any) -> int:
+        """Grows by what lies between two marks, aliases expanded."""
+        return int(mark.index) + self._size
+
+    def _check(self, tag: str | None) -> None:
+        if self.builder.root is not None:
+            raise Invalid("a second YAML document starts here", "Keep one vessel in each file.")
+        if tag is not None and tag not in _TAGS:
+            fix = 'In a condition, write "not" for "!". Elsewhere, put the text in quotes.'
+            raise Invalid(f"the YAML tag {quote(tag)} is not supported", fix)
+
+    def _scalar(self, event: Any) -> None:
+        value = event.value
+        if not event.style and event.tag != _CORE + "str":
+            value = None if value in _NULLS and not self.builder.wants_key else Bare(value)
+        if value is None and self.builder.root is not None:
+            return  # A closing "---" starts an empty document.
+        self._check(event.tag)
+        self.builder.add(value, self.line)
+        if event.anchor:
+            self._anchors[event.anchor] = value, len(event.value)
+
+    def _alias(self, anchor: str) -> None:
+        if anchor not in self._anchors:
+            raise Invalid(f"the alias {quote('*' + anchor)} has no finished anchor before it")
+        node, size = self._anchors[anchor]
+        self._size += size
+        if self._size > MAX_BYTES:
+            raise too_big(" once its aliases are expanded")
+        self.builder.add(node, self.line)

@@ -1,0 +1,104 @@
+"""Validates data against the model, keeping what is readable so that the checker can go on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from enliven._vessel.faults import Invalid, KeyPath, Report, quote
+from enliven._vessel.model import Animation, Need, Part, Reflex, Shape, State
+from enliven._vessel.values import describe
+
+_PARTS: dict[str | int, type[Part]]
+_PARTS = {"needs": Need, "animations": Animation, "states": State, "reflexes": Reflex}
+
+# Stands in for a name that is required but unreadable. The report silences what follows from it.
+_BLANK = "\ufffd"
+_REMOVE = object()
+
+
+def salvage(data: dict[str, Any], report: Report) -> Shape:
+    """Reports every fault of shape, and returns the vessel without the faulty values."""
+    while True:
+        try:
+            return Shape.model_validate(data)
+        except ValidationError as failure:
+            errors = failure.errors(include_url=False)
+        edits: dict[Any, Any] = {}
+        for error in errors:
+            path = _path(data, error["loc"])
+            _describe(error, path, report)
+            node = edits
+            for key in path[:-1]:
+                node = node.setdefault(key, {}) if isinstance(node, dict) else node
+            if isinstance(node, dict):
+                node[path[-1]] = (_REMOVE if "[key]" in error["loc"] else _stand_in(path),)
+        for error in errors:
+            report.give_up_on(_path(data, error["loc"]))
+        data = _edited(data, edits)
+
+
+def _path(data: Any, location: KeyPath) -> KeyPath:
+    """Cuts off what pydantic adds, such as an index into the list that a lone name stands for."""
+    for depth, key in enumerate(location):
+        if isinstance(data, list) and isinstance(key, int):
+            data = data[key]
+        elif isinstance(data, dict) and key in data:
+            data = data[key]
+        elif isinstance(data, dict) and key != "[key]":
+            # Pydantic replaces what isn't Unicode in a key. Any other is a missing key.
+            garbled = "\ufffd" in str(key)
+            return location[: max(1, depth + (not garbled))]
+        else:
+            return location[: max(1, depth)]
+    return location
+
+
+def _describe(error: Mapping[str, Any], path: KeyPath, report: Report) -> None:
+    kind, found = error["type"], describe(error["input"])
+    fault = error.get("ctx", {}).get("error")
+    if isinstance(fault, Invalid):
+        report.error(path, fault.cause, fault.fix)
+    elif kind == "extra_forbidden":
+        owner = _PARTS.get(path[0], Shape) if len(path) > 1 else Shape
+        report.unknown(path, "key", str(path[-1]), owner.keys_in_files())
+    elif kind == "missing":
+        report.error(path, f"the required key {quote(str(error['loc'][-1]))} is missing")
+    elif kind in ("dict_type", "model_type"):
+        keys = _PARTS[path[0]].keys_in_files()[:2] if kind == "model_type" else ["name"]
+        example = ", ".join(f"{key}: …" for key in keys)
+        report.error(path, f"expected a mapping, not {found}", f"Write {{{example}}}.")
+    elif kind == "tuple_type":
+        report.error(path, f"expected a list, not {found}", 'Start each entry with "- ".')
+    else:
+        report.error(path, error["msg"])
+
+
+def _stand_in(path: KeyPath) -> object:
+    match path:
+        case ("initial",) | ("reflexes", _, "when" | "to"):
+            return _BLANK
+        case ("states",) | ("states" | "needs" | "animations", _):
+            return {}
+        case ("flags", _):
+            return False
+        case ("reflexes", _):
+            return {"when": _BLANK, "to": _BLANK}
+        case (*_, int()):
+            return _BLANK
+        case ("states", _, "next", _):
+            return 1
+    return _REMOVE
+
+
+def _edited(node: Any, edits: dict[Any, Any]) -> Any:
+    """A copy with the edits made. The original may be shared through aliases."""
+    copy: Any = dict(node) if isinstance(node, dict) else list(node)
+    for key, edit in edits.items():
+        if isinstance(edit, dict):
+            copy[key] = _edited(node[key], edit)
+        elif edit[0] is _REMOVE:
+            del copy[key]
+        else:
+            copy[key] = edit[0]
+    return copy

@@ -1,0 +1,26 @@
+"""The JSON Schema for editors. `make schema` writes it to `vessel.schema.json`."""
+
+import json
+
+from enliven._vessel.limits import MAX_ENTRIES
+from enliven._vessel.vessel import Vessel
+
+
+def schema_text() -> str:
+    schema = Vessel.model_json_schema()
+    properties = schema["properties"]
+    properties["$schema"] = {"type": "string"}
+    for section, most in MAX_ENTRIES.items():
+        properties[section]["maxItems" if section == "reflexes" else "maxProperties"] = most
+    # In YAML, `idle:` with nothing after it is a state.
+    for part in ("State", "Need", "Animation"):
+        schema["$defs"][part]["type"] = ["object", "null"]
+    for part in [schema, *schema["$defs"].values()]:
+        for field in part["properties"].values():
+            field.pop("title", None)
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | schema, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    print(schema_text(), end="")

@@ -1,0 +1,91 @@
+"""Callers' arguments into what the core takes. Nothing is truncated or wrapped on the way."""
+
+import operator
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_INT64 = np.dtype(np.int64)
+
+
+def whole(value: SupportsIndex | float, name: str, low: int, high: int) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, SupportsIndex):
+        kind = ValueError if isinstance(value, float) else TypeError
+        raise kind(f"{name} must be a whole number, not {value!r}")
+    number = operator.index(value)
+    if not low <= number <= high:
+        raise ValueError(f"{name} must be from {low:,} to {high:,}, not {number:,}")
+    return number
+
+
+def flat(values: Any, name: str) -> NDArray[Any]:
+    """An array of one dimension. A lone value becomes an array of one."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values")
+    array = np.asarray(values)
+    if array.dtype == object and array.ndim == 0 and hasattr(values, "__iter__"):
+        array = np.asarray(list(values))
+    if array.ndim > 1:
+        raise ValueError(f"{name} must have one dimension, not the shape {array.shape}")
+    return np.atleast_1d(array)
+
+
+def _packed(array: NDArray[Any], dtype: type[Any]) -> NDArray[Any]:
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+
+
+def integers(values: ArrayLike, name: str) -> NDArray[np.int64]:
+    if type(values) is np.ndarray and values.dtype == _INT64 and values.ndim == 1:
+        flags = values.flags
+        if flags.c_contiguous and flags.aligned:
+            return values
+    array = flat(values, name)
+    if array.dtype == object:
+        return np.array([whole(it, f"each of {name}", -(2**63), 2**63 - 1) for it in array], _INT64)
+    if array.dtype.kind == "f":
+        array = array.astype(np.float64)
+        odd = ~((np.abs(array) < 2**53) & (array == np.floor(array)))
+        if odd.any():
+            raise ValueError(f"{name}[{odd.argmax()}] is {array[odd][0]}, not a whole number")
+    elif array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be whole numbers, not {array.dtype.name}")
+    return _packed(array, np.int64)
+
+
+def column(values: Any, name: str, count: int) -> NDArray[Any]:
+    """One value for all, or a sequence with one for each id. A sequence of one is not spread."""
+    array = flat(values, name)
+    if len(array) != count and (len(array) != 1 or np.ndim(values) > 0):
+        raise ValueError(f"{name} has {len(array):,} values, but there are {count:,} ids")
+    return array
+
+
+def floats(values: ArrayLike, name: str, count: int) -> NDArray[np.float64]:
+    array = column(values, name, count)
+    if array.dtype == object:
+        array = np.array(array.tolist())
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be numbers, not {array.dtype.name}")
+    return _packed(array, np.float64)
+
+
+def booleans(values: ArrayLike, name: str, count: int) -> NDArray[np.bool_]:
+    array = column(values, name, count)
+    if array.dtype.kind != "b" and not np.all((array == 0) | (array == 1)):
+        raise TypeError(f"{name} must be True or False")
+    return np.not_equal(array, 0)
+
+
+def durations(values: Any, count: int) -> NDArray[np.float64] | None:
+    """Seconds, with NaN where the caller said None."""
+    if values is None:
+        return None
+    array = column(values, "duration", count)
+    absent = np.array([it is None for it in array], bool) if array.dtype == object else False
+    seconds = floats(np.where(absent, 0, array), "duration", len(array))
+    if np.isnan(seconds).any():
+        raise ValueError("a duration must be a number of seconds or None, not NaN")
+    return np.where(absent, np.nan, seconds)

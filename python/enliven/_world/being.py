@@ -1,0 +1,161 @@
+"""A handle on one being. It holds no state of its own, so any number of them agree."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from enliven._core import Verdict
+from enliven._errors import UnknownNameError
+from enliven._vessel import Vessel
+from enliven._world.verdicts import Verdicts
+from enliven._world.vessels import Vessels
+
+_T = TypeVar("_T")
+
+
+class Being:
+    """One character in a world. Get one from `world.spawn` or `world[name]`.
+
+    Once it is despawned, proposals are rejected with `unknown_being`, and whatever else needs it
+    alive raises `UnknownNameError`.
+    """
+
+    __slots__ = ("_core", "_id", "_name", "_vessels")
+
+    def __init__(self, vessels: Vessels, id: int, name: str | None) -> None:
+        self._vessels, self._core, self._id, self._name = vessels, vessels.core, id, name
+
+    @property
+    def id(self) -> int:
+        """Its number in batches and events. No other being of this world will ever have it."""
+        return self._id
+
+    @property
+    def name(self) -> str | None:
+        return self._name
+
+    @property
+    def vessel(self) -> Vessel:
+        """The vessel in force for it."""
+        return self._vessels[self._core.status(self._id)[0]]
+
+    @property
+    def state(self) -> str:
+        return self._core.status(self._id)[1]
+
+    @property
+    def goal(self) -> str | None:
+        """The state that it is queued for, or is crossing bridges to reach."""
+        return self._core.status(self._id)[2]
+
+    @property
+    def animation(self) -> str | None:
+        vessel, state = self._vessels.vessel_and_state(self._id)
+        return vessel.states[state].animation
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since it entered its state."""
+        return self._core.status(self._id)[3]
+
+    @property
+    def remaining(self) -> float | None:
+        """Seconds until its state ends, if that has an end."""
+        return self._core.status(self._id)[4]
+
+    @property
+    def needs(self) -> "Needs":
+        """Its needs, to read and write. A write is clamped to 0 to 100."""
+        return Needs(self)
+
+    @property
+    def flags(self) -> "Flags":
+        """Its flags. A write sets the game's value, and a read gives the one in force."""
+        return Flags(self)
+
+    def propose(self, state: str, duration: float | None = None) -> Verdict:
+        """Asks the body to enter `state`, for `duration` seconds if the state is open-ended."""
+        return self._core.propose(self._id, state, duration)
+
+    def preview(self, state: str) -> Verdict:
+        """What `propose` would answer now. Nothing is done."""
+        return self._core.preview(self._id, state)
+
+    def options(self) -> dict[str, Verdict]:
+        """`preview` for each state of its vessel."""
+        return {str(it.target): it for it in Verdicts(self._core.options(self._id))}
+
+    def force(self, state: str, duration: float | None = None) -> None:
+        """Enters `state` afresh with no checks, and drops the goal."""
+        self._core.force(self._id, state, duration)
+
+    def stimulate(self, strength: float) -> bool:
+        """Returns whether it noticed a stimulus from 0 to 1. A sleeper that does so wakes."""
+        return self._core.stimulate(self._id, strength)
+
+    def despawn(self) -> None:
+        self._core.despawn(self._id)
+
+    def __index__(self) -> int:
+        return self._id
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Being):
+            return NotImplemented
+        return self._core is other._core and self._id == other._id
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+    def __repr__(self) -> str:
+        label = f"Being {self._id}" + ("" if self._name is None else f" {self._name!r}")
+        try:
+            _, state, goal, elapsed, _ = self._core.status(self._id)
+        except UnknownNameError:
+            return f"<{label} despawned>"
+        return f"<{label} in {state!r} for {elapsed:g} s{f', goal {goal!r}' if goal else ''}>"
+
+
+class _Values(Mapping[str, _T]):
+    __slots__ = ("_being",)
+
+    def __init__(self, being: Being) -> None:
+        self._being = being
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        return any(name == it for it in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+class Needs(_Values[float]):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._being.vessel.needs)
+
+    def __getitem__(self, name: str) -> float:
+        return self._being._core.need(self._being.id, name)
+
+    def __setitem__(self, name: str, value: float) -> None:
+        self._being._core.set_need(self._being.id, name, value)
+
+
+class Flags(_Values[bool]):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._being.vessel.flags)
+
+    def __getitem__(self, name: str) -> bool:
+        return self._being._core.flag(self._being.id, name)
+
+    def __setitem__(self, name: str, value: bool) -> None:
+        if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+            raise TypeError(f"a flag must be True or False, not {value!r}")
+        self._being._core.set_flag(self._being.id, name, bool(value))

@@ -1,0 +1,237 @@
+"""`World`: beings of any number of vessels, on one clock."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from enliven import _core
+from enliven._errors import UnknownNameError
+from enliven._vessel import Vessel, VesselSource
+from enliven._vessel.faults import quote
+from enliven._world.arguments import booleans, column, durations, floats, integers, whole
+from enliven._world.being import Being
+from enliven._world.events import EVENT_DTYPE, Events
+from enliven._world.verdicts import Verdicts
+from enliven._world.vessels import Vessels
+
+_Durations = ArrayLike | Sequence[float | None] | None
+_MOST_TICKS = 2**62
+
+
+class World:
+    """Beings of any number of vessels, on one clock.
+
+    Equal arguments and equal calls give an equal world, on any machine. Several threads may use
+    one world: each call is made whole, and `advance` lets others in only between ticks.
+
+    A batch acts like the same calls one by one, except that if any would raise, none is made.
+    Beside its ids, it takes one value for all, or one for each.
+    """
+
+    __slots__ = ("__weakref__", "_core", "_threads", "_vessels")
+
+    def __init__(self, tick_rate: int = 20, seed: int = 0, threads: int = 1) -> None:
+        """`threads` is the most that a tick may use. At present a tick uses one."""
+        rate, seed = whole(tick_rate, "tick_rate", 1, 1000), whole(seed, "seed", 0, 2**64 - 1)
+        self._adopt(Vessels(_core.World(rate, seed)), threads)
+
+    def _adopt(self, vessels: Vessels, threads: int) -> None:
+        self._threads = whole(threads, "threads", 1, 1024)
+        self._vessels, self._core = vessels, vessels.core
+
+    @property
+    def tick(self) -> int:
+        """The clock."""
+        return self._core.tick()
+
+    @property
+    def tick_rate(self) -> int:
+        """Ticks per second."""
+        return self._core.tick_rate()
+
+    @property
+    def seed(self) -> int:
+        return self._core.seed()
+
+    @property
+    def vessels(self) -> tuple[Vessel, ...]:
+        """The vessels in force, in the order in which they were first spawned."""
+        return self._vessels.all()
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """State names, indexed by state id."""
+        return self._vessels.names[0]
+
+    @property
+    def cue_names(self) -> tuple[str, ...]:
+        """Cue names, indexed by the `cue` field of `events.array`."""
+        return self._vessels.names[1]
+
+    def state_id(self, name: str) -> int:
+        """A state name's number in arrays. It is the same for all vessels, and never changes."""
+        return self._core.state_id(name)
+
+    def advance(self, ticks: int = 1, *, events: bool = True) -> Events:
+        """Moves the clock, and returns every event since the last `advance`.
+
+        With `events=False` they are discarded. Ctrl-C and `EventOverflowError` stop it after a
+        whole tick, and keep the events for the next call.
+        """
+        if type(ticks) is not int or not 0 <= ticks <= _MOST_TICKS:
+            ticks = whole(ticks, "ticks", 0, _MOST_TICKS)
+        words = self._core.advance(ticks, bool(events))
+        return Events(words.view(EVENT_DTYPE), *self._vessels.names)
+
+    def spawn(self, vessel: VesselSource, name: str | None = None) -> Being:
+        """Adds a being in the vessel's initial state. A name must be unique among the living."""
+        if name is not None:
+            self._core.check_name_is_free(name)
+        number = self._vessels.number_of(vessel)
+        return Being(self._vessels, self._core.spawn(number, name), name)
+
+    def spawn_many(self, vessel: VesselSource, count: int) -> NDArray[np.int64]:
+        """Adds `count` beings with no names, and returns their ids."""
+        count = whole(count, "count", 0, 2**31)
+        return self._core.spawn_many(self._vessels.number_of(vessel), count)
+
+    def despawn_many(self, ids: ArrayLike) -> None:
+        self._core.despawn_many(integers(ids, "ids"))
+
+    def propose_many(
+        self, ids: ArrayLike, states: ArrayLike, duration: _Durations = None
+    ) -> Verdicts:
+        """Resolves a proposal for each id, in order. `states` holds names or state ids."""
+        ids = integers(ids, "ids")
+        numbers, names = self._state_ids(states, len(ids))
+        return Verdicts(self._core.propose_many(ids, numbers, durations(duration, len(ids))), names)
+
+    def force_many(self, ids: ArrayLike, states: ArrayLike, duration: _Durations = None) -> None:
+        ids = integers(ids, "ids")
+        numbers, names = self._state_ids(states, len(ids))
+        if names and numbers.min() < 0:
+            self.state_id(names[numbers.argmin()])  # Raises, with the likely spelling.
+        self._core.force_many(ids, numbers, durations(duration, len(ids)))
+
+    def _state_ids(self, states: Any, count: int) -> tuple[NDArray[np.int64], list[str] | None]:
+        """Also returns the names, if names were given. An unknown name gets the id -1."""
+        if isinstance(states, str):
+            names = [states]
+        elif isinstance(states, list | tuple) and any(isinstance(it, str) for it in states):
+            # NumPy would cut NULs off these, and make them all as wide as the longest.
+            names = column(np.array(states, object), "states", count).tolist()
+        else:
+            array = column(states, "states", count)
+            if array.dtype.kind not in "UTO" or not any(isinstance(it, str) for it in array):
+                return integers(array, "states"), None
+            names = array.tolist()
+        if not all(isinstance(it, str) for it in names):
+            raise TypeError("states must be all names or all state ids")
+        known = {name: number for number, name in enumerate(self.state_names)}
+        return np.array([known.get(name, -1) for name in names], np.int64), names
+
+    def stimulate_many(self, ids: ArrayLike, strength: ArrayLike) -> NDArray[np.bool_]:
+        """Returns whether each being noticed."""
+        ids = integers(ids, "ids")
+        return self._core.stimulate_many(ids, floats(strength, "strength", len(ids)))
+
+    def ids(self) -> NDArray[np.int64]:
+        """The ids of the living."""
+        return self._core.ids()
+
+    def states(self, ids: ArrayLike) -> NDArray[np.int16]:
+        """Each being's state id."""
+        return self._core.states(integers(ids, "ids"))
+
+    def census(self) -> dict[str, int]:
+        """How many beings are in each state."""
+        counts = self._core.census()
+        return dict(zip(self.state_names, counts, strict=False))
+
+    def needs(self, ids: ArrayLike, name: str) -> NDArray[np.float64]:
+        return self._core.needs(integers(ids, "ids"), name)
+
+    def set_needs(self, ids: ArrayLike, name: str, values: ArrayLike) -> None:
+        ids = integers(ids, "ids")
+        self._core.set_needs(ids, name, floats(values, "values", len(ids)))
+
+    def flags(self, ids: ArrayLike, name: str) -> NDArray[np.bool_]:
+        """The value in force for each being."""
+        return self._core.flags(integers(ids, "ids"), name)
+
+    def set_flags(self, ids: ArrayLike, name: str, values: ArrayLike) -> None:
+        """Sets the game's value for each being."""
+        ids = integers(ids, "ids")
+        self._core.set_flags(ids, name, booleans(values, "values", len(ids)))
+
+    def digest(self) -> str:
+        """A hash that is equal for equal worlds. Undelivered events don't count."""
+        return self._core.digest()
+
+    def snapshot(self) -> bytes:
+        """The whole world, with its vessels and undelivered events."""
+        return self._core.snapshot()
+
+    @classmethod
+    def restore(
+        cls,
+        snapshot: bytes | bytearray | memoryview,
+        *,
+        vessels: Iterable[VesselSource] = (),
+        threads: int = 1,
+    ) -> Self:
+        """Rebuilds a world, then reloads each of `vessels` whose name it has.
+
+        Raises `SnapshotError` if the bytes are damaged, foreign or from a newer enliven.
+        """
+        if not isinstance(snapshot, bytes | bytearray | memoryview):
+            raise TypeError(f"a snapshot is bytes, not {type(snapshot).__name__}")
+        if isinstance(vessels, Vessel | str | Mapping):
+            raise TypeError("vessels must be a list: write vessels=[vessel]")
+        world = cls.__new__(cls)
+        world._adopt(Vessels.restore(bytes(snapshot)), threads)
+        for vessel in vessels:
+            world._vessels.reload(vessel, missing_ok=True)
+        return world
+
+    def reload(self, vessel: VesselSource) -> None:
+        """Replaces the vessel of that name under its living beings, or raises and keeps it."""
+        self._vessels.reload(vessel)
+
+    def _find(self, key: object) -> int | None:
+        if isinstance(key, str):
+            return self._core.id_of(key)
+        if isinstance(key, bool) or not isinstance(key, SupportsIndex):
+            raise TypeError(f"a being is found by its name or id, not by {type(key).__name__}")
+        if isinstance(key, Being) and key._core is not self._core:
+            return None
+        number = key.__index__()
+        return number if 0 <= number < 2**63 and self._core.contains(number) else None
+
+    def __getitem__(self, key: str | SupportsIndex) -> Being:
+        """The living being with that name or id."""
+        number = self._find(key)
+        if number is None:
+            what = f"named {quote(key)}" if isinstance(key, str) else f"with id {key.__index__()}"
+            raise UnknownNameError(f"There is no being {what}: it was despawned, or never spawned.")
+        return Being(self._vessels, number, self._core.name_of(number))
+
+    def __contains__(self, key: object) -> bool:
+        return self._find(key) is not None
+
+    def __iter__(self) -> Iterator[Being]:
+        """The living beings, skipping any that is despawned before its turn."""
+        for number in map(int, self.ids()):
+            if self._core.contains(number):
+                yield Being(self._vessels, number, self._core.name_of(number))
+
+    def __len__(self) -> int:
+        return self._core.population()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"<World tick={self.tick} tick_rate={self.tick_rate} beings={len(self)}>"

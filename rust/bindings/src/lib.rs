@@ -1,0 +1,20 @@
+//! `enliven._core`: converts values and errors between Python and `enliven-core`.
+//!
+//! The rules live in the core, and the documentation for Python in `_core.pyi`.
+
+mod errors;
+#[cfg(target_os = "linux")]
+mod huge_pages;
+mod verdict;
+mod world;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("SCAN_KERNEL", enliven_core::Kernel::fastest().name())?;
+    module.add_class::<world::World>()?;
+    module.add_class::<verdict::Verdict>()?;
+    module.add_class::<verdict::Batch>()
+}

@@ -1,0 +1,338 @@
+//! A world behind a mutex, so that threads wait their turn.
+//!
+//! No Python code runs while the mutex is held: a signal handler or a finaliser that used the
+//! world would otherwise deadlock.
+
+use std::sync::{LockResult, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use enliven_core::{self as core, BeingId, Column, Snapshot, StateId, TickRate, VesselSpec};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+use pyo3::types::PyBytes;
+
+use crate::errors::to_python;
+use crate::verdict::{Batch, Verdict};
+
+/// How long `advance` works before it lets signals and other threads in.
+const SLICE: Duration = Duration::from_millis(50);
+
+type In<'py, T> = PyReadonlyArray1<'py, T>;
+type Out<'py, T> = PyResult<Bound<'py, PyArray1<T>>>;
+type Status = (u16, String, Option<String>, f64, Option<f64>);
+
+#[pyclass(frozen, module = "enliven._core")]
+pub struct World(Mutex<core::World>);
+
+fn run<T>(
+    guard: LockResult<MutexGuard<'_, core::World>>,
+    call: impl FnOnce(&mut core::World) -> core::Result<T>,
+) -> PyResult<T> {
+    let broken = |_| PyRuntimeError::new_err("this world was left broken by a bug in enliven");
+    call(&mut *guard.map_err(broken)?).map_err(to_python)
+}
+
+fn ids_in<'a>(ids: &'a In<i64>) -> PyResult<&'a [BeingId]> {
+    Ok(bytemuck::cast_slice(ids.as_slice()?))
+}
+
+fn ids_out(py: Python<'_>, ids: Vec<BeingId>) -> Bound<'_, PyArray1<i64>> {
+    bytemuck::cast_vec::<_, i64>(ids).into_pyarray(py)
+}
+
+/// Python marks an absent duration with NaN, having refused any NaN of the caller's.
+fn durations_in(seconds: Option<In<f64>>) -> PyResult<Vec<Option<f64>>> {
+    let Some(seconds) = seconds else {
+        return Ok(vec![None]);
+    };
+    Ok((seconds.as_slice()?.iter()).map(|&it| (!it.is_nan()).then_some(it)).collect())
+}
+
+impl World {
+    /// For calls too short to be worth releasing the GIL, unless they have to wait.
+    #[inline(always)]
+    fn brief<T>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(&mut core::World) -> core::Result<T>,
+    ) -> PyResult<T> {
+        run(self.0.lock_py_attached(py), call)
+    }
+
+    fn detached<T: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl Send + FnOnce(&mut core::World) -> core::Result<T>,
+    ) -> PyResult<T> {
+        py.detach(|| run(self.0.lock(), call))
+    }
+
+    #[inline(always)]
+    fn ask(
+        &self,
+        py: Python<'_>,
+        state: &str,
+        call: impl FnOnce(&mut core::World, StateId) -> core::Result<core::Verdict>,
+    ) -> PyResult<Verdict> {
+        self.brief(py, |world| {
+            let id = world.catalog().find_state(state);
+            Ok(Verdict {
+                inner: call(world, id)?,
+                catalog: world.catalog().clone(),
+                asked: (id == StateId::UNKNOWN).then(|| state.into()),
+            })
+        })
+    }
+}
+
+#[pymethods]
+impl World {
+    #[new]
+    fn new(tick_rate: u32, seed: u64) -> PyResult<Self> {
+        let rate = TickRate::new(tick_rate).map_err(to_python)?;
+        Ok(Self(Mutex::new(core::World::new(rate, seed))))
+    }
+
+    #[staticmethod]
+    fn restore(py: Python<'_>, data: &[u8], compile: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let snapshot = py.detach(|| Snapshot::open(data)).map_err(to_python)?;
+        let mut specs = Vec::new();
+        for &source in snapshot.sources() {
+            let json: String = compile.call1((source,))?.extract()?;
+            specs.push(VesselSpec::from_json(&json).map_err(to_python)?);
+        }
+        let world = py.detach(|| snapshot.restore(&specs)).map_err(to_python)?;
+        Ok(Self(Mutex::new(world)))
+    }
+
+    fn snapshot<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let data = self.detached(py, |world| Ok(world.snapshot()))?;
+        PyBytes::new_with(py, data.len(), |bytes| {
+            bytes.copy_from_slice(&data);
+            Ok(())
+        })
+    }
+
+    fn digest(&self, py: Python<'_>) -> PyResult<String> {
+        self.detached(py, |world| Ok(format!("{:032x}", world.digest())))
+    }
+
+    fn tick(&self, py: Python<'_>) -> PyResult<u64> {
+        self.brief(py, |world| Ok(world.tick()))
+    }
+
+    fn tick_rate(&self, py: Python<'_>) -> PyResult<u32> {
+        self.brief(py, |world| Ok(world.catalog().tick_rate().get()))
+    }
+
+    fn seed(&self, py: Python<'_>) -> PyResult<u64> {
+        self.brief(py, |world| Ok(world.seed()))
+    }
+
+    fn population(&self, py: Python<'_>) -> PyResult<usize> {
+        self.brief(py, |world| Ok(world.population()))
+    }
+
+    fn names(&self, py: Python<'_>) -> PyResult<(Vec<String>, Vec<String>)> {
+        self.brief(py, |world| {
+            let catalog = world.catalog();
+            Ok((catalog.state_names().to_vec(), catalog.cue_names().to_vec()))
+        })
+    }
+
+    fn state_id(&self, py: Python<'_>, name: &str) -> PyResult<u16> {
+        self.brief(py, |world| Ok(world.catalog().state_id(name)?.0))
+    }
+
+    fn census(&self, py: Python<'_>) -> PyResult<Vec<usize>> {
+        self.detached(py, |world| Ok(world.census()))
+    }
+
+    fn add_vessel(&self, py: Python<'_>, spec: &str) -> PyResult<u16> {
+        self.detached(py, |world| world.add_vessel(&VesselSpec::from_json(spec)?))
+    }
+
+    fn reload(&self, py: Python<'_>, vessel: u16, spec: &str) -> PyResult<()> {
+        self.detached(py, |world| world.reload(vessel, &VesselSpec::from_json(spec)?))
+    }
+
+    fn advance<'py>(&self, py: Python<'py>, mut ticks: u64, collect: bool) -> Out<'py, u64> {
+        loop {
+            let events = self.detached(py, |world| {
+                let start = Instant::now();
+                ticks = world.advance(ticks, collect, || start.elapsed() > SLICE)?;
+                Ok((ticks == 0).then(|| world.take_events()))
+            })?;
+            if let Some(events) = events {
+                return Ok(bytemuck::cast_vec::<_, u64>(events).into_pyarray(py));
+            }
+            py.check_signals()?;
+        }
+    }
+
+    // One being.
+
+    fn spawn(&self, py: Python<'_>, vessel: u16, name: Option<&str>) -> PyResult<u64> {
+        self.brief(py, |world| Ok(world.spawn(vessel, name)?.0))
+    }
+
+    fn check_name_is_free(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        self.brief(py, |world| world.check_name_is_free(name))
+    }
+
+    fn contains(&self, py: Python<'_>, id: u64) -> PyResult<bool> {
+        self.brief(py, |world| Ok(world.contains(BeingId(id))))
+    }
+
+    fn id_of(&self, py: Python<'_>, name: &str) -> PyResult<Option<u64>> {
+        self.brief(py, |world| Ok(world.id_of(name).map(|id| id.0)))
+    }
+
+    fn name_of(&self, py: Python<'_>, id: u64) -> PyResult<Option<String>> {
+        self.brief(py, |world| Ok(world.name_of(BeingId(id)).map(Into::into)))
+    }
+
+    fn status(&self, py: Python<'_>, id: u64) -> PyResult<Status> {
+        let it = self.brief(py, |world| world.status(BeingId(id)))?;
+        Ok((it.vessel, it.state, it.goal, it.elapsed, it.remaining))
+    }
+
+    fn propose(
+        &self,
+        py: Python<'_>,
+        id: u64,
+        state: &str,
+        duration: Option<f64>,
+    ) -> PyResult<Verdict> {
+        self.ask(py, state, |world, state| world.propose(BeingId(id), state, duration))
+    }
+
+    fn preview(&self, py: Python<'_>, id: u64, state: &str) -> PyResult<Verdict> {
+        self.ask(py, state, |world, state| Ok(world.preview(BeingId(id), state)))
+    }
+
+    fn options(&self, py: Python<'_>, id: u64) -> PyResult<Batch> {
+        self.brief(py, |world| {
+            let (verdicts, catalog) = (world.options(BeingId(id))?, world.catalog().clone());
+            Ok(Batch { verdicts, catalog })
+        })
+    }
+
+    fn force(&self, py: Python<'_>, id: u64, state: &str, duration: Option<f64>) -> PyResult<()> {
+        self.brief(py, |world| {
+            let state = world.catalog().state_id(state)?.0.into();
+            world.force(&[BeingId(id)], Column(&[state]), Column(&[duration]))
+        })
+    }
+
+    fn stimulate(&self, py: Python<'_>, id: u64, strength: f64) -> PyResult<bool> {
+        self.brief(py, |world| Ok(world.stimulate(&[BeingId(id)], Column(&[strength]))?[0]))
+    }
+
+    fn despawn(&self, py: Python<'_>, id: u64) -> PyResult<()> {
+        self.brief(py, |world| world.despawn(&[BeingId(id)]))
+    }
+
+    fn need(&self, py: Python<'_>, id: u64, name: &str) -> PyResult<f64> {
+        self.brief(py, |world| Ok(world.need(&[BeingId(id)], name)?[0]))
+    }
+
+    fn set_need(&self, py: Python<'_>, id: u64, name: &str, value: f64) -> PyResult<()> {
+        self.brief(py, |world| world.set_need(&[BeingId(id)], name, Column(&[value])))
+    }
+
+    fn flag(&self, py: Python<'_>, id: u64, name: &str) -> PyResult<bool> {
+        self.brief(py, |world| Ok(world.flag(&[BeingId(id)], name)?[0]))
+    }
+
+    fn set_flag(&self, py: Python<'_>, id: u64, name: &str, value: bool) -> PyResult<()> {
+        self.brief(py, |world| world.set_flag(&[BeingId(id)], name, Column(&[value])))
+    }
+
+    // Batches.
+
+    fn ids<'py>(&self, py: Python<'py>) -> Out<'py, i64> {
+        Ok(ids_out(py, self.detached(py, |world| Ok(world.ids()))?))
+    }
+
+    fn spawn_many<'py>(&self, py: Python<'py>, vessel: u16, count: usize) -> Out<'py, i64> {
+        Ok(ids_out(py, self.detached(py, |world| world.spawn_many(vessel, count))?))
+    }
+
+    fn despawn_many(&self, py: Python<'_>, ids: In<i64>) -> PyResult<()> {
+        let ids = ids_in(&ids)?;
+        self.detached(py, |world| world.despawn(ids))
+    }
+
+    fn propose_many(
+        &self,
+        py: Python<'_>,
+        ids: In<i64>,
+        states: In<i64>,
+        durations: Option<In<f64>>,
+    ) -> PyResult<Batch> {
+        let (ids, states, durations) =
+            (ids_in(&ids)?, states.as_slice()?, durations_in(durations)?);
+        self.detached(py, |world| {
+            let verdicts = world.propose_many(ids, Column(states), Column(&durations))?;
+            let catalog = world.catalog().clone();
+            Ok(Batch { verdicts, catalog })
+        })
+    }
+
+    fn force_many(
+        &self,
+        py: Python<'_>,
+        ids: In<i64>,
+        states: In<i64>,
+        durations: Option<In<f64>>,
+    ) -> PyResult<()> {
+        let (ids, states, durations) =
+            (ids_in(&ids)?, states.as_slice()?, durations_in(durations)?);
+        self.detached(py, |world| world.force(ids, Column(states), Column(&durations)))
+    }
+
+    fn stimulate_many<'py>(
+        &self,
+        py: Python<'py>,
+        ids: In<i64>,
+        strengths: In<f64>,
+    ) -> Out<'py, bool> {
+        let (ids, strengths) = (ids_in(&ids)?, Column(strengths.as_slice()?));
+        Ok(self.detached(py, |world| world.stimulate(ids, strengths))?.into_pyarray(py))
+    }
+
+    fn states<'py>(&self, py: Python<'py>, ids: In<i64>) -> Out<'py, i16> {
+        let ids = ids_in(&ids)?;
+        let states = self.detached(py, |world| world.states(ids))?;
+        Ok(states.into_iter().map(|it| it.0 as i16).collect::<Vec<_>>().into_pyarray(py))
+    }
+
+    fn needs<'py>(&self, py: Python<'py>, ids: In<i64>, name: &str) -> Out<'py, f64> {
+        let ids = ids_in(&ids)?;
+        Ok(self.detached(py, |world| world.need(ids, name))?.into_pyarray(py))
+    }
+
+    fn set_needs(&self, py: Python<'_>, ids: In<i64>, name: &str, values: In<f64>) -> PyResult<()> {
+        let (ids, values) = (ids_in(&ids)?, Column(values.as_slice()?));
+        self.detached(py, |world| world.set_need(ids, name, values))
+    }
+
+    fn flags<'py>(&self, py: Python<'py>, ids: In<i64>, name: &str) -> Out<'py, bool> {
+        let ids = ids_in(&ids)?;
+        Ok(self.detached(py, |world| world.flag(ids, name))?.into_pyarray(py))
+    }
+
+    fn set_flags(
+        &self,
+        py: Python<'_>,
+        ids: In<i64>,
+        name: &str,
+        values: In<bool>,
+    ) -> PyResult<()> {
+        let (ids, values) = (ids_in(&ids)?, Column(values.as_slice()?));
+        self.detached(py, |world| world.set_flag(ids, name, values))
+    }
+}

@@ -1,0 +1,166 @@
+//! One being at one tick: what can be read of it, and the changes that the rules are made of.
+
+use crate::condition::Facts;
+use crate::draws::draw;
+use crate::event::{Cause, Event, EventKind};
+use crate::machine::{FOREVER, Machine, NONE, State};
+use crate::records::{BeingId, Head};
+
+/// Ticks since `head` was synced. Any lane has run into its limit long before this saturates.
+#[inline(always)]
+pub(crate) fn lag(head: &Head, now: u64) -> u32 {
+    (now - head.synced).min(u32::MAX.into()) as u32
+}
+
+/// What remains of the state's length after `lag` more ticks.
+#[inline(always)]
+pub(crate) fn left_after(head: &Head, lag: u32) -> u32 {
+    match head.left {
+        FOREVER => FOREVER,
+        left => left.saturating_sub(lag),
+    }
+}
+
+/// A record that has been brought up to date, with its vessel's tables.
+pub(crate) struct Body<'a> {
+    pub id: BeingId,
+    pub now: u64,
+    pub head: &'a mut Head,
+    pub values: &'a mut [u32],
+    pub machine: &'a Machine,
+    /// The table row of `head.state`.
+    pub state: &'a State,
+}
+
+impl<'a> Body<'a> {
+    /// Catches the record up to `now`. That changes how it is stored, not what it says.
+    #[inline(always)]
+    pub fn open(
+        id: BeingId,
+        (head, values): (&'a mut Head, &'a mut [u32]),
+        machine: &'a Machine,
+        now: u64,
+    ) -> Self {
+        let state = machine.state(head.state);
+        let lag = lag(head, now);
+        for (value, lane) in values.iter_mut().zip(&state.lanes) {
+            *value = lane.after(*value, lag);
+        }
+        head.left = left_after(head, lag);
+        head.synced = now;
+        Self { id, now, head, values, machine, state }
+    }
+
+    #[inline(always)]
+    pub fn elapsed(&self) -> u64 {
+        self.now - self.head.entered
+    }
+
+    /// What a condition sees. The current state's `holds` count unless it is `over`.
+    #[inline(always)]
+    pub fn facts(&self, over: bool) -> Facts<'_> {
+        let held = self.state.holds.impose(self.head.flags);
+        Facts {
+            flags: if over { self.head.flags } else { held },
+            temper: self.head.temper,
+            values: self.values,
+            lanes: &self.state.lanes,
+        }
+    }
+
+    /// Ticks until the cooldown of `state` is over.
+    #[inline(always)]
+    pub fn cooldown(&self, state: &State) -> u32 {
+        let lane = usize::from(state.cooldown_lane);
+        self.values.get(lane).copied().unwrap_or(0)
+    }
+
+    /// Ticks until the lock is next open, counting from `later` ticks ahead and ignoring the
+    /// state's end.
+    #[inline(always)]
+    pub fn lock_wait(&self, later: u64) -> u32 {
+        let age = self.elapsed().saturating_add(later);
+        if self.state.lock_loop != 0 {
+            let period = u64::from(self.state.lock_loop);
+            return match age {
+                0 => self.state.lock_loop,
+                _ => ((period - age % period) % period) as u32,
+            };
+        }
+        match self.state.lock {
+            FOREVER => FOREVER,
+            lock => u64::from(lock).saturating_sub(age) as u32,
+        }
+    }
+
+    #[inline(always)]
+    pub fn event(&self, kind: EventKind, state: u16) -> Event {
+        Event::new(self.now, self.id, kind, state)
+    }
+
+    /// Enters a state afresh. `duration` applies if the state takes one.
+    #[inline(always)]
+    pub fn enter(&mut self, index: u16, duration: u32, cause: u8, events: &mut Vec<Event>) {
+        self.arrive(index, self.state.id, duration, cause, events);
+    }
+
+    /// Like [`Self::enter`], for a being whose `previous` state id isn't in this machine.
+    #[inline(always)]
+    pub fn arrive(
+        &mut self,
+        index: u16,
+        previous: u16,
+        duration: u32,
+        cause: u8,
+        events: &mut Vec<Event>,
+    ) {
+        let state = self.machine.state(index);
+        for (value, lane) in self.values.iter_mut().zip(&state.lanes) {
+            *value = lane.clamp(i64::from(*value) + lane.add);
+        }
+        let own = state.length + draw(&mut self.head.draws, state.length_spread.into()) as u32;
+        self.head.left = if state.takes_duration { duration } else { own };
+        self.head.state = index;
+        self.head.entered = self.now;
+        self.head.by_reflex = u8::from(cause == Cause::Reflex as u8);
+        self.head.woken = 0;
+        self.state = state;
+        events.push(Event { previous, cause, ..self.event(EventKind::Entered, state.id) });
+    }
+
+    #[inline(always)]
+    pub fn set_goal(&mut self, goal: u16, duration: u32, cause: u8, queued: bool) {
+        let applies = self.machine.state(goal).takes_duration;
+        self.head.goal = goal;
+        self.head.goal_length = if applies { duration } else { FOREVER };
+        self.head.goal_cause = cause;
+        self.head.goal_queued = queued.into();
+    }
+
+    #[inline(always)]
+    pub fn clear_goal(&mut self) {
+        self.head.goal = NONE;
+        self.head.goal_length = FOREVER;
+        self.head.goal_cause = 0;
+        self.head.goal_queued = 0;
+    }
+
+    /// Gives up the goal, if there is one, and says why.
+    #[inline(always)]
+    pub fn drop_goal(&mut self, cause: Cause, events: &mut Vec<Event>) {
+        if self.head.goal != NONE {
+            self.report_dropped(self.machine.state(self.head.goal).id, cause, events);
+            self.clear_goal();
+        }
+    }
+
+    #[inline(always)]
+    pub fn report_dropped(&self, goal_id: u16, cause: Cause, events: &mut Vec<Event>) {
+        events.push(Event { cause: cause as u8, ..self.event(EventKind::Dropped, goal_id) });
+    }
+
+    /// Draws the reflex thresholds anew.
+    pub fn retemper(&mut self) {
+        self.head.temper = draw(&mut self.head.draws, u32::MAX.into()) as u32;
+    }
+}

@@ -1,0 +1,43 @@
+//! Random draws. Each being has a 32-bit counter, and a draw is a hash of it.
+//!
+//! Saved worlds continue with these functions, so their results must never change.
+
+use crate::records::BeingId;
+
+/// The SplitMix64 output function.
+#[inline(always)]
+fn mix(input: u64) -> u64 {
+    let mut bits = input.wrapping_add(0x9E37_79B9_7F4A_7C15);
+    bits = (bits ^ (bits >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    bits = (bits ^ (bits >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    bits ^ (bits >> 31)
+}
+
+#[inline(always)]
+fn scale(bits: u64, most: u64) -> u64 {
+    ((u128::from(bits) * (u128::from(most) + 1)) >> 64) as u64
+}
+
+/// Where a being's counter starts. Every step is invertible in the slot, so the beings of one
+/// generation never share a key.
+pub(crate) fn key(seed: u64, id: BeingId) -> u32 {
+    let salt = mix(mix(seed) ^ u64::from(id.generation()));
+    let mut key = (id.slot() as u32 ^ salt as u32).wrapping_mul(0x85EB_CA6B);
+    key = (key ^ (key >> 15)).wrapping_mul(0xC2B2_AE35);
+    (key ^ (key >> 16)).wrapping_add((salt >> 32) as u32)
+}
+
+/// A uniform number from 0 to `most`. With nothing to choose from, the counter stays put.
+#[inline(always)]
+pub(crate) fn draw(counter: &mut u32, most: u64) -> u64 {
+    *counter = counter.wrapping_add(u32::from(most != 0));
+    scale(mix(u64::from(*counter)), most)
+}
+
+/// The uniform number from 0 to `most` that `temper` gives the `site`th range in the reflexes.
+///
+/// One stored word thus stands for all of a being's thresholds.
+#[inline(always)]
+pub(crate) fn threshold(temper: u32, site: u32, most: u64) -> u64 {
+    scale(mix((u64::from(site) + 1) << 32 | u64::from(temper)), most)
+}

@@ -1,0 +1,67 @@
+//! What a world reports. The codes here are stored in snapshots: add to them, never renumber.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::machine::NONE;
+use crate::records::BeingId;
+
+/// What happened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum EventKind {
+    Entered,
+    Cue,
+    Dropped,
+    Despawned,
+}
+
+/// Why a state was entered or a goal dropped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Cause {
+    Spawned,
+    Forced,
+    Proposal,
+    Reflex,
+    Finished,
+    Woken,
+    Reloaded,
+    Superseded,
+    Precondition,
+    NotAllowed,
+    Cooldown,
+}
+
+/// The `cause` of an event that has none.
+pub(crate) const NO_CAUSE: u8 = u8::MAX;
+
+/// One happening, as plain data that callers can view as an array. Absent fields are all ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Event {
+    pub tick: u64,
+    pub being: u64,
+    pub state: u16,
+    pub previous: u16,
+    pub cue: u16,
+    /// An [`EventKind`].
+    pub kind: u8,
+    /// A [`Cause`].
+    pub cause: u8,
+}
+
+impl Event {
+    /// An event with no `previous`, `cue` or `cause`.
+    #[inline(always)]
+    pub(crate) fn new(tick: u64, being: BeingId, kind: EventKind, state: u16) -> Self {
+        Self {
+            tick,
+            being: being.0,
+            state,
+            previous: NONE,
+            cue: NONE,
+            kind: kind as u8,
+            cause: NO_CAUSE,
+        }
+    }
+}

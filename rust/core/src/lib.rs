@@ -1,0 +1,36 @@
+//! The authoritative state machine behind enliven.
+//!
+//! A [`World`] holds beings. Callers propose states for them, the resolver answers with a
+//! [`Verdict`], and [`World::advance`] moves the clock and yields [`Event`]s.
+//!
+//! The crate is pure: no I/O, wall clock or global state. Time is whole ticks, needs are integers
+//! and each being has its own random stream, so the same calls give the same result on every CPU.
+
+mod alarm;
+mod body;
+mod catalog;
+mod condition;
+mod draws;
+mod error;
+mod event;
+mod machine;
+mod records;
+mod resolve;
+mod routes;
+mod scan;
+mod schedule;
+mod spec;
+mod step;
+mod units;
+mod verdict;
+mod world;
+
+pub use catalog::{Catalog, StateId};
+pub use error::{Error, Result};
+pub use event::{Cause, Event, EventKind};
+pub use records::BeingId;
+pub use scan::Kernel;
+pub use spec::VesselSpec;
+pub use units::TickRate;
+pub use verdict::{Outcome, Reason, Verdict};
+pub use world::{Column, Snapshot, Status, World};

@@ -1,0 +1,66 @@
+//! Reduces a state's conditions to bounds and flag patterns, which are tested without branches.
+//!
+//! Walking a condition costs a mispredicted branch or two. With these, most proposals walk none.
+
+use super::{Bounds, Reflex, State};
+use crate::condition::Condition;
+use crate::routes::bits;
+
+pub(super) fn prepare(state: &mut State, reflexes: &[Reflex]) {
+    let requires = std::mem::replace(&mut state.requires, Condition::All(Box::new([])));
+    require(state, &requires);
+    state.requires = requires;
+
+    for index in bits(state.reflexes & !state.holds_back) {
+        rule_out(state, &reflexes[index].when);
+    }
+    for lane in &mut state.lanes {
+        let leaves = (lane.rate > 0 && i64::from(lane.calm.high) < lane.cap)
+            || (lane.rate < 0 && lane.calm.low > 0);
+        if leaves {
+            lane.slowness = ((1_i64 << 31) / lane.rate.abs()) as u32;
+        }
+    }
+}
+
+/// Narrows `bounds` to the values from `level` up, or from `level` down.
+fn narrow(bounds: &mut Bounds, above: bool, level: i64) {
+    let level_or_limit = level.clamp(0, u32::MAX.into()) as u32;
+    if above {
+        bounds.low = bounds.low.max(level_or_limit);
+    } else {
+        bounds.high = bounds.high.min(level_or_limit);
+        bounds.low = bounds.low.max(u32::from(level < 0));
+    }
+}
+
+/// Records what `condition` demands, and whether it demands more than bounds can say.
+fn require(state: &mut State, condition: &Condition) {
+    match condition {
+        Condition::Flag { bit, value } => state.required.insert(*bit, *value),
+        Condition::Need(it) => narrow(&mut state.lanes[it.lane].required, it.above, it.easiest()),
+        Condition::All(parts) => parts.iter().for_each(|part| require(state, part)),
+        Condition::Any(_) => state.requires_more = true,
+    }
+}
+
+/// Shrinks the state's calm region until `condition` is false everywhere in it.
+fn rule_out(state: &mut State, condition: &Condition) {
+    match condition {
+        Condition::Flag { bit, value } => state.calm.insert(*bit, !value),
+        Condition::Need(it) => {
+            let last_false = it.easiest() + if it.above { -1 } else { 1 };
+            narrow(&mut state.lanes[it.lane].calm, !it.above, last_false);
+        }
+        // One false part is enough. A need is the better choice: it is rarely at its threshold,
+        // while a flag such as `safe` is usually true.
+        Condition::All(parts) => {
+            let need = parts.iter().find(|it| matches!(it, Condition::Need(_)));
+            match need.or(parts.first()) {
+                Some(part) => rule_out(state, part),
+                None => (state.calm.set, state.calm.clear) = (1, 1),
+            }
+        }
+        Condition::Any(parts) => parts.iter().for_each(|part| rule_out(state, part)),
+    }
+}

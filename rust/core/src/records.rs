@@ -1,0 +1,214 @@
+//! Where beings are stored: one flat array of records, indexed by slot.
+//!
+//! A record is a [`Head`] and then the being's lanes. All are as wide as the world's widest
+//! vessel needs, so an id gives an address with no lookup and can be prefetched.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::error::{Error, Result};
+use crate::machine::NONE;
+
+/// A slot in the low 32 bits, and above it how often that slot had been vacated before.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct BeingId(pub u64);
+
+impl BeingId {
+    #[inline(always)]
+    pub(crate) fn new(slot: usize, generation: u16) -> Self {
+        Self(u64::from(generation) << 32 | slot as u64)
+    }
+
+    #[inline(always)]
+    pub(crate) fn slot(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn generation(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+/// The part of a record that every being has.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Head {
+    /// The tick at which `left` and the lanes had their stored values.
+    pub synced: u64,
+    pub entered: u64,
+    /// Ticks until the state ends, or `FOREVER`.
+    pub left: u32,
+    /// The goal's duration in ticks, or `FOREVER`.
+    pub goal_length: u32,
+    /// The game's values, before any `holds`.
+    pub flags: u32,
+    /// The counter behind the being's random draws.
+    pub draws: u32,
+    /// Stands for the being's reflex thresholds.
+    pub temper: u32,
+    pub generation: u16,
+    /// [`NONE`] in a vacant slot.
+    pub vessel: u16,
+    pub state: u16,
+    pub goal: u16,
+    /// The `Cause` that set the goal.
+    pub goal_cause: u8,
+    /// Whether the goal waits for a lock, not for a bridge to end.
+    pub goal_queued: u8,
+    /// Whether the state was entered with the cause `reflex`.
+    pub by_reflex: u8,
+    pub woken: u8,
+}
+
+impl Head {
+    pub fn vacant(generation: u16) -> Self {
+        Self { generation, vessel: NONE, ..Self::zeroed() }
+    }
+}
+
+const HEAD_WORDS: usize = size_of::<Head>() / 8;
+const LINE_WORDS: usize = 8;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Line([u64; LINE_WORDS]);
+
+pub(crate) struct Records {
+    lines: Vec<Line>,
+    /// Words per record.
+    stride: usize,
+    len: usize,
+}
+
+/// A run of records that one thread can work on.
+pub(crate) struct Span<'a> {
+    words: &'a mut [u64],
+    stride: usize,
+}
+
+impl Records {
+    /// Room for `lanes` lanes in each. Up to four, a record is exactly one cache line.
+    pub fn new(lanes: usize) -> Self {
+        Self { lines: Vec::new(), stride: (HEAD_WORDS + lanes.div_ceil(2)).max(LINE_WORDS), len: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Makes sure that pushing up to `len` records won't allocate.
+    pub fn reserve(&mut self, len: usize) -> Result<()> {
+        let lines = len.saturating_mul(self.stride).div_ceil(LINE_WORDS);
+        (self.lines.try_reserve(lines.saturating_sub(self.lines.len())))
+            .map_err(|_| Error::OutOfMemory(len))
+    }
+
+    /// Adds a vacant record and returns its slot.
+    #[inline]
+    pub fn push(&mut self) -> usize {
+        let slot = self.len;
+        self.len += 1;
+        let lines = (self.len * self.stride).div_ceil(LINE_WORDS);
+        self.lines.resize(lines, Line::zeroed());
+        *self.span().get(slot).0 = Head::vacant(0);
+        slot
+    }
+
+    /// Moves to wider records, if these have no room for `lanes`.
+    pub fn widen(&mut self, lanes: usize) -> Result<()> {
+        let mut wider = Self::new(lanes);
+        if wider.stride > self.stride {
+            wider.reserve(self.len)?;
+            for slot in 0..self.len {
+                wider.push();
+                let (old, mut span) = (self.get(slot), wider.span());
+                let new = span.get(slot);
+                *new.0 = *old.0;
+                new.1[..old.1.len()].copy_from_slice(old.1);
+            }
+            *self = wider;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn words(&self) -> &[u64] {
+        &bytemuck::cast_slice(&self.lines)[..self.len * self.stride]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, slot: usize) -> (&Head, &[u32]) {
+        let record = &self.words()[slot * self.stride..][..self.stride];
+        let (head, lanes) = record.split_at(HEAD_WORDS);
+        (&bytemuck::cast_slice(head)[0], bytemuck::cast_slice(lanes))
+    }
+
+    /// The record of a living being.
+    #[inline(always)]
+    pub fn find(&self, id: BeingId) -> Option<(&Head, &[u32])> {
+        let record = (id.slot() < self.len).then(|| self.get(id.slot()))?;
+        is_alive(record.0, id).then_some(record)
+    }
+
+    #[inline(always)]
+    pub fn span(&mut self) -> Span<'_> {
+        Span {
+            words: &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len * self.stride],
+            stride: self.stride,
+        }
+    }
+}
+
+#[inline(always)]
+fn is_alive(head: &Head, id: BeingId) -> bool {
+    u32::from(head.generation) == id.generation() && head.vessel != NONE
+}
+
+#[inline(always)]
+fn split(record: &mut [u64]) -> (&mut Head, &mut [u32]) {
+    let (head, lanes) = record.split_at_mut(HEAD_WORDS);
+    (&mut bytemuck::cast_slice_mut(head)[0], bytemuck::cast_slice_mut(lanes))
+}
+
+impl Span<'_> {
+    #[inline(always)]
+    pub fn get(&mut self, slot: usize) -> (&mut Head, &mut [u32]) {
+        split(&mut self.words[slot * self.stride..][..self.stride])
+    }
+
+    /// The record of a living being.
+    #[inline(always)]
+    pub fn find(&mut self, id: BeingId) -> Option<(&mut Head, &mut [u32])> {
+        let start = id.slot().checked_mul(self.stride)?;
+        let record = split(self.words.get_mut(start..)?.get_mut(..self.stride)?);
+        is_alive(record.0, id).then_some(record)
+    }
+
+    /// Starts loading a record that will be needed soon. The slot need not exist.
+    #[inline(always)]
+    pub fn prefetch(&self, slot: usize) {
+        let first = self.words.as_ptr().wrapping_add(slot.wrapping_mul(self.stride));
+        prefetch(first);
+        if self.stride > LINE_WORDS {
+            prefetch(first.wrapping_add(self.stride - 1));
+        }
+    }
+}
+
+/// Hints that the cache line at `address` will be used soon.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and can't fault, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, preserves_flags));
+    }
+}

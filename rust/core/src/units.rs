@@ -1,0 +1,91 @@
+//! Conversions from the caller's seconds and need levels to the integers that the core runs on.
+
+use crate::error::{Error, Result};
+
+const MAX_SECONDS: f64 = 30.0 * 24.0 * 3600.0;
+
+/// Needs and rates are exact to four decimals.
+const STEPS_PER_POINT: f64 = 10_000.0;
+
+/// Ticks per second, from 1 to 1,000.
+///
+/// A need is stored in units of 1 / (10,000 × rate) of a point. One tick of any four-decimal rate
+/// is then a whole number of units, and 100 points still fit 32 bits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TickRate(u32);
+
+impl TickRate {
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] outside 1 to 1,000.
+    pub fn new(ticks_per_second: u32) -> Result<Self> {
+        if (1..=1000).contains(&ticks_per_second) {
+            return Ok(Self(ticks_per_second));
+        }
+        Err(Error::Invalid(format!("tick_rate must be from 1 to 1000, not {ticks_per_second}")))
+    }
+
+    pub fn get(self) -> u32 {
+        self.0
+    }
+
+    pub fn seconds(self, ticks: u64) -> f64 {
+        ticks as f64 / f64::from(self.0)
+    }
+
+    /// Rounds up to whole ticks, forgiving the millionth of a tick that floats get wrong.
+    pub(crate) fn ticks(self, seconds: f64) -> Result<u32> {
+        if (0.0..=MAX_SECONDS).contains(&seconds) {
+            return Ok((seconds * f64::from(self.0) - 1e-6).ceil() as u32);
+        }
+        Err(Error::Invalid(format!(
+            "a duration must be from 0 to {MAX_SECONDS} seconds (30 days), not {seconds:?}"
+        )))
+    }
+
+    /// Like [`Self::ticks`], for what must last at least one tick.
+    pub(crate) fn length(self, seconds: f64) -> Result<u32> {
+        Ok(self.ticks(seconds)?.max(1))
+    }
+
+    /// The stored units for so many points of a need.
+    pub(crate) fn units(self, points: f64) -> i64 {
+        steps(points) * i64::from(self.0)
+    }
+
+    pub(crate) fn points(self, units: u32) -> f64 {
+        f64::from(units) / (STEPS_PER_POINT * f64::from(self.0))
+    }
+
+    /// The stored units of a full need.
+    pub(crate) fn full(self) -> u32 {
+        self.units(100.0) as u32
+    }
+}
+
+/// Points in ten-thousandths. For a rate per second, this is also stored units per tick.
+pub(crate) fn steps(points: f64) -> i64 {
+    (points.clamp(-1e9, 1e9) * STEPS_PER_POINT).round() as i64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_whole_millisecond_rounds_up_exactly() {
+        for rate in [1, 20, 30, 60, 144, 1000] {
+            for ms in (0..5000).chain(2_591_995_000..=2_592_000_000_u64) {
+                let ticks = TickRate(rate).ticks(ms as f64 / 1000.0).unwrap();
+                assert_eq!(u64::from(ticks), (ms * u64::from(rate)).div_ceil(1000));
+            }
+        }
+    }
+
+    #[test]
+    fn times_outside_the_limits_are_refused() {
+        for seconds in [-0.1, f64::NAN, f64::INFINITY, MAX_SECONDS + 1.0] {
+            assert!(TickRate(20).ticks(seconds).is_err());
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A world: its clock, its beings and the events that it hasn't yet delivered.
+
+mod advance;
+mod calls;
+mod population;
+mod reads;
+mod reload;
+mod snapshot;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+pub use calls::Column;
+pub use reads::Status;
+pub use snapshot::Snapshot;
+
+use crate::body::Body;
+use crate::catalog::Catalog;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::machine::Machine;
+use crate::records::{BeingId, Head, Records};
+use crate::scan::Kernel;
+use crate::schedule::Schedule;
+use crate::spec::VesselSpec;
+use crate::units::TickRate;
+
+/// How many records ahead a loop prefetches.
+const LOOKAHEAD: usize = 16;
+
+/// Undelivered events are capped at this many, and [`EVENTS_PER_SLOT`] more for each slot.
+const EVENT_ALLOWANCE: usize = 10_000_000;
+const EVENTS_PER_SLOT: usize = 4;
+
+/// Beings of any number of vessels, on one clock.
+///
+/// Add a vessel and spawn beings, then alternate between calls such as [`World::propose_many`]
+/// and [`World::advance`] followed by [`World::take_events`].
+pub struct World {
+    catalog: Arc<Catalog>,
+    seed: u64,
+    tick: u64,
+    records: Records,
+    schedule: Schedule,
+    living: usize,
+    /// Vacant slots. The lowest is used first, so their order needn't be saved.
+    vacancies: BinaryHeap<Reverse<u32>>,
+    ids_by_name: BTreeMap<String, BeingId>,
+    names: BTreeMap<BeingId, String>,
+    events: Vec<Event>,
+    /// Scratch space for a tick.
+    due: Vec<u32>,
+}
+
+impl World {
+    pub fn new(rate: TickRate, seed: u64) -> Self {
+        Self {
+            catalog: Arc::new(Catalog::new(rate)),
+            seed,
+            tick: 0,
+            records: Records::new(0),
+            schedule: Schedule::new(),
+            living: 0,
+            vacancies: BinaryHeap::new(),
+            ids_by_name: BTreeMap::new(),
+            names: BTreeMap::new(),
+            events: Vec::new(),
+            due: Vec::new(),
+        }
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    pub fn tick(&self) -> u64 {
+        self.tick
+    }
+
+    /// How many beings are alive.
+    pub fn population(&self) -> usize {
+        self.living
+    }
+
+    /// Scans with `kernel` instead of the fastest one.
+    pub fn use_kernel(&mut self, kernel: Kernel) {
+        self.schedule.kernel = kernel;
+    }
+
+    /// Compiles a vessel, and returns the number by which to spawn it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the spec is malformed, or the world has no ids left for it.
+    pub fn add_vessel(&mut self, spec: &VesselSpec) -> Result<u16> {
+        self.install(spec, None)
+    }
+
+    fn install(&mut self, spec: &VesselSpec, replacing: Option<u16>) -> Result<u16> {
+        let mut catalog = Catalog::clone(&self.catalog);
+        let vessel = catalog.install(spec, replacing)?;
+        self.records.widen(catalog.machine(vessel)?.lanes)?;
+        self.catalog = Arc::new(catalog);
+        Ok(vessel)
+    }
+
+    fn check_event_cap(&self) -> Result<()> {
+        let waiting = self.events.len();
+        if waiting < EVENT_ALLOWANCE + EVENTS_PER_SLOT * self.records.len() {
+            return Ok(());
+        }
+        let tick = self.tick;
+        Err(Error::EventCap { waiting, tick })
+    }
+
+    /// A living being's record, as stored, and its tables.
+    #[inline(always)]
+    fn find(&self, id: BeingId) -> Result<(&Head, &[u32], &Machine)> {
+        let (head, values) = self.records.find(id).ok_or_else(|| no_being(id))?;
+        Ok((head, values, &self.catalog.machines[usize::from(head.vessel)]))
+    }
+
+    /// Changes each being in turn and sets its alarm. All must be alive.
+    fn change_each(
+        &mut self,
+        ids: &[BeingId],
+        mut change: impl FnMut(usize, &mut Body, &mut Vec<Event>),
+    ) {
+        let mut span = self.records.span();
+        for (index, &id) in ids.iter().enumerate() {
+            if let Some(ahead) = ids.get(index + LOOKAHEAD) {
+                span.prefetch(ahead.slot());
+            }
+            if let Some(record) = span.find(id) {
+                let machine = &self.catalog.machines[usize::from(record.0.vessel)];
+                let mut body = Body::open(id, record, machine, self.tick);
+                change(index, &mut body, &mut self.events);
+                self.schedule.set(id.slot(), body.alarm());
+            }
+        }
+    }
+}
+
+#[cold]
+fn no_being(id: BeingId) -> Error {
+    Error::Unknown(format!(
+        "There is no being with id {}: it was despawned, or never spawned.",
+        id.0 as i64
+    ))
+}

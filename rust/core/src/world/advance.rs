@@ -1,0 +1,86 @@
+//! Moving the clock.
+
+use super::{LOOKAHEAD, World};
+use crate::body::Body;
+use crate::error::{Error, Result};
+use crate::event::Event;
+use crate::records::BeingId;
+
+/// Far beyond any game, and far enough below 2⁶³ that no sum of ticks overflows.
+pub(super) const LAST_TICK: u64 = 1 << 62;
+
+impl World {
+    /// Moves the clock by up to `ticks`, skipping those at which nobody is due, and returns how
+    /// many remain. That is zero unless `pause`, which is asked after each busy tick, said yes.
+    ///
+    /// Without `collect`, events are discarded, those already waiting included.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::EventCap`] stops it after a whole tick, with the events kept. A single tick is
+    /// always allowed, since its caller is about to take them.
+    pub fn advance(
+        &mut self,
+        ticks: u64,
+        collect: bool,
+        mut pause: impl FnMut() -> bool,
+    ) -> Result<u64> {
+        if ticks > LAST_TICK - self.tick {
+            return Err(Error::Invalid(format!("the clock can't pass tick {LAST_TICK}")));
+        }
+        let end = self.tick + ticks;
+        if !collect {
+            self.events = Vec::new();
+        }
+        while self.tick < end {
+            let first = self.schedule.first();
+            if first > end {
+                self.tick = end;
+                break;
+            }
+            if ticks > 1 {
+                self.check_event_cap()?;
+            }
+            self.tick = first;
+            self.step_due();
+            if !collect {
+                self.events.clear();
+            }
+            if self.tick < end && pause() {
+                break;
+            }
+        }
+        Ok(end - self.tick)
+    }
+
+    fn step_due(&mut self) {
+        self.due.clear();
+        self.schedule.collect(self.tick, self.records.len(), &mut self.due);
+        self.events.reserve(self.due.len());
+        let (machines, now) = (&self.catalog.machines[..], self.tick);
+        let mut span = self.records.span();
+        for (index, &slot) in self.due.iter().enumerate() {
+            if let Some(&ahead) = self.due.get(index + LOOKAHEAD) {
+                span.prefetch(ahead as usize);
+                self.schedule.prefetch(ahead as usize);
+            }
+            let slot = slot as usize;
+            let record = span.get(slot);
+            if let Some(machine) = machines.get(usize::from(record.0.vessel)) {
+                let id = BeingId::new(slot, record.0.generation);
+                let mut body = Body::open(id, record, machine, now);
+                body.step(&mut self.events);
+                self.schedule.set(slot, body.alarm());
+            }
+        }
+    }
+
+    /// Hands over every event since the last call, oldest first.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        let mut events = std::mem::take(&mut self.events);
+        if events.capacity() / 4 > events.len() {
+            events.shrink_to_fit();
+        }
+        events
+    }
+}

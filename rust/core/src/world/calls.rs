@@ -1,0 +1,217 @@
+//! What a caller can do to living beings between ticks.
+//!
+//! A batch acts like the same calls one by one, except that it is checked first: if any of them
+//! would fail, none is made.
+
+use super::{LOOKAHEAD, World};
+use crate::body::Body;
+use crate::catalog::StateId;
+use crate::error::{Error, Result, no_such};
+use crate::event::{Cause, Event};
+use crate::machine::{FOREVER, Machine, NONE};
+use crate::records::{BeingId, Span};
+use crate::resolve::Decision;
+use crate::schedule::Schedule;
+use crate::verdict::{Outcome, Reason, Verdict};
+
+/// An argument of a batch: one value for all, or one for each.
+#[derive(Debug, Clone, Copy)]
+pub struct Column<'a, T>(pub &'a [T]);
+
+impl<T: Copy> Column<'_, T> {
+    fn check(self, name: &str, ids: usize) -> Result<()> {
+        let len = self.0.len();
+        if len == 1 || len == ids {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!("{name} has {len} values, but there are {ids} ids")))
+    }
+
+    #[inline(always)]
+    fn at(self, index: usize) -> T {
+        self.0[index.min(self.0.len() - 1)]
+    }
+}
+
+/// The parts of a world that a proposal touches, borrowed once for a whole batch.
+struct Desk<'a> {
+    span: Span<'a>,
+    machines: &'a [std::sync::Arc<Machine>],
+    schedule: &'a mut Schedule,
+    events: &'a mut Vec<Event>,
+    now: u64,
+}
+
+impl Desk<'_> {
+    /// Answers one proposal, and carries it out if `ACT`.
+    #[inline(always)]
+    fn answer<const ACT: bool>(&mut self, id: BeingId, state: StateId, duration: u32) -> Verdict {
+        let Some(record) = self.span.find(id) else {
+            return Verdict {
+                wait: 0,
+                vessel: NONE,
+                from: NONE,
+                target: state.0,
+                outcome: Outcome::Rejected as u8,
+                reason: Reason::UnknownBeing as u8,
+            };
+        };
+        let machine = &*self.machines[usize::from(record.0.vessel)];
+        let mut body = Body::open(id, record, machine, self.now);
+        let Some(target) = machine.find(state.0) else {
+            return body.verdict(Decision::reject(Reason::UnknownState), NONE, state.0);
+        };
+        let decision = body.decide(target);
+        let verdict = body.verdict(decision, target, state.0);
+        if ACT && !verdict.rejected() {
+            body.apply(decision, target, duration, Cause::Proposal as u8, self.events);
+            self.schedule.set(id.slot(), body.alarm());
+        }
+        verdict
+    }
+}
+
+impl World {
+    #[inline(always)]
+    fn desk(&mut self) -> Desk<'_> {
+        Desk {
+            span: self.records.span(),
+            machines: &self.catalog.machines,
+            schedule: &mut self.schedule,
+            events: &mut self.events,
+            now: self.tick,
+        }
+    }
+
+    fn duration(&self, seconds: Option<f64>) -> Result<u32> {
+        seconds.map_or(Ok(FOREVER), |it| self.catalog.rate.length(it))
+    }
+
+    fn durations(&self, seconds: Column<Option<f64>>, ids: usize) -> Result<Vec<u32>> {
+        seconds.check("duration", ids)?;
+        seconds.0.iter().map(|&it| self.duration(it)).collect()
+    }
+
+    /// Resolves a proposal now.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for a bad duration, and [`Error::EventCap`].
+    pub fn propose(
+        &mut self,
+        id: BeingId,
+        state: StateId,
+        seconds: Option<f64>,
+    ) -> Result<Verdict> {
+        let duration = self.duration(seconds)?;
+        self.check_event_cap()?;
+        Ok(self.desk().answer::<true>(id, state, duration))
+    }
+
+    /// The verdict that [`Self::propose`] would give, with nothing done.
+    pub fn preview(&mut self, id: BeingId, state: StateId) -> Verdict {
+        self.desk().answer::<false>(id, state, FOREVER)
+    }
+
+    /// [`Self::preview`] for each of the being's states, in declared order.
+    pub fn options(&mut self, id: BeingId) -> Result<Vec<Verdict>> {
+        let states: Vec<_> = self.find(id)?.2.states.iter().map(|it| it.id).collect();
+        Ok(states.into_iter().map(|it| self.preview(id, StateId(it))).collect())
+    }
+
+    /// Resolves proposals in order. `states` holds [`StateId`]s.
+    pub fn propose_many(
+        &mut self,
+        ids: &[BeingId],
+        states: Column<i64>,
+        seconds: Column<Option<f64>>,
+    ) -> Result<Vec<Verdict>> {
+        states.check("states", ids.len())?;
+        let durations = self.durations(seconds, ids.len())?;
+        self.check_event_cap()?;
+        // Room for the tick's events too, so that the buffer is seldom moved.
+        self.events.reserve(ids.len() + ids.len() / 4 + self.due.len());
+        let mut desk = self.desk();
+        let verdicts = ids.iter().enumerate().map(|(index, &id)| {
+            if let Some(ahead) = ids.get(index + LOOKAHEAD) {
+                desk.span.prefetch(ahead.slot());
+                desk.schedule.prefetch(ahead.slot());
+            }
+            desk.answer::<true>(id, states.at(index).into(), Column(&durations).at(index))
+        });
+        Ok(verdicts.collect())
+    }
+
+    /// Enters states at once, with no checks.
+    pub fn force(
+        &mut self,
+        ids: &[BeingId],
+        states: Column<i64>,
+        seconds: Column<Option<f64>>,
+    ) -> Result<()> {
+        states.check("states", ids.len())?;
+        let durations = self.durations(seconds, ids.len())?;
+        self.check_event_cap()?;
+        let targets = (ids.iter().enumerate())
+            .map(|(index, &id)| self.own_state(id, states.at(index)))
+            .collect::<Result<Vec<_>>>()?;
+        self.change_each(ids, |index, body, events| {
+            body.drop_goal(Cause::Superseded, events);
+            let duration = Column(&durations).at(index);
+            body.enter(targets[index], duration, Cause::Forced as u8, events);
+        });
+        Ok(())
+    }
+
+    fn own_state(&self, id: BeingId, state: i64) -> Result<u16> {
+        let (machine, StateId(number)) = (self.find(id)?.2, state.into());
+        machine.find(number).ok_or_else(|| {
+            Error::Unknown(match self.catalog.state_names().get(usize::from(number)) {
+                Some(name) => no_such("state", name, &machine.state_names),
+                None => format!("There is no state with id {state}."),
+            })
+        })
+    }
+
+    /// Returns whether each being noticed. One that does so in a quiet state is woken.
+    pub fn stimulate(&mut self, ids: &[BeingId], strengths: Column<f64>) -> Result<Vec<bool>> {
+        strengths.check("strength", ids.len())?;
+        if let Some(bad) = strengths.0.iter().find(|it| !(0.0..=1.0).contains(*it)) {
+            return Err(Error::Invalid(format!("a strength must be from 0 to 1, not {bad:?}")));
+        }
+        ids.iter().try_for_each(|&id| self.find(id).map(drop))?;
+        let mut noticed = vec![true; ids.len()];
+        self.change_each(ids, |index, body, _| {
+            if let Some(least) = body.state.wakes_at {
+                noticed[index] = strengths.at(index) >= least;
+                body.head.woken |= u8::from(noticed[index]);
+            }
+        });
+        Ok(noticed)
+    }
+
+    /// Writes a need, rounded to four decimals and clamped to 0 to 100.
+    pub fn set_need(&mut self, ids: &[BeingId], name: &str, levels: Column<f64>) -> Result<()> {
+        levels.check("values", ids.len())?;
+        if let Some(bad) = levels.0.iter().find(|it| !it.is_finite()) {
+            return Err(Error::Invalid(format!("a need must be a finite number, not {bad}")));
+        }
+        let lanes = self.read_field(ids, "need", name, |it| &it.need_names, |_, _, _, at| at)?;
+        let rate = self.catalog.rate;
+        self.change_each(ids, |index, body, _| {
+            body.values[lanes[index]] = rate.units(levels.at(index).clamp(0.0, 100.0)) as u32;
+        });
+        Ok(())
+    }
+
+    /// Writes the game's value of a flag, which a state's `holds` may hide for now.
+    pub fn set_flag(&mut self, ids: &[BeingId], name: &str, values: Column<bool>) -> Result<()> {
+        values.check("values", ids.len())?;
+        let bits = self.read_field(ids, "flag", name, |it| &it.flag_names, |_, _, _, at| at)?;
+        self.change_each(ids, |index, body, _| {
+            let (flags, bit) = (&mut body.head.flags, bits[index]);
+            *flags = *flags & !(1 << bit) | u32::from(values.at(index)) << bit;
+        });
+        Ok(())
+    }
+}

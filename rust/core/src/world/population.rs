@@ -1,0 +1,131 @@
+//! Spawning and despawning.
+
+use std::cmp::Reverse;
+
+use super::{World, no_being};
+use crate::body::Body;
+use crate::condition::NEVER;
+use crate::draws::{draw, key};
+use crate::error::{Error, Result, quote};
+use crate::event::{Cause, Event, EventKind};
+use crate::machine::{FOREVER, NONE};
+use crate::records::{BeingId, Head};
+use crate::units::TickRate;
+
+pub(super) const MAX_SLOTS: usize = 1 << 31;
+
+/// A slot that reaches this generation is never used again, so no id can come back.
+const RETIRED: u16 = u16::MAX;
+
+/// Draws a need's first value.
+pub(super) fn start_value((low, spread): (u32, u32), draws: &mut u32, rate: TickRate) -> u32 {
+    (low + draw(draws, spread.into()) as u32) * rate.get()
+}
+
+impl World {
+    /// Spawns `count` beings in the vessel's initial state.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`] or [`Error::EventCap`], with none spawned.
+    pub fn spawn_many(&mut self, vessel: u16, count: usize) -> Result<Vec<BeingId>> {
+        let machine = self.catalog.machine(vessel)?.clone();
+        self.check_event_cap()?;
+        let fresh = count.saturating_sub(self.vacancies.len());
+        let slots = self.records.len().saturating_add(fresh);
+        if slots > MAX_SLOTS {
+            return Err(Error::Invalid(format!("a world holds at most {MAX_SLOTS} beings")));
+        }
+        let mut ids = Vec::new();
+        self.records.reserve(slots)?;
+        (ids.try_reserve_exact(count).and(self.events.try_reserve(count)))
+            .map_err(|_| Error::OutOfMemory(slots))?;
+        self.schedule.cover(slots, self.tick)?;
+
+        for _ in 0..count {
+            let vacancy = self.vacancies.pop().map(|Reverse(slot)| slot as usize);
+            let slot = vacancy.unwrap_or_else(|| self.records.push());
+            let mut span = self.records.span();
+            let (head, values) = span.get(slot);
+            let id = BeingId::new(slot, head.generation);
+            (head.vessel, head.state) = (vessel, machine.initial);
+            (head.synced, head.flags) = (self.tick, machine.flags);
+            head.draws = key(self.seed, id);
+            values.fill(0);
+            for (value, &start) in values.iter_mut().zip(&machine.starts) {
+                *value = start_value(start, &mut head.draws, self.catalog.rate);
+            }
+            let mut body = Body::open(id, (head, values), &machine, self.tick);
+            body.clear_goal();
+            body.retemper();
+            body.arrive(machine.initial, NONE, FOREVER, Cause::Spawned as u8, &mut self.events);
+            self.schedule.set(slot, body.alarm());
+            ids.push(id);
+        }
+        self.living += count;
+        Ok(ids)
+    }
+
+    /// Spawns one being. A name finds it again, and is free once it is despawned.
+    pub fn spawn(&mut self, vessel: u16, name: Option<&str>) -> Result<BeingId> {
+        name.map_or(Ok(()), |name| self.check_name_is_free(name))?;
+        let id = self.spawn_many(vessel, 1)?[0];
+        if let Some(name) = name {
+            self.christen(id, name);
+        }
+        Ok(id)
+    }
+
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if a living being has this name.
+    pub fn check_name_is_free(&self, name: &str) -> Result<()> {
+        match self.id_of(name) {
+            Some(_) => Err(Error::Invalid(format!("a being is already named {}", quote(name)))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn christen(&mut self, id: BeingId, name: &str) {
+        self.ids_by_name.insert(name.to_owned(), id);
+        self.names.insert(id, name.to_owned());
+    }
+
+    /// Removes beings.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unknown`] if one is gone or is listed twice, with none removed.
+    pub fn despawn(&mut self, ids: &[BeingId]) -> Result<()> {
+        self.check_event_cap()?;
+        let farewells = (ids.iter())
+            .map(|&id| {
+                let (head, _, machine) = self.find(id)?;
+                Ok(Event::new(self.tick, id, EventKind::Despawned, machine.state(head.state).id))
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let mut sorted: Vec<_> = farewells.iter().map(|it| BeingId(it.being)).collect();
+        sorted.sort_unstable();
+        if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(no_being(pair[0]));
+        }
+        self.events.extend(farewells);
+        self.living -= sorted.len();
+        for id in sorted {
+            if let Some(name) = self.names.remove(&id) {
+                self.ids_by_name.remove(&name);
+            }
+            self.vacate(id.slot(), id.generation() as u16 + 1);
+        }
+        Ok(())
+    }
+
+    /// Empties a slot, whose next being will have this generation.
+    pub(super) fn vacate(&mut self, slot: usize, generation: u16) {
+        *self.records.span().get(slot).0 = Head::vacant(generation);
+        self.schedule.set(slot, NEVER);
+        if generation != RETIRED {
+            self.vacancies.push(Reverse(slot as u32));
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Replacing a vessel under its living beings. Everything is matched by name.
+
+use super::World;
+use super::population::start_value;
+use crate::body::Body;
+use crate::draws::draw;
+use crate::error::Result;
+use crate::event::{Cause, Event};
+use crate::machine::{FOREVER, Machine, State};
+use crate::records::{BeingId, Head};
+use crate::spec::VesselSpec;
+use crate::units::TickRate;
+
+impl World {
+    /// Replaces a vessel. Its beings keep their state, elapsed time, needs, flags, cooldowns and
+    /// goal, as far as the new one has them.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::add_vessel`], with the old vessel left in force.
+    pub fn reload(&mut self, vessel: u16, spec: &VesselSpec) -> Result<()> {
+        let old = self.catalog.machine(vessel)?.clone();
+        self.check_event_cap()?;
+        self.install(spec, Some(vessel))?;
+        let new = self.catalog.machine(vessel)?;
+        let mut transfer = Transfer::new(&old, new, self.catalog.rate);
+        for slot in 0..self.records.len() {
+            let mut span = self.records.span();
+            let record = span.get(slot);
+            if record.0.vessel == vessel {
+                let id = BeingId::new(slot, record.0.generation);
+                let alarm = transfer.carry(id, record, self.tick, &mut self.events);
+                self.schedule.set(slot, alarm);
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Transfer<'a> {
+    old: &'a Machine,
+    new: &'a Machine,
+    rate: TickRate,
+    /// For each new need and flag, where the old vessel had it.
+    needs: Vec<Option<usize>>,
+    flags: Vec<Option<usize>>,
+    /// For each cooldown that both have: its old lane, its new lane and how much longer it is now.
+    cooldowns: Vec<(usize, usize, i64)>,
+    old_values: Vec<u32>,
+}
+
+impl<'a> Transfer<'a> {
+    fn new(old: &'a Machine, new: &'a Machine, rate: TickRate) -> Self {
+        let places = |new: &[String], old: &[String]| {
+            (new.iter().map(|name| old.iter().position(|it| it == name))).collect()
+        };
+        let cooldown = |state: &State| {
+            let lane = usize::from(state.cooldown_lane);
+            Some((lane, state.lanes.get(lane)?.cap))
+        };
+        let cooldowns = old.states.iter().filter_map(|state| {
+            let (was, is) = (cooldown(state)?, cooldown(new.state(new.find(state.id)?))?);
+            Some((was.0, is.0, is.1 - was.1))
+        });
+        Self {
+            old,
+            new,
+            rate,
+            needs: places(&new.need_names, &old.need_names),
+            flags: places(&new.flag_names, &old.flag_names),
+            cooldowns: cooldowns.collect(),
+            old_values: Vec::new(),
+        }
+    }
+
+    /// Rewrites one record for the new vessel, and returns its alarm.
+    fn carry(
+        &mut self,
+        id: BeingId,
+        (head, values): (&mut Head, &mut [u32]),
+        now: u64,
+        events: &mut Vec<Event>,
+    ) -> u64 {
+        let before = *Body::open(id, (head, values), self.old, now).head;
+        let was = self.old.state(before.state);
+        self.carry_values(head, values);
+        let kept = self.new.find(was.id);
+        head.state = kept.unwrap_or(self.new.initial);
+        let mut body = Body::open(id, (head, values), self.new, now);
+
+        body.clear_goal();
+        if let Some(goal) = self.old.states.get(usize::from(before.goal)) {
+            // A goal that waited for a bridge to end waits for the lock if the bridge is gone.
+            let queued = before.goal_queued != 0 || !body.state.bridge || kept.is_none();
+            match self.new.find(goal.id) {
+                Some(goal) => body.set_goal(goal, before.goal_length, before.goal_cause, queued),
+                None => body.report_dropped(goal.id, Cause::Reloaded, events),
+            }
+        }
+        if kept.is_some() {
+            refit_length(&mut body, was);
+            body.head.woken &= u8::from(body.state.wakes_at.is_some());
+        } else {
+            let mut duration = FOREVER;
+            if body.head.goal == self.new.initial {
+                duration = body.head.goal_length;
+                body.clear_goal();
+            }
+            body.arrive(self.new.initial, was.id, duration, Cause::Reloaded as u8, events);
+        }
+        body.alarm()
+    }
+
+    fn carry_values(&mut self, head: &mut Head, values: &mut [u32]) {
+        self.old_values.clear();
+        self.old_values.extend_from_slice(values);
+        values.fill(0);
+        for ((value, place), &start) in values.iter_mut().zip(&self.needs).zip(&self.new.starts) {
+            *value = match *place {
+                Some(place) => self.old_values[place],
+                None => start_value(start, &mut head.draws, self.rate),
+            };
+        }
+        for &(was, is, longer) in &self.cooldowns {
+            if self.old_values[was] > 0 {
+                values[is] = (i64::from(self.old_values[was]) + longer).max(0) as u32;
+            }
+        }
+        head.flags = self.flags.iter().enumerate().fold(0, |flags, (bit, place)| {
+            let value = place.map_or(self.new.flags >> bit, |place| head.flags >> place);
+            flags | (value & 1) << bit
+        });
+    }
+}
+
+/// Fits the state's end to its new rules. One that is overdue ends at the next tick.
+fn refit_length(body: &mut Body, was: &State) {
+    let (state, age) = (body.state, body.elapsed());
+    if state.open_ended() {
+        if !(state.takes_duration && was.open_ended()) {
+            body.head.left = FOREVER;
+        }
+        return;
+    }
+    let (shortest, spread) = (u64::from(state.length), u64::from(state.length_spread));
+    let length = match was.open_ended() {
+        true => shortest + draw(&mut body.head.draws, spread),
+        false => (age + u64::from(body.head.left)).clamp(shortest, shortest + spread),
+    };
+    body.head.left = length.saturating_sub(age).max(1) as u32;
+}

@@ -22,7 +22,7 @@ test-peers: build $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest benches/test_agreement.py
 
 bench: build $(DONE)-group-test $(DONE)-group-bench
-	$(BIN)/pytest benches --benchmark-quiet
+	$(BIN)/pytest benches --benchmark-columns=mean,median,max,rounds
 
 lint: build $(DONE)-group-lint
 	cargo fmt --all --check

@@ -45,10 +45,14 @@ def proposals(workload: str, beings: int) -> Iterator[Proposals]:
 
 
 def measure(
-    engine: Engine, stream: Iterator[Proposals], ticks: int, paced: bool = False
+    engine: Engine,
+    stream: Iterator[Proposals],
+    ticks: int,
+    paced: bool = False,
+    into: Timings | None = None,
 ) -> Timings:
     """Times each tick, but not the drawing of its proposals."""
-    timings, pacer = Timings(), Pacer(TICK_RATE)
+    timings, pacer = into or Timings(), Pacer(TICK_RATE)
     for _ in range(ticks):
         ids, states = next(stream)
         if paced:

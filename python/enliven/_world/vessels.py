@@ -9,6 +9,7 @@ from enliven import _core
 from enliven._errors import SnapshotError, UnknownNameError
 from enliven._vessel import Vessel, VesselError, VesselSource
 from enliven._vessel.faults import quote, suggest
+from enliven._vessel.files import BUILT_IN
 from enliven._vessel.spec import spec_of
 from enliven._vessel.vessel import source_of
 
@@ -17,8 +18,8 @@ from enliven._vessel.vessel import source_of
 class _Entry:
     vessel: Vessel
     source: str
-    spawned_as: Vessel | None = None
-    """The caller's object, so that spawning it again costs one comparison."""
+    spawned_as: object = None
+    """The caller's object or built-in's file, so that spawning it again costs one comparison."""
 
 
 def _compile(source: str) -> tuple[_Entry, str]:
@@ -80,15 +81,16 @@ class Vessels:
 
     def number_of(self, given: VesselSource) -> int:
         """The core's number for a vessel, which is added if it is new."""
-        vessel = Vessel.load(given)
+        key = BUILT_IN.get(given) if isinstance(given, str) else given
         with self._lock:
             for number, entry in enumerate(self._entries):
-                if entry.spawned_as is vessel or entry.vessel is vessel:
+                if key is not None and (entry.spawned_as is key or entry.vessel is key):
                     return number
+            vessel = Vessel.load(given)
             source = source_of(vessel)
             known = [entry.source for entry in self._entries]
             number = known.index(source) if source in known else self._add(vessel.name, source)
-            self._entries[number].spawned_as = vessel
+            self._entries[number].spawned_as = key if isinstance(given, str | Vessel) else None
             return number
 
     def _add(self, name: str | None, source: str) -> int:

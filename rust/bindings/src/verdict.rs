@@ -8,7 +8,7 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 
 /// The members of one of the enums in `enliven._codes`, in the order of their codes.
 struct Members(&'static str, PyOnceLock<Vec<Py<PyAny>>>);
@@ -118,12 +118,12 @@ impl Batch {
         self.verdicts.len()
     }
 
-    fn get(&self, index: usize, asked: Option<&str>) -> PyResult<Verdict> {
+    fn get(&self, index: usize, asked: Option<&Bound<'_, PyString>>) -> PyResult<Verdict> {
         let inner = self.verdicts.get(index);
         Ok(Verdict {
             inner: *inner.ok_or_else(|| PyIndexError::new_err("no verdict at that index"))?,
             catalog: self.catalog.clone(),
-            asked: asked.map(Into::into),
+            asked: asked.map(|name| name.to_string_lossy().into()),
         })
     }
 

@@ -11,7 +11,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyString};
 
 use crate::errors::to_python;
 use crate::verdict::{Batch, Verdict};
@@ -73,11 +73,13 @@ impl World {
     fn ask(
         &self,
         py: Python<'_>,
-        state: &str,
+        state: &Bound<'_, PyString>,
         call: impl FnOnce(&mut core::World, StateId) -> core::Result<core::Verdict>,
     ) -> PyResult<Verdict> {
+        // Text from a model may have half a surrogate pair. That is just another unknown state.
+        let state = state.to_string_lossy();
         self.brief(py, |world| {
-            let id = world.catalog().find_state(state);
+            let id = world.catalog().find_state(&state);
             Ok(Verdict {
                 inner: call(world, id)?,
                 catalog: world.catalog().clone(),
@@ -203,13 +205,13 @@ impl World {
         &self,
         py: Python<'_>,
         id: u64,
-        state: &str,
+        state: &Bound<'_, PyString>,
         duration: Option<f64>,
     ) -> PyResult<Verdict> {
         self.ask(py, state, |world, state| world.propose(BeingId(id), state, duration))
     }
 
-    fn preview(&self, py: Python<'_>, id: u64, state: &str) -> PyResult<Verdict> {
+    fn preview(&self, py: Python<'_>, id: u64, state: &Bound<'_, PyString>) -> PyResult<Verdict> {
         self.ask(py, state, |world, state| Ok(world.preview(BeingId(id), state)))
     }
 

@@ -2,88 +2,87 @@
 //!
 //! An alarm may be early, which costs one idle step. It must never be late.
 
+use std::hint::select_unpredictable as select;
+
 use crate::body::Body;
 use crate::condition::NEVER;
+use crate::lanes::Quad;
 use crate::machine::{FOREVER, Reflex};
 use crate::routes::bits;
 
 #[inline(always)]
 fn widen(ticks: u32) -> u64 {
-    match ticks {
-        FOREVER => NEVER,
-        _ => ticks.into(),
-    }
+    select(ticks == FOREVER, NEVER, ticks.into())
 }
 
 impl Body<'_> {
     /// A tick after this one, or [`NEVER`].
     #[inline(always)]
     pub fn alarm(&self) -> u64 {
-        let mut wait = widen(self.head.left);
-        if !self.state.cues.is_empty() {
-            let (cues, age) = (&self.state.cues, self.elapsed());
-            let next = cues.get(cues.partition_point(|it| u64::from(it.0) <= age));
-            wait = wait.min(next.map_or(NEVER, |it| u64::from(it.0) - age));
+        let (age, (first_cue, last_cue)) = (self.elapsed(), self.state.cue_span);
+        let early = (age < first_cue.into()) & (first_cue != FOREVER);
+        let mut wait = select(early, first_cue.wrapping_sub(age as u32), FOREVER);
+        if (age >= first_cue.into()) & (age < last_cue.into()) {
+            let cues = &self.state.cues;
+            wait = cues[cues.partition_point(|it| u64::from(it.0) <= age)].0 - age as u32;
         }
         if self.head.goal_queued != 0 {
-            wait = wait.min(widen(self.lock_wait(1)).saturating_add(1));
+            wait = wait.min(self.lock_wait(1).saturating_add(1));
         }
-        if self.head.woken != 0 {
-            wait = 1;
+        wait = select(self.head.woken != 0, 1, wait.min(self.head.left));
+        self.alarm_within(wait)
+    }
+
+    /// [`Self::alarm`] for a being that has just entered its state.
+    #[inline(always)]
+    pub fn alarm_on_entry(&self) -> u64 {
+        self.alarm_within(self.head.left.min(self.state.cue_span.0))
+    }
+
+    /// The tick after `wait`, or an earlier one at which a reflex might fire.
+    #[inline(always)]
+    fn alarm_within(&self, wait: u32) -> u64 {
+        let calm_for = self.state.quads.least(self.values, Quad::calm_for);
+        if (calm_for == 0) | !self.state.calm.matches(self.flags(false)) {
+            return self.now.saturating_add(widen(wait).min(self.soonest_reflex()).max(1));
         }
-        let reflex = match self.calm_for() {
-            0 => self.soonest_reflex(),
-            ticks => ticks,
-        };
-        self.now.saturating_add(wait.min(reflex).max(1))
+        let wait = wait.min(calm_for);
+        select(wait == FOREVER, NEVER, self.now + u64::from(wait))
     }
 
     /// Whether the being is where no reflex of its state can be true.
     #[inline(always)]
     pub fn is_calm(&self, flags: u32) -> bool {
-        let mut calm = self.state.calm.matches(flags);
-        for (&value, lane) in self.values.iter().zip(&self.state.lanes) {
-            calm &= lane.calm.contain(value);
-        }
-        calm
+        self.state.calm.matches(flags) & self.state.quads.least(self.values, Quad::is_calm)
     }
 
-    /// Ticks for which the being surely stays calm. Zero if it isn't, or is at the brink.
     #[inline(always)]
-    fn calm_for(&self) -> u64 {
-        let mut ticks = NEVER;
-        for (&value, lane) in self.values.iter().zip(&self.state.lanes) {
-            if lane.slowness != 0 {
-                let edge = if lane.rate > 0 { lane.calm.high } else { lane.calm.low };
-                ticks =
-                    ticks.min((u64::from(edge.abs_diff(value)) * u64::from(lane.slowness)) >> 31);
-            }
-        }
-        if self.is_calm(self.facts(false).flags) { ticks } else { 0 }
-    }
-
     fn soonest_reflex(&self) -> u64 {
-        bits(self.applicable_reflexes(false))
-            .map(|index| self.soonest_firing(&self.machine.reflexes[index]))
-            .fold(NEVER, u64::min)
+        let mut soonest = NEVER;
+        for index in bits(self.applicable_reflexes(false)) {
+            soonest = soonest.min(self.soonest_firing(&self.machine.reflexes[index]));
+        }
+        soonest
     }
 
     /// Follows the resolver's checks, so that a reflex which is true but blocked isn't polled.
+    #[inline(always)]
     fn soonest_firing(&self, reflex: &Reflex) -> u64 {
         let when = reflex.when.soonest(&self.facts(false));
         if when > 1 {
             return when;
         }
-        let Some(step) = self.machine.routes.first_step(self.head.state, reflex.to) else {
-            return NEVER;
-        };
+        let hop = self.state.hop(reflex.to);
         let wanted = self.machine.state(reflex.to);
-        let ready = (wanted.requires.soonest(&self.facts(step != reflex.to)))
+        let ready = (wanted.requires.soonest(&self.facts(hop.step != reflex.to)))
             .max(self.cooldown(wanted).into())
             .max(1);
-        match self.breaks_lock(step) {
-            true => ready,
-            false => ready.saturating_add(widen(self.lock_wait(ready))),
+        if ready == NEVER {
+            return NEVER;
+        }
+        match hop.minds_lock {
+            false => ready,
+            true => ready.saturating_add(widen(self.lock_wait(ready))),
         }
     }
 }

@@ -1,10 +1,13 @@
 //! One being at one tick: what can be read of it, and the changes that the rules are made of.
 
+use std::hint::select_unpredictable as select;
+
 use crate::condition::Facts;
 use crate::draws::draw;
 use crate::event::{Cause, Event, EventKind};
+use crate::lanes::Quad;
 use crate::machine::{FOREVER, Machine, NONE, State};
-use crate::records::{BeingId, Head};
+use crate::records::{BeingId, Head, Record};
 
 /// Ticks since `head` was synced. Any lane has run into its limit long before this saturates.
 #[inline(always)]
@@ -15,10 +18,7 @@ pub(crate) fn lag(head: &Head, now: u64) -> u32 {
 /// What remains of the state's length after `lag` more ticks.
 #[inline(always)]
 pub(crate) fn left_after(head: &Head, lag: u32) -> u32 {
-    match head.left {
-        FOREVER => FOREVER,
-        left => left.saturating_sub(lag),
-    }
+    select(head.left == FOREVER, FOREVER, head.left.saturating_sub(lag))
 }
 
 /// A record that has been brought up to date, with its vessel's tables.
@@ -35,17 +35,9 @@ pub(crate) struct Body<'a> {
 impl<'a> Body<'a> {
     /// Catches the record up to `now`. That changes how it is stored, not what it says.
     #[inline(always)]
-    pub fn open(
-        id: BeingId,
-        (head, values): (&'a mut Head, &'a mut [u32]),
-        machine: &'a Machine,
-        now: u64,
-    ) -> Self {
-        let state = machine.state(head.state);
-        let lag = lag(head, now);
-        for (value, lane) in values.iter_mut().zip(&state.lanes) {
-            *value = lane.after(*value, lag);
-        }
+    pub fn open(id: BeingId, (head, values): Record<'a>, machine: &'a Machine, now: u64) -> Self {
+        let (state, lag) = (machine.state(head.state), lag(head, now));
+        state.quads.update(values, |quad, four| quad.after(four, lag));
         head.left = left_after(head, lag);
         head.synced = now;
         Self { id, now, head, values, machine, state }
@@ -56,16 +48,16 @@ impl<'a> Body<'a> {
         self.now - self.head.entered
     }
 
-    /// What a condition sees. The current state's `holds` count unless it is `over`.
+    /// The flags in force. The current state's `holds` count unless it is `over`.
+    #[inline(always)]
+    pub fn flags(&self, over: bool) -> u32 {
+        select(over, self.head.flags, self.state.holds.impose(self.head.flags))
+    }
+
     #[inline(always)]
     pub fn facts(&self, over: bool) -> Facts<'_> {
-        let held = self.state.holds.impose(self.head.flags);
-        Facts {
-            flags: if over { self.head.flags } else { held },
-            temper: self.head.temper,
-            values: self.values,
-            lanes: &self.state.lanes,
-        }
+        let (flags, temper) = (self.flags(over), self.head.temper);
+        Facts { flags, temper, values: self.values, lanes: &self.state.lanes }
     }
 
     /// Ticks until the cooldown of `state` is over.
@@ -79,7 +71,7 @@ impl<'a> Body<'a> {
     /// state's end.
     #[inline(always)]
     pub fn lock_wait(&self, later: u64) -> u32 {
-        let age = self.elapsed().saturating_add(later);
+        let age = self.elapsed() + later;
         if self.state.lock_loop != 0 {
             let period = u64::from(self.state.lock_loop);
             return match age {
@@ -87,10 +79,8 @@ impl<'a> Body<'a> {
                 _ => ((period - age % period) % period) as u32,
             };
         }
-        match self.state.lock {
-            FOREVER => FOREVER,
-            lock => u64::from(lock).saturating_sub(age) as u32,
-        }
+        let lock = self.state.lock;
+        select(lock == FOREVER, FOREVER, u64::from(lock).saturating_sub(age) as u32)
     }
 
     #[inline(always)]
@@ -115,11 +105,11 @@ impl<'a> Body<'a> {
         events: &mut Vec<Event>,
     ) {
         let state = self.machine.state(index);
-        for (value, lane) in self.values.iter_mut().zip(&state.lanes) {
-            *value = lane.clamp(i64::from(*value) + lane.add);
+        state.quads.update(self.values, Quad::on_entry);
+        self.head.left = select(state.takes_duration, duration, state.length);
+        if state.length_spread != 0 {
+            self.head.left += draw(&mut self.head.draws, state.length_spread.into()) as u32;
         }
-        let own = state.length + draw(&mut self.head.draws, state.length_spread.into()) as u32;
-        self.head.left = if state.takes_duration { duration } else { own };
         self.head.state = index;
         self.head.entered = self.now;
         self.head.by_reflex = u8::from(cause == Cause::Reflex as u8);
@@ -132,7 +122,7 @@ impl<'a> Body<'a> {
     pub fn set_goal(&mut self, goal: u16, duration: u32, cause: u8, queued: bool) {
         let applies = self.machine.state(goal).takes_duration;
         self.head.goal = goal;
-        self.head.goal_length = if applies { duration } else { FOREVER };
+        self.head.goal_length = select(applies, duration, FOREVER);
         self.head.goal_cause = cause;
         self.head.goal_queued = queued.into();
     }

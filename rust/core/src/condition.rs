@@ -2,7 +2,7 @@
 
 use crate::draws;
 use crate::error::{Error, Result};
-use crate::machine::Lane;
+use crate::lanes::Lane;
 use crate::spec::Term;
 use crate::units::{TickRate, steps};
 

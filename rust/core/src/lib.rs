@@ -13,6 +13,7 @@ mod condition;
 mod draws;
 mod error;
 mod event;
+mod lanes;
 mod machine;
 mod records;
 mod resolve;

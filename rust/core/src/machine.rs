@@ -4,7 +4,8 @@ mod compile;
 mod shortcuts;
 
 use crate::condition::Condition;
-use crate::routes::Routes;
+use crate::lanes::{Lane, Quads};
+use crate::routes::Hop;
 
 /// An index that names nothing: no state, goal or cue.
 pub(crate) const NONE: u16 = u16::MAX;
@@ -18,7 +19,6 @@ pub(crate) struct Machine {
     pub source: String,
     pub initial: u16,
     pub states: Box<[State]>,
-    pub routes: Routes,
     pub reflexes: Box<[Reflex]>,
     pub state_names: Vec<String>,
     pub need_names: Vec<String>,
@@ -33,6 +33,15 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
+    /// The bridges between two states, in order.
+    pub fn bridges(&self, from: u16, to: u16) -> impl Iterator<Item = u16> {
+        std::iter::successors(Some(from), move |&at| {
+            Some(self.states.get(usize::from(at))?.hop(to).step)
+        })
+        .skip(1)
+        .take_while(move |&step| step != to && step != NONE)
+    }
+
     #[inline(always)]
     pub fn state(&self, index: u16) -> &State {
         &self.states[usize::from(index)]
@@ -44,55 +53,6 @@ impl Machine {
     }
 }
 
-/// How one state treats one of a being's counters.
-///
-/// Needs and cooldowns are both counters that move at a steady rate between 0 and a cap. A
-/// cooldown falls by one each tick, and entering its state fills it.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Lane {
-    /// Change per tick.
-    pub rate: i64,
-    pub cap: i64,
-    /// Change on entry.
-    pub add: i64,
-    /// The values that the state's `requires` allows.
-    pub required: Bounds,
-    /// The values at which no reflex can be true in this state.
-    pub calm: Bounds,
-    /// Ticks per unit of change, scaled by 2³¹ and rounded down. Zero if it can't leave `calm`.
-    pub slowness: u32,
-}
-
-impl Lane {
-    /// The value so many ticks later. A steady rate can only run into one limit, so clamping
-    /// once equals clamping at each tick.
-    #[inline(always)]
-    pub fn after(&self, value: u32, ticks: u32) -> u32 {
-        self.clamp(i64::from(value) + self.rate * i64::from(ticks))
-    }
-
-    #[inline(always)]
-    pub fn clamp(&self, value: i64) -> u32 {
-        value.max(0).min(self.cap) as u32
-    }
-}
-
-/// An inclusive range, empty if `low` is above `high`.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Bounds {
-    pub low: u32,
-    pub high: u32,
-}
-
-impl Bounds {
-    pub const ALL: Self = Self { low: 0, high: u32::MAX };
-
-    #[inline(always)]
-    pub fn contain(self, value: u32) -> bool {
-        (self.low <= value) & (value <= self.high)
-    }
-}
-
 /// Flags that must be set and flags that must be clear.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Pattern {
@@ -101,6 +61,8 @@ pub(crate) struct Pattern {
 }
 
 impl Pattern {
+    pub const IMPOSSIBLE: Self = Self { set: 1, clear: 1 };
+
     pub fn insert(&mut self, bit: u32, value: bool) {
         *if value { &mut self.set } else { &mut self.clear } |= bit;
     }
@@ -139,19 +101,27 @@ pub(crate) struct State {
     pub lock_loop: u32,
     /// The longest wait for which a proposal may queue.
     pub queue: u32,
+    /// The hop toward each state.
+    hops: Box<[Hop]>,
     pub holds: Pattern,
     pub lanes: Box<[Lane]>,
+    /// The same lanes, for speed.
+    pub quads: Quads,
     pub cooldown_lane: u16,
     pub requires: Condition,
     pub requires_text: String,
     /// The flags' part of `requires`. The needs' part is in `lanes`.
     pub required: Pattern,
-    /// Whether `requires` says more than `required` and the lanes do.
+    /// Whether `requires` says more than those can. If so, no flags match `required`.
     pub requires_more: bool,
     /// The flags under which no reflex can be true here, while the lanes are calm too.
     pub calm: Pattern,
     /// Ticks from entry and cue ids, in firing order.
     pub cues: Box<[(u32, u16)]>,
+    /// The times of the first cue and the last, or [`FOREVER`] for both.
+    pub cue_span: (u32, u32),
+    /// The first choice of its `next`.
+    pub usual_next: u16,
     /// Each choice with the draw, out of 2³², below which it wins.
     pub next: Box<[(u64, u16)]>,
     pub wakes_at: Option<f64>,
@@ -164,6 +134,11 @@ pub(crate) struct State {
 }
 
 impl State {
+    #[inline(always)]
+    pub fn hop(&self, to: u16) -> Hop {
+        self.hops[usize::from(to)]
+    }
+
     #[inline(always)]
     pub fn open_ended(&self) -> bool {
         self.length == FOREVER

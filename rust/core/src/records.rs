@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::error::{Error, Result};
 use crate::machine::NONE;
+use crate::scan::Kernel;
 
 /// A slot in the low 32 bits, and above it how often that slot had been vacated before.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -67,6 +68,9 @@ impl Head {
     }
 }
 
+/// A head and its lanes.
+pub(crate) type Record<'a> = (&'a mut Head, &'a mut [u32]);
+
 const HEAD_WORDS: usize = size_of::<Head>() / 8;
 const LINE_WORDS: usize = 8;
 
@@ -90,7 +94,7 @@ pub(crate) struct Span<'a> {
 impl Records {
     /// Room for `lanes` lanes in each. Up to four, a record is exactly one cache line.
     pub fn new(lanes: usize) -> Self {
-        Self { lines: Vec::new(), stride: (HEAD_WORDS + lanes.div_ceil(2)).max(LINE_WORDS), len: 0 }
+        Self { lines: Vec::new(), stride: HEAD_WORDS + 2 * lanes.div_ceil(4).max(1), len: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -151,6 +155,24 @@ impl Records {
         is_alive(record.0, id).then_some(record)
     }
 
+    /// Runs a hot loop, of which there are copies for wide vectors and for one-line records. The
+    /// constant stride lets the compiler drop a good part of the work on each record.
+    #[inline(always)]
+    pub fn sweep(&mut self, kernel: Kernel, work: impl FnOnce(Span)) {
+        match self.span() {
+            Span { words, stride: LINE_WORDS } => {
+                kernel.run(
+                    #[inline(always)]
+                    || work(Span { words, stride: LINE_WORDS }),
+                );
+            }
+            span => kernel.run(
+                #[inline(always)]
+                || work(span),
+            ),
+        }
+    }
+
     #[inline(always)]
     pub fn span(&mut self) -> Span<'_> {
         Span {
@@ -166,20 +188,20 @@ fn is_alive(head: &Head, id: BeingId) -> bool {
 }
 
 #[inline(always)]
-fn split(record: &mut [u64]) -> (&mut Head, &mut [u32]) {
+fn split(record: &mut [u64]) -> Record<'_> {
     let (head, lanes) = record.split_at_mut(HEAD_WORDS);
     (&mut bytemuck::cast_slice_mut(head)[0], bytemuck::cast_slice_mut(lanes))
 }
 
 impl Span<'_> {
     #[inline(always)]
-    pub fn get(&mut self, slot: usize) -> (&mut Head, &mut [u32]) {
+    pub fn get(&mut self, slot: usize) -> Record<'_> {
         split(&mut self.words[slot * self.stride..][..self.stride])
     }
 
     /// The record of a living being.
     #[inline(always)]
-    pub fn find(&mut self, id: BeingId) -> Option<(&mut Head, &mut [u32])> {
+    pub fn find(&mut self, id: BeingId) -> Option<Record<'_>> {
         let start = id.slot().checked_mul(self.stride)?;
         let record = split(self.words.get_mut(start..)?.get_mut(..self.stride)?);
         is_alive(record.0, id).then_some(record)

@@ -1,7 +1,10 @@
 //! The resolver. Proposals, reflexes, goals and `next` all get their answer here.
 
+use std::hint::select_unpredictable as select;
+
 use crate::body::Body;
 use crate::event::{Cause, Event};
+use crate::lanes::Quad;
 use crate::machine::{FOREVER, NONE, State};
 use crate::verdict::{NO_REASON, Outcome, Reason, Verdict};
 
@@ -45,13 +48,13 @@ impl Body<'_> {
                 return Decision::reject(Reason::Overruled);
             }
         }
-        let same = target == head.state;
-        let insists = (head.by_reflex != 0) & self.state.stubborn;
-        if insists & !same & (wanted.priority <= self.state.armor) {
+        if target == head.state {
+            if !wanted.restart {
+                return Decision::Continue;
+            }
+        } else if head.by_reflex != 0 && self.state.stubborn && wanted.priority <= self.state.armor
+        {
             return Decision::reject(Reason::Overruled);
-        }
-        if same & !wanted.restart {
-            return Decision::Continue;
         }
         self.decide_route(target, false)
     }
@@ -59,83 +62,94 @@ impl Body<'_> {
     /// The checks that bind every mover: route, lock, cooldown and `requires`, in that order.
     #[inline(always)]
     pub fn decide_route(&self, target: u16, ended: bool) -> Decision {
-        let wanted = self.machine.state(target);
-        let Some(step) = self.machine.routes.first_step(self.head.state, target) else {
+        let (hop, wanted) = (self.state.hop(target), self.machine.state(target));
+        if hop.step == NONE {
             return Decision::reject(Reason::NotAllowed);
-        };
-        let free = ended | self.breaks_lock(step);
-        let wait = std::hint::select_unpredictable(free, 0, self.lock_wait(0).min(self.head.left));
-        if wait > self.state.queue {
-            let reason = Reason::Busy;
-            return Decision::Reject { reason, wait };
         }
-        let cooldown = self.cooldown(wanted);
-        if cooldown > wait {
-            let (reason, wait) = (Reason::Cooldown, cooldown);
-            return Decision::Reject { reason, wait };
+        let mut wait = 0;
+        if !ended && hop.minds_lock {
+            wait = self.lock_wait(0).min(self.head.left);
+            if wait > self.state.queue {
+                return Decision::Reject { reason: Reason::Busy, wait };
+            }
         }
-        let over = ended | (step != target) | (wait == self.head.left);
-        if !self.meets(wanted, over) {
-            return Decision::reject(Reason::Precondition);
+        let over = ended | (hop.step != target) | (wait == self.head.left);
+        if !self.is_ready_for(wanted, over) {
+            let cooldown = self.cooldown(wanted);
+            if cooldown > wait {
+                return Decision::Reject { reason: Reason::Cooldown, wait: cooldown };
+            }
+            // With nothing else to blame, it was the bounds of `requires` that failed.
+            let plain = cooldown == 0 && !wanted.requires_more;
+            if plain || !wanted.requires.holds(&self.facts(over)) {
+                return Decision::reject(Reason::Precondition);
+            }
         }
         match wait {
-            0 => Decision::Move { step },
+            0 => Decision::Move { step: hop.step },
             _ => Decision::Queue { wait },
         }
     }
 
+    /// The quick test: whether the cooldown is surely over and `requires` surely holds.
     #[inline(always)]
-    pub fn breaks_lock(&self, step: u16) -> bool {
-        self.machine.state(step).priority > self.state.armor
+    fn is_ready_for(&self, wanted: &State, over: bool) -> bool {
+        wanted.required.matches(self.flags(over)) & wanted.quads.least(self.values, Quad::allows)
     }
 
-    #[inline(always)]
-    fn meets(&self, wanted: &State, over: bool) -> bool {
-        let facts = self.facts(over);
-        let mut met = wanted.required.matches(facts.flags);
-        for (&value, lane) in self.values.iter().zip(&wanted.lanes) {
-            met &= lane.required.contain(value);
-        }
-        if wanted.requires_more {
-            met &= wanted.requires.holds(&facts);
-        }
-        met
-    }
-
-    /// Carries out a decision that was made for `target` at this tick.
+    /// Carries out a decision that was made for a proposal at this tick. Returns a new alarm,
+    /// unless the old one still serves.
     #[inline(always)]
     pub fn apply(
         &mut self,
         decision: Decision,
         target: u16,
         duration: u32,
-        cause: u8,
         events: &mut Vec<Event>,
-    ) {
+    ) -> Option<u64> {
+        let cause = Cause::Proposal as u8;
         match decision {
-            Decision::Reject { .. } => {}
+            Decision::Move { step } => {
+                self.make_move(step, target, duration, cause, events);
+                return Some(self.alarm_on_entry());
+            }
+            Decision::Reject { .. } => return None,
             Decision::Renew => {
                 self.set_goal(target, duration, self.head.goal_cause, self.head.goal_queued != 0);
+                return None;
             }
             Decision::Continue => {
+                let movable = self.state.takes_duration & (self.state.lock != FOREVER);
+                let left = select(movable, duration, self.head.left);
                 if self.head.goal_queued != 0 {
                     self.drop_goal(Cause::Superseded, events);
+                } else if left == self.head.left {
+                    return None;
                 }
-                if self.state.takes_duration && self.state.lock != FOREVER {
-                    self.head.left = duration;
-                }
+                self.head.left = left;
             }
             Decision::Queue { .. } => {
                 self.drop_goal(Cause::Superseded, events);
                 self.set_goal(target, duration, cause, true);
             }
-            Decision::Move { step } => {
-                self.drop_goal(Cause::Superseded, events);
-                self.enter(step, duration, cause, events);
-                if step != target {
-                    self.set_goal(target, duration, cause, false);
-                }
-            }
+        }
+        Some(self.alarm())
+    }
+
+    /// Carries out a [`Decision::Move`].
+    #[inline(always)]
+    pub fn make_move(
+        &mut self,
+        step: u16,
+        target: u16,
+        duration: u32,
+        cause: u8,
+        events: &mut Vec<Event>,
+    ) {
+        self.drop_goal(Cause::Superseded, events);
+        self.enter(step, duration, cause, events);
+        if step != target {
+            self.set_goal(target, duration, cause, false);
         }
     }
 
@@ -154,13 +168,7 @@ impl Body<'_> {
             Decision::Move { step } if step != target => (Outcome::Redirected, NO_REASON, 0),
             Decision::Move { .. } | Decision::Continue => (Outcome::Accepted, NO_REASON, 0),
         };
-        Verdict {
-            wait,
-            vessel: self.head.vessel,
-            from: self.head.state,
-            target: target_id,
-            outcome: outcome as u8,
-            reason,
-        }
+        let (vessel, from) = (self.head.vessel, self.head.state);
+        Verdict { wait, vessel, from, target: target_id, outcome: outcome as u8, reason }
     }
 }

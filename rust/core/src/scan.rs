@@ -30,9 +30,9 @@ impl Kernel {
         let candidates = [
             (Isa::Portable, true),
             #[cfg(target_arch = "x86_64")]
-            (Isa::Avx2, is_x86_feature_detected!("avx2")),
+            (Isa::Avx2, x86::has_avx2()),
             #[cfg(target_arch = "x86_64")]
-            (Isa::Avx512, is_x86_feature_detected!("avx512bw")),
+            (Isa::Avx512, x86::has_avx2() && is_x86_feature_detected!("avx512bw")),
         ];
         (candidates.into_iter()).filter_map(|(isa, present)| present.then_some(Self(isa)))
     }
@@ -48,6 +48,18 @@ impl Kernel {
             Isa::Avx2 => "avx2",
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512 => "avx512",
+        }
+    }
+
+    /// Calls `work`. Whatever is inlined into it may use this kernel's vector instructions.
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub(crate) fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        match self.0 {
+            Isa::Portable => work(),
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: only `available` makes a kernel, and it called `has_avx2` for these.
+            Isa::Avx2 | Isa::Avx512 => unsafe { x86::with_avx2(work) },
         }
     }
 
@@ -90,6 +102,17 @@ mod x86 {
     use bytemuck::cast;
 
     use super::{Alarms, Hits};
+
+    pub fn has_avx2() -> bool {
+        is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+    }
+
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    pub fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
 
     #[target_feature(enable = "avx2")]
     fn lowest(lanes: __m256i) -> u16 {

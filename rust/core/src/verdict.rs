@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::catalog::{Catalog, StateId};
 use crate::error::{no_such, quote};
-use crate::machine::{FOREVER, Machine};
+use crate::machine::{FOREVER, Machine, NONE};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
@@ -49,6 +49,20 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The rejection of a being or a state that doesn't exist.
+    #[inline(always)]
+    pub(crate) fn unknown(reason: Reason, vessel: Option<u16>, target: StateId) -> Self {
+        let (outcome, reason) = (Outcome::Rejected as u8, reason as u8);
+        Self {
+            wait: 0,
+            vessel: vessel.unwrap_or(NONE),
+            from: NONE,
+            target: target.0,
+            outcome,
+            reason,
+        }
+    }
+
     /// Seconds until the lock opens or the cooldown ends.
     pub fn wait(&self, catalog: &Catalog) -> Option<f64> {
         (!matches!(self.wait, 0 | FOREVER)).then(|| catalog.rate.seconds(self.wait.into()))
@@ -72,7 +86,7 @@ impl Verdict {
             return Vec::new();
         };
         (machine.find(self.target).into_iter())
-            .flat_map(|target| machine.routes.bridges(self.from, target))
+            .flat_map(|target| machine.bridges(self.from, target))
             .map(|bridge| machine.state_names[usize::from(bridge)].as_str())
             .collect()
     }

@@ -3,6 +3,7 @@
 mod advance;
 mod calls;
 mod population;
+mod proposals;
 mod reads;
 mod reload;
 mod snapshot;
@@ -26,8 +27,19 @@ use crate::schedule::Schedule;
 use crate::spec::VesselSpec;
 use crate::units::TickRate;
 
-/// How many records ahead a loop prefetches.
-const LOOKAHEAD: usize = 16;
+/// The items to prefetch before working on the one at `index`.
+///
+/// They come in bursts, one burst ahead. A prefetch that misses the TLB holds up the instructions
+/// behind it, and only those issued together wait together.
+#[inline(always)]
+fn upcoming<T>(items: &[T], index: usize) -> &[T] {
+    const BURST: usize = 16;
+    if !index.is_multiple_of(BURST) {
+        return &[];
+    }
+    let first = if index == 0 { 0 } else { index + BURST };
+    &items[first.min(items.len())..(index + 2 * BURST).min(items.len())]
+}
 
 /// Undelivered events are capped at this many, and [`EVENTS_PER_SLOT`] more for each slot.
 const EVENT_ALLOWANCE: usize = 10_000_000;
@@ -133,7 +145,7 @@ impl World {
     ) {
         let mut span = self.records.span();
         for (index, &id) in ids.iter().enumerate() {
-            if let Some(ahead) = ids.get(index + LOOKAHEAD) {
+            for ahead in upcoming(ids, index) {
                 span.prefetch(ahead.slot());
             }
             if let Some(record) = span.find(id) {

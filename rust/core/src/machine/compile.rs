@@ -3,11 +3,12 @@
 //! Authors get their messages from the checker. The checks here only keep a malformed spec from
 //! breaking what the rest of the core relies on.
 
-use super::{Bounds, FOREVER, Lane, Machine, NONE, Pattern, Reflex, State, shortcuts};
+use super::{FOREVER, Machine, NONE, Pattern, Reflex, State, shortcuts};
 use crate::catalog::Names;
 use crate::condition::Compiler;
 use crate::error::{Error, Result, quote};
-use crate::routes::{Routes, has_bit};
+use crate::lanes::{Lane, Quads};
+use crate::routes::{Hop, has_bit, routes};
 use crate::spec::{LockSpec, StateSpec, VesselSpec};
 use crate::units::{TickRate, steps};
 
@@ -56,7 +57,7 @@ impl Machine {
         let mut builder = Builder {
             spec,
             rate,
-            routes: Routes::new(&spec.states),
+            routes: routes(&spec.states),
             cooldowns: cooldowns(spec, rate)?,
             conditions,
             state_ids,
@@ -79,7 +80,6 @@ impl Machine {
             initial: spec.initial as u16,
             lanes: spec.needs.len() + builder.cooldowns.len(),
             states,
-            routes: builder.routes,
             reflexes,
             state_names: spec.states.iter().map(|it| it.name.clone()).collect(),
             need_names: spec.needs.iter().map(|it| it.name.clone()).collect(),
@@ -116,7 +116,7 @@ fn odds(next: &[(usize, f64)]) -> Box<[(u64, u16)]> {
 struct Builder<'a> {
     spec: &'a VesselSpec,
     rate: TickRate,
-    routes: Routes,
+    routes: Vec<Box<[Hop]>>,
     cooldowns: Vec<(usize, u32)>,
     conditions: Compiler,
     state_ids: &'a mut Names,
@@ -161,15 +161,20 @@ impl Builder<'_> {
             lock,
             lock_loop,
             queue: spec.queue.map_or(Ok(FOREVER - 1), |it| rate.ticks(it))?,
+            hops: self.routes[index].clone(),
             holds,
             lanes: self.lanes(index),
+            quads: Quads::default(),
             cooldown_lane: cooldown.map_or(NONE, |it| (self.spec.needs.len() + it) as u16),
             requires: self.conditions.compile(&spec.requires)?,
             requires_text: spec.requires_text.clone(),
             required: Pattern::default(),
             requires_more: false,
             calm: Pattern::default(),
+            cue_span: (cues.first().zip(cues.last()))
+                .map_or((FOREVER, FOREVER), |(a, b)| (a.0, b.0)),
             cues,
+            usual_next: spec.next[0].0 as u16,
             next: odds(&spec.next),
             wakes_at: spec.wakes_at,
             reflexes,
@@ -179,7 +184,7 @@ impl Builder<'_> {
     }
 
     fn has_route(&self, from: usize, to: usize) -> bool {
-        self.routes.first_step(from as u16, to as u16).is_some()
+        self.routes[from][to].step != NONE
     }
 
     fn one_loop(&self, spec: &StateSpec) -> Result<u32> {
@@ -205,19 +210,11 @@ impl Builder<'_> {
     }
 
     fn lanes(&self, index: usize) -> Box<[Lane]> {
-        let lane = |rate, cap, add| Lane {
-            rate,
-            cap,
-            add,
-            required: Bounds::ALL,
-            calm: Bounds::ALL,
-            slowness: 0,
-        };
         let (spec, full) = (&self.spec.states[index], i64::from(self.rate.full()));
         let needs = (spec.rates.iter().zip(&spec.adds))
-            .map(|(&rate, &add)| lane(steps(rate).clamp(-full, full), full, self.rate.units(add)));
+            .map(|(&rate, &add)| Lane::new(steps(rate), full, self.rate.units(add)));
         let cooldowns = self.cooldowns.iter().map(|&(owner, ticks)| {
-            lane(-1, ticks.into(), i64::from(ticks) * i64::from(owner == index))
+            Lane::new(-1, ticks.into(), i64::from(ticks) * i64::from(owner == index))
         });
         needs.chain(cooldowns).collect()
     }

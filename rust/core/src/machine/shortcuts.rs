@@ -2,25 +2,26 @@
 //!
 //! Walking a condition costs a mispredicted branch or two. With these, most proposals walk none.
 
-use super::{Bounds, Reflex, State};
+use super::{Pattern, Reflex, State};
 use crate::condition::Condition;
+use crate::lanes::{Bounds, Quads};
 use crate::routes::bits;
 
 pub(super) fn prepare(state: &mut State, reflexes: &[Reflex]) {
     let requires = std::mem::replace(&mut state.requires, Condition::All(Box::new([])));
     require(state, &requires);
     state.requires = requires;
+    if state.requires_more {
+        state.required = Pattern::IMPOSSIBLE;
+    }
+    if let Some(cooldown) = state.lanes.get_mut(usize::from(state.cooldown_lane)) {
+        cooldown.required.high = 0;
+    }
 
     for index in bits(state.reflexes & !state.holds_back) {
         rule_out(state, &reflexes[index].when);
     }
-    for lane in &mut state.lanes {
-        let leaves = (lane.rate > 0 && i64::from(lane.calm.high) < lane.cap)
-            || (lane.rate < 0 && lane.calm.low > 0);
-        if leaves {
-            lane.slowness = ((1_i64 << 31) / lane.rate.abs()) as u32;
-        }
-    }
+    state.quads = Quads::new(&state.lanes);
 }
 
 /// Narrows `bounds` to the values from `level` up, or from `level` down.
@@ -58,7 +59,7 @@ fn rule_out(state: &mut State, condition: &Condition) {
             let need = parts.iter().find(|it| matches!(it, Condition::Need(_)));
             match need.or(parts.first()) {
                 Some(part) => rule_out(state, part),
-                None => (state.calm.set, state.calm.clear) = (1, 1),
+                None => state.calm = Pattern::IMPOSSIBLE,
             }
         }
         Condition::Any(parts) => parts.iter().for_each(|part| rule_out(state, part)),

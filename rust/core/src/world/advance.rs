@@ -1,6 +1,6 @@
 //! Moving the clock.
 
-use super::{LOOKAHEAD, World};
+use super::{World, upcoming};
 use crate::body::Body;
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -58,21 +58,24 @@ impl World {
         self.schedule.collect(self.tick, self.records.len(), &mut self.due);
         self.events.reserve(self.due.len());
         let (machines, now) = (&self.catalog.machines[..], self.tick);
-        let mut span = self.records.span();
-        for (index, &slot) in self.due.iter().enumerate() {
-            if let Some(&ahead) = self.due.get(index + LOOKAHEAD) {
-                span.prefetch(ahead as usize);
-                self.schedule.prefetch(ahead as usize);
-            }
-            let slot = slot as usize;
-            let record = span.get(slot);
-            if let Some(machine) = machines.get(usize::from(record.0.vessel)) {
-                let id = BeingId::new(slot, record.0.generation);
-                let mut body = Body::open(id, record, machine, now);
-                body.step(&mut self.events);
-                self.schedule.set(slot, body.alarm());
-            }
-        }
+        let (due, schedule, events) = (&self.due[..], &mut self.schedule, &mut self.events);
+        self.records.sweep(
+            schedule.kernel,
+            #[inline(always)]
+            |mut span| {
+                for (index, &slot) in due.iter().enumerate() {
+                    for &ahead in upcoming(due, index) {
+                        span.prefetch(ahead as usize);
+                        schedule.prefetch(ahead as usize);
+                    }
+                    let (slot, record) = (slot as usize, span.get(slot as usize));
+                    if let Some(machine) = machines.get(usize::from(record.0.vessel)) {
+                        let id = BeingId::new(slot, record.0.generation);
+                        schedule.set(slot, Body::open(id, record, machine, now).step(events));
+                    }
+                }
+            },
+        );
     }
 
     /// Hands over every event since the last call, oldest first.

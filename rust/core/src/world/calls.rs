@@ -1,25 +1,20 @@
-//! What a caller can do to living beings between ticks.
+//! What a caller can do to living beings between ticks, other than propose.
 //!
 //! A batch acts like the same calls one by one, except that it is checked first: if any of them
 //! would fail, none is made.
 
-use super::{LOOKAHEAD, World};
-use crate::body::Body;
+use super::World;
 use crate::catalog::StateId;
 use crate::error::{Error, Result, no_such};
-use crate::event::{Cause, Event};
-use crate::machine::{FOREVER, Machine, NONE};
-use crate::records::{BeingId, Span};
-use crate::resolve::Decision;
-use crate::schedule::Schedule;
-use crate::verdict::{Outcome, Reason, Verdict};
+use crate::event::Cause;
+use crate::records::BeingId;
 
 /// An argument of a batch: one value for all, or one for each.
 #[derive(Debug, Clone, Copy)]
 pub struct Column<'a, T>(pub &'a [T]);
 
 impl<T: Copy> Column<'_, T> {
-    fn check(self, name: &str, ids: usize) -> Result<()> {
+    pub(super) fn check(self, name: &str, ids: usize) -> Result<()> {
         let len = self.0.len();
         if len == 1 || len == ids {
             return Ok(());
@@ -28,120 +23,12 @@ impl<T: Copy> Column<'_, T> {
     }
 
     #[inline(always)]
-    fn at(self, index: usize) -> T {
+    pub(super) fn at(self, index: usize) -> T {
         self.0[index.min(self.0.len() - 1)]
     }
 }
 
-/// The parts of a world that a proposal touches, borrowed once for a whole batch.
-struct Desk<'a> {
-    span: Span<'a>,
-    machines: &'a [std::sync::Arc<Machine>],
-    schedule: &'a mut Schedule,
-    events: &'a mut Vec<Event>,
-    now: u64,
-}
-
-impl Desk<'_> {
-    /// Answers one proposal, and carries it out if `ACT`.
-    #[inline(always)]
-    fn answer<const ACT: bool>(&mut self, id: BeingId, state: StateId, duration: u32) -> Verdict {
-        let Some(record) = self.span.find(id) else {
-            return Verdict {
-                wait: 0,
-                vessel: NONE,
-                from: NONE,
-                target: state.0,
-                outcome: Outcome::Rejected as u8,
-                reason: Reason::UnknownBeing as u8,
-            };
-        };
-        let machine = &*self.machines[usize::from(record.0.vessel)];
-        let mut body = Body::open(id, record, machine, self.now);
-        let Some(target) = machine.find(state.0) else {
-            return body.verdict(Decision::reject(Reason::UnknownState), NONE, state.0);
-        };
-        let decision = body.decide(target);
-        let verdict = body.verdict(decision, target, state.0);
-        if ACT && !verdict.rejected() {
-            body.apply(decision, target, duration, Cause::Proposal as u8, self.events);
-            self.schedule.set(id.slot(), body.alarm());
-        }
-        verdict
-    }
-}
-
 impl World {
-    #[inline(always)]
-    fn desk(&mut self) -> Desk<'_> {
-        Desk {
-            span: self.records.span(),
-            machines: &self.catalog.machines,
-            schedule: &mut self.schedule,
-            events: &mut self.events,
-            now: self.tick,
-        }
-    }
-
-    fn duration(&self, seconds: Option<f64>) -> Result<u32> {
-        seconds.map_or(Ok(FOREVER), |it| self.catalog.rate.length(it))
-    }
-
-    fn durations(&self, seconds: Column<Option<f64>>, ids: usize) -> Result<Vec<u32>> {
-        seconds.check("duration", ids)?;
-        seconds.0.iter().map(|&it| self.duration(it)).collect()
-    }
-
-    /// Resolves a proposal now.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Invalid`] for a bad duration, and [`Error::EventCap`].
-    pub fn propose(
-        &mut self,
-        id: BeingId,
-        state: StateId,
-        seconds: Option<f64>,
-    ) -> Result<Verdict> {
-        let duration = self.duration(seconds)?;
-        self.check_event_cap()?;
-        Ok(self.desk().answer::<true>(id, state, duration))
-    }
-
-    /// The verdict that [`Self::propose`] would give, with nothing done.
-    pub fn preview(&mut self, id: BeingId, state: StateId) -> Verdict {
-        self.desk().answer::<false>(id, state, FOREVER)
-    }
-
-    /// [`Self::preview`] for each of the being's states, in declared order.
-    pub fn options(&mut self, id: BeingId) -> Result<Vec<Verdict>> {
-        let states: Vec<_> = self.find(id)?.2.states.iter().map(|it| it.id).collect();
-        Ok(states.into_iter().map(|it| self.preview(id, StateId(it))).collect())
-    }
-
-    /// Resolves proposals in order. `states` holds [`StateId`]s.
-    pub fn propose_many(
-        &mut self,
-        ids: &[BeingId],
-        states: Column<i64>,
-        seconds: Column<Option<f64>>,
-    ) -> Result<Vec<Verdict>> {
-        states.check("states", ids.len())?;
-        let durations = self.durations(seconds, ids.len())?;
-        self.check_event_cap()?;
-        // Room for the tick's events too, so that the buffer is seldom moved.
-        self.events.reserve(ids.len() + ids.len() / 4 + self.due.len());
-        let mut desk = self.desk();
-        let verdicts = ids.iter().enumerate().map(|(index, &id)| {
-            if let Some(ahead) = ids.get(index + LOOKAHEAD) {
-                desk.span.prefetch(ahead.slot());
-                desk.schedule.prefetch(ahead.slot());
-            }
-            desk.answer::<true>(id, states.at(index).into(), Column(&durations).at(index))
-        });
-        Ok(verdicts.collect())
-    }
-
     /// Enters states at once, with no checks.
     pub fn force(
         &mut self,

@@ -7,7 +7,7 @@ use crate::draws::draw;
 use crate::error::Result;
 use crate::event::{Cause, Event};
 use crate::machine::{FOREVER, Machine, State};
-use crate::records::{BeingId, Head};
+use crate::records::{BeingId, Head, Record};
 use crate::spec::VesselSpec;
 use crate::units::TickRate;
 
@@ -77,7 +77,7 @@ impl<'a> Transfer<'a> {
     fn carry(
         &mut self,
         id: BeingId,
-        (head, values): (&mut Head, &mut [u32]),
+        (head, values): Record,
         now: u64,
         events: &mut Vec<Event>,
     ) -> u64 {

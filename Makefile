@@ -8,7 +8,7 @@ RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name
 export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: run test test-peers lint bench build schema clean
+.PHONY: run test test-heavy lint bench build schema clean
 
 run: build
 	$(BIN)/enliven run crowd --beings 1000000
@@ -17,12 +17,12 @@ test: build $(DONE)-group-test
 	cargo test --locked --package enliven-core
 	$(BIN)/pytest
 
-# Proves that the benchmarks' baselines follow the same rules. It installs Numba.
-test-peers: build $(DONE)-group-test $(DONE)-group-bench
+# Tests with large dependencies: the benchmarks' baselines, Numba among them, follow our rules.
+test-heavy: build $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest benches/test_agreement.py
 
 bench: build $(DONE)-group-test $(DONE)-group-bench
-	$(BIN)/pytest benches --benchmark-columns=mean,median,max,rounds
+	$(BIN)/pytest benches/test_speed.py --benchmark-columns=mean,median,max,rounds
 
 lint: build $(DONE)-group-lint
 	cargo fmt --all --check

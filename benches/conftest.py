@@ -4,7 +4,6 @@ import platform
 from dataclasses import dataclass, field
 
 import pytest
-
 from enliven._core import SCAN_KERNEL
 
 

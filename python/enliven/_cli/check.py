@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from enliven import Fault, Vessel, VesselError
+from enliven._cli.display import plural
 from enliven._cli.options import VESSEL_HELP
 
 
@@ -18,10 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def summary(faults: Sequence[Fault]) -> dict[str, Any]:
     errors = sum(fault.severity == "error" for fault in faults)
     return {"errors": errors, "warnings": len(faults) - errors, "faults": list(map(asdict, faults))}
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -37,6 +34,6 @@ def execute(options: argparse.Namespace) -> int:
     else:
         for fault in faults:
             print(fault)
-        found = f"{_count(report['errors'], 'error')}, {_count(report['warnings'], 'warning')}"
-        print(f"Checked {_count(len(options.vessels), 'vessel')}: {found if faults else 'ok'}")
+        found = f"{plural(report['errors'], 'error')}, {plural(report['warnings'], 'warning')}"
+        print(f"Checked {plural(len(options.vessels), 'vessel')}: {found if faults else 'ok'}")
     return int(bool(report["errors"] or (options.strict and faults)))

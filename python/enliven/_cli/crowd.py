@@ -31,7 +31,6 @@ class Crowd:
         self.events = 0
         self._choices = np.array([self.world.state_id(name) for name in choices(vessel)])
         self._bits = np.random.PCG64(seed)
-        self._owed = 0
 
     def _below(self, limit: int, count: int) -> NDArray[np.int64]:
         """NumPy promises the same raw bits in every version, but not the same `integers`."""
@@ -46,7 +45,8 @@ class Crowd:
 
     def tick(self) -> tuple[NDArray[np.int64], Verdicts, Events]:
         period = SECONDS_PER_PROPOSAL * self.world.tick_rate
-        count, self._owed = divmod(self._owed + self.beings, period)
+        count, leftover = divmod(self.beings, period)
+        count += int(self._below(period, 1)[0] < leftover)
         ids = self._below(self.beings, count)
         states = self._choices[self._below(len(self._choices), count)]
 
@@ -84,7 +84,7 @@ def story(
     entries = []
     if proposals:
         ids, verdicts, tick = proposals
-        for index in np.flatnonzero(ids == being):
+        for index in np.flatnonzero(ids == being).tolist():
             keys = ("target", "outcome", "reason", "via", "wait", "message")
             verdict = {key: getattr(verdicts[index], key) for key in keys}
             entries.append({"tick": tick, "being": being, "kind": "proposed", **verdict})

@@ -9,10 +9,14 @@ from enliven._vessel.faults import printable
 _BAR = 30
 
 
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def headline(figures: dict[str, Any]) -> str:
     return (
-        f"{printable(figures['vessel'] or 'vessel')}: {figures['beings']:,} beings, "
-        f"{figures['seconds']:,.10g} s of game time ({figures['ticks']:,} ticks)"
+        f"{printable(figures['vessel'] or 'vessel')}: {plural(figures['beings'], 'being')}, "
+        f"{figures['seconds']:,.10g} s of game time ({plural(figures['ticks'], 'tick')})"
     )
 
 

@@ -5,7 +5,7 @@ Scalars stay text, since only the model knows whether `no` or `1` is a name.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from enliven._vessel.faults import Invalid, KeyPath, Report, quote
 from enliven._vessel.limits import MAX_BYTES, MAX_ENTRIES, MAX_NESTING
@@ -31,14 +31,21 @@ class Row(list[Any]):
         self.lines: list[int] = []
 
 
+def has(node: object, key: str | int) -> bool:
+    """Whether `node[key]` is an entry of a mapping or a list."""
+    if isinstance(node, list):
+        return isinstance(key, int) and key < len(node)
+    return isinstance(node, dict) and key in node
+
+
 def line_of(node: object, path: KeyPath) -> int | None:
     """The line of `path`, or of as much of it as the file has."""
-    line = min(node.lines.values(), default=1) if isinstance(node, Table) else None
+    if not isinstance(node, Table):
+        return None
+    line, at = min(node.lines.values(), default=1), cast(Any, node)
     for key in path:
-        if isinstance(node, Table) and isinstance(key, str) and key in node:
-            node, line = node[key], node.lines[key]
-        elif isinstance(node, Row) and isinstance(key, int) and key < len(node):
-            node, line = node[key], node.lines[key]
+        if has(at, key):
+            at, line = at[key], at.lines[key]
     return line
 
 

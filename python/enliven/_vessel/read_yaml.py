@@ -59,14 +59,14 @@ class _Reader:
             self._check(event.tag)
             mapping = isinstance(event, yaml.MappingStartEvent)
             self.builder.open(Table() if mapping else Row(), self.line)
-            self._anchors.pop(event.anchor, None)
+            self._anchors.pop(event.anchor or "", None)
             self._opened.append((event.anchor, self._expanded(event.start_mark)))
         elif isinstance(event, yaml.CollectionEndEvent):
             node, (anchor, start) = self.builder.close(), self._opened.pop()
             if anchor:
                 self._anchors[anchor] = node, self._expanded(event.end_mark) - start
         elif isinstance(event, yaml.AliasEvent):
-            self._alias(event.anchor)
+            self._alias(event.anchor or "")
 
     def _expanded(self, mark: Any) -> int:
         """Grows by what lies between two marks, aliases expanded."""

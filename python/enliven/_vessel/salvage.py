@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from enliven._vessel.document import has
 from enliven._vessel.faults import Invalid, KeyPath, Report, quote
 from enliven._vessel.model import Animation, Need, Part, Reflex, Shape, State
 from enliven._vessel.values import describe
@@ -41,9 +42,7 @@ def salvage(data: dict[str, Any], report: Report) -> Shape:
 def _path(data: Any, location: KeyPath) -> KeyPath:
     """Cuts off what pydantic adds, such as an index into the list that a lone name stands for."""
     for depth, key in enumerate(location):
-        if isinstance(data, list) and isinstance(key, int):
-            data = data[key]
-        elif isinstance(data, dict) and key in data:
+        if has(data, key):
             data = data[key]
         elif isinstance(data, dict) and key != "[key]":
             # Pydantic replaces what isn't Unicode in a key. Any other is a missing key.

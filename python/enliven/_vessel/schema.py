@@ -13,8 +13,8 @@ def schema_text() -> str:
     for section, most in MAX_ENTRIES.items():
         properties[section]["maxItems" if section == "reflexes" else "maxProperties"] = most
     # In YAML, `idle:` with nothing after it is a state.
-    for part in ("State", "Need", "Animation"):
-        schema["$defs"][part]["type"] = ["object", "null"]
+    for name in ("State", "Need", "Animation"):
+        schema["$defs"][name]["type"] = ["object", "null"]
     for part in [schema, *schema["$defs"].values()]:
         for field in part["properties"].values():
             field.pop("title", None)

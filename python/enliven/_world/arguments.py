@@ -76,7 +76,7 @@ def booleans(values: ArrayLike, name: str, count: int) -> NDArray[np.bool_]:
     array = column(values, name, count)
     if array.dtype.kind != "b" and not np.all((array == 0) | (array == 1)):
         raise TypeError(f"{name} must be True or False")
-    return np.not_equal(array, 0)
+    return _packed(array != 0, np.bool_)
 
 
 def durations(values: Any, count: int) -> NDArray[np.float64] | None:

@@ -1,14 +1,14 @@
-//! A world behind a mutex, so that threads wait their turn.
+//! A world behind a mutex, so that threads wait their turn. The mutex is `parking_lot`'s, which
+//! is fair: with the standard one, a long `advance` takes it straight back after each slice.
 //!
 //! No Python code runs while the mutex is held: a signal handler or a finaliser that used the
 //! world would otherwise deadlock.
 
-use std::sync::{LockResult, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use enliven_core::{self as core, BeingId, Column, Snapshot, StateId, TickRate, VesselSpec};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use pyo3::exceptions::PyRuntimeError;
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyString};
@@ -25,14 +25,6 @@ type Status = (u16, String, Option<String>, f64, Option<f64>);
 
 #[pyclass(frozen, module = "enliven._core")]
 pub struct World(Mutex<core::World>);
-
-fn run<T>(
-    guard: LockResult<MutexGuard<'_, core::World>>,
-    call: impl FnOnce(&mut core::World) -> core::Result<T>,
-) -> PyResult<T> {
-    let broken = |_| PyRuntimeError::new_err("this world was left broken by a bug in enliven");
-    call(&mut *guard.map_err(broken)?).map_err(to_python)
-}
 
 fn ids_in<'a>(ids: &'a In<i64>) -> PyResult<&'a [BeingId]> {
     Ok(bytemuck::cast_slice(ids.as_slice()?))
@@ -58,7 +50,8 @@ impl World {
         py: Python<'_>,
         call: impl FnOnce(&mut core::World) -> core::Result<T>,
     ) -> PyResult<T> {
-        run(self.0.lock_py_attached(py), call)
+        let result = call(&mut self.0.lock_py_attached(py));
+        result.map_err(to_python)
     }
 
     fn detached<T: Send>(
@@ -66,7 +59,7 @@ impl World {
         py: Python<'_>,
         call: impl Send + FnOnce(&mut core::World) -> core::Result<T>,
     ) -> PyResult<T> {
-        py.detach(|| run(self.0.lock(), call))
+        py.detach(|| call(&mut self.0.lock())).map_err(to_python)
     }
 
     #[inline(always)]

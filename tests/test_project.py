@@ -1,0 +1,68 @@
+"""The layers hold, and the docs' examples work."""
+
+import ast
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import enliven
+import pytest
+from enliven import Vessel
+from enliven._cli import _parser
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = Path(enliven.__file__).parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# Lowest first. The empty name is the package's own public surface.
+LAYERS = ["_codes", "_errors", "_core", "_vessel", "_world", "", "_cli", "__main__"]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{it.name}" for it in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (it.name for it in node.names)
+
+
+def test_imports_point_down_only():
+    edges = set()
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).with_suffix("").parts[0].replace("__init__", "")
+        for package, part, *_ in (f"{it}.".split(".") for it in imports_of(path)):
+            if package == "enliven":
+                edges.add((own, part if part in LAYERS else ""))
+
+    assert ("_world", "_vessel") in edges
+    assert [(a, b) for a, b in edges if LAYERS.index(a) < LAYERS.index(b)] == []
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_and_links_in_a_page_work(page, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    for text in blocks(page, "yaml"):
+        name = re.match(r"# (\w+\.yaml)\n", text)[1]
+        Path(name).write_text(text, encoding="utf-8")
+        assert name.startswith("faulty") or not Vessel.load(name).warnings
+
+    assert not blocks(page, "python"), "write examples as pycon, so that they are checked"
+    session = "\n".join(blocks(page, "pycon"))
+    examples = doctest.DocTestParser().get_doctest(session, {}, page.name, str(page), 0)
+    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples).failed == 0
+
+    for text in blocks(page, "console"):
+        command, expected = text.split("\n", 1)
+        _, output, _ = cli(*shlex.split(command.removeprefix("$ enliven ")))
+        assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), output
+    for command in re.findall(r"^enliven ([^#|\n]*)", "".join(blocks(page, "sh")), re.M):
+        _parser().parse_args(shlex.split(command))
+
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()

@@ -164,8 +164,8 @@ def test_names_stay_text_in_a_graph(cli, write):
     name = 'end"]; <b>&lt;\\N|`'
     path = write(json.dumps({"initial": name, "states": {name: {}}}))
 
-    assert "end#34;#93;#59; #60;b#62;#38;lt#59;#92;N#124;#96;" in cli("graph", path)[1]
-    assert r'"end\"]; &lt;b&gt;&amp;lt;\\N|`"' in cli("graph", path, "--format", "dot")[1]
+    assert "end#34;#93;#59; #60;b>#38;lt#59;#92;N#124;#96;" in cli("graph", path)[1]
+    assert r'"end\"]; <b>&amp;lt;\\N|`"' in cli("graph", path, "--format", "dot")[1]
 
 
 def test_bench_reports_each_workload(cli):

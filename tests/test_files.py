@@ -98,6 +98,9 @@ REFUSED = {
     "binary": ("a.yaml", b"PK\x03\x04\x00", 1, "control character"),
     "tabs": ("a.yaml", "states:\n\tidle: {}\n", 2, "not tabs"),
     "no-break indents": ("a.yaml", "states:\n\u00a0\u00a0idle: {}\n", 2, "U+00A0"),
+    "a no-break space after a key": ("a.yaml", "name: a\ninitial:\u00a0a\n", 2, "U+00A0"),
+    "a code fence": ("a.json", "```json\n{}\n```", 1, "Markdown"),
+    "NaN": ("a.json", '{"initial": "a", "states": {"a": {}},\n"meta": NaN}', 2, "finite"),
     "an open brace": ("a.yaml", "initial: a\nstates: {a: {}\nname: b\n", 3, "from line 2"),
     "two documents": ("a.yaml", "initial: a\n---\ninitial: b\n", 3, "second YAML document"),
     "a Python tag": ("a.yaml", "a: 1\nb: !!python/object/apply:id [1]\n", 2, "not supported"),
@@ -135,6 +138,15 @@ def test_an_unreadable_file_gets_its_cause_and_line(write, what):
     (fault,) = caught.value.faults
     assert words in str(fault)
     assert fault.line == line
+
+
+def test_a_flood_of_faults_is_reported_whole(write):
+    text = "initial: a\nstates: {a: {}}\n" + "".join(f"k{n}: 1\n" for n in range(50_000))
+
+    with pytest.raises(VesselError) as caught:
+        Vessel.load(write(text))
+
+    assert [it.line for it in caught.value.faults] == list(range(3, 50_003))
 
 
 def test_python_data_is_held_to_the_same_limits():

@@ -4,7 +4,6 @@ Most vessels allow most edges, and drawing each would give a ball of wool. So th
 found in which any state may follow any other becomes one box, and edges to it are merged.
 """
 
-import html
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -124,7 +123,7 @@ def _notes(vessel: Vessel, state: State) -> str:
 def mermaid(drawing: Diagram) -> str:
     def text(*lines: str) -> str:
         escaped = (
-            "".join(c if c.isalnum() or c in " _.,-=" else f"#{ord(c)};" for c in line)
+            "".join(c if c.isalnum() or c in " _.,-=>()" else f"#{ord(c)};" for c in line)
             for line in lines
             if line
         )
@@ -143,7 +142,7 @@ def mermaid(drawing: Diagram) -> str:
 
 def dot(drawing: Diagram) -> str:
     def text(*lines: str) -> str:
-        escaped = (html.escape(it, quote=False).replace("\\", "\\\\") for it in lines if it)
+        escaped = (it.replace("&", "&amp;").replace("\\", "\\\\") for it in lines if it)
         return '"' + "\\n".join(escaped).replace('"', '\\"') + '"'
 
     shapes = {

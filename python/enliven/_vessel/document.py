@@ -42,7 +42,7 @@ def line_of(node: object, path: KeyPath) -> int | None:
     """The line of `path`, or of as much of it as the file has."""
     if not isinstance(node, Table):
         return None
-    line, at = min(node.lines.values(), default=1), cast(Any, node)
+    line, at = next(iter(node.lines.values()), 1), cast(Any, node)
     for key in path:
         if has(at, key):
             at, line = at[key], at.lines[key]
@@ -107,11 +107,8 @@ class Builder:
 
     @property
     def wants_key(self) -> bool:
-        return bool(self._stack) and self._stack[-1].key is None and self._in_table
-
-    @property
-    def _in_table(self) -> bool:
-        return isinstance(self._stack[-1].node, Table)
+        top = self._stack[-1] if self._stack else None
+        return top is not None and top.key is None and isinstance(top.node, Table)
 
     def add(self, value: Any, line: int) -> None:
         """Adds the next key or value."""

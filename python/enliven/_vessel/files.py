@@ -29,6 +29,8 @@ def read_file(path: Path, report: Report) -> Any:
     text = _decode(_read(path))
     if not text.strip():
         raise Invalid("the file is empty", "A vessel needs initial and states.", line=1)
+    if text.lstrip().startswith("```"):
+        raise Invalid("the file starts with a Markdown code fence", "Remove the ``` lines.", line=1)
     named_json = path.suffix.lower() == ".json"
     if named_json or text.lstrip().startswith("{"):
         fault = check_json(text)

@@ -49,6 +49,8 @@ def read_json(text: str, report: Report) -> Any:
                 builder.close()
             elif token[0] == '"':
                 builder.add(json.loads(token) if "\\" in token else token[1:-1], line)
+            elif token in ("NaN", "Infinity", "-Infinity"):
+                builder.add(float(token), line)
             else:
                 builder.add(None if token == "null" else Bare(token), line)
     except Invalid as fault:

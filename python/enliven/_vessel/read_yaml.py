@@ -13,14 +13,16 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset(["", "~", "null", "Null", "NULL"])
 _CORE = "tag:yaml.org,2002:"
 _TAGS = frozenset(_CORE + it for it in ["str", "int", "float", "bool", "null", "map", "seq"])
-_ODD_INDENT = re.compile(r"^ *([\u00a0\u2000-\u200b\u202f\u3000])", re.MULTILINE)
+_ODD_SPACE = r"([\u00a0\u2000-\u200b\u202f\u3000])"
+# Elsewhere these spaces are harmless, as in "0.6 s" or a comment.
+_ODD_LAYOUT = re.compile(rf"^ *(?:-|(?:- )?[^\s#\"':]+:)?{_ODD_SPACE}", re.MULTILINE)
 
 
 def read_yaml(text: str, report: Report) -> Any:
-    if odd := _ODD_INDENT.search(text):
-        cause = f"this line is indented with U+{ord(odd[1]):04X}, which YAML takes for a letter"
+    if odd := _ODD_LAYOUT.search(text):
+        cause = f"this line is spaced with U+{ord(odd[1]):04X}, which YAML takes for a letter"
         line = text.count("\n", 0, odd.start()) + 1
-        raise Invalid(cause, "Indent with ordinary spaces.", line=line)
+        raise Invalid(cause, "Use ordinary spaces.", line=line)
     reader = _Reader(Builder(report), len(text.encode()))
     try:
         for event in yaml.parse(text, _LOADER):

@@ -29,9 +29,6 @@ pub(crate) fn bits(mut word: u64) -> impl Iterator<Item = usize> {
 }
 
 /// For each state, the hop toward each other.
-///
-/// It searches backwards from each target through bridges. Taking each ring of the search in
-/// declared order breaks ties the way the rules ask.
 pub(crate) fn routes(specs: &[StateSpec]) -> Vec<Box<[Hop]>> {
     let states = specs.len();
     let words = states.div_ceil(64);
@@ -43,27 +40,29 @@ pub(crate) fn routes(specs: &[StateSpec]) -> Vec<Box<[Hop]>> {
         }
     }
 
-    let mut hops =
-        vec![vec![Hop { step: NONE, minds_lock: false }; states].into_boxed_slice(); states];
-    for target in 0..states {
-        let mut seen = vec![0_u64; words];
-        let mut ring = vec![target];
-        while !ring.is_empty() {
-            let mut outer = Vec::new();
-            for step in ring {
-                for (word, (seen, sources)) in seen.iter_mut().zip(&incoming[step]).enumerate() {
-                    for from in bits(sources & !*seen).map(|bit| word * 64 + bit) {
-                        let locks = !matches!(specs[from].lock, LockSpec::Open);
-                        let minds_lock = locks && specs[step].priority <= specs[from].armor;
-                        hops[from][target] = Hop { step: step as u16, minds_lock };
-                        outer.extend(specs[from].bridge.then_some(from));
-                    }
-                    *seen |= sources;
+    let toward: Vec<_> = (0..states).map(|target| hops_toward(target, specs, &incoming)).collect();
+    (0..states).map(|from| toward.iter().map(|hops| hops[from]).collect()).collect()
+}
+
+/// Searches backwards from `target` through bridges. Taking each ring of the search in declared
+/// order breaks ties the way the rules ask.
+fn hops_toward(target: usize, specs: &[StateSpec], incoming: &[Vec<u64>]) -> Vec<Hop> {
+    let mut hops = vec![Hop { step: NONE, minds_lock: false }; specs.len()];
+    let mut seen = vec![0_u64; specs.len().div_ceil(64)];
+    let mut ring = vec![target];
+    while !ring.is_empty() {
+        for step in std::mem::take(&mut ring) {
+            for (word, (seen, sources)) in seen.iter_mut().zip(&incoming[step]).enumerate() {
+                for from in bits(sources & !*seen).map(|bit| word * 64 + bit) {
+                    let locks = !matches!(specs[from].lock, LockSpec::Open);
+                    let minds_lock = locks && specs[step].priority <= specs[from].armor;
+                    hops[from] = Hop { step: step as u16, minds_lock };
+                    ring.extend(specs[from].bridge.then_some(from));
                 }
+                *seen |= sources;
             }
-            outer.sort_unstable();
-            ring = outer;
         }
+        ring.sort_unstable();
     }
     hops
 }

@@ -4,10 +4,11 @@ import _thread
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from enliven import Outcome, Reason, UnknownNameError, World
+from enliven import Outcome, Reason, UnknownNameError, Vessel, World
 
 SPINNER = {"initial": "spin", "states": {"spin": {"duration": 0}}}
 
@@ -56,6 +57,18 @@ def test_states_may_be_names(world, form):
     assert verdicts[-1].message.endswith('Did you mean "walk"?')
 
 
+@pytest.mark.parametrize("narrow", [np.float32, np.float16])
+def test_a_narrow_float_means_the_decimal_that_it_was_written_as(world, narrow):
+    ids = world.spawn_many("humanoid", 2)
+
+    world.propose_many(ids[:1], "sleep", np.array([4.9], narrow))
+    world[1].propose("sleep", narrow(4.9))
+
+    assert [it.remaining for it in world] == [4.9, 4.9]
+    assert world.stimulate_many(ids, np.array([0.7, 0], narrow)).tolist() == [True, False]
+    assert world[1].stimulate(narrow(0.7))
+
+
 def test_empty_batches_are_fine(world):
     ids = world.spawn_many("crowd", 0)
 
@@ -92,7 +105,7 @@ def test_numbers_out_of_range_do_not_wrap_round_to_real_ones(world):
         (lambda w: w.set_needs([0, 1], "hunger", [5, np.inf]), ValueError, "finite"),
         (lambda w: w.set_flags([0, 1], "safe", ["no", "yes"]), TypeError, "True or False"),
         (lambda w: w.stimulate_many([0, 1], [1, 2]), ValueError, "strength"),
-        (lambda w: w.despawn_many([0, 1, 0]), UnknownNameError, "id 0"),
+        (lambda w: w.despawn_many([0, 1, 0]), UnknownNameError, "id 0 is listed twice"),
         (lambda w: w.states([0, 9]), UnknownNameError, "id 9"),
     ],
 )
@@ -125,22 +138,29 @@ def test_threads_can_share_a_world_and_no_event_is_lost_or_doubled(world):
     assert world.tick == 300
 
 
+@contextmanager
+def no_thread_switches():
+    """Within it, the GIL only changes hands when it is released."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+
+
 @pytest.mark.parametrize("call", ["propose_many", "advance"])
 def test_other_threads_run_during_a_batch(world, call):
     ids, gate, ran = world.spawn_many(SPINNER, 300_000), threading.Event(), []
     arguments = {"propose_many": (ids, np.zeros_like(ids)), "advance": (1,)}[call]
     thread = threading.Thread(target=lambda: (gate.wait(), ran.append(True)))
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)  # Now the GIL only changes hands when it is released.
-    try:
+    with no_thread_switches():
         thread.start()
         gate.set()
         for _ in range(20):
             getattr(world, call)(*arguments)
         assert ran
-    finally:
-        sys.setswitchinterval(interval)
-        thread.join()
+    thread.join()
 
 
 def test_ctrl_c_stops_a_long_advance_on_a_whole_tick(world):
@@ -158,3 +178,44 @@ def test_ctrl_c_stops_a_long_advance_on_a_whole_tick(world):
 
     twin.advance(world.tick, events=False)
     assert world.digest() == twin.digest()
+
+
+@contextmanager
+def interrupted():
+    """Sends Ctrl-C during the block's first call that releases the GIL."""
+    gate = threading.Event()
+    thread = threading.Thread(target=lambda: (gate.wait(), _thread.interrupt_main()))
+    with no_thread_switches(), pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        thread.start()
+        gate.set()
+        yield
+        thread.join()
+    thread.join()
+
+
+def test_ctrl_c_in_a_single_tick_loses_no_events(world):
+    world.spawn_many(SPINNER, 1_000_000)
+    world.advance(0)
+    delivered = 0
+
+    with interrupted():
+        for _ in range(20):
+            delivered += len(world.advance(1))
+
+    assert delivered + len(world.advance(0)) == world.tick * 1_000_000
+
+
+def test_ctrl_c_in_a_reload_or_a_first_spawn_leaves_a_whole_world(world):
+    world.spawn_many(SPINNER, 1_000_000)
+    waving = {"initial": "wave", "states": {"wave": {}}}
+    humanoid = Vessel.load("humanoid")
+
+    with interrupted():
+        world.reload(waving)
+    with interrupted():
+        world.spawn_many(humanoid, 1_000_000)
+
+    assert sum(world.census().values()) == len(world) == 2_000_000
+    assert (world[0].state, world[0].animation) == ("wave", None)
+    assert world.spawn("crowd").vessel.name == "crowd"
+    assert world.advance(0)[-2].state == "idle"

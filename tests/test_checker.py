@@ -39,6 +39,11 @@ def faults_of(source):
 
 ERRORS = [
     ("a: {interuptible: false}", "states.a.interuptible", 'Did you mean "interruptible"?'),
+    ("a: {bridge: true, duraton: 1}", "states.a.duraton", '"duration"?'),
+    ("a: {animaton: spin, loops: 1}", "states.a.animaton", '"animation"?'),
+    ("a: {duration: 1, to: b}, b: {brige: true, duration: 1}", "states.b.brige", '"bridge"?'),
+    ("a: {duration: 1, to: b}, b: {bridge: ture, duration: 1}", "states.b.bridge", "true or"),
+    ("a: {tag: harm}, b: {to: harm}", "states.a.tag", '"tags"?'),
     ("a: {from_: idle}", "states.a.from_", 'Did you mean "from"?'),
     ("a: {to: [idle, flea]}", "states.a.to[1]", 'Did you mean "flee"?'),
     ("a: {from: movng}", "states.a.from[0]", 'Did you mean "moving"?'),
@@ -154,6 +159,24 @@ WARNINGS = [
         "reflexes[1]",
         "can undo each other",
     ),
+    (
+        "a: {from: b}, b: {bridge: true, duration: 1}, "
+        "reflexes: [{when: safe, to: a}, {when: safe, in: b, to: flee}]",
+        "reflexes[1]",
+        "can undo each other",
+    ),
+    (
+        "a: &x {duration: 1, interruptible: false}, b: *x, "
+        "reflexes: [{when: safe, in: a, to: b}, {when: safe, in: b, to: a}]",
+        "reflexes[1]",
+        "can undo each other",
+    ),
+    (
+        "a: {duration: 1, interruptible: false, queue: false, next: a}",
+        "states.a.interruptible",
+        "may never open",
+    ),
+    ("a: {to: idle, priority: 9, armor: 0}, dead: {priority: 9}", "states.a.to", "shuts out"),
     ("a: {to: idle}, hit: {priority: 1}", "states.a.to", 'shuts out "hit"'),
 ]
 

@@ -142,15 +142,27 @@ def test_a_graph_of_mostly_allowed_edges_stays_small(cli):
     assert dot.count(" -> ") < 25
 
 
+def test_a_graph_boxes_each_free_group(cli, write):
+    states = {f"land{n}": {"tags": "land", "to": ["land", "sea0"]} for n in range(8)}
+    states |= {f"sea{n}": {"tags": "sea"} for n in range(8)}
+
+    _, mermaid, _ = cli("graph", write(json.dumps({"initial": "land0", "states": states})))
+
+    assert mermaid.count("subgraph") == 2
+    assert mermaid.count("-->") <= 3
+
+
 @pytest.mark.parametrize("seed", range(100))
 def test_a_graph_stands_for_exactly_the_vessels_edges(seed):
     rng = random.Random(seed)
     data = vessel_data(rng)
     drawing, rules = diagram(load(data)), plain_model.Rules(data, 20)
     names = {node.id: {node.name} for node in drawing.nodes}
-    box = names["free"] = {node.name for node in drawing.nodes if node.boxed}
+    boxes = {box: {it.name for it in nodes} for box, nodes in drawing.boxes().items() if box}
+    names |= boxes
 
-    drawn = {(a, b) for a in box for b in box} | {(a, a) for a in data["states"]}
+    drawn = {(a, b) for box in boxes.values() for a in box for b in box}
+    drawn |= {(a, a) for a in data["states"]}
     for arrow in (it for it in drawing.arrows if it.kind == "edge"):
         left_out = set(arrow.label.removeprefix("except ").split(", "))
         drawn |= {

@@ -1,7 +1,9 @@
 """Files as people save them, and files that nobody should."""
 
 import codecs
+import copy
 import json
+import pickle
 import random
 from pathlib import Path
 
@@ -24,6 +26,7 @@ SAVED = {
     "UTF-16 from Notepad": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "big-endian UTF-16": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
+    "UTF-32 with no mark": lambda text: text.encode("utf-32-be"),
     "UTF-32": lambda text: text.encode("utf-32"),
     "a closing Ctrl-Z": lambda text: text + "\r\n\x1a",
     "trailing spaces": lambda text: text.replace("\n", "  \n"),
@@ -98,7 +101,9 @@ REFUSED = {
     "binary": ("a.yaml", b"PK\x03\x04\x00", 1, "control character"),
     "tabs": ("a.yaml", "states:\n\tidle: {}\n", 2, "not tabs"),
     "no-break indents": ("a.yaml", "states:\n\u00a0\u00a0idle: {}\n", 2, "U+00A0"),
-    "a no-break space after a key": ("a.yaml", "name: a\ninitial:\u00a0a\n", 2, "U+00A0"),
+    "a no-break space after a key": ("a.yaml", "name: a\ninitial:\u00a0a\nstates: {}", 2, "U+00A0"),
+    "a decimal comma": ("a.yaml", "initial: a\nstates: {a: {duration: 0,6s}}", 2, "with a point"),
+    "! for not": ("a.yaml", "states: {a: {requires: !safe}}", 1, 'write "not"'),
     "a code fence": ("a.json", "```json\n{}\n```", 1, "Markdown"),
     "NaN": ("a.json", '{"initial": "a", "states": {"a": {}},\n"meta": NaN}', 2, "finite"),
     "an open brace": ("a.yaml", "initial: a\nstates: {a: {}\nname: b\n", 3, "from line 2"),
@@ -114,7 +119,7 @@ REFUSED = {
     "a flood of states": (
         "a.yaml",
         "states:\n" + "".join(f" s{n}:\n" for n in range(300_000)),
-        2050,
+        1026,
         "1024",
     ),
     "a trailing comma": ("a.json", '{\n"initial": "a",}', 2, "trailing comma"),
@@ -140,13 +145,19 @@ def test_an_unreadable_file_gets_its_cause_and_line(write, what):
     assert fault.line == line
 
 
-def test_a_flood_of_faults_is_reported_whole(write):
+def test_a_flood_of_faults_is_cut_short_and_says_so(write):
     text = "initial: a\nstates: {a: {}}\n" + "".join(f"k{n}: 1\n" for n in range(50_000))
 
-    with pytest.raises(VesselError) as caught:
+    with pytest.raises(VesselError, match="stopped after 1,000 faults") as caught:
         Vessel.load(write(text))
 
-    assert [it.line for it in caught.value.faults] == list(range(3, 50_003))
+    assert [it.line for it in caught.value.faults[:-1]] == list(range(3, 1003))
+
+
+def test_odd_spaces_are_fine_in_free_text(write):
+    path = write("initial: a\nstates: {a: {}}\nmeta: |\n  \u3000昔々\n")
+
+    assert Vessel.load(path).meta == "\u3000昔々\n"
 
 
 def test_python_data_is_held_to_the_same_limits():
@@ -258,3 +269,11 @@ def test_a_vessel_survives_a_dump_by_pydantic(clean):
     assert Vessel.load(clean.model_dump()) == clean
     assert Vessel.load(json.loads(clean.model_dump_json())) == clean
     assert Vessel.model_validate_json(clean.model_dump_json()) == clean
+    assert Vessel.load(clean.model_dump(exclude_defaults=True)) == clean
+    assert copy.deepcopy(clean) == pickle.loads(pickle.dumps(clean)) == clean
+
+
+def test_a_vessel_cannot_be_changed_in_place(clean):
+    for mapping in (clean.states, clean.states["idle"].cues, clean.states["sleep"].rates):
+        with pytest.raises(TypeError, match="model_dump"):
+            mapping["new"] = 1

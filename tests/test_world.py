@@ -168,7 +168,7 @@ def test_options_say_what_could_be_entered_and_why_not_the_rest(world):
         "eat",
         "greet",
     ]
-    assert messages["walk"] == 'Now in "walk".'
+    assert messages["walk"] == '"walk" is allowed now.'
     assert messages["sleep"] == 'Heading for "sleep" by way of "lie_down".'
     assert messages["land"] == 'Can\'t enter "land": there is no way to it from "idle".'
     assert messages["eat"] == 'Can\'t enter "eat": it requires "hunger >= 20".'
@@ -189,6 +189,7 @@ MISTAKES = [
     (lambda it: it.propose("walk", -1), ValueError, "from 0 to"),
     (lambda it: it.propose("walk", math.nan), ValueError, "NaN"),
     (lambda it: it.propose("nope", math.inf), ValueError, "30 days"),
+    (lambda it: it.propose("walk", 10**400), ValueError, "30 days"),
     (lambda it: it.propose("walk", "long"), TypeError, "str"),
     (lambda it: it.stimulate(1.1), ValueError, "from 0 to 1"),
     (lambda it: it.stimulate(math.nan), ValueError, "from 0 to 1"),
@@ -267,8 +268,9 @@ def test_at_the_event_cap_advance_stops_on_a_whole_tick_and_loses_nothing(world)
     with pytest.raises(EventOverflowError, match="events=False"):
         world.advance(1000)
     with pytest.raises(EventOverflowError):
-        world[0].propose("idle")
+        world.spawn("humanoid")
 
+    assert len(world.vessels) == 1
     assert 0 < world.tick < 1000
     assert len(world.advance(0)) == world.tick * len(ids)
     assert len(world.advance(150, events=False)) == len(world.advance(0)) == 0

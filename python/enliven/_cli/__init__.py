@@ -42,13 +42,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.json:
             print(json.dumps(check.summary(error.faults)))
         return 1
-    except (MemoryError, ValueError) as error:
-        print(f"enliven: error: {error}", file=sys.stderr)
-        return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
         # Python flushes again as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
+    except (MemoryError, OSError, ValueError) as error:
+        print(f"enliven: error: {error}", file=sys.stderr)
+        if options.json and not isinstance(error, OSError):
+            print(json.dumps({"error": str(error)}))
+        return 1
     return status

@@ -37,5 +37,5 @@ class Timings:
         for seconds in sorted(self._seen, reverse=True):
             allowed_above -= self._seen[seconds]
             if allowed_above < 0:
-                return 1000 * seconds
+                return round(1000 * seconds, 9)
         return 0.0

@@ -24,6 +24,10 @@ def check(shape: Shape, report: Report) -> None:
 class _Checker:
     def __init__(self, shape: Shape, report: Report) -> None:
         self.shape, self.report, self.edges = shape, report, Edges(shape)
+        self.tags_lost, self.bridges_lost = (
+            any(not report.readable("states", name, key) for name in shape.states)
+            for key in ("tags", "bridge")
+        )
         self.named_by_next = {
             target: name for name, state in shape.states.items() for target in state.next or ()
         }
@@ -50,8 +54,9 @@ class _Checker:
             self.groups(("reflexes", index, "in"), reflex.in_)
         for role, states in shape.roles.items():
             self.state_names((("roles", role, index), it) for index, it in enumerate(states))
-        for name, state in shape.states.items():
-            self.way_out(name, state)
+        if not (self.tags_lost or self.bridges_lost):
+            for name, state in shape.states.items():
+                self.way_out(name, state)
 
     def known(self, path: KeyPath, kind: str, name: str, names: Collection[str]) -> None:
         if name not in names and self.report.readable(kind + "s"):
@@ -65,7 +70,7 @@ class _Checker:
                 self.known(path, "state", name, self.shape.states)
 
     def groups(self, path: KeyPath, names: Iterable[str] | None) -> None:
-        for index, name in enumerate(names or ()):
+        for index, name in enumerate(() if self.tags_lost else names or ()):
             self.known((*path, index), "state or tag", name, self.edges.groups)
 
     def references(self, path: KeyPath, state: State) -> None:
@@ -134,10 +139,7 @@ class _Checker:
         if state.bridge and state.open_ended and not blamed:
             fix = "Give it a duration or loops."
             report.error((*path, "bridge"), "a bridge needs its own length", fix)
-        locked = state.interruptible is False or (
-            state.interruptible is not True and state.interruptible != 0
-        )
-        if state.wakes_at is not None and locked:
+        if state.wakes_at is not None and state.lockable:
             fix = "Remove interruptible or wakes_at."
             report.error((*path, "interruptible"), "a quiet state can't be locked", fix)
 

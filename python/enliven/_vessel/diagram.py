@@ -1,11 +1,13 @@
 """Draws a vessel as Mermaid or DOT.
 
-Most vessels allow most edges, and drawing each would give a ball of wool. So the largest group
-found in which any state may follow any other becomes one box, and edges to it are merged.
+Most vessels allow most edges, and drawing each would give a ball of wool. So each group in
+which any state may follow any other becomes a box, and the edges to a box are merged.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Literal
 
 from enliven._vessel.edges import Edges, members
@@ -13,7 +15,7 @@ from enliven._vessel.model import State, longest_seconds
 from enliven._vessel.values import Range
 from enliven._vessel.vessel import Vessel
 
-_BOX, _ANY = "free", "anywhere"
+_ANY = "anywhere"
 _BOX_TITLE = "any of these may follow any other"
 
 
@@ -23,7 +25,7 @@ class Node:
     name: str
     notes: str
     kind: Literal["initial", "bridge", "state", "any"]
-    boxed: bool
+    box: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,52 +41,73 @@ class Diagram:
     nodes: list[Node]
     arrows: list[Arrow]
 
+    def boxes(self) -> dict[str | None, list[Node]]:
+        """The nodes in each box, and under `None` those in none."""
+        boxes: dict[str | None, list[Node]] = {None: []}
+        for node in self.nodes:
+            boxes.setdefault(node.box, []).append(node)
+        return boxes
+
 
 def diagram(vessel: Vessel) -> Diagram:
     edges = Edges(vessel)
-    box = _free_group(edges)
+    groups = _groups(edges)
+    box_of = {
+        it: name for name, group in groups.items() if group & group - 1 for it in members(group)
+    }
     nodes = [
         Node(
             f"s{index}",
             name,
             _notes(vessel, state),
             "initial" if name == vessel.initial else "bridge" if state.bridge else "state",
-            bool(box >> index & 1),
+            box_of.get(index),
         )
         for index, (name, state) in enumerate(vessel.states.items())
     ]
-    arrows = [*_edge_arrows(edges, box), *_own_moves(vessel, edges)]
+    arrows = [*_edge_arrows(edges, groups), *_own_moves(vessel, edges)]
     if any(arrow.source == _ANY for arrow in arrows):
-        nodes.append(Node(_ANY, "any state", "", "any", False))
+        nodes.append(Node(_ANY, "any state", "", "any", None))
     return Diagram(nodes, arrows)
 
 
-def _free_group(edges: Edges) -> int:
-    """Greedily gathers states with edges both ways between all of them."""
+def _groups(edges: Edges) -> dict[str, int]:
+    """Greedily parts the states into boxes of three or more, and the rest. The keys are ids."""
     states = range(len(edges.names))
     mutual = [sum((edges.out[b] >> a & 1) << b for b in members(edges.out[a])) for a in states]
-    group = 0
-    for state in sorted(states, key=lambda it: -mutual[it].bit_count()):
-        if mutual[state] & group == group:
-            group |= 1 << state
-    return group if group.bit_count() >= 3 else 0
+    groups: dict[str, int] = {}
+    left = sorted(states, key=lambda it: -mutual[it].bit_count())
+    while left:
+        group = 0
+        for state in left:
+            group |= (mutual[state] & group == group) << state
+        name, group = (
+            (f"box{left[0]}", group) if group.bit_count() >= 3 else (f"s{left[0]}", 1 << left[0])
+        )
+        groups[name] = group
+        left = [it for it in left if not group >> it & 1]
+    return groups
 
 
-def _edge_arrows(edges: Edges, box: int) -> Iterator[Arrow]:
-    def ends(neighbours: int) -> list[tuple[str, str]]:
-        """The nodes to join, with labels: the box itself, if that is the shorter story."""
-        missing = [edges.names[it] for it in members(box & ~neighbours)]
-        if 2 * len(missing) >= box.bit_count():
-            return [(f"s{it}", "") for it in members(neighbours & box)]
-        return [(_BOX, f"except {', '.join(missing)}" if missing else "")]
+def _edge_arrows(edges: Edges, groups: dict[str, int]) -> Iterator[Arrow]:
+    def ends(name: str, states: int) -> list[tuple[str, str]]:
+        """The nodes that stand for part of a group, with labels: its box, if that is shorter."""
+        missing = groups[name] & ~states
+        if 2 * missing.bit_count() >= groups[name].bit_count():
+            return [(f"s{it}", "") for it in members(groups[name] & states)]
+        names = ", ".join(edges.names[it] for it in members(missing))
+        return [(name, names and f"except {names}")]
 
-    for state in members(edges.everything & ~box):
-        node = f"s{state}"
-        sources = sum((edges.out[it] >> state & 1) << it for it in members(box))
-        yield from (Arrow(end, node, "edge", label) for end, label in ends(sources))
-        yield from (Arrow(node, end, "edge", label) for end, label in ends(edges.out[state]))
-        for other in members(edges.out[state] & ~box & ~(1 << state)):
-            yield Arrow(node, f"s{other}", "edge")
+    for source, sources in groups.items():
+        reached = reduce(or_, (edges.out[it] for it in members(sources)))
+        for target, targets in groups.items():
+            if source == target or not reached & targets:
+                continue
+            whole = sum(1 << it for it in members(sources) if edges.out[it] & targets == targets)
+            yield from (Arrow(end, target, "edge", label) for end, label in ends(source, whole))
+            for state in members(sources & ~whole):
+                for end, label in ends(target, edges.out[state]):
+                    yield Arrow(f"s{state}", end, "edge", label)
 
 
 def _own_moves(vessel: Vessel, edges: Edges) -> Iterator[Arrow]:
@@ -120,6 +143,10 @@ def _notes(vessel: Vessel, state: State) -> str:
     return ", ".join(note for note in notes if isinstance(note, str) and note)
 
 
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
 def mermaid(drawing: Diagram) -> str:
     def text(*lines: str) -> str:
         escaped = (
@@ -130,10 +157,10 @@ def mermaid(drawing: Diagram) -> str:
         return f'"{"<br/>".join(escaped)}"'
 
     shapes = {"initial": "([{}])", "bridge": "[/{}/]", "state": "({})", "any": "{{{{{}}}}}"}
-    lines = {it: it.id + shapes[it.kind].format(text(it.name, it.notes)) for it in drawing.nodes}
-    out = [line for node, line in lines.items() if not node.boxed]
-    if boxed := [f"  {line}" for node, line in lines.items() if node.boxed]:
-        out += [f"subgraph {_BOX}[{text(_BOX_TITLE)}]", *boxed, "end"]
+    out = []
+    for box, nodes in drawing.boxes().items():
+        lines = [it.id + shapes[it.kind].format(text(it.name, it.notes)) for it in nodes]
+        out += [f"subgraph {box}[{text(_BOX_TITLE)}]", *_indented(lines), "end"] if box else lines
     for it in drawing.arrows:
         link = {"edge": "-->", "next": "==>", "reflex": "-.->"}[it.kind]
         out.append(f"{it.source} {link}{f'|{text(it.label)}|' if it.label else ''} {it.target}")
@@ -151,23 +178,20 @@ def dot(drawing: Diagram) -> str:
         "state": "",
         "any": ", shape=plaintext",
     }
-    lines = {
-        it: f"{it.id} [label={text(it.name, it.notes)}{shapes[it.kind]}]" for it in drawing.nodes
-    }
     out = ["rankdir=LR", "compound=true", "node [shape=box, style=rounded]"]
-    out += [line for node, line in lines.items() if not node.boxed]
-    boxed = [node for node in drawing.nodes if node.boxed]
-    if boxed:
-        inner = [f"label={text(_BOX_TITLE)}", *(lines[node] for node in boxed)]
-        out += [f"subgraph cluster_{_BOX} {{", *(f"  {line}" for line in inner), "}"]
+    boxes = drawing.boxes()
+    for box, nodes in boxes.items():
+        lines = [f"{it.id} [label={text(it.name, it.notes)}{shapes[it.kind]}]" for it in nodes]
+        inner = _indented([f"label={text(_BOX_TITLE)}", *lines])
+        out += [f"subgraph cluster_{box} {{", *inner, "}"] if box else lines
     styles = {"edge": [], "next": ["penwidth=2"], "reflex": ["style=dashed", "color=firebrick"]}
     for it in drawing.arrows:
         source, target, traits = it.source, it.target, [*styles[it.kind]]
         # DOT joins a cluster by way of one of its nodes.
-        if source == _BOX:
-            source, traits = boxed[0].id, [f"ltail=cluster_{_BOX}"]
-        if target == _BOX:
-            target, traits = boxed[-1].id, [f"lhead=cluster_{_BOX}"]
+        if source in boxes:
+            source, traits = boxes[source][0].id, [f"ltail=cluster_{source}"]
+        if target in boxes:
+            target, traits = boxes[target][-1].id, [*traits, f"lhead=cluster_{target}"]
         traits += [f"label={text(it.label)}"] if it.label else []
         out.append(f"{source} -> {target}" + (f" [{', '.join(traits)}]" if traits else ""))
     return "\n  ".join(["digraph vessel {", *out]) + "\n}"

@@ -10,6 +10,10 @@ from typing import Any, cast
 from enliven._vessel.faults import Invalid, KeyPath, Report, quote
 from enliven._vessel.limits import MAX_BYTES, MAX_ENTRIES, MAX_NESTING
 
+# Past a limit, a file up to this size is still searched for other faults. That takes too long in a
+# larger one.
+_SMALL = 64 * 1024
+
 
 class Bare(str):
     """A scalar that was written without quotes."""
@@ -57,14 +61,13 @@ def too_deep() -> Invalid:
     return Invalid(f"the data is nested deeper than the limit of {MAX_NESTING} levels")
 
 
-def _flood_level(path: KeyPath) -> int:
-    """The number of entries at which reading stops, instead of going on to find other faults."""
-    limited = len(path) == 1 and path[0] in MAX_ENTRIES
-    return 2 * max(MAX_ENTRIES.values()) if limited else MAX_BYTES
+def _room(path: KeyPath) -> int:
+    """The most entries that may stand at `path`."""
+    return MAX_ENTRIES.get(str(path[0]), MAX_BYTES) if len(path) == 1 else MAX_BYTES
 
 
-def _flooded(section: str | int) -> Invalid:
-    return Invalid(f"there are far more {section} than the limit of {MAX_ENTRIES[str(section)]}")
+def _overfull(section: str | int) -> Invalid:
+    return Invalid(f"there are more {section} than the limit of {MAX_ENTRIES[str(section)]}")
 
 
 @dataclass(slots=True)
@@ -81,10 +84,20 @@ class _Open:
 class Builder:
     """Assembles the tree from a parser's events."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, size: int) -> None:
         self.root: Any = None
+        self.size = size
+        """Bytes in the file, with the aliases so far expanded."""
+        self._overfull: str | int | None = None
         self._report = report
         self._stack: list[_Open] = []
+
+    def expand(self, size: int) -> None:
+        self.size += size
+        if self.size > MAX_BYTES:
+            raise too_big(" once its aliases are expanded")
+        if self._overfull and self.size > _SMALL:
+            raise _overfull(self._overfull)
 
     def open(self, node: Table | Row, line: int) -> None:
         if len(self._stack) >= MAX_NESTING:
@@ -93,7 +106,7 @@ class Builder:
         if self._stack:
             top = self._stack[-1]
             path = (*top.path, len(top.node) if top.key is None else top.key)
-        self._stack.append(_Open(node, path, line, _flood_level(path)))
+        self._stack.append(_Open(node, path, line, _room(path)))
 
     def close(self) -> Table | Row:
         top = self._stack.pop()
@@ -128,7 +141,8 @@ class Builder:
         else:
             raise Invalid("a key must be a name, not a list or a mapping", line=line)
         if len(node) > top.room:
-            raise _flooded(top.path[0])
+            self._overfull = top.path[0]
+            self.expand(0)
 
     def _put(self, top: _Open, table: Table, key: str, value: Any) -> None:
         if key == "<<" and isinstance(key, Bare):
@@ -157,10 +171,10 @@ def from_python(data: object, report: Report) -> Any:
             return copies[id(node)][1:]
         if len(path) >= MAX_NESTING:
             raise too_deep()
-        if len(node) > _flood_level(path) and len(path) == 1 and path[0] in MAX_ENTRIES:
-            raise _flooded(path[0])
         if len(node) > MAX_BYTES // 2:
             raise too_big()
+        if len(node) > _room(path) + max(MAX_ENTRIES.values()):
+            raise _overfull(path[0])
         items: dict[Any, Any] = {}
         size, keyed = 2, isinstance(node, Mapping)
         for key, value in node.items() if isinstance(node, Mapping) else enumerate(node):

@@ -10,6 +10,7 @@ KeyPath = tuple[str | int, ...]
 
 # Looking for a likely spelling is slow, and nobody reads this far down a list of faults.
 _MOST_SUGGESTIONS = 200
+_MOST_ERRORS = 1000
 
 
 def printable(text: str) -> str:
@@ -25,13 +26,17 @@ def quote(text: str) -> str:
     return f'"{_shorten(text)}"'
 
 
-def suggest(name: str, known: Collection[str]) -> str | None:
-    """A sentence naming the likely spelling of `name`, or else the choices if they are few."""
+def closest(name: str, known: Collection[str]) -> str | None:
     folded = {unicodedata.normalize("NFKC", it[:80]).casefold(): it for it in known}
     wanted = unicodedata.normalize("NFKC", name[:80]).casefold()
-    for match in difflib.get_close_matches(wanted, folded, n=1):
-        question = f"Did you mean {quote(folded[match])}?"
-        if unicodedata.normalize("NFC", folded[match]) == unicodedata.normalize("NFC", name):
+    return next((folded[it] for it in difflib.get_close_matches(wanted, folded, n=1)), None)
+
+
+def suggest(name: str, known: Collection[str]) -> str | None:
+    """A sentence naming the likely spelling of `name`, or else the choices if they are few."""
+    if (match := closest(name, known)) is not None:
+        question = f"Did you mean {quote(match)}?"
+        if unicodedata.normalize("NFC", match) == unicodedata.normalize("NFC", name):
             return f"{question} It looks the same, but its accents are encoded differently."
         return question
     if 0 < len(known) <= 24:
@@ -107,6 +112,7 @@ class Report:
     def give_up_on(self, path: KeyPath) -> None:
         """Silences later errors at or below `path`, whose value has been replaced."""
         self._unreadable.add(path)
+        self._tainted.add(path)
 
     def readable(self, *path: str | int) -> bool:
         return not any(path[:depth] in self._unreadable for depth in range(1, len(path) + 1))
@@ -117,6 +123,9 @@ class Report:
         if self.readable(*path):
             self._tainted.update(path[:depth] for depth in range(len(path) + 1))
             self._add("error", path, cause, fix, line)
+            if len(self.faults) >= _MOST_ERRORS:
+                last = Fault("error", self.file, None, "", f"stopped after {_MOST_ERRORS:,} faults")
+                raise VesselError([*self.in_order(), last])
 
     def unknown(self, path: KeyPath, kind: str, name: str, known: Collection[str]) -> None:
         fix = suggest(name, known) if len(self.faults) < _MOST_SUGGESTIONS else None

@@ -1,9 +1,15 @@
 """The format's scalars as pydantic field types, each with its JSON Schema."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
-from pydantic import BeforeValidator, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
 
 from enliven._vessel import values
 from enliven._vessel.faults import Invalid
@@ -44,9 +50,29 @@ def _parsed(parse: Callable[[Any], Any]) -> PlainValidator:
     return PlainValidator(lambda value: parse(value))
 
 
-_AS_IS = PlainSerializer(lambda value: str(value) if isinstance(value, Range) else value)
+def as_json(value: Any) -> Any:
+    if isinstance(value, Range):
+        return str(value)
+    return float(value) if isinstance(value, float) else value
+
+
+class FrozenDict(dict[str, Any]):
+    """A vessel is shared, and a world compiles it once, so an edit in place would be lost."""
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("a vessel can't be changed: edit its model_dump(), and load that")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)
+
+
+_AS_IS = PlainSerializer(as_json)
+_T = TypeVar("_T")
 
 Name = Annotated[str, _parsed(values.name), WithJsonSchema(_NAME)]
+ByName = Annotated[dict[Name, _T], AfterValidator(FrozenDict)]
 Names = Annotated[
     tuple[Name, ...],
     BeforeValidator(_one_is_a_list),
@@ -93,7 +119,7 @@ Queue = Annotated[
     WithJsonSchema({"anyOf": [{"type": "boolean"}, _ONE_TIME]}),
 ]
 Weights = Annotated[
-    dict[Name, Positive],
+    ByName[Positive],
     BeforeValidator(_one_is_certain),
     WithJsonSchema({"anyOf": [_NAME, {"type": "object", "additionalProperties": _POSITIVE}]}),
 ]

@@ -61,6 +61,8 @@ def _encoding(data: bytes) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding
+    if data[:4].count(0) == 3:
+        return "utf-32-be" if data[0] == 0 else "utf-32-le"
     if data[:2].count(0) == 1:
         return "utf-16-be" if data[0] == 0 else "utf-16-le"
     return "utf-8"

@@ -1,7 +1,7 @@
 """The checker's warnings about reflexes."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, islice, product
 
 from enliven._vessel.conditions import Condition, negate, parse
 from enliven._vessel.edges import Edges, members
@@ -57,12 +57,13 @@ class _Reflexes:
             return False
         if not self.edges.has_route(name, self.to[index]):
             return False
-        if ended:
-            return True
+        return ended or name not in self.held_back_by[index]
+
+    def _locked_out(self, index: int, name: str) -> bool:
+        """Whether it has to wait for the state to end."""
         state = self.shape.states[name]
-        stuck = state.interruptible is False and self._has_edge(name, index)
-        stuck &= self.targets[index].priority <= armor_of(state)
-        return name not in self.held_back_by[index] and not stuck
+        weak = self.targets[index].priority <= armor_of(state)
+        return state.interruptible is False and self._has_edge(name, index) and weak
 
     def _has_edge(self, name: str, index: int) -> bool:
         edges = self.edges
@@ -78,13 +79,19 @@ class _Reflexes:
 
     def _shadows(self, index: int, name: str, ended: bool) -> Iterator[Condition]:
         """What must be true for the earlier reflexes that would surely fire to keep quiet."""
-        holds = {} if ended else self.shape.states[name].holds
+        state = self.shape.states[name]
+        holds = {} if ended else state.holds
         for earlier, target in enumerate(self.targets[:index]):
             sure = target.requires is None and target.cooldown is None
             rival = self.to[earlier] == self.to[index] or self._has_edge(name, earlier)
-            wins = sure and rival and self._outranks(earlier, index)
+            # Where its target can be the goal, that may hold it back and leave the field open.
+            absent = (state.bridge or state.lockable) and not self._yields_to_goal(index, earlier)
+            wins = sure and rival and self._outranks(earlier, index) and not absent
             if wins and self._applies(earlier, name, ended):
                 yield negate(self.solver.holding(self.when[earlier], holds))
+
+    def _yields_to_goal(self, index: int, other: int) -> bool:
+        return self.to[other] in self.held_back_by[index] or not self._outranks(index, other)
 
     def _moments(self, name: str, index: int) -> list[bool]:
         """The values of `ended` that a being in this state can have."""
@@ -101,11 +108,31 @@ class _Reflexes:
             )
             for name in places
             for ended in self._moments(name, index)
-            if self._applies(index, name, ended)
+            if self._applies(index, name, ended) and (ended or not self._locked_out(index, name))
         )
 
+    def _ambushes(self, index: int, other: int) -> Iterator[str]:
+        """The states on the way from its own target to the other's in which it could fire."""
+        edges, start, end = self.edges, self.to[index], self.to[other]
+        places = [end]
+        if not self._has_edge(start, other) and not self._yields_to_goal(index, other):
+            bridges = (
+                edges.names[it] for it in members(edges.routes(edges.index[start]) & edges.bridges)
+            )
+            places += [it for it in bridges if edges.has_route(it, end)]
+        for name in places:
+            for_good = self._locked_out(index, name) and self.shape.states[name].open_ended
+            if self._applies(index, name, False) and not for_good:
+                yield name
+
     def undo_each_other(self, one: int, other: int) -> bool:
-        moves = [(one, self.to[other], False), (other, self.to[one], False)]
-        if self.solver.spent or not all(self._applies(*move) for move in moves):
+        if self.solver.spent or self.to[one] == self.to[other]:
             return False
-        return self.solver.search(*self._demands(*moves[0]), *self._demands(*moves[1])) is True
+        return any(
+            self.solver.search(
+                *self._demands(one, here, False), *self._demands(other, there, False)
+            )
+            for here, there in product(
+                islice(self._ambushes(one, other), 3), islice(self._ambushes(other, one), 3)
+            )
+        )

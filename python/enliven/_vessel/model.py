@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from enliven._vessel import fields as f
-from enliven._vessel.values import Range, bounds
+from enliven._vessel.values import bounds
 
 
 class Part(BaseModel):
@@ -92,13 +92,13 @@ class State(Part):
     """A condition for entering it."""
     cooldown: f.Seconds | None = None
     """The time from one entry until it may be entered again."""
-    holds: dict[f.Name, f.Boolean] = Field(default_factory=dict)
+    holds: f.ByName[f.Boolean] = Field(default_factory=f.FrozenDict)
     """Flag values in force while it lasts."""
-    rates: dict[f.Name, f.Number] = Field(default_factory=dict)
+    rates: f.ByName[f.Number] = Field(default_factory=f.FrozenDict)
     """Need rates while it lasts."""
-    adds: dict[f.Name, f.Number] = Field(default_factory=dict)
+    adds: f.ByName[f.Number] = Field(default_factory=f.FrozenDict)
     """Amounts added to needs at each entry."""
-    cues: dict[f.Name, f.Seconds] = Field(default_factory=dict)
+    cues: f.ByName[f.Seconds] = Field(default_factory=f.FrozenDict)
     """Named moments, timed from entry, at which an event is sent."""
     speed: f.Speed = 0.0
     """Metres per second when the being has somewhere to go."""
@@ -112,6 +112,10 @@ class State(Part):
     @property
     def open_ended(self) -> bool:
         return self.duration is None and self.loops is None
+
+    @property
+    def lockable(self) -> bool:
+        return self.interruptible is False or self.interruptible not in (True, 0)
 
     @property
     def ends_by_itself(self) -> bool:
@@ -139,17 +143,17 @@ class Shape(Part):
     """What a reload finds it by. The default is the file's name."""
     initial: f.Name
     """The state that beings start in, and return to by default."""
-    needs: dict[f.Name, Need] = Field(default_factory=dict)
+    needs: f.ByName[Need] = Field(default_factory=f.FrozenDict)
     """Levels such as fatigue and hunger."""
-    flags: dict[f.Name, f.Boolean] = Field(default_factory=dict)
+    flags: f.ByName[f.Boolean] = Field(default_factory=f.FrozenDict)
     """Facts that the game sets, with their values at spawn."""
-    animations: dict[f.Name, Animation] = Field(default_factory=dict)
+    animations: f.ByName[Animation] = Field(default_factory=f.FrozenDict)
     """The clips that states play."""
-    states: dict[f.Name, State]
+    states: f.ByName[State]
     """Everything that the body can be doing."""
     reflexes: tuple[Reflex, ...] = ()
     """Moves that the body makes by itself, in order of precedence."""
-    roles: dict[f.Name, f.Names] = Field(default_factory=dict)
+    roles: f.ByName[f.Names] = Field(default_factory=f.FrozenDict)
     """The states that stand for a role such as sleep, best first."""
     meta: f.FreeData = None
     """Free data for the game."""
@@ -174,25 +178,3 @@ def longest_seconds(shape: Shape, state: State) -> float | None:
         return bounds(state.duration)[1]
     loop = loop_seconds(shape, state)
     return None if loop is None or state.loops is None else loop * state.loops
-
-
-def plain(part: Part) -> dict[str, Any]:
-    """JSON data that loads as `part`, with the defaults left out."""
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, Part):
-            return plain(value)
-        if isinstance(value, dict):
-            return {key: convert(it) for key, it in value.items()}
-        if isinstance(value, list | tuple):
-            return [convert(it) for it in value]
-        return str(value) if isinstance(value, Range) else value
-
-    data = {}
-    for name, field in type(part).model_fields.items():
-        value = getattr(part, name)
-        default = {} if field.default_factory else field.default
-        # Pydantic's own test would take `interruptible: 1.0` for the default, True.
-        if type(value) is not type(default) or value != default:
-            data[field.alias or name] = convert(value)
-    return data

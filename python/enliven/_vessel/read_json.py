@@ -37,7 +37,7 @@ def _likely_fix(text: str, at: int) -> str | None:
 
 def read_json(text: str, report: Report) -> Any:
     """Reads text that has passed `check_json`."""
-    builder, line = Builder(report), 1
+    builder, line = Builder(report, len(text)), 1
     try:
         for match in _TOKEN.finditer(text):
             token = match[0]

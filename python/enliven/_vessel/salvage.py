@@ -1,12 +1,14 @@
 """Validates data against the model, keeping what is readable so that the checker can go on."""
 
 from collections.abc import Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from pydantic import ValidationError
 
 from enliven._vessel.document import has
-from enliven._vessel.faults import Invalid, KeyPath, Report, quote
+from enliven._vessel.faults import Invalid, KeyPath, Report, closest, quote
 from enliven._vessel.model import Animation, Need, Part, Reflex, Shape, State
 from enliven._vessel.values import describe
 
@@ -35,7 +37,9 @@ def salvage(data: dict[str, Any], report: Report) -> Shape:
             if isinstance(node, dict):
                 node[path[-1]] = (_REMOVE if "[key]" in error["loc"] else _stand_in(path),)
         for error in errors:
-            report.give_up_on(_path(data, error["loc"]))
+            report.give_up_on(path := _path(data, error["loc"]))
+            if error["type"] == "extra_forbidden":
+                _forgive_typo(data, path, report)
         data = _edited(data, edits)
 
 
@@ -53,14 +57,28 @@ def _path(data: Any, location: KeyPath) -> KeyPath:
     return location
 
 
+def _keys_beside(path: KeyPath) -> list[str]:
+    return (_PARTS.get(path[0], Shape) if len(path) > 1 else Shape).keys_in_files()
+
+
+def _forgive_typo(data: Any, path: KeyPath, report: Report) -> None:
+    """Silences what follows from the lack of the key that a misspelt one was meant to be."""
+    meant = closest(str(path[-1]), _keys_beside(path))
+    if meant is not None and meant not in reduce(getitem, path[:-1], data):
+        report.give_up_on((*path[:-1], meant))
+
+
 def _describe(error: Mapping[str, Any], path: KeyPath, report: Report) -> None:
     kind, found = error["type"], describe(error["input"])
     fault = error.get("ctx", {}).get("error")
     if isinstance(fault, Invalid):
         report.error(path, fault.cause, fault.fix)
     elif kind == "extra_forbidden":
-        owner = _PARTS.get(path[0], Shape) if len(path) > 1 else Shape
-        report.unknown(path, "key", str(path[-1]), owner.keys_in_files())
+        if str(path[-1])[:1].isdigit() and error["input"] is None:
+            fix = "Write decimals with a point: between braces, a comma starts a new key."
+            report.error(path, f"unknown key {quote(str(path[-1]))}", fix)
+        else:
+            report.unknown(path, "key", str(path[-1]), _keys_beside(path))
     elif kind == "missing":
         report.error(path, f"the required key {quote(str(error['loc'][-1]))} is missing")
     elif kind in ("dict_type", "model_type"):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
 
+import numpy as np
+
 from enliven._vessel.document import Bare
 from enliven._vessel.faults import Invalid, quote
 from enliven._vessel.limits import MAX_NESTING, MAX_NUMBER, MAX_SECONDS
@@ -32,6 +34,16 @@ class Range:
 
     def __str__(self) -> str:
         return f"{self.low!r}..{self.high!r}"
+
+
+class _Time(float):
+    """Seconds where a switch may stand too. Pydantic would take 1.0 for the default, True."""
+
+    __slots__ = ()
+    __hash__ = float.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return not isinstance(other, bool) and float(self) == other
 
 
 def bounds(value: float | Range) -> tuple[float, float]:
@@ -74,7 +86,7 @@ def text(value: object) -> str:
 def _as_boolean(value: object) -> bool | None:
     if isinstance(value, str):
         return _BOOLEANS.get(value.strip().lower())
-    return value if isinstance(value, bool) else None
+    return bool(value) if isinstance(value, bool | np.bool_) else None
 
 
 def boolean(value: object) -> bool:
@@ -171,7 +183,7 @@ def length(value: object) -> float | Range:
 
 def switch_or_time(value: object, what: str = "true, false or a time") -> bool | float:
     switch = _as_boolean(value)
-    return seconds(value, what) if switch is None else switch
+    return _Time(seconds(value, what)) if switch is None else switch
 
 
 def lock(value: object) -> bool | float | Literal["loop"]:
@@ -189,8 +201,8 @@ def free_data(value: object, depth: int = 0) -> Any:
     if isinstance(value, list):
         return [free_data(it, depth + 1) for it in value]
     if isinstance(value, Bare):
-        if match := _JSON_NUMBER.fullmatch(value):
-            return free_data(float(value) if match[1] or match[2] else int(value))
+        if (match := _JSON_NUMBER.fullmatch(value)) and math.isfinite(float(value)):
+            return float(value) if match[1] or match[2] else int(value)
         return _BOOLEANS[value.lower()] if value.lower() in ("true", "false") else str(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise Invalid(f"a number must be finite, not {value}")

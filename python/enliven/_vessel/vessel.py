@@ -15,7 +15,7 @@ from enliven._vessel.document import from_python, line_of
 from enliven._vessel.faults import Fault, Invalid, Report, VesselError, VesselWarning, printable
 from enliven._vessel.files import BUILT_IN, read_file
 from enliven._vessel.lint import lint
-from enliven._vessel.model import Shape, plain
+from enliven._vessel.model import Shape
 from enliven._vessel.salvage import salvage
 from enliven._vessel.values import describe
 
@@ -52,7 +52,7 @@ class Vessel(Shape):
     @model_validator(mode="after")
     def _check(self) -> Self:
         """Holds `Vessel(...)` and `model_validate` to the same rules as `load`."""
-        self._warnings = Vessel.load(plain(self), warn=False)._warnings
+        self._warnings = Vessel.load(self.model_dump(), warn=False)._warnings
         return self
 
     @property
@@ -77,7 +77,7 @@ class Vessel(Shape):
 
 def source_of(vessel: Vessel) -> str:
     """The vessel as a JSON file, the same however it was first written."""
-    data = {"format": vessel.format} | plain(vessel)
+    data = {"format": vessel.format} | vessel.model_dump(exclude_defaults=True, warnings=False)
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 

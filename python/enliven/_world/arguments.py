@@ -1,4 +1,4 @@
-"""Callers' arguments into what the core takes. Nothing is truncated or wrapped on the way."""
+"""Callers' arguments into what the core takes. No mistake turns into a valid value."""
 
 import operator
 from typing import Any, SupportsIndex
@@ -23,7 +23,8 @@ def whole(value: SupportsIndex | float, name: str, low: int, high: int) -> int:
 
 def flat(values: Any, name: str) -> NDArray[Any]:
     """An array of one dimension. A lone value becomes an array of one."""
-    if np.ma.is_masked(values):
+    # Naming `np.ma` imports it, which takes several ticks' time.
+    if hasattr(values, "mask") and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values")
     array = np.asarray(values)
     if array.dtype == object and array.ndim == 0 and hasattr(values, "__iter__"):
@@ -69,7 +70,27 @@ def floats(values: ArrayLike, name: str, count: int) -> NDArray[np.float64]:
         array = np.array(array.tolist())
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must be numbers, not {array.dtype.name}")
-    return _packed(array, np.float64)
+    narrow = array.dtype.kind == "f" and array.itemsize < 8
+    return _packed(_as_written(array) if narrow else array, np.float64)
+
+
+def _as_written(narrow: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Widens 0.7 as a float32 to 0.7, and not to 0.699999988, which would miss a threshold."""
+    wide, digits = narrow.astype(np.float64), np.finfo(narrow.dtype).precision
+    with np.errstate(all="ignore"):
+        scale = 10 ** (digits - 1 - np.floor(np.log10(np.abs(wide))))
+        short = np.rint(wide * scale) / scale
+        return np.where(short.astype(narrow.dtype) == narrow, short, wide)
+
+
+def real(value: float) -> float:
+    """One number, read as a batch would read it."""
+    if type(value) is float:
+        return value
+    if isinstance(value, np.floating):
+        return float(floats(value, "the value", 1)[0])
+    too_large = isinstance(value, int) and abs(value) > 1e300
+    return (1e300 if value > 0 else -1e300) if too_large else value
 
 
 def booleans(values: ArrayLike, name: str, count: int) -> NDArray[np.bool_]:
@@ -85,7 +106,7 @@ def durations(values: Any, count: int) -> NDArray[np.float64] | None:
         return None
     array = column(values, "duration", count)
     absent = np.array([it is None for it in array], bool) if array.dtype == object else False
-    seconds = floats(np.where(absent, 0, array), "duration", len(array))
+    seconds = floats(np.where(absent, np.zeros(1, array.dtype), array), "duration", len(array))
     if np.isnan(seconds).any():
         raise ValueError("a duration must be a number of seconds or None, not NaN")
     return np.where(absent, np.nan, seconds)

@@ -8,6 +8,7 @@ import numpy as np
 from enliven._core import Verdict
 from enliven._errors import UnknownNameError
 from enliven._vessel import Vessel
+from enliven._world.arguments import real
 from enliven._world.verdicts import Verdicts
 from enliven._world.vessels import Vessels
 
@@ -38,7 +39,7 @@ class Being:
     @property
     def vessel(self) -> Vessel:
         """The vessel in force for it."""
-        return self._vessels[self._core.status(self._id)[0]]
+        return self._vessels.vessel_and_state(self._id)[0]
 
     @property
     def state(self) -> str:
@@ -76,7 +77,7 @@ class Being:
 
     def propose(self, state: str, duration: float | None = None) -> Verdict:
         """Asks the body to enter `state`, for `duration` seconds if the state is open-ended."""
-        return self._core.propose(self._id, state, duration)
+        return self._core.propose(self._id, state, None if duration is None else real(duration))
 
     def preview(self, state: str) -> Verdict:
         """What `propose` would answer now. Nothing is done."""
@@ -88,11 +89,11 @@ class Being:
 
     def force(self, state: str, duration: float | None = None) -> None:
         """Enters `state` afresh with no checks, and drops the goal."""
-        self._core.force(self._id, state, duration)
+        self._core.force(self._id, state, None if duration is None else real(duration))
 
     def stimulate(self, strength: float) -> bool:
         """Returns whether it noticed a stimulus from 0 to 1. A sleeper that does so wakes."""
-        return self._core.stimulate(self._id, strength)
+        return self._core.stimulate(self._id, real(strength))
 
     def despawn(self) -> None:
         self._core.despawn(self._id)
@@ -143,7 +144,7 @@ class Needs(_Values[float]):
         return self._being._core.need(self._being.id, name)
 
     def __setitem__(self, name: str, value: float) -> None:
-        self._being._core.set_need(self._being.id, name, value)
+        self._being._core.set_need(self._being.id, name, real(value))
 
 
 class Flags(_Values[bool]):

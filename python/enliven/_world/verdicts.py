@@ -1,5 +1,6 @@
 """What `propose_many` returns."""
 
+import operator
 from collections.abc import Sequence
 from typing import overload
 
@@ -48,9 +49,10 @@ class Verdicts(Sequence[Verdict]):
     def __getitem__(self, index: int | slice) -> Verdict | list[Verdict]:
         if isinstance(index, slice):
             return [self[it] for it in range(len(self))[index]]
+        index = operator.index(index)
         if not -len(self) <= index < len(self):
             raise IndexError(f"there are {len(self)} verdicts, so none has the index {index}")
-        index = int(index) % len(self)
+        index %= len(self)
         asked = self._asked[index % len(self._asked)] if self._asked else None
         return self._batch.get(index, asked)
 

@@ -1,112 +1,106 @@
-"""The vessels of one world, in step with the core's numbering of them."""
+"""The vessels of one world.
+
+The core alone knows which vessels a world has. What is kept here is a cache that is checked
+against it, so a Ctrl-C between the two can't leave them apart.
+"""
 
 import json
 import threading
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from enliven import _core
 from enliven._errors import SnapshotError, UnknownNameError
-from enliven._vessel import Vessel, VesselError, VesselSource
+from enliven._vessel import Vessel, VesselSource
 from enliven._vessel.faults import quote, suggest
 from enliven._vessel.files import BUILT_IN
 from enliven._vessel.spec import spec_of
 from enliven._vessel.vessel import source_of
 
-
-@dataclass(slots=True)
-class _Entry:
-    vessel: Vessel
-    source: str
-    spawned_as: object = None
-    """The caller's object or built-in's file, so that spawning it again costs one comparison."""
+_T = TypeVar("_T")
 
 
-def _compile(source: str) -> tuple[_Entry, str]:
-    """Goes by way of the text, which checks a vessel that was edited after it was loaded."""
-    vessel = Vessel.load(json.loads(source), warn=False)
-    return _Entry(vessel, source), spec_of(vessel, source)
+class Catalog(NamedTuple):
+    revision: int
+    states: tuple[str, ...]
+    cues: tuple[str, ...]
+    sources: tuple[str, ...]
+    """Each vessel's text, by the core's number for it."""
+
+
+def _compile(source: str, loaded: dict[str, Vessel]) -> str:
+    """Goes by way of the text, which checks a vessel that `model_copy` has changed."""
+    vessel = loaded[source] = Vessel.load(json.loads(source), warn=False)
+    return spec_of(vessel, source)
 
 
 class Vessels:
-    def __init__(self, core: _core.World, entries: Iterable[_Entry] = ()) -> None:
+    def __init__(self, core: _core.World, loaded: dict[str, Vessel] | None = None) -> None:
         self.core = core
-        self._entries = list(entries)
+        self._loaded = loaded or {}
+        """Vessels by their text. One goes in here before it goes into the core."""
+        self._recent: dict[int, tuple[object, int]] = {}
+        """What was passed to `spawn` by its `id`, with the number that it stands for."""
+        self._catalog = Catalog(-1, (), (), ())
         self._lock = threading.RLock()
-        self._refresh_names()
 
     @classmethod
     def restore(cls, data: bytes) -> "Vessels":
-        entries = []
+        loaded: dict[str, Vessel] = {}
 
         def compile_source(source: str) -> str:
             try:
                 if not source.startswith("{"):
                     raise ValueError("it is not a mapping")
-                entry, spec = _compile(source)
+                return _compile(source, loaded)
             except (ValueError, RecursionError) as error:
-                cause = "is from a newer enliven, or " * isinstance(error, VesselError)
-                raise SnapshotError(
-                    f"a vessel in the snapshot {cause}is damaged: {error}"
-                ) from error
-            entries.append(entry)
-            return spec
+                cause = "a vessel in the snapshot is damaged, or from a newer enliven"
+                raise SnapshotError(f"{cause}: {error}") from error
 
-        core = _core.World.restore(data, compile_source)
-        return cls(core, entries)
+        return cls(_core.World.restore(data, compile_source), loaded)
 
-    def _refresh_names(self) -> None:
-        states, cues = self.core.names()
-        self._names = tuple(states), tuple(cues)
-
-    @property
-    def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The state names and cue names by id, once any vessel on its way in has arrived."""
-        with self._lock:
-            return self._names
+    def catalog(self) -> Catalog:
+        catalog = self._catalog
+        if catalog.revision != self.core.revision():
+            revision, states, cues, sources = self.core.catalog()
+            catalog = self._catalog = Catalog(revision, tuple(states), tuple(cues), tuple(sources))
+        return catalog
 
     def all(self) -> tuple[Vessel, ...]:
         with self._lock:
-            return tuple(entry.vessel for entry in self._entries)
-
-    def __getitem__(self, number: int) -> Vessel:
-        with self._lock:
-            return self._entries[number].vessel
+            return tuple(self._loaded[source] for source in self.catalog().sources)
 
     def vessel_and_state(self, being: int) -> tuple[Vessel, str]:
         """Read together, so that no reload comes between them."""
         with self._lock:
             number, state, *_ = self.core.status(being)
-            return self._entries[number].vessel, state
+            return self._loaded[self.catalog().sources[number]], state
 
-    def number_of(self, given: VesselSource) -> int:
-        """The core's number for a vessel, which is added if it is new."""
-        key = BUILT_IN.get(given) if isinstance(given, str) else given
+    def spawn(self, given: VesselSource, spawn: Callable[[int | str], _T]) -> _T:
+        """Calls `spawn` with the core's number for the vessel, or with its spec if it is new."""
+        # A file or a dict may have changed since last time. A `Vessel` and a built-in can't have.
+        fixed = BUILT_IN.get(given) if isinstance(given, str) else None
+        fixed_as = given if isinstance(given, Vessel) else fixed
         with self._lock:
-            for number, entry in enumerate(self._entries):
-                if key is not None and (entry.spawned_as is key or entry.vessel is key):
-                    return number
+            if recent := self._recent.get(id(fixed_as)):
+                return spawn(recent[1])
             vessel = Vessel.load(given)
-            source = source_of(vessel)
-            known = [entry.source for entry in self._entries]
-            number = known.index(source) if source in known else self._add(vessel.name, source)
-            self._entries[number].spawned_as = key if isinstance(given, str | Vessel) else None
-            return number
-
-    def _add(self, name: str | None, source: str) -> int:
-        if name is not None and self._named(name):
-            raise ValueError(
-                f"this world has a different vessel named {quote(name)}: "
-                "rename this one, or replace that one with world.reload"
-            )
-        entry, spec = _compile(source)
-        number = self.core.add_vessel(spec)
-        self._entries.append(entry)
-        self._refresh_names()
-        return number
+            source, sources = source_of(vessel), self.catalog().sources
+            if source not in sources:
+                if vessel.name is not None and self._named(vessel.name):
+                    raise ValueError(
+                        f"this world has a different vessel named {quote(vessel.name)}: "
+                        "rename this one, or replace that one with world.reload"
+                    )
+                return spawn(_compile(source, self._loaded))
+            if fixed_as is not None:
+                if len(self._recent) > 4 * len(sources):
+                    self._recent.clear()
+                self._recent[id(fixed_as)] = fixed_as, sources.index(source)
+            return spawn(sources.index(source))
 
     def _named(self, name: str | None) -> list[int]:
-        return [number for number, it in enumerate(self._entries) if it.vessel.name == name]
+        return [number for number, it in enumerate(self.all()) if it.name == name]
 
     def reload(self, given: VesselSource, *, missing_ok: bool = False) -> None:
         vessel = Vessel.load(given)
@@ -117,12 +111,11 @@ class Vessels:
             if not numbers:
                 if missing_ok:
                     return
-                known = [it.name for it in self.all() if it.name is not None]
                 if vessel.name is None:
                     raise UnknownNameError("This vessel needs the name of the one it replaces.")
+                known = [it.name for it in self.all() if it.name is not None]
                 hint = suggest(vessel.name, known) or "Spawn it first."
                 raise UnknownNameError(f"There is no vessel named {quote(vessel.name)}. {hint}")
-            entry, spec = _compile(source_of(vessel))
-            self.core.reload(numbers[0], spec)
-            self._entries[numbers[0]] = entry
-            self._refresh_names()
+            self._recent.clear()
+            self.core.reload(numbers[0], _compile(source_of(vessel), self._loaded))
+            self._loaded = {source: self._loaded[source] for source in self.catalog().sources}

@@ -63,12 +63,12 @@ class World:
     @property
     def state_names(self) -> tuple[str, ...]:
         """State names, indexed by state id."""
-        return self._vessels.names[0]
+        return self._vessels.catalog().states
 
     @property
     def cue_names(self) -> tuple[str, ...]:
         """Cue names, indexed by the `cue` field of `events.array`."""
-        return self._vessels.names[1]
+        return self._vessels.catalog().cues
 
     def state_id(self, name: str) -> int:
         """A state name's number in arrays. It is the same for all vessels, and never changes."""
@@ -83,19 +83,18 @@ class World:
         if type(ticks) is not int or not 0 <= ticks <= _MOST_TICKS:
             ticks = whole(ticks, "ticks", 0, _MOST_TICKS)
         words = self._core.advance(ticks, bool(events))
-        return Events(words.view(EVENT_DTYPE), *self._vessels.names)
+        catalog = self._vessels.catalog()
+        return Events(words.view(EVENT_DTYPE), catalog.states, catalog.cues)
 
     def spawn(self, vessel: VesselSource, name: str | None = None) -> Being:
         """Adds a being in the vessel's initial state. A name must be unique among the living."""
-        if name is not None:
-            self._core.check_name_is_free(name)
-        number = self._vessels.number_of(vessel)
-        return Being(self._vessels, self._core.spawn(number, name), name)
+        number = self._vessels.spawn(vessel, lambda it: self._core.spawn(it, name))
+        return Being(self._vessels, number, name)
 
     def spawn_many(self, vessel: VesselSource, count: int) -> NDArray[np.int64]:
         """Adds `count` beings with no names, and returns their ids."""
         count = whole(count, "count", 0, 2**31)
-        return self._core.spawn_many(self._vessels.number_of(vessel), count)
+        return self._vessels.spawn(vessel, lambda it: self._core.spawn_many(it, count))
 
     def despawn_many(self, ids: ArrayLike) -> None:
         self._core.despawn_many(integers(ids, "ids"))

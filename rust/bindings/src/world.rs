@@ -21,10 +21,31 @@ const SLICE: Duration = Duration::from_millis(50);
 
 type In<'py, T> = PyReadonlyArray1<'py, T>;
 type Out<'py, T> = PyResult<Bound<'py, PyArray1<T>>>;
+type Texts = Vec<String>;
 type Status = (u16, String, Option<String>, f64, Option<f64>);
 
 #[pyclass(frozen, module = "enliven._core")]
 pub struct World(Mutex<core::World>);
+
+/// A vessel that the world has, or the spec of one to add.
+#[derive(FromPyObject)]
+enum Vessel {
+    Number(u16),
+    Spec(String),
+}
+
+impl Vessel {
+    fn apply<T>(
+        &self,
+        world: &mut core::World,
+        spawn: impl FnOnce(&mut core::World, u16) -> core::Result<T>,
+    ) -> core::Result<T> {
+        match self {
+            Self::Number(number) => spawn(world, *number),
+            Self::Spec(json) => world.add_vessel_for(&VesselSpec::from_json(json)?, spawn),
+        }
+    }
+}
 
 fn ids_in<'a>(ids: &'a In<i64>) -> PyResult<&'a [BeingId]> {
     Ok(bytemuck::cast_slice(ids.as_slice()?))
@@ -130,11 +151,14 @@ impl World {
         self.brief(py, |world| Ok(world.population()))
     }
 
-    fn names(&self, py: Python<'_>) -> PyResult<(Vec<String>, Vec<String>)> {
-        self.brief(py, |world| {
-            let catalog = world.catalog();
-            Ok((catalog.state_names().to_vec(), catalog.cue_names().to_vec()))
-        })
+    fn revision(&self, py: Python<'_>) -> PyResult<u64> {
+        self.brief(py, |world| Ok(world.catalog().revision()))
+    }
+
+    fn catalog(&self, py: Python<'_>) -> PyResult<(u64, Texts, Texts, Texts)> {
+        let it = self.brief(py, |world| Ok(world.catalog().clone()))?;
+        let sources = it.sources().cloned().collect();
+        Ok((it.revision(), it.state_names().to_vec(), it.cue_names().to_vec(), sources))
     }
 
     fn state_id(&self, py: Python<'_>, name: &str) -> PyResult<u16> {
@@ -145,36 +169,30 @@ impl World {
         self.detached(py, |world| Ok(world.census()))
     }
 
-    fn add_vessel(&self, py: Python<'_>, spec: &str) -> PyResult<u16> {
-        self.detached(py, |world| world.add_vessel(&VesselSpec::from_json(spec)?))
-    }
-
     fn reload(&self, py: Python<'_>, vessel: u16, spec: &str) -> PyResult<()> {
         self.detached(py, |world| world.reload(vessel, &VesselSpec::from_json(spec)?))
     }
 
     fn advance<'py>(&self, py: Python<'py>, mut ticks: u64, collect: bool) -> Out<'py, u64> {
         loop {
-            let events = self.detached(py, |world| {
+            ticks = self.detached(py, |world| {
                 let start = Instant::now();
-                ticks = world.advance(ticks, collect, || start.elapsed() > SLICE)?;
-                Ok((ticks == 0).then(|| world.take_events()))
+                world.advance(ticks, collect, || start.elapsed() > SLICE)
             })?;
-            if let Some(events) = events {
+            // Also after the last slice, or the interrupt would strike with the events in hand.
+            py.check_signals()?;
+            if ticks == 0 {
+                let events =
+                    self.brief(py, |it| Ok(if collect { it.take_events() } else { vec![] }))?;
                 return Ok(bytemuck::cast_vec::<_, u64>(events).into_pyarray(py));
             }
-            py.check_signals()?;
         }
     }
 
     // One being.
 
-    fn spawn(&self, py: Python<'_>, vessel: u16, name: Option<&str>) -> PyResult<u64> {
-        self.brief(py, |world| Ok(world.spawn(vessel, name)?.0))
-    }
-
-    fn check_name_is_free(&self, py: Python<'_>, name: &str) -> PyResult<()> {
-        self.brief(py, |world| world.check_name_is_free(name))
+    fn spawn(&self, py: Python<'_>, vessel: Vessel, name: Option<&str>) -> PyResult<u64> {
+        self.brief(py, |world| Ok(vessel.apply(world, |world, it| world.spawn(it, name))?.0))
     }
 
     fn contains(&self, py: Python<'_>, id: u64) -> PyResult<bool> {
@@ -252,8 +270,9 @@ impl World {
         Ok(ids_out(py, self.detached(py, |world| Ok(world.ids()))?))
     }
 
-    fn spawn_many<'py>(&self, py: Python<'py>, vessel: u16, count: usize) -> Out<'py, i64> {
-        Ok(ids_out(py, self.detached(py, |world| world.spawn_many(vessel, count))?))
+    fn spawn_many<'py>(&self, py: Python<'py>, vessel: Vessel, count: usize) -> Out<'py, i64> {
+        let spawn = |world: &mut core::World, number| world.spawn_many(number, count);
+        Ok(ids_out(py, self.detached(py, |world| vessel.apply(world, spawn))?))
     }
 
     fn despawn_many(&self, py: Python<'_>, ids: In<i64>) -> PyResult<()> {

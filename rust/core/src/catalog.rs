@@ -65,6 +65,7 @@ fn next_id(used: usize, what: &str) -> Result<u16> {
 #[derive(Debug, Clone)]
 pub struct Catalog {
     pub(crate) rate: TickRate,
+    revision: u64,
     pub(crate) states: Names,
     pub(crate) cues: Names,
     pub(crate) machines: Vec<Arc<Machine>>,
@@ -72,12 +73,19 @@ pub struct Catalog {
 
 impl Catalog {
     pub(crate) fn new(rate: TickRate) -> Self {
-        Self { rate, states: Names::default(), cues: Names::default(), machines: Vec::new() }
+        Self {
+            rate,
+            revision: 0,
+            states: Names::default(),
+            cues: Names::default(),
+            machines: Vec::new(),
+        }
     }
 
     /// Compiles `spec` in place of a vessel, or as a new one, and returns its number.
     pub(crate) fn install(&mut self, spec: &VesselSpec, replacing: Option<u16>) -> Result<u16> {
         let machine = Machine::compile(spec, self.rate, &mut self.states, &mut self.cues)?;
+        self.revision += 1;
         if let Some(vessel) = replacing {
             self.machines[usize::from(vessel)] = Arc::new(machine);
             return Ok(vessel);
@@ -94,6 +102,16 @@ impl Catalog {
 
     pub fn tick_rate(&self) -> TickRate {
         self.rate
+    }
+
+    /// Goes up whenever a vessel is added or replaced.
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The source of each vessel, by number.
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = &String> {
+        self.machines.iter().map(|it| &it.source)
     }
 
     /// State names, indexed by [`StateId`].

@@ -112,7 +112,7 @@ impl Verdict {
         };
         let is = |reason: Reason| self.reason == reason as u8;
         match wait {
-            _ if self.outcome == Outcome::Accepted as u8 => format!("Now in {to}."),
+            _ if self.outcome == Outcome::Accepted as u8 => format!("{to} is allowed now."),
             _ if self.outcome == Outcome::Redirected as u8 => format!("Heading for {to}{via}."),
             Some(wait) if !self.rejected() => {
                 format!("Waiting {wait} for {from}, then heading for {to}{via}.")
@@ -126,7 +126,7 @@ impl Verdict {
                 format!("Can't enter {to}: {from} can't be interrupted, and has no end in sight.")
             }
             None if is(Reason::Overruled) => {
-                format!("Can't enter {to}: something more important is under way in {from}.")
+                format!("Can't enter {to}: something more important is under way.")
             }
             None if is(Reason::NotAllowed) => {
                 format!("Can't enter {to}: there is no way to it from {from}.")

@@ -113,6 +113,17 @@ impl World {
         self.install(spec, None)
     }
 
+    /// Adds a vessel for `first_use`, and takes it out again if that fails.
+    pub fn add_vessel_for<T>(
+        &mut self,
+        spec: &VesselSpec,
+        first_use: impl FnOnce(&mut Self, u16) -> Result<T>,
+    ) -> Result<T> {
+        let before = self.catalog.clone();
+        let vessel = self.add_vessel(spec)?;
+        first_use(self, vessel).inspect_err(|_| self.catalog = before)
+    }
+
     fn install(&mut self, spec: &VesselSpec, replacing: Option<u16>) -> Result<u16> {
         let mut catalog = Catalog::clone(&self.catalog);
         let vessel = catalog.install(spec, replacing)?;

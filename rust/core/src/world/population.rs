@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{World, no_being};
+use super::World;
 use crate::body::Body;
 use crate::condition::NEVER;
 use crate::draws::{draw, key};
@@ -68,22 +68,14 @@ impl World {
 
     /// Spawns one being. A name finds it again, and is free once it is despawned.
     pub fn spawn(&mut self, vessel: u16, name: Option<&str>) -> Result<BeingId> {
-        name.map_or(Ok(()), |name| self.check_name_is_free(name))?;
+        if let Some(taken) = name.filter(|name| self.id_of(name).is_some()) {
+            return Err(Error::Invalid(format!("a being is already named {}", quote(taken))));
+        }
         let id = self.spawn_many(vessel, 1)?[0];
         if let Some(name) = name {
             self.christen(id, name);
         }
         Ok(id)
-    }
-
-    /// # Errors
-    ///
-    /// [`Error::Invalid`] if a living being has this name.
-    pub fn check_name_is_free(&self, name: &str) -> Result<()> {
-        match self.id_of(name) {
-            Some(_) => Err(Error::Invalid(format!("a being is already named {}", quote(name)))),
-            None => Ok(()),
-        }
     }
 
     pub(super) fn christen(&mut self, id: BeingId, name: &str) {
@@ -107,7 +99,7 @@ impl World {
         let mut sorted: Vec<_> = farewells.iter().map(|it| BeingId(it.being)).collect();
         sorted.sort_unstable();
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(no_being(pair[0]));
+            return Err(Error::Unknown(format!("The id {} is listed twice.", pair[0].0)));
         }
         self.events.extend(farewells);
         self.living -= sorted.len();

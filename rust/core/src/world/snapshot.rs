@@ -74,7 +74,7 @@ impl World {
         put!(out, catalog.rate.get(), self.seed, self.tick);
         put_texts(out, catalog.state_names().iter());
         put_texts(out, catalog.cue_names().iter());
-        put_texts(out, catalog.machines.iter().map(|it| &it.source));
+        put_texts(out, catalog.sources());
         put!(out, self.records.len() as u64);
         for slot in 0..self.records.len() {
             self.encode_slot(slot, out);

@@ -143,7 +143,7 @@ WARNINGS = [
     ("reflexes: [{when: fatigue >= 101..110, to: flee}]", "reflexes[0].when", "can never hold"),
     ("a: {to: []}, reflexes: [{when: safe, in: a, to: idle}]", "reflexes[0]", "never fire"),
     ("a: {requires: safe}, reflexes: [{when: not safe, to: a}]", "reflexes[0]", "never fire"),
-    ("reflexes: [{when: safe, in: flee, to: flee}]", "reflexes[0]", "never fire"),
+    ("reflexes: [{when: safe, in: flee, to: flee}]", "reflexes[0]", "never fire, except"),
     (
         "a: {holds: {safe: true}}, reflexes: [{when: not safe, in: a, to: idle}]",
         "reflexes[0]",
@@ -199,6 +199,10 @@ def test_one_doubt_gives_one_warning(change, path, words):
         Path(__file__).parent / "data" / "villager.yaml",
         {"initial": "idle", "states": {"idle": {}}},
         changed("dead: {to: [], interruptible: false}"),
+        changed(
+            "a: {}, b: {interruptible: 1}, reflexes: [{when: fatigue > 99, in: idle, to: a}, "
+            "{when: safe, to: flee}, {when: safe, in: b, to: flee}]"
+        ),
         changed("a: {wakes_at: 0, interruptible: 0}"),
         changed(f"a: {{requires: {'(safe or fatigue > 1 and ' * 32}safe{')' * 32}}}"),
         changed("reflexes: [{when: fatigue < 50, to: idle}, {when: fatigue >= 50, to: flee}]"),

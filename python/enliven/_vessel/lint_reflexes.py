@@ -17,12 +17,15 @@ def lint_reflexes(
     for index in range(len(shape.reflexes)):
         if not solver.possible(reflexes.when[index]):
             report.warn(("reflexes", index, "when"), "this condition can never hold")
-        elif not reflexes.can_fire(index, reachable):
+        elif not reflexes.can_fire(index, reachable, timed=False):
             fix = (
                 "Wherever it applies, it has no route, contradicts the target's requires, "
                 "or an earlier reflex always goes first."
             )
-            report.warn(("reflexes", index), "this reflex can never fire", fix)
+            cause = "this reflex can never fire"
+            if reflexes.can_fire(index, reachable, timed=True):
+                cause += ", except on the tick at which a proposal's duration runs out"
+            report.warn(("reflexes", index), cause, fix)
     for first, second in combinations(range(len(shape.reflexes)), 2):
         if reflexes.undo_each_other(first, second):
             one, other = (quote(shape.reflexes[it].to) for it in (first, second))
@@ -84,22 +87,26 @@ class _Reflexes:
         for earlier, target in enumerate(self.targets[:index]):
             sure = target.requires is None and target.cooldown is None
             rival = self.to[earlier] == self.to[index] or self._has_edge(name, earlier)
-            # Where its target can be the goal, that may hold it back and leave the field open.
-            absent = (state.bridge or state.lockable) and not self._yields_to_goal(index, earlier)
+            # Where the being can have a goal, that may hold it back and leave the field open.
+            absent = (state.bridge or state.lockable) and not all(
+                self._yields_to(index, goal) for goal in self.held_back_by[earlier]
+            )
             wins = sure and rival and self._outranks(earlier, index) and not absent
             if wins and self._applies(earlier, name, ended):
                 yield negate(self.solver.holding(self.when[earlier], holds))
 
-    def _yields_to_goal(self, index: int, other: int) -> bool:
-        return self.to[other] in self.held_back_by[index] or not self._outranks(index, other)
+    def _yields_to(self, index: int, goal: str) -> bool:
+        overruled = self.shape.states[goal].priority > self.targets[index].priority
+        return overruled or goal in self.held_back_by[index]
 
-    def _moments(self, name: str, index: int) -> list[bool]:
+    def _moments(self, name: str, index: int, timed: bool) -> list[bool]:
         """The values of `ended` that a being in this state can have."""
         state = self.shape.states[name]
         stun = state.interruptible is False and name != self.to[index]
-        return [False, True] if state.ends_by_itself or stun else [False]
+        return [False, True] if timed or state.ends_by_itself or stun else [False]
 
-    def can_fire(self, index: int, reachable: int) -> bool:
+    def can_fire(self, index: int, reachable: int, *, timed: bool) -> bool:
+        """With `timed`, proposals may give any open-ended state an end."""
         places = (self.edges.names[it] for it in members(self.within[index] & reachable))
         return any(
             self.solver.spent
@@ -107,7 +114,7 @@ class _Reflexes:
                 *self._demands(index, name, ended), *self._shadows(index, name, ended)
             )
             for name in places
-            for ended in self._moments(name, index)
+            for ended in self._moments(name, index, timed)
             if self._applies(index, name, ended) and (ended or not self._locked_out(index, name))
         )
 
@@ -115,7 +122,7 @@ class _Reflexes:
         """The states on the way from its own target to the other's in which it could fire."""
         edges, start, end = self.edges, self.to[index], self.to[other]
         places = [end]
-        if not self._has_edge(start, other) and not self._yields_to_goal(index, other):
+        if not self._has_edge(start, other) and not self._yields_to(index, end):
             bridges = (
                 edges.names[it] for it in members(edges.routes(edges.index[start]) & edges.bridges)
             )

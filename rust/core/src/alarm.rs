@@ -10,6 +10,13 @@ use crate::lanes::Quad;
 use crate::machine::{FOREVER, Reflex};
 use crate::routes::bits;
 
+/// A change to a being's alarm.
+pub(crate) enum Reset {
+    Keep,
+    To(u64),
+    NoLaterThan(u64),
+}
+
 #[inline(always)]
 fn widen(ticks: u32) -> u64 {
     select(ticks == FOREVER, NEVER, ticks.into())

@@ -202,8 +202,8 @@ impl Span<'_> {
     /// The record of a living being.
     #[inline(always)]
     pub fn find(&mut self, id: BeingId) -> Option<Record<'_>> {
-        let start = id.slot().checked_mul(self.stride)?;
-        let record = split(self.words.get_mut(start..)?.get_mut(..self.stride)?);
+        let start = usize::try_from(id.slot() as u64 * self.stride as u64).ok()?;
+        let record = split(self.words.get_mut(start..start.saturating_add(self.stride))?);
         is_alive(record.0, id).then_some(record)
     }
 

@@ -2,6 +2,7 @@
 
 use std::hint::select_unpredictable as select;
 
+use crate::alarm::Reset;
 use crate::body::Body;
 use crate::event::{Cause, Event};
 use crate::lanes::Quad;
@@ -97,8 +98,8 @@ impl Body<'_> {
         wanted.required.matches(self.flags(over)) & wanted.quads.least(self.values, Quad::allows)
     }
 
-    /// Carries out a decision that was made for a proposal at this tick. Returns a new alarm,
-    /// unless the old one still serves.
+    /// Carries out a decision that was made for a proposal at this tick. Returns what must
+    /// happen to the alarm.
     #[inline(always)]
     pub fn apply(
         &mut self,
@@ -106,17 +107,17 @@ impl Body<'_> {
         target: u16,
         duration: u32,
         events: &mut Vec<Event>,
-    ) -> Option<u64> {
+    ) -> Reset {
         let cause = Cause::Proposal as u8;
         match decision {
             Decision::Move { step } => {
                 self.make_move(step, target, duration, cause, events);
-                return Some(self.alarm_on_entry());
+                return Reset::To(self.alarm_on_entry());
             }
-            Decision::Reject { .. } => return None,
+            Decision::Reject { .. } => return Reset::Keep,
             Decision::Renew => {
                 self.set_goal(target, duration, self.head.goal_cause, self.head.goal_queued != 0);
-                return None;
+                return Reset::Keep;
             }
             Decision::Continue => {
                 let movable = self.state.takes_duration & (self.state.lock != FOREVER);
@@ -124,16 +125,21 @@ impl Body<'_> {
                 if self.head.goal_queued != 0 {
                     self.drop_goal(Cause::Superseded, events);
                 } else if left == self.head.left {
-                    return None;
+                    return Reset::Keep;
                 }
                 self.head.left = left;
             }
-            Decision::Queue { .. } => {
+            Decision::Queue { wait } => {
+                let watched = self.applicable_reflexes(false);
                 self.drop_goal(Cause::Superseded, events);
                 self.set_goal(target, duration, cause, true);
+                // The old alarm allows for all else, unless the old goal held a reflex back.
+                if self.applicable_reflexes(false) & !watched == 0 {
+                    return Reset::NoLaterThan(self.now + u64::from(wait));
+                }
             }
         }
-        Some(self.alarm())
+        Reset::To(self.alarm())
     }
 
     /// Carries out a [`Decision::Move`].

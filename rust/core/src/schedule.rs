@@ -57,6 +57,14 @@ impl Schedule {
         self.alarms[slot / BLOCK].0[slot % BLOCK] = tick.min(window.horizon) as u16;
     }
 
+    /// Brings a slot's alarm forward to `tick`, unless it is earlier already.
+    #[inline(always)]
+    pub fn hasten(&mut self, slot: usize, tick: u64, now: u64) {
+        // Past the horizon this reads nonsense, but then the whole block is stepped anyway.
+        let wait = self.alarms[slot / BLOCK].0[slot % BLOCK].wrapping_sub(now as u16);
+        self.set(slot, tick.min(now + u64::from(wait.max(1))));
+    }
+
     #[inline(always)]
     pub fn prefetch(&self, slot: usize) {
         prefetch(self.alarms.as_ptr().cast::<u16>().wrapping_add(slot));

@@ -24,7 +24,7 @@ impl<T: Copy> Column<'_, T> {
 
     #[inline(always)]
     pub(super) fn at(self, index: usize) -> T {
-        self.0[index.min(self.0.len() - 1)]
+        *self.0.get(index).unwrap_or_else(|| &self.0[0])
     }
 }
 

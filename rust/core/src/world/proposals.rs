@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
+
 use super::{Column, World, upcoming};
+use crate::alarm::Reset;
 use crate::body::Body;
 use crate::catalog::StateId;
 use crate::error::Result;
@@ -36,8 +39,12 @@ impl Desk<'_> {
         let mut body = Body::open(id, record, machine, self.now);
         let decision = body.decide(target);
         let verdict = body.verdict(decision, target, state.0);
-        if ACT && let Some(alarm) = body.apply(decision, target, duration, self.events) {
-            self.schedule.set(id.slot(), alarm);
+        if ACT {
+            match body.apply(decision, target, duration, self.events) {
+                Reset::Keep => {}
+                Reset::To(tick) => self.schedule.set(id.slot(), tick),
+                Reset::NoLaterThan(tick) => self.schedule.hasten(id.slot(), tick, self.now),
+            }
         }
         verdict
     }
@@ -103,7 +110,7 @@ impl World {
         self.check_event_cap()?;
         // Room for the tick's events too, so that the buffer is seldom moved.
         self.events.reserve(ids.len() + self.due.len() + self.due.len() / 8);
-        let mut verdicts = Vec::with_capacity(ids.len());
+        let mut verdicts = vec![Verdict::zeroed(); ids.len()];
         let (machines, now, durations) =
             (&self.catalog.machines[..], self.tick, Column(&durations));
         let (schedule, events) = (&mut self.schedule, &mut self.events);
@@ -112,16 +119,13 @@ impl World {
             #[inline(always)]
             |span| {
                 let mut desk = Desk { span, machines, schedule, events, now };
-                for (index, &id) in ids.iter().enumerate() {
+                for (index, (&id, verdict)) in ids.iter().zip(&mut verdicts).enumerate() {
                     for ahead in upcoming(ids, index) {
                         desk.span.prefetch(ahead.slot());
                         desk.schedule.prefetch(ahead.slot());
                     }
-                    verdicts.push(desk.answer::<true>(
-                        id,
-                        states.at(index).into(),
-                        durations.at(index),
-                    ));
+                    *verdict =
+                        desk.answer::<true>(id, states.at(index).into(), durations.at(index));
                 }
             },
         );

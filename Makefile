@@ -22,7 +22,7 @@ test-heavy: build $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest benches/test_agreement.py
 
 bench: build $(DONE)-group-test $(DONE)-group-bench
-	$(BIN)/pytest benches/test_speed.py --benchmark-columns=mean,median,max,rounds
+	$(BIN)/pytest benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds
 
 lint: build $(DONE)-group-lint
 	cargo fmt --all --check

@@ -4,6 +4,7 @@ import platform
 from dataclasses import dataclass, field
 
 import pytest
+
 from enliven._core import SCAN_KERNEL
 
 

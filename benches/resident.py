@@ -1,6 +1,7 @@
 """Prints the growth of a fresh process, in bytes per being, from running a crowd of a million."""
 
 import psutil
+
 from enliven._cli.workloads import WARM_UP_TICKS, Enliven, measure, proposals
 
 BEINGS = 1_000_000

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from enliven._cli.workloads import TICK_RATE, Enliven, proposals
 from library_peers import StateMachine, Transitions
 from numba_peer import Numba
+
+from enliven._cli.workloads import TICK_RATE, Enliven, proposals
 
 EVENT_FIELDS = ["tick", "being", "kind", "state", "previous", "cause"]
 

@@ -14,12 +14,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import Scoreboard
-from enliven import World
-from enliven._cli.timing import Timings
-from enliven._cli.workloads import WARM_UP_TICKS, Engine, Enliven, Proposals, measure, proposals
 from library_peers import Model, StateMachine, Transitions, transitions_machine
 from numba_peer import Numba
 from pytest_benchmark.fixture import BenchmarkFixture
+
+from enliven import World
+from enliven._cli.timing import Timings
+from enliven._cli.workloads import WARM_UP_TICKS, Engine, Enliven, Proposals, measure, proposals
 
 MILLION = 1_000_000
 BLOCKS = 10

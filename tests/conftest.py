@@ -1,4 +1,5 @@
 import pytest
+
 from enliven import World
 from enliven._cli import main
 

@@ -4,6 +4,7 @@ import random
 from dataclasses import astuple
 
 import plain_model
+
 from enliven import Vessel, VesselError, World
 
 TIMES = [0, 0.05, 0.1, 0.15, 0.25, 0.3, 0.5, 0.75, 1, 2]

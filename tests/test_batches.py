@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+
 from enliven import Outcome, Reason, UnknownNameError, Vessel, World
 
 SPINNER = {"initial": "spin", "states": {"spin": {"duration": 0}}}

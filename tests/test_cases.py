@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from enliven import Vessel, World
 
 CASES = json.loads((Path(__file__).parent / "data" / "cases.json").read_text(encoding="utf-8"))

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from enliven import Vessel, VesselError, VesselWarning, World
 from random_vessels import vessel_data
+
+from enliven import Vessel, VesselError, VesselWarning, World
 
 BASE = {
     "initial": "idle",

@@ -10,8 +10,9 @@ import time
 
 import plain_model
 import pytest
-from enliven._vessel.diagram import diagram
 from random_vessels import load, vessel_data
+
+from enliven._vessel.diagram import diagram
 
 COMMAND = [sys.executable, "-m", "enliven"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal and SIGINT")

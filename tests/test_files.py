@@ -7,10 +7,11 @@ import pickle
 import random
 from pathlib import Path
 
-import enliven
 import jsonschema
 import pytest
 import yaml
+
+import enliven
 from enliven import Vessel, VesselError, VesselWarning, World
 from enliven._vessel.files import BUILT_IN
 from enliven._vessel.schema import schema_text

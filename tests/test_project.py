@@ -6,8 +6,9 @@ import re
 import shlex
 from pathlib import Path
 
-import enliven
 import pytest
+
+import enliven
 from enliven import Vessel
 from enliven._cli import _parser
 

@@ -6,8 +6,9 @@ import random
 import numpy as np
 import plain_model
 import pytest
-from enliven import World
 from random_vessels import DURATIONS, busy_world, load, meddle, rows, vessel_data
+
+from enliven import World
 
 SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 150)))
 

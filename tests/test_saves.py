@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from enliven import SnapshotError, UnknownNameError, Vessel, VesselError, World
 
 DATA = Path(__file__).parent / "data"

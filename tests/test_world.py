@@ -4,6 +4,7 @@ import math
 
 import psutil
 import pytest
+
 from enliven import (
     Cause,
     EventKind,

@@ -1,6 +1,7 @@
 """Batch calls: their arguments, and their use from several threads."""
 
 import _thread
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,14 @@ import pytest
 from enliven import Outcome, Reason, UnknownNameError, Vessel, World
 
 SPINNER = {"initial": "spin", "states": {"spin": {"duration": 0}}}
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A shell starts background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def unaligned(values):

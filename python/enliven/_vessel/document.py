@@ -96,6 +96,9 @@ class Builder:
         self.size += size
         if self.size > MAX_BYTES:
             raise too_big(" once its aliases are expanded")
+        self._stop_if_overfull()
+
+    def _stop_if_overfull(self) -> None:
         if self._overfull and self.size > _SMALL:
             raise _overfull(self._overfull)
 
@@ -142,7 +145,7 @@ class Builder:
             raise Invalid("a key must be a name, not a list or a mapping", line=line)
         if len(node) > top.room:
             self._overfull = top.path[0]
-            self.expand(0)
+            self._stop_if_overfull()
 
     def _put(self, top: _Open, table: Table, key: str, value: Any) -> None:
         if key == "<<" and isinstance(key, Bare):

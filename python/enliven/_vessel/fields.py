@@ -50,7 +50,7 @@ def _parsed(parse: Callable[[Any], Any]) -> PlainValidator:
     return PlainValidator(lambda value: parse(value))
 
 
-def as_json(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     if isinstance(value, Range):
         return str(value)
     return float(value) if isinstance(value, float) else value
@@ -68,7 +68,7 @@ class FrozenDict(dict[str, Any]):
         return FrozenDict, (dict(self),)
 
 
-_AS_IS = PlainSerializer(as_json)
+_AS_JSON = PlainSerializer(_as_json)
 _T = TypeVar("_T")
 
 Name = Annotated[str, _parsed(values.name), WithJsonSchema(_NAME)]
@@ -97,25 +97,25 @@ Seconds = Annotated[float, _parsed(values.seconds), WithJsonSchema(_ONE_TIME)]
 Length = Annotated[
     float | Range,
     _parsed(values.length),
-    _AS_IS,
+    _AS_JSON,
     WithJsonSchema(_SECONDS | {"pattern": rf"^{_TIME}(\.\.{_TIME})?$"}),
 ]
 Start = Annotated[
     float | Range,
     _parsed(_start),
-    _AS_IS,
+    _AS_JSON,
     WithJsonSchema(_SECONDS | {"maximum": 100, "pattern": rf"^{NUMBER}( *\.\. *{NUMBER})?$"}),
 ]
 Lock = Annotated[
     bool | float | Literal["loop"],
     _parsed(values.lock),
-    _AS_IS,
+    _AS_JSON,
     WithJsonSchema({"anyOf": [{"enum": [True, False, "loop"]}, _ONE_TIME]}),
 ]
 Queue = Annotated[
     bool | float,
     _parsed(values.switch_or_time),
-    _AS_IS,
+    _AS_JSON,
     WithJsonSchema({"anyOf": [{"type": "boolean"}, _ONE_TIME]}),
 ]
 Weights = Annotated[

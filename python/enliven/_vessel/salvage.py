@@ -28,16 +28,16 @@ def salvage(data: dict[str, Any], report: Report) -> Shape:
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
         edits: dict[Any, Any] = {}
-        for error in errors:
-            path = _path(data, error["loc"])
+        located = [(error, _path(data, error["loc"])) for error in errors]
+        for error, path in located:
             _describe(error, path, report)
             node = edits
             for key in path[:-1]:
                 node = node.setdefault(key, {}) if isinstance(node, dict) else node
             if isinstance(node, dict):
                 node[path[-1]] = (_REMOVE if "[key]" in error["loc"] else _stand_in(path),)
-        for error in errors:
-            report.give_up_on(path := _path(data, error["loc"]))
+        for error, path in located:
+            report.give_up_on(path)
             if error["type"] == "extra_forbidden":
                 _forgive_typo(data, path, report)
         data = _edited(data, edits)

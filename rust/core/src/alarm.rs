@@ -34,7 +34,7 @@ impl Body<'_> {
             wait = cues[cues.partition_point(|it| u64::from(it.0) <= age)].0 - age as u32;
         }
         if self.head.goal_queued != 0 {
-            wait = wait.min(self.lock_wait(1).saturating_add(1));
+            wait = wait.min(self.goal_wait());
         }
         wait = select(self.head.woken != 0, 1, wait.min(self.head.left));
         self.alarm_within(wait)

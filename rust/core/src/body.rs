@@ -83,6 +83,13 @@ impl<'a> Body<'a> {
         select(lock == FOREVER, FOREVER, u64::from(lock).saturating_sub(age) as u32)
     }
 
+    /// Ticks until a queued goal is next tried, or `FOREVER`. Only a reload leaves one queued at
+    /// an open lock, and the next tick takes it.
+    #[inline(always)]
+    pub fn goal_wait(&self) -> u32 {
+        self.lock_wait(1).saturating_add(1).min(self.head.left)
+    }
+
     #[inline(always)]
     pub fn event(&self, kind: EventKind, state: u16) -> Event {
         Event::new(self.now, self.id, kind, state)

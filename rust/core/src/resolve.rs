@@ -165,9 +165,7 @@ impl Body<'_> {
         let (outcome, reason, wait) = match decision {
             Decision::Reject { reason, wait } => (Outcome::Rejected, reason as u8, wait),
             Decision::Renew if self.head.goal_queued != 0 => {
-                // Only a reload leaves a goal queued at an open lock, and the next tick takes it.
-                let wait = self.lock_wait(1).saturating_add(1).min(self.head.left);
-                (Outcome::Queued, NO_REASON, wait)
+                (Outcome::Queued, NO_REASON, self.goal_wait())
             }
             Decision::Renew => (Outcome::Redirected, NO_REASON, 0),
             Decision::Queue { wait } => (Outcome::Queued, NO_REASON, wait),

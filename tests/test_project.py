@@ -17,7 +17,10 @@ PACKAGE = Path(enliven.__file__).parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Lowest first. The empty name is the package's own public surface.
-LAYERS = ["_codes", "_errors", "_core", "_vessel", "_world", "", "_cli", "__main__"]
+LAYERS = [
+    *["_codes", "_errors", "_background", "_core", "_vessel", "_world"],
+    *["_providers", "_memory", "_minds", "", "memory", "_cli", "__main__"],
+]
 
 
 def imports_of(path):

@@ -1,0 +1,1 @@
+"""The memory graph: its store, queries, gossip, saves and judges."""

@@ -1,0 +1,1 @@
+"""Judges say which conditions hold, and on which memory. They decide nothing."""

@@ -1,0 +1,1 @@
+"""Models behind small interfaces. A module imports its SDK or runtime only when it is used."""

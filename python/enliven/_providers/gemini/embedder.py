@@ -1,0 +1,83 @@
+"""Embeddings."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from enliven._providers.base import Failure
+from enliven._providers.gemini.connection import Connection, content
+from enliven._providers.gemini.faults import Fault
+
+if TYPE_CHECKING:
+    from google.genai import Client
+
+DIMENSIONS = 768
+_MOST_IN_BATCH = 100
+_MOST_CHARACTERS = 8000
+
+
+class GeminiEmbedder:
+    """An `Embedder`. `timeout` is in seconds, and covers all the batches of a call.
+
+    Raises `ProviderError` if there is no key, here or in the environment.
+    """
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        timeout: float = 30,
+    ) -> None:
+        model = "gemini-embedding-2" if model is None else model
+        self._connection = Connection(model, api_key, base_url, timeout)
+        self.name = self._connection.name
+
+    async def embed(self, texts: Sequence[str], *, query: bool) -> NDArray[np.float32]:
+        if not texts:
+            return np.empty((0, DIMENSIONS), np.float32)
+        # The service refuses a whole batch for one empty text.
+        texts = [it.strip()[:_MOST_CHARACTERS] or "(empty)" for it in texts]
+        requests = [
+            partial(self._request, texts[start : start + _MOST_IN_BATCH], query)
+            for start in range(0, len(texts), _MOST_IN_BATCH)
+        ]
+        return np.concatenate(await self._connection.send(requests))
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def _request(
+        self, texts: Sequence[str], query: bool, client: "Client"
+    ) -> NDArray[np.float32]:
+        model, task, prefix = self._connection.model, None, ""
+        if model.startswith("gemini-embedding-001"):
+            task = "RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT"
+        else:
+            # Later models ignore the task type, and look for these words instead.
+            prefix = "task: search result | query: " if query else "title: none | text: "
+        # The SDK would merge bare strings into one input.
+        contents: Any = [content(prefix + it) for it in texts]
+        response = await client.aio.models.embed_content(
+            model=model,
+            contents=contents,
+            config={"task_type": task, "output_dimensionality": DIMENSIONS},
+        )
+        return _unit_rows([it.values or [] for it in response.embeddings or []], len(texts))
+
+
+def _unit_rows(rows: list[list[float]], count: int) -> NDArray[np.float32]:
+    if len(rows) != count:
+        raise Fault(Failure.MALFORMED, f"expected {count} embeddings, and got {len(rows)}")
+    if wrong := {len(it) for it in rows} - {DIMENSIONS}:
+        raise Fault(Failure.MALFORMED, f"expected {DIMENSIONS} dimensions, and got {min(wrong)}")
+    vectors = np.array(rows)
+    with np.errstate(all="ignore"):
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if not (np.isfinite(lengths) & (lengths > 0)).all():
+        raise Fault(Failure.MALFORMED, "an embedding is zero or not finite")
+    return np.asarray(vectors / lengths, np.float32)

@@ -1,0 +1,75 @@
+"""Text to token ids, such that no text can pass for one of the model's own markers."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tokenizers
+
+# No token of real text is longer, so that cutting here first spares tokenizing a whole book.
+_MOST_CHARACTERS_PER_TOKEN = 16
+
+
+class Tokens(NamedTuple):
+    ids: list[int]
+    types: list[int]
+
+
+class Tokenizer:
+    def __init__(self, path: Path) -> None:
+        self._encode, added = _open(path)
+        self._markers = {
+            id
+            for id, token in added.items()
+            if token.special and "unk" not in token.content.lower()
+        }
+        self._frames = {count: self._frame(count) for count in (1, 2)}
+
+    def first(self, text: str, most: int) -> list[int]:
+        """The ids of `text`, or of its start if it has more than `most`."""
+        return self._ids(text[: most * _MOST_CHARACTERS_PER_TOKEN])[:most]
+
+    def last(self, text: str, most: int) -> list[int]:
+        """The ids of `text`, or of its end if it has more than `most`."""
+        return self._ids(text[-most * _MOST_CHARACTERS_PER_TOKEN :])[-most:]
+
+    def join(self, *texts: list[int]) -> Tokens:
+        """One text or a pair, between the markers that the model expects."""
+        joined, remaining = Tokens([], []), iter(texts)
+        for id, kind in self._frames[len(texts)]:
+            ids = [id] if id in self._markers else next(remaining)
+            joined.ids.extend(ids)
+            joined.types.extend([kind] * len(ids))
+        return joined
+
+    def _ids(self, text: str) -> list[int]:
+        # A lone surrogate is no text to Rust.
+        encoding = self._encode(text.encode(errors="replace").decode(), add_special_tokens=False)
+        # Some vocabularies hold "[SEP]" as an ordinary piece too, under the marker's id.
+        return [it for it in encoding.ids if it not in self._markers]
+
+    def _frame(self, count: int) -> list[tuple[int, int]]:
+        """The ids and types of `count` texts of one token each."""
+        sample = self._encode(*["a"] * count)
+        return list(zip(sample.ids, sample.type_ids, strict=True))
+
+
+def _open(path: Path) -> tuple[Callable[..., Any], dict[int, Any]]:
+    """A function that encodes a text or two, with nothing padded or cut, and the added tokens.
+
+    Version 1.0 changed the interface, and Transformers, which a game may have, needs the old one.
+    """
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
+    if not hasattr(tokenizer, "compile"):
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True
+        return tokenizer.encode, tokenizer.get_added_tokens_decoder()
+    tokenizer.padding = tokenizer.truncation = None
+    compiled = tokenizer.compile()
+
+    def encode(*texts: str, **options: bool) -> Any:
+        pair_or_text = texts if len(texts) > 1 else texts[0]
+        return compiled.encode(pair_or_text, encode_special_tokens=True, **options)
+
+    return encode, compiled.added_tokens

@@ -106,8 +106,7 @@ class Connection:
 
     async def close(self) -> None:
         """Fails the calls under way and drops the connections. A later call opens new ones."""
-        if self._pool is not None:
-            await _background.in_background(self._close())
+        await _background.in_background(self._close())
 
     def _own_pool(self) -> _Pool | None:
         """A forked child has a new loop, and must leave its parent's sockets alone."""
@@ -156,6 +155,7 @@ class Connection:
     def _clients(self) -> "tuple[Client, httpx2.AsyncClient]":
         import httpx2
         from google.genai.client import Client, DebugConfig
+        from google.genai.types import HttpOptions, HttpRetryOptions
 
         # Left to choose, the SDK takes aiohttp if it is there, and follows redirects with the key.
         http = httpx2.AsyncClient(
@@ -169,12 +169,12 @@ class Connection:
             vertexai=False,
             api_key=self._key,
             debug_config=DebugConfig(client_mode=None),
-            http_options={
-                "base_url": self._base_url or "https://generativelanguage.googleapis.com/",
-                "api_version": "v1beta" if re.search("-(latest|preview|exp)", self.model) else "v1",
-                "retry_options": {"attempts": 1},
-                "httpx_async_client": http,
-            },
+            http_options=HttpOptions(
+                base_url=self._base_url or "https://generativelanguage.googleapis.com/",
+                api_version="v1beta" if re.search("-(latest|preview|exp)", self.model) else "v1",
+                retry_options=HttpRetryOptions(attempts=1),
+                httpx_async_client=http,
+            ),
         )
         return client, http
 

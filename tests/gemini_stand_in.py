@@ -391,6 +391,8 @@ def gemini(monkeypatch):
         monkeypatch.setenv("GEMINI_API_KEY", KEY)
         monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        # Plain HTTP needs no certificates, and a bundle is slow to load for every client.
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
         pauses = [it / 100 for it in connection._PAUSES_SECONDS]
         monkeypatch.setattr(connection, "_PAUSES_SECONDS", pauses)
         yield server

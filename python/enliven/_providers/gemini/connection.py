@@ -157,12 +157,14 @@ class Connection:
         from google.genai.client import Client, DebugConfig
         from google.genai.types import HttpOptions, HttpRetryOptions
 
+        tls = httpx2.create_ssl_context()
         # Left to choose, the SDK takes aiohttp if it is there, and follows redirects with the key.
         http = httpx2.AsyncClient(
             limits=httpx2.Limits(max_connections=MOST_IN_FLIGHT),
             event_hooks={"response": [_raise_for_status]},
             follow_redirects=False,
             timeout=None,
+            verify=tls,
         )
         # Whatever is left unsaid here, the SDK takes from the environment.
         client = Client(
@@ -174,6 +176,9 @@ class Connection:
                 api_version="v1beta" if re.search("-(latest|preview|exp)", self.model) else "v1",
                 retry_options=HttpRetryOptions(attempts=1),
                 httpx_async_client=http,
+                # Or it loads the certificates twice more, for transports that go unused.
+                client_args={"verify": tls},
+                async_client_args={"ssl": tls},
             ),
         )
         return client, http

@@ -99,7 +99,7 @@ def test_check_prints_like_a_compiler_and_fails_only_on_errors(cli, write):
     assert status == 1
     assert output.startswith(f"{bad}:3: error: states.idle.interuptible: unknown key")
     assert f"\n{odd}:4: warning: states.lost: " in output
-    assert output.endswith("Checked 3 vessels: 1 error, 1 warning\n")
+    assert output.endswith("Checked 3 files: 1 error, 1 warning\n")
     assert [cli("check", *it)[0] for it in ([odd], [odd, "--strict"], ["crowd"])] == [0, 1, 0]
     assert json.loads(cli("check", bad, "--json")[1])["faults"][0]["line"] == 3
 

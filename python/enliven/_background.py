@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import concurrent.futures.thread  # noqa: F401 (it must set its exit hook before ours)
 import logging
 import os
 import threading
@@ -104,8 +105,10 @@ def _start(coroutine: Coroutine[Any, Any, _T], future: Future[_T]) -> None:
     future.add_done_callback(lambda it: it.cancelled() and cancel(task.cancel))
 
 
-def _finish() -> None:
+def finish() -> None:
+    """Waits a while for the submitted calls, as the process exits."""
     if unfinished := wait(list(_shared.pending), _SECONDS_AT_EXIT).not_done:
+        _shared.pending.clear()
         _log.error("%d submitted calls were unfinished at exit", len(unfinished))
 
 
@@ -114,6 +117,8 @@ def _forget_parent() -> None:
     _shared = _Background()
 
 
-atexit.register(_finish)
+# The hook that thread pools use runs before `atexit`, and a later entry runs first. So submitted
+# calls can still use a pool, as looking up a host name does.
+getattr(threading, "_register_atexit", atexit.register)(finish)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)

@@ -1,6 +1,6 @@
 """The Rust extension. Only `Verdict` is public; `enliven.World` wraps the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias, final
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from enliven._codes import Outcome, Reason
 
-__all__ = ["SCAN_KERNEL", "Batch", "Verdict", "World", "__version__"]
+__all__ = ["SCAN_KERNEL", "Batch", "Index", "Verdict", "World", "__version__"]
 
 # Arrays passed in are contiguous and one-dimensional. Beside ids, they hold one value or one each.
 _Ints: TypeAlias = NDArray[np.int64]
@@ -96,3 +96,18 @@ class World:
     def set_needs(self, ids: _Ints, name: str, values: _Floats) -> None: ...
     def flags(self, ids: _Ints, name: str) -> _Bools: ...
     def set_flags(self, ids: _Ints, name: str, values: _Bools) -> None: ...
+
+@final
+class Index:
+    def __new__(cls) -> Index: ...
+    def extend(self, records: Sequence[tuple[object, ...]]) -> None: ...
+    def support(self, id: int, source: int) -> None: ...
+    def remove(self, id: int) -> None: ...
+    @staticmethod
+    def search(
+        indexes: Sequence[Index],
+        query: str | None,
+        limit: int,
+        hidden: Sequence[int],
+        hints: Sequence[tuple[int, float]],
+    ) -> list[int]: ...

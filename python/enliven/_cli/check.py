@@ -1,4 +1,4 @@
-"""Check vessel files, and print their faults."""
+"""Check vessels and MemoirFSM configs, and print their faults."""
 
 import argparse
 import json
@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from enliven import Fault, Vessel, VesselError
+from enliven import Fault, VesselError
 from enliven._cli.display import plural
-from enliven._cli.options import VESSEL_HELP
+from enliven._cli.options import EITHER_HELP, load_either
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("vessels", nargs="+", metavar="VESSEL", help=VESSEL_HELP)
+    parser.add_argument("files", nargs="+", metavar="FILE", help=EITHER_HELP)
     parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
 
 
@@ -23,9 +23,9 @@ def summary(faults: Sequence[Fault]) -> dict[str, Any]:
 
 def execute(options: argparse.Namespace) -> int:
     faults: list[Fault] = []
-    for source in options.vessels:
+    for source in options.files:
         try:
-            faults += Vessel.load(source, warn=False).warnings
+            faults += load_either(source).warnings
         except VesselError as error:
             faults += error.faults
     report = summary(faults)
@@ -35,5 +35,5 @@ def execute(options: argparse.Namespace) -> int:
         for fault in faults:
             print(fault)
         found = f"{plural(report['errors'], 'error')}, {plural(report['warnings'], 'warning')}"
-        print(f"Checked {plural(len(options.vessels), 'vessel')}: {found if faults else 'ok'}")
+        print(f"Checked {plural(len(options.files), 'file')}: {found if faults else 'ok'}")
     return int(bool(report["errors"] or (options.strict and faults)))

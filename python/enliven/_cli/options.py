@@ -3,13 +3,19 @@
 import argparse
 import sys
 from collections.abc import Callable
+from typing import TypeVar
 
 from enliven import Vessel
 from enliven._vessel import values
+from enliven._vessel.chart import Chart, chart_of, is_chart
 from enliven._vessel.faults import Invalid
-from enliven._vessel.files import BUILT_IN
+from enliven._vessel.files import BUILT_IN, read_source
+from enliven._vessel.vessel import vessel_of
+
+_Loaded = TypeVar("_Loaded", bound=Vessel | Chart)
 
 VESSEL_HELP = f"a YAML or JSON file, or a built-in vessel: {', '.join(BUILT_IN)}"
+EITHER_HELP = f"a MemoirFSM's config, or a vessel: {VESSEL_HELP}"
 
 
 def whole(low: int, high: int) -> Callable[[str], int]:
@@ -32,9 +38,18 @@ def seconds(text: str) -> float:
         raise argparse.ArgumentTypeError(str(fault)) from None
 
 
-def load(source: str) -> Vessel:
-    """Loads a vessel, with its warnings on standard error."""
-    vessel = Vessel.load(source, warn=False)
-    for fault in vessel.warnings:
+def load_either(source: str) -> Vessel | Chart:
+    """A vessel or a MemoirFSM's config, whichever the file holds."""
+    entries, name, report = read_source(source)
+    return chart_of(entries, report) if is_chart(entries) else vessel_of(entries, name, report)
+
+
+def warned(loaded: _Loaded) -> _Loaded:
+    """Puts its warnings on standard error."""
+    for fault in loaded.warnings:
         print(fault, file=sys.stderr)
-    return vessel
+    return loaded
+
+
+def load(source: str) -> Vessel:
+    return warned(Vessel.load(source, warn=False))

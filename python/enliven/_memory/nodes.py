@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,3 +39,61 @@ class Episode(Memory):
     """The player's words, if it is an exchange."""
     reply: str | None = None
     """The NPC's words, if it is an exchange and there were any."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fact(Memory):
+    """A statement that held from `at`."""
+
+    subject: str
+    relation: str
+    value: str
+    until: datetime | None = None
+    """When it ended or was superseded. `None` while it holds."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Insight(Memory):
+    """A conclusion drawn from other memories."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entity:
+    """A person, place or thing. It is in the graph for as long as a memory mentions it."""
+
+    name: str
+
+
+class Edge(StrEnum):
+    """How a memory bears on another node."""
+
+    FOLLOWS = "follows"
+    """From an episode to the one written before it."""
+    MENTIONS = "mentions"
+    """From a memory to an entity."""
+    SUPPORTS = "supports"
+    """From a source to the fact or insight that rests on it."""
+    SUPERSEDES = "supersedes"
+    """From a fact to the one that it ended."""
+    HEARD_FROM = "heard-from"
+    """From a memory to the entity for an NPC that passed it on."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Related:
+    """A node that a walk reached, and the last step on the way there."""
+
+    node: Memory | Entity
+    hops: int
+    via: Memory | Entity
+    edge: Edge
+    forward: bool
+    """Whether the edge points from `via` to `node`."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Persona:
+    archetype: str = ""
+    """What the NPC is, such as "guard". Judges call it that."""
+    tone: str = ""
+    description: str = ""

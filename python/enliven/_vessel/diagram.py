@@ -1,4 +1,4 @@
-"""Draws a vessel as Mermaid or DOT.
+"""Draws a vessel or a MemoirFSM as Mermaid or DOT.
 
 Most vessels allow most edges, and drawing each would give a ball of wool. So each group in
 which any state may follow any other becomes a box, and the edges to a box are merged.
@@ -10,6 +10,7 @@ from functools import reduce
 from operator import or_
 from typing import Literal
 
+from enliven._vessel.chart import Chart
 from enliven._vessel.edges import Edges, members
 from enliven._vessel.model import State, longest_seconds
 from enliven._vessel.values import Range
@@ -68,6 +69,21 @@ def diagram(vessel: Vessel) -> Diagram:
     arrows = [*_edge_arrows(edges, groups), *_own_moves(vessel, edges)]
     if any(arrow.source == _ANY for arrow in arrows):
         nodes.append(Node(_ANY, "any state", "", "any", None))
+    return Diagram(nodes, arrows)
+
+
+def chart_diagram(chart: Chart) -> Diagram:
+    """Every transition is drawn, since each has a condition to show."""
+    ids = {name: f"s{index}" for index, name in enumerate(chart.states)}
+    nodes = [
+        Node(id, name, "", "initial" if name == chart.initial else "state", None)
+        for name, id in ids.items()
+    ]
+    arrows = [
+        Arrow(ids[name], ids[it.to], "edge", it.condition)
+        for name, transitions in chart.states.items()
+        for it in transitions
+    ]
     return Diagram(nodes, arrows)
 
 

@@ -35,13 +35,6 @@ def _one_is_certain(value: object) -> object:
     return value if isinstance(value, dict) else {values.name(value): 1}
 
 
-def _version(value: object) -> int:
-    version = values.count(value)
-    if version > 1:
-        raise Invalid(f"format {version} is newer than this enliven reads", "Upgrade enliven.")
-    return version
-
-
 def _start(value: object) -> float | Range:
     return values.ranged(value, values.between(0, 100))
 
@@ -84,7 +77,7 @@ Number = Annotated[float, _parsed(values.number), WithJsonSchema({"type": "numbe
 Integer = Annotated[int, _parsed(values.integer), WithJsonSchema({"type": "integer"})]
 Positive = Annotated[float, _parsed(values.positive), WithJsonSchema(_POSITIVE)]
 Count = Annotated[int, _parsed(values.count), WithJsonSchema({"type": "integer", "minimum": 1})]
-Version = Annotated[int, _parsed(_version), WithJsonSchema({"const": 1})]
+Version = Annotated[int, _parsed(values.version), WithJsonSchema({"const": 1})]
 Speed = Annotated[
     float, _parsed(values.between(0, MAX_NUMBER)), WithJsonSchema({"type": "number", "minimum": 0})
 ]

@@ -1,15 +1,17 @@
-"""A file on disk into a document, however it was saved."""
+"""A file, however it was saved, or Python data into a document."""
 
 import codecs
+import os
 import re
 from pathlib import Path
 from typing import Any
 
-from enliven._vessel.document import too_big
-from enliven._vessel.faults import Invalid, Report, suggest
+from enliven._vessel.document import from_python, line_of, too_big
+from enliven._vessel.faults import Invalid, Report, VesselError, printable, suggest
 from enliven._vessel.limits import MAX_BYTES
 from enliven._vessel.read_json import check_json, read_json
 from enliven._vessel.read_yaml import read_yaml
+from enliven._vessel.values import describe
 
 BUILT_IN = {
     name: Path(__file__).parent / "builtin" / f"{name}.yaml" for name in ["crowd", "humanoid"]
@@ -25,10 +27,31 @@ _MARKS = [
 _NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
-def read_file(path: Path, report: Report) -> Any:
+def read_source(
+    source: object, expected: str = "a vessel is a mapping with initial and states"
+) -> tuple[dict[str, Any], str | None, Report]:
+    """A file's or Python data's entries, the file's stem, and a report that knows their lines."""
+    report, name = Report(), None
+    try:
+        if isinstance(source, str | os.PathLike):
+            report.file = os.fsdecode(source)
+            path = Path(BUILT_IN.get(source, source) if isinstance(source, str) else report.file)
+            data, name = _read_file(path, report), printable(path.stem).strip() or None
+        else:
+            data = from_python(source, report)
+        if not isinstance(data, dict):
+            raise Invalid(f"{expected}, not {describe(data)}", line=1 if report.file else None)
+    except Invalid as fault:
+        report.error((), fault.cause, fault.fix, line=fault.line)
+        raise VesselError(report.in_order()) from None
+    report.locate = lambda path: (path, line_of(data, path))
+    return data, name, report
+
+
+def _read_file(path: Path, report: Report) -> Any:
     text = _decode(_read(path))
     if not text.strip():
-        raise Invalid("the file is empty", "A vessel needs initial and states.", line=1)
+        raise Invalid("the file is empty", "It needs an initial state and states.", line=1)
     if text.lstrip().startswith("```"):
         raise Invalid("the file starts with a Markdown code fence", "Remove the ``` lines.", line=1)
     named_json = path.suffix.lower() == ".json"

@@ -36,14 +36,7 @@ class _Translator:
         self.states = self.entries("state")
 
     def mapping(self, path: KeyPath, data: Any, keys: list[str] | None) -> dict[str, Any]:
-        if not isinstance(data, dict):
-            if data is not None:
-                self.report.error(path, f"expected a mapping, not {values.describe(data)}")
-            return {}
-        for key in data:
-            if keys is not None and key not in keys:
-                self.report.unknown((*path, key), "key", key, keys)
-        return data
+        return values.mapping(path, data, keys, self.report)
 
     def entries(self, kind: str) -> dict[str, dict[str, Any]]:
         """Each state or animation, with the defaults filled in."""

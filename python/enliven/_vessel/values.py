@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from enliven._vessel.document import Bare
-from enliven._vessel.faults import Invalid, quote
+from enliven._vessel.faults import Invalid, KeyPath, Report, quote
 from enliven._vessel.limits import MAX_NESTING, MAX_NUMBER, MAX_SECONDS
 
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"
@@ -134,6 +134,12 @@ def count(value: object) -> int:
     return integer(positive(value))
 
 
+def version(value: object) -> int:
+    if (found := count(value)) > 1:
+        raise Invalid(f"format {found} is newer than this enliven reads", "Upgrade enliven.")
+    return found
+
+
 def between(low: float, high: float) -> Callable[[object], float]:
     def parse(value: object) -> float:
         result = number(value)
@@ -213,3 +219,15 @@ def free_data(value: object, depth: int = 0) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     raise _expected("data that JSON can hold", value)
+
+
+def mapping(path: KeyPath, data: Any, keys: list[str] | None, report: Report) -> dict[str, Any]:
+    """Reports anything but a mapping with some of `keys`. Nothing counts as an empty one."""
+    if not isinstance(data, dict):
+        if data is not None:
+            report.error(path, f"expected a mapping, not {describe(data)}")
+        return {}
+    for key in data:
+        if keys is not None and key not in keys:
+            report.unknown((*path, key), "key", key, keys)
+    return data

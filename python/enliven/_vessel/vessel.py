@@ -4,20 +4,18 @@ import json
 import os
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from pydantic import PrivateAttr, model_validator
 
 from enliven._vessel import sprited
+from enliven._vessel.chart import is_chart
 from enliven._vessel.check import check
-from enliven._vessel.document import from_python, line_of
-from enliven._vessel.faults import Fault, Invalid, Report, VesselError, VesselWarning, printable
-from enliven._vessel.files import BUILT_IN, read_file
+from enliven._vessel.faults import Fault, Report, VesselError, VesselWarning
+from enliven._vessel.files import read_source
 from enliven._vessel.lint import lint
 from enliven._vessel.model import Shape
 from enliven._vessel.salvage import salvage
-from enliven._vessel.values import describe
 
 VesselSource: TypeAlias = "Vessel | str | os.PathLike[str] | Mapping[str, Any]"
 
@@ -36,15 +34,7 @@ class Vessel(Shape):
         """
         if isinstance(source, Vessel):
             return source
-        report = Report()
-        shape = _read(source, report)
-        if shape is not None:
-            check(shape, report)
-        if shape is None or report.failed:
-            raise VesselError(report.in_order())
-        lint(shape, report)
-        vessel = cls.model_construct(shape.model_fields_set, **shape.__dict__)
-        vessel._warnings = report.in_order()
+        vessel = vessel_of(*read_source(source))
         for fault in vessel._warnings if warn else ():
             warnings.warn(str(fault), VesselWarning, stacklevel=2)
         return vessel
@@ -81,26 +71,20 @@ def source_of(vessel: Vessel) -> str:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
-def _read(source: object, report: Report) -> Shape | None:
-    """Returns nothing after a fault that makes the rest unreadable."""
-    default_name = None
-    try:
-        if isinstance(source, str | os.PathLike):
-            report.file = os.fsdecode(source)
-            path = Path(BUILT_IN.get(source, source) if isinstance(source, str) else report.file)
-            data, default_name = read_file(path, report), printable(path.stem).strip() or None
-        else:
-            data = from_python(source, report)
-    except Invalid as fault:
-        report.error((), fault.cause, fault.fix, line=fault.line)
-        return None
-    if not isinstance(data, dict):
-        cause = f"a vessel is a mapping with initial and states, not {describe(data)}"
-        report.error((), cause, line=1 if report.file else None)
-        return None
-    report.locate = lambda path: (path, line_of(data, path))
-    entries = sprited.translate(data, report) if sprited.is_sprited(data) else dict(data)
+def vessel_of(entries: dict[str, Any], name: str | None, report: Report) -> Vessel:
+    """Checks what `read_source` gave."""
+    if is_chart(entries):
+        report.error((), "this is a MemoirFSM's config, not a vessel", "Give it to MemoirFSM.")
+        raise VesselError(report.in_order())
+    entries = sprited.translate(entries, report) if sprited.is_sprited(entries) else dict(entries)
     entries.pop("$schema", None)
     if entries.get("name") is None:
-        entries["name"] = default_name
-    return salvage(entries, report)
+        entries["name"] = name
+    shape = salvage(entries, report)
+    check(shape, report)
+    if report.failed:
+        raise VesselError(report.in_order())
+    lint(shape, report)
+    vessel = Vessel.model_construct(shape.model_fields_set, **shape.__dict__)
+    vessel._warnings = report.in_order()
+    return vessel

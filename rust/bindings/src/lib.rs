@@ -1,10 +1,11 @@
-//! `enliven._core`: converts values and errors between Python and `enliven-core`.
+//! `enliven._core`: converts values and errors between Python and the Rust crates.
 //!
 //! The rules live in the core, and the documentation for Python in `_core.pyi`.
 
 mod errors;
 #[cfg(target_os = "linux")]
 mod huge_pages;
+mod recall;
 mod verdict;
 mod world;
 
@@ -14,6 +15,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("SCAN_KERNEL", enliven_core::Kernel::fastest().name())?;
+    module.add_class::<recall::Index>()?;
     module.add_class::<world::World>()?;
     module.add_class::<verdict::Verdict>()?;
     module.add_class::<verdict::Batch>()

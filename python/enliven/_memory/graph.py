@@ -1,0 +1,105 @@
+"""A store with a cache of its scopes. Its users run on one thread, inside a transaction."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from enliven._memory.known import Known
+from enliven._memory.store import Kind, Record, Scope, Store
+from enliven._memory.view import View
+
+CACHE_BYTES = 128 * 2**20
+
+
+class Graph:
+    def __init__(self, store: Store, cap: int | None) -> None:
+        self.store, self.cap = store, cap
+        self._views: OrderedDict[Scope, tuple[View, int]] = OrderedDict()
+        """Each with the size at which it was counted, least recently used first."""
+        self._size = 0
+        self._written: set[Scope] = set()
+
+    @contextmanager
+    def writing(self, *, durable: bool = False) -> Iterator[None]:
+        try:
+            with self.store.transaction(write=True, durable=durable):
+                yield
+        except BaseException:
+            for scope in self._written:
+                self.uncache(scope)
+            raise
+        finally:
+            self._written.clear()
+
+    def view(self, scope: Scope) -> View:
+        """Checks the cache against the store each time, since other processes write too."""
+        head, view = self.store.head(scope), self.uncache(scope)
+        if head is None:
+            return View(scope)
+        if view is None or view.changed < head.rewritten:
+            view = View(scope, head.number)
+        if view.changed < head.changed:
+            view.extend(self.store.records(head.number, after=view.changed))
+            view.changed = head.changed
+        self._size += view.size
+        while self._views and self._size > CACHE_BYTES:
+            self.uncache(next(iter(self._views)))
+        self._views[scope] = view, view.size
+        return view
+
+    def uncache(self, scope: Scope) -> View | None:
+        view, size = self._views.pop(scope, (None, 0))
+        self._size -= size
+        return view
+
+    def known(self, scope: Scope) -> Known:
+        scopes = [scope] if scope.player is None else [Scope(scope.npc, None), scope]
+        return Known([self.view(it) for it in scopes])
+
+    def find(self, scope: Scope, kind: Kind, key: str | None = None) -> list[Record]:
+        head = self.store.head(scope)
+        return self.store.find(head.number, kind, key) if head else []
+
+    def add(self, scope: Scope, record: Record) -> Record:
+        """Returns the record with the id that it was given."""
+        self._written.add(scope)
+        record = Record(self.store.tick(), *record[1:])
+        self.store.add(self.store.touch(scope, record.id, rewritten=False), record)
+        return record
+
+    def drop(self, scope: Scope, records: Iterable[Record]) -> None:
+        """Deletes records, or only hides those that a checkpoint may want back."""
+        if not (records := list(records)):
+            return
+        view = self.view(scope) if scope in self._views else None
+        time = self.store.tick()
+        self._written.add(scope)
+        number = self.store.touch(scope, time, rewritten=True)
+        saved = self.store.last_checkpoint(scope.npc)
+        self.store.delete(number, [it.id for it in records if it.id > saved])
+        if kept := [it.id for it in records if it.id < saved]:
+            self.store.hide(number, kept)
+            self.store.note_drops(number, kept, time)
+        if view is not None:
+            view.remove(records)
+            view.changed = time
+
+    def drop_memories(self, view: View, ids: Iterable[int]) -> None:
+        records = [it for id in ids for it in (*view.attached.get(id, ()), view.memories[id])]
+        self.drop(view.scope, records)
+
+    def put(self, scope: Scope, kind: Kind, key: str, text: str | None) -> bool:
+        """Sets or removes a record that is found by its key. Returns whether there was one."""
+        old = self.find(scope, kind, key)
+        if [it.text for it in old] != [text]:
+            self.drop(scope, old)
+            if text is not None:
+                self.add(scope, Record(0, kind, key=key, text=text))
+        return bool(old)
+
+    def rewrite(self, scope: Scope) -> int:
+        """Marks a scope that is being changed behind the cache's back. Returns the time."""
+        self.uncache(scope)
+        self._written.add(scope)
+        self.store.touch(scope, time := self.store.tick(), rewritten=True)
+        return time

@@ -1,0 +1,93 @@
+"""Likeness of meaning, as hints for the ranking.
+
+A memory is embedded when a query first needs it. So a write needs no model, and a result never
+depends on how far some background task has come.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from enliven._memory.graph import Graph
+from enliven._memory.known import Known
+from enliven._memory.store import Scope
+from enliven._memory.worker import Worker
+from enliven._providers.base import Embedder, Failure, ProviderError
+
+Hints: TypeAlias = Sequence[tuple[int, float]]
+_T = TypeVar("_T")
+_Vector: TypeAlias = NDArray[np.float32]
+
+_AT_ONCE = 100
+_MOST_HINTS = 200
+WEIGHT = 0.5
+"""What the likest memory gains, where the best match by words has 1."""
+
+
+async def with_hints(
+    worker: Worker,
+    embedder: Embedder | None,
+    scope: Scope,
+    query: str | None,
+    job: Callable[[Known, Hints], _T],
+) -> _T:
+    """Runs `job` on what is known, with the hints for `query`."""
+    if embedder is None or query is None:
+        return await worker.query(scope, lambda known: job(known, ()))
+    wanted = (await embedder.embed([query], query=True))[0]
+    missing = await worker.read(_unembedded, scope, embedder.name, len(wanted))
+    for start in range(0, len(missing), _AT_ONCE):
+        ids = missing[start : start + _AT_ONCE]
+        # Read afresh, so that nothing purged meanwhile is sent out.
+        if texts := await worker.read(_texts, scope, ids):
+            vectors = await embedder.embed(list(texts.values()), query=False)
+            if vectors.shape[1] != len(wanted):
+                sizes = f"{len(wanted)} numbers for the query, but {vectors.shape[1]} for a memory"
+                raise ProviderError(f"{embedder.name} gave {sizes}", Failure.MALFORMED)
+            await worker.write(_keep, scope, embedder.name, dict(zip(texts, vectors, strict=True)))
+
+    def finish(graph: Graph) -> _T:
+        _unembedded(graph, scope, embedder.name, len(wanted))
+        known = graph.known(scope)
+        return job(known, _hints(known, wanted))
+
+    return await worker.read(finish)
+
+
+def _unembedded(graph: Graph, scope: Scope, embedder: str, size: int) -> list[int]:
+    """Brings the stored vectors into the cache, and returns the ids that have none."""
+    missing = []
+    for view in graph.known(scope).views:
+        ids = [it for it in view.memories if it not in view.vectors]
+        for id, data in graph.store.vectors(view.number, embedder, ids).items():
+            if len(vector := np.frombuffer(data, "<f4")) == size:
+                view.vectors[id] = vector
+                view.size += vector.nbytes
+        missing += [it for it in ids if it not in view.vectors]
+    return missing
+
+
+def _texts(graph: Graph, scope: Scope, ids: list[int]) -> dict[int, str]:
+    known = graph.known(scope)
+    records = (known.view_of(it).memories[it] for it in ids if it in known)
+    return {it.id: f"{it.text}\n{it.reply}" if it.reply else it.text for it in records}
+
+
+def _keep(graph: Graph, scope: Scope, embedder: str, vectors: dict[int, _Vector]) -> None:
+    for view in graph.known(scope).views:
+        own = {id: it.astype("<f4").tobytes() for id, it in vectors.items() if id in view.memories}
+        graph.store.add_vectors(view.number, embedder, own)
+
+
+def _hints(known: Known, wanted: _Vector) -> Hints:
+    vectors = (it for view in known.views for it in view.vectors.items())
+    found = sorted((it for it in vectors if len(it[1]) == len(wanted)), key=lambda it: it[0])
+    if not found:
+        return ()
+    likeness = np.array([vector for _, vector in found]) @ wanted
+    # Models differ in how alike they find unrelated texts, so only the lead over the mean counts.
+    lead = likeness - (likeness.mean() - 1e-3)
+    best = np.argsort(-lead, kind="stable")[:_MOST_HINTS]
+    return [(found[it][0], float(WEIGHT * lead[it] / lead[best[0]])) for it in best if lead[it] > 0]

@@ -1,0 +1,54 @@
+"""From `judge=`, `embedder=` and `extractor=` to the models that they name."""
+
+from typing import Any
+
+from enliven._memory.extractors import Extractor, FunctionExtractor, ModelExtractor
+from enliven._memory.judges.base import Judge, JudgeError
+from enliven._memory.judges.function import FunctionJudge
+from enliven._memory.judges.local import LocalJudge
+from enliven._memory.judges.model import ModelJudge
+from enliven._providers import gemini, local
+from enliven._providers.base import Embedder, Failure, ProviderError
+from enliven._vessel.faults import quote, suggest
+
+
+def _parts(spec: object, what: str, providers: list[str]) -> tuple[str, str | None]:
+    if not isinstance(spec, str):
+        kind = type(spec).__name__
+        raise TypeError(f'{what} must be a model\'s name, such as "gemini", not {kind}')
+    provider, _, model = spec.partition(":")
+    if provider not in providers:
+        fix = f'{suggest(provider, providers)} Write "provider" or "provider:model".'
+        raise ValueError(f"unknown provider {quote(provider)} for the {what}. {fix}")
+    return provider, model or None
+
+
+def judge(spec: object, hosted: dict[str, Any]) -> Judge:
+    if spec is None:
+        if not (hosted["api_key"] or gemini.has_key() or local.installed()):
+            ways = "Set GEMINI_API_KEY to use Gemini, or run pip install 'enliven[local]'"
+            message = f"there is no judge. {ways} to judge on this machine."
+            raise JudgeError(f"{message} Memoir(judge=…) also takes a function.", Failure.SETUP)
+        spec = "gemini" if hosted["api_key"] or gemini.has_key() else "local"
+    if callable(spec):
+        return FunctionJudge(spec)
+    provider, model = _parts(spec, "judge", ["gemini", "local"])
+    try:
+        if provider == "local":
+            return LocalJudge(model)
+        return ModelJudge(gemini.GeminiModel(model, **hosted))
+    except ProviderError as error:
+        raise JudgeError(*error.args) from None
+
+
+def embedder(spec: object, hosted: dict[str, Any]) -> Embedder:
+    provider, model = _parts(spec, "embedder", ["gemini", "local"])
+    if provider == "local":
+        return local.LocalEmbedder(model)
+    return gemini.GeminiEmbedder(model, **hosted)
+
+
+def extractor(spec: object, hosted: dict[str, Any]) -> Extractor:
+    if callable(spec):
+        return FunctionExtractor(spec)
+    return ModelExtractor(gemini.GeminiModel(_parts(spec, "extractor", ["gemini"])[1], **hosted))

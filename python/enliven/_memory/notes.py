@@ -1,0 +1,25 @@
+"""What an NPC keeps by key and not as memories: its notes and its persona."""
+
+import json
+from typing import Any
+
+from enliven._memory.graph import Graph
+from enliven._memory.nodes import Persona
+from enliven._memory.store import Scope
+
+_ONLY = "persona"
+
+
+def notes(graph: Graph, scope: Scope, key: str | None = None) -> dict[str, Any]:
+    found = {it.key or "": json.loads(it.text) for it in graph.find(scope, "note", key)}
+    return dict(sorted(found.items()))
+
+
+def persona(graph: Graph, npc: str) -> Persona | None:
+    found = graph.find(Scope(npc, None), "persona", _ONLY)
+    return Persona(**json.loads(found[0].text)) if found else None
+
+
+def set_persona(graph: Graph, npc: str, traits: dict[str, str]) -> None:
+    text = json.dumps(traits, ensure_ascii=False) if any(traits.values()) else None
+    graph.put(Scope(npc, None), "persona", _ONLY, text)

@@ -1,0 +1,262 @@
+"""`Npc`: one character's side of a memoir."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any, Unpack, cast
+
+from enliven._memory import arguments, context, facts, forgetting, gossip, notes, walk
+from enliven._memory.claims import fold
+from enliven._memory.drafts import Details, drafted, source_ids
+from enliven._memory.extras import Extra
+from enliven._memory.graph import Graph
+from enliven._memory.known import Known
+from enliven._memory.meaning import Hints, with_hints
+from enliven._memory.nodes import Edge, Entity, Episode, Fact, Insight, Memory, Persona, Related
+from enliven._memory.saving import save
+from enliven._memory.services import Services
+from enliven._memory.store import Record, Scope
+from enliven._vessel.faults import quote
+
+
+class Npc:
+    """One character's memories, from `memoir.npc(id)`.
+
+    Each is filed under one player, or under `None` if it is about no player. A query for a player
+    sees that player's and those under `None`, and never another's.
+    """
+
+    __slots__ = ("_id", "_services", "_worker")
+
+    def __init__(self, services: Services, id: str) -> None:
+        self._services, self._worker = services, services.worker
+        self._id = arguments.name(id, "an NPC's id")
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    def __repr__(self) -> str:
+        return f"<Npc {self._id!r}>"
+
+    def _scope(self, player: str | None) -> Scope:
+        return Scope(self._id, arguments.player(player))
+
+    def _scope_of(self, memory: Memory) -> Scope:
+        if arguments.memory(memory).npc != self._id:
+            raise ValueError(f"this is a memory of {quote(memory.npc)}, not of {quote(self._id)}")
+        return self._scope(memory.player)
+
+    async def _save(self, scope: Scope, record: Record, extra: Extra, details: Details) -> Any:
+        record, key = drafted(self._services, record, extra, details)
+        extract = record.kind == "episode" and self._services.extraction is not None
+        try:
+            return await self._worker.write(save, scope, record, key, extract)
+        finally:
+            if extract:
+                self._services.wake()
+
+    async def save_interaction(
+        self, player: str, said: str, reply: str | None = None, **details: Unpack[Details]
+    ) -> Episode:
+        """Remembers what the player said, and what this NPC answered."""
+        scope = Scope(self._id, arguments.name(player, "player"))
+        reply = arguments.text("" if reply is None else reply, "reply", empty=True)
+        said = arguments.text(said, "said", empty=bool(reply))
+        record = Record(0, "episode", text=said, reply=reply, speaker=scope.player)
+        return cast(Episode, await self._save(scope, record, {}, details))
+
+    async def save_event(
+        self,
+        player: str | None,
+        text: str,
+        *,
+        speaker: str | None = None,
+        **details: Unpack[Details],
+    ) -> Episode:
+        """Remembers something that happened or, with a `speaker`, something that was said."""
+        speaker = None if speaker is None else arguments.name(speaker, "speaker")
+        record = Record(0, "episode", text=arguments.text(text, "text"), speaker=speaker)
+        return cast(Episode, await self._save(self._scope(player), record, {}, details))
+
+    async def save_backstory(self, text: str, **details: Unpack[Details]) -> Episode:
+        """Remembers something of its own life. It is about no player, and private by default."""
+        details.setdefault("private", True)
+        return await self.save_event(None, text, **details)
+
+    async def save_fact(
+        self,
+        player: str | None,
+        subject: str,
+        relation: str,
+        value: str,
+        *,
+        single: bool | None = None,
+        sources: Iterable[Memory] = (),
+        **details: Unpack[Details],
+    ) -> Fact:
+        """States a fact, or returns the same one if it already holds.
+
+        If `single`, it supersedes the subject's other values for the relation. The default is
+        whether the relation is among the memoir's `single_valued`.
+        """
+        scope = self._scope(player)
+        parts = map(arguments.words, (subject, relation, value), ("subject", "relation", "value"))
+        subject, relation, value = parts
+        if single is None:
+            single = fold(relation) in self._services.single_valued
+        text, extra = facts.statement(
+            subject, relation, value, single=arguments.switch(single, "single")
+        )
+        extra["sources"] = source_ids(sources, scope)
+        return cast(Fact, await self._save(scope, Record(0, "fact", text=text), extra, details))
+
+    async def end_fact(self, fact: Fact, *, at: datetime | None = None) -> Fact:
+        """Notes that a fact has stopped holding. It stays in history."""
+        if not isinstance(fact, Fact):
+            raise TypeError(f"fact must be a Fact, not {type(fact).__name__}")
+        scope, moment = self._scope_of(fact), self._services.moment(at)
+        return await self._worker.write(facts.end_fact, scope, fact.id, moment)
+
+    async def save_insight(
+        self,
+        player: str | None,
+        text: str,
+        *,
+        sources: Iterable[Memory] = (),
+        **details: Unpack[Details],
+    ) -> Insight:
+        """Remembers a conclusion, with the memories that it rests on."""
+        scope = self._scope(player)
+        record = Record(0, "insight", text=arguments.text(text, "text"))
+        extra: Extra = {"sources": source_ids(sources, scope)}
+        return cast(Insight, await self._save(scope, record, extra, details))
+
+    async def recall(
+        self, player: str | None, query: str | None = None, limit: int = 10
+    ) -> list[Memory]:
+        """The memories that bear on `query`, best first. With none, the recent and important."""
+        scope, query = self._scope(player), arguments.query(query)
+        limit = arguments.count(limit, "limit")
+
+        def job(known: Known, hints: Hints) -> list[Memory]:
+            return [known.memory(it) for it in known.rank(query, limit, hints)]
+
+        return await with_hints(self._worker, self._services.embedder, scope, query, job)
+
+    async def context(
+        self,
+        player: str | None,
+        query: str | None = None,
+        *,
+        tokens: int = 500,
+        count: Callable[[str], int] | None = None,
+    ) -> str:
+        """The persona and the best memories as text for a prompt, in at most `tokens`.
+
+        `count` gives a text's tokens. The default is an estimate that errs on the high side.
+        """
+        scope, query = self._scope(player), arguments.query(query)
+        tokens = arguments.count(tokens, "tokens")
+
+        def job(known: Known, hints: Hints) -> list[Memory]:
+            return context.gather(known, query, tokens, hints)
+
+        memories = await with_hints(self._worker, self._services.embedder, scope, query, job)
+        return context.compose(await self.persona(), memories, tokens, count or context.estimate)
+
+    async def facts(
+        self,
+        player: str | None,
+        subject: str | None = None,
+        relation: str | None = None,
+        *,
+        at: datetime | None = None,
+        history: bool = False,
+    ) -> list[Fact]:
+        """The facts that hold now, or held `at` a time, or with `history` ever. Oldest first."""
+        if arguments.switch(history, "history") and at is not None:
+            raise ValueError("give at or history, not both")
+        subject = None if subject is None else arguments.words(subject, "subject")
+        relation = None if relation is None else arguments.words(relation, "relation")
+        moment = None if at is None else arguments.moment(at)
+        return await self._worker.query(
+            self._scope(player), lambda it: facts.list_facts(it, subject, relation, moment, history)
+        )
+
+    async def related(
+        self,
+        player: str | None,
+        start: Memory | Entity | str,
+        hops: int = 1,
+        *,
+        edges: Iterable[Edge | str] | None = None,
+        limit: int = 100,
+    ) -> list[Related]:
+        """The nodes within `hops` edges of a memory or an entity's name, nearest first."""
+        start = start.name if isinstance(start, Entity) else start
+        key = start if isinstance(start, str) else arguments.memory(start, "start").id
+        kinds = set(Edge if edges is None else map(Edge, arguments.several(edges, "edges")))
+        hops, limit = arguments.count(hops, "hops"), arguments.count(limit, "limit")
+        return await self._worker.query(
+            self._scope(player), lambda it: walk.related(it, key, hops, kinds, limit)
+        )
+
+    async def why(self, memory: Memory) -> list[Memory | Entity]:
+        """The memories that it rests on and the NPCs that passed it on, nearest first."""
+        return await self._worker.query(self._scope_of(memory), lambda it: walk.why(it, memory.id))
+
+    async def tell(self, listener: str, memory: Memory) -> Memory | None:
+        """Passes a memory along a link, even a private one. `None` if it isn't news there."""
+        scope, listener = self._scope_of(memory), arguments.name(listener, "listener")
+        return await self._worker.write(gossip.tell, scope, memory.id, listener)
+
+    async def discard(self, memory: Memory) -> bool:
+        """Forgets one memory. Returns whether it was still there."""
+        return await self._worker.write(forgetting.discard, self._scope_of(memory), memory.id)
+
+    async def forget(self, player: str, *, purge: bool = False) -> None:
+        """Forgets everything filed under the player.
+
+        `purge` also erases it from the files and from every checkpoint, along with whatever other
+        NPCs have heard of it from this one.
+        """
+        await self._services.forget(player, self._id, purge)
+
+    async def players(self) -> list[str]:
+        """The players of whom it has memories or notes."""
+
+        def job(graph: Graph) -> list[str]:
+            scopes = graph.store.scopes(npc=self._id)
+            kept = (it for it in scopes if graph.view(it).memories or graph.find(it, "note"))
+            return sorted(it.player for it in kept if it.player)
+
+        return await self._worker.read(job)
+
+    async def set_note(self, key: str, value: Any, *, player: str | None = None) -> None:
+        """Keeps JSON data under a key. Each player's notes are apart, and so are those of none."""
+        key, text = arguments.name(key, "key"), arguments.json_text(value, "value")
+        await self._worker.write(Graph.put, self._scope(player), "note", key, text)
+
+    async def note(self, key: str, default: Any = None, *, player: str | None = None) -> Any:
+        key = arguments.name(key, "key")
+        return (await self._worker.read(notes.notes, self._scope(player), key)).get(key, default)
+
+    async def notes(self, *, player: str | None = None) -> dict[str, Any]:
+        return await self._worker.read(notes.notes, self._scope(player))
+
+    async def delete_note(self, key: str, *, player: str | None = None) -> bool:
+        """Returns whether there was one."""
+        key = arguments.name(key, "key")
+        return await self._worker.write(Graph.put, self._scope(player), "note", key, None)
+
+    async def set_persona(self, archetype: str = "", tone: str = "", description: str = "") -> None:
+        """Replaces the whole persona. With no arguments, removes it."""
+        traits = {
+            "archetype": arguments.text(archetype, "archetype", longest=200, empty=True),
+            "tone": arguments.text(tone, "tone", empty=True),
+            "description": arguments.text(description, "description", empty=True),
+        }
+        await self._worker.write(notes.set_persona, self._id, traits)
+
+    async def persona(self) -> Persona | None:
+        return await self._worker.read(notes.persona, self._id)

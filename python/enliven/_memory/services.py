@@ -1,0 +1,43 @@
+"""What a memoir's NPCs share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from enliven._memory import arguments, forgetting
+from enliven._memory.extraction import Extraction
+from enliven._memory.graph import Graph
+from enliven._memory.judging import Judging
+from enliven._memory.worker import Worker
+from enliven._providers.base import Embedder
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    worker: Worker
+    judging: Judging
+    embedder: Embedder | None
+    extraction: Extraction | None
+    single_valued: frozenset[str]
+    clock: Callable[[], datetime]
+
+    def moment(self, at: datetime | None) -> arguments.Moment:
+        if at is None:
+            return arguments.moment(self.clock(), "the clock's time")
+        return arguments.moment(at)
+
+    def wake(self) -> None:
+        """Has the facts of any waiting episodes extracted."""
+        if self.extraction is not None:
+            self.extraction.wake()
+
+    async def forget(self, player: str, npc: str | None, purge: bool) -> None:
+        player, purge = arguments.name(player, "player"), arguments.switch(purge, "purge")
+
+        def job(graph: Graph) -> None:
+            with graph.writing(durable=purge):
+                (forgetting.purge if purge else forgetting.forget)(graph, player, npc)
+            if purge:
+                graph.store.scrub()
+
+        await self.worker.run(job)

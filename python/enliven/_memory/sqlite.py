@@ -1,0 +1,215 @@
+"""The store in an SQLite file. Records are clustered by scope, so a scope is one short read."""
+
+import logging
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from enliven._memory.sqlite_file import connect, insist
+from enliven._memory.store import Head, History, Kind, MemoirError, Record, Scope
+from enliven._vessel.faults import printable
+
+_FIELDS = "id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra"
+# No id is empty, so the empty text can stand for no player, and for every NPC.
+_NOBODY = _EVERYONE = ""
+
+_record = partial(tuple.__new__, Record)
+_log = logging.getLogger("enliven")
+
+
+class SqliteStore:
+    def __init__(self, path: Path | None) -> None:
+        self._name = printable(str(path or ":memory:"))
+        self._clock: int | None = None
+        with self._explained():
+            self._db = connect(path)
+        self._run = self._db.execute
+        try:
+            self.scrub()
+        except MemoirError as error:
+            _log.warning("an earlier purge is still unfinished: %s", error)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, MemoirError) as error:
+            raise MemoirError(f"{self._name}: {printable(str(error))}") from error
+
+    def _one(self, query: str, *values: object) -> Any:
+        row = self._run(query, values).fetchone()
+        return row and row[0]
+
+    def _each(self, statement: str, number: int, ids: Iterable[int]) -> None:
+        self._db.executemany(statement, [(number, it) for it in ids])
+
+    @contextmanager
+    def transaction(self, *, write: bool, durable: bool = False) -> Iterator[None]:
+        with self._explained():
+            try:
+                if durable:
+                    self._run("PRAGMA synchronous = FULL")
+                self._run("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield
+                if self._clock is not None:
+                    self._run("UPDATE memoir SET clock = ?", (self._clock,))
+                self._run("COMMIT")
+            finally:
+                self._clock = None
+                if self._db.in_transaction:
+                    self._run("ROLLBACK")
+                if durable:
+                    self._run("PRAGMA synchronous = NORMAL")
+
+    def tick(self) -> int:
+        self._clock = (self._clock or int(self._one("SELECT clock FROM memoir"))) + 1
+        return self._clock
+
+    def head(self, scope: Scope) -> Head | None:
+        query = "SELECT number, changed, rewritten FROM scopes WHERE npc = ? AND player = ?"
+        row = self._run(query, (scope.npc, scope.player or _NOBODY)).fetchone()
+        return Head(*row) if row else None
+
+    def scopes(self, *, npc: str | None = None, player: str | None = None) -> dict[Scope, Head]:
+        where = "npc = :npc" if npc else "player = :player" if player else "1"
+        query = f"SELECT npc, player, number, changed, rewritten FROM scopes WHERE {where}"
+        rows = self._run(query, {"npc": npc, "player": player})
+        return {Scope(row[0], row[1] or None): Head(*row[2:]) for row in rows}
+
+    def touch(self, scope: Scope, time: int, *, rewritten: bool) -> int:
+        head = self.head(scope)
+        if head is None:
+            values = (time, scope.npc, scope.player or _NOBODY, time, time)
+            self._run("INSERT INTO scopes VALUES (?, ?, ?, ?, ?)", values)
+            return time
+        times = (time, time if rewritten else head.rewritten, head.number)
+        self._run("UPDATE scopes SET changed = ?, rewritten = ? WHERE number = ?", times)
+        return head.number
+
+    def erase(self, number: int) -> None:
+        for table in ("records", "drops", "jumps", "verdicts", "vectors"):
+            self._run(f"DELETE FROM {table} WHERE scope = ?", (number,))
+        self._run("DELETE FROM scopes WHERE number = ?", (number,))
+
+    def records(self, number: int, *, after: int = 0, hidden: bool = False) -> list[Record]:
+        where = "scope = ? AND id > ? AND hidden <= ?"
+        query = f"SELECT {_FIELDS} FROM records WHERE {where} ORDER BY id"
+        return list(map(_record, self._run(query, (number, after, hidden))))
+
+    def find(self, number: int, kind: Kind, key: str | None = None) -> list[Record]:
+        match = "key IS NOT NULL" if key is None else "key = :key"
+        query = (
+            f"SELECT {_FIELDS} FROM records INDEXED BY records_by_key"
+            f" WHERE scope = :scope AND kind = :kind AND {match} AND hidden = 0"
+        )
+        return list(map(_record, self._run(query, {"scope": number, "kind": kind, "key": key})))
+
+    def todos(self, limit: int) -> list[tuple[Scope, Record]]:
+        query = (
+            f"SELECT npc, player, {_FIELDS} FROM records INDEXED BY records_todo"
+            " CROSS JOIN scopes ON number = scope"
+            " WHERE kind = 'todo' AND hidden = 0 ORDER BY id LIMIT ?"
+        )
+        rows = self._run(query, (limit,))
+        return [(Scope(row[0], row[1] or None), _record(row[2:])) for row in rows]
+
+    def add(self, number: int, record: Record) -> None:
+        marks = ", ?" * len(record)
+        query = f"INSERT INTO records (hidden, scope, {_FIELDS}) VALUES (0, ?{marks})"
+        self._run(query, (number, *record))
+
+    def delete(self, number: int, ids: Collection[int]) -> None:
+        for table in ("records", "drops", "vectors"):
+            self._each(f"DELETE FROM {table} WHERE scope = ? AND id = ?", number, ids)
+
+    def hide(self, number: int, ids: Collection[int], *, hidden: bool = True) -> None:
+        self._each(
+            f"UPDATE records SET hidden = {hidden:d} WHERE scope = ? AND id = ?", number, ids
+        )
+
+    def history(self, number: int) -> History:
+        hidden = "SELECT id FROM records INDEXED BY records_hidden WHERE scope = ? AND hidden = 1"
+        jumps = "SELECT time, target FROM jumps WHERE scope = ? ORDER BY time"
+        return History(
+            [row[0] for row in self._run(hidden, (number,))],
+            self._run("SELECT id, time FROM drops WHERE scope = ?", (number,)).fetchall(),
+            self._run(jumps, (number,)).fetchall(),
+        )
+
+    def note_drops(self, number: int, ids: Collection[int], time: int) -> None:
+        rows = [(number, it, time) for it in ids]
+        self._db.executemany("INSERT INTO drops VALUES (?, ?, ?)", rows)
+
+    def note_jump(self, number: int, time: int, to: int) -> None:
+        self._run("INSERT INTO jumps VALUES (?, ?, ?)", (number, time, to))
+
+    def cut_history(self, number: int, after: int) -> None:
+        for table in ("drops", "jumps"):
+            self._run(f"DELETE FROM {table} WHERE scope = ? AND time > ?", (number, after))
+
+    def add_checkpoint(self, name: str, time: int, npcs: Collection[str] | None) -> None:
+        rows = [(npc, time, name) for npc in ([_EVERYONE] if npcs is None else npcs)]
+        self._db.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", rows)
+
+    def checkpoint(self, name: str) -> tuple[int, list[str] | None] | None:
+        rows = self._run("SELECT time, npc FROM checkpoints WHERE name = ?", (name,)).fetchall()
+        npcs = [npc for _, npc in rows]
+        return (rows[0][0], None if npcs == [_EVERYONE] else npcs) if rows else None
+
+    def checkpoints(self, npc: str | None = None) -> dict[str, int]:
+        where = "npc IN (:npc, '')" if npc else "1"
+        query = f"SELECT name, time FROM checkpoints WHERE {where} ORDER BY time"
+        return dict(self._run(query, {"npc": npc}))
+
+    def last_checkpoint(self, npc: str) -> int:
+        query = "SELECT max(time) FROM checkpoints WHERE npc = ?"
+        return max(self._one(query, it) or 0 for it in (npc, _EVERYONE))
+
+    def delete_checkpoint(self, name: str) -> None:
+        self._run("DELETE FROM checkpoints WHERE name = ?", (name,))
+
+    def verdict(self, number: int, question: bytes) -> str | None:
+        query = "SELECT verdict FROM verdicts WHERE scope = ? AND question = ?"
+        verdict: str | None = self._one(query, number, question)
+        return verdict
+
+    def add_verdict(self, number: int, question: bytes, verdict: str, *, keep: int) -> None:
+        row = (number, question, self.tick(), verdict)
+        self._run("INSERT INTO verdicts VALUES (?, ?, ?, ?)", row)
+        query = "SELECT time FROM verdicts WHERE scope = ? ORDER BY time DESC LIMIT 1 OFFSET ?"
+        if time := self._one(query, number, keep):
+            self._run("DELETE FROM verdicts WHERE scope = ? AND time <= ?", (number, time))
+
+    def delete_verdicts(self, number: int) -> None:
+        self._run("DELETE FROM verdicts WHERE scope = ?", (number,))
+
+    def vectors(self, number: int, embedder: str, ids: Iterable[int]) -> dict[int, bytes]:
+        query = "SELECT vector FROM vectors WHERE scope = ? AND id = ? AND embedder = ?"
+        return {it: vector for it in ids if (vector := self._one(query, number, it, embedder))}
+
+    def add_vectors(self, number: int, embedder: str, vectors: Mapping[int, bytes]) -> None:
+        rows = [(number, it, embedder, vector) for it, vector in vectors.items()]
+        self._db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
+
+    def owe_scrub(self) -> None:
+        self._run("UPDATE memoir SET scrub_due = ?", (self.tick(),))
+
+    def scrub(self) -> None:
+        with self._explained():
+            if not (due := self._one("SELECT scrub_due FROM memoir")):
+                return
+            # Even with secure_delete, pages that were split keep scraps of text. Only this is sure.
+            self._run("VACUUM")
+            insist(
+                lambda: not self._one("PRAGMA wal_checkpoint(TRUNCATE)"),
+                "the memories are gone, but another reader keeps their traces in the file."
+                " Close it, and purge again",
+            )
+            self._run("UPDATE memoir SET scrub_due = 0 WHERE scrub_due = ?", (due,))
+
+    def close(self) -> None:
+        with self._explained():
+            self._db.close()

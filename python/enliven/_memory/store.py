@@ -1,0 +1,148 @@
+"""What a database must offer a memoir.
+
+A store keeps records and knows nothing of what they mean: ranking, facts, gossip and going back are
+worked out above it, so that every store gives the same answers. A record is never edited, only
+added, hidden or deleted. One clock numbers records, changes and checkpoints alike.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+
+class MemoirError(RuntimeError):
+    """The database can't be opened, read or written. A write that raises it wasn't made."""
+
+
+Kind: TypeAlias = Literal[
+    "episode", "fact", "insight",  # Memories.
+    "key", "todo", "amendment",  # These have a memory as their owner, and go when it goes.
+    "note", "persona", "link", "told",  # These are found by their key.
+]  # fmt: skip
+MEMORIES = frozenset({"episode", "fact", "insight"})
+
+
+class Scope(NamedTuple):
+    """What one NPC knows about one player, or about none."""
+
+    npc: str
+    player: str | None
+
+
+class Head(NamedTuple):
+    """A scope's row. Its times tell a cache how far behind it is."""
+
+    number: int
+    changed: int
+    rewritten: int
+    """The last change that was more than an addition."""
+
+
+class Record(NamedTuple):
+    """The Rust index reads the first nine fields by position."""
+
+    id: int
+    kind: Kind
+    at: int = 0
+    """Microseconds since 1970 began in UTC, which a time with no zone is taken to be in."""
+    offset: int | None = None
+    """Microseconds by which its zone is ahead."""
+    importance: float = 0.0
+    pinned: bool = False
+    text: str = ""
+    reply: str | None = None
+    """Empty for an exchange with no reply, and `None` for an event."""
+    speaker: str | None = None
+    key: str | None = None
+    owner: int | None = None
+    extra: str | None = None
+    """A JSON object with whatever else its kind has."""
+
+
+class History(NamedTuple):
+    """What has happened to a scope that a checkpoint may still care about."""
+
+    hidden: list[int]
+    """The ids of records that only a checkpoint can see."""
+    drops: list[tuple[int, int]]
+    """A record's id, and when it was dropped."""
+    jumps: list[tuple[int, int]]
+    """When the scope went back, and to what time. In order."""
+
+
+class Store(Protocol):
+    """Used by one thread at a time. Every failure is a `MemoirError`."""
+
+    def transaction(self, *, write: bool, durable: bool = False) -> AbstractContextManager[None]:
+        """All but `scrub` and `close` need one. A durable one survives a power cut too."""
+
+    def tick(self) -> int:
+        """A time later than any so far."""
+
+    def head(self, scope: Scope) -> Head | None: ...
+
+    def scopes(self, *, npc: str | None = None, player: str | None = None) -> dict[Scope, Head]:
+        """Every scope of `npc` or about `player`, or else all. In no order."""
+
+    def touch(self, scope: Scope, time: int, *, rewritten: bool) -> int:
+        """Marks a scope as changed, making it if need be, and returns its number."""
+
+    def erase(self, number: int) -> None:
+        """Deletes a scope and all that is kept for it."""
+
+    def records(self, number: int, *, after: int = 0, hidden: bool = False) -> list[Record]:
+        """In order of id."""
+
+    def find(self, number: int, kind: Kind, key: str | None = None) -> list[Record]:
+        """The visible records of a kind that has keys, with that key or any."""
+
+    def todos(self, limit: int) -> list[tuple[Scope, Record]]:
+        """The oldest visible records of that kind, from all scopes."""
+
+    def add(self, number: int, record: Record) -> None: ...
+
+    def delete(self, number: int, ids: Collection[int]) -> None:
+        """Also deletes their vectors and drops."""
+
+    def hide(self, number: int, ids: Collection[int], *, hidden: bool = True) -> None: ...
+
+    def history(self, number: int) -> History: ...
+
+    def note_drops(self, number: int, ids: Collection[int], time: int) -> None: ...
+
+    def note_jump(self, number: int, time: int, to: int) -> None: ...
+
+    def cut_history(self, number: int, after: int) -> None:
+        """Deletes the drops and jumps that are later than `after`."""
+
+    def add_checkpoint(self, name: str, time: int, npcs: Collection[str] | None) -> None: ...
+
+    def checkpoint(self, name: str) -> tuple[int, list[str] | None] | None:
+        """Its time, and its NPCs unless it is of all."""
+
+    def checkpoints(self, npc: str | None = None) -> dict[str, int]:
+        """The times of those that cover `npc`, or of all, oldest first."""
+
+    def last_checkpoint(self, npc: str) -> int:
+        """The time of the latest that covers `npc`, or 0."""
+
+    def delete_checkpoint(self, name: str) -> None: ...
+
+    def verdict(self, number: int, question: bytes) -> str | None: ...
+
+    def add_verdict(self, number: int, question: bytes, verdict: str, *, keep: int) -> None:
+        """Also deletes all but the scope's newest `keep`."""
+
+    def delete_verdicts(self, number: int) -> None: ...
+
+    def vectors(self, number: int, embedder: str, ids: Iterable[int]) -> dict[int, bytes]: ...
+
+    def add_vectors(self, number: int, embedder: str, vectors: Mapping[int, bytes]) -> None: ...
+
+    def owe_scrub(self) -> None:
+        """Notes that `scrub` is due, so that a crash can't skip it."""
+
+    def scrub(self) -> None:
+        """If it is due, leaves nothing of what was deleted in the files."""
+
+    def close(self) -> None: ...

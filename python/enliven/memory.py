@@ -1,0 +1,22 @@
+"""The types that `Memoir` and `MemoirFSM` take and return."""
+
+from enliven._memory.gossip import Link
+from enliven._memory.judges.base import Question
+from enliven._memory.nodes import Edge, Entity, Episode, Fact, Insight, Memory, Persona, Related
+from enliven._memory.npc import Npc
+from enliven._minds.memoir_fsm import Decision
+
+__all__ = [
+    "Decision",
+    "Edge",
+    "Entity",
+    "Episode",
+    "Fact",
+    "Insight",
+    "Link",
+    "Memory",
+    "Npc",
+    "Persona",
+    "Question",
+    "Related",
+]

@@ -1,0 +1,81 @@
+//! The index of memories. Only its memoir's own thread uses one, so it needs no lock.
+
+use enliven_recall::{self as recall, Entry};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
+use pyo3::types::PyTuple;
+
+#[pyclass(module = "enliven._core")]
+#[derive(Default)]
+pub struct Index(recall::Index);
+
+type Texts = (PyBackedStr, Option<PyBackedStr>, Option<PyBackedStr>);
+type Numbers = (u64, bool, i64, Option<i64>, f32, bool);
+
+/// Reads the leading fields of `enliven._memory.store.Record`.
+fn read(record: &Bound<'_, PyTuple>) -> PyResult<(Numbers, Texts)> {
+    let field = |at| record.get_borrowed_item(at);
+    let numbers = (
+        field(0)?.extract()?,
+        field(1)?.extract::<PyBackedStr>()? == "episode",
+        field(2)?.extract()?,
+        field(3)?.extract()?,
+        field(4)?.extract()?,
+        field(5)?.is_truthy()?,
+    );
+    Ok((numbers, (field(6)?.extract()?, field(7)?.extract()?, field(8)?.extract()?)))
+}
+
+#[pymethods]
+impl Index {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn extend(&mut self, py: Python<'_>, records: Vec<Bound<'_, PyTuple>>) -> PyResult<()> {
+        let records = records.iter().map(read).collect::<PyResult<Vec<_>>>()?;
+        let add = |((id, episode, at, offset, importance, pinned), texts): &(Numbers, Texts)| {
+            self.0.add(&Entry {
+                id: *id,
+                text: &texts.0,
+                reply: texts.1.as_deref(),
+                speaker: texts.2.as_deref(),
+                at: *at,
+                offset: offset.unwrap_or(0),
+                importance: *importance,
+                pinned: *pinned,
+                episode: *episode,
+            })
+        };
+        if py.detach(|| records.iter().all(add)) {
+            Ok(())
+        } else {
+            Err(PyValueError::new_err("memories must be indexed in order of id"))
+        }
+    }
+
+    fn support(&mut self, id: u64, source: u64) {
+        self.0.support(id, source);
+    }
+
+    fn remove(&mut self, id: u64) {
+        self.0.remove(id);
+    }
+
+    #[staticmethod]
+    fn search(
+        indexes: Vec<PyRef<'_, Self>>,
+        query: Option<&str>,
+        limit: usize,
+        hidden: Vec<u64>,
+        hints: Vec<(u64, f32)>,
+    ) -> Vec<u64> {
+        let indexes: Vec<_> = indexes.iter().map(|it| &it.0).collect();
+        match query {
+            Some(text) => recall::search(&indexes, text, limit, &hidden, &hints),
+            None => recall::recent(&indexes, limit, &hidden),
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Scores: BM25, spread along the links between memories, and weighted by who spoke and when.
+
+use crate::index::{Document, Index};
+use crate::query::Query;
+use crate::words;
+
+const SATURATION: f32 = 1.2;
+const LENGTH_WEIGHT: f32 = 0.3;
+/// What an occurrence of a stem that is only akin counts for.
+const AKIN: f32 = 0.4;
+/// The shares of a word's score that the episodes one and two steps away get.
+const TO_LATER: [f32; 2] = [0.35, 0.35];
+const TO_EARLIER: [f32; 2] = [0.4, 0.2];
+const TO_ANSWER: f32 = 0.75;
+const ALONG_SUPPORT: f32 = 0.5;
+/// A pause this long, in microseconds, ends a sitting.
+const PAUSE: u64 = 30 * 60 * 1_000_000;
+const SITTING: f32 = 0.4;
+/// People seldom say their own names, so a speaker's name counts for little as a word.
+const NAME_AS_WORD: f32 = 0.2;
+const SPEAKER: (f32, f32) = (0.02, 0.6);
+const DATE: (f32, f32) = (0.2, 2.0);
+const TELLS_TIME: f32 = 0.5;
+/// These two only break near ties: a recency weighted like relevance halves recall.
+const IMPORTANCE: f32 = 0.15;
+const RECENCY: f32 = 0.02;
+
+/// The memories in play from several indexes, side by side.
+struct Pool<'a> {
+    indexes: &'a [&'a Index],
+    /// Each index's episodes in order, and then its other memories, with the index's number.
+    documents: Vec<(&'a Document, usize)>,
+    /// For each index and place, the position in `documents`.
+    positions: Vec<Vec<Option<u32>>>,
+    /// Each document's sitting. A memory that isn't an episode has one to itself.
+    sittings: Vec<u32>,
+}
+
+impl<'a> Pool<'a> {
+    fn new(indexes: &'a [&'a Index], hidden: &[u64]) -> Self {
+        let mut pool = Self { indexes, documents: vec![], positions: vec![], sittings: vec![] };
+        let mut sitting = 0;
+        for (number, index) in indexes.iter().enumerate() {
+            let mut positions = vec![None; index.documents.len()];
+            let mut last: Option<i64> = None;
+            for episodes in [true, false] {
+                for (place, it) in index.documents.iter().enumerate() {
+                    if it.episode == episodes
+                        && !it.removed
+                        && hidden.binary_search(&it.id).is_err()
+                    {
+                        let goes_on = episodes && last.is_some_and(|at| at.abs_diff(it.at) < PAUSE);
+                        sitting += u32::from(!goes_on);
+                        last = Some(it.at);
+                        positions[place] = Some(pool.documents.len() as u32);
+                        pool.documents.push((it, number));
+                        pool.sittings.push(sitting);
+                    }
+                }
+            }
+            pool.positions.push(positions);
+        }
+        pool
+    }
+
+    fn position(&self, id: u64) -> Option<usize> {
+        (self.indexes.iter().zip(&self.positions))
+            .find_map(|(index, positions)| Some(positions[index.place(id)?]? as usize))
+    }
+
+    /// The documents with `stem` in order, and how much of it each has.
+    fn hits(&self, stem: &str) -> Vec<(usize, f32)> {
+        let mut found = Vec::new();
+        for (index, positions) in self.indexes.iter().zip(&self.positions) {
+            for (places, exact) in index.places(stem) {
+                found
+                    .extend(places.iter().filter_map(|&it| Some((positions[it as usize]?, exact))));
+            }
+        }
+        found.sort();
+        let count = |run: &[(u32, bool)]| run.iter().map(|it| if it.1 { 1.0 } else { AKIN }).sum();
+        found.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0 as usize, count(run))).collect()
+    }
+
+    /// The episodes around one in its sitting, with their shares of its score.
+    fn neighbours(&self, at: usize) -> impl Iterator<Item = (usize, f32)> {
+        let next = if self.documents[at].0.asks { TO_ANSWER } else { TO_LATER[0] };
+        [(1, next), (2, TO_LATER[1]), (-1, TO_EARLIER[0]), (-2, TO_EARLIER[1])]
+            .map(|(step, share)| (at.wrapping_add_signed(step), share))
+            .into_iter()
+            .filter(move |&(other, _)| self.sittings.get(other) == Some(&self.sittings[at]))
+    }
+
+    /// Each document's score from words, the best being 1 before its sitting's share is added.
+    fn by_words(&self, terms: &[(&str, f32)]) -> Vec<f32> {
+        let count = self.documents.len();
+        let words: u64 = self.documents.iter().map(|it| u64::from(it.0.length)).sum();
+        let mean_length = words.max(1) as f32 / count as f32;
+        let (mut scores, mut best) = (vec![0.0; count], vec![0.0_f32; count]);
+        let mut sittings = vec![0.0; self.sittings.last().map_or(0, |&it| it as usize + 1)];
+        let mut touched = Vec::new();
+        for &(stem, weight) in terms {
+            let hits = self.hits(stem);
+            let spread: f32 = hits.iter().map(|it| it.1.min(1.0)).sum();
+            let rarity = weight * libm::logf(1.0 + (count as f32 - spread + 0.5) / (spread + 0.5));
+            for &(at, times) in &hits {
+                let length = self.documents[at].0.length as f32 / mean_length;
+                let damping = SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * length);
+                // A word counts once however many neighbours have it, so covering a query wins.
+                for (other, share) in self.neighbours(at).chain([(at, 1.0)]) {
+                    best[other] = best[other].max(share * times / (times + damping));
+                    touched.push(other);
+                }
+            }
+            for at in touched.drain(..) {
+                scores[at] += rarity * std::mem::take(&mut best[at]);
+            }
+            for run in hits.chunk_by(|a, b| self.sittings[a.0] == self.sittings[b.0]) {
+                let times: f32 = run.iter().map(|it| it.1).sum();
+                sittings[self.sittings[run[0].0] as usize] += rarity * times / (times + SATURATION);
+            }
+        }
+        let top = |all: &[f32]| all.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+        let (top_score, top_sitting) = (top(&scores), top(&sittings));
+        for (score, &sitting) in scores.iter_mut().zip(&self.sittings) {
+            if *score > 0.0 {
+                *score = *score / top_score + SITTING * sittings[sitting as usize] / top_sitting;
+            }
+        }
+        scores
+    }
+
+    fn spread_along_supports(&self, scores: &mut [f32]) {
+        let mut gains = Vec::new();
+        for &(id, source) in self.indexes.iter().flat_map(|it| &it.supports) {
+            if let (Some(one), Some(other)) = (self.position(id), self.position(source)) {
+                gains.extend([(one, scores[other]), (other, scores[one])]);
+            }
+        }
+        for (at, score) in gains {
+            scores[at] = scores[at].max(ALONG_SUPPORT * score);
+        }
+    }
+
+    /// The ids with the highest scores above zero. Of equals, the later comes first.
+    fn best(&self, scores: &[f32], limit: usize) -> Vec<u64> {
+        let scored = scores.iter().zip(&self.documents).filter(|it| *it.0 > 0.0);
+        let mut ranked: Vec<_> = scored.map(|(&score, it)| (score, it.0.id)).collect();
+        let order = |a: &(f32, u64), b: &(f32, u64)| b.0.total_cmp(&a.0).then(b.1.cmp(&a.1));
+        if limit < ranked.len() {
+            ranked.select_nth_unstable_by(limit, order);
+            ranked.truncate(limit);
+        }
+        ranked.sort_unstable_by(order);
+        ranked.into_iter().map(|it| it.1).collect()
+    }
+}
+
+/// The ids of the memories that bear on `text`, best first.
+///
+/// `hidden` has ids to leave out, in order. `hints` adds to some ids' scores, on a scale where the
+/// best match by words has 1.
+pub fn search(
+    indexes: &[&Index],
+    text: &str,
+    limit: usize,
+    hidden: &[u64],
+    hints: &[(u64, f32)],
+) -> Vec<u64> {
+    let mut folded = String::new();
+    words::fold(text, &mut folded);
+    let (query, pool) = (Query::parse(&folded), Pool::new(indexes, hidden));
+
+    let is_named =
+        |name: &Vec<String>| !name.is_empty() && name.iter().all(|it| query.words.contains(&**it));
+    let named: Vec<Vec<bool>> =
+        indexes.iter().map(|index| index.speakers.iter().map(is_named).collect()).collect();
+    let named_speaker = |&(it, index): &(&Document, usize)| {
+        it.speaker.filter(|&speaker| named[index][speaker as usize]).map(|it| (index, it as usize))
+    };
+    let mut names: Vec<_> = pool.documents.iter().filter_map(named_speaker).collect();
+    names.dedup();
+    let weight = |word: &str| {
+        let mut parts = names.iter().flat_map(|&(index, it)| &indexes[index].speakers[it]);
+        if parts.any(|it| it == word) { NAME_AS_WORD } else { 1.0 }
+    };
+    let terms: Vec<_> = query.terms.iter().map(|(word, stem)| (&**stem, weight(word))).collect();
+
+    let mut scores = pool.by_words(&terms);
+    for &(id, hint) in hints {
+        if let Some(at) = pool.position(id) {
+            scores[at] += hint;
+        }
+    }
+    pool.spread_along_supports(&mut scores);
+
+    let raise = |score: f32, (floor, gain): (f32, f32), fit: f32| {
+        (score + floor * fit) * (1.0 + gain * fit)
+    };
+    let (count, mut last_day) = (scores.len() as f32, None);
+    for (at, (score, entry @ &(it, _))) in scores.iter_mut().zip(&pool.documents).enumerate() {
+        if let Some(date) = &query.date {
+            let known = last_day.filter(|&(day, _)| day == it.day);
+            let fit = last_day.insert(known.unwrap_or_else(|| (it.day, date.fit(it.day)))).1;
+            *score = raise(*score, DATE, fit);
+        }
+        if named_speaker(entry).is_some() {
+            *score = raise(*score, SPEAKER, 1.0);
+        }
+        if query.asks_time && it.tells_time {
+            *score *= 1.0 + TELLS_TIME;
+        }
+        *score *= 1.0 + IMPORTANCE * it.importance + RECENCY * at as f32 / count;
+    }
+    pool.best(&scores, limit)
+}
+
+/// The ids of the recent and the important, best first. The last index's recency counts double.
+pub fn recent(indexes: &[&Index], limit: usize, hidden: &[u64]) -> Vec<u64> {
+    let mut pool = Pool::new(indexes, hidden);
+    pool.documents.sort_by_key(|&(it, index)| (index, it.at, it.id));
+    let mut scores = Vec::with_capacity(pool.documents.len());
+    for run in pool.documents.chunk_by(|a, b| a.1 == b.1) {
+        let most = if run[0].1 + 1 == indexes.len() { 0.5 } else { 0.25 };
+        scores.extend(run.iter().zip((0..run.len()).rev()).map(|((it, _), newer)| {
+            it.importance + if it.pinned { 0.25 } else { 0.0 } + most * 10.0 / (10 + newer) as f32
+        }));
+    }
+    pool.best(&scores, limit)
+}

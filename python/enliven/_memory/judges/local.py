@@ -1,9 +1,14 @@
 """The judge that needs no key and no server: an entailment model on this machine."""
 
+import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
 from enliven._memory.judges.base import Question
+from enliven._memory.judges.local_claims import claim_of
+from enliven._memory.judges.local_story import Narrator
+from enliven._memory.judges.local_verdict import decide
+from enliven._providers.base import Failure, ProviderError
 from enliven._providers.local.extra import require
 from enliven._providers.local.source import Source, locate
 from enliven._providers.local.worker import worker
@@ -16,7 +21,7 @@ DEFAULT_MODEL = (
 )
 
 # Raise it with any change that could alter a verdict, so that stored ones aren't reused.
-_RECIPE = 0
+_RECIPE = 1
 
 
 class LocalJudge:
@@ -28,7 +33,12 @@ class LocalJudge:
         self.name = f"local:{self._source}#{_RECIPE}"
 
     async def judge(self, question: Question) -> dict[str, int]:
-        return await worker(_load, self._source).run(partial(_decide, question))
+        abandoned = threading.Event()
+        try:
+            return await worker(_load, self._source).run(partial(_decide, question, abandoned))
+        finally:
+            # A call that was cancelled must not keep the model from those queued behind it.
+            abandoned.set()
 
     async def close(self) -> None:
         """The model stays loaded, since every judge in the process shares it."""
@@ -40,12 +50,15 @@ def _load(source: Source) -> "Entailment":
     return Entailment(source)
 
 
-def _decide(question: Question, model: "Entailment") -> dict[str, int]:
-    lines = [it.text for it in question.memories]
-    verdict = {}
-    for name, description in question.conditions.items():
-        claim = description or f"The {name.replace('_', ' ')}."
-        passes = [model.score(" ".join(lines[: it + 1]), claim) > 1.7 for it in range(len(lines))]
-        if passes[-1]:
-            verdict[name] = passes.index(True)
-    return verdict
+def _decide(question: Question, abandoned: threading.Event, model: "Entailment") -> dict[str, int]:
+    def score(premise: str, hypothesis: str) -> float:
+        if abandoned.is_set():
+            raise ProviderError("nobody is waiting for this verdict any more", Failure.TIMEOUT)
+        return model.score(premise, hypothesis)
+
+    narrator = Narrator(question, model.shorten)
+    claims = {
+        name: claim_of(name, description, narrator.role)
+        for name, description in question.conditions.items()
+    }
+    return decide(claims, [narrator.line(it) for it in question.memories], score)

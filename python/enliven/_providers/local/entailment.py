@@ -42,6 +42,9 @@ class Entailment:
         self._scores.move_to_end(key)
         return self._scores[key]
 
+    def shorten(self, text: str, most: int) -> str:
+        return self._tokenizer.shorten(text, most)
+
     def _score(self, premise: str, hypothesis: str) -> float:
         tokens = self._tokenizer.join(
             self._tokenizer.last(premise, _MOST_PREMISE_TOKENS),

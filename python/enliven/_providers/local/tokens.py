@@ -1,5 +1,6 @@
 """Text to token ids, such that no text can pass for one of the model's own markers."""
 
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +34,16 @@ class Tokenizer:
         """The ids of `text`, or of its end if it has more than `most`."""
         return self._ids(text[-most * _MOST_CHARACTERS_PER_TOKEN :])[-most:]
 
+    def shorten(self, text: str, most: int) -> str:
+        """`text` in normal form, with its middle left out if it has more than `most` tokens."""
+        half = most * _MOST_CHARACTERS_PER_TOKEN // 2
+        # The tokenizer reads a full-width quote as a plain one, so callers must see it as one too.
+        text = " ".join(unicodedata.normalize("NFKC", _ends(text, half)).split())
+        while (count := len(self._ids(text))) > most and half:
+            half = min(half, len(text) // 2) * most // (count + 2)
+            text = _ends(text, half)
+        return text
+
     def join(self, *texts: list[int]) -> Tokens:
         """One text or a pair, between the markers that the model expects."""
         joined, remaining = Tokens([], []), iter(texts)
@@ -52,6 +63,10 @@ class Tokenizer:
         """The ids and types of `count` texts of one token each."""
         sample = self._encode(*["a"] * count)
         return list(zip(sample.ids, sample.type_ids, strict=True))
+
+
+def _ends(text: str, half: int) -> str:
+    return text if len(text) <= 2 * half else f"{text[:half]} ... {text[len(text) - half :]}"
 
 
 def _open(path: Path) -> tuple[Callable[..., Any], dict[int, Any]]:

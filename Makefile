@@ -14,17 +14,18 @@ run: build
 	$(BIN)/enliven run crowd --beings 1000000
 
 test: build $(DONE)-group-test
-	cargo test --locked --package enliven-core
+	cargo test --locked --package enliven-core --package enliven-recall
 	$(BIN)/pytest
 
-# Tests with large dependencies: the benchmarks' baselines, Numba among them, follow our rules.
-test-heavy: build $(DONE)-group-test $(DONE)-group-bench
-	$(BIN)/pytest benches/test_agreement.py
+# Tests with large dependencies: the local models, the benchmarks' baselines (Numba among them) and,
+# if there is a key, the live service.
+test-heavy: $(DONE)-local $(DONE)-group-test $(DONE)-group-bench
+	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
 
-bench: build $(DONE)-group-test $(DONE)-group-bench
-	$(BIN)/pytest benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds
+bench: $(DONE)-local $(DONE)-group-test $(DONE)-group-bench
+	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds
 
-lint: build $(DONE)-group-lint
+lint: $(DONE)-local $(DONE)-group-lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check
@@ -51,6 +52,10 @@ $(DONE)-build: $(DONE)-venv pyproject.toml $(RUST)
 	@command -v cargo > /dev/null \
 		|| { echo "enliven needs Rust 1.89 or later: see https://rustup.rs" >&2; exit 1; }
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	@touch $@
+
+$(DONE)-local: $(DONE)-build
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[local]'
 	@touch $@
 
 $(DONE)-group-%: $(DONE)-venv pyproject.toml

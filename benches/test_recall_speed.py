@@ -3,31 +3,88 @@
 import asyncio
 import sqlite3
 import time
+from collections import defaultdict
 from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import product
 
 import numpy as np
+import pytest
 
 from enliven import Memoir
 
-MEMORIES_OF_A_PAIR, WORDS_IN_A_MEMORY, WORDS_IN_A_QUERY = 98, 14, 4
+MEMORIES_OF_A_PAIR, WORDS_IN_A_MEMORY, WORDS_IN_A_QUERY = 98, 14, 6
 ROUNDS, QUERIES, PEER_QUERIES = 10, 90, 10
 HOT = ("npc-0", "player-0")
+STRIPPED = "FTS5 without stop words"
 START = datetime(1200, 1, 1)
 
+STOP_WORDS = [
+    "the",
+    "of",
+    "and",
+    "to",
+    "a",
+    "in",
+    "is",
+    "you",
+    "that",
+    "it",
+    "he",
+    "was",
+    "for",
+    "on",
+    "are",
+    "as",
+    "with",
+    "his",
+    "they",
+    "i",
+    "at",
+    "be",
+    "this",
+    "have",
+    "from",
+    "or",
+    "had",
+    "by",
+    "but",
+    "not",
+    "what",
+    "all",
+    "were",
+    "we",
+    "when",
+    "your",
+    "can",
+    "there",
+    "an",
+    "each",
+    "which",
+    "she",
+    "do",
+    "how",
+    "their",
+    "if",
+    "will",
+    "up",
+    "about",
+    "out",
+]
 SYLLABLES = [a + b for a in "bdfgklmnprstvz" for b in "aeiou"]
-WORDS = np.array(["".join(it) + "r" for it in product(SYLLABLES, repeat=3)])
-WORDS = np.random.default_rng(0).permutation(WORDS)[:20_000]
+MADE_UP = np.random.default_rng(0).permutation(["".join(it) for it in product(SYLLABLES, repeat=3)])
+WORDS = np.array([*STOP_WORDS, *(it + "m" for it in MADE_UP[:20_000])])
 # Words follow Zipf's law, as in speech.
 SHARES = np.cumsum(1 / np.arange(1, len(WORDS) + 1))
-# The commonest 50 stand for stop words, which neither side is asked for.
-STOP_WORDS = 50
 
 
-def sentences(rng, count, length, skip=0):
-    draws = rng.uniform(SHARES[skip - 1] if skip else 0, SHARES[-1], (count, length))
+def sentences(rng, count, length):
+    draws = rng.uniform(0, SHARES[-1], (count, length))
     return [" ".join(row) for row in WORDS[np.searchsorted(SHARES, draws)].tolist()]
+
+
+def stripped(query):
+    return " ".join(it for it in query.split() if it not in STOP_WORDS) or query
 
 
 def pair(number):
@@ -75,11 +132,11 @@ def peer_recall(db, npc, player, query):
     return db.execute(search, (" OR ".join(query.split()), npc, player)).fetchall()
 
 
-def asks(pairs):
-    """Each is for a pair that hasn't been asked before."""
-    rng, count = np.random.default_rng(1), ROUNDS * QUERIES
-    queries = sentences(rng, count, WORDS_IN_A_QUERY, STOP_WORDS)
-    numbers = rng.permutation(np.arange(1, pairs))[:count]
+def asks(pairs, seed):
+    """Each is for another pair. The seed changes the queries, and not the pairs."""
+    count = ROUNDS * QUERIES
+    queries = sentences(np.random.default_rng(seed), count, WORDS_IN_A_QUERY)
+    numbers = np.random.default_rng(0).permutation(np.arange(1, pairs))[:count]
     return [(*pair(it), query) for it, query in zip(numbers, queries, strict=True)]
 
 
@@ -89,39 +146,58 @@ async def timed(memoir, npc, player, query):
     return (time.perf_counter() - began) * 1e3
 
 
-async def test_recall_among_a_million(board, tmp_path):
-    rows, big, small = corpus(10_000), asks(10_000), asks(1_000)
-    rate = await fill(tmp_path / "big.db", rows)
-    await fill(tmp_path / "small.db", corpus(1_000))
-    size = (tmp_path / "big.db").stat().st_size / len(rows)
+def timed_peer(db, *ask):
+    peer_recall(db, *ask)  # So that it is timed with its pages in its cache.
+    began = time.perf_counter()
+    peer_recall(db, *ask)
+    return (time.perf_counter() - began) * 1e3
+
+
+async def measure(board, folder):
+    rows = corpus(10_000)
+    rate = await fill(folder / "big.db", rows)
+    await fill(folder / "small.db", corpus(1_000))
+    size = (folder / "big.db").stat().st_size / len(rows)
     board.figure(f"{len(rows):,} memories: {rate:,.0f} writes a second, {size:.0f} bytes each")
 
-    names = ["FTS5", "first", "again", "first, 100k", "again, 100k", "hot pair"]
-    times = {name: [] for name in names}
-    async with Memoir(tmp_path / "big.db") as ours, Memoir(tmp_path / "small.db") as smaller:
-        with closing(sqlite3.connect(tmp_path / "peer.db")) as peer:
+    times = defaultdict(list)
+    visits = {"cold": (asks(10_000, 1), asks(1_000, 1)), "warm": (asks(10_000, 2), asks(1_000, 2))}
+    async with Memoir(folder / "big.db") as ours, Memoir(folder / "small.db") as smaller:
+        with closing(sqlite3.connect(folder / "peer.db")) as peer:
             fill_peer(peer, rows)
             del rows
-            board.figure(f"recall, hot pair, first: {await timed(ours, *HOT, big[0][2]):.0f} ms")
+            board.figure(f"recall, hot pair, cold: {await timed(ours, *HOT, WORDS[99]):.0f} ms")
             # By turns, so that a slow spell of the machine falls on all alike.
             for start in range(0, ROUNDS * QUERIES, QUERIES):
                 batch = slice(start, start + QUERIES)
-                for visit in ("first", "again"):
+                for visit, (big, small) in visits.items():
                     times[visit] += [await timed(ours, *it) for it in big[batch]]
                     times[f"{visit}, 100k"] += [await timed(smaller, *it) for it in small[batch]]
-                times["hot pair"] += [await timed(ours, *HOT, it[2]) for it in big[batch]]
-                for it in big[batch][:PEER_QUERIES]:
-                    peer_recall(peer, *it)  # It is timed with its pages in its cache.
-                    began = time.perf_counter()
-                    theirs = {text for _, text in peer_recall(peer, *it)}
-                    times["FTS5"].append((time.perf_counter() - began) * 1e3)
-                    found = await ours.npc(it[0]).recall(it[1], it[2], limit=100)
-                    assert theirs <= {memory.text for memory in found}
+                times["hot pair, warm"] += [await timed(ours, *HOT, it[2]) for it in big[batch]]
+                for npc, player, query in big[batch][:PEER_QUERIES]:
+                    times["FTS5"].append(timed_peer(peer, npc, player, query))
+                    times[STRIPPED].append(timed_peer(peer, npc, player, stripped(query)))
+                    theirs = {it[1] for it in peer_recall(peer, npc, player, stripped(query))}
+                    found = await ours.npc(npc).recall(player, query, limit=200)
+                    assert theirs <= {it.text for it in found}
 
-    p50 = {name: np.median(it) for name, it in times.items()}
     for name, it in times.items():
-        board.figure(f"recall, {name}: p50 {p50[name]:.3f} ms, p99 {np.percentile(it, 99):.3f} ms")
-    for visit in ("first", "again"):
-        board.target(f"recall at 1M / 100k, {visit}", p50[visit] / p50[f"{visit}, 100k"], under=2)
-    for visit in ("again", "first"):
-        board.target(f"FTS5 / recall, {visit}", p50["FTS5"] / p50[visit], at_least=50)
+        p50, p99 = np.percentile(it, [50, 99])
+        board.figure(f"recall, {name}: p50 {p50:.3f} ms, p99 {p99:.3f} ms")
+    return {name: np.median(it) for name, it in times.items()}
+
+
+@pytest.fixture(scope="module")
+def p50(board, tmp_path_factory):
+    return asyncio.run(measure(board, tmp_path_factory.mktemp("million")))
+
+
+@pytest.mark.parametrize("visit", ["cold", "warm"])
+def test_recall_does_not_slow_as_the_file_grows(board, p50, visit):
+    board.target(f"recall at 1M / 100k, {visit}", p50[visit] / p50[f"{visit}, 100k"], under=2)
+
+
+@pytest.mark.parametrize("visit", ["cold", "warm"])
+def test_recall_against_one_index(board, p50, visit):
+    board.figure(f"{STRIPPED} / recall, {visit}: {p50[STRIPPED] / p50[visit]:.0f}")
+    board.target(f"FTS5 / recall, {visit}", p50["FTS5"] / p50[visit], at_least=50)

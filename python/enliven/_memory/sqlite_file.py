@@ -62,6 +62,9 @@ def connect(path: Path | None) -> sqlite3.Connection:
         if path is not None:
             insist(lambda: _use_log(connection), "another process keeps it locked")
         connection.execute("PRAGMA synchronous = NORMAL")
+        # Writes land all over the file, and folding the log in is what waits for the disk.
+        connection.execute("PRAGMA cache_size = -16000")
+        connection.execute("PRAGMA wal_autocheckpoint = 4000")
     except BaseException:
         connection.close()
         raise

@@ -7,8 +7,9 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
+from itertools import groupby
 from queue import SimpleQueue
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 from enliven import _background
 from enliven._memory.graph import Graph
@@ -17,79 +18,131 @@ from enliven._memory.store import MemoirError, Scope
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-_Job = tuple[Callable[[Graph], Any], Future[Any]]
+
+# Most of a write's cost is its commit, so writes that are waiting share one.
+_MOST_IN_A_COMMIT = 256
 
 _open: "weakref.WeakSet[Worker]" = weakref.WeakSet()
 
 
+class _Job(NamedTuple):
+    transaction: Literal["read", "write", "own"]
+    work: Callable[[Graph], Any]
+    future: asyncio.Future[Any]
+
+
+_Outcome = tuple[asyncio.Future[Any], Any, BaseException | None]
+
+
 class Worker:
-    """Each queued call has a caller awaiting it, so the queue is no longer than they are many."""
+    """Each queued call has a caller awaiting it, so the queue is no longer than they are many.
+
+    A call that is cancelled is either made whole or not begun.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._lock, self._process = threading.Lock(), os.getpid()
+        self._lock, self._process, self._closing = threading.Lock(), os.getpid(), False
         self._closed: Future[None] = Future()
         self._closed.set_running_or_notify_cancel()
         arguments = (graph, self._jobs, self._closed)
         threading.Thread(target=_serve, args=arguments, name="enliven memoir", daemon=True).start()
-        self._stop = weakref.finalize(self, self._jobs.put, None)
-        self._stop.atexit = False
+        weakref.finalize(self, self._jobs.put, None).atexit = False
         _open.add(self)
 
-    def run(self, job: Callable[[Graph], _T]) -> asyncio.Future[_T]:
-        """With no transaction. If it is cancelled, it is either done whole or not begun."""
+    def _queue(self, job: _Job) -> asyncio.Future[Any]:
+        self._check_process()
+        with self._lock:
+            if self._closing:
+                raise MemoirError("this memoir is closed")
+            self._jobs.put(job)
+        return job.future
+
+    def _check_process(self) -> None:
         if os.getpid() != self._process:
             raise MemoirError("a memoir can't be used across a fork: open it in each process")
-        future: Future[_T] = Future()
-        with self._lock:
-            if not self._stop.alive:
-                raise MemoirError("this memoir is closed")
-            self._jobs.put((job, future))
-        return asyncio.wrap_future(future)
+
+    def run(self, work: Callable[[Graph], _T]) -> asyncio.Future[_T]:
+        """For work that makes its own transactions."""
+        return self._queue(_Job("own", work, asyncio.Future()))
 
     def read(
-        self, job: Callable[Concatenate[Graph, _P], _T], *args: _P.args, **kwargs: _P.kwargs
+        self, work: Callable[Concatenate[Graph, _P], _T], *args: _P.args, **kwargs: _P.kwargs
     ) -> asyncio.Future[_T]:
-        def whole(graph: Graph) -> _T:
-            with graph.store.transaction(write=False):
-                return job(graph, *args, **kwargs)
+        return self._queue(_Job("read", lambda it: work(it, *args, **kwargs), asyncio.Future()))
 
-        return self.run(whole)
-
-    def query(self, scope: Scope, job: Callable[[Known], _T]) -> asyncio.Future[_T]:
-        return self.read(lambda graph: job(graph.known(scope)))
+    def query(self, scope: Scope, work: Callable[[Known], _T]) -> asyncio.Future[_T]:
+        return self.read(lambda graph: work(graph.known(scope)))
 
     def write(
-        self, job: Callable[Concatenate[Graph, _P], _T], *args: _P.args, **kwargs: _P.kwargs
+        self, work: Callable[Concatenate[Graph, _P], _T], *args: _P.args, **kwargs: _P.kwargs
     ) -> asyncio.Future[_T]:
-        def whole(graph: Graph) -> _T:
-            with graph.writing():
-                return job(graph, *args, **kwargs)
-
-        return self.run(whole)
+        """`work` must change nothing but the graph, since it may be undone and run again."""
+        return self._queue(_Job("write", lambda it: work(it, *args, **kwargs), asyncio.Future()))
 
     def close(self) -> Future[None]:
         """The future is done once the calls so far are, and the database is closed."""
+        self._check_process()
         with self._lock:
-            self._stop()
+            self._closing = True
+            self._jobs.put(None)
         return self._closed
 
 
 def _serve(graph: Graph, jobs: "SimpleQueue[_Job | None]", closed: Future[None]) -> None:
-    while entry := jobs.get():
-        if entry[1].set_running_or_notify_cancel():
-            _settle(entry[1], entry[0], graph)
-        del entry  # It may hold the last reference to a memoir that nobody closed.
-    _settle(closed, lambda it: it.store.close(), graph)
-
-
-def _settle(future: Future[_T], job: Callable[[Graph], _T], graph: Graph) -> None:
+    while _serve_some(graph, jobs):
+        pass
     try:
-        result = job(graph)
-    except BaseException as error:
-        future.set_exception(error)
+        graph.store.close()
+    except MemoirError as error:
+        closed.set_exception(error)
     else:
-        future.set_result(result)
+        closed.set_result(None)
+
+
+def _serve_some(graph: Graph, jobs: "SimpleQueue[_Job | None]") -> bool:
+    """Returns whether to go on. No job outlives it, as one may keep an unclosed memoir alive."""
+    taken = [jobs.get()]
+    while taken[-1] and not jobs.empty() and len(taken) < _MOST_IN_A_COMMIT:
+        taken.append(jobs.get())
+    for transaction, run in groupby(filter(None, taken), lambda it: it.transaction):
+        for group in [list(run)] if transaction == "write" else ([it] for it in run):
+            wanted = [it for it in group if not it.future.cancelled()]
+            for loop, outcomes in groupby(_together(graph, wanted), lambda it: it[0].get_loop()):
+                try:
+                    loop.call_soon_threadsafe(_settle, list(outcomes))
+                except RuntimeError:
+                    continue  # The loop has closed, so nobody waits.
+    return taken[-1] is not None
+
+
+def _together(graph: Graph, jobs: list[_Job]) -> list[_Outcome]:
+    if not jobs:
+        return []
+    try:
+        if jobs[0].transaction == "own":
+            results = [jobs[0].work(graph)]
+        else:
+            write = jobs[0].transaction == "write"
+            with graph.writing() if write else graph.store.transaction(write=False):
+                results = [it.work(graph) for it in jobs]
+        return [(it.future, result, None) for it, result in zip(jobs, results, strict=True)]
+    except BaseException as error:
+        if len(jobs) == 1 or isinstance(error, MemoirError):
+            return [(it.future, None, error) for it in jobs]
+    # One of them is at fault, and it mustn't take the others with it.
+    middle = len(jobs) // 2
+    return _together(graph, jobs[:middle]) + _together(graph, jobs[middle:])
+
+
+def _settle(outcomes: list[_Outcome]) -> None:
+    for future, result, error in outcomes:
+        if future.cancelled():
+            continue
+        if error is None:
+            future.set_result(result)
+        else:
+            future.set_exception(error)
 
 
 @atexit.register

@@ -36,6 +36,8 @@ impl Index {
 
     fn extend(&mut self, py: Python<'_>, records: Vec<Bound<'_, PyTuple>>) -> PyResult<()> {
         let records = records.iter().map(read).collect::<PyResult<Vec<_>>>()?;
+        let bytes = records.iter().map(|(_, it)| it.0.len() + it.1.as_deref().map_or(0, str::len));
+        self.0.reserve(records.len(), bytes.sum());
         let add = |((id, episode, at, offset, importance, pinned), texts): &(Numbers, Texts)| {
             self.0.add(&Entry {
                 id: *id,

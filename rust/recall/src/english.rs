@@ -13,7 +13,7 @@ pub fn stem(word: &str) -> Cow<'_, str> {
 
 /// Questions are asked with the plain verb, and memories are told in the past tense.
 #[rustfmt::skip]
-fn regular(word: &str) -> &str {
+pub fn regular(word: &str) -> &str {
     match word {
         "ate" | "eaten" => "eat", "became" => "become", "began" | "begun" => "begin",
         "bitten" => "bite", "bled" => "bleed", "bought" => "buy", "broke" | "broken" => "break",
@@ -34,6 +34,7 @@ fn regular(word: &str) -> &str {
         "thought" => "think", "threw" | "thrown" => "throw", "told" => "tell",
         "took" | "taken" => "take", "went" | "gone" => "go", "woke" | "woken" => "wake",
         "won" => "win", "wore" | "worn" => "wear", "wrote" | "written" => "write",
+        "dying" => "die", "lying" => "lie", "tying" => "tie",
         "children" => "child", "dwarves" => "dwarf", "elves" => "elf", "feet" => "foot",
         "knives" => "knife", "men" => "man", "mice" => "mouse", "teeth" => "tooth",
         "thieves" => "thief", "wives" => "wife", "wolves" => "wolf", "women" => "woman",

@@ -1,7 +1,8 @@
-//! The words of one set of memories.
+//! One set of memories, ready to be ranked.
 
 use foldhash::HashMap;
 
+use crate::vocabulary::Vocabulary;
 use crate::{english, words};
 
 const MICROS_IN_DAY: i64 = 86_400_000_000;
@@ -37,12 +38,6 @@ pub(crate) struct Document {
     pub removed: bool,
 }
 
-/// A stem, and the place of a document for each time that it occurs there.
-struct Term {
-    stem: Box<str>,
-    places: Vec<u32>,
-}
-
 #[derive(Default)]
 pub struct Index {
     /// In order of id.
@@ -51,28 +46,9 @@ pub struct Index {
     pub(crate) speakers: Vec<Vec<String>>,
     /// The ids of a memory and of one that it rests on.
     pub(crate) supports: Vec<(u64, u64)>,
-    terms: Vec<Term>,
-    /// Each term's first three bytes, which are quick to scan.
-    beginnings: Vec<[u8; 3]>,
-    by_stem: HashMap<Box<str>, u32>,
-    /// Spares stemming a word twice. It also says whether the word tells the time.
-    by_word: HashMap<Box<str>, (u32, bool)>,
+    pub(crate) vocabulary: Vocabulary,
     by_speaker: HashMap<Box<str>, u32>,
     folded: String,
-}
-
-fn beginning(stem: &str) -> [u8; 3] {
-    std::array::from_fn(|at| stem.as_bytes().get(at).copied().unwrap_or(0))
-}
-
-/// Whether two stems are likely forms of one word: the shorter is long enough, and begins the other.
-fn akin(one: &str, other: &str) -> bool {
-    let (short, long) = if one.len() < other.len() { (one, other) } else { (other, one) };
-    let least = if short.is_ascii() { 4 } else { 3 };
-    long.starts_with(short)
-        && short.chars().count() >= least
-        && !words::is_gram(short)
-        && !long.contains(|it: char| it.is_ascii_digit())
 }
 
 impl Index {
@@ -87,10 +63,9 @@ impl Index {
         for text in [entry.text].into_iter().chain(entry.reply) {
             words::fold(text, &mut folded);
             words::split(&folded, |word| {
-                let (term, timely) = self.term(word);
-                self.terms[term as usize].places.push(place);
+                self.vocabulary.add(word, place);
                 length += 1;
-                tells_time |= timely;
+                tells_time |= english::tells_time(word);
             });
         }
         let asks = folded.contains('?') || !folded.is_ascii() && folded.contains('؟');
@@ -104,6 +79,12 @@ impl Index {
             removed: false,
         });
         true
+    }
+
+    /// Makes room for this many more memories, with this many bytes of text.
+    pub fn reserve(&mut self, memories: usize, bytes: usize) {
+        self.documents.reserve(memories);
+        self.vocabulary.reserve(bytes);
     }
 
     /// Notes that the memory `id` rests on the memory `source`.
@@ -120,31 +101,6 @@ impl Index {
 
     pub(crate) fn place(&self, id: u64) -> Option<usize> {
         self.documents.binary_search_by_key(&id, |it| it.id).ok()
-    }
-
-    /// The places at which `stem` occurs, then those of stems akin to it, marked false.
-    pub(crate) fn places<'a>(&'a self, stem: &'a str) -> impl Iterator<Item = (&'a [u32], bool)> {
-        let wanted = beginning(stem);
-        (self.beginnings.iter().zip(&self.terms))
-            .filter(move |(it, term)| {
-                **it == wanted && (*term.stem == *stem || akin(&term.stem, stem))
-            })
-            .map(move |(_, term)| (term.places.as_slice(), *term.stem == *stem))
-    }
-
-    fn term(&mut self, word: &str) -> (u32, bool) {
-        if let Some(&known) = self.by_word.get(word) {
-            return known;
-        }
-        let stem = english::stem(word);
-        let term = *self.by_stem.entry(stem.as_ref().into()).or_insert_with(|| {
-            self.beginnings.push(beginning(&stem));
-            self.terms.push(Term { stem: stem.as_ref().into(), places: Vec::new() });
-            self.terms.len() as u32 - 1
-        });
-        let known = (term, english::tells_time(word));
-        self.by_word.insert(word.into(), known);
-        known
     }
 
     fn speaker(&mut self, name: &str) -> u32 {

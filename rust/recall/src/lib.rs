@@ -9,6 +9,7 @@ mod english;
 mod index;
 mod query;
 mod rank;
+mod vocabulary;
 mod words;
 
 pub use index::{Entry, Index};

@@ -72,10 +72,8 @@ impl<'a> Pool<'a> {
     fn hits(&self, stem: &str) -> Vec<(usize, f32)> {
         let mut found = Vec::new();
         for (index, positions) in self.indexes.iter().zip(&self.positions) {
-            for (places, exact) in index.places(stem) {
-                found
-                    .extend(places.iter().filter_map(|&it| Some((positions[it as usize]?, exact))));
-            }
+            let places = index.vocabulary.places(stem);
+            found.extend(places.filter_map(|(it, exact)| Some((positions[it as usize]?, exact))));
         }
         found.sort();
         let count = |run: &[(u32, bool)]| run.iter().map(|it| if it.1 { 1.0 } else { AKIN }).sum();

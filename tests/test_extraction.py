@@ -1,0 +1,133 @@
+"""Facts are extracted in the background."""
+
+import asyncio
+import threading
+
+import pytest
+from gemini_stand_in import answer, error
+from memories import day, everything, on_disk, texts
+
+from enliven import Failure, ProviderError
+from enliven._memory import extraction
+
+
+def homes(episode):
+    if episode.text == "nonsense":
+        return ["Ida lives somewhere"]
+    return [("Ida", "home", episode.text)]
+
+
+def facts(*triples):
+    keys = ("subject", "relation", "value")
+    return answer({"facts": [dict(zip(keys, it, strict=True)) for it in triples]})
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not await condition():
+            await asyncio.sleep(0.01)
+
+
+async def test_a_write_does_not_wait_for_the_model_and_its_facts_arrive_unasked(
+    gemini, open_memoir
+):
+    npc = open_memoir(extractor="gemini").npc("guard")
+    hold = gemini.hold(facts(("Ida", "is", "a smith"), ("Ida", "home", "the mill")))
+
+    said = await npc.save_interaction("p", "Ida the smith lives at the mill.", at=day(1))
+    await hold.arrived()
+    assert await npc.facts("p") == []
+    hold.release()
+
+    await until(lambda: npc.facts("p"))
+    found = await npc.facts("p")
+    assert [(it.text, it.at) for it in found] == [
+        ("Ida is a smith", day(1)),
+        ("Ida home the mill", day(1)),
+    ]
+    assert await npc.why(found[0]) == [said]
+    assert "lives at the mill" in gemini.requests[0].prompt
+
+
+async def test_extracted_facts_supersede_in_order_and_only_once_among_processes(open_memoir):
+    one, other = open_memoir(extractor=homes), open_memoir(extractor=homes)
+    for number in range(30):
+        await (one, other)[number % 2].npc("guard").save_event("p", str(number), at=day(number))
+    await asyncio.gather(one.flush(), other.flush())
+
+    history = await one.npc("guard").facts("p", history=True)
+
+    assert [(it.value, it.until) for it in history] == [
+        *((str(it), day(it + 1)) for it in range(29)), ("29", None),
+    ]  # fmt: skip
+
+
+async def test_a_hopeless_episode_is_reported_once_and_blocks_no_other(open_memoir, caplog):
+    npc = (memoir := open_memoir(extractor=homes)).npc("guard")
+    for text in ("nonsense", "the inn"):
+        await npc.save_event("p", text)
+
+    with pytest.raises(ProviderError, match="a fact must be a list") as caught:
+        await memoir.flush()
+
+    await memoir.flush()
+    assert (caught.value.kind, texts(await npc.facts("p"))) == (
+        Failure.MALFORMED,
+        ["Ida home the inn"],
+    )
+    assert "no facts were taken" in caplog.text
+
+
+async def test_work_waits_out_a_failing_service_and_a_restart(gemini, open_memoir, monkeypatch):
+    gemini.respond = lambda request: error(403, "xyzzy")
+    memoir = open_memoir(extractor="gemini")
+    await memoir.npc("guard").save_event("p", "Ida is a smith.")
+    with pytest.raises(ProviderError) as caught:
+        await memoir.flush()
+    await memoir.close()
+    assert caught.value.kind == Failure.AUTH
+
+    monkeypatch.setattr(extraction, "PAUSE", 0.01)
+    gemini.script(error(403), facts(("Ida", "is", "a smith")))
+    npc = open_memoir(extractor="gemini").npc("guard")
+
+    await until(lambda: npc.facts("p"))
+    assert await everything(npc, "p") == ["Ida is a smith.", "Ida is a smith"]
+
+
+@pytest.fixture
+def slow():
+    def extract(episode):
+        extract.begun.set()
+        extract.may_end.wait(20)
+        return homes(episode)
+
+    extract.begun, extract.may_end = threading.Event(), threading.Event()
+    return extract
+
+
+async def test_a_purge_takes_the_work_that_is_waiting_or_under_way(open_memoir, path, slow):
+    npc = (memoir := open_memoir(extractor=slow)).npc("guard")
+    for number in range(20):
+        await npc.save_event("p", f"xyzzy {number}")
+    await asyncio.to_thread(slow.begun.wait)
+
+    await memoir.forget("p", purge=True)
+    slow.may_end.set()
+    await memoir.flush()
+
+    assert await everything(npc, "p") == []
+    assert b"xyzzy" not in on_disk(path)
+
+
+async def test_going_back_to_before_the_facts_arrived_extracts_them_again(open_memoir, slow):
+    npc = (memoir := open_memoir(extractor=slow)).npc("guard")
+    await npc.save_event("p", "the inn", private=True)
+    save = await memoir.checkpoint()
+    slow.may_end.set()
+    await memoir.flush()
+
+    await memoir.restore(save)
+
+    await until(lambda: npc.facts("p"))
+    assert [(it.value, it.private) for it in await npc.facts("p")] == [("the inn", True)]

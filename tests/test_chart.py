@@ -55,6 +55,7 @@ def one_state(**transitions):
         (one_state(x={"description": "y"}), 'x.to: "to" must name a state'),
         (one_state(x={"to": "a", "description": ["y"]}), "expected a sentence"),
         (one_state(x={"to": "a", "description": "y" * 1001}), "limit of 1,000"),
+        (one_state(x={"to": "a", "description": "\x1b"}), "the description .* control character"),
         (one_state(x=["a"]), "expected a name, not a list"),
         (one_state(**{" ": "a"}), "can't be empty"),
         (one_state(**{f"c{it}": "a" for it in range(65)}), "past the limit of 64"),

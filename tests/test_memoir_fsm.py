@@ -346,6 +346,8 @@ async def test_a_restored_machine_remembers_what_it_has_spent(post):
     post.machine = MemoirFSM.restore(snapshot)
 
     assert post.machine.snapshot() == snapshot
+    sorted_keys = json.dumps(json.loads(snapshot), sort_keys=True).encode()
+    assert MemoirFSM.restore(sorted_keys).snapshot() == snapshot
     assert await post.think(3) == "idle idle idle"
     newer = {"initialState": "asleep", "states": {"asleep": {}}}
     assert MemoirFSM.restore(snapshot, config=newer).get_current_state() == "asleep"
@@ -357,7 +359,7 @@ async def test_a_restored_machine_remembers_what_it_has_spent(post):
         ({"format": 2, "more": 1}, "newer"),
         ({"kind": "other"}, "not a MemoirFSM's"),
         ({"state": "dance"}, 'no state "dance"'),
-        ({"config": {}}, "config in the snapshot"),
+        ({"config": "{}"}, "config in the snapshot"),
         ({"evidence": [["guard", "p", {"floor": "x"}]]}, "damaged"),
     ],
 )

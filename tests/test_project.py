@@ -47,6 +47,12 @@ def test_imports_point_down_only():
     assert [(a, b) for a, b in edges if LAYERS.index(a) < LAYERS.index(b)] == []
 
 
+def test_every_public_name_is_there():
+    assert [getattr(enliven, it).__name__ for it in enliven.__all__] == enliven.__all__
+    assert set(enliven.__all__) <= set(dir(enliven))
+    assert not hasattr(enliven, "Memoire")
+
+
 def test_a_memoir_loads_no_sdk_or_model_runtime_until_one_is_asked():
     code = "import enliven, sys; enliven.Memoir(':memory:', judge='gemini', api_key='k')"
     command = [sys.executable, "-c", f"{code}; print(*sys.modules)"]

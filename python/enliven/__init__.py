@@ -1,17 +1,44 @@
 """Deterministic bodies for LLM-driven characters: a mind proposes, and the body decides."""
 
-from enliven._background import submit
+import importlib as _importlib
+import typing as _typing
+
 from enliven._codes import Cause, EventKind, Outcome, Reason
 from enliven._core import Verdict
 from enliven._core import __version__ as __version__
 from enliven._errors import EventOverflowError, SnapshotError, UnknownNameError
-from enliven._memory.judges.base import JudgeError
-from enliven._memory.memoir import Memoir
-from enliven._memory.store import MemoirError
-from enliven._minds.memoir_fsm import MemoirFSM
-from enliven._providers.base import Failure, ProviderError
 from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
 from enliven._world import Being, Event, Events, Verdicts, World
+
+# A game that only has bodies shouldn't wait for asyncio, SQLite and the memory to load.
+_ON_FIRST_USE = {
+    "Failure": "_providers.base",
+    "JudgeError": "_memory.judges.base",
+    "Memoir": "_memory.memoir",
+    "MemoirError": "_memory.store",
+    "MemoirFSM": "_minds.memoir_fsm",
+    "ProviderError": "_providers.base",
+    "submit": "_background",
+}
+
+if _typing.TYPE_CHECKING:
+    from enliven._background import submit
+    from enliven._memory.judges.base import JudgeError
+    from enliven._memory.memoir import Memoir
+    from enliven._memory.store import MemoirError
+    from enliven._minds.memoir_fsm import MemoirFSM
+    from enliven._providers.base import Failure, ProviderError
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 'enliven' has no attribute {name!r}")
+        module = _importlib.import_module(f"enliven.{_ON_FIRST_USE[name]}")
+        return globals().setdefault(name, getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "Being",

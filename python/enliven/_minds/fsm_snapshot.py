@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Json, ValidationError
 
 from enliven._errors import SnapshotError
 from enliven._minds.evidence import Evidence
@@ -27,14 +27,15 @@ class _Header(BaseModel):
 class _Snapshot(_Header):
     model_config = ConfigDict(extra="forbid")
 
-    config: dict[str, Any]
+    config: Json[dict[str, Any]]
+    """As text, since a tool that sorts keys would reorder the conditions."""
     state: str
     evidence: list[tuple[str, str, Evidence]]
 
 
 def write(chart: Chart, state: str, evidence: Mapping[tuple[str, str], Evidence]) -> bytes:
     spent = [(*pair, asdict(it)) for pair, it in sorted(evidence.items())]
-    data = {"config": chart.data(), "state": state, "evidence": spent}
+    data = {"config": json.dumps(chart.data()), "state": state, "evidence": spent}
     return json.dumps({"kind": _MARK, "format": _VERSION} | data).encode()
 
 

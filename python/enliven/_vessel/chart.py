@@ -87,8 +87,10 @@ def _name(value: object) -> str:
 def _description(value: object) -> str | None:
     if not isinstance(value, str | None):
         raise Invalid(f"expected a sentence, not {values.describe(value)}")
-    text = " ".join((value or "").split())
-    return _name(text) if text else None
+    text = _short(" ".join((value or "").split()))
+    if values.UNFIT_FOR_NAMES.search(text):
+        raise Invalid(f"the description {quote(text)} has a control character")
+    return text or None
 
 
 class _Reader:

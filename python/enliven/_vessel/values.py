@@ -20,7 +20,7 @@ _NUMBER = re.compile(NUMBER)
 _TIME = re.compile(rf"({NUMBER})\s*([a-zA-Z]*)")
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[+-]?\.?(?:inf(?:inity)?|nan)\s*(?:ms|s|m|h)?", re.IGNORECASE)
-_UNFIT_FOR_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+UNFIT_FOR_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _UNITS = {"": "1", "ms": "0.001", "s": "1", "sec": "1", "m": "60", "min": "60", "h": "3600"}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -72,7 +72,7 @@ def name(value: object) -> str:
     text = str.__str__(value) if isinstance(value, str) else str(value)
     if not text.strip():
         raise Invalid("a name can't be empty")
-    if _UNFIT_FOR_NAMES.search(text):
+    if UNFIT_FOR_NAMES.search(text):
         raise Invalid(f"the name {quote(text)} has a control character")
     return text
 

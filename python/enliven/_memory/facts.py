@@ -25,8 +25,8 @@ def save_fact(graph: Graph, scope: Scope, record: Record) -> int:
     """Returns the id of the new fact, or of the same one if it already held."""
     known, new = graph.known(scope), claim_of(record, None)
     own = known.own
-    holding = [it for it in known.claims(new.slot).values() if it.holds(record.at)]
-    rivals = [it for it in holding if it.value != new.value] if new.single else []
+    holding = known.claims(new.slot).met_by(new)
+    rivals = [it for it in holding if it.value != new.value]
     for old in holding:
         if old.value == new.value and not rivals and _absorbs(own.memories.get(old.id), record):
             later = extra_of(own.amendment(old.id))
@@ -87,7 +87,7 @@ def list_facts(
         claim
         for slot in known.slots()
         if wanted[0] in (None, slot[0]) and wanted[1] in (None, slot[1])
-        for claim in known.claims(slot).values()
+        for claim in known.claims(slot).settled().values()
         if history or claim.holds(at and at.at)
     ]
     claims.sort(key=lambda it: (it.since.at, it.id))

@@ -30,7 +30,7 @@ def keep_to_cap(graph: Graph, scope: Scope, *, pinning: bool = False) -> None:
     doomed = {it.id for it in heapq.nsmallest(len(memories) - graph.cap, loose, key=worth)}
     for id in [it for it in doomed if memories[it].kind == "fact"]:
         # What a fact superseded would hold again without it, so that goes too.
-        for claim in reversed(known.claims(known.claim(id).slot).values()):
+        for claim in reversed(known.claims(known.claim(id).slot).settled().values()):
             old = memories.get(claim.id)
             if claim.superseded_by in doomed and old and not old.pinned:
                 doomed.add(claim.id)

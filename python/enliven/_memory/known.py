@@ -6,7 +6,7 @@ from typing import Any
 from enliven._core import Index
 from enliven._errors import UnknownNameError
 from enliven._memory.arguments import Moment
-from enliven._memory.claims import Claim, Slot, claim_of, settle
+from enliven._memory.claims import Claim, Claims, Slot, claim_of
 from enliven._memory.extras import extra_of
 from enliven._memory.nodes import Episode, Fact, Insight, Memory
 from enliven._memory.store import Record, Scope
@@ -19,7 +19,7 @@ class Known:
 
     def __init__(self, views: Sequence[View]) -> None:
         self.views, self.own = views, views[-1]
-        self._settled: dict[Slot, dict[int, Claim]] = {}
+        self._merged: dict[Slot, Claims] = {}
 
     def __contains__(self, id: int) -> bool:
         return any(id in view.memories for view in self.views)
@@ -45,21 +45,23 @@ class Known:
     def slots(self) -> set[Slot]:
         return {slot for view in self.views for slot in view.slots}
 
-    def claims(self, slot: Slot) -> dict[int, Claim]:
-        if slot not in self._settled:
-            found = (it for view in self.views for it in view.slots.get(slot, {}).values())
-            self._settled[slot] = settle(found)
-        return self._settled[slot]
+    def claims(self, slot: Slot) -> Claims:
+        parts = [view.slots[slot] for view in self.views if slot in view.slots]
+        if len(parts) == 1:
+            return parts[0]
+        if slot not in self._merged:
+            self._merged[slot] = Claims(it for part in parts for it in part.stated.values())
+        return self._merged[slot]
 
     def claim(self, id: int) -> Claim:
-        return self.claims(claim_of(self.view_of(id).memories[id], None).slot)[id]
+        return self.claims(claim_of(self.view_of(id).memories[id], None).slot).settled()[id]
 
     def ended(self) -> list[int]:
         """The ids of the facts that no longer hold, in order."""
         versions = tuple(view.facts_version for view in self.views if view.slots)
         if self.own.ended[0] != versions:
-            claims = (it for slot in self.slots() for it in self.claims(slot).values())
-            self.own.ended = versions, sorted(it.id for it in claims if it.until)
+            ids = (it for slot in self.slots() for it in self.claims(slot).ended())
+            self.own.ended = versions, sorted(ids)
         return self.own.ended[1]
 
     def rank(

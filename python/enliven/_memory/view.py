@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enliven._core import Index
-from enliven._memory.claims import Claim, Slot, claim_of
+from enliven._memory.claims import Claims, Slot, claim_of
 from enliven._memory.extras import extra_of
 from enliven._memory.store import MEMORIES, Record, Scope
 
@@ -23,7 +23,7 @@ class View:
         """In the order of writing."""
         self.attached: dict[int, list[Record]] = {}
         """By their owner's id."""
-        self.slots: dict[Slot, dict[int, Claim]] = {}
+        self.slots: dict[Slot, Claims] = {}
         self.facts_version = object()
         self.ended: tuple[tuple[object, ...], list[int]] = ((), [])
         """The facts that no longer hold, and the versions that this was worked out for."""
@@ -57,8 +57,8 @@ class View:
                 if (vector := self.vectors.pop(record.id, None)) is not None:
                     self.size -= vector.nbytes
                 if record.kind == "fact":
-                    del self.slots[slot := claim_of(record, None).slot][record.id]
-                    if not self.slots[slot]:
+                    self.slots[slot := claim_of(record, None).slot].remove(record.id)
+                    if not self.slots[slot].stated:
                         del self.slots[slot]
                     self.facts_version = object()
                 if self._index is not None:
@@ -93,7 +93,7 @@ class View:
 
     def _restate(self, fact: int) -> None:
         claim = claim_of(self.memories[fact], self.amendment(fact))
-        self.slots.setdefault(claim.slot, {})[fact] = claim
+        self.slots.setdefault(claim.slot, Claims()).put(claim)
         self.facts_version = object()
 
 

@@ -71,7 +71,7 @@ class _Graph:
             episodes = (id for id, record in view.memories.items() if record.kind == "episode")
             yield from ((later, Edge.FOLLOWS, earlier) for earlier, later in pairwise(episodes))
         for slot in sorted(known.slots()):
-            for claim in known.claims(slot).values():
+            for claim in known.claims(slot).settled().values():
                 if claim.superseded_by:
                     yield claim.superseded_by, Edge.SUPERSEDES, claim.id
 

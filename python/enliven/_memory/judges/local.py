@@ -21,7 +21,7 @@ DEFAULT_MODEL = (
 )
 
 # Raise it with any change that could alter a verdict, so that stored ones aren't reused.
-_RECIPE = 1
+_RECIPE = 2
 
 
 class LocalJudge:

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass
 
+_STOPS = (".", "?", "!")
 # A name that starts with one of these has left out its subject, as "has_key" does.
 _AUXILIARIES = frozenset({"is", "was", "has", "had", "can", "will", "does", "did", "wants"})
+_LINKS = frozenset({"to", "for", "about"})
 _DETERMINERS = frozenset(
     {"the", "a", "an", "no", "all", "any", "every", "it", "there", "they"}
     | {"someone", "somebody", "anyone", "everyone", "nobody", "something", "nothing"}
@@ -15,12 +17,17 @@ _PARTICLES = frozenset(
 )
 # Names drop their articles. With no dictionary at hand, a word after "is" is taken for a noun
 # unless it is shaped like an adjective. The model is little bothered when that is wrong.
-_ADJECTIVE = re.compile(r"(a|un)\w+|\w+(ed|ing|[^m]y|ful|ous|ish|al|ic|nt|ss|en|e)|\w{1,4}")
+_ADJECTIVE = re.compile(
+    r"un\w+|a(sleep|fraid)|\w+(ed|ing|[^m]y|ful|ous|ish|al|ic|nt|ss|en|e)|\w{1,4}"
+)
+_ADVERB = re.compile(r"\w+(ly|ing)")
 
 
 @dataclass(frozen=True, slots=True)
 class Claim:
     text: str
+    by_npc: str | None = None
+    """An outcome with the NPC as its agent: "The guard accepted the bribe"."""
 
     @property
     def about_player(self) -> bool:
@@ -32,10 +39,17 @@ class Claim:
         return "Someone other than t" + self.text[1:]
 
     @property
-    def topic(self) -> str:
-        """The same, in the form that zero-shot classifiers are trained on."""
-        subject = re.sub(r" is (?=\w+ing\b)", " ", self._clause, count=1)
-        return "This example is about " + re.sub(r" (is|was) ", " being ", subject, count=1)
+    def topic(self) -> str | None:
+        """A claim of what the player is or does, as zero-shot classifiers are trained to see it.
+
+        An outcome has none, since a bribe's offer is as much "about" its refusal as anything.
+        """
+        if not re.match(r"(?i)the player \w+s\b", self.text):
+            return None
+        clause = re.sub(r"^the player is (?=\w+ing\b)", "the player ", self._clause)
+        return "This example is about " + re.sub(
+            r"^the player (is|was) ", "the player being ", clause
+        )
 
     @property
     def denied(self) -> str:
@@ -52,44 +66,58 @@ class Claim:
 
 def claim_of(name: str, description: str | None, role: str) -> Claim:
     """The author's description if there is one, or else the name, made into a sentence."""
-    written = (description or "").strip() or name.strip()
-    if written[:1].isupper() and len(written.split()) > 1 and written.endswith((".", "?", "!")):
-        return Claim(re.sub(r"^Player\b", "The player", written))
-    if (description or "").strip():
-        return Claim(_sentence(re.sub(r"(?i)^player\b", "the player", written)))
-    return Claim(_sentence(" ".join(_with_grammar(_words(name), role.lower()))))
+    text = (description or "").strip()
+    if not text and " " in name and name.endswith(_STOPS):
+        text = name
+    if text:
+        text = re.sub(r"(?i)^player\b", "the player", text)
+        text = re.sub(r"(?i)(\bthe )?\bnpc\b", lambda _: f"the {role}", text)
+    else:
+        text = " ".join(_with_articles(_as_clause(_words(name, role), role), role))
+    text = text[:1].upper() + text[1:] + ("" if text.endswith(_STOPS) else ".")
+    outcome = re.fullmatch(r"The (?!player )(\w+) was (\w+ed)\.", text)
+    if outcome and outcome[1] != role:
+        return Claim(text, f"The {role} {outcome[2]} the {outcome[1]}.")
+    return Claim(text)
 
 
-def _words(name: str) -> list[str]:
+def _words(name: str, role: str) -> list[str]:
+    """The words of a name in any style, with the NPC's role as one of them however it is put."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
-    return re.findall(r"[^\s_.-]+", spaced.lower()) or [name]
+    spaced = " ".join(re.findall(r"[^\s_.-]+", spaced.lower()))
+    spaced = re.sub(rf"\b{re.escape(role.lower())}\b", "npc", spaced) if role else spaced
+    return [role if it == "npc" else it for it in spaced.split()] or [name]
 
 
-def _with_grammar(words: list[str], role: str) -> list[str]:
-    words = [role if it == "npc" else it for it in words]
-    people = ("player", role)
-    if words[0] in _AUXILIARIES or (len(words) == 1 and words[0].endswith(("ed", "ing"))):
-        words = ["player", *["is"] * words[0].endswith("ing"), *words]
-    elif len(words) == 1:
-        return ["there is", *words]
-    elif len(words) == 2 and words[0] not in people and words[1].endswith("ed"):
-        words = [words[0], "was", words[1]]
-    elif len(words) == 3 and words[1].endswith("ed") and _is_bare_noun(words[2]):
-        words.insert(2, "the")
-    if words[-2] == "is" and not _ADJECTIVE.fullmatch(words[-1]) and words[-1] not in people:
-        words.insert(-1, "an" if words[-1][0] in "aeiou" else "a")
-    result: list[str] = []
-    for word in words:
-        follows_determiner = bool(result) and result[-1] in _DETERMINERS
-        if (word in people or not result) and word not in _DETERMINERS and not follows_determiner:
+def _as_clause(words: list[str], role: str) -> list[str]:
+    """With a subject and a verb, where the name leaves them out."""
+    first, *rest = words
+    if first == "player" or "player" in rest or first == role or first in _DETERMINERS:
+        return words
+    takes_object = bool(rest) and rest[0] in {*_LINKS, *_DETERMINERS, role}
+    if first in _AUXILIARIES or first.endswith("ed") or (first.endswith("s") and takes_object):
+        return ["player", *words]
+    if not rest:
+        return ["player", "is", first] if first.endswith("ing") else ["there", "is", first]
+    return [first, "was", *rest] if len(rest) == 1 and rest[0].endswith("ed") else words
+
+
+def _with_articles(words: list[str], role: str) -> list[str]:
+    result = []
+    for index, word in enumerate(words):
+        before = words[index - 1] if index else ""
+        is_last = index == len(words) - 1
+        if word in _DETERMINERS or before in _DETERMINERS:
+            pass
+        elif not index or word in ("player", role):
+            result.append("the")
+        elif is_last and before == "is" and words[0] != "there" and _is_noun(word, _ADJECTIVE):
+            result.append("an" if word[0] in "aeiou" else "a")
+        elif is_last and index == 2 and before.endswith("ed") and _is_noun(word, _ADVERB):
             result.append("the")
         result.append(word)
     return result
 
 
-def _is_bare_noun(word: str) -> bool:
-    return word not in _PARTICLES and word not in _DETERMINERS and not word.endswith(("ly", "ing"))
-
-
-def _sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
+def _is_noun(word: str, alternative: re.Pattern[str]) -> bool:
+    return word not in _PARTICLES and not alternative.fullmatch(word)

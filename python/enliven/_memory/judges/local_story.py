@@ -1,7 +1,8 @@
 """Memories as the lines of a story, which is the form that an entailment model reads best.
 
 Only the narrator may say what "the player" and the NPC did. So speech loses its quotation marks,
-its mentions of those two in the third person, and the names of conditions.
+the words that it puts in the NPC's mouth, its mentions of those two in the third person, and the
+names of conditions.
 """
 
 import re
@@ -18,6 +19,8 @@ _MOST_TOKENS = 96
 _MOST_REPLY_TOKENS = 48
 _MOST_NAME_TOKENS = 8
 
+_INDEFINITE = re.compile(r"(?i)(an?|another|some|someone|somebody|several|one|two|three)\s")
+_PLAYER = re.compile(r"(?i)\b(player|you|your)\b")
 _QUOTES = re.compile(
     r"""["`\u00ab\u00bb\u201c-\u201f\u2033\u300c-\u300f\u301d-\u301f]|''+|(?<!\w)['\u2018\u2019]"""
 )
@@ -31,6 +34,8 @@ class Line:
     unanswered: str | None = None
     """The same without the NPC's reply, if it has one."""
     is_speech: bool = True
+    is_of_strangers: bool = False
+    """Whether it tells what "a knight" or "some boys" did, with no word of the player."""
 
 
 class Narrator:
@@ -42,6 +47,10 @@ class Narrator:
         role = re.escape(self.role)
         self._third_person = re.compile(
             rf"\bthe (player|{role})\b|\b(player|{role})(?= ?:)", re.IGNORECASE
+        )
+        self._quoted_npc = re.compile(
+            rf'"[^"]*" ?the {role} \w+|\b(the )?{role}( \w+)?[:,] ?"[^"]*',
+            re.IGNORECASE,
         )
         # A name that could be said in earnest, such as "help" or "open the gate", may be.
         names = [it for it in question.conditions if re.search(r"\w[_-]\w|[a-z][A-Z]", it)]
@@ -58,10 +67,15 @@ class Narrator:
             words = _unquote(self._narrate(memory, memory.text, _MOST_TOKENS))
             return Line(f'"{words}" {speaker} says.')
         text = self._narrate(memory, memory.text, _MOST_TOKENS)
-        return Line(text[:1].upper() + text[1:] + "." * text[-1:].isalnum(), is_speech=False)
+        return Line(
+            text[:1].upper() + text[1:] + "." * text[-1:].isalnum(),
+            is_speech=False,
+            is_of_strangers=bool(_INDEFINITE.match(text)) and not _PLAYER.search(text),
+        )
 
     def _exchange(self, memory: Episode, said: str, reply: str | None) -> Line:
-        words = _unquote(self._shorten(said, _MOST_TOKENS))
+        words = _QUOTES.sub('"', self._shorten(said, _MOST_TOKENS))
+        words = _unquote(self._quoted_npc.sub("", words))
         words = self._third_person.sub("somebody", self._names.sub("something", words))
         if memory.heard_from:
             # Another NPC's answer must not pass for this one's.

@@ -19,6 +19,7 @@ Score = Callable[[str, str], float]
 
 _HOPELESS = -6.5
 _UNRELATED = -4.0
+_UNLIKELY = -3.0
 _DOUBTFUL = -1.5
 _EVEN = 0.0
 _LIKELY = 0.5
@@ -28,9 +29,13 @@ _MARGIN = 1.5
 """By how much one reading must beat another."""
 _TOPIC_WEIGHT = 0.7
 _DEED_ALLOWANCE = 1.0
+_TALK_DISCOUNT = 4.5
+_ACTIVE_DISCOUNT = 1.0
+_CONTEXT_GAIN = 2.0
 
 _SMALL_TALK = ("This is small talk.", "This example is about weather, time or everyday life.")
 _APOLOGY = "This example is about an apology or making peace."
+_HEARSAY = "The player is talking about someone else."
 _HOSTILITY = "The player is hostile or rude."
 _VIOLENCE = Claim("The player is violent.")
 _DANGER = "The player is violent and dangerous."
@@ -79,8 +84,7 @@ class _Reading:
             return True
         claim, line = evidence.claim, self._lines[index]
         then = self._lines[evidence.index].text
-        # An NPC's "No" doesn't change the player's mind.
-        now = (claim.about_player and line.unanswered) or line.text
+        now = _part_for(claim, line)
         ended = self._score(now, claim.ended)
         if ended > _DOUBTFUL:
             ended = (ended + self._score(f"{then} Later: {now}", claim.ended)) / 2
@@ -94,6 +98,9 @@ class _Reading:
 
     def _evidence(self, index: int, claim: Claim, is_standing: bool) -> _Evidence | None:
         line = self._lines[index]
+        # To the model, anyone at all may be "the player".
+        if claim.about_player and line.is_of_strangers:
+            return None
         premise = line.text
         strength = self._in_speech(line, claim) if line.is_speech else self._in_deed(line, claim)
         if strength < _UNRELATED:
@@ -102,9 +109,9 @@ class _Reading:
             # "Consider it done" means nothing without what went before.
             if is_standing or (context := self._context(index)) is None:
                 return None
-            premise = f"{context} {line.text}"
-            strength = self._score(premise, claim.text)
-            if strength < _CLEAR or strength < self._score(context, claim.text) + _MARGIN:
+            premise = f"{context} {_part_for(claim, line)}"
+            strength = self._literally(premise, claim)
+            if strength < _EVEN or strength < self._literally(context, claim) + _CONTEXT_GAIN:
                 return None
             if self._is_small_talk(index, _DOUBTFUL):
                 return None
@@ -113,17 +120,36 @@ class _Reading:
         # "The poison was cured" speaks of poison too.
         if is_standing and self._score(line.text, claim.ended) > strength - _MARGIN:
             return None
-        # Speech always has another party to it, which lifts the score for one.
-        bar = strength + _MARGIN if line.is_speech else strength
-        if claim.about_player and self._score(premise, claim.of_another) > bar:
+        if claim.about_player and self._is_of_another(line, premise, claim, strength):
             return None
         return _Evidence(claim, index, strength)
 
+    def _is_of_another(self, line: Line, premise: str, claim: Claim, strength: float) -> bool:
+        if not line.is_speech:
+            return self._score(premise, claim.of_another) > strength
+        # Speech always has another party to it, which lifts the score for one.
+        return (
+            self._score(premise, claim.of_another) > strength + _MARGIN
+            and self._score(_part_for(claim, line), _HEARSAY) > _EVEN
+        )
+
+    def _literally(self, premise: str, claim: Claim) -> float:
+        strength = self._score(premise, claim.text)
+        if claim.by_npc and _HOPELESS < strength < _SURE:
+            return max(strength, self._score(premise, claim.by_npc) - _ACTIVE_DISCOUNT)
+        return strength
+
     def _in_speech(self, line: Line, claim: Claim) -> float:
-        strength = self._score(line.text, claim.text)
-        if strength > _UNRELATED and claim.about_player and line.unanswered:
-            # What the NPC asks or offers is easily taken for what the player did.
-            return (strength + self._score(line.unanswered, claim.text)) / 2
+        strength = self._literally(line.text, claim)
+        if strength < _UNRELATED or not claim.about_player:
+            return strength
+        # What the NPC asks or offers is easily taken for what the player did.
+        own_words = _part_for(claim, line)
+        strength = (strength + self._score(own_words, claim.text)) / 2
+        # Talk is "about" whatever it so much as mentions, so that only settles a close call.
+        if _UNLIKELY < strength < _CLEAR and claim.topic:
+            topical = min(self._score(it, claim.topic) for it in (line.text, own_words))
+            return max(strength, topical - _TALK_DISCOUNT)
         return strength
 
     def _in_deed(self, line: Line, claim: Claim) -> float:
@@ -139,18 +165,14 @@ class _Reading:
         return strength
 
     def _between_the_lines(self, line: Line, claim: Claim) -> float:
-        """Asked what follows from a deed, the model is literal. Asked what it is about, it isn't.
-
-        This is no use for speech, in which it then finds whatever is so much as mentioned.
-        """
-        literal = self._score(line.text, claim.text)
-        if literal < _HOPELESS:
-            return literal
-        topical = self._score(line.text, claim.topic)
-        return literal + _TOPIC_WEIGHT * (topical - literal) + _DEED_ALLOWANCE
+        """Asked what follows from a deed, the model is literal. Asked what it is about, less so."""
+        strength = self._literally(line.text, claim)
+        if strength > _HOPELESS and claim.topic:
+            strength += _TOPIC_WEIGHT * (self._score(line.text, claim.topic) - strength)
+        return strength + _DEED_ALLOWANCE
 
     def _context(self, index: int) -> str | None:
-        earlier = (it for it in reversed(range(index)) if not self._is_small_talk(it, _EVEN))
+        earlier = (it for it in reversed(range(index)) if not self._is_small_talk(it, _CLEAR))
         return next((self._lines[it].text for it in earlier), None)
 
     def _is_small_talk(self, index: int, bar: float) -> bool:
@@ -163,3 +185,8 @@ class _Reading:
             for it in others
             for one, other in [(it.claim, evidence.claim), (evidence.claim, it.claim)]
         )
+
+
+def _part_for(claim: Claim, line: Line) -> str:
+    """What in a line speaks for the claim's subject: an NPC's "No" isn't the player's."""
+    return line.unanswered if claim.about_player and line.unanswered else line.text

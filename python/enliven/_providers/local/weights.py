@@ -1,6 +1,7 @@
 """Reads a safetensors file: a length, a JSON table of that length, then the numbers."""
 
 import json
+import mmap
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ def read_weights(path: Path) -> dict[str, NDArray[Any]]:
 
 def widen(weights: NDArray[Any]) -> NDArray[np.float32]:
     """A copy in single precision."""
+    # In pages of its own: the heap would keep a model's worth of these after they are freed.
+    wide = np.frombuffer(mmap.mmap(-1, 4 * weights.size), np.float32).reshape(weights.shape)
     if weights.dtype == np.uint16:  # NumPy has no bfloat16, which is a float32's upper half.
-        return (weights.astype(np.uint32) << 16).view(np.float32)
-    return weights.astype(np.float32)
+        np.left_shift(weights, 16, out=wide.view(np.uint32), dtype=np.uint32)
+    else:
+        wide[...] = weights
+    return wide

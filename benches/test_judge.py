@@ -1,0 +1,90 @@
+"""How often the local judge is right from bare condition names, and how long it takes.
+
+Every case is model-labelled. The recipe was tuned on `judge` and `judge-tuning`, and never on
+`judge-held-out` or on the small talk that is used here.
+"""
+
+import runpy
+import statistics
+import time
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from enliven._memory.judges.local import LocalJudge
+
+cases = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tests/judge_cases.py")))
+
+GUARD = ["player_is_threat", "player_is_bribing"]
+
+
+@pytest.fixture(scope="module")
+def judge():
+    return LocalJudge()
+
+
+async def right_answers(judge, name, before=0, after=0):
+    return [
+        case
+        for case in cases.read(name)
+        if await cases.is_right(
+            judge,
+            case,
+            cases.small_talk(case, before, "held-out"),
+            cases.small_talk(case, after, "held-out"),
+        )
+    ]
+
+
+async def test_latency(judge, board):
+    """First in the file, so that none of its scores is cached."""
+
+    async def seconds(conditions, memories, role="guard"):
+        start = time.perf_counter()
+        await judge.judge(cases.question(conditions, *memories, role=role))
+        return time.perf_counter() - start
+
+    first = await seconds(GUARD, ["The gate opened."])
+    short = [
+        await seconds(it["conditions"], it["memories"], it["npc"]) for it in cases.read("judge")
+    ]
+    window = [("Take this silver and look away.", "Hm."), *cases.read("judge-small-talk")[:15]]
+    growing = [await seconds(GUARD, window[: it + 1]) for it in range(len(window))]
+    unseen = await seconds(GUARD, window, "watchman")
+    rant = "I will burn this town, unless you take gold from purse {}. " * 1500
+    longest = await seconds(GUARD, [(rant.replace("{}", str(it)),) * 2 for it in range(16)])
+
+    board.figure(f"local judge, first call, with loading: {first:.1f} s")
+    board.figure(
+        f"local judge, 1 to 3 new memories: median {statistics.median(short) * 1000:.0f} ms, "
+        f"most {max(short) * 1000:.0f} ms"
+    )
+    board.figure(f"local judge, 1 more memory: median {statistics.median(growing) * 1000:.0f} ms")
+    board.figure(f"local judge, 16 new memories: {unseen:.1f} s, or {longest:.1f} s if very long")
+    assert statistics.median(growing) < unseen / 4
+
+
+@pytest.mark.parametrize(
+    ("name", "at_least"), [("judge", 49), ("judge-tuning", 148), ("judge-held-out", 50)]
+)
+async def test_accuracy(judge, board, name, at_least):
+    right = Counter(it["kind"] for it in await right_answers(judge, name))
+    every = Counter(it["kind"] for it in cases.read(name))
+
+    board.figure(f"{name}: " + ", ".join(f"{it} {right[it]}/{every[it]}" for it in sorted(every)))
+    board.target(f"{name}: right, of {every.total()}", right.total(), at_least=at_least)
+
+
+@pytest.mark.parametrize("name", ["judge", "judge-held-out"])
+async def test_small_talk(judge, board, name):
+    plain = len(await right_answers(judge, name))
+    scores = {
+        f"{count} {side}": len(await right_answers(judge, name, **{side: count}))
+        for side in ("after", "before")
+        for count in (1, 3, 6)
+    }
+
+    board.figure(f"{name} with small talk: " + ", ".join(f"{k}: {v}" for k, v in scores.items()))
+    board.target(f"{name}: most lost to small talk", plain - min(scores.values()), under=4)

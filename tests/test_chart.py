@@ -95,6 +95,12 @@ def test_check_takes_configs_beside_vessels(cli, write):
     )
 
 
+def test_check_knows_a_config_that_lacks_its_transitions_key(cli, write):
+    _, output, _ = cli("check", write("initialState: a\nstates: {a: {player_left: a}}"))
+
+    assert 'unknown key "player_left". Choose from transitions' in output
+
+
 def test_graph_draws_each_transition_with_its_condition(cli):
     _, mermaid, _ = cli("graph", GUARD)
     _, dot, _ = cli("graph", GUARD, "--format", "dot")

@@ -131,3 +131,31 @@ async def test_going_back_to_before_the_facts_arrived_extracts_them_again(open_m
 
     await until(lambda: npc.facts("p"))
     assert [(it.value, it.private) for it in await npc.facts("p")] == [("the inn", True)]
+
+
+async def test_a_flush_waits_only_for_the_work_so_far(open_memoir):
+    async def endless(episode):
+        await npc.save_event("p", "more")
+        return homes(episode)
+
+    npc = (memoir := open_memoir(extractor=endless)).npc("guard")
+    await npc.save_event("p", "the inn")
+
+    await asyncio.wait_for(memoir.flush(), 20)
+
+    assert (await npc.facts("p", history=True))[0].value == "the inn"
+
+
+async def test_a_function_can_ask_to_be_tried_again(open_memoir, monkeypatch):
+    def flaky(episode):
+        if failures:
+            raise failures.pop()
+        return homes(episode)
+
+    monkeypatch.setattr(extraction, "PAUSE", 0.01)
+    failures = [ProviderError("busy", Failure.RATE_LIMIT)]
+    npc = open_memoir(extractor=flaky).npc("guard")
+    await npc.save_event("p", "the inn")
+
+    await until(lambda: npc.facts("p"))
+    assert failures == []

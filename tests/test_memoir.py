@@ -1,6 +1,7 @@
 """The graph: episodes, facts, insights, edges, notes, personas and the cap."""
 
 import asyncio
+import random
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
@@ -86,8 +87,10 @@ async def test_which_relations_have_one_value_is_the_games_to_say(open_memoir):
     assert texts(await npc.facts("p")) == now
 
 
-async def test_late_news_takes_its_place_in_a_facts_history(guard):
-    for value, when in [("mill", 2), ("mill", 6), ("inn", 4), ("farm", 1)]:
+@pytest.mark.parametrize("seed", range(8))
+async def test_a_facts_history_does_not_depend_on_the_order_of_writing(guard, seed):
+    news = [("mill", 2), ("mill", 3), ("mill", 6), ("mill", 8), ("inn", 4), ("farm", 1)]
+    for value, when in random.Random(seed).sample(news, len(news)):
         await guard.save_fact("p", "Ida", "home", value, at=day(when))
 
     assert [(it.value, it.at, it.until) for it in await guard.facts("p", history=True)] == [
@@ -105,6 +108,24 @@ async def test_a_fact_that_is_stated_again_gains_a_source_and_no_twin(guard):
     assert await guard.save_fact("p", "IDA", "owns", "A mule", sources=[other]) == fact
     assert await guard.facts("p", history=True) == [fact]
     assert await guard.why(fact) == [one, other]
+    assert [it.node for it in await guard.related("p", other, edges=["supports"])] == [fact]
+    assert await guard.memory("p", fact.id) == fact
+    assert await guard.discard(fact)
+    assert await guard.facts("p", history=True) == []
+
+
+async def test_restating_a_fact_keeps_its_pin_and_its_start_and_it_ends_as_one(memoir, guard):
+    first = await guard.save_fact("p", "Ida", "owns", "a mule", at=day(1))
+    pinned = await guard.save_fact("p", "Ida", "owns", "a mule", pinned=True, at=day(2))
+    await guard.save_fact("p", "Ida", "owns", "a mule", importance=0.9, at=day(3))
+    await memoir.link("baker", "guard")
+    await memoir.npc("baker").save_fact("p", "Ida", "owns", "a mule", importance=1, at=day(4))
+
+    assert await memoir.gossip() == []
+    assert await guard.recall("p") == [pinned]
+    assert (pinned.pinned, pinned.at) == (True, day(1))
+    await guard.end_fact(first, at=day(5))
+    assert [(it.at, it.until) for it in await guard.facts("p", history=True)] == [(day(1), day(5))]
 
 
 async def test_a_fact_can_end_and_hold_again(guard):
@@ -229,14 +250,16 @@ async def test_a_head_full_of_great_events_still_takes_in_the_latest(open_memoir
     assert await everything(npc, "p") == [*map(str, range(2, 20)), "28", "29"]
 
 
-async def test_the_cap_never_brings_a_superseded_fact_back(open_memoir):
+@pytest.mark.parametrize("pinned", [False, True])
+async def test_the_cap_never_brings_a_superseded_fact_back(open_memoir, pinned):
     npc = open_memoir(cap=3).npc("guard")
-    await npc.save_fact("p", "Ida", "home", "the mill", importance=1)
+    await npc.save_fact("p", "Ida", "home", "the mill", importance=1, pinned=pinned)
     await npc.save_fact("p", "Ida", "home", "the inn", importance=0)
     for text in "ab":
         await npc.save_event("p", text)
 
     assert await everything(npc, "p") == ["a", "b"]
+    assert texts(await npc.facts("p", history=True)) == ["Ida home the mill"]
 
 
 async def test_pinning_past_the_cap_is_refused_whole(open_memoir):
@@ -274,7 +297,7 @@ async def test_pinning_past_the_cap_is_refused_whole(open_memoir):
         (lambda it: it.recall("p", 5), TypeError, "query must be text"),
         (lambda it: it.recall("p", limit=-1), ValueError, "limit must be from 0"),
         (lambda it: it.facts("p", at=day(1), history=True), ValueError, "not both"),
-        (lambda it: it.related("p", "Ida", edges=["likes"]), ValueError, "likes"),
+        (lambda it: it.related("p", "Ida", edges=["heard_from"]), ValueError, 'mean "heard-from"'),
         (lambda it: it.forget(None), TypeError, "player must be text"),
         (lambda it: it.forget("p", purge="no"), TypeError, "True or False"),
     ],

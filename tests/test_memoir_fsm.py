@@ -13,7 +13,7 @@ import pytest
 from gemini_stand_in import HANG, answer, error, verdict
 from memories import texts
 
-from enliven import Failure, JudgeError, MemoirFSM, SnapshotError, UnknownNameError
+from enliven import Failure, JudgeError, MemoirFSM, SnapshotError, UnknownNameError, submit
 from enliven._memory import judging
 from enliven._providers import local
 from enliven.memory import Decision
@@ -177,17 +177,16 @@ async def test_the_same_question_is_never_asked_twice(open_memoir, post, judge):
     assert await Post(post.memoir).think() == "idle"
 
 
-async def test_two_functions_do_not_share_verdicts_for_being_named_alike(open_memoir):
-    def holding(condition):
-        return lambda it: {condition: it.memories[0]}
+async def test_a_function_with_no_name_keeps_its_verdicts_to_itself(open_memoir):
+    def holding(conditions):
+        return lambda it: calls.append(it) or dict.fromkeys(conditions, it.memories[0])
 
-    judges = [lambda it: {}, lambda it: {"player_is_threat": it.memories[0]}]
-    judges += [holding("player_is_bribing"), holding("player_is_threat")]
+    calls, judges = [], [holding(it) for it in ([], ["player_is_threat"], ["player_is_bribing"])]
     await Post(open_memoir()).see("hello")
 
-    states = [await Post(open_memoir(judge=it)).think() for it in judges]
+    states = [await Post(open_memoir(judge=it)).think() for it in judges * 2]
 
-    assert states == ["idle", "attack", "negotiate", "attack"]
+    assert (states, len(calls)) == (["idle", "attack", "negotiate"] * 2, 3)
 
 
 async def test_stored_verdicts_are_bounded(post, path, monkeypatch):
@@ -240,6 +239,27 @@ async def test_a_verdict_about_a_player_purged_meanwhile_is_not_used_or_kept(pos
         assert db.execute("SELECT * FROM verdicts").fetchall() == []
 
 
+async def test_a_verdict_does_not_fire_on_a_memory_forgotten_meanwhile(post, open_memoir):
+    [first] = await post.see("bribing, accepted, threat")
+    post.machine = MemoirFSM(
+        {
+            "initialState": "a",
+            "states": {"a": {"transitions": {"bribing": "a", "threat": "b"}}, "b": {}},
+        }
+    )
+    assert await post.think() == "a"
+    await post.see("hello")
+
+    def forget_on_the_second_window(question):
+        if question.memories[0] != first:
+            submit(post.memoir.npc("guard_npc").discard(first)).result()
+        return {"threat": first} if first in question.memories else {}
+
+    post.memoir = open_memoir(judge=forget_on_the_second_window)
+
+    assert await post.think() == "a"
+
+
 async def test_evaluations_at_once_take_one_transition_between_them(post):
     await post.see("bribing", "rejected", "fled")
 
@@ -262,6 +282,7 @@ async def test_an_evaluation_that_is_cancelled_holds_up_no_other(post, judge):
     ("reply", "kind", "message"),
     [
         (lambda it: 1 / 0, Failure.FUNCTION, "raised ZeroDivisionError"),
+        (lambda it: next(iter([])), Failure.FUNCTION, "raised StopIteration"),
         (lambda it: "attack", Failure.MALFORMED, "returned str"),
         (lambda it: {"player_fled": it.memories[0]}, Failure.MALFORMED, "wasn't asked about"),
         (lambda it: {"player_is_threat": True}, Failure.MALFORMED, "question's memories"),

@@ -101,13 +101,13 @@ async def test_gossip_goes_a_hop_a_round_keeps_who_said_it_and_dies_down(memoir)
 
 async def test_gossip_dies_down_among_npcs_who_forget_at_once(open_memoir):
     memoir = open_memoir(cap=1)
-    for pair in ["ab", "bc", "ca"]:
+    for pair, importance in [("ab", 0.1), ("bc", 0.5), ("ca", 0.9)]:
         await memoir.link(*pair, mutual=True)
-        await memoir.npc(pair[0]).save_event("p", f"News of {pair[0]}.")
+        await memoir.npc(pair[0]).save_event("p", f"News of {pair[0]}.", importance=importance)
 
     counts = [len(await memoir.gossip()) for _ in range(6)]
 
-    assert (counts[0], counts[3:]) == (6, [0, 0, 0])
+    assert counts == [2, 0, 0, 0, 0, 0]
 
 
 async def test_gossip_is_seeded():
@@ -248,3 +248,46 @@ async def test_a_purge_that_a_reader_blocks_says_so_and_is_finished_later(
 
     open_memoir()
     assert b"xyzzy" not in on_disk(path)
+
+
+async def test_a_purge_finds_what_came_of_gossip_that_has_since_been_forgotten(memoir, guard, path):
+    baker = memoir.npc("baker")
+    await memoir.link("guard", "baker", mutual=True)
+    await guard.save_event("p", "xyzzy")
+    [heard] = await memoir.gossip()
+    await baker.save_fact("p", "p", "knows", "xyzzy", sources=[heard])
+    own = await baker.save_fact("p", "p", "owns", "a mule", private=True)
+    await baker.save_fact("p", "p", "owns", "a mule", sources=[heard])
+    await baker.end_fact(own)
+    await baker.discard(heard)
+    assert await memoir.gossip() == []
+
+    await guard.forget("p", purge=True)
+
+    assert b"xyzzy" not in on_disk(path)
+    assert (await baker.facts("p"), len(await baker.facts("p", history=True))) == ([], 1)
+
+
+async def test_the_same_words_on_different_days_get_draws_of_their_own(open_memoir):
+    memoir, heard = open_memoir(cap=3), 0
+    await memoir.link("a", "b", chance=0.5)
+    for number in range(100):
+        await memoir.npc("a").save_event("p", "Ann stole bread.", at=day(number))
+        heard += len(await memoir.gossip())
+
+    assert 35 < heard < 65
+
+
+async def test_a_link_that_is_made_or_remade_catches_up_and_hearsay_goes_first(open_memoir):
+    memoir = open_memoir(cap=2)
+    await memoir.npc("c").save_event("p", "Seen by c.")
+    for listener, text in [("b", "One."), ("c", "Two.")]:
+        await memoir.link("a", listener)
+        await memoir.npc("a").save_event("p", text)
+        last = await memoir.gossip()
+        await memoir.unlink("a", listener)
+    assert [(it.npc, it.text) for it in last] == [("c", "Two.")]
+    assert await everything(memoir.npc("c"), "p") == ["Seen by c.", "Two."]
+
+    await memoir.link("a", "b")
+    assert texts(await memoir.gossip()) == ["Two."]

@@ -197,3 +197,37 @@ async def test_an_embedder_that_fails_is_reported_and_poisons_nothing(gemini, op
 
     assert caught.value.kind == Failure.AUTH
     assert texts(await npc.recall("p", "dog")) == ["A hound barked."]
+
+
+async def test_a_mention_can_be_searched_for_and_backstory_brings_no_neighbours(guard):
+    await guard.save_backstory("I have a sister.", mentions=["Ida"])
+    await guard.save_backstory("I poisoned the old king.")
+
+    assert texts(await guard.recall("p", "Ida")) == ["I have a sister."]
+
+
+async def test_a_long_memory_with_the_word_beats_the_neighbour_of_a_short_one(guard):
+    speech = "I buried the gold. " + "Then it rained. " * 300
+    await apart(guard, speech, *["Hello."] * 30)
+    for text in ("Nice hat.", "Gold."):
+        await guard.save_event("p", text, at=day(99))
+
+    assert texts(await guard.recall("p", "gold")) == ["Gold.", speech, "Nice hat."]
+
+
+@pytest.mark.parametrize(
+    ("filler", "point", "query"),
+    [
+        ("So it went on. ", "The password is swordfish.", "the password?"),
+        ("天气很好。", "密码是剑鱼。", "密码"),
+    ],
+)
+async def test_a_long_text_is_cut_to_fit_around_what_was_asked(guard, filler, point, query):
+    await guard.set_persona(description=filler * 200)
+    await guard.save_event("p", filler * 300 + point + filler * 300)
+
+    text = await guard.context("p", query)
+
+    assert text.startswith(f'About you: "{filler}')
+    assert point in text
+    assert 300 < estimate(text) <= 500

@@ -95,3 +95,23 @@ else:
     os.wait()
 """
     assert run(code) == (0, "a memoir can't be used across a fork: open it in each process\n", "")
+
+
+@pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="3.12 may start no thread by then")
+def test_a_game_that_outlives_its_main_thread_still_extracts():
+    code = """
+import asyncio, threading
+
+async def game():
+    async with enliven.Memoir(":memory:", extractor=lambda it: [("a", "b", it.text)]) as memoir:
+        await memoir.npc("guard").save_event("p", "c")
+        await memoir.flush()
+        print((await memoir.npc("guard").facts("p"))[0].text)
+
+def play():
+    threading.main_thread().join()
+    asyncio.run(game())
+
+threading.Thread(target=play).start()
+"""
+    assert run(code) == (0, "a b c\n", "")

@@ -2,7 +2,7 @@
 
 import asyncio
 import atexit
-import concurrent.futures.thread  # noqa: F401 (it must set its exit hook before ours)
+import importlib
 import logging
 import os
 import threading
@@ -117,8 +117,12 @@ def _forget_parent() -> None:
     _shared = _Background()
 
 
-# The hook that thread pools use runs before `atexit`, and a later entry runs first. So submitted
-# calls can still use a pool, as looking up a host name does.
-getattr(threading, "_register_atexit", atexit.register)(finish)
+try:
+    # The hook that thread pools use runs before `atexit`, and a later entry runs first. So
+    # submitted calls can still use a pool, as looking up a host name does.
+    importlib.import_module("concurrent.futures.thread")
+    getattr(threading, "_register_atexit", atexit.register)(finish)
+except RuntimeError:  # The main thread has ended, and the game goes on in another.
+    atexit.register(finish)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parent)

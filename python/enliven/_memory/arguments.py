@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, NamedTuple
 
-from enliven._memory.nodes import Memory
+from enliven._memory.nodes import Edge, Memory
+from enliven._vessel.faults import quote, suggest
 from enliven._world.arguments import whole
 
 LONGEST_NAME = 1000
@@ -89,6 +90,14 @@ def memory(value: object, what: str = "memory") -> Memory:
     if not isinstance(value, Memory):
         raise TypeError(f"{what} must be a Memory, not {type(value).__name__}")
     return value
+
+
+def edges(values: object) -> set[Edge]:
+    known = [it.value for it in Edge]
+    for it in (wanted := names(values, "edges")):
+        if it not in known:
+            raise ValueError(f"unknown edge {quote(it)}. {suggest(it, known)}")
+    return set(map(Edge, wanted))
 
 
 def json_text(value: object, what: str) -> str:

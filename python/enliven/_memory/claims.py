@@ -1,8 +1,10 @@
 """When each fact held. It is worked out on reading, so the order of writing doesn't matter."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from enliven._memory.arguments import Moment
@@ -21,14 +23,45 @@ def fold(name: str) -> str:
 
 
 class Claim(NamedTuple):
+    """One statement of a fact."""
+
     since: Moment
     id: int
     slot: Slot
     value: str
     single: bool
     until: Moment | None
-    restated: Moment | None
-    superseded_by: int | None = None
+    """When the game ended it."""
+    merit: tuple[float, ...]
+
+
+def claim_of(fact: Record, attached: Iterable[Record] = ()) -> Claim:
+    extra = extra_of(fact)
+    ends = [Moment(it.at, it.offset) for it in attached if it.kind == "end"]
+    return Claim(
+        since=Moment(fact.at, fact.offset),
+        id=fact.id,
+        slot=(fold(extra["subject"]), fold(extra["relation"])),
+        value=fold(extra["value"]),
+        single=extra.get("single", False),
+        until=min(ends, key=lambda it: it.at, default=None),
+        merit=(bool(fact.pinned), "heard_from" not in extra, fact.importance),
+    )
+
+
+@dataclass(eq=False, slots=True)
+class Spell:
+    """A time for which one value held. Callers see it as one fact, however often it was stated."""
+
+    claims: list[Claim]
+    face: Claim
+    """The statement that stands for the rest: pinned, first-hand, important or else the first."""
+    until: Moment | None = None
+    superseded_by: "Spell | None" = None
+
+    @property
+    def since(self) -> Moment:
+        return self.claims[0].since
 
     def holds(self, at: int | None) -> bool:
         """`None` is now, which is later than anything remembered."""
@@ -37,76 +70,61 @@ class Claim(NamedTuple):
         return self.since.at <= at and (self.until is None or at < self.until.at)
 
 
-def claim_of(fact: Record, amendment: Record | None) -> Claim:
-    extra, later = extra_of(fact), extra_of(amendment)
-    return Claim(
-        since=Moment(fact.at, fact.offset),
-        id=fact.id,
-        slot=(fold(extra["subject"]), fold(extra["relation"])),
-        value=fold(extra["value"]),
-        single=extra.get("single", False),
-        until=Moment(*later["until"]) if "until" in later else None,
-        restated=Moment(*later["restated"]) if "restated" in later else None,
-    )
+class Spells:
+    """One slot's spells, from its claims in order of time."""
+
+    def __init__(self, claims: Iterable[Claim]) -> None:
+        self.all: list[Spell] = []
+        self.of: dict[int, Spell] = {}
+        self.hidden: set[int] = set()
+        """The claims that aren't the face of a spell that holds now."""
+        self._standing: dict[str, Spell] = {}
+        self._latest = -math.inf
+        for claim in sorted(claims, key=lambda it: (it.since.at, it.id)):
+            self.append(claim)
+
+    def append(self, claim: Claim) -> bool:
+        """Returns false, and does nothing, if the claim is earlier than one so far."""
+        if claim.since.at < self._latest:
+            return False
+        self._latest = claim.since.at
+        spell = self._standing.get(claim.value)
+        if spell is None or not spell.holds(claim.since.at):
+            spell = self._standing[claim.value] = Spell([], claim)
+            self.all.append(spell)
+        spell.claims.append(claim)
+        self.of[claim.id] = spell
+        self.hidden |= {spell.face.id, claim.id}
+        spell.face = max(spell.face, claim, key=lambda it: it.merit)
+        if claim.until and spell.holds(claim.until.at):
+            spell.until = claim.until
+        if spell.until is None:
+            self.hidden.remove(spell.face.id)
+        if claim.single:
+            for old in self._standing.values():
+                if old is not spell and old.holds(claim.since.at):
+                    old.until, old.superseded_by = claim.since, spell
+                    self.hidden.add(old.face.id)
+            self._standing = {claim.value: spell}
+        return True
 
 
 class Claims:
-    """One slot's claims. The usual change, a claim that is later than the rest, costs little."""
+    """One slot's claims in one scope. The usual change, a later claim, costs little."""
 
-    def __init__(self, claims: Iterable[Claim] = ()) -> None:
-        self.stated = {it.id: it for it in claims}
-        self._settled: dict[int, Claim] | None = None
-        self._standing: dict[str, int] = {}
-        """For each value, the latest claim that nothing has superseded."""
-        self._ended: list[int] = []
+    def __init__(self) -> None:
+        self.stated: dict[int, Claim] = {}
+        self._spells: Spells | None = None
 
     def put(self, claim: Claim) -> None:
-        old, settled = self.stated.get(claim.id), self._settled
+        if claim.id in self.stated or not (self._spells and self._spells.append(claim)):
+            self._spells = None
         self.stated[claim.id] = claim
-        if settled and old and old.until == claim.until:
-            settled[claim.id] = settled[claim.id]._replace(restated=claim.restated)
-        elif settled and not old and self._latest() <= claim.since.at:
-            self._append(settled, claim)
-        else:
-            self._settled = None
 
     def remove(self, id: int) -> None:
         del self.stated[id]
-        self._settled = None
+        self._spells = None
 
-    def settled(self) -> dict[int, Claim]:
-        """By id, oldest first, each ended by whichever supersedes it."""
-        if self._settled is None:
-            self._settled, self._standing, self._ended = {}, {}, []
-            for claim in sorted(self.stated.values(), key=lambda it: (it.since.at, it.id)):
-                self._append(self._settled, claim)
-        return self._settled
-
-    def ended(self) -> list[int]:
-        self.settled()
-        return self._ended
-
-    def met_by(self, new: Claim) -> list[Claim]:
-        """The claims that hold when `new` begins, and that it repeats or contradicts."""
-        settled = self.settled()
-        if settled and self._latest() <= new.since.at:
-            found = [settled[self._standing[it]] for it in self._displaced_by(new)]
-        else:
-            found = [it for it in settled.values() if new.single or it.value == new.value]
-        return [it for it in found if it.holds(new.since.at)]
-
-    def _latest(self) -> int:
-        return next(reversed(self.settled().values())).since.at
-
-    def _displaced_by(self, claim: Claim) -> list[str]:
-        if claim.single:
-            return list(self._standing)
-        return [claim.value] if claim.value in self._standing else []
-
-    def _append(self, settled: dict[int, Claim], claim: Claim) -> None:
-        for value in self._displaced_by(claim):
-            if (old := settled[self._standing.pop(value)]).holds(claim.since.at):
-                settled[old.id] = old._replace(until=claim.since, superseded_by=claim.id)
-                self._ended += [old.id] * (old.until is None)
-        settled[claim.id], self._standing[claim.value] = claim, claim.id
-        self._ended += [claim.id] * (claim.until is not None)
+    def spells(self) -> Spells:
+        self._spells = self._spells or Spells(self.stated.values())
+        return self._spells

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import chain, zip_longest
 
 from enliven._memory.known import Known
@@ -14,6 +15,10 @@ _UNSEEN = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # No line is shorter, which bounds how many are worth fetching.
 _LEAST_TOKENS_IN_A_LINE = 4
 _MOST_LINES = 2000
+_MOST_CHARACTERS_IN_A_TOKEN = 8
+_SHORTEST_CUT = 60
+# Words, or pairs of characters in a script with no spaces.
+_SOUGHT = re.compile(r"[\u2e80-\U0003ffff]{1,2}|\w+")
 
 
 def estimate(text: str) -> int:
@@ -26,7 +31,7 @@ def gather(
 ) -> list[Memory]:
     """The pinned, then matches and facts by turns, then the recent."""
     most = min(tokens // _LEAST_TOKENS_IN_A_LINE, _MOST_LINES)
-    ended = set(known.ended())
+    ended = set(known.hidden())
     current = [it for it in known.records() if it.kind == "fact" or it.pinned]
     current = [it for it in reversed(current) if it.id not in ended]
     current.sort(key=lambda it: -it.importance)
@@ -36,46 +41,69 @@ def gather(
     return [known.memory(it) for it in filter(None, ids)][:most]
 
 
-def _quoted(text: str, longest: int | None = None) -> str:
-    """On one line and between quotes, whatever it holds."""
-    if longest is not None and len(text) > longest:
-        text = text[:longest] + "…"
+def _quoted(text: str, longest: int, sought: Sequence[str] = ()) -> str:
+    """On one line and between quotes, whatever it holds. A cut keeps the first of `sought` in."""
+    if len(text) > longest:
+        lower = text.lower()
+        found = next((at for it in sought if (at := lower.find(it)) >= 0), 0)
+        start = max(0, min(found - longest // 3, len(text) - longest))
+        end = start + longest
+        text = "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
     return _UNSEEN.sub(lambda it: f"\\u{ord(it[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
-def _line(memory: Memory, longest: int) -> str:
-    what = _quoted(memory.text, longest)
+def _trait(label: str, text: str, longest: int) -> str:
+    return f"{label}: {_quoted(text, longest)}"
+
+
+def _line(memory: Memory, sought: Sequence[str], longest: int) -> str:
     if isinstance(memory, Episode):
+        what = _quoted(memory.text if memory.said is None else memory.said, longest, sought)
         if memory.speaker is not None:
-            words = memory.text if memory.said is None else memory.said
-            what = f"{_quoted(memory.speaker, 80)} said {_quoted(words, longest)}"
+            what = f"{_quoted(memory.speaker, 80)} said {what}"
         if memory.reply is not None:
             replier = _quoted(memory.heard_from[0], 80) if memory.heard_from else "you"
-            what += f" and {replier} replied {_quoted(memory.reply, longest)}"
+            what += f" and {replier} replied {_quoted(memory.reply, longest, sought)}"
         if memory.player is not None or not memory.private:
             what = f"{memory.at.date()}: {what}"
     else:
-        what = f"You {'know' if isinstance(memory, Fact) else 'concluded'}: {what}"
+        verb = "know" if isinstance(memory, Fact) else "concluded"
+        what = f"You {verb}: {_quoted(memory.text, longest, sought)}"
     return f"- {what}" + (f" (heard from {_quoted(memory.source, 80)})" * bool(memory.heard_from))
 
 
+def _fitted(line: Callable[[int], str], room: int, count: Callable[[str], int]) -> str:
+    """The line, with its texts cut as far as it takes to fit, but not to shreds."""
+    longest = max(_SHORTEST_CUT, room * _MOST_CHARACTERS_IN_A_TOKEN)
+    while (cost := count(text := line(longest))) > room and longest > _SHORTEST_CUT:
+        longest = max(_SHORTEST_CUT, min(longest, len(text)) * room // cost * 9 // 10)
+    return text
+
+
 def compose(
-    persona: Persona | None, memories: list[Memory], tokens: int, count: Callable[[str], int]
+    persona: Persona | None,
+    memories: list[Memory],
+    query: str | None,
+    tokens: int,
+    count: Callable[[str], int],
 ) -> str:
     """Takes what fits in order of merit, and shows it in the order of writing."""
     persona = persona or Persona()
     traits = {"You are": persona.archetype, "Tone": persona.tone, "About you": persona.description}
-    # One long speech mustn't take all of the room.
-    longest = max(80, tokens)
+    words = sorted(dict.fromkeys(_SOUGHT.findall((query or "")[:1000].lower())), key=len)
+    sought = [it[:6] for it in reversed(words)]
+    # One long text mustn't take all of the room.
     offered = [
-        *((0, f"{key}: {_quoted(it, longest)}") for key, it in traits.items() if it),
-        *((it.id, _line(it, longest)) for it in memories),
+        *((0, partial(_trait, key, it), tokens // 3) for key, it in traits.items() if it),
+        *((it.id, partial(_line, it, sought), tokens // 2) for it in memories),
     ]
     taken: list[tuple[int, str]] = []
     room, heading = tokens + 1, count(_HEADING) + 1
-    for id, line in offered:
-        if (cost := count(line) + 1 + heading * bool(id)) <= room:
-            taken.append((id, line))
+    for id, line, share in offered:
+        overhead = 1 + heading * bool(id)
+        text = _fitted(line, max(0, min(share, room - overhead)), count)
+        if (cost := count(text) + overhead) <= room:
+            taken.append((id, text))
             room, heading = room - cost, 0 if id else heading
     # A tokenizer may count the whole as more than its lines.
     while taken and count(_joined(taken)) > tokens:

@@ -22,7 +22,7 @@ class Details(TypedDict, total=False):
     key: str | None
     """A second write with this key, NPC and player returns the first one's memory."""
     pinned: bool
-    """The cap never takes it, and it comes first in a context."""
+    """The cap never takes it, and it has first claim on a context."""
     private: bool
     """Keeps it out of gossip."""
     mentions: Iterable[str]

@@ -6,6 +6,7 @@ crash, goes back with a checkpoint and is purged with its player.
 
 import asyncio
 import logging
+import math
 from collections.abc import Collection
 
 from enliven import _background
@@ -64,9 +65,14 @@ class Extraction:
         finally:
             self._task = None
 
-    async def _drain(self) -> None:
+    async def _drain(self, last: float = math.inf) -> None:
+        """Does the waiting episodes, of those written by the time `last`."""
+        while await self._do_some(last):
+            pass
+
+    async def _do_some(self, last: float) -> bool:
         async with self._turn:
-            while batch := await self._worker.read(_waiting):
+            if batch := await self._worker.read(_waiting, last):
                 calls = (self._extractor.extract(episode, self._single) for _, episode in batch)
                 results = await asyncio.gather(*calls, return_exceptions=True)
                 failure = None
@@ -80,9 +86,10 @@ class Extraction:
                         await self._worker.write(_finish, todo, episode, result, self._single)
                 if failure is not None:
                     raise failure
+        return bool(batch)
 
     async def flush(self) -> None:
-        await self._drain()
+        await self._drain(await self._worker.write(lambda graph: graph.store.tick()))
         error, self._unreported = self._unreported, None
         if error is not None:
             raise error
@@ -95,10 +102,11 @@ class Extraction:
         await self._extractor.close()
 
 
-def _waiting(graph: Graph) -> list[tuple[Record, Episode]]:
+def _waiting(graph: Graph, last: float) -> list[tuple[Record, Episode]]:
     return [
         (todo, episode_of(scope, graph.view(scope).memories[todo.owner or 0]))
         for scope, todo in graph.store.todos(_AT_ONCE)
+        if todo.id <= last
     ]
 
 

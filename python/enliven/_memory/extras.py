@@ -1,7 +1,7 @@
 """The JSON part of a record."""
 
 import json
-from typing import Any, TypedDict, cast
+from typing import TypedDict, cast
 
 from enliven._memory.store import Record
 
@@ -13,19 +13,22 @@ class Extra(TypedDict, total=False):
     heard_from: list[str]
     origin: int
     """The id of the first-hand memory that gossip copied."""
+    rests_on: list[str]
+    """The NPCs from whom its sources were heard, which a purge needs when those have gone."""
     subject: str
     relation: str
     value: str
     single: bool
     """The fact ends every earlier one with its subject and relation."""
-    until: list[Any]
-    """In an amendment: when the game ended the fact."""
-    restated: list[Any]
-    """In an amendment: the latest time at which the fact was stated again."""
 
 
 def extra_of(record: Record | None) -> Extra:
     return cast(Extra, json.loads(record.extra) if record and record.extra else {})
+
+
+def told_by(extra: Extra) -> set[str]:
+    """Every NPC whose telling a memory came of."""
+    return {*extra.get("heard_from", ()), *extra.get("rests_on", ())}
 
 
 def packed(extra: Extra) -> str | None:

@@ -5,16 +5,18 @@ The listener gets a copy, filed under the same player, so no edge ever leaves it
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import groupby, takewhile
 
-from enliven._memory.extras import extra_of, packed
+from enliven._memory.extras import extra_of, packed, told_by
+from enliven._memory.forgetting import keep_to_cap
 from enliven._memory.graph import Graph
-from enliven._memory.known import Known
 from enliven._memory.nodes import Memory
-from enliven._memory.saving import save
-from enliven._memory.store import Record, Scope
+from enliven._memory.store import Head, Record, Scope
 from enliven._vessel.faults import quote
+
+_TOLD = "told"
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -45,19 +47,40 @@ def links(graph: Graph, teller: str | None = None, listener: str | None = None) 
 def gossip(graph: Graph, seed: int) -> list[Memory]:
     """One round. Each memory gets one draw on each link, ever, so the talk always dies down."""
     news: dict[Scope, list[tuple[str, Record]]] = {}
-    for link in links(graph):
-        for scope in sorted(graph.store.scopes(npc=link.teller), key=lambda it: it.player or ""):
-            known = graph.known(scope)
-            told = max((int(it.text) for it in graph.find(scope, "told", link.listener)), default=0)
-            fresh = list(takewhile(told.__lt__, reversed(known.own.memories)))
-            if fresh:
-                graph.put(scope, "told", link.listener, str(fresh[0]))
-            for record in (known.own.memories[it] for it in reversed(fresh)):
-                if _worth_telling(known, record, link) and _draw(seed, link, scope, record):
-                    heard = Scope(link.listener, scope.player)
-                    news.setdefault(heard, []).append((link.teller, record))
+    for teller, group in groupby(links(graph), lambda it: it.teller):
+        outward, scopes = list(group), graph.store.scopes(npc=teller)
+        for scope in sorted(scopes, key=lambda it: it.player or ""):
+            for listener, record in _news(graph, scope, scopes[scope], outward, seed):
+                news.setdefault(Scope(listener, scope.player), []).append((teller, record))
     # Nothing is delivered until all is drawn, so that news goes one hop in a round.
     return [it for scope, told in news.items() for it in _deliver(graph, scope, told)]
+
+
+def _news(
+    graph: Graph, scope: Scope, head: Head, outward: list[Link], seed: int
+) -> Iterator[tuple[str, Record]]:
+    """The scope's record keeps, for each listener, the last id told and the draws made."""
+    marks = graph.store.find(head.number, "told", _TOLD)
+    told: dict[str, list[int]] = json.loads(marks[0].text) if marks else {}
+    if marks and marks[0].id == head.changed:
+        # Nothing has happened since the last round, in which the links then in force caught up.
+        latest = max(last for last, _ in told.values())
+        outward = [it for it in outward if told.get(it.listener, [0])[0] < latest]
+    if not outward:
+        return
+    known = graph.known(scope)
+    memories, hidden = known.own.memories, set(known.hidden())
+    newest = max([next(reversed(memories), 1), *(last for last, _ in told.values())])
+    for link in outward:
+        last, draws = told.get(link.listener, (0, 0))
+        for id in reversed(list(takewhile(last.__lt__, reversed(memories)))):
+            if id not in hidden and _worth_telling(memories[id], link):
+                draws += 1
+                if _draw([seed, *scope, link.listener, draws]) < link.chance:
+                    yield link.listener, memories[id]
+        told[link.listener] = [newest, draws]
+    graph.drop(scope, marks)
+    graph.add(scope, Record(0, "told", key=_TOLD, text=json.dumps(told)))
 
 
 def tell(graph: Graph, scope: Scope, id: int, listener: str) -> Memory | None:
@@ -65,41 +88,40 @@ def tell(graph: Graph, scope: Scope, id: int, listener: str) -> Memory | None:
         pair = f"{quote(scope.npc)} to {quote(listener)}"
         raise ValueError(f"there is no link from {pair}: declare one with memoir.link")
     known = graph.known(scope)
-    record = known.view_of(id).memories[id]
-    if _has_ended(known, record):
+    id = known.face(id)
+    if id in known.hidden():
         raise ValueError("this fact no longer holds, and the listener would take it as current")
-    return next(iter(_deliver(graph, Scope(listener, scope.player), [(scope.npc, record)])), None)
+    told = [(scope.npc, known.view_of(id).memories[id])]
+    return next(iter(_deliver(graph, Scope(listener, scope.player), told)), None)
 
 
-def _has_ended(known: Known, record: Record) -> bool:
-    return record.kind == "fact" and not known.claim(record.id).holds(None)
-
-
-def _worth_telling(known: Known, record: Record, link: Link) -> bool:
+def _worth_telling(record: Record, link: Link) -> bool:
     return (
         record.kind != "insight"
         and record.importance >= link.min_importance
         and not extra_of(record).get("private")
-        and not _has_ended(known, record)
     )
 
 
-def _draw(seed: int, link: Link, scope: Scope, record: Record) -> bool:
-    """Keyed by content and not by id, so that a game that is loaded and replayed draws the same."""
-    key = json.dumps([seed, *scope, link.listener, record.speaker, record.text, record.reply])
-    word = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=6).digest())
-    return word < link.chance * 2**48
+def _draw(key: list[object]) -> float:
+    """The key has no id or time, so that a game that is loaded and replayed draws the same."""
+    word = hashlib.blake2b(json.dumps(key).encode(), digest_size=6).digest()
+    return int.from_bytes(word) / 2**48
 
 
 def _deliver(graph: Graph, scope: Scope, told: list[tuple[str, Record]]) -> list[Memory]:
-    had = {extra_of(it).get("origin") for it in graph.view(scope).memories.values()}
-    heard = []
+    """Returns what is new to the listener, and has outlasted its cap."""
+    view = graph.view(scope)
+    before, had = view.changed, {extra_of(it).get("origin") for it in view.memories.values()}
     for teller, record in told:
         extra = extra_of(record)
-        chain = extra["heard_from"] = [*extra.get("heard_from", ()), teller]
+        extra["heard_from"] = [*extra.get("heard_from", ()), teller]
         origin = extra.setdefault("origin", record.id)
-        if scope.npc not in chain and origin not in had:
+        if scope.npc not in told_by(extra) and origin not in had:
             had.add(origin)
             extra.pop("sources", None)
-            heard.append(save(graph, scope, record._replace(pinned=False, extra=packed(extra))))
-    return heard
+            graph.add(scope, record._replace(pinned=False, extra=packed(extra)))
+    keep_to_cap(graph, scope)
+    known = graph.known(scope)
+    new = reversed(list(takewhile(before.__lt__, reversed(known.own.memories))))
+    return [known.memory(it) for it in new if known.face(it) == it]

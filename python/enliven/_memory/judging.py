@@ -59,6 +59,12 @@ def question(
     )
 
 
+def remembered(graph: Graph, question: Question) -> bool:
+    """Whether all of its memories are still there."""
+    memories = graph.view(Scope(question.npc, question.player)).memories
+    return all(it.id in memories for it in question.memories)
+
+
 class Judging:
     def __init__(self, worker: Worker, choose: Callable[[], Judge]) -> None:
         self._worker, self._choose = worker, choose
@@ -101,10 +107,11 @@ class Judging:
 def _fingerprint(judge: Judge, question: Question) -> bytes:
     """Of what the judge sees, so that the same talk gets the same verdict after loading a save."""
     if isinstance(judge, FunctionJudge):
-        memories = [astuple(it)[1:] for it in question.memories]
+        name, memories = judge.edition, [astuple(it)[1:] for it in question.memories]
     else:
+        name = judge.name
         memories = [(it.text, it.speaker, it.said, it.heard_from) for it in question.memories]
-    parts = [judge.name, question.role, list(question.conditions.items()), memories]
+    parts = [name, question.role, list(question.conditions.items()), memories]
     return hashlib.blake2b(json.dumps(parts, default=str).encode(), digest_size=16).digest()
 
 
@@ -117,11 +124,12 @@ def _stored(graph: Graph, scope: Scope, fingerprint: bytes) -> dict[str, int] | 
 def _store(
     graph: Graph, scope: Scope, fingerprint: bytes, question: Question, verdict: dict[str, int]
 ) -> dict[str, int] | None:
-    view = graph.view(scope)
-    if not all(it.id in view.memories for it in question.memories):
+    if not remembered(graph, question):
         return None
     # If another process asked too, the first answer stands.
     if (earlier := _stored(graph, scope, fingerprint)) is not None:
         return earlier
-    graph.store.add_verdict(view.number, fingerprint, json.dumps(verdict), keep=KEPT_VERDICTS)
+    graph.store.add_verdict(
+        graph.view(scope).number, fingerprint, json.dumps(verdict), keep=KEPT_VERDICTS
+    )
     return verdict

@@ -6,7 +6,7 @@ from typing import Any
 from enliven._core import Index
 from enliven._errors import UnknownNameError
 from enliven._memory.arguments import Moment
-from enliven._memory.claims import Claim, Claims, Slot, claim_of
+from enliven._memory.claims import Slot, Spell, Spells, claim_of
 from enliven._memory.extras import extra_of
 from enliven._memory.nodes import Episode, Fact, Insight, Memory
 from enliven._memory.store import Record, Scope
@@ -19,7 +19,7 @@ class Known:
 
     def __init__(self, views: Sequence[View]) -> None:
         self.views, self.own = views, views[-1]
-        self._merged: dict[Slot, Claims] = {}
+        self._merged: dict[Slot, Spells] = {}
 
     def __contains__(self, id: int) -> bool:
         return any(id in view.memories for view in self.views)
@@ -38,37 +38,67 @@ class Known:
             yield from view.memories.values()
 
     def memory(self, id: int) -> Memory:
+        """For a fact that was stated several times, the statement that stands for them all."""
         view = self.view_of(id)
-        record = view.memories[id]
-        return memory_of(view.scope, record, self.claim(id) if record.kind == "fact" else None)
+        if view.memories[id].kind != "fact":
+            return memory_of(view.scope, view.memories[id])
+        return self.fact(self.spell(id))
+
+    def fact(self, spell: Spell) -> Fact:
+        view = self.view_of(spell.face.id)
+        record = view.memories[spell.face.id]._replace(at=spell.since.at, offset=spell.since.offset)
+        extra = extra_of(record)
+        return Fact(
+            subject=extra["subject"],
+            relation=extra["relation"],
+            value=extra["value"],
+            until=spell.until.datetime() if spell.until else None,
+            **_common(view.scope, record),
+        )
+
+    def statements(self, id: int) -> list[Record]:
+        """The memory's record, or all of a fact's."""
+        record = self.view_of(id).memories[id]
+        if record.kind != "fact":
+            return [record]
+        return [self.view_of(it.id).memories[it.id] for it in self.spell(id).claims]
+
+    def face(self, id: int) -> int:
+        is_fact = self.view_of(id).memories[id].kind == "fact"
+        return self.spell(id).face.id if is_fact else id
 
     def slots(self) -> set[Slot]:
         return {slot for view in self.views for slot in view.slots}
 
-    def claims(self, slot: Slot) -> Claims:
+    def spells(self, slot: Slot) -> Spells:
         parts = [view.slots[slot] for view in self.views if slot in view.slots]
         if len(parts) == 1:
-            return parts[0]
+            return parts[0].spells()
         if slot not in self._merged:
-            self._merged[slot] = Claims(it for part in parts for it in part.stated.values())
+            # A fact that the player's own memories share in is filed under the player.
+            self._merged[slot] = Spells(
+                it._replace(merit=(nearness, *it.merit))
+                for nearness, part in enumerate(parts)
+                for it in part.stated.values()
+            )
         return self._merged[slot]
 
-    def claim(self, id: int) -> Claim:
-        return self.claims(claim_of(self.view_of(id).memories[id], None).slot).settled()[id]
+    def spell(self, id: int) -> Spell:
+        return self.spells(claim_of(self.view_of(id).memories[id]).slot).of[id]
 
-    def ended(self) -> list[int]:
-        """The ids of the facts that no longer hold, in order."""
+    def hidden(self) -> list[int]:
+        """The ids of the facts that have ended or only repeat another, in order."""
         versions = tuple(view.facts_version for view in self.views if view.slots)
-        if self.own.ended[0] != versions:
-            ids = (it for slot in self.slots() for it in self.claims(slot).ended())
-            self.own.ended = versions, sorted(ids)
-        return self.own.ended[1]
+        if self.own.hidden[0] != versions:
+            ids = (it for slot in self.slots() for it in self.spells(slot).hidden)
+            self.own.hidden = versions, sorted(ids)
+        return self.own.hidden[1]
 
     def rank(
         self, query: str | None, limit: int, hints: Sequence[tuple[int, float]] = ()
     ) -> list[int]:
         indexes = [view.index() for view in self.views]
-        return Index.search(indexes, query, limit, self.ended(), hints)
+        return Index.search(indexes, query, limit, self.hidden(), hints)
 
 
 def _common(scope: Scope, record: Record) -> dict[str, Any]:
@@ -96,16 +126,7 @@ def episode_of(scope: Scope, record: Record) -> Episode:
     return Episode(speaker=record.speaker, **fields)
 
 
-def memory_of(scope: Scope, record: Record, claim: Claim | None = None) -> Memory:
+def memory_of(scope: Scope, record: Record) -> Episode | Insight:
     if record.kind == "episode":
         return episode_of(scope, record)
-    if record.kind == "insight":
-        return Insight(**_common(scope, record))
-    extra = extra_of(record)
-    return Fact(
-        subject=extra["subject"],
-        relation=extra["relation"],
-        value=extra["value"],
-        until=claim.until.datetime() if claim and claim.until else None,
-        **_common(scope, record),
-    )
+    return Insight(**_common(scope, record))

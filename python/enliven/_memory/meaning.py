@@ -31,11 +31,11 @@ async def with_hints(
     embedder: Embedder | None,
     scope: Scope,
     query: str | None,
-    job: Callable[[Known, Hints], _T],
+    job: Callable[[Graph, Hints], _T],
 ) -> _T:
-    """Runs `job` on what is known, with the hints for `query`."""
+    """Runs `job` with the hints for `query`."""
     if embedder is None or query is None:
-        return await worker.query(scope, lambda known: job(known, ()))
+        return await worker.read(job, ())
     wanted = (await embedder.embed([query], query=True))[0]
     missing = await worker.read(_unembedded, scope, embedder.name, len(wanted))
     for start in range(0, len(missing), _AT_ONCE):
@@ -50,8 +50,7 @@ async def with_hints(
 
     def finish(graph: Graph) -> _T:
         _unembedded(graph, scope, embedder.name, len(wanted))
-        known = graph.known(scope)
-        return job(known, _hints(known, wanted))
+        return job(graph, _hints(graph.known(scope), wanted))
 
     return await worker.read(finish)
 

@@ -158,7 +158,7 @@ class Memoir:
             await in_background(self._services.extraction.flush())
 
     async def close(self) -> None:
-        """Finishes the calls so far. Episodes that wait for extraction go on at the next open."""
+        """Finishes the writes so far. Episodes that wait for extraction go on at the next open."""
         services = self._services
         try:
             if services.extraction is not None:

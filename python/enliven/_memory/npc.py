@@ -9,7 +9,6 @@ from enliven._memory.claims import fold
 from enliven._memory.drafts import Details, drafted, source_ids
 from enliven._memory.extras import Extra
 from enliven._memory.graph import Graph
-from enliven._memory.known import Known
 from enliven._memory.meaning import Hints, with_hints
 from enliven._memory.nodes import Edge, Entity, Episode, Fact, Insight, Memory, Persona, Related
 from enliven._memory.saving import save
@@ -94,7 +93,7 @@ class Npc:
         sources: Iterable[Memory] = (),
         **details: Unpack[Details],
     ) -> Fact:
-        """States a fact, or returns the same one if it already holds.
+        """States a fact. One that already holds stays one fact, and gains the sources.
 
         If `single`, it supersedes the subject's other values for the relation. The default is
         whether the relation is among the memoir's `single_valued`.
@@ -138,10 +137,16 @@ class Npc:
         scope, query = self._scope(player), arguments.query(query)
         limit = arguments.count(limit, "limit")
 
-        def job(known: Known, hints: Hints) -> list[Memory]:
+        def job(graph: Graph, hints: Hints) -> list[Memory]:
+            known = graph.known(scope)
             return [known.memory(it) for it in known.rank(query, limit, hints)]
 
         return await with_hints(self._worker, self._services.embedder, scope, query, job)
+
+    async def memory(self, player: str | None, id: int) -> Memory:
+        """The memory with that id. Raises `UnknownNameError` if it has been forgotten."""
+        id = arguments.count(id, "id")
+        return await self._worker.query(self._scope(player), lambda it: it.memory(id))
 
     async def context(
         self,
@@ -158,11 +163,12 @@ class Npc:
         scope, query = self._scope(player), arguments.query(query)
         tokens = arguments.count(tokens, "tokens")
 
-        def job(known: Known, hints: Hints) -> list[Memory]:
-            return context.gather(known, query, tokens, hints)
+        def job(graph: Graph, hints: Hints) -> tuple[Persona | None, list[Memory]]:
+            memories = context.gather(graph.known(scope), query, tokens, hints)
+            return notes.persona(graph, self._id), memories
 
-        memories = await with_hints(self._worker, self._services.embedder, scope, query, job)
-        return context.compose(await self.persona(), memories, tokens, count or context.estimate)
+        found = await with_hints(self._worker, self._services.embedder, scope, query, job)
+        return context.compose(*found, query, tokens, count or context.estimate)
 
     async def facts(
         self,
@@ -195,7 +201,7 @@ class Npc:
         """The nodes within `hops` edges of a memory or an entity's name, nearest first."""
         start = start.name if isinstance(start, Entity) else start
         key = start if isinstance(start, str) else arguments.memory(start, "start").id
-        kinds = set(Edge if edges is None else map(Edge, arguments.several(edges, "edges")))
+        kinds = set(Edge) if edges is None else arguments.edges(edges)
         hops, limit = arguments.count(hops, "hops"), arguments.count(limit, "limit")
         return await self._worker.query(
             self._scope(player), lambda it: walk.related(it, key, hops, kinds, limit)

@@ -3,8 +3,7 @@
 import hashlib
 import json
 
-from enliven._memory.extras import extra_of, packed
-from enliven._memory.facts import save_fact
+from enliven._memory.extras import extra_of, packed, told_by
 from enliven._memory.forgetting import keep_to_cap
 from enliven._memory.graph import Graph
 from enliven._memory.known import memory_of
@@ -24,16 +23,14 @@ def save(
             return graph.known(scope).memory(earlier.owner or 0)
     if record.kind != "episode":
         record = _with_sources(graph, scope, record)
-    if record.kind == "fact":
-        id = save_fact(graph, scope, record)
-        memory = graph.known(scope).memory(id)
-    else:
-        memory = memory_of(scope, graph.add(scope, record))
+    record = graph.add(scope, record)
+    is_fact = record.kind == "fact"
+    memory = graph.known(scope).memory(record.id) if is_fact else memory_of(scope, record)
     if digest:
-        graph.add(scope, Record(0, "key", key=key, owner=memory.id, text=digest))
+        graph.add(scope, Record(0, "key", key=key, owner=record.id, text=digest))
     if extract:
-        graph.add(scope, Record(0, "todo", owner=memory.id))
-    keep_to_cap(graph, scope, pinning=memory.pinned)
+        graph.add(scope, Record(0, "todo", owner=record.id))
+    keep_to_cap(graph, scope, pinning=record.pinned)
     return memory
 
 
@@ -44,12 +41,16 @@ def _digest(record: Record) -> str:
 
 
 def _with_sources(graph: Graph, scope: Scope, record: Record) -> Record:
-    """Refuses a source from another scope. What rests on a private memory is private too."""
+    """Refuses a source from another scope. A memory takes on its sources' secrecy and tellers."""
     extra = extra_of(record)
     if "sources" not in extra:
         return record
-    known = graph.known(scope)
-    sources = [known.view_of(id).memories[id] for id in extra["sources"]]
-    if any(extra_of(it).get("private") for it in sources):
-        extra["private"] = True
+    known, tellers = graph.known(scope), set[str]()
+    for id in extra["sources"]:
+        view = known.view_of(id)
+        source = extra_of(view.memories[id])
+        extra["private"] = extra.get("private", False) or source.get("private", False)
+        if view is known.own:
+            tellers |= told_by(source)
+    extra["rests_on"] = sorted(tellers)
     return record._replace(extra=packed(extra))

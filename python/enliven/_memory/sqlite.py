@@ -133,9 +133,12 @@ class SqliteStore:
     def history(self, number: int) -> History:
         hidden = "SELECT id FROM records INDEXED BY records_hidden WHERE scope = ? AND hidden = 1"
         jumps = "SELECT time, target FROM jumps WHERE scope = ? ORDER BY time"
+        drops: dict[int, list[int]] = {}
+        for id, time in self._run("SELECT id, time FROM drops WHERE scope = ?", (number,)):
+            drops.setdefault(id, []).append(time)
         return History(
             [row[0] for row in self._run(hidden, (number,))],
-            self._run("SELECT id, time FROM drops WHERE scope = ?", (number,)).fetchall(),
+            drops,
             self._run(jumps, (number,)).fetchall(),
         )
 

@@ -16,7 +16,7 @@ class MemoirError(RuntimeError):
 
 Kind: TypeAlias = Literal[
     "episode", "fact", "insight",  # Memories.
-    "key", "todo", "amendment",  # These have a memory as their owner, and go when it goes.
+    "key", "todo", "end",  # These have a memory as their owner, and go when it goes.
     "note", "persona", "link", "told",  # These are found by their key.
 ]  # fmt: skip
 MEMORIES = frozenset({"episode", "fact", "insight"})
@@ -64,8 +64,8 @@ class History(NamedTuple):
 
     hidden: list[int]
     """The ids of records that only a checkpoint can see."""
-    drops: list[tuple[int, int]]
-    """A record's id, and when it was dropped."""
+    drops: dict[int, list[int]]
+    """When each record was dropped, on any branch."""
     jumps: list[tuple[int, int]]
     """When the scope went back, and to what time. In order."""
 

@@ -8,6 +8,7 @@ written in that past and not dropped in it. The `hidden` mark keeps that answer 
 import secrets
 from bisect import bisect_right
 from collections.abc import Collection
+from itertools import filterfalse
 
 from enliven._errors import UnknownNameError
 from enliven._memory.graph import Graph
@@ -17,19 +18,18 @@ from enliven._vessel.faults import quote
 
 class _Past:
     def __init__(self, history: History, time: int) -> None:
-        self._edges = [time + 1]
+        self._edges, self._drops = [time + 1], history.drops
         for jumped, target in reversed(history.jumps):
             if jumped <= time:
                 self._edges += [jumped, target + 1]
                 time = target
         self._edges = [0, *reversed(self._edges)]
-        self._dropped = {id for id, dropped in history.drops if self._has(dropped)}
 
     def _has(self, time: int) -> bool:
         return bisect_right(self._edges, time) % 2 == 1
 
     def shows(self, id: int) -> bool:
-        return self._has(id) and id not in self._dropped
+        return self._has(id) and not any(map(self._has, self._drops.get(id, ())))
 
 
 def checkpoint(graph: Graph, npcs: Collection[str] | None) -> str:
@@ -71,17 +71,18 @@ def restore(graph: Graph, name: str) -> None:
 def release(graph: Graph, name: str) -> None:
     """Also deletes whatever no other checkpoint can see."""
     store = graph.store
-    _, scopes = _covered(store, name)
+    released, scopes = _covered(store, name)
     store.delete_checkpoint(name)
     for scope, (number, _, _) in scopes:
         history = store.history(number)
         if not any(history):
             continue
         unseen, times = history.hidden, store.checkpoints(scope.npc).values()
-        for time in times:
+        if times:
+            unseen = list(filter(_Past(history, released).shows, unseen))
+        for time in sorted(times, key=lambda it: abs(it - released)):
             if unseen:
-                past = _Past(history, time)
-                unseen = [it for it in unseen if not past.shows(it)]
+                unseen = list(filterfalse(_Past(history, time).shows, unseen))
         store.delete(number, unseen)
         if not times:
             store.cut_history(number, after=0)

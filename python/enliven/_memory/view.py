@@ -25,8 +25,8 @@ class View:
         """By their owner's id."""
         self.slots: dict[Slot, Claims] = {}
         self.facts_version = object()
-        self.ended: tuple[tuple[object, ...], list[int]] = ((), [])
-        """The facts that no longer hold, and the versions that this was worked out for."""
+        self.hidden: tuple[tuple[object, ...], list[int]] = ((), [])
+        """What `Known.hidden` last gave, after the versions that it was worked out for."""
         self.vectors: dict[int, NDArray[np.float32]] = {}
         self._index: Index | None = None
         self._unindexed: list[Record] = []
@@ -38,11 +38,11 @@ class View:
                 self.memories[record.id] = record
                 self.size += _size(record)
                 if record.kind == "fact":
-                    self._restate(record.id)
+                    self._state(record.id)
             elif record.owner is not None:
                 self.attached.setdefault(record.owner, []).append(record)
-                if record.kind == "amendment":
-                    self._restate(record.owner)
+                if record.kind == "end":
+                    self._state(record.owner)
         if self._index is not None:
             self._unindexed += records
 
@@ -57,42 +57,38 @@ class View:
                 if (vector := self.vectors.pop(record.id, None)) is not None:
                     self.size -= vector.nbytes
                 if record.kind == "fact":
-                    self.slots[slot := claim_of(record, None).slot].remove(record.id)
+                    self.slots[slot := claim_of(record).slot].remove(record.id)
                     if not self.slots[slot].stated:
                         del self.slots[slot]
                     self.facts_version = object()
                 if self._index is not None:
                     self._index.remove(record.id)
                     self._removed += 1
-            # The index can't take back a link, and keeps the room of what it hides.
-            if record.kind == "amendment" or self._removed > len(self.memories):
-                self._index, self._unindexed, self._removed = None, [], 0
-
-    def amendment(self, fact: int) -> Record | None:
-        return next((it for it in self.attached.get(fact, ()) if it.kind == "amendment"), None)
-
-    def sources(self, record: Record) -> list[int]:
-        """Some may have been forgotten since."""
-        if record.kind == "episode":
-            return []
-        parts = (record, self.amendment(record.id))
-        return [source for it in parts for source in extra_of(it).get("sources", ())]
+        # The index keeps the room of what it hides.
+        if self._removed > len(self.memories):
+            self._index, self._unindexed, self._removed = None, [], 0
 
     def index(self) -> Index:
         if self._index is None:
-            attached = (it for records in self.attached.values() for it in records)
-            self._index, self._unindexed = Index(), [*self.memories.values(), *attached]
+            self._index, self._unindexed = Index(), list(self.memories.values())
         if self._unindexed:
-            fresh, self._unindexed = self._unindexed, []
-            self._index.extend([it for it in fresh if it.id in self.memories])
-            for record in fresh:
-                if record.extra and record.kind != "episode":
-                    for source in extra_of(record).get("sources", ()):
-                        self._index.support(record.owner or record.id, source)
+            fresh = [it for it in self._unindexed if it.id in self.memories]
+            self._index.extend([self._indexed(it, self._index) if it.extra else it for it in fresh])
+            self._unindexed = []
         return self._index
 
-    def _restate(self, fact: int) -> None:
-        claim = claim_of(self.memories[fact], self.amendment(fact))
+    def _indexed(self, record: Record, index: Index) -> Record:
+        """Gives the index a record's sources, and returns the record as it should be ranked."""
+        extra = extra_of(record)
+        for source in extra.get("sources", ()):
+            index.support(record.id, source)
+        if self.scope.player is None and extra.get("private"):
+            # The lines of a backstory are written together, but don't follow from one another.
+            record = record._replace(kind="insight")
+        return record._replace(text=" ".join([*extra.get("mentions", ()), record.text]))
+
+    def _state(self, fact: int) -> None:
+        claim = claim_of(self.memories[fact], self.attached.get(fact, ()))
         self.slots.setdefault(claim.slot, Claims()).put(claim)
         self.facts_version = object()
 

@@ -35,6 +35,7 @@ def _names(record: Record, extra: Extra) -> list[str]:
 class _Graph:
     def __init__(self, known: Known) -> None:
         self.known = known
+        self.faces = {it.id: known.face(it.id) for it in known.records()}
         self.extras = {it.id: extra_of(it) for it in known.records()}
         self.entities: dict[str, str] = {}
         """Each name as it was first written."""
@@ -42,12 +43,13 @@ class _Graph:
     @cached_property
     def mentions(self) -> dict[int, tuple[set[str], str]]:
         """For each memory, the names given with it and the text in which others may stand."""
-        found = {}
+        found: dict[int, tuple[set[str], str]] = {}
         for record in self.known.records():
             names = {fold(it): it for it in _names(record, self.extras[record.id])}
             for key, name in names.items():
                 self.entities.setdefault(key, name)
-            found[record.id] = set(names), fold(f"{record.text} | {record.reply or ''}")
+            text = fold(f"{record.text} | {record.reply or ''}")
+            found.setdefault(self.faces[record.id], (set(), text))[0].update(names)
         return found
 
     @cached_property
@@ -60,20 +62,21 @@ class _Graph:
         return links
 
     def _edges(self) -> Iterator[tuple[_Key, Edge, _Key]]:
-        known = self.known
+        known, faces = self.known, self.faces
         for view in known.views:
-            for id, record in view.memories.items():
-                sources = dict.fromkeys(view.sources(record))
-                yield from ((it, Edge.SUPPORTS, id) for it in sources if it in known and it != id)
-                for teller in reversed(self.extras[id].get("heard_from", [])):
+            for id in view.memories:
+                extra = self.extras[id]
+                sources = (faces[it] for it in extra.get("sources", ()) if it in faces)
+                yield from ((it, Edge.SUPPORTS, faces[id]) for it in sources)
+                for teller in reversed(extra.get("heard_from", [])):
                     self.entities.setdefault(fold(teller), teller)
-                    yield id, Edge.HEARD_FROM, fold(teller)
+                    yield faces[id], Edge.HEARD_FROM, fold(teller)
             episodes = (id for id, record in view.memories.items() if record.kind == "episode")
             yield from ((later, Edge.FOLLOWS, earlier) for earlier, later in pairwise(episodes))
         for slot in sorted(known.slots()):
-            for claim in known.claims(slot).settled().values():
-                if claim.superseded_by:
-                    yield claim.superseded_by, Edge.SUPERSEDES, claim.id
+            for spell in known.spells(slot).all:
+                if spell.superseded_by:
+                    yield spell.superseded_by.face.id, Edge.SUPERSEDES, spell.face.id
 
     def _has(self, id: int, name: str) -> bool:
         given, text = self.mentions[id]
@@ -103,7 +106,7 @@ def related(
 ) -> list[Related]:
     """Breadth first, in both directions."""
     graph = _Graph(known)
-    first = fold(start) if isinstance(start, str) else start
+    first = fold(start) if isinstance(start, str) else known.face(start)
     nodes = {first: Entity(start) if isinstance(start, str) else known.memory(start)}
     queue, found = [(first, 1)], list[Related]()
     for key, depth in queue:
@@ -121,13 +124,12 @@ def related(
 
 def why(known: Known, id: int) -> list[Memory | Entity]:
     """What a memory rests on and who told it, and so on down. The nearest come first."""
-    ids, found = [id], dict[Memory | Entity, None]()
-    for at in ids:
-        view = known.view_of(at)
-        record = view.memories[at]
-        for source in view.sources(record):
-            if source in known and source not in ids:
-                ids.append(source)
-                found[known.memory(source)] = None
-        found |= dict.fromkeys(map(Entity, reversed(extra_of(record).get("heard_from", []))))
-    return list(found)
+    queue, found = [known.face(id)], dict[int | str, None]()
+    for at in queue:
+        for extra in map(extra_of, known.statements(at)):
+            for source in (known.face(it) for it in extra.get("sources", ()) if it in known):
+                if source not in found and source != queue[0]:
+                    queue.append(source)
+                    found[source] = None
+            found |= dict.fromkeys(reversed(extra.get("heard_from", [])))
+    return [Entity(it) if isinstance(it, str) else known.memory(it) for it in found]

@@ -14,6 +14,7 @@ from enliven._memory import arguments, judging
 from enliven._memory.judges.base import Question
 from enliven._memory.memoir import Memoir
 from enliven._memory.nodes import Episode
+from enliven._memory.npc import Npc
 from enliven._minds import fsm_snapshot
 from enliven._minds.evidence import Evidence
 from enliven._vessel import Vessel, VesselWarning
@@ -93,11 +94,12 @@ class MemoirFSM:
         """The last transition that `evaluate_state` took."""
         return self._decision
 
-    async def evaluate_state(self, npc: str, player: str, memoir: Memoir) -> str:
+    async def evaluate_state(self, npc: str | Npc, player: str, memoir: Memoir) -> str:
         """Takes the first transition whose condition holds, if any, and returns the active state.
 
         Raises `JudgeError`, and changes nothing, if the judge gives no usable answer.
         """
+        npc = npc.id if isinstance(npc, Npc) else npc
         pair = arguments.name(npc, "npc"), arguments.name(player, "player")
         if not isinstance(memoir, Memoir):
             raise TypeError(f"memoir must be a Memoir, not {type(memoir).__name__}")
@@ -114,6 +116,8 @@ class MemoirFSM:
             if (verdict := await services.judging.ask(question)) is None:
                 return self.get_current_state()
             holding.append(verdict)
+        if any(holding) and not await services.worker.read(judging.remembered, whole):
+            return self.get_current_state()
 
         with self._lock:
             if changes == self._changes and whole.memories:

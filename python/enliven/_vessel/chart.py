@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from enliven._vessel import values
 from enliven._vessel.faults import Fault, Invalid, KeyPath, Report, VesselError, closest, quote
 from enliven._vessel.limits import MAX_ENTRIES
+from enliven._vessel.model import State
 
 MOST_CONDITIONS = 64
 _LONGEST = 1000
@@ -49,7 +50,7 @@ def is_chart(data: dict[str, Any]) -> bool:
         return False
     keys = {key for entry in entries for key in entry}
     return "transitions" in keys or (
-        "initialState" in data and all(closest(it, ["transitions"]) for it in list(keys)[:8])
+        "initialState" in data and keys.isdisjoint([*State.keys_in_files(), "nextState"])
     )
 
 

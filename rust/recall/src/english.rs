@@ -52,7 +52,7 @@ pub fn is_filler(word: &str) -> bool {
         | "her" | "it" | "its" | "they" | "them" | "their" | "himself" | "herself" | "themselves"
         | "what" | "when" | "where" | "which" | "who" | "whom" | "whose" | "why" | "how"
         | "am" | "is" | "are" | "was" | "were" | "be" | "been" | "being" | "do" | "does" | "did"
-        | "doing" | "has" | "have" | "had" | "having" | "can" | "could" | "will" | "would"
+        | "doing" | "has" | "have" | "had" | "having" | "can" | "could" | "would"
         | "should" | "might" | "s" | "t" | "d" | "m" | "ll" | "re" | "ve"
         | "about" | "after" | "as" | "at" | "before" | "by" | "during" | "for" | "from" | "in"
         | "into" | "of" | "off" | "on" | "out" | "over" | "through" | "to" | "up" | "with"

@@ -6,6 +6,8 @@ use crate::words;
 
 const SATURATION: f32 = 1.2;
 const LENGTH_WEIGHT: f32 = 0.3;
+/// In mean lengths. Past this, a memory with a word would lose to the mere neighbour of another.
+const MOST_LENGTH: f32 = 3.0;
 /// What an occurrence of a stem that is only akin counts for.
 const AKIN: f32 = 0.4;
 /// The shares of a word's score that the episodes one and two steps away get.
@@ -103,6 +105,7 @@ impl<'a> Pool<'a> {
             let rarity = weight * libm::logf(1.0 + (count as f32 - spread + 0.5) / (spread + 0.5));
             for &(at, times) in &hits {
                 let length = self.documents[at].0.length as f32 / mean_length;
+                let length = length.min(MOST_LENGTH);
                 let damping = SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * length);
                 // A word counts once however many neighbours have it, so covering a query wins.
                 for (other, share) in self.neighbours(at).chain([(at, 1.0)]) {

@@ -16,6 +16,7 @@ JudgeFunction: TypeAlias = Callable[[Question], _Answer | Awaitable[_Answer]]
 class FunctionJudge:
     def __init__(self, function: JudgeFunction) -> None:
         self._function, self.name = function, functions.name_of(function)
+        self.edition = functions.edition_of(function)
 
     async def judge(self, question: Question) -> dict[str, int]:
         answer = await functions.call(self._function, question)

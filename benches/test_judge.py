@@ -1,7 +1,8 @@
 """How often the local judge is right from bare condition names, and how long it takes.
 
-Every case is model-labelled. The recipe was tuned on `judge` and `judge-tuning`, and never on
-`judge-held-out` or on the small talk that is used here.
+Every case is model-labelled. The recipe was tuned on `judge` and `judge-tuning`, and not on the
+small talk that is used here. Of `judge-held-out`, only five cases were looked at, which small talk
+had upset.
 """
 
 import runpy
@@ -64,6 +65,7 @@ async def test_latency(judge, board):
     board.figure(f"local judge, 1 more memory: median {statistics.median(growing) * 1000:.0f} ms")
     board.figure(f"local judge, 16 new memories: {unseen:.1f} s, or {longest:.1f} s if very long")
     assert statistics.median(growing) < unseen / 4
+    assert longest < 10 * unseen
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,11 @@ def test_independent_claims_both_hold_if_both_are_clear():
 
 
 def test_an_answer_is_read_with_its_question_across_small_talk():
-    scores = {("b", "This is small talk."): 5, ("c", OPEN.text): -2, ("a c", OPEN.text): 4}
+    scores = {
+        ("b", "This example is about small talk."): 5,
+        ("c", OPEN.text): -2,
+        ("a c", OPEN.text): 4,
+    }
 
     assert verdict("abc", scores) == {"open": 2}
     assert verdict("bc", scores) == {}

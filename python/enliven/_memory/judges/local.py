@@ -1,6 +1,8 @@
 """The judge that needs no key and no server: an entailment model on this machine."""
 
+import math
 import threading
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -21,7 +23,11 @@ DEFAULT_MODEL = (
 )
 
 # Raise it with any change that could alter a verdict, so that stored ones aren't reused.
-_RECIPE = 2
+_RECIPE = 3
+
+_ALWAYS_READ = 3
+_TOKENS_PER_QUESTION = 3000
+_TOKENS_PER_CONDITION = 2000
 
 
 class LocalJudge:
@@ -51,9 +57,20 @@ def _load(source: Source) -> "Entailment":
 
 
 def _decide(question: Question, abandoned: threading.Event, model: "Entailment") -> dict[str, int]:
+    """The verdict on as many of the newest memories as there is time for.
+
+    Time is counted in tokens, cached or not, so that a question always gets the same answer.
+    """
+    costs: dict[tuple[str, str], int] = {}
+    budget = math.inf
+
     def score(premise: str, hypothesis: str) -> float:
         if abandoned.is_set():
             raise ProviderError("nobody is waiting for this verdict any more", Failure.TIMEOUT)
+        if (premise, hypothesis) not in costs:
+            costs[premise, hypothesis] = model.cost(premise, hypothesis)
+            if sum(costs.values()) > budget:
+                raise _OverBudget
         return model.score(premise, hypothesis)
 
     narrator = Narrator(question, model.shorten)
@@ -61,4 +78,17 @@ def _decide(question: Question, abandoned: threading.Event, model: "Entailment")
         name: claim_of(name, description, narrator.role)
         for name, description in question.conditions.items()
     }
-    return decide(claims, [narrator.line(it) for it in question.memories], score)
+    lines = [narrator.line(it) for it in question.memories]
+    verdict: dict[str, int] = {}
+    count = 0
+    with suppress(_OverBudget):
+        while count < len(lines):
+            count = min(max(2 * count, _ALWAYS_READ), len(lines))
+            found = decide(claims, lines[-count:], score)
+            verdict = {name: len(lines) - count + index for name, index in found.items()}
+            budget = _TOKENS_PER_QUESTION + _TOKENS_PER_CONDITION * len(claims)
+    return verdict
+
+
+class _OverBudget(Exception):
+    pass

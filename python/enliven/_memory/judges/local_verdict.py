@@ -32,8 +32,11 @@ _DEED_ALLOWANCE = 1.0
 _TALK_DISCOUNT = 4.5
 _ACTIVE_DISCOUNT = 1.0
 _CONTEXT_GAIN = 2.0
+_SMALL_TALK_LEAD = 6.0
 
-_SMALL_TALK = ("This is small talk.", "This example is about weather, time or everyday life.")
+_SMALL_TALK = "This example is about small talk."
+_BUSINESS = "This example is about a request, an offer, a threat or a decision."
+_EVERYDAY = "This example is about weather, time or everyday life."
 _APOLOGY = "This example is about an apology or making peace."
 _HEARSAY = "The player is talking about someone else."
 _HOSTILITY = "The player is hostile or rude."
@@ -94,7 +97,7 @@ class _Reading:
             and self._score(then, _HOSTILITY) > _EVEN
             and self._score(line.text, _APOLOGY) > _CLEAR
         )
-        return undone and not self._is_small_talk(index, _EVEN)
+        return undone and not self._is_small_talk(index)
 
     def _evidence(self, index: int, claim: Claim, is_standing: bool) -> _Evidence | None:
         line = self._lines[index]
@@ -113,9 +116,9 @@ class _Reading:
             strength = self._literally(premise, claim)
             if strength < _EVEN or strength < self._literally(context, claim) + _CONTEXT_GAIN:
                 return None
-            if self._is_small_talk(index, _DOUBTFUL):
+            if self._is_small_talk(index):
                 return None
-        elif strength < _SURE and self._is_small_talk(index, strength):
+        elif strength < _SURE and self._is_small_talk(index):
             return None
         # "The poison was cured" speaks of poison too.
         if is_standing and self._score(line.text, claim.ended) > strength - _MARGIN:
@@ -172,11 +175,16 @@ class _Reading:
         return strength + _DEED_ALLOWANCE
 
     def _context(self, index: int) -> str | None:
-        earlier = (it for it in reversed(range(index)) if not self._is_small_talk(it, _CLEAR))
+        earlier = (it for it in reversed(range(index)) if not self._is_small_talk(it))
         return next((self._lines[it].text for it in earlier), None)
 
-    def _is_small_talk(self, index: int, bar: float) -> bool:
-        return any(self._score(self._lines[index].text, it) > bar for it in _SMALL_TALK)
+    def _is_small_talk(self, index: int) -> bool:
+        line = self._lines[index]
+        if not line.is_speech:
+            return self._score(line.text, _EVERYDAY) > _EVEN
+        # Any short exchange looks somewhat like small talk, so what counts is the contrast.
+        lead = self._score(line.text, _SMALL_TALK) - self._score(line.text, _BUSINESS)
+        return lead > _SMALL_TALK_LEAD
 
     def _conflicts(self, evidence: _Evidence, others: Sequence[_Evidence], bar: float) -> bool:
         """Whether one of `others` can't be true together with it."""

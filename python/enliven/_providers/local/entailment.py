@@ -45,12 +45,18 @@ class Entailment:
     def shorten(self, text: str, most: int) -> str:
         return self._tokenizer.shorten(text, most)
 
-    def _score(self, premise: str, hypothesis: str) -> float:
-        tokens = self._tokenizer.join(
+    def cost(self, premise: str, hypothesis: str) -> int:
+        """How many tokens the model reads to score the pair, which is what its time goes by."""
+        return len(self._tokens(premise, hypothesis).ids)
+
+    def _tokens(self, premise: str, hypothesis: str) -> Tokens:
+        return self._tokenizer.join(
             self._tokenizer.last(premise, _MOST_PREMISE_TOKENS),
             self._tokenizer.first(hypothesis, _MOST_HYPOTHESIS_TOKENS),
         )
-        (logits,) = self._logits(tokens)
+
+    def _score(self, premise: str, hypothesis: str) -> float:
+        (logits,) = self._logits(self._tokens(premise, hypothesis))
         if not np.isfinite(logits).all():
             message = f'"{self._source}" gave a score that is not finite'
             raise ProviderError(message, Failure.MALFORMED)

@@ -13,7 +13,7 @@ import pytest
 
 import enliven
 from enliven._cli import _parser
-from enliven._cli.options import load_either
+from enliven._cli.options import load_any
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = Path(enliven.__file__).parent
@@ -22,7 +22,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Lowest first. The empty name is the package's own public surface.
 LAYERS = [
     *["_codes", "_errors", "_background", "_core", "_vessel", "_world"],
-    *["_providers", "_memory", "_minds", "", "memory", "_cli", "__main__"],
+    *["_providers", "_memory", "_skills", "_scenes", "_minds", "_play"],
+    *["", "memory", "minds", "scenes", "skills", "_cli", "__main__"],
 ]
 
 
@@ -79,7 +80,7 @@ def test_the_examples_and_links_in_a_page_work(page, tmp_path, monkeypatch, cli)
     for text in blocks(page, "yaml"):
         name = re.match(r"# (\w+\.yaml)\n", text)[1]
         Path(name).write_text(text, encoding="utf-8")
-        assert name.startswith("faulty") or not load_either(name).warnings
+        assert name.startswith("faulty") or not load_any(name).warnings
 
     assert not blocks(page, "python"), "write examples as pycon, so that they are checked"
     session = "\n".join(blocks(page, "pycon"))

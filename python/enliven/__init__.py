@@ -18,6 +18,7 @@ _ON_FIRST_USE = {
     "MemoirError": "_memory.store",
     "MemoirFSM": "_minds.memoir_fsm",
     "ProviderError": "_providers.base",
+    "Scene": "_play.scene",
     "submit": "_background",
 }
 
@@ -27,6 +28,7 @@ if _typing.TYPE_CHECKING:
     from enliven._memory.memoir import Memoir
     from enliven._memory.store import MemoirError
     from enliven._minds.memoir_fsm import MemoirFSM
+    from enliven._play.scene import Scene
     from enliven._providers.base import Failure, ProviderError
 else:
 
@@ -56,6 +58,7 @@ __all__ = [
     "Outcome",
     "ProviderError",
     "Reason",
+    "Scene",
     "SnapshotError",
     "UnknownNameError",
     "Verdict",

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from enliven import VesselError, __version__
-from enliven._cli import bench, check, graph, run
+from enliven._cli import bench, check, graph, replay, run
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -19,7 +19,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"enliven {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"run": run, "check": check, "graph": graph, "bench": bench}.items():
+    modules = {"run": run, "replay": replay, "check": check, "graph": graph, "bench": bench}
+    for name, module in modules.items():
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )

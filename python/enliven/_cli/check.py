@@ -1,4 +1,4 @@
-"""Check vessels and MemoirFSM configs, and print their faults."""
+"""Check vessels, scenes and MemoirFSM configs, and print their faults."""
 
 import argparse
 import json
@@ -8,11 +8,11 @@ from typing import Any
 
 from enliven import Fault, VesselError
 from enliven._cli.display import plural
-from enliven._cli.options import EITHER_HELP, load_either
+from enliven._cli.options import ANY_HELP, load_any
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help=EITHER_HELP)
+    parser.add_argument("files", nargs="+", metavar="FILE", help=ANY_HELP)
     parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
 
 
@@ -25,7 +25,7 @@ def execute(options: argparse.Namespace) -> int:
     faults: list[Fault] = []
     for source in options.files:
         try:
-            faults += load_either(source).warnings
+            faults += load_any(source).warnings
         except VesselError as error:
             faults += error.faults
     report = summary(faults)

@@ -1,5 +1,6 @@
 """A run's figures and story, for a terminal or a pipe."""
 
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -85,3 +86,33 @@ def live_table() -> Iterator[Callable[[dict[str, Any]], None]]:
             live.update(Group(Text(headline(figures), "bold"), table, footer), refresh=True)
 
         yield draw
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return printable(", ".join(f"{count:,} {name}" for name, count in counts.items())) or "none"
+
+
+def scene_summary(figures: dict[str, Any]) -> str:
+    lines = {
+        "states": _counted(dict(sorted(figures["states"].items(), key=lambda it: -it[1]))),
+        "skills": _counted(figures["skills"]),
+        "events": _counted(figures["endings"]),
+        "speed": f"{figures['mean_tick_ms']:.3f} ms per tick (p99 {figures['p99_tick_ms']:.3f})",
+        "digest": figures.get("digest"),
+    }
+    rows = (
+        textwrap.fill(text, 100, initial_indent=f"{key:<10}", subsequent_indent=" " * 10)
+        for key, text in lines.items()
+        if text
+    )
+    return "\n".join([headline(figures | {"vessel": figures["scene"]}), *rows])
+
+
+@contextmanager
+def live_lines() -> Iterator[Callable[[str], None]]:
+    """Yields a function that redraws some text below whatever is printed."""
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(auto_refresh=False, transient=True) as live:
+        yield lambda text: live.update(Text(f"\n{text}", "cyan"), refresh=True)

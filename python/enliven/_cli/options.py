@@ -3,19 +3,24 @@
 import argparse
 import sys
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from enliven import Vessel
 from enliven._vessel import values
 from enliven._vessel.chart import Chart, chart_of, is_chart
 from enliven._vessel.faults import Invalid
-from enliven._vessel.files import BUILT_IN, read_source
+from enliven._vessel.files import BUILT_IN, SCENES, read_source
 from enliven._vessel.vessel import vessel_of
 
-_Loaded = TypeVar("_Loaded", bound=Vessel | Chart)
+if TYPE_CHECKING:
+    from enliven._play.layout import Layout
 
-VESSEL_HELP = f"a YAML or JSON file, or a built-in vessel: {', '.join(BUILT_IN)}"
-EITHER_HELP = f"a MemoirFSM's config, or a vessel: {VESSEL_HELP}"
+_Loaded = TypeVar("_Loaded", bound="Vessel | Chart | Layout")
+
+_FILE = "as a YAML or JSON file, or by the name of a built-in"
+SCENE_HELP = f"a scene or a vessel, {_FILE}: {', '.join([*SCENES, *BUILT_IN])}"
+MACHINE_HELP = f"a vessel or a MemoirFSM's config, {_FILE}: {', '.join(BUILT_IN)}"
+ANY_HELP = f"a vessel, a scene or a MemoirFSM's config, {_FILE}"
 
 
 def whole(low: int, high: int) -> Callable[[str], int]:
@@ -38,9 +43,13 @@ def seconds(text: str) -> float:
         raise argparse.ArgumentTypeError(str(fault)) from None
 
 
-def load_either(source: str) -> Vessel | Chart:
-    """A vessel or a MemoirFSM's config, whichever the file holds."""
-    entries, name, report = read_source(source)
+def load_any(source: str) -> "Vessel | Chart | Layout":
+    """A vessel, a MemoirFSM's config or a scene, whichever the file holds."""
+    entries, name, report = read_source(SCENES.get(source, source))
+    if "states" not in entries and ("beings" in entries or "things" in entries):
+        from enliven._play.scene_file import layout_of  # A vessel needn't wait for it to load.
+
+        return layout_of(entries, name, report, {})
     return chart_of(entries, report) if is_chart(entries) else vessel_of(entries, name, report)
 
 
@@ -49,7 +58,3 @@ def warned(loaded: _Loaded) -> _Loaded:
     for fault in loaded.warnings:
         print(fault, file=sys.stderr)
     return loaded
-
-
-def load(source: str) -> Vessel:
-    return warned(Vessel.load(source, warn=False))

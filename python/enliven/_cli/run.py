@@ -1,39 +1,58 @@
-"""Drive a crowd of one vessel with the random mind."""
+"""Tell the story of a scene, or drive a crowd of one vessel at random."""
 
 import argparse
 import json
-import math
 import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
+from enliven import Vessel
 from enliven._cli import display
 from enliven._cli.crowd import Crowd, story
-from enliven._cli.options import VESSEL_HELP, load, seconds, whole
-from enliven._cli.timing import Pacer
+from enliven._cli.options import SCENE_HELP, load_any, seconds, warned, whole
+from enliven._cli.timing import Pacer, ticks_in
+from enliven._vessel.chart import Chart
 
 _REDRAW_SECONDS = 0.2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("vessel", metavar="VESSEL", help=VESSEL_HELP)
-    add("--beings", type=whole(1, 2**31), default=1000, metavar="N", help="default: 1000")
-    add("--seconds", type=seconds, default=120.0, metavar="S", help="game time; default: 120")
+    add("source", metavar="FILE", help=SCENE_HELP)
+    add("--beings", type=whole(1, 2**31), metavar="N", help="default: the scene's, or 1000")
+    add("--seconds", type=seconds, metavar="S", help="game time; default: 300 for a scene, or 120")
     add("--seed", type=whole(0, 2**64 - 1), default=0, metavar="K", help="default: 0")
     add("--tick-rate", type=whole(1, 1000), default=20, metavar="R", help="default: 20")
     add("--realtime", action="store_true", help="keep to the wall clock")
+    add("--record", metavar="FILE", help="write a scene's journal, for enliven replay")
     add("--trace", action="store_true", help="tell one being's story")
     add("--being", type=whole(0, 2**31), metavar="ID", help="whom to trace; default: 0")
 
 
 def execute(options: argparse.Namespace) -> int:
+    loaded = warned(load_any(options.source))
+    if isinstance(loaded, Chart):
+        raise ValueError("a MemoirFSM's config can't be run: give a scene or a vessel")
+    if isinstance(loaded, Vessel):
+        return _run_crowd(loaded, options)
+    if options.trace or options.being is not None:
+        options.usage_error("--trace and --being are for a vessel: a scene always tells its story")
+    from enliven._cli.play import play  # A crowd needn't wait for it to load.
+
+    return play(loaded, options)
+
+
+def _run_crowd(vessel: Vessel, options: argparse.Namespace) -> int:
+    if options.record is not None:
+        options.usage_error("--record is for a scene: a crowd's run follows from its seed")
+    options.beings = options.beings or 1000
+    options.seconds = 120.0 if options.seconds is None else options.seconds
     if options.being is not None and options.being >= options.beings:
         options.usage_error(f"argument --being: ids run from 0 to {options.beings - 1}")
     traced = options.being if options.being is not None else 0 if options.trace else None
-    crowd = Crowd(load(options.vessel), options.beings, options.tick_rate, options.seed)
+    crowd = Crowd(vessel, options.beings, options.tick_rate, options.seed)
     trace: list[dict[str, Any]] = []
 
     def tell(entry: dict[str, Any]) -> None:
@@ -68,7 +87,7 @@ def _drive(
     for entry in story(traced, events) if traced is not None else ():
         tell(entry)
     pacer, redraw_at = Pacer(options.tick_rate), 0.0
-    for tick in range(math.ceil(options.seconds * options.tick_rate - 1e-6)):
+    for tick in range(ticks_in(options.seconds, options.tick_rate)):
         ids, verdicts, events = crowd.tick()
         for entry in story(traced, events, (ids, verdicts, tick)) if traced is not None else ():
             tell(entry)

@@ -41,7 +41,7 @@ def gather(
     return [known.memory(it) for it in filter(None, ids)][:most]
 
 
-def _quoted(text: str, longest: int, sought: Sequence[str] = ()) -> str:
+def quoted(text: str, longest: int, sought: Sequence[str] = ()) -> str:
     """On one line and between quotes, whatever it holds. A cut keeps the first of `sought` in."""
     if len(text) > longest:
         lower = text.lower()
@@ -53,23 +53,23 @@ def _quoted(text: str, longest: int, sought: Sequence[str] = ()) -> str:
 
 
 def _trait(label: str, text: str, longest: int) -> str:
-    return f"{label}: {_quoted(text, longest)}"
+    return f"{label}: {quoted(text, longest)}"
 
 
 def _line(memory: Memory, sought: Sequence[str], longest: int) -> str:
     if isinstance(memory, Episode):
-        what = _quoted(memory.text if memory.said is None else memory.said, longest, sought)
+        what = quoted(memory.text if memory.said is None else memory.said, longest, sought)
         if memory.speaker is not None:
-            what = f"{_quoted(memory.speaker, 80)} said {what}"
+            what = f"{quoted(memory.speaker, 80)} said {what}"
         if memory.reply is not None:
-            replier = _quoted(memory.heard_from[0], 80) if memory.heard_from else "you"
-            what += f" and {replier} replied {_quoted(memory.reply, longest, sought)}"
+            replier = quoted(memory.heard_from[0], 80) if memory.heard_from else "you"
+            what += f" and {replier} replied {quoted(memory.reply, longest, sought)}"
         if memory.player is not None or not memory.private:
             what = f"{memory.at.date()}: {what}"
     else:
         verb = "know" if isinstance(memory, Fact) else "concluded"
-        what = f"You {verb}: {_quoted(memory.text, longest, sought)}"
-    return f"- {what}" + (f" (heard from {_quoted(memory.source, 80)})" * bool(memory.heard_from))
+        what = f"You {verb}: {quoted(memory.text, longest, sought)}"
+    return f"- {what}" + (f" (heard from {quoted(memory.source, 80)})" * bool(memory.heard_from))
 
 
 def _fitted(line: Callable[[int], str], room: int, count: Callable[[str], int]) -> str:

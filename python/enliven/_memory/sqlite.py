@@ -3,12 +3,12 @@
 import logging
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from enliven._memory.sqlite_file import connect, insist
+from enliven._memory.sqlite_file import connect, insist, migrate
 from enliven._memory.store import Head, History, Kind, MemoirError, Record, Scope
 from enliven._vessel.faults import printable
 
@@ -212,6 +212,17 @@ class SqliteStore:
                 " Close it, and purge again",
             )
             self._run("UPDATE memoir SET scrub_due = 0 WHERE scrub_due = ?", (due,))
+
+    def dump(self) -> bytes:
+        with self._explained():
+            return self._db.serialize()
+
+    def load(self, dump: bytes) -> None:
+        with self._explained(), closing(sqlite3.connect(":memory:")) as source:
+            # By way of a copy, since a database that is deserialized can't grow past 1 GB.
+            source.deserialize(dump)
+            source.backup(self._db)
+            migrate(self._db)
 
     def close(self) -> None:
         with self._explained():

@@ -58,7 +58,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
     try:
         connection.execute("PRAGMA secure_delete = ON")
         # The mark is written before the log is turned on, so that it is in the main file.
-        _migrate(connection)
+        migrate(connection)
         if path is not None:
             insist(lambda: _use_log(connection), "another process keeps it locked")
         connection.execute("PRAGMA synchronous = NORMAL")
@@ -126,7 +126,7 @@ def _version(connection: sqlite3.Connection) -> int:
     return version
 
 
-def _migrate(connection: sqlite3.Connection) -> None:
+def migrate(connection: sqlite3.Connection) -> None:
     def current() -> int:
         is_new = not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
         return 0 if is_new else _version(connection)

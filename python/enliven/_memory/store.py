@@ -145,4 +145,10 @@ class Store(Protocol):
     def scrub(self) -> None:
         """If it is due, leaves nothing of what was deleted in the files."""
 
+    def dump(self) -> bytes:
+        """All of a store that is in memory. It needs no transaction, nor does `load`."""
+
+    def load(self, dump: bytes) -> None:
+        """Fills a store that is in memory and still unused."""
+
     def close(self) -> None: ...

@@ -51,10 +51,10 @@ def _covered(store: Store, name: str) -> tuple[int, list[tuple[Scope, Head]]]:
     return time, sorted(changed, key=lambda it: it[1].number)
 
 
-def restore(graph: Graph, name: str) -> None:
+def restore(graph: Graph, name: str, only: Collection[str] | None = None) -> None:
     store = graph.store
     time, scopes = _covered(store, name)
-    for scope, (number, _, _) in scopes:
+    for scope, (number, _, _) in (it for it in scopes if only is None or it[0].npc in only):
         # What happened since the last checkpoint is in no save, and so is lost for good.
         saved = store.last_checkpoint(scope.npc)
         store.cut_history(number, after=saved)

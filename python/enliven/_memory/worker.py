@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from itertools import groupby
 from queue import SimpleQueue
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
@@ -18,6 +19,8 @@ from enliven._memory.store import MemoirError, Scope
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_F = TypeVar("_F", bound=asyncio.Future[Any] | Future[Any])
+_Transaction = Literal["read", "write", "own"]
 
 # Most of a write's cost is its commit, so writes that are waiting share one.
 _MOST_IN_A_COMMIT = 256
@@ -26,12 +29,12 @@ _open: "weakref.WeakSet[Worker]" = weakref.WeakSet()
 
 
 class _Job(NamedTuple):
-    transaction: Literal["read", "write", "own"]
+    transaction: _Transaction
     work: Callable[[Graph], Any]
-    future: asyncio.Future[Any]
+    future: asyncio.Future[Any] | Future[Any]
 
 
-_Outcome = tuple[asyncio.Future[Any], Any, BaseException | None]
+_Outcome = tuple[asyncio.Future[Any] | Future[Any], Any, BaseException | None]
 
 
 class Worker:
@@ -50,13 +53,13 @@ class Worker:
         weakref.finalize(self, self._jobs.put, None).atexit = False
         _open.add(self)
 
-    def _queue(self, job: _Job) -> asyncio.Future[Any]:
+    def _queue(self, transaction: _Transaction, work: Callable[[Graph], Any], future: _F) -> _F:
         self._check_process()
         with self._lock:
             if self._closing:
                 raise MemoirError("this memoir is closed")
-            self._jobs.put(job)
-        return job.future
+            self._jobs.put(_Job(transaction, work, future))
+        return future
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:
@@ -64,12 +67,12 @@ class Worker:
 
     def run(self, work: Callable[[Graph], _T]) -> asyncio.Future[_T]:
         """For work that makes its own transactions."""
-        return self._queue(_Job("own", work, asyncio.Future()))
+        return self._queue("own", work, asyncio.Future())
 
     def read(
         self, work: Callable[Concatenate[Graph, _P], _T], *args: _P.args, **kwargs: _P.kwargs
     ) -> asyncio.Future[_T]:
-        return self._queue(_Job("read", lambda it: work(it, *args, **kwargs), asyncio.Future()))
+        return self._queue("read", lambda it: work(it, *args, **kwargs), asyncio.Future())
 
     def query(self, scope: Scope, work: Callable[[Known], _T]) -> asyncio.Future[_T]:
         return self.read(lambda graph: work(graph.known(scope)))
@@ -78,7 +81,11 @@ class Worker:
         self, work: Callable[Concatenate[Graph, _P], _T], *args: _P.args, **kwargs: _P.kwargs
     ) -> asyncio.Future[_T]:
         """`work` must change nothing but the graph, since it may be undone and run again."""
-        return self._queue(_Job("write", lambda it: work(it, *args, **kwargs), asyncio.Future()))
+        return self._queue("write", lambda it: work(it, *args, **kwargs), asyncio.Future())
+
+    def post(self, work: Callable[[Graph], _T], transaction: _Transaction = "write") -> Future[_T]:
+        """For a caller with no event loop, which must bound how many it leaves unfinished."""
+        return self._queue(transaction, work, Future())
 
     def close(self) -> Future[None]:
         """The future is done once the calls so far are, and the database is closed."""
@@ -108,11 +115,12 @@ def _serve_some(graph: Graph, jobs: "SimpleQueue[_Job | None]") -> bool:
     for transaction, run in groupby(filter(None, taken), lambda it: it.transaction):
         for group in [list(run)] if transaction == "write" else ([it] for it in run):
             wanted = [it for it in group if not it.future.cancelled()]
-            for loop, outcomes in groupby(_together(graph, wanted), lambda it: it[0].get_loop()):
-                try:
-                    loop.call_soon_threadsafe(_settle, list(outcomes))
-                except RuntimeError:
-                    continue  # The loop has closed, so nobody waits.
+            for loop, outcomes in groupby(_together(graph, wanted), _loop_of):
+                if loop is None:
+                    _settle(list(outcomes))
+                else:
+                    with suppress(RuntimeError):  # The loop has closed, so nobody waits.
+                        loop.call_soon_threadsafe(_settle, list(outcomes))
     return taken[-1] is not None
 
 
@@ -133,6 +141,10 @@ def _together(graph: Graph, jobs: list[_Job]) -> list[_Outcome]:
     # One of them is at fault, and it mustn't take the others with it.
     middle = len(jobs) // 2
     return _together(graph, jobs[:middle]) + _together(graph, jobs[middle:])
+
+
+def _loop_of(outcome: _Outcome) -> asyncio.AbstractEventLoop | None:
+    return outcome[0].get_loop() if isinstance(outcome[0], asyncio.Future) else None
 
 
 def _settle(outcomes: list[_Outcome]) -> None:

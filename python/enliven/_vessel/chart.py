@@ -1,17 +1,17 @@
 """A MemoirFSM's config: states, and the conditions that lead from one to another."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from enliven._vessel import values
-from enliven._vessel.faults import Fault, Invalid, KeyPath, Report, VesselError, closest, quote
+from enliven._vessel.faults import Fault, Invalid, KeyPath, Report, VesselError, quote
 from enliven._vessel.limits import MAX_ENTRIES
 from enliven._vessel.model import State
+from enliven._vessel.reader import Reader
 
 MOST_CONDITIONS = 64
 _LONGEST = 1000
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,25 +94,10 @@ def _description(value: object) -> str | None:
     return text or None
 
 
-class _Reader:
+class _Reader(Reader):
     def __init__(self, report: Report) -> None:
-        self.report = report
+        super().__init__(report)
         self.states: Mapping[str, Any] = {}
-
-    def value(self, path: KeyPath, parse: Callable[[object], _T], value: object) -> _T | None:
-        try:
-            return parse(value)
-        except Invalid as fault:
-            self.report.error(path, fault.cause, fault.fix)
-            return None
-
-    def mapping(self, path: KeyPath, data: Any, keys: list[str] | None = None) -> dict[str, Any]:
-        found = values.mapping(path, data, keys, self.report)
-        for key in found:
-            # A misspelt key is one fault, and not also a missing one.
-            if keys and key not in keys and (meant := closest(key, keys)) and meant not in found:
-                self.report.give_up_on((*path, meant))
-        return found
 
     def state(self, path: KeyPath, value: object) -> str:
         if value is None:

@@ -14,8 +14,10 @@ from enliven._vessel.read_yaml import read_yaml
 from enliven._vessel.values import describe
 
 BUILT_IN = {
-    name: Path(__file__).parent / "builtin" / f"{name}.yaml" for name in ["crowd", "humanoid"]
+    name: Path(__file__).parent / "builtin" / f"{name}.yaml"
+    for name in ["crowd", "humanoid", "wolf"]
 }
+SCENES = {"village": Path(__file__).parent / "builtin" / "village.yaml"}
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKS = [
@@ -69,7 +71,7 @@ def _read(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
-        fix = None if path.suffix else f"A built-in vessel? {suggest(path.name, BUILT_IN)}"
+        fix = None if path.suffix else f"A built-in? {suggest(path.name, BUILT_IN | SCENES)}"
         raise Invalid("there is no such file", fix) from None
     except OSError as error:
         raise Invalid(f"the file can't be read: {error.strerror}") from None

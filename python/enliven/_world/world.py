@@ -30,7 +30,7 @@ class World:
     Beside its ids, it takes one value for all, or one for each.
     """
 
-    __slots__ = ("__weakref__", "_core", "_threads", "_vessels")
+    __slots__ = ("__weakref__", "_core", "_owned", "_threads", "_vessels")
 
     def __init__(self, tick_rate: int = 20, seed: int = 0, threads: int = 1) -> None:
         """`threads` is the most that a tick may use. At present a tick uses one."""
@@ -39,7 +39,7 @@ class World:
 
     def _adopt(self, vessels: Vessels, threads: int) -> None:
         self._threads = whole(threads, "threads", 1, 1024)
-        self._vessels, self._core = vessels, vessels.core
+        self._vessels, self._core, self._owned = vessels, vessels.core, False
 
     @property
     def tick(self) -> int:
@@ -80,6 +80,8 @@ class World:
         With `events=False` they are discarded. Ctrl-C and `EventOverflowError` stop it after a
         whole tick, and keep the events for the next call.
         """
+        if self._owned:
+            raise RuntimeError("a scene owns this world's clock: call scene.advance")
         if type(ticks) is not int or not 0 <= ticks <= _MOST_TICKS:
             ticks = whole(ticks, "ticks", 0, _MOST_TICKS)
         words = self._core.advance(ticks, bool(events))

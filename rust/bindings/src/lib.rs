@@ -5,6 +5,7 @@
 mod errors;
 #[cfg(target_os = "linux")]
 mod huge_pages;
+mod plane;
 mod recall;
 mod verdict;
 mod world;
@@ -15,6 +16,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("SCAN_KERNEL", enliven_core::Kernel::fastest().name())?;
+    module.add_class::<plane::Plane>()?;
     module.add_class::<recall::Index>()?;
     module.add_class::<world::World>()?;
     module.add_class::<verdict::Verdict>()?;

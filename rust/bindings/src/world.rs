@@ -203,6 +203,10 @@ impl World {
         self.brief(py, |world| Ok(world.id_of(name).map(|id| id.0)))
     }
 
+    fn christen(&self, py: Python<'_>, id: u64, name: &str) -> PyResult<()> {
+        self.brief(py, |world| world.christen(BeingId(id), name))
+    }
+
     fn name_of(&self, py: Python<'_>, id: u64) -> PyResult<Option<String>> {
         self.brief(py, |world| Ok(world.name_of(BeingId(id)).map(Into::into)))
     }

@@ -15,6 +15,7 @@ mod error;
 mod event;
 mod lanes;
 mod machine;
+pub mod plane;
 mod records;
 mod resolve;
 mod routes;

@@ -66,6 +66,17 @@ impl World {
         Ok(ids)
     }
 
+    /// Names a living being that has no name.
+    pub fn christen(&mut self, id: BeingId, name: &str) -> Result<()> {
+        self.find(id)?;
+        if self.id_of(name).is_some() || self.names.contains_key(&id) {
+            return Err(Error::Invalid(format!("the being can't be named {}", quote(name))));
+        }
+        self.ids_by_name.insert(name.into(), id);
+        self.names.insert(id, name.into());
+        Ok(())
+    }
+
     /// Spawns one being. A name finds it again, and is free once it is despawned.
     pub fn spawn(&mut self, vessel: u16, name: Option<&str>) -> Result<BeingId> {
         if let Some(taken) = name.filter(|name| self.id_of(name).is_some()) {
@@ -73,7 +84,7 @@ impl World {
         }
         let id = self.spawn_many(vessel, 1)?[0];
         if let Some(name) = name {
-            self.christen(id, name);
+            self.christen(id, name)?;
         }
         Ok(id)
     }

@@ -1,0 +1,115 @@
+"""Runs a scene for `enliven run`: tells its story, keeps its figures and records it."""
+
+import argparse
+import json
+import signal
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from enliven._cli import display
+from enliven._cli.story import sentence
+from enliven._cli.timing import Pacer, Timings, ticks_in
+from enliven._play.journal import Recorder
+from enliven._play.layout import Layout
+from enliven._play.scene import Scene
+from enliven._scenes.events import SceneEvent, SceneEvents
+from enliven._vessel.faults import printable
+from enliven._world import World
+
+_REDRAW_SECONDS = 0.2
+_MOST_TOLD = 12
+_ENTRIES = {"sleep": "falls asleep", "sit": "sits down", "dead": "dies"}
+
+
+@contextmanager
+def _between_ticks() -> Iterator[list[bool]]:
+    """Holds back Ctrl-C, which in the middle of a tick would leave it half made."""
+    pressed: list[bool] = []
+    before = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+class _Play:
+    def __init__(self, scene: Scene, layout: Layout) -> None:
+        self.scene, self.name, self.timings = scene, layout.name, Timings()
+        self.skills, self.endings = Counter[str](), Counter[str]()
+        self.told = {scene[it].id: it for it in list(layout.beings)[:_MOST_TOLD] if it in scene}
+
+    def lines(self, events: SceneEvents) -> Iterator[str]:
+        for it in events.of_scene:
+            self.skills[it.skill or ""] += it.cause == "done"
+            self.endings[it.cause or "said"] += 1
+        for event in (it for it in events if it.being in self.told):
+            if isinstance(event, SceneEvent):
+                text = sentence(event)
+            elif event.kind == "entered":
+                woke = event.previous == "sleep" and event.state != "dead"
+                verb = "wakes" if woke else _ENTRIES.get(event.state)
+                text = verb and printable(f"{self.told[event.being]} {verb}.")
+            else:
+                text = None
+            if text:
+                yield f"{self.scene.now:%H:%M:%S}  {text}"
+
+    def figures(self) -> dict[str, Any]:
+        world = self.scene.world
+        return {
+            "scene": self.name,
+            "beings": len(world),
+            "ticks": world.tick,
+            "seconds": world.tick / world.tick_rate,
+            "states": {name: count for name, count in world.census().items() if count},
+            "skills": dict((+self.skills).most_common()),
+            "endings": dict(self.endings),
+            "mean_tick_ms": self.timings.mean_ms,
+            "p99_tick_ms": self.timings.p99_ms,
+        }
+
+
+def play(layout: Layout, options: argparse.Namespace) -> int:
+    world, settings = World(options.tick_rate, options.seed), {"realtime": options.realtime}
+    run, story = _Play(layout.build(Scene, world, options.beings, settings), layout), list[str]()
+    with ExitStack() as stack:
+        recorder, draw = None, None
+        if options.record is not None:
+            file = stack.enter_context(Path(options.record).open("w", encoding="utf-8"))
+            recorder = Recorder(run.scene, file)
+        if sys.stdout.isatty() and not options.json:
+            draw = stack.enter_context(display.live_lines())
+        pressed = stack.enter_context(_between_ticks())
+        tick: Callable[[], SceneEvents] = recorder.tick if recorder else run.scene.advance
+        pacer, redraw_at = Pacer(options.tick_rate), 0.0
+        for _ in range(
+            ticks_in(300 if options.seconds is None else options.seconds, options.tick_rate)
+        ):
+            began = time.perf_counter()
+            events = tick()
+            run.timings.add(time.perf_counter() - began)
+            for line in run.lines(events) if len(events) else ():
+                story.append(line) if options.json else print(line, flush=options.realtime)
+            if draw and time.perf_counter() >= redraw_at:
+                draw(display.scene_summary(run.figures()))
+                redraw_at = time.perf_counter() + _REDRAW_SECONDS
+            if pressed:
+                break
+            if options.realtime:
+                pacer.wait()
+        if recorder:
+            recorder.finish()
+    figures = run.figures() | {"digest": run.scene.digest()}
+    print(
+        json.dumps(figures | {"story": story})
+        if options.json
+        else f"\n{display.scene_summary(figures)}"
+    )
+    if pressed:
+        raise KeyboardInterrupt
+    return 0

@@ -1,0 +1,108 @@
+"""A checked scene file, and how it is laid out once or many times over."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from enliven._play.named_minds import NAMED
+from enliven._scenes.observing import Mind
+from enliven._scenes.space import Plane
+from enliven._skills.rules import Rules
+from enliven._skills.steps import Position
+from enliven._skills.things import Kind
+from enliven._vessel import Fault, Vessel, VesselWarning
+from enliven._vessel.values import Range, bounds
+from enliven._world import World
+from enliven._world.arguments import whole
+
+if TYPE_CHECKING:
+    from enliven._play.scene import Scene
+
+_Scene = TypeVar("_Scene", bound="Scene")
+_GAP = 100
+"""Metres between two copies of a layout."""
+
+
+@dataclass(frozen=True)
+class Prop:
+    kind: str
+    at: Position
+
+
+@dataclass(frozen=True)
+class Dweller:
+    vessel: Vessel
+    at: Position = (0.0, 0.0)
+    mind: str | None = None
+    player: bool = False
+    menace: bool = False
+    needs: Mapping[str, float | Range] = field(default_factory=dict)
+    carries: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    size: float
+    rules: dict[str, Any]
+    kinds: dict[str, Kind]
+    things: dict[str, Prop]
+    beings: dict[str, Dweller]
+    warnings: tuple[Fault, ...]
+
+    def issue_warnings(self) -> None:
+        for fault in self.warnings:
+            warnings.warn(str(fault), VesselWarning, stacklevel=3)
+
+    def build(
+        self, make: Callable[..., _Scene], world: World, beings: int | None, options: dict[str, Any]
+    ) -> _Scene:
+        people = [name for name, it in self.beings.items() if not it.menace]
+        if beings is not None and not people:
+            raise ValueError("the scene has no beings to make more of")
+        wanted = len(people) if beings is None else whole(beings, "beings", 1, 10**7)
+        shifts = list(self._shifts(math.ceil(wanted / len(people)) if people else 1))
+        reach = max(abs(it) for shift in shifts for it in shift)
+        given = {key: it for key, it in options.items() if it is not None}
+        defaults = {"space": Plane(min(2e6, self.size + 2 * reach)), "rules": Rules(**self.rules)}
+        scene = make(
+            world, **defaults | given | {"kinds": self.kinds | dict(given.get("kinds", {}))}
+        )
+        minds = {name: kind() for name, kind in NAMED.items()}
+        for copy, shift in enumerate(shifts):
+            suffix = f".{copy + 1}" if copy else ""
+            absent = set(people[wanted - copy * len(people) :])
+            for name, prop in self.things.items():
+                scene.place(prop.kind, name + suffix, _moved(prop.at, shift))
+            for name, it in self.beings.items():
+                if name not in absent:
+                    _settle(scene, name + suffix, it, _moved(it.at, shift), minds)
+        for name, it in self.beings.items():
+            for copy in range(len(shifts) * bool(it.carries)):
+                holder = f"{name}.{copy + 1}" if copy else name
+                for kind in it.carries if holder in scene else ():
+                    scene.place(kind, holder=holder)
+        return scene
+
+    def _shifts(self, copies: int) -> Iterator[Position]:
+        """A square grid around the origin."""
+        places = [it.at for it in (*self.things.values(), *self.beings.values())]
+        pitch = _GAP + 2 * max((abs(it) for at in places for it in at[:2]), default=0)
+        side = math.isqrt(copies - 1) + 1
+        for copy in range(copies):
+            yield tuple((it - (side - 1) / 2) * pitch for it in divmod(copy, side))
+
+
+def _moved(at: Position, shift: Position) -> Position:
+    return at[0] + shift[0], at[1] + shift[1], *at[2:]
+
+
+def _settle(scene: "Scene", name: str, it: Dweller, at: Position, minds: dict[str, Mind]) -> None:
+    being = scene.spawn(it.vessel, name, at, player=it.player, menace=it.menace)
+    for number, (need, level) in enumerate(it.needs.items()):
+        low, high = bounds(level)
+        being.needs[need] = low + (high - low) * scene._stage.draw(being.id, -1, number)
+    if it.mind is not None:
+        scene.set_mind(name, minds[it.mind])

@@ -1,0 +1,45 @@
+"""The built-in minds, which files and snapshots hold by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from enliven._minds.random_mind import RandomMind
+from enliven._minds.utility_mind import UtilityMind
+from enliven._scenes.observing import Mind
+from enliven._scenes.stage import Stage
+from enliven._vessel.faults import quote
+
+NAMED: dict[str, type[Mind]] = {"utility": UtilityMind, "random": RandomMind}
+
+
+def checked(mind: Any) -> Mind:
+    if isinstance(mind, type) or not callable(getattr(mind, "decide", None)):
+        raise TypeError("a mind is an object with a method decide(observation): try UtilityMind()")
+    found: Mind = mind
+    return found
+
+
+def described(stage: Stage) -> dict[str, Any]:
+    """For each being with a mind: how to make it again, or `None` if it is the game's own."""
+
+    def spec(mind: Mind) -> Any:
+        if type(mind) is UtilityMind:
+            return ["utility", mind.weights]
+        return ["random"] if type(mind) is RandomMind else None
+
+    return {name: spec(it.mind) for name, it in stage.actors.items() if it.mind is not None}
+
+
+def rebuilt(specs: dict[str, Any], given: Mapping[str, Mind] | Mind | None) -> dict[str, Mind]:
+    minds: dict[str, Mind] = {}
+    shared: dict[str, Mind] = {}
+    for name, spec in specs.items():
+        if isinstance(given, Mapping) and name in given:
+            minds[name] = checked(given[name])
+        elif spec is not None:
+            minds[name] = shared.setdefault(repr(spec), NAMED[spec[0]](*spec[1:]))
+        elif given is None or isinstance(given, Mapping):
+            raise ValueError(f"{quote(name)} had a mind of the game's own: give it in minds=")
+        else:
+            minds[name] = checked(given)
+    return minds

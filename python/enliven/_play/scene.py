@@ -1,0 +1,412 @@
+"""`Scene`: a world with things, a space, skills and minds."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, Self, SupportsIndex
+
+from enliven._errors import EventOverflowError, UnknownNameError
+from enliven._memory import arguments
+from enliven._memory.memoir import Memoir
+from enliven._play import named_minds, scene_file
+from enliven._scenes import saving
+from enliven._scenes.director import Director
+from enliven._scenes.events import SceneEvents
+from enliven._scenes.observing import Mind, Observation, observe
+from enliven._scenes.space import BEINGS, Plane, Space
+from enliven._scenes.stage import Stage
+from enliven._scenes.state import Actor, Happening
+from enliven._skills.bag import Bag
+from enliven._skills.rules import Rules
+from enliven._skills.skill import Skill
+from enliven._skills.steps import Position
+from enliven._skills.things import Kind, Thing
+from enliven._vessel import VesselSource
+from enliven._vessel.faults import quote, suggest
+from enliven._world import Being, World
+from enliven._world.arguments import whole
+
+_MOST_EVENTS = 10_000_000
+
+
+class Scene:
+    """Named beings and things in a space, with the skills that the beings use on them.
+
+    It owns its world's clock. Equal calls give an equal scene. Use it from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        world: World | None = None,
+        *,
+        space: Plane | Space | None = None,
+        rules: Rules | None = None,
+        memoir: Memoir | None = None,
+        skills: Iterable[Skill] = (),
+        kinds: Mapping[str, Kind] | None = None,
+        start: datetime | None = None,
+        realtime: bool = False,
+    ) -> None:
+        """`start` is the game's time at tick 0. With `realtime`, no tick waits for a memory query."""
+        world = World() if world is None else world
+        for name, value, kind in [
+            ("world", world, World),
+            ("rules", rules, Rules),
+            ("memoir", memoir, Memoir),
+        ]:
+            if not isinstance(value, kind | None):
+                raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+        if world._owned:
+            raise ValueError("this world already belongs to a scene")
+        space = Plane() if space is None else space
+        self._stage = stage = Stage(world, space, rules or Rules(), Bag(skills), memoir, realtime)
+        stage.declare(kinds or {})
+        if start is not None:
+            stage.memory.start = arguments.moment(start, "start")
+        self._director, self._depth = Director(stage), 0
+        world._owned = True
+
+    @classmethod
+    def load(
+        cls,
+        source: str | os.PathLike[str] | Mapping[str, Any],
+        *,
+        seed: int = 0,
+        tick_rate: int = 20,
+        beings: int | None = None,
+        **options: Any,
+    ) -> Self:
+        """Builds a scene from a file, data or a built-in's name. `options` go to the constructor.
+
+        `beings` repeats the whole layout over a larger map until it has that many, menaces aside.
+        Raises `VesselError` with every fault at once.
+        """
+        layout = scene_file.load(source, options.get("kinds") or {})
+        layout.issue_warnings()
+        return layout.build(cls, World(tick_rate, seed), beings, options)
+
+    @property
+    def world(self) -> World:
+        return self._stage.world
+
+    @property
+    def rules(self) -> Rules:
+        return self._stage.rules
+
+    @property
+    def memoir(self) -> Memoir:
+        """The one that it was given, or else one of its own in memory."""
+        return self._stage.memory.memoir
+
+    @property
+    def now(self) -> datetime:
+        """The game's time, with which memories are stamped."""
+        return self._stage.memory.now().datetime()
+
+    @property
+    def beings(self) -> list[str]:
+        alive = self._stage.core.contains
+        return [name for name, it in self._stage.actors.items() if alive(it.id)]
+
+    @property
+    def things(self) -> dict[str, Thing]:
+        """Copies, by name, carried ones included. A node's `left` is its stock now."""
+        tick, rate = self.world.tick, self.world.tick_rate
+        return {name: it.as_of(tick, rate) for name, it in self._stage.things.items()}
+
+    @property
+    def errors(self) -> int:
+        """How often a mind, a skill or a rule of the game's has raised. Each is logged."""
+        return self._stage.errors
+
+    @property
+    def shed(self) -> int:
+        """Passing memories that were dropped in real time, because the memoir was behind."""
+        return self._stage.memory.shed
+
+    @contextmanager
+    def _changing(self) -> Iterator[Stage]:
+        """First deals with what the game has done to bodies directly, unless this is a callback."""
+        self._depth += 1
+        try:
+            if self._depth == 1:
+                self._stage.refit()
+                self._director.settle()
+            yield self._stage
+        finally:
+            self._depth -= 1
+            if not self._depth:
+                self._stage.memory.send()
+
+    def _outermost(self, what: str) -> None:
+        if self._depth:
+            raise RuntimeError(f"a mind, skill, rule or space can't call {what}")
+
+    def _entry(self, name: str) -> Actor | Thing:
+        stage = self._stage
+        entry = stage.actors.get(arguments.text(name, "a name", empty=True)) or stage.things.get(
+            name
+        )
+        if entry is None or (isinstance(entry, Actor) and not stage.core.contains(entry.id)):
+            fix = suggest(name, [it for it in [*stage.actors, *stage.things][:2000] if it != name])
+            raise UnknownNameError(f"The scene has no {quote(name)}. {fix or ''}".strip())
+        return entry
+
+    def _actor(self, name: str) -> Actor:
+        if not isinstance(actor := self._entry(name), Actor):
+            raise UnknownNameError(f"{quote(name)} is a thing, and not a being.")
+        return actor
+
+    def __getitem__(self, name: str) -> Being:
+        return self._actor(name).being
+
+    def __contains__(self, name: object) -> bool:
+        actor = self._stage.actors.get(name) if isinstance(name, str) else None
+        return self._stage.core.contains(actor.id) if actor else name in self._stage.things
+
+    def spawn(
+        self,
+        vessel: VesselSource,
+        name: str,
+        position: Iterable[float] = (0, 0),
+        *,
+        player: bool = False,
+        menace: bool = False,
+    ) -> Being:
+        """Adds a being with no mind yet.
+
+        What is remembered of one `player` stays out of dealings with another. A `menace` is
+        noticed by those whom it comes near.
+        """
+        with self._changing() as stage:
+            name, there = stage.check_name(name), stage.place_for(position)
+            being = self.world.spawn(vessel, name)
+            try:
+                return self._enrol(being, there, player, menace)
+            except BaseException:
+                being.despawn()
+                raise
+
+    def adopt(
+        self,
+        id: SupportsIndex,
+        name: str | None = None,
+        position: Iterable[float] = (0, 0),
+        *,
+        player: bool = False,
+        menace: bool = False,
+    ) -> Being:
+        """Brings in a being that is already in the world. One with no name must be given one."""
+        with self._changing() as stage:
+            being, there = self.world[id], stage.place_for(position)
+            name = stage.check_name(being.name if name is None else name)
+            if being.name not in (None, name):
+                raise ValueError(f"the being is already named {quote(being.name or '')}")
+            if being.name is None:
+                stage.core.christen(being.id, name)
+            return self._enrol(self.world[id], there, player, menace)
+
+    def _enrol(self, being: Being, position: Position, player: bool, menace: bool) -> Being:
+        stage, name = self._stage, being.name or ""
+        group = "menace" if menace else "player" if player else ""
+        stage.ground.add(name, position, BEINGS, group)
+        actor = Actor(being, stage.kit(being), name, being.id, bool(player), bool(menace))
+        actor.dead = being.state in actor.kit.final
+        stage.enrol(actor)
+        if player:
+            stage.players.add(name)
+        if menace:
+            stage.timers.set(("menace", name), stage.after(0))
+        return being
+
+    def place(
+        self,
+        kind: str,
+        name: str | None = None,
+        position: Iterable[float] = (0, 0),
+        *,
+        holder: str | None = None,
+    ) -> str:
+        """Adds a thing at a position or in a being's hands, and returns its name."""
+        with self._changing() as stage:
+            traits, there = stage.kind(kind), stage.place_for(position)
+            name = None if name is None else stage.check_name(name)
+            actor = None if holder is None else self._actor(holder)
+            if actor and not traits.portable:
+                raise ValueError(f"a {quote(kind)} can't be carried")
+            thing = stage.create(kind, name)
+            if actor:
+                stage.hand(thing, actor)
+                return thing.name
+            try:
+                stage.lay(thing, there)
+            except BaseException:
+                stage.strike_off(thing)
+                raise
+            return thing.name
+
+    def move(self, name: str, position: Iterable[float]) -> None:
+        """Puts a being or thing somewhere at once. A thing leaves its holder."""
+        with self._changing() as stage:
+            entry, there = self._entry(name), stage.place_for(position)
+            if isinstance(entry, Thing):
+                stage.lift(entry)
+                stage.lay(entry, there)
+            else:
+                stage.ground.move(name, there)
+            self._director.runner.on_moved(name)
+
+    def remove(self, name: str) -> None:
+        """Destroys a thing, or despawns a being, which drops what it carries."""
+        with self._changing() as stage:
+            if isinstance(entry := self._entry(name), Thing):
+                stage.destroy(entry)
+            else:
+                entry.being.despawn()
+                if self._depth == 1:
+                    self._director.settle()
+
+    def position(self, name: str) -> Position:
+        return self._stage.ground.position(self._stage.anchor(self._entry(name)))
+
+    def inventory(self, name: str) -> list[str]:
+        return list(self._actor(name).carried)
+
+    def call(
+        self, name: str, skill: str, arguments: object = None, call_id: str | None = None
+    ) -> dict[str, Any]:
+        """Has a being use a skill, and returns the tool result. Nothing that a model sends raises."""
+        with self._changing() as stage:
+            actor = stage.lookup(name) if isinstance(name, str) else None
+            if not (isinstance(actor, Actor) and stage.core.contains(actor.id)):
+                message = f"There is no being {quote(str(name))}."
+                return {
+                    "accepted": False,
+                    "finalState": None,
+                    "reason": "unknown_being",
+                    "message": message,
+                }
+            if actor.mind is None:
+                actor.happenings = []
+            id = None if call_id is None else str(call_id)
+            return self._director.runner.call(actor, skill, arguments, id)
+
+    def notify(
+        self, name: str, text: str, strength: float = 0.5, *, about: str | None = None
+    ) -> bool:
+        """Tells a being of a happening, and returns whether it noticed. If so, it remembers.
+
+        `about` is the being under whom the memory is filed.
+        """
+        happening = Happening("notice", arguments.player(about), arguments.text(text, "text"))
+        strength = arguments.share(strength, "strength")
+        with self._changing() as stage:
+            return stage.inform(self._actor(name), happening, strength)
+
+    def arrived(self, name: str) -> None:
+        """For a game's own space: the being has got where it was sent. It counts at the next tick."""
+        self._stage.report(self._actor(name), True)
+
+    def unreachable(self, name: str) -> None:
+        """For a game's own space: the being can't get where it was sent."""
+        self._stage.report(self._actor(name), False)
+
+    def observe(self, name: str) -> Observation:
+        """What its mind would be shown. It changes nothing."""
+        self._stage.refit()
+        return observe(self._stage, self._actor(name))
+
+    def tools(self, name: str) -> list[dict[str, Any]]:
+        """The `name`, `description` and JSON Schema `parameters` of each skill that it can use."""
+        self._stage.refit()
+        return self._stage.bag.tools(self._actor(name).kit)
+
+    def tools_text(self, name: str) -> str:
+        """The same, a line for each skill."""
+        self._stage.refit()
+        return self._stage.bag.text(self._actor(name).kit)
+
+    def set_mind(self, name: str, mind: Mind | None) -> None:
+        """It is first asked at the next tick. One mind can serve many, and `None` removes it."""
+        mind = None if mind is None else named_minds.checked(mind)
+        with self._changing() as stage:
+            actor = self._actor(name)
+            actor.mind, actor.why, actor.refusals = mind, [], 0
+            stage.timers.clear(("idle", name))
+            stage.prompt(actor, "set")
+
+    def advance(self, ticks: int = 1, *, events: bool = True) -> SceneEvents:
+        """Moves the clock, and returns every event since the last `advance`.
+
+        With `events=False` they are discarded. `EventOverflowError` stops it after a whole tick.
+        """
+        ticks = ticks if type(ticks) is int and ticks >= 0 else whole(ticks, "ticks", 0, 2**62)
+        self._outermost("advance")
+        with self._changing() as stage:
+            for _ in range(ticks):
+                if stage.event_count > _MOST_EVENTS + 4 * len(self.world) and events and ticks > 1:
+                    fix = "advance(0) returns them, and events=False collects none"
+                    raise EventOverflowError(f"too many events are undelivered: {fix}")
+                stage.memory.keep_up()
+                self._director.tick()
+                if not events:
+                    stage.events, stage.event_count = [], 0
+        parts, stage.events, stage.event_count = stage.events, [], 0
+        return SceneEvents(parts if events else [])
+
+    def digest(self) -> str:
+        """A hash that is equal for equal scenes. Memories and undelivered events don't count."""
+        return saving.digest(self._stage)
+
+    def snapshot(self) -> bytes:
+        """All of the scene, with its own memoir or else a checkpoint in the one that it was given."""
+        self._outermost("snapshot")
+        return saving.snapshot(self._stage, named_minds.described(self._stage))
+
+    @staticmethod
+    def checkpoint_of(snapshot: bytes) -> str | None:
+        """The memoir's checkpoint that a snapshot holds, to release when the save is deleted."""
+        name: str | None = saving.unpack(snapshot).data["checkpoint"]
+        return name
+
+    @classmethod
+    def restore(
+        cls,
+        snapshot: bytes,
+        *,
+        memoir: Memoir | None = None,
+        space: Space | None = None,
+        rules: Rules | None = None,
+        minds: Mapping[str, Mind] | Mind | None = None,
+        skills: Iterable[Skill] = (),
+        vessels: Iterable[VesselSource] = (),
+        realtime: bool = False,
+    ) -> Self:
+        """Rebuilds a scene, and takes its beings' memories back to when it was saved.
+
+        Give again whatever of the game's own it had. `minds` is by being, or one for all that had
+        the game's own. Raises `SnapshotError` if the bytes are damaged, foreign or newer.
+        """
+        saved, skills = saving.unpack(snapshot), list(skills)
+        data = saved.data
+        saving.check_code(
+            data, memoir is not None, space is not None, rules is not None, Bag(skills)
+        )
+        scene = cls(
+            World.restore(saved.world, vessels=vessels),
+            space=Plane(data["size"]) if space is None else space,
+            rules=rules or Rules(**data["rules"]),
+            memoir=memoir,
+            skills=skills,
+            realtime=realtime,
+        )
+        saving.fill(scene._stage, data, named_minds.rebuilt(data["minds"], minds))
+        scene._stage.memory.go_back(saved.memoir or data["checkpoint"], list(scene._stage.actors))
+        return scene
+
+    def __repr__(self) -> str:
+        stage = self._stage
+        return (
+            f"<Scene tick={self.world.tick} beings={len(stage.actors)} things={len(stage.things)}>"
+        )

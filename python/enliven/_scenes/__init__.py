@@ -1,0 +1,1 @@
+"""A world with things, a space, perception, running skills and minds."""

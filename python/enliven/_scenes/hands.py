@@ -1,0 +1,180 @@
+"""`Me`, for one run. The protocol has the documentation."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from enliven._scenes.remembering import MOST_NOTES
+from enliven._scenes.space import BEINGS, LANDMARKS, THINGS
+from enliven._scenes.stage import Stage
+from enliven._scenes.state import Actor, Happening, Run
+from enliven._scenes.talking import Talking
+from enliven._skills.me import distance
+from enliven._skills.steps import Position, Refusal
+from enliven._skills.things import Thing
+from enliven._vessel.faults import quote
+from enliven._world import Being
+
+_MOST_WITNESSES = 16
+_FIT_FOR = {"eat": "food", "drink": "drinkable", "use": "usable", "pickUp": "portable"}
+
+
+class Hands:
+    def __init__(self, stage: Stage, talking: Talking, run: Run) -> None:
+        self._stage, self._talking, self._run = stage, talking, run
+        self._actor = actor = run.actor
+        self.name, self.being, self.rules = actor.name, actor.being, stage.rules
+        self.stage, self.scratch, self.answer = run.stage, run.scratch, run.answer
+        self.elapsed = (stage.core.tick() - run.began) / stage.rate
+        self.endless, self.gait, self.heading = run.endless, actor.kit.gait, actor.heading
+        self.position = stage.ground.position(actor.name)
+        self.carried: Sequence[str] = actor.carried
+        self.notes: Mapping[str, Any] = stage.memory.notes.get(actor.name, {})
+
+    def random(self) -> float:
+        self._run.draws += 1
+        return self._stage.draw(self._actor.id, self._run.began, self._run.draws)
+
+    def _entry(self, id: str, needed: bool = False) -> Actor | Thing:
+        stage, run = self._stage, self._run
+        entry = stage.lookup(id)
+        if entry is None or (isinstance(entry, Actor) and not stage.core.contains(entry.id)):
+            if self.stage > 0:
+                raise Refusal("gone", f"{quote(id)} is gone.")
+            raise Refusal("unknown_target", f"There is no {quote(id)}; {self._nearby()}.")
+        if needed and entry.name not in run.needs:
+            run.needs.append(entry.name)
+        return entry
+
+    def _nearby(self) -> str:
+        near, rules = self._stage.ground.near, self.rules
+        layers = [(LANDMARKS, rules.landmark_sight), (THINGS, rules.sight), (BEINGS, rules.sight)]
+        names = [name for it in layers for name, _ in near(self.name, *it, 5)]
+        return f"near you are {', '.join(map(quote, names))}" if names else "nothing is near you"
+
+    def _of(self, being: Being) -> Actor:
+        return self._stage.by_id[being.id]
+
+    def find(self, id: str, *, needed: bool = True) -> Thing | Being:
+        entry = self._entry(id, needed)
+        return entry.being if isinstance(entry, Actor) else entry
+
+    def thing(self, id: str, skill: str) -> Thing:
+        thing = self._entry(id, True)
+        if not (isinstance(thing, Thing) and skill in thing.traits.skills):
+            what = _FIT_FOR.get(skill, f"something to {skill}")
+            raise Refusal("wrong_target", f"{quote(thing.name)} is not {what}.")
+        if thing.holder not in (None, self.name):
+            reason = "taken" if self.stage else "wrong_target"
+            raise Refusal(reason, f"{quote(thing.holder or '')} carries {quote(thing.name)}.")
+        return thing
+
+    def other(self, id: str) -> Being:
+        other = self._entry(id, True)
+        if not isinstance(other, Actor) or other is self._actor:
+            raise Refusal("wrong_target", f"{quote(other.name)} is not another being.")
+        if self._stage.state(other) in other.kit.final:
+            raise Refusal("gone" if self.stage else "wrong_target", f"{quote(other.name)} is dead.")
+        return other.being
+
+    def locate(self, target: str | Position) -> Position:
+        if not isinstance(target, str):
+            return target
+        return self._stage.ground.position(self._stage.anchor(self._entry(target)))
+
+    def exists(self, id: str) -> bool:
+        return self._stage.lookup(id) is not None
+
+    def sees(self, id: str) -> bool:
+        name = self._stage.anchor(self._entry(id))
+        return name == self.name or self._stage.ground.perceives(self.name, name, self.rules.sight)
+
+    def bound(self, position: Position) -> Position:
+        return self._stage.ground.bound(position)
+
+    def has(self, role: str) -> bool:
+        return self._actor.kit.has(role)
+
+    def plays(self, being: Being, role: str) -> bool:
+        return being.state in self._of(being).kit.roles.get(role, ())
+
+    def describe(self, target: Thing | Being) -> dict[str, Any]:
+        there = self.locate(target.name or "")
+        seen: dict[str, Any] = {
+            "id": target.name,
+            "kind": target.kind if isinstance(target, Thing) else target.vessel.name,
+            "position": dict(zip("xyz", (round(it, 2) for it in there), strict=False)),
+            "distance": round(distance(self.position, there), 2),
+        }
+        if isinstance(target, Being):
+            return seen | {"state": target.state, "carries": list(self._of(target).carried)}
+        traits = target.traits
+        more = {
+            "description": traits.description or None,
+            "skills": list(traits.skills),
+            "holder": target.holder,
+            "stock": self.stock(target) if traits.yields else None,
+        }
+        return seen | {key: it for key, it in more.items() if it is not None}
+
+    def change(self, being: Being, needs: Mapping[str, float]) -> None:
+        self._stage.change(self._of(being), needs)
+
+    def take(self, thing: Thing) -> None:
+        self._stage.lift(thing)
+        self._stage.hand(thing, self._actor)
+
+    def put_down(self, thing: Thing, position: Position) -> None:
+        position = self._stage.place_for(position)
+        self._stage.lift(thing)
+        self._stage.lay(thing, position)
+
+    def use_up(self, thing: Thing, portions: float) -> None:
+        thing.left -= portions
+        if thing.left < 1e-9:
+            self._stage.destroy(thing, self.name)
+
+    def stock(self, node: Thing) -> int:
+        return node.stock(self._stage.core.tick(), self._stage.rate)
+
+    def reap(self, node: Thing, kind: str | None) -> Thing | None:
+        item = None if kind is None else self._stage.create(kind, None)
+        node.reap(self._stage.core.tick(), self._stage.rate)
+        if item is not None:
+            self._stage.hand(item, self._actor)
+        return item
+
+    def notify(self, being: Being, text: str, strength: float = 0.5) -> bool:
+        return self._stage.inform(self._of(being), Happening("notice", self.name, text), strength)
+
+    def check_talk(self, other: Being, *, engaging: bool = False) -> None:
+        self._talking.check(self._actor, self._of(other), engaging)
+
+    def engage(self, other: Being) -> None:
+        self._talking.engage(self._actor, self._of(other))
+
+    def say(self, other: Being, text: str) -> None:
+        self._talking.say(self._actor, self._of(other), text)
+
+    def greet(self, other: Being, style: str) -> None:
+        self._talking.greet(self._actor, self._of(other), style)
+
+    def strike(self, victim: Being, needs: Mapping[str, float], *, flinch: bool) -> None:
+        stage, struck = self._stage, self._of(victim)
+        stage.change(struck, needs)
+        blow = Happening("hit", self.name, f"{self.name} attacked {struck.name}.", struck.name)
+        stage.inform(struck, blow, 1)
+        for name, _ in stage.ground.near(struck.name, BEINGS, self.rules.sight, _MOST_WITNESSES):
+            if name != self.name:
+                stage.inform(stage.actors[name], blow, 0.6)
+        for state in struck.kit.roles.get("hit", ()) if flinch else ():
+            if victim.propose(state):
+                break
+
+    def set_note(self, key: str, value: Any) -> None:
+        if key not in self.notes and len(self.notes) >= MOST_NOTES:
+            raise Refusal("precondition", f"You have {MOST_NOTES} notes, so reuse an old key.")
+        self._stage.memory.set_note(self.name, key, copy.deepcopy(value))
+
+    def set_plan(self, goal: str) -> None:
+        self._actor.plan = goal

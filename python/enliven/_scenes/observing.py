@@ -1,0 +1,177 @@
+"""What a mind is shown, and what a mind is."""
+
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from enliven._memory.context import quoted
+from enliven._scenes.space import BEINGS, LANDMARKS, THINGS
+from enliven._scenes.stage import Stage
+from enliven._scenes.state import Actor, Happening
+from enliven._scenes.talking import key
+from enliven._skills.steps import Position
+from enliven._skills.things import Thing
+
+_MOST_BEINGS, _MOST_THINGS, _MOST_LANDMARKS, _OF_A_KIND, _MOST_CARRIED = 6, 6, 8, 3, 20
+_LONGEST_TEXT = 500
+
+
+class Seen(NamedTuple):
+    """A being or thing, as another perceives it."""
+
+    id: str
+    kind: str
+    distance: float
+    skills: tuple[str, ...] = ()
+    """What can be done with a thing now."""
+    state: str | None = None
+    """A being's state."""
+    marks: tuple[str, ...] = ()
+    """Any of asleep, dead, menace, player and talking for a being, and empty for a node."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Observation:
+    """What a being knows of its situation. `str()` gives it as text for a prompt."""
+
+    name: str
+    time: float
+    state: str
+    needs: dict[str, float]
+    urgent: tuple[str, ...]
+    flags: dict[str, bool]
+    position: Position
+    menace: bool
+    inventory: list[Seen]
+    things: list[Seen]
+    beings: list[Seen]
+    happenings: list[Happening]
+    last: dict[str, Any] | None
+    """The last call's `skill` and `outcome`, with its `result`, or its `reason` and `message`."""
+    skill: str | None
+    """The skill that has its body now."""
+    plan: str | None
+    partner: str | None
+    my_turn: bool
+    last_line: str | None
+    """The latest line of its conversation."""
+    why: tuple[str, ...]
+    """Why the mind is asked: set, skill_ended, noticed, reflex, need, refused or idle."""
+    skills: Collection[str] = field(repr=False)
+    random: Callable[[], float] = field(repr=False, compare=False)
+    """Seeded draws from 0 up to 1. A mind that uses no others is repeatable."""
+
+    def __str__(self) -> str:
+        body = [f"{name}={level:.0f}" for name, level in self.needs.items()]
+        body += [f"{name}={str(value).lower()}" for name, value in self.flags.items()]
+        turn = "your turn" if self.my_turn else "their turn"
+        lines = {
+            "You": f"{self.name} at ({', '.join(f'{round(it):d}' for it in self.position)})",
+            "State": self.state + (f", doing {self.skill}" if self.skill else ""),
+            "Body": ", ".join(body),
+            "Urgent": ", ".join(self.urgent),
+            "Carrying": "; ".join(_described(it, False) for it in self.inventory),
+            "Things": "; ".join(map(_described, self.things)),
+            "Beings": "; ".join(map(_described, self.beings)),
+            "Talking with": self.partner and f"{self.partner}, {turn}",
+            "Happened": "".join(f"\n- {self._told(it)}" for it in self.happenings),
+            "Last": self.last and _last(self.last),
+            "Plan": self.plan and quoted(self.plan, _LONGEST_TEXT),
+        }
+        return "\n".join(f"{key}: {it}".replace(" \n", "\n", 1) for key, it in lines.items() if it)
+
+    def _told(self, it: Happening) -> str:
+        to = "you" if it.to == self.name else it.to
+        if it.kind == "heard":
+            return f"{it.who} said to {to}: {quoted(it.text, _LONGEST_TEXT)}"
+        if it.kind == "greeted":
+            return f"{it.who} greeted {to} ({it.text})."
+        return quoted(it.text, _LONGEST_TEXT)[1:-1]
+
+
+def _described(it: Seen, placed: bool = True) -> str:
+    kind = [] if it.id.startswith(it.kind) else [it.kind]
+    notes = ", ".join(filter(None, [*kind, it.state, *it.marks, *it.skills]))
+    return it.id + f" {it.distance:.0f} m" * placed + f" ({notes})" * bool(notes)
+
+
+def _last(last: dict[str, Any]) -> str:
+    text = f"{last['skill']} {last['outcome']}"
+    if "result" in last:
+        shown = json.dumps(last["result"], ensure_ascii=False)
+        return f"{text}: {shown[: 2 * _LONGEST_TEXT]}".translate(_NO_BREAKS)
+    return (
+        f"{text} ({last['reason']}). {last['message'][:_LONGEST_TEXT]}"
+        if "reason" in last
+        else text
+    )
+
+
+_NO_BREAKS = dict.fromkeys([0x85, 0x2028, 0x2029], " ")
+
+Call: TypeAlias = tuple[str, Mapping[str, Any]]
+
+
+class Mind(Protocol):
+    def decide(self, observation: Observation) -> Call | Sequence[Call] | None:
+        """A skill's name and arguments, or a list of them, or `None` to carry on."""
+
+
+def observe(stage: Stage, actor: Actor) -> Observation:
+    core, near, rules, name, id = stage.core, stage.ground.near, stage.rules, actor.name, actor.id
+    now, things, kit = core.tick(), stage.things, actor.kit
+
+    def thing(it: Thing, metres: float) -> Seen:
+        if it.traits.yields and not it.stock(now, stage.rate):
+            skills = tuple(skill for skill in it.traits.skills if skill != "harvest")
+            return Seen(it.name, it.kind, metres, skills, None, ("empty",))
+        return Seen(
+            it.name, it.kind, metres, it.traits.carried_skills if it.holder else it.traits.skills
+        )
+
+    def being(it: Actor, metres: float) -> Seen:
+        state, marks = core.status(it.id)[1], list[str]()
+        if state in it.kit.final:
+            marks.append("dead")
+        elif state in it.kit.quiet:
+            marks.append("asleep")
+        marks += ["menace"] * it.menace + ["player"] * it.player + ["talking"] * bool(it.partner)
+        return Seen(it.name, it.kit.name, metres, (), state, tuple(marks))
+
+    found = near(name, THINGS, rules.sight, _MOST_THINGS, _OF_A_KIND)
+    found += near(name, LANDMARKS, rules.landmark_sight, _MOST_LANDMARKS, _OF_A_KIND)
+    found.sort(key=lambda it: it[1])
+    # Menaces and players are groups of their own, so that a crowd can't hide them.
+    others = near(name, BEINGS, rules.sight, _MOST_BEINGS + 3, _MOST_BEINGS)
+    needs = {need: core.need(id, need) for need in kit.needs}
+    talk = stage.talks[key(name, actor.partner)] if actor.partner else None
+    draws = count()
+    return Observation(
+        name=name,
+        time=now / stage.rate,
+        state=core.status(id)[1],
+        needs=needs,
+        urgent=tuple(need for need, low, high in kit.urgent if not low < needs[need] < high),
+        flags={flag: core.flag(id, flag) for flag in kit.flags},
+        position=stage.ground.position(name),
+        menace=actor.menace,
+        inventory=[thing(things[it], 0.0) for it in actor.carried[:_MOST_CARRIED]],
+        things=[thing(things[it], metres) for it, metres in found],
+        beings=[
+            being(other, metres)
+            for it, metres in others
+            if core.contains((other := stage.actors[it]).id)
+        ],
+        happenings=list(actor.happenings),
+        last=actor.last and dict(actor.last),
+        skill=stage.runs[actor.run].skill.name if actor.run else None,
+        plan=actor.plan,
+        partner=actor.partner,
+        my_turn=talk is not None and talk.turn == name and not talk.speaking,
+        last_line=talk.last_line if talk else None,
+        why=tuple(actor.why),
+        skills=stage.offered(kit),
+        random=lambda: stage.draw(id, now, -1 - next(draws)),
+    )

@@ -1,0 +1,152 @@
+"""How a scene's tick meets its memoir, which works on another thread.
+
+Writes are handed over in batches, and nothing waits for them unless too many are unwritten. A query
+goes behind the writes before it, so its answer doesn't depend on timing.
+"""
+
+import secrets
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from datetime import datetime
+from typing import Any, TypeVar
+
+from enliven._memory import arguments, consulting, timeline
+from enliven._memory.graph import Graph
+from enliven._memory.memoir import Memoir
+from enliven._memory.saving import save
+from enliven._memory.store import Record, Scope
+
+_T = TypeVar("_T")
+
+OWN_CAP = 100
+"""Memories of each other being, in a memoir that the scene made for itself."""
+MOST_NOTES = 200
+_BATCH, _MOST_UNWRITTEN = 256, 8192
+_WORTH_WAITING_FOR = 0.6
+DAWN = datetime(2000, 1, 1, 6)
+
+
+class Remembering:
+    def __init__(
+        self, memoir: Memoir | None, clock: Callable[[], int], tick_rate: int, realtime: bool
+    ) -> None:
+        self.given, self._memoir = memoir is not None, memoir
+        self._clock, self._rate, self._realtime = clock, tick_rate, realtime
+        self.start = arguments.moment(DAWN)
+        self.lineage = secrets.token_hex(8)
+        """Shared by a scene and all that are restored from it."""
+        self.notes: dict[str, dict[str, Any]] = {}
+        """By being, so that one can be read at once. The memoir has them too."""
+        self.queries: dict[int, Future[Any]] = {}
+        """By the number of the run that waits."""
+        self.shed = 0
+        self._cast: set[str] = set()
+        self._batch: list[Callable[[Graph], object]] = []
+        self._sent: deque[tuple[Future[None], int]] = deque()
+        self._unwritten = 0
+
+    @property
+    def memoir(self) -> Memoir:
+        self._memoir = self._memoir or Memoir(":memory:", cap=OWN_CAP)
+        return self._memoir
+
+    def now(self) -> arguments.Moment:
+        return self.start._replace(at=self.start.at + self._clock() * 10**6 // self._rate)
+
+    def _roster(self) -> Scope:
+        """Lists the beings for whom the scene has written, on any branch."""
+        return Scope(f"enliven scene {self.lineage}", None)
+
+    def _write(self, npc: str, work: Callable[[Graph], object]) -> None:
+        if self.given and npc not in self._cast:
+            self._cast.add(npc)
+            self._batch.append(lambda graph: graph.put(self._roster(), "note", npc, "null"))
+        self._batch.append(work)
+        if len(self._batch) >= _BATCH:
+            self.send()
+
+    def record(
+        self, npc: str, about: str | None, text: str, importance: float, speaker: str | None = None
+    ) -> None:
+        if self._realtime and self._unwritten > _MOST_UNWRITTEN and importance < _WORTH_WAITING_FOR:
+            self.shed += 1
+            return
+        episode = Record(0, "episode", *self.now(), importance, text=text, speaker=speaker)
+        extract = self.memoir._services.extraction is not None
+        self._write(npc, lambda graph: save(graph, Scope(npc, about), episode, None, extract))
+
+    def set_note(self, npc: str, key: str, value: Any) -> None:
+        text, notes = arguments.json_text(value, "a note"), self.notes.setdefault(npc, {})
+        notes[key] = value
+        self._write(npc, lambda graph: graph.put(Scope(npc, None), "note", key, text))
+
+    def ask(self, run: int, npc: str, reflect: bool, words: str | None, hidden: set[str]) -> None:
+        """`hidden` has the players whose memories must stay out of the answer."""
+        now = self.now()
+        if reflect:
+            self._write(npc, lambda _: None)
+            self.queries[run] = self._post(
+                lambda it: consulting.reflect(it, npc, words, hidden, now)
+            )
+        else:
+            self.queries[run] = self._post(
+                lambda it: consulting.search(it, npc, words or "", hidden)
+            )
+
+    def landed(self) -> list[int]:
+        """The runs whose answers are to be given now."""
+        return [run for run, it in self.queries.items() if not self._realtime or it.done()]
+
+    def _post(self, work: Callable[[Graph], _T]) -> Future[_T]:
+        self.send()
+        return self.memoir._worker.post(work)
+
+    def send(self) -> None:
+        """Hands over the writes so far."""
+        if not self._batch:
+            return
+        batch, self._batch = self._batch, []
+        services = self.memoir._services
+        future = services.worker.post(lambda graph: deque((it(graph) for it in batch), 0).clear())
+        if services.extraction is not None:
+            future.add_done_callback(lambda _: services.wake())
+        self._sent.append((future, len(batch)))
+        self._unwritten += len(batch)
+
+    def keep_up(self, *, wholly: bool = False) -> None:
+        """Between ticks: waits if the memoir is far behind, and raises if a write failed."""
+        most = 0 if wholly else _MOST_UNWRITTEN * (8 if self._realtime else 1)
+        while self._sent and (self._sent[0][0].done() or self._unwritten > most):
+            self._sent[0][0].exception()
+            future, count = self._sent.popleft()
+            self._unwritten -= count
+            future.result()
+
+    def mark(self) -> str | bytes | None:
+        """A checkpoint in the game's memoir, or all of the scene's own."""
+        self.send()
+        self.keep_up(wholly=True)
+        if self._memoir is None:
+            return None
+        if not self.given:
+            return self._memoir._worker.post(lambda it: it.store.dump(), "own").result()
+
+        def checkpoint(graph: Graph) -> str:
+            with graph.writing(durable=True):
+                return timeline.checkpoint(graph, None)
+
+        return self._memoir._worker.post(checkpoint, "own").result()
+
+    def go_back(self, mark: str | bytes | None, names: list[str]) -> None:
+        """Only the scene's own beings go back, those that came after the mark included."""
+
+        def restore(graph: Graph) -> None:
+            cast = {*names, *(it.key or "" for it in graph.find(self._roster(), "note"))}
+            timeline.restore(graph, str(mark), cast)
+
+        if isinstance(mark, bytes):
+            self.memoir._worker.post(lambda it: it.store.load(mark), "own").result()
+        elif mark is not None:
+            self._post(restore).result()
+            self.memoir._services.wake()

@@ -1,0 +1,294 @@
+"""Takes a call from its acceptance to its one end."""
+
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from enliven._codes import EventKind
+from enliven._core import Verdict
+from enliven._memory.arguments import json_text
+from enliven._scenes.events import Ending, SceneEvent
+from enliven._scenes.hands import Hands
+from enliven._scenes.stage import Stage
+from enliven._scenes.state import Actor, Run
+from enliven._scenes.stepping import Progress, Stepping, states_for
+from enliven._scenes.talking import Talking
+from enliven._skills.arguments import parse
+from enliven._skills.steps import Consult, Do, Done, Finish, Go, Refusal, Wait
+from enliven._vessel.faults import quote
+
+_MOST_RUNS = 8
+_MOST_STEPS_IN_A_TICK = 16
+_LOST = {"gone": "{} is gone.", "taken": "Someone else has taken {}."}
+
+_log = logging.getLogger("enliven")
+
+
+class Runner:
+    def __init__(self, stage: Stage, talking: Talking) -> None:
+        self._stage, self._talking, self._stepping = stage, talking, Stepping(stage)
+        stage.lose = self._lose
+
+    def call(
+        self, actor: Actor, name: object, given: object, call_id: str | None
+    ) -> dict[str, Any]:
+        """The tool result. A refusal leaves all as it was, the skill under way included."""
+        stage, run = self._stage, None
+        try:
+            skill = stage.bag.find(name)
+            if skill.roles and not any(map(actor.kit.has, skill.roles)):
+                raise Refusal("unavailable", f"This body can't {skill.name}, so do something else.")
+            arguments = parse(skill.arguments, given)
+            if (state := stage.state(actor)) in actor.kit.final:
+                raise Refusal("not_allowed", f"Nothing can be done in the state {quote(state)}.")
+            stage.calls += 1
+            call_id = f"call-{stage.calls}" if call_id is None else call_id
+            run = Run(actor, skill, arguments, stage.calls, call_id, stage.core.tick())
+            done = self._ask(run)
+            final, verdict = (state, None) if done else self._accept(run, state)
+        except Exception as error:
+            refusal = self._refusal(error, actor, name)
+            answer = {"reason": refusal.reason, "message": refusal.message}
+            actor.last = {
+                "skill": run.skill.name if run else quote(str(name))[1:-1],
+                "outcome": "refused",
+                **answer,
+            }
+            alive = stage.core.contains(actor.id)
+            return {
+                "accepted": False,
+                "finalState": stage.state(actor) if alive else None,
+                **answer,
+            }
+
+        result: dict[str, Any] = {"accepted": True, "finalState": final}
+        if (seconds := getattr(arguments, "durationSec", None)) is not None:
+            result["durationSec"] = int(seconds) if seconds == int(seconds) else seconds
+        if verdict is not None and verdict.outcome == "queued":
+            result["queued"] = True
+        if verdict is not None and verdict.via:
+            result["via"] = list(verdict.via)
+        self._register(run)
+        if done is None:
+            self._drive(run, lambda: self._begun(run, verdict))
+        else:
+            self.end(run, Ending.DONE, done.result)
+            if done.result is not None:
+                result["result"] = json.loads(json.dumps(done.result))
+        return result
+
+    def _refusal(self, error: Exception, actor: Actor, skill: object) -> Refusal:
+        if isinstance(error, Refusal):
+            return error
+        self._stage.errors += 1
+        _log.error("%s's %s raised", quote(actor.name), quote(str(skill)), exc_info=error)
+        return Refusal("error", f"The game's code raised {type(error).__name__}.")
+
+    def _register(self, run: Run) -> None:
+        self._stage.runs[run.number] = run
+        run.actor.runs.append(run.number)
+        self._watch(run)
+
+    def _watch(self, run: Run) -> None:
+        for name in run.needs:
+            self._stage.needed_by.setdefault(name, {})[run.number] = None
+
+    def _unwatch(self, run: Run) -> None:
+        for name in run.needs:
+            if (runs := self._stage.needed_by.get(name)) is not None:
+                runs.pop(run.number, None)
+                if not runs:
+                    del self._stage.needed_by[name]
+
+    def _ask(self, run: Run) -> Done | None:
+        """Calls the skill's function for its next steps, unless it is done."""
+        self._unwatch(run)
+        run.needs = []
+        me = Hands(self._stage, self._talking, run)
+        outcome = run.skill.perform(me, run.arguments)
+        run.endless, run.answer = bool(me.endless), None
+        if run.skill.name in self._stage.bag.own:
+            run.scratch = json.loads(json_text(run.scratch, "me.scratch"))
+        if isinstance(outcome, Done):
+            return Done(json.loads(json_text(outcome.result, "a skill's result")))
+        run.steps = [it.checked() for it in outcome or ()]
+        return None if run.steps else Done()
+
+    def _accept(self, run: Run, state: str) -> tuple[str, Verdict | None]:
+        """Proposes the first step. Returns the state that the skill is heading for."""
+        self._skip_to_work(run)
+        choices = [states_for(run.actor, it) for it in run.steps if isinstance(it, Go | Do)]
+        if not isinstance(first := run.steps[0], Go | Do):
+            if len(run.actor.runs) >= _MOST_RUNS:
+                raise Refusal("busy", "You have too much on your mind, so wait a moment.")
+            return choices[-1][0] if choices else state, None
+        verdict = self._stepping.propose(run, first)
+        return choices[-1][0] if len(choices) > 1 else verdict.target or "", verdict
+
+    def _skip_to_work(self, run: Run) -> None:
+        while isinstance(step := run.steps[0], Go) and self._stepping.is_there(run, step):
+            if len(run.steps) > 1:
+                del run.steps[0]
+            else:
+                run.steps[0] = Do("idle")
+
+    def _begin(self, run: Run) -> Progress:
+        self._skip_to_work(run)
+        step = run.steps[0]
+        return self._begun(
+            run, self._stepping.propose(run, step) if isinstance(step, Go | Do) else None
+        )
+
+    def _begun(self, run: Run, verdict: Verdict | None) -> Progress:
+        stage, actor, step = self._stage, run.actor, run.steps[0]
+        if verdict is not None:
+            if actor.run not in (None, run.number):
+                self.interrupt(stage.runs[actor.run or 0], "replaced", "Another skill took over.")
+            actor.run = run.number
+            if not run.skill.sociable:
+                self._talking.part(actor)
+            return Progress.WAITING if run.entered is None else self._stepping.start(run)
+        if isinstance(step, Finish):
+            if run.state is None or run.ends is None:
+                return Progress.COMPLETE
+            return self._stepping.check(run, False)
+        self._stepping.release(run, cut_short=False)
+        if isinstance(step, Wait):
+            stage.timers.set(("run", run.number), stage.after(step.seconds))
+        elif isinstance(step, Consult):
+            hidden = stage.players - {actor.focus}
+            stage.memory.ask(run.number, actor.name, step.reflect, step.words, hidden)
+        return Progress.WAITING
+
+    def _drive(self, run: Run, look: Callable[[], Progress], cause: str = "") -> None:
+        """Takes the run as far as it goes at this tick."""
+        stage = self._stage
+        try:
+            progress = look()
+            for count in range(_MOST_STEPS_IN_A_TICK + 1):
+                if progress is not Progress.COMPLETE or run.number not in stage.runs:
+                    break
+                if (done := self._next(run)) is not None:
+                    return self.end(run, Ending.DONE, done.result)
+                if count == _MOST_STEPS_IN_A_TICK - 1:
+                    run.steps.insert(0, Wait(0))
+                if run.number in stage.runs:
+                    progress = self._begin(run)
+        except Exception as error:
+            refusal = self._refusal(error, run.actor, run.skill.name)
+            return self.end(run, Ending.FAILED, _why(refusal.reason, refusal.message))
+        if progress is Progress.INTERRUPTED:
+            if cause == "precondition":
+                message = f"The body can no longer enter {quote(run.state or '')}."
+                return self.end(run, Ending.FAILED, _why(cause, message))
+            state = quote(stage.state(run.actor))
+            self.interrupt(run, cause or "replaced", f"The body went into {state} instead.")
+
+    def _next(self, run: Run) -> Done | None:
+        stage, step = self._stage, run.steps.pop(0)
+        stage.timers.clear(("run", run.number))
+        if run.aim is not None:
+            stage.ground.stop(run.actor.name)
+            run.aim = None
+        if isinstance(step, Do) and step.seconds is None and step.until is None:
+            run.state = None  # The body is left in it.
+        if run.steps:
+            return None
+        run.stage += 1
+        done = self._ask(run)
+        if done is None and run.number in stage.runs:
+            self._watch(run)
+        return done
+
+    def interrupt(self, run: Run, reason: str, message: str) -> None:
+        run.state = None
+        self.end(run, Ending.INTERRUPTED, _why(reason, message))
+
+    def end(self, run: Run, ending: Ending, result: Any) -> None:
+        stage, actor = self._stage, run.actor
+        if stage.runs.pop(run.number, None) is None:
+            return
+        actor.runs.remove(run.number)
+        self._unwatch(run)
+        stage.timers.clear(("run", run.number))
+        stage.memory.queries.pop(run.number, None)
+        if actor.run == run.number:
+            actor.run = None
+            stage.ground.stop(actor.name)
+            self._stepping.release(run, cut_short=ending is Ending.FAILED)
+        event = SceneEvent(
+            tick=stage.core.tick(),
+            being=actor.id,
+            kind=EventKind.SKILL_ENDED,
+            state=stage.state(actor) if stage.core.contains(actor.id) else "",
+            name=actor.name,
+            cause=ending,
+            call_id=run.call_id,
+            skill=run.skill.name,
+            arguments=run.arguments.model_dump(mode="json", by_alias=True, exclude_none=True),
+            result=result,
+        )
+        stage.emit(event)
+        if ending is not Ending.DONE and result["reason"] == "replaced":
+            return  # Whoever replaced it knows.
+        details = (
+            result if ending is not Ending.DONE else {} if result is None else {"result": result}
+        )
+        actor.last = {
+            "skill": run.skill.name,
+            "outcome": ending.value,
+            **json.loads(json.dumps(details)),
+        }
+        stage.prompt(actor, "skill_ended")
+
+    def _lose(self, name: str, reason: str, spared: str | None) -> None:
+        for number in sorted(self._stage.needed_by.get(name, ())):
+            if (run := self._stage.runs.get(number)) and run.actor.name != spared:
+                self.end(run, Ending.FAILED, _why(reason, _LOST[reason].format(quote(name))))
+
+    def on_body(self, actor: Actor, cause: str) -> None:
+        """The body has entered a state, or dropped its goal."""
+        if (run := self._stage.runs.get(actor.run or 0)) and run.state is not None:
+            self._drive(run, lambda: self._stepping.check(run, cause == "finished"), cause)
+        elif run and cause in ("reflex", "forced"):
+            state = quote(self._stage.state(actor))
+            self.interrupt(run, cause, f"The body went into {state} instead.")
+
+    def on_cue(self, actor: Actor, state: str, cue: str, tick: int) -> None:
+        run = self._stage.runs.get(actor.run or 0)
+        if run and isinstance(step := run.steps[0], Do) and (state, cue) == (run.state, step.until):
+            if run.entered is not None and tick > run.entered:
+                self._drive(run, lambda: Progress.COMPLETE)
+
+    def on_timer(self, run: Run) -> None:
+        if isinstance(run.steps[0], Go):
+            self._drive(run, lambda: self._stepping.steer(run))
+        else:
+            self._drive(run, lambda: Progress.COMPLETE)
+
+    def on_moved(self, name: str) -> None:
+        """The game has put a being or thing somewhere else."""
+        own = self._stage.actors[name].runs if name in self._stage.actors else []
+        for number in sorted({*own, *self._stage.needed_by.get(name, ())}):
+            run = self._stage.runs.get(number)
+            if run and isinstance(run.steps[0], Go) and run.entered is not None:
+                run.aim = None
+                self.on_timer(run)
+
+    def on_report(self, actor: Actor, arrived: bool) -> None:
+        run = self._stage.runs.get(actor.run or 0)
+        if run and isinstance(run.steps[0], Go) and run.aim is not None:
+            step = self._stepping.arrived if arrived else self._stepping.blocked
+            self._drive(run, lambda: step(run))
+
+    def on_answer(self, run: Run, answer: Callable[[], Any]) -> None:
+        def look() -> Progress:
+            run.answer = answer()
+            return Progress.COMPLETE
+
+        self._drive(run, look)
+
+
+def _why(reason: str, message: str) -> dict[str, str]:
+    return {"reason": str(reason), "message": message}

@@ -1,0 +1,198 @@
+"""Where beings and things are: on the built-in plane, or in the game's own space."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+from enliven import _core
+from enliven._skills.me import distance
+from enliven._skills.steps import Position
+
+BEINGS, THINGS, LANDMARKS = range(3)
+ALL = 2**31
+
+
+class Space(Protocol):
+    """A game's own space, which moves the beings. It may also have `bound(position)`."""
+
+    def place(self, name: str, position: Position) -> None:
+        """Adds a being or thing, or moves it at once."""
+
+    def remove(self, name: str) -> None: ...
+
+    def position(self, name: str) -> Position: ...
+
+    def go(self, name: str, to: Position, speed: float, within: float) -> None:
+        """Sets a being off. Later, report `scene.arrived(name)` or `scene.unreachable(name)`."""
+
+    def stop(self, name: str) -> None: ...
+
+    def near(self, name: str, radius: float) -> Iterable[str]:
+        """The beings and things within `radius` that `name` can perceive."""
+
+
+class Plane:
+    """The built-in space: a square around the origin, with no obstacles and no height."""
+
+    def __init__(self, size: float = 2000) -> None:
+        if isinstance(size, bool) or not (isinstance(size, int | float) and 1 <= size <= 2e6):
+            raise ValueError(f"size must be from 1 to 2,000,000 metres, not {size!r}")
+        self.size = float(size)
+
+
+class Ground(Protocol):
+    """A space as a scene uses it."""
+
+    def add(self, name: str, position: Position, layer: int, group: str) -> None: ...
+
+    def move(self, name: str, position: Position) -> None: ...
+
+    def remove(self, name: str) -> None: ...
+
+    def position(self, name: str) -> Position: ...
+
+    def bound(self, position: Position) -> Position: ...
+
+    def go(self, name: str, to: Position, speed: float, within: float) -> float | None:
+        """Returns the seconds that it will take, unless the game will say."""
+
+    def stop(self, name: str) -> None: ...
+
+    def near(
+        self, name: str, layer: int, radius: float, most: int = ALL, each: int = ALL
+    ) -> list[tuple[str, float]]:
+        """Nearest first, with no more than `each` of one group."""
+
+    def perceives(self, name: str, other: str, radius: float) -> bool: ...
+
+    def save(self) -> list[list[Any]]:
+        """Each entry's name, layer, group, position and journey, in the order of adding."""
+
+    def load(self, entries: list[list[Any]]) -> None: ...
+
+
+class OnPlane:
+    def __init__(self, size: float, clock: Callable[[], int], tick_rate: int) -> None:
+        self._half, self._clock, self._rate = size / 2, clock, tick_rate
+        self._core = _core.Plane()
+        self._keys: dict[str, int] = {}
+        self._entries: dict[int, tuple[str, int, str]] = {}
+        self._groups: dict[str, int] = {}
+        self._added = 0
+
+    def add(self, name: str, position: Position, layer: int, group: str) -> None:
+        self._added += 1
+        self._keys[name], self._entries[self._added] = self._added, (name, layer, group)
+        self.move(name, position)
+
+    def move(self, name: str, position: Position) -> None:
+        point = position[0], position[1]
+        self._put(self._keys[name], (point, point, 0, 0.0))
+
+    def _put(self, key: int, leg: Any) -> None:
+        _, layer, group = self._entries[key]
+        self._core.put(key, layer, self._groups.setdefault(group, len(self._groups)), leg)
+
+    def remove(self, name: str) -> None:
+        del self._entries[key := self._keys.pop(name)]
+        self._core.remove(key)
+
+    def position(self, name: str) -> Position:
+        return self._core.position(self._keys[name], self._clock())
+
+    def bound(self, position: Position) -> Position:
+        half = self._half
+        return max(-half, min(position[0], half)), max(-half, min(position[1], half))
+
+    def go(self, name: str, to: Position, speed: float, within: float) -> float:
+        key, point = self._keys[name], (to[0], to[1])
+        return self._core.go(key, self._clock(), point, within, speed / self._rate) / speed
+
+    def stop(self, name: str) -> None:
+        self._core.go(self._keys[name], self._clock(), (0.0, 0.0), 0.0, 0.0)
+
+    def near(
+        self, name: str, layer: int, radius: float, most: int = ALL, each: int = ALL
+    ) -> list[tuple[str, float]]:
+        entries = self._entries
+        found = self._core.near(self._keys[name], self._clock(), layer, radius, most, each)
+        return [(entries[key][0], metres) for key, metres in found]
+
+    def perceives(self, name: str, other: str, radius: float) -> bool:
+        return distance(self.position(name), self.position(other)) <= radius
+
+    def save(self) -> list[list[Any]]:
+        legs = ((entry, self._core.leg(key)) for key, entry in self._entries.items())
+        return [[*entry, leg[0], leg[1:] if leg[3] else None] for entry, leg in legs]
+
+    def load(self, entries: list[list[Any]]) -> None:
+        for name, layer, group, position, journey in entries:
+            self.add(name, position, layer, group)
+            if journey:
+                self._put(self._keys[name], (tuple(position), tuple(journey[0]), *journey[1:]))
+
+
+class InGame:
+    def __init__(self, space: Space) -> None:
+        methods = ("place", "remove", "position", "go", "stop", "near")
+        if missing := [it for it in methods if not callable(getattr(space, it, None))]:
+            raise TypeError(f"a space must be a Plane, or have the methods {', '.join(missing)}")
+        self._space = space
+        self._entries: dict[str, tuple[int, str]] = {}
+        self._going: dict[str, tuple[Position, float, float]] = {}
+
+    def add(self, name: str, position: Position, layer: int, group: str) -> None:
+        self._space.place(name, position)
+        self._entries[name] = layer, group
+
+    def move(self, name: str, position: Position) -> None:
+        self.stop(name)
+        self._space.place(name, position)
+
+    def remove(self, name: str) -> None:
+        self.stop(name)
+        del self._entries[name]
+        self._space.remove(name)
+
+    def position(self, name: str) -> Position:
+        return tuple(map(float, self._space.position(name)))
+
+    def bound(self, position: Position) -> Position:
+        bound = getattr(self._space, "bound", None)
+        return tuple(map(float, bound(position))) if bound else position
+
+    def go(self, name: str, to: Position, speed: float, within: float) -> None:
+        self._going[name] = to, speed, within
+        self._space.go(name, to, speed, within)
+
+    def stop(self, name: str) -> None:
+        if self._going.pop(name, None):
+            self._space.stop(name)
+
+    def near(
+        self, name: str, layer: int, radius: float, most: int = ALL, each: int = ALL
+    ) -> list[tuple[str, float]]:
+        here, entries = self.position(name), self._entries
+        others = {it for it in self._space.near(name, radius) if it != name and it in entries}
+        ranked = sorted((distance(here, self.position(it)), it) for it in others)
+        found, counts = [], dict[str, int]()
+        for metres, other in ranked:
+            own_layer, group = entries[other]
+            if own_layer == layer and metres <= radius and counts.get(group, 0) < each:
+                counts[group] = counts.get(group, 0) + 1
+                found.append((other, metres))
+        return found[:most]
+
+    def perceives(self, name: str, other: str, radius: float) -> bool:
+        close = distance(self.position(name), self.position(other)) <= radius
+        return close and other in self._space.near(name, radius)
+
+    def save(self) -> list[list[Any]]:
+        entries = self._entries.items()
+        return [[name, *it, self.position(name), self._going.get(name)] for name, it in entries]
+
+    def load(self, entries: list[list[Any]]) -> None:
+        for name, layer, group, position, _ in entries:
+            self.add(name, tuple(position), layer, group)
+        for name, *_, journey in entries:
+            if journey:
+                self.go(name, tuple(journey[0]), *journey[1:])

@@ -1,0 +1,259 @@
+"""Everything that is in a scene, and the small changes that its other parts are made of."""
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from enliven._errors import UnknownNameError
+from enliven._memory.memoir import Memoir
+from enliven._scenes.events import SceneEvent
+from enliven._scenes.remembering import Remembering
+from enliven._scenes.space import LANDMARKS, THINGS, Ground, InGame, OnPlane, Plane, Space
+from enliven._scenes.state import Actor, Happening, Run, Talk
+from enliven._scenes.timers import Timers
+from enliven._skills.arguments import LONGEST_NAME, is_name
+from enliven._skills.bag import Bag
+from enliven._skills.kit import Kit
+from enliven._skills.me import distance
+from enliven._skills.rules import Rules
+from enliven._skills.steps import Position, position
+from enliven._skills.things import KINDS, Kind, Thing
+from enliven._vessel.faults import quote, suggest
+from enliven._world import Being, Events, World
+
+MOST_HAPPENINGS = 8
+SLOT = 2**32 - 1
+"""The bits of an id that are its slot."""
+_MINOR = ("heard", "parted")
+
+
+class Stage:
+    def __init__(
+        self,
+        world: World,
+        space: Plane | Space,
+        rules: Rules,
+        bag: Bag,
+        memoir: Memoir | None,
+        realtime: bool,
+    ) -> None:
+        self.world, self.core, self.rate = world, world._core, world.tick_rate
+        self.space, self.rules, self.bag = space, rules, bag
+        self.ground: Ground = (
+            OnPlane(space.size, self.core.tick, self.rate)
+            if isinstance(space, Plane)
+            else InGame(space)
+        )
+        self.memory = Remembering(memoir, self.core.tick, self.rate, realtime)
+        self.kinds: dict[str, Kind] = dict(KINDS)
+        self.actors: dict[str, Actor] = {}
+        self.things: dict[str, Thing] = {}
+        self.runs: dict[int, Run] = {}
+        self.talks: dict[str, Talk] = {}
+        self.timers = Timers()
+        self.due: dict[str, None] = {}
+        """Those whose minds are to be asked."""
+        self.reports: dict[str, bool] = {}
+        """Who the game has said arrived, or can't."""
+        self.reports_arrivals = not isinstance(space, Plane)
+        self.players: set[str] = set()
+        """All there have been, since what is remembered of one stays private when they leave."""
+        self.calls = self.items = self.errors = 0
+
+        self.by_id: dict[int, Actor] = {}
+        self.is_member = np.zeros(1, bool)
+        """By slot. Its last entry is false, and stands for all later slots."""
+        self.spellings: dict[str, list[str]] = {}
+        self.needed_by: dict[str, dict[int, None]] = {}
+        self.events: list[Events | list[SceneEvent]] = []
+        self.event_count = 0
+        self.lose: Callable[[str, str, str | None], None] = lambda *_: None
+        """Fails the runs that need a name, with a reason, unless they are the third's."""
+        self._kits: dict[int, Kit] = {}
+        self._revision = self.core.revision()
+
+    def ticks(self, seconds: float) -> int:
+        return max(1, math.ceil(seconds * self.rate - 1e-6))
+
+    def after(self, seconds: float) -> int:
+        return self.core.tick() + self.ticks(seconds)
+
+    def draw(self, *key: int) -> float:
+        """From 0 up to 1, and the same for the same seed and key."""
+        data = b"%d:%a" % (self.core.seed(), key)
+        return int.from_bytes(hashlib.blake2b(data, digest_size=6).digest()) / 2**48
+
+    def kit(self, being: Being) -> Kit:
+        number = self.core.status(being.id)[0]
+        if number not in self._kits:
+            self._kits[number] = Kit(being.vessel)
+        return self._kits[number]
+
+    def refit(self) -> None:
+        """Follows a vessel's reload."""
+        if self._revision != self.core.revision():
+            self._revision = self.core.revision()
+            vessels = self.world.vessels
+            stale = [number for number, it in self._kits.items() if it.vessel != vessels[number]]
+            for number in stale:
+                # In place, since the actors hold it.
+                self._kits[number].__dict__ = Kit(vessels[number]).__dict__
+
+    def state(self, actor: Actor) -> str:
+        return self.core.status(actor.id)[1]
+
+    def offered(self, kit: Kit) -> frozenset[str]:
+        kit.offered = kit.offered or frozenset(it.name for it in self.bag.offered(kit))
+        return kit.offered
+
+    def stand(self, actor: Actor) -> None:
+        for state in actor.kit.roles["idle"] or (actor.kit.vessel.initial,):
+            if self.core.propose(actor.id, state, None):
+                return
+
+    def place_for(self, value: object) -> Position:
+        wanted = position(value)
+        if distance(inside := self.ground.bound(wanted), wanted) > 0:
+            raise ValueError(f"the position {wanted} is outside the space, whose edge is {inside}")
+        return inside
+
+    def emit(self, event: SceneEvent) -> None:
+        if not (self.events and isinstance(last := self.events[-1], list)):
+            self.events.append(last := [])
+        last.append(event)
+        self.event_count += 10  # It is that much larger than a body's.
+
+    def check_name(self, name: object) -> str:
+        if not isinstance(name, str):
+            raise TypeError(f"a name must be text, not {type(name).__name__}")
+        if not is_name(name):
+            rule = f"1 to {LONGEST_NAME} printable characters, with no space at either end"
+            raise ValueError(f"a name must be {rule}, and {quote(name)} isn't")
+        if name in self.actors or name in self.things:
+            raise ValueError(f"the scene already has something named {quote(name)}")
+        return name
+
+    def enrol(self, entry: Actor | Thing) -> None:
+        self.spellings.setdefault(entry.name.casefold(), []).append(entry.name)
+        if isinstance(entry, Thing):
+            self.things[entry.name] = entry
+            return
+        self.actors[entry.name] = self.by_id[entry.id] = entry
+        if (slot := entry.id & SLOT) + 1 >= len(self.is_member):
+            self.is_member = np.pad(self.is_member, (0, slot + 2))
+        self.is_member[slot] = True
+
+    def strike_off(self, entry: Actor | Thing) -> None:
+        (spellings := self.spellings[folded := entry.name.casefold()]).remove(entry.name)
+        if not spellings:
+            del self.spellings[folded]
+        if isinstance(entry, Thing):
+            del self.things[entry.name]
+        else:
+            del self.actors[entry.name], self.by_id[entry.id]
+            self.is_member[entry.id & SLOT] = False
+
+    def lookup(self, name: str) -> Actor | Thing | None:
+        """Letter case only matters between two names that differ in nothing else."""
+        if (found := self.actors.get(name) or self.things.get(name)) is None:
+            spellings = self.spellings.get(name.casefold(), ())
+            return self.lookup(spellings[0]) if len(spellings) == 1 else None
+        return found
+
+    def anchor(self, entry: Actor | Thing) -> str:
+        """The name that it has in the space: a carried thing is where its holder is."""
+        return entry.holder if isinstance(entry, Thing) and entry.holder else entry.name
+
+    def declare(self, kinds: Mapping[str, Kind]) -> None:
+        if not all(isinstance(it, Kind) and is_name(name) for name, it in kinds.items()):
+            raise TypeError("kinds must map names to Kind objects")
+        self.kinds |= kinds
+        for name, it in kinds.items():
+            if it.yields is not None and not self.kind(it.yields).portable:
+                raise ValueError(f"{quote(name)} yields {quote(it.yields)}, which isn't portable")
+
+    def kind(self, name: str) -> Kind:
+        if name not in self.kinds:
+            fix = suggest(str(name), self.kinds) or ""
+            raise UnknownNameError(f"There is no kind of thing {quote(str(name))}. {fix}".strip())
+        return self.kinds[name]
+
+    def report(self, actor: Actor, arrived: bool) -> None:
+        """It waits for the tick, unless the being is sent somewhere else first."""
+        if (run := self.runs.get(actor.run or 0)) and run.aim is not None:
+            self.reports[actor.name] = arrived
+
+    def create(self, kind: str, name: str | None) -> Thing:
+        """The caller must then put it somewhere."""
+        traits = self.kind(kind)
+        while name is None or name in self.things or name in self.actors:
+            self.items += 1
+            name = f"{kind[:80]}-{self.items}"
+        left = traits.stock if traits.yields else traits.portions
+        self.enrol(thing := Thing(name, kind, traits, left, self.core.tick()))
+        return thing
+
+    def lift(self, thing: Thing) -> None:
+        """Takes it from the ground or its holder. The caller must then put it somewhere."""
+        if thing.holder is None:
+            self.ground.remove(thing.name)
+        else:
+            self.actors[thing.holder].carried.remove(thing.name)
+            thing.holder = None
+
+    def lay(self, thing: Thing, position: Position) -> None:
+        layer = LANDMARKS if thing.traits.landmark else THINGS
+        self.ground.add(thing.name, position, layer, thing.kind)
+
+    def hand(self, thing: Thing, actor: Actor) -> None:
+        thing.holder = actor.name
+        actor.carried.append(thing.name)
+        self.lose(thing.name, "taken", actor.name)
+
+    def destroy(self, thing: Thing, by: str | None = None) -> None:
+        self.lift(thing)
+        self.strike_off(thing)
+        self.lose(thing.name, "gone", by)
+
+    def change(self, actor: Actor, needs: Mapping[str, float]) -> None:
+        own = actor.being.needs
+        levels = {name: own[name] + it for name, it in needs.items() if name in actor.kit.needs}
+        if not all(map(math.isfinite, levels.values())):
+            raise ValueError(f"a change to needs must be finite, not {dict(needs)}")
+        for name, level in levels.items():
+            own[name] = level
+
+    def prompt(self, actor: Actor, why: str) -> None:
+        """Has its mind asked, as soon as it is awake."""
+        if actor.mind is not None:
+            self.due[actor.name] = None
+            if why not in actor.why:
+                actor.why.append(why)
+
+    def notice(
+        self, actor: Actor, happening: Happening, strength: float, *, ask: bool = True
+    ) -> bool:
+        """Returns whether it did. Something strong wakes a sleeper."""
+        if actor.dead or not self.core.contains(actor.id):
+            return False
+        if not self.core.stimulate(actor.id, strength):
+            return False
+        happenings = actor.happenings
+        if len(happenings) >= MOST_HAPPENINGS:
+            # Chatter mustn't push out a blow.
+            minor = (it for it in happenings if it.kind in _MINOR and it.to != actor.name)
+            happenings.remove(next(minor, happenings[0]))
+        happenings.append(happening)
+        if (other := self.actors.get(happening.who or "")) and other.player:
+            actor.focus = other.name
+        if ask:
+            self.prompt(actor, "noticed")
+        return True
+
+    def inform(self, actor: Actor, happening: Happening, strength: float) -> bool:
+        """As `notice`, and it is remembered too."""
+        if noticed := self.notice(actor, happening, strength):
+            self.memory.record(actor.name, happening.who, happening.text, strength)
+        return noticed

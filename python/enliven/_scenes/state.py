@@ -1,0 +1,101 @@
+"""The plain data that a scene is made of."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from enliven._skills.kit import Kit
+from enliven._skills.skill import Skill
+from enliven._skills.steps import Position, Step
+from enliven._world import Being
+
+LIVE = {"live": True}
+"""Marks a field that a snapshot leaves out, and a restore makes again."""
+
+
+class Happening(NamedTuple):
+    """Something that a being noticed."""
+
+    kind: str
+    """heard, greeted, hit, menace, engaged, parted, or else notice."""
+    who: str | None
+    text: str
+    """The words if they were heard, the style of a greeting, and otherwise a sentence."""
+    to: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Actor:
+    """A being that is in a scene."""
+
+    being: Being = field(metadata=LIVE)
+    kit: Kit = field(metadata=LIVE)
+    name: str
+    id: int
+    player: bool = False
+    menace: bool = False
+    mind: Any = field(default=None, metadata=LIVE)
+    dead: bool = False
+    heading: Position = (0.0, 1.0)
+    carried: list[str] = field(default_factory=list)
+    plan: str | None = None
+    happenings: list[Happening] = field(default_factory=list)
+    last: dict[str, Any] | None = None
+    """How its last call was refused or ended."""
+    why: list[str] = field(default_factory=list)
+    """The reasons for which its mind is to be asked."""
+    refusals: int = 0
+    run: int | None = None
+    """The number of the run that has its body."""
+    runs: list[int] = field(default_factory=list)
+    partner: str | None = None
+    focus: str | None = None
+    """The player that it last dealt with."""
+    alarmed: list[str] = field(default_factory=list)
+    """For a menace, those who have noticed it and are still near."""
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """An accepted call that hasn't ended."""
+
+    actor: Actor = field(metadata=LIVE)
+    skill: Skill = field(metadata=LIVE)
+    arguments: BaseModel = field(metadata=LIVE)
+    number: int
+    call_id: str
+    began: int
+    stage: int = 0
+    draws: int = 0
+    endless: bool = False
+    scratch: dict[str, Any] = field(default_factory=dict)
+    needs: list[str] = field(default_factory=list)
+    """The beings and things that it can't do without."""
+    steps: list[Step] = field(default_factory=list, metadata=LIVE)
+    """The one under way comes first."""
+    state: str | None = None
+    """What it has asked of the body, at the tick `asked`."""
+    asked: int = 0
+    entered: int | None = None
+    ends: int | None = None
+    deadline: int | None = None
+    aim: Position | None = None
+    answer: Any = field(default=None, metadata=LIVE)
+
+
+@dataclass(slots=True, eq=False)
+class Talk:
+    """Two beings' exchange, and then the pause before they may have another."""
+
+    pair: tuple[str, str]
+    engaged: bool = False
+    """It is a conversation, with turns, and not just words in passing."""
+    turn: str | None = None
+    """Whose turn it is."""
+    speaking: bool = False
+    """The last line is still being said."""
+    lines: int = 0
+    last_line: str | None = None
+    spoke: list[str] = field(default_factory=list)
+    over: bool = False

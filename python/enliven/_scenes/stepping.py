@@ -1,0 +1,177 @@
+"""Carries out a run's current step: proposes it to the body, and moves the being."""
+
+from enum import Enum, auto
+
+from enliven._core import Verdict
+from enliven._scenes.stage import Stage
+from enliven._scenes.state import Actor, Run
+from enliven._skills.me import distance
+from enliven._skills.steps import Do, Go, Position, Refusal
+from enliven._vessel.faults import quote
+
+_NEAR_ENOUGH = 1e-6
+_LOOK_AGAIN = (0.2, 2.0)
+"""The least and most seconds between looks at a target that can move."""
+_SHORTEST_CHASE = 30.0
+
+
+class Progress(Enum):
+    WAITING = auto()
+    COMPLETE = auto()
+    INTERRUPTED = auto()
+
+
+def states_for(actor: Actor, step: Go | Do) -> tuple[str, ...]:
+    kit = actor.kit
+    roles: tuple[str, ...]
+    states: tuple[str, ...]
+    if isinstance(step, Do) and step.state is not None:
+        roles, states = (step.state,), (step.state,) * (step.state in kit.speeds)
+    else:
+        roles = (step.role,) if isinstance(step.role, str) else step.role
+        states = tuple(it for role in roles for it in kit.roles.get(role, ()))
+    if not states:
+        wanted = " or ".join(map(quote, roles))
+        raise Refusal("unavailable", f"This body has no state for {wanted}, so do something else.")
+    return states
+
+
+class Stepping:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+
+    def _target(self, step: Go) -> tuple[Position, bool]:
+        """Where it is, and whether it can move by itself."""
+        if not isinstance(step.to, str):
+            return step.to, False
+        if (entry := self._stage.lookup(step.to)) is None:
+            raise Refusal("gone", f"{quote(step.to)} is gone.")
+        name = self._stage.anchor(entry)
+        return self._stage.ground.position(name), name in self._stage.actors
+
+    def is_there(self, run: Run, step: Go) -> bool:
+        here = self._stage.ground.position(run.actor.name)
+        return distance(here, self._target(step)[0]) <= step.within + _NEAR_ENOUGH
+
+    def propose(self, run: Run, step: Go | Do) -> Verdict:
+        """Raises `Refusal`, with nothing changed, if the body rejects every state."""
+        stage, actor, first = self._stage, run.actor, None
+        seconds = step.seconds if isinstance(step, Do) else None
+        for state in states_for(actor, step):
+            if verdict := stage.core.propose(actor.id, state, seconds):
+                run.state, run.asked, run.entered, run.ends = state, stage.core.tick(), None, None
+                run.deadline = run.aim = None
+                if verdict.outcome == "accepted":
+                    self._enter(run, *stage.core.status(actor.id)[3:])
+                return verdict
+            first = verdict if first is None else first
+        assert first is not None
+        raise Refusal(first.reason or "", first.message)
+
+    def _enter(self, run: Run, elapsed: float, remaining: float | None) -> None:
+        now, rate = self._stage.core.tick(), self._stage.rate
+        run.entered = now - round(elapsed * rate)
+        run.ends = None if remaining is None else now + round(remaining * rate)
+
+    def start(self, run: Run) -> Progress:
+        """Sets the step going, now that the body is in its state."""
+        stage, step, speed = self._stage, run.steps[0], run.actor.kit.speeds[run.state or ""]
+        if isinstance(step, Go):
+            if run.deadline is None and step.seconds is not None:
+                run.deadline = stage.after(step.seconds)
+            return self.steer(run)
+        assert isinstance(step, Do)
+        if step.toward is not None and speed > 0:
+            self._set_off(run, step.toward, speed, 0)
+        if step.until == Do.ENTRY or (run.ends is None and step.seconds is None):
+            return Progress.COMPLETE
+        if run.ends is None and step.seconds is not None:
+            # The state takes no duration, since the body has no way back from it.
+            stage.timers.set(("run", run.number), stage.after(step.seconds))
+        return Progress.WAITING
+
+    def _set_off(self, run: Run, to: Position, speed: float, within: float) -> float | None:
+        actor, ground = run.actor, self._stage.ground
+        here = ground.position(actor.name)
+        if length := distance(here[:2], to[:2]):
+            actor.heading = (to[0] - here[0]) / length, (to[1] - here[1]) / length
+        run.aim = to
+        self._stage.reports.pop(actor.name, None)
+        return ground.go(actor.name, to, speed, within)
+
+    def steer(self, run: Run) -> Progress:
+        """Aims at where the target is now, and says when to look again."""
+        stage, step, actor = self._stage, run.steps[0], run.actor
+        assert isinstance(step, Go)
+        now, speed = stage.core.tick(), actor.kit.speeds.get(run.state or "", 0)
+        to, moves = self._target(step)
+        gap = distance(stage.ground.position(actor.name), to) - step.within
+        if gap <= _NEAR_ENOUGH:
+            return Progress.COMPLETE
+        if speed <= 0 or (run.deadline is not None and now >= run.deadline):
+            return self.blocked(run)
+        if moves and run.deadline is None:
+            run.deadline = stage.after(max(_SHORTEST_CHASE, 4 * gap / speed))
+        # A little nearer than asked, so that a target which moves slowly is caught.
+        closer = max(step.closer, min(step.within, 0.3) * (run.aim not in (None, to)))
+        times = [] if run.deadline is None else [run.deadline]
+        if stage.reports_arrivals and to == run.aim:
+            pass  # The game is on its way there, and finding a path again would cost it.
+        elif (seconds := self._set_off(run, to, speed, max(0, step.within - closer))) is not None:
+            times.append(stage.after(seconds))
+        if moves:
+            times.append(stage.after(max(_LOOK_AGAIN[0], min(gap / speed / 2, _LOOK_AGAIN[1]))))
+        if times:
+            stage.timers.set(("run", run.number), min(times))
+        return Progress.WAITING
+
+    def arrived(self, run: Run) -> Progress:
+        """The game says so. It knows best how near is near, unless the target has moved since."""
+        step = run.steps[0]
+        assert isinstance(step, Go)
+        if self._target(step)[0] == run.aim:
+            return Progress.COMPLETE
+        return self.steer(run)
+
+    def blocked(self, run: Run) -> Progress:
+        step = run.steps[0]
+        assert isinstance(step, Go)
+        if step.seconds is None:
+            what = quote(step.to) if isinstance(step.to, str) else "that position"
+            raise Refusal("unreachable", f"You couldn't reach {what}.")
+        return Progress.COMPLETE
+
+    def check(self, run: Run, finished: bool) -> Progress:
+        """Compares the body with what the run asked of it. An event only says when to look."""
+        stage, now = self._stage, self._stage.core.tick()
+        _, state, goal, elapsed, remaining = stage.core.status(run.actor.id)
+        since = now - round(elapsed * stage.rate)
+        if run.entered is None:
+            if goal == run.state:
+                return Progress.WAITING
+            if state != run.state or since < run.asked:
+                return Progress.INTERRUPTED
+            self._enter(run, elapsed, remaining)
+            return self.start(run) if isinstance(run.steps[0], Go | Do) else Progress.WAITING
+        if state == run.state and since == run.entered:
+            return Progress.WAITING
+        if not (finished or (run.ends is not None and now >= run.ends)):
+            return Progress.INTERRUPTED
+        if isinstance(step := run.steps[0], Go):
+            # A gait with a length of its own has run out on the way.
+            deadline = run.deadline
+            stage.ground.stop(run.actor.name)
+            self.propose(run, step)
+            run.deadline = deadline
+            return Progress.WAITING if run.entered is None else self.start(run)
+        return Progress.COMPLETE
+
+    def release(self, run: Run, *, cut_short: bool) -> None:
+        """Brings the body out of a state that it is only in for the run's sake."""
+        stage, actor = self._stage, run.actor
+        if run.state is not None and stage.core.contains(actor.id):
+            _, state, goal, _, remaining = stage.core.status(actor.id)
+            inside = state == run.state and run.entered is not None and goal is None
+            if goal == run.state or (inside and (cut_short or remaining is None)):
+                stage.stand(actor)
+        run.state = None

@@ -1,0 +1,138 @@
+"""Speech, greetings and conversations."""
+
+from enliven._codes import EventKind
+from enliven._scenes.events import SceneEvent
+from enliven._scenes.space import BEINGS
+from enliven._scenes.stage import Stage
+from enliven._scenes.state import Actor, Happening, Talk
+from enliven._skills.steps import Refusal
+from enliven._vessel.faults import quote
+
+_VOICE = 0.4
+_LETTERS_IN_A_SECOND = 20
+
+
+def key(one: str, other: str) -> str:
+    return f"{one}\n{other}" if one < other else f"{other}\n{one}"
+
+
+class Talking:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+
+    def check(self, actor: Actor, other: Actor, engaging: bool) -> None:
+        """A player is held to no turn and no pause."""
+        stage, name = self._stage, quote(other.name)
+        if not engaging and (state := stage.state(actor)) in actor.kit.quiet:
+            raise Refusal("not_allowed", f"You can't speak in the state {quote(state)}.")
+        talk = stage.talks.get(key(actor.name, other.name))
+        if talk is None or actor.player:
+            return
+        if talk.over and (engaging or actor.mind is not None):
+            raise Refusal("cooldown", f"You have just talked with {name}, so do something else.")
+        if talk.engaged and not engaging and talk.turn != actor.name:
+            raise Refusal("busy", f"It is {name}'s turn to speak, so wait for the answer.")
+
+    def engage(self, actor: Actor, other: Actor) -> None:
+        stage = self._stage
+        if actor.partner == other.name:
+            return
+        self.check(actor, other, True)
+        run = stage.runs.get(other.run or 0)
+        occupied = other.partner or stage.state(other) in other.kit.quiet
+        if occupied or not stage.rules.accepts(other.being, actor.being, run and run.skill.name):
+            raise Refusal("declined", f"{quote(other.name)} won't talk now.")
+        self.part(actor)
+        pair = key(actor.name, other.name)
+        stage.talks[pair] = Talk((actor.name, other.name), engaged=True, turn=actor.name)
+        actor.partner, other.partner = other.name, actor.name
+        stage.timers.set(("talk", pair), stage.after(stage.rules.patience))
+        stage.notice(
+            other, Happening("engaged", actor.name, f"{actor.name} wants to talk."), _VOICE
+        )
+
+    def say(self, actor: Actor, other: Actor, text: str) -> None:
+        stage = self._stage
+        event = SceneEvent(
+            tick=stage.core.tick(),
+            being=actor.id,
+            kind=EventKind.SAID,
+            state=stage.state(actor),
+            name=actor.name,
+            text=text,
+            to=other.name,
+        )
+        stage.emit(event)
+        heard, reached = Happening("heard", actor.name, text, other.name), False
+        for name, _ in stage.ground.near(actor.name, BEINGS, stage.rules.earshot):
+            hearer = stage.actors[name]
+            # A partner is asked when the line has been said.
+            is_partner = hearer is other and actor.partner == name
+            if stage.notice(hearer, heard, _VOICE, ask=not is_partner):
+                reached |= hearer is other
+                weight = 0.5 if hearer is other else 0.2
+                stage.memory.record(name, actor.name, text, weight, actor.name)
+        stage.memory.record(actor.name, other.name, text, 0.3, actor.name)
+        if reached and actor.partner == other.name:
+            stage.talks[key(actor.name, other.name)].last_line = text
+        if reached:
+            self._count(actor, other, 1 + len(text) / _LETTERS_IN_A_SECOND)
+        elif actor.partner == other.name:
+            self.part(actor)
+
+    def greet(self, actor: Actor, other: Actor, style: str) -> None:
+        stage = self._stage
+        greeted = Happening("greeted", actor.name, style, other.name)
+        if stage.ground.perceives(other.name, actor.name, stage.rules.sight):
+            if stage.notice(other, greeted, _VOICE):
+                text = f"{actor.name} gave {other.name} a greeting ({style})."
+                stage.memory.record(other.name, actor.name, text, 0.2)
+                self._count(actor, other, 1)
+
+    def _count(self, actor: Actor, other: Actor, seconds: float) -> None:
+        """Words in passing count too, or two minds that always answer would never stop."""
+        stage, pair = self._stage, key(actor.name, other.name)
+        if pair not in stage.talks:
+            if actor.mind is None or other.mind is None:
+                return
+            stage.talks[pair] = Talk((actor.name, other.name))
+        talk = stage.talks[pair]
+        if talk.over:
+            return
+        talk.lines, talk.turn, talk.speaking = talk.lines + 1, other.name, talk.engaged
+        talk.spoke += [actor.name] * (actor.name not in talk.spoke)
+        if talk.lines >= stage.rules.turns and not (actor.player or other.player):
+            self._end(talk)
+        else:
+            wait = seconds if talk.engaged else seconds + stage.rules.patience
+            stage.timers.set(("talk", pair), stage.after(wait))
+
+    def on_timer(self, pair: str) -> None:
+        stage, talk = self._stage, self._stage.talks[pair]
+        if talk.speaking:
+            talk.speaking = False
+            stage.prompt(stage.actors[talk.turn or ""], "noticed")
+            stage.timers.set(("talk", pair), stage.after(stage.rules.patience))
+        elif talk.engaged:
+            self._end(talk)
+        else:
+            del stage.talks[pair]
+
+    def part(self, actor: Actor) -> None:
+        """Takes it out of its conversation, if it is in one."""
+        if actor.partner is not None:
+            self._end(self._stage.talks[key(actor.name, actor.partner)], actor)
+
+    def _end(self, talk: Talk, leaver: Actor | None = None) -> None:
+        stage, (opener, asked) = self._stage, talk.pair
+        for name, other in [(opener, asked), (asked, opener)] if talk.engaged else ():
+            (actor := stage.actors[name]).partner = None
+            if actor is leaver or not stage.core.contains(actor.id):
+                continue
+            silent = name == opener and asked not in talk.spoke
+            text = f"{other} declined to talk." if silent else f"The talk with {other} has ended."
+            stage.notice(actor, Happening("parted", other, text), _VOICE)
+            if actor.run is None and stage.state(actor) in actor.kit.roles.get("talk", ()):
+                stage.stand(actor)
+        talk.over, talk.engaged, talk.speaking, talk.last_line = True, False, False, None
+        stage.timers.set(("talk", key(opener, asked)), stage.after(stage.rules.talk_cooldown))

@@ -1,0 +1,1 @@
+"""Skills turn a mind's words into steps. Rules say what the steps' effects come to."""

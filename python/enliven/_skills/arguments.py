@@ -1,0 +1,177 @@
+"""The types of skills' arguments, and how a model's sloppy ones are understood."""
+
+import json
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from enliven._memory.arguments import json_text
+from enliven._skills.steps import Position, Refusal
+from enliven._vessel.faults import printable, quote, suggest
+from enliven._vessel.limits import MAX_SECONDS
+
+LONGEST_NAME = 100
+_LONGEST_JSON = 20_000
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def is_name(name: str) -> bool:
+    """Names go into prompts unquoted, and a model must be able to say them back."""
+    return 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()
+
+
+def loosely(name: str) -> str:
+    """The same for `moveTo`, `move_to` and `Move to`."""
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _no_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
+def _text(value: object) -> object:
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode().strip()
+    return str(value) if type(value) is int and abs(value) < 10**18 else value
+
+
+def _data(value: object) -> Any:
+    try:
+        text = json_text(value, "it")
+    except TypeError as error:
+        raise ValueError(error) from None
+    if len(text) > 2000 or text.count("[") + text.count("{") > 100:
+        raise ValueError("Input should be at most 2,000 characters of JSON, with 100 brackets")
+    return json.loads(text)
+
+
+_NUMBER = BeforeValidator(_no_switch)
+Number = Annotated[float, Field(ge=-1e6, le=1e6, allow_inf_nan=False), _NUMBER]
+Metres = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False), _NUMBER]
+Amount = Annotated[float, Field(gt=0, le=1e6, allow_inf_nan=False), _NUMBER]
+Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False), _NUMBER]
+WholeSeconds = Annotated[int, Field(ge=1, le=MAX_SECONDS), _NUMBER]
+Id = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME), BeforeValidator(_text)]
+Text = Annotated[str, Field(min_length=1, max_length=500), BeforeValidator(_text)]
+Data = Annotated[Any, AfterValidator(_data)]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Point(Arguments):
+    x: Number
+    y: Number
+    z: Number | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_any_form(cls, value: object) -> object:
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            value = _decoded(value)
+        if isinstance(value, list | tuple) and len(value) in (2, 3):
+            return dict(zip("xyz", value, strict=False))
+        if isinstance(value, Mapping):
+            return {str(key).lower(): it for key, it in value.items()}
+        return value
+
+    @property
+    def position(self) -> Position:
+        return (self.x, self.y) if self.z is None else (self.x, self.y, self.z)
+
+
+Target = Annotated[Point | Id, Field(union_mode="left_to_right")]
+
+
+def _decoded(text: str) -> object:
+    if len(text) > _LONGEST_JSON:
+        raise ValueError(f"it is longer than {_LONGEST_JSON:,} characters")
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def choices(annotation: object) -> list[str]:
+    """The texts that a field's `Literal`s allow."""
+    if get_origin(annotation) is Literal:
+        return [it for it in get_args(annotation) if isinstance(it, str)]
+    is_union = get_origin(annotation) not in (list, tuple, set, dict)
+    return [it for part in get_args(annotation) if is_union for it in choices(part)]
+
+
+@cache
+def _fields(model: type[BaseModel]) -> dict[str, tuple[str, bool, dict[str, str]]]:
+    """By each spelling: the key, whether it is required, and its choices by loose spelling."""
+    found = {}
+    for name, field in model.model_fields.items():
+        key, allowed = field.alias or name, {loosely(it): it for it in choices(field.annotation)}
+        found[key] = found[loosely(key)] = key, field.is_required(), allowed
+    return found
+
+
+def _bad(message: str) -> Refusal:
+    return Refusal("bad_arguments", message)
+
+
+def parse(model: type[_Model], given: object) -> _Model:
+    """Raises `Refusal`, whatever is wrong."""
+    if isinstance(given, str):
+        try:
+            given = _decoded(given) if given.strip() else None
+        except ValueError as error:
+            raise _bad(f"The arguments are not whole, valid JSON: {error}.") from None
+    if given is not None and not isinstance(given, Mapping):
+        raise _bad("The arguments must be a JSON object.")
+    fields, data = _fields(model), {}
+    for spelling, value in (given or {}).items():
+        known = fields.get(spelling) or fields.get(loosely(str(spelling)[:LONGEST_NAME]))
+        if known is None:
+            if value is None:
+                continue
+            fix = suggest(str(spelling), dict.fromkeys(it[0] for it in fields.values())) or ""
+            raise _bad(f"There is no argument {quote(str(spelling))}. {fix}".strip())
+        key, required, allowed = known
+        if allowed and isinstance(value, str):
+            value = allowed.get(loosely(value[:LONGEST_NAME]), value)
+        if value is not None or required:
+            if key in data:
+                raise _bad(f"The argument {quote(key)} is given twice.")
+            data[key] = value
+    try:
+        return model.model_validate(data)
+    except ValidationError as failure:
+        raise _bad(_explained(failure.errors(include_url=False))) from None
+
+
+def _explained(errors: list[Any]) -> str:
+    first = errors[0]
+    if not first["loc"]:
+        return printable(f"{first['msg'].removeprefix('Value error, ')}.")[:300]
+    key, value = str(first["loc"][0]), first["input"]
+    if first["type"] == "missing" and len(first["loc"]) == 1:
+        return f"The argument {quote(key)} is missing."
+    if any("Point" in str(it["loc"][1:2]) for it in errors if it["loc"][:1] == first["loc"][:1]):
+        others = [it for it in errors if it["loc"][0] == key and "Point" not in str(it["loc"][1:])]
+        expected = others[0].get("ctx", {}).get("expected", "an id") if others else "an id"
+        return f'{quote(key)} should be {expected}, or a position such as {{"x": 3, "y": 4}}.'
+    cause = (
+        first["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
+    )
+    shown = f", not {quote(value)}" if isinstance(value, str) else ""
+    place = quote(".".join(map(str, first["loc"])))
+    return printable(f"{place} {cause.partition(', unable')[0][:200]}{shown}.")

@@ -1,0 +1,109 @@
+"""A scene's skills, and how they are shown to a model."""
+
+import copy
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from enliven._skills import bodily, handling, moving, social, thinking
+from enliven._skills.arguments import LONGEST_NAME, loosely
+from enliven._skills.kit import Kit
+from enliven._skills.skill import Skill
+from enliven._skills.steps import Refusal
+from enliven._vessel.faults import closest, quote
+
+BUILT_IN = [
+    it
+    for module in (moving, handling, social, bodily, thinking)
+    for it in vars(module).values()
+    if isinstance(it, Skill)
+]
+_LEGEND = "? is optional. An id names a being or thing. A position is {x,y}. Metres and seconds."
+
+
+class Bag:
+    def __init__(self, own: Iterable[Skill] = ()) -> None:
+        """One of the game's `own` skills replaces the built-in one of that name."""
+        own = list(own)
+        if not all(isinstance(it, Skill) for it in own):
+            raise TypeError("skills must be functions that have the @skill decorator")
+        self._loose = {loosely(it.name): it for it in [*BUILT_IN, *own]}
+        if len({loosely(it.name) for it in own}) < len(own):
+            raise ValueError("two of the skills have the same name")
+        self.skills = {it.name: it for it in self._loose.values()}
+        self.own = [it.name for it in own]
+
+    def find(self, name: object) -> Skill:
+        name = name[:LONGEST_NAME] if isinstance(name, str) else ""
+        if found := self.skills.get(name) or self._loose.get(loosely(name)):
+            return found
+        match = closest(name, self.skills)
+        fix = f"did you mean {quote(match)}?" if match else "use one of those offered."
+        raise Refusal("unknown_skill", f"There is no skill {quote(name)}; {fix}")
+
+    def offered(self, kit: Kit) -> list[Skill]:
+        return [it for it in self.skills.values() if not it.roles or any(map(kit.has, it.roles))]
+
+    def tools(self, kit: Kit) -> list[dict[str, Any]]:
+        return [
+            {"name": it.name, "description": it.description, "parameters": _parameters(it, kit)}
+            for it in self.offered(kit)
+        ]
+
+    def text(self, kit: Kit) -> str:
+        return "\n".join([_LEGEND, *map(_signature, self.tools(kit))])
+
+
+@cache
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    whole = model.model_json_schema()
+    definitions = whole.pop("$defs", {})
+
+    def plain(node: Any, depth: int) -> Any:
+        """With no references, titles or nulls, which some providers refuse and all charge for."""
+        if depth > 16:
+            raise TypeError(f"{model.__name__} is nested too deeply, or holds itself")
+        if "$ref" in node:
+            node = definitions[node["$ref"].rpartition("/")[2]] | node
+        node = {key: it for key, it in node.items() if key not in ("$ref", "title")}
+        if node.get("default", 0) is None:
+            del node["default"]
+        if "properties" in node:
+            node["properties"] = {
+                key: plain(it, depth + 1) for key, it in node["properties"].items()
+            }
+        if isinstance(node.get("items"), dict):
+            node["items"] = plain(node["items"], depth + 1)
+        options = [plain(it, depth + 1) for it in node.pop("anyOf", ()) if it != {"type": "null"}]
+        return node | (options[0] if len(options) == 1 else {"anyOf": options} if options else {})
+
+    schema: dict[str, Any] = plain(whole, 0)
+    return schema
+
+
+def _parameters(skill: Skill, kit: Kit) -> dict[str, Any]:
+    schema = copy.deepcopy(_schema(skill.arguments))
+    for argument, roles in skill.choices.items():
+        field = schema["properties"][argument]
+        field["enum"] = [it for it in field["enum"] if it not in roles or kit.has(roles[it])]
+    return schema
+
+
+def _hints(field: dict[str, Any]) -> list[str]:
+    if "anyOf" in field:
+        return [it for option in field["anyOf"] for it in _hints(option) or ["id"]]
+    if "x" in field.get("properties", ()):
+        return ["position"]
+    return list(map(str, field.get("enum", ())))
+
+
+def _signature(tool: dict[str, Any]) -> str:
+    parameters, parts = tool["parameters"], []
+    for name, field in parameters.get("properties", {}).items():
+        hints = "|".join(it for it in _hints(field) if it != name)
+        parts.append(
+            name + "?" * (name not in parameters.get("required", ())) + f":{hints}" * bool(hints)
+        )
+    return f"{tool['name']}({','.join(parts)}) {tool['description'].rstrip('.')}"

@@ -1,0 +1,91 @@
+"""Skills of rest, show and combat."""
+
+from typing import Literal
+
+from enliven._skills.arguments import Arguments, Id, Seconds, WholeSeconds
+from enliven._skills.me import Me, distance
+from enliven._skills.moving import OneTarget
+from enliven._skills.skill import own_roles, skill
+from enliven._skills.steps import Do, Done, Finish, Go, Outcome
+
+_MODES = {"sit": "sit", "nap": "sleep", "sleep": "sleep"}
+_FEELINGS = own_roles("happy", "sad", "angry", "laugh", "cry")
+_GESTURES = own_roles("wave", "nod", "bow")
+_POSES = own_roles("sit", "stand", "idle")
+
+
+class Rest(Arguments):
+    durationSec: WholeSeconds
+    preferredMode: Literal["sit", "nap", "sleep"] | None = None
+
+
+@skill("rest", roles=["sleep", "sit"], choices={"preferredMode": _MODES})
+def rest(me: Me, it: Rest) -> Outcome:
+    """Sit or sleep."""
+    roles = ("sit", "sleep") if it.preferredMode == "sit" else ("sleep", "sit")
+    return [Do(roles, it.durationSec)] if me.stage == 0 else None
+
+
+class Express(Arguments):
+    type: Literal["happy", "sad", "angry", "laugh", "cry"]
+    durationSec: Seconds | None = None
+
+
+@skill("express", roles=list(_FEELINGS), choices={"type": _FEELINGS}, sociable=True)
+def express(me: Me, it: Express) -> Outcome:
+    """Show a feeling."""
+    return [Do(it.type, it.durationSec or 3)] if me.stage == 0 else None
+
+
+class Gesture(Arguments):
+    type: Literal["wave", "nod", "bow"]
+
+
+@skill("gesture", roles=list(_GESTURES), choices={"type": _GESTURES}, sociable=True)
+def gesture(me: Me, it: Gesture) -> Outcome:
+    """Make a gesture."""
+    return [Do(it.type, 1.5)] if me.stage == 0 else None
+
+
+class Pose(Arguments):
+    type: Literal["sit", "stand", "idle"]
+
+
+@skill("pose", roles=list(_POSES), choices={"type": _POSES}, sociable=True)
+def pose(me: Me, it: Pose) -> Outcome:
+    """Take a pose and hold it."""
+    return [Do(it.type)] if me.stage == 0 else None
+
+
+class Attack(OneTarget):
+    style: Id | None = None
+
+
+@skill("attack", roles=["attack"])
+def attack(me: Me, it: Attack) -> Outcome:
+    """Close in and strike a being."""
+    if me.stage == 2:
+        return Done(me.scratch["result"])
+    victim, reach = me.other(it.targetId), me.rules.reach
+    if me.stage == 0:
+        role = "run" if me.has("run") else "walk"
+        return [Go(it.targetId, reach, role, closer=reach / 2), Do("attack", 1, until="strike")]
+    near = distance(me.position, me.locate(it.targetId)) <= reach + 1e-6
+    hit = near and not me.plays(victim, "evade")
+    if hit:
+        defending, style = me.plays(victim, "defend"), it.style and it.style.lower()
+        me.strike(victim, me.rules.damage(me.being, victim, style, defending), flinch=not defending)
+    else:
+        me.notify(victim, f"{me.name} attacked {victim.name} and missed.", 0.9)
+    me.scratch["result"] = {"hit": hit}
+    return [Finish()]
+
+
+class Defend(Arguments):
+    durationSec: Seconds | None = None
+
+
+@skill("defend", roles=["defend"])
+def defend(me: Me, it: Defend) -> Outcome:
+    """Guard against blows."""
+    return [Do("defend", it.durationSec or 3)] if me.stage == 0 else None

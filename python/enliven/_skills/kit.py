@@ -1,0 +1,30 @@
+"""What one vessel can do: the states for each role, and its levels of urgency."""
+
+from enliven._vessel import Vessel
+
+
+class Kit:
+    def __init__(self, vessel: Vessel) -> None:
+        self.vessel = vessel
+        states = vessel.states
+        self.roles: dict[str, tuple[str, ...]] = {name: (name,) for name in states}
+        self.roles.setdefault("idle", (vessel.initial,))
+        self.roles.update(vessel.roles)
+        self.roles.setdefault("stand", self.roles["idle"])
+        for gait in ("walk", "run"):
+            self.roles[gait] = tuple(it for it in self.roles.get(gait, ()) if states[it].speed > 0)
+        self.speeds = {name: it.speed for name, it in states.items()}
+        self.quiet = frozenset(name for name, it in states.items() if it.wakes_at is not None)
+        self.final = frozenset(name for name, it in states.items() if it.to == ())
+        """A being in one of these is dead."""
+        self.name, self.needs = vessel.name or "being", tuple(vessel.needs)
+        self.urgent = [
+            (name, -1 if low is None else low, 101 if high is None else high)
+            for name, (low, high) in ((name, it.urgent_levels) for name, it in vessel.needs.items())
+        ]
+        self.offered: frozenset[str] | None = None
+        self.flags = tuple(vessel.flags)
+        self.gait = "run" if self.roles["run"] and not self.roles["walk"] else "walk"
+
+    def has(self, role: str) -> bool:
+        return bool(self.roles.get(role))

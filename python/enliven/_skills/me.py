@@ -1,0 +1,102 @@
+"""What a skill can see and do, on behalf of the being that performs it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from enliven._skills.rules import Rules
+from enliven._skills.steps import Position
+from enliven._skills.things import Thing
+from enliven._world import Being
+
+
+def distance(one: Position, other: Position) -> float:
+    # `math.dist` rounds differently from one Python to the next.
+    x, y = one[0] - other[0], one[1] - other[1]
+    z = one[2] - other[2] if len(one) > 2 < len(other) else 0.0
+    return math.sqrt(x * x + y * y + z * z)
+
+
+class Me(Protocol):
+    """A method that takes an id raises `Refusal` if there is no such being or thing."""
+
+    name: str
+    being: Being
+    rules: Rules
+    stage: int
+    """0 at the call, which may yet be refused. Then one more each time the steps run out."""
+    scratch: dict[str, Any]
+    """JSON data that lasts from one stage to the next."""
+    answer: Any
+    elapsed: float
+    """Seconds since the call."""
+    endless: bool
+    """Set it if only another call will end the skill, so that its mind is asked now and then."""
+    gait: str
+    """The role for going somewhere at no special pace."""
+    position: Position
+    heading: Position
+    """The way that it last went, as a vector of length 1."""
+    carried: Sequence[str]
+    notes: Mapping[str, Any]
+
+    def random(self) -> float:
+        """A seeded draw from 0 up to 1."""
+
+    def find(self, id: str, *, needed: bool = True) -> Thing | Being:
+        """If it is `needed`, the skill fails as soon as it is gone or someone else takes it."""
+
+    def thing(self, id: str, skill: str) -> Thing:
+        """A thing that `skill` can be used on, and that nobody else carries."""
+
+    def other(self, id: str) -> Being:
+        """Another being that is alive."""
+
+    def locate(self, target: str | Position) -> Position: ...
+
+    def exists(self, id: str) -> bool: ...
+
+    def sees(self, id: str) -> bool: ...
+
+    def bound(self, position: Position) -> Position:
+        """The nearest position that the space has."""
+
+    def has(self, role: str) -> bool:
+        """Whether its vessel has a state for a role."""
+
+    def plays(self, being: Being, role: str) -> bool:
+        """Whether a being is in one of a role's states."""
+
+    def describe(self, target: Thing | Being) -> dict[str, Any]: ...
+
+    def change(self, being: Being, needs: Mapping[str, float]) -> None:
+        """Adds to needs. Those that the being lacks are left out."""
+
+    def take(self, thing: Thing) -> None: ...
+
+    def put_down(self, thing: Thing, position: Position) -> None: ...
+
+    def use_up(self, thing: Thing, portions: float) -> None: ...
+
+    def stock(self, node: Thing) -> int: ...
+
+    def reap(self, node: Thing, kind: str | None) -> Thing | None:
+        """Takes one from a node's stock, and puts a new item of `kind` in the being's hands."""
+
+    def notify(self, being: Being, text: str, strength: float = 0.5) -> bool:
+        """Has a being notice and remember something that this one did."""
+
+    def check_talk(self, other: Being, *, engaging: bool = False) -> None:
+        """Refuses if the being can't speak to `other` now."""
+
+    def engage(self, other: Being) -> None: ...
+
+    def say(self, other: Being, text: str) -> None: ...
+
+    def greet(self, other: Being, style: str) -> None: ...
+
+    def strike(self, victim: Being, needs: Mapping[str, float], *, flinch: bool) -> None: ...
+
+    def set_note(self, key: str, value: Any) -> None: ...
+
+    def set_plan(self, goal: str) -> None: ...

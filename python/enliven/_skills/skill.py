@@ -1,0 +1,62 @@
+"""A skill is one function and a pydantic model of its arguments."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel
+
+from enliven._skills.me import Me
+from enliven._skills.steps import Outcome
+
+Perform = Callable[[Me, Any], Outcome]
+
+
+@dataclass(frozen=True, eq=False)
+class Skill:
+    name: str
+    description: str
+    arguments: type[BaseModel]
+    perform: Perform
+    roles: tuple[str, ...]
+    choices: Mapping[str, Mapping[str, str]]
+    sociable: bool
+
+
+def skill(
+    name: str,
+    *,
+    roles: Sequence[str] = (),
+    choices: Mapping[str, Mapping[str, str]] | None = None,
+    sociable: bool = False,
+) -> Callable[[Perform], Skill]:
+    """Makes a skill of `function(me, arguments)`, whose docstring describes it to a mind.
+
+    The function returns steps, and is called again when they have been carried out, with
+    `me.stage` one higher. It ends by returning `Done` or nothing, and fails by raising `Refusal`.
+
+    It is offered to vessels that have one of `roles`. `choices` gives, for an argument, the role
+    that each of its values needs. A `sociable` skill doesn't end a conversation.
+    """
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name)):
+        raise ValueError('give the skill a name of up to 64 letters and digits: @skill("dance")')
+    if isinstance(roles, str):
+        raise TypeError(f"roles must be a list: write roles=[{roles!r}]")
+
+    def define(function: Perform) -> Skill:
+        names = list(inspect.signature(function).parameters)
+        model = get_type_hints(function).get(names[1]) if len(names) == 2 else None
+        if not (isinstance(model, type) and issubclass(model, BaseModel)):
+            raise TypeError(
+                f"{name} must take (me, arguments), the second typed as a pydantic model"
+            )
+        description = " ".join((function.__doc__ or "").split())
+        return Skill(name, description, model, function, tuple(roles), choices or {}, sociable)
+
+    return define
+
+
+def own_roles(*values: str) -> dict[str, str]:
+    return {it: it for it in values}

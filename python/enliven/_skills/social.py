@@ -1,0 +1,67 @@
+"""Skills between beings, short of fighting."""
+
+from typing import Literal
+
+from enliven._skills.arguments import Text
+from enliven._skills.me import Me
+from enliven._skills.moving import OneTarget
+from enliven._skills.skill import skill
+from enliven._skills.steps import Do, Finish, Go, Outcome, Refusal
+from enliven._vessel.faults import quote
+
+
+@skill("engage", sociable=True)
+def engage(me: Me, it: OneTarget) -> Outcome:
+    """Walk up and start a conversation, or join one that is offered."""
+    other = me.other(it.targetId)
+    if me.stage > 0:
+        me.engage(other)
+        return None
+    me.check_talk(other, engaging=True)
+    stand = Do("talk" if me.has("talk") else "idle")
+    return [Go(it.targetId, me.rules.talking_distance, me.gait), stand]
+
+
+class Greet(OneTarget):
+    style: Literal["neutral", "friendly", "excited"] | None = None
+
+
+@skill("greet", sociable=True)
+def greet(me: Me, it: Greet) -> Outcome:
+    """Greet a being."""
+    if me.stage > 1:
+        return None
+    other = me.other(it.targetId)
+    me.check_talk(other)
+    if me.stage == 1:
+        me.greet(other, it.style or "neutral")
+        return [Finish()]
+    role = next((role for role in ("greet", "wave") if me.has(role)), None)
+    wave = Do(role, 1.5, until=Do.ENTRY) if role else Do("idle")
+    return [Go(it.targetId, me.rules.earshot, me.gait), wave]
+
+
+class Communicate(OneTarget):
+    content: Text
+
+
+@skill("communicate")
+def communicate(me: Me, it: Communicate) -> Outcome:
+    """Say something aloud. You can talk while you walk."""
+    other = me.other(it.targetId)
+    me.check_talk(other)
+    me.say(other, it.content)
+    return None
+
+
+@skill("mimic", sociable=True)
+def mimic(me: Me, it: OneTarget) -> Outcome:
+    """Do what a being is doing."""
+    if me.stage > 0:
+        return None
+    other = me.other(it.targetId)
+    if not me.sees(it.targetId):
+        raise Refusal(
+            "unknown_target", f"{quote(it.targetId)} is out of sight, so approach it first."
+        )
+    return [Do((), state=other.state)]

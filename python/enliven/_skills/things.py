@@ -1,0 +1,89 @@
+"""Things, and the kinds that say what can be done with them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    """What things of one kind are good for. An effect is a change to needs, by name."""
+
+    portable: bool = False
+    """It can be carried, and eating or drinking uses it up."""
+    landmark: bool = False
+    """It is known from further than can be seen."""
+    eat: Mapping[str, float] | None = None
+    drink: Mapping[str, float] | None = None
+    use: Mapping[str, float] | None = None
+    portions: float = 1
+    yields: str | None = None
+    """The kind of item that harvesting it gives."""
+    stock: int = 1
+    regrows: float | None = None
+    """Seconds for one of its stock to grow back."""
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        changes = [
+            it for effect in (self.eat, self.drink, self.use) for it in (effect or {}).values()
+        ]
+        sizes = [self.portions, self.stock, 1 if self.regrows is None else self.regrows]
+        if not all(isinstance(it, int | float) and math.isfinite(it) for it in changes + sizes):
+            raise TypeError("a kind's effects, portions, stock and regrows must be finite numbers")
+        if min(sizes) <= 0:
+            raise ValueError("a kind's portions, stock and regrows must be positive")
+
+    @cached_property
+    def skills(self) -> tuple[str, ...]:
+        fit = {"eat": self.eat, "drink": self.drink, "use": self.use, "harvest": self.yields}
+        return (*(name for name, it in fit.items() if it is not None), *["pickUp"] * self.portable)
+
+    @cached_property
+    def carried_skills(self) -> tuple[str, ...]:
+        return tuple(it for it in self.skills if it != "pickUp")
+
+
+KINDS = {
+    "apple": Kind(portable=True, eat={"hunger": -30}),
+    "berries": Kind(portable=True, eat={"hunger": -25}),
+    "berry_bush": Kind(landmark=True, yields="berries", stock=4, regrows=120),
+    "campfire": Kind(landmark=True, use={"fatigue": -5, "health": 10}),
+    "place": Kind(landmark=True),
+    "potion": Kind(portable=True, drink={"health": 50, "thirst": -10}),
+    "rock": Kind(portable=True),
+    "well": Kind(landmark=True, drink={"thirst": -60}),
+}
+
+
+@dataclass(slots=True, eq=False)
+class Thing:
+    """One thing in a scene. Only the scene changes it."""
+
+    name: str
+    kind: str
+    traits: Kind = field(repr=False)
+    left: float
+    """Portions, or for a resource node its stock as of `since`."""
+    since: int = 0
+    holder: str | None = None
+
+    def stock(self, tick: int, tick_rate: int) -> int:
+        return min(self.traits.stock, int(self.left) + self._regrown(tick, tick_rate))
+
+    def as_of(self, tick: int, tick_rate: int) -> "Thing":
+        return replace(self, left=self.stock(tick, tick_rate) if self.traits.yields else self.left)
+
+    def reap(self, tick: int, tick_rate: int) -> None:
+        stock, regrown = self.stock(tick, tick_rate), self._regrown(tick, tick_rate)
+        # What has partly grown back goes on growing.
+        full = stock == self.traits.stock
+        self.since = tick if full else self.since + regrown * self._period(tick_rate)
+        self.left = stock - 1
+
+    def _period(self, tick_rate: int) -> int:
+        return max(1, round((self.traits.regrows or 0) * tick_rate))
+
+    def _regrown(self, tick: int, tick_rate: int) -> int:
+        return 0 if self.traits.regrows is None else (tick - self.since) // self._period(tick_rate)

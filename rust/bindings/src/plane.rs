@@ -1,0 +1,56 @@
+//! The plane. Only its scene uses one, on one thread at a time, so it needs no lock.
+
+use enliven_core::plane::{self as core, Leg, Point};
+use pyo3::exceptions::PyKeyError;
+use pyo3::prelude::*;
+
+type Journey = (Point, Point, u64, f64);
+
+#[pyclass(module = "enliven._core")]
+#[derive(Default)]
+pub struct Plane(core::Plane);
+
+fn known<T>(key: u64, found: Option<T>) -> PyResult<T> {
+    found.ok_or_else(|| PyKeyError::new_err(key))
+}
+
+#[pymethods]
+impl Plane {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn put(&mut self, key: u64, layer: u8, group: u32, leg: Journey) {
+        let (from, to, start, speed) = leg;
+        self.0.put(key, layer, group, Leg { from, to, start, speed });
+    }
+
+    fn remove(&mut self, key: u64) {
+        self.0.remove(key);
+    }
+
+    fn go(&mut self, key: u64, now: u64, to: Point, within: f64, speed: f64) -> PyResult<f64> {
+        known(key, self.0.go(key, now, to, within, speed))
+    }
+
+    fn leg(&self, key: u64) -> PyResult<Journey> {
+        known(key, self.0.leg(key).map(|it| (it.from, it.to, it.start, it.speed)))
+    }
+
+    fn position(&self, key: u64, now: u64) -> PyResult<Point> {
+        known(key, self.0.position(key, now))
+    }
+
+    fn near(
+        &self,
+        key: u64,
+        now: u64,
+        layer: u8,
+        radius: f64,
+        most: usize,
+        each: usize,
+    ) -> PyResult<Vec<(u64, f64)>> {
+        known(key, self.0.near((key, now), layer, radius, (most, each)))
+    }
+}

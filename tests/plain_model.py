@@ -54,11 +54,20 @@ class Rules:
         self.data, self.rate, self.states = data, rate, data["states"]
         self.initial, self.reflexes = data["initial"], data.get("reflexes", [])
         self.needs = data.get("needs", {})
-        self.route = cache(self._route)
+        self.route, self.levels = cache(self._route), cache(self._levels)
         self.ticks = cache(lambda seconds: math.ceil(Fraction(str(seconds)) * rate))
 
     def units(self, points):
         return round(Fraction(str(points)) * 10_000) * self.rate
+
+    def _levels(self, name):
+        """The units at or below which, and at or above which, a need is urgent."""
+        need = self.needs[name]
+        urgent, rate = need.get("urgent", {}), need.get("rate", 0)
+        if not isinstance(urgent, dict):
+            under_start = Fraction(str(urgent)) < ends(need.get("start", 0))[0]
+            urgent = {"below" if (under_start and rate <= 0) or rate < 0 else "above": urgent}
+        return self.units(urgent.get("below", -1)), self.units(urgent.get("above", 101))
 
     def admits(self, names, state):
         return names is None or bool({state, *self.states[state].get("tags", [])} & set(names))
@@ -113,15 +122,29 @@ class Being:
         self.game_flags = dict(rules.data.get("flags", {}))
         self.temper = self.draw(WORD)
         self.state = self.goal = None
-        self.last_entry = {}
+        self.last_entry, self.urgent = {}, set()
         self.enter(rules.initial, None, "spawned")
 
     def draw(self, most):
         self.counter = (self.counter + bool(most)) & WORD
         return mix(self.counter) * (most + 1) >> 64
 
-    def emit(self, kind, state, previous=None, cause=None, cue=None):
-        self.world.events.append((self.world.tick, self.id, kind, state, previous, cause, cue))
+    def emit(self, kind, state, previous=None, cause=None, cue=None, need=None):
+        row = self.world.tick, self.id, kind, state, previous, cause, cue, need
+        self.world.events.append(row)
+
+    def notice_needs(self):
+        for name, value in self.needs.items():
+            below, above = self.rules.levels(name)
+            if below < value < above:
+                self.urgent.discard(name)
+            elif name not in self.urgent:
+                self.urgent.add(name)
+                self.emit("need", self.state, need=name)
+
+    def write(self, need, points):
+        self.add(need, self.rules.units(points) - self.needs[need])
+        self.notice_needs()
 
     @property
     def spec(self):
@@ -159,6 +182,7 @@ class Being:
         self.last_entry[state] = now
         for need, amount in self.spec.get("adds", {}).items():
             self.add(need, rules.units(amount))
+        self.notice_needs()
         if "duration" in self.spec:
             low, high = (max(1, rules.ticks(it)) for it in ends(self.spec["duration"]))
             self.end = now + low + self.draw(high - low)
@@ -279,6 +303,7 @@ class Being:
             self.add(
                 name, round(self.spec.get("rates", {}).get(name, need.get("rate", 0)) * 10_000)
             )
+        self.notice_needs()
         for cue, at in self.spec.get("cues", {}).items():
             if max(1, rules.ticks(at)) == now - self.entered:
                 self.emit("cue", self.state, cue=cue)

@@ -24,6 +24,16 @@ def condition(rng, needs, flags, ranges, depth=0):
     return f"{rng.choice(needs)} {rng.choice(['<', '<=', '>', '>='])} {level}"
 
 
+def _need(rng):
+    need = {"start": rng.choice([0, 50, "0..100"]), "rate": rng.choice([0, 10, -7.3])}
+    levels = {0, 100, 50, rng.randint(0, 100), rng.randint(45, 55), round(rng.uniform(0, 100), 4)}
+    one, other = rng.sample(sorted(levels), 2)
+    both = {"below": min(one, other), "above": max(one, other)}
+    if rng.random() < 0.6:
+        need["urgent"] = rng.choice([one, {"below": one}, {"above": one}, both])
+    return need
+
+
 def _state(rng, names, needs, flags):
     def some(items, most):
         return rng.sample(items, rng.randint(0, min(most, len(items))))
@@ -84,10 +94,7 @@ def vessel_data(rng, name="random"):
         data = {
             "name": name,
             "initial": names[0],
-            "needs": {
-                it: {"start": rng.choice([0, 50, "0..100"]), "rate": rng.choice([0, 10, -7.3])}
-                for it in needs
-            },
+            "needs": {it: _need(rng) for it in needs},
             "flags": {it: rng.random() < 0.5 for it in flags},
             "animations": {"short": {"frames": 2, "fps": 15}, "long": {"frames": 9, "fps": 24}},
             "states": states,

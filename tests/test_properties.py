@@ -22,6 +22,18 @@ def assert_alike(being, model):
     assert being.flags == model.flags()
 
 
+def urgent_needs(world):
+    def is_urgent(value, below, above):
+        return (below is not None and value <= below) or (above is not None and value >= above)
+
+    return {
+        (being.id, name)
+        for being in world
+        for name, need in being.vessel.needs.items()
+        if is_urgent(being.needs[name], *need.urgent_levels)
+    }
+
+
 def call_both(rng, being, model):
     roll, state = rng.random(), rng.choice([*model.rules.states, "s0"])
     if roll < 0.7:
@@ -40,7 +52,7 @@ def call_both(rng, being, model):
     elif roll < 0.9:
         need, value = rng.choice(list(model.needs)), round(rng.uniform(-10, 110), 4)
         being.needs[need] = value
-        model.add(need, model.rules.units(value) - model.needs[need])
+        model.write(need, value)
     else:
         flag, value = rng.choice(list(model.game_flags)), rng.random() < 0.5
         being.flags[flag] = model.game_flags[flag] = value
@@ -79,7 +91,7 @@ def test_the_engine_matches_a_model_that_steps_every_being(seed):
 def test_the_engine_matches_the_model_when_nothing_happens_for_many_horizons(seed):
     data = {
         "initial": "idle",
-        "needs": {"slow": {"start": "0..20", "rate": 0.0007}},
+        "needs": {"slow": {"start": "0..20", "rate": 0.0007, "urgent": 49}},
         "states": {
             "idle": {},
             "rest": {"duration": "60000..70000", "cues": {"stir": 65536}, "adds": {"slow": -80}},
@@ -213,11 +225,16 @@ def test_a_reload_of_any_vessel_keeps_what_has_a_name_and_leaves_a_sound_world(s
         meddle(world, rng, 30)
         world.advance(rng.randint(0, 8))
         before = {it.id: (it.state, it.elapsed, dict(it.needs)) for it in world}
+        were_urgent = urgent_needs(world)
         new = load(vessel_data(rng, "one"))
         twin = World.restore(world.snapshot(), vessels=[new])
 
         world.reload(new)
 
+        events = world.advance(0)
+        assert events == twin.advance(0)
+        reported = sorted((it.being, it.need) for it in events if it.kind == "need")
+        assert reported == sorted(urgent_needs(world) - were_urgent)
         for being in world:
             state, elapsed, needs = before[being.id]
             if state in being.vessel.states:

@@ -41,6 +41,10 @@ class EventKind(_Coded):
     CUE = auto()
     DROPPED = auto()
     DESPAWNED = auto()
+    NEED = auto()
+    # Only scenes send these two. The core has no codes for them.
+    SAID = auto()
+    SKILL_ENDED = auto()
 
 
 class Cause(_Coded):

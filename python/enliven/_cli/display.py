@@ -56,6 +56,8 @@ def story_line(entry: dict[str, Any], tick_rate: int) -> str:
         text = f"proposes {entry['target']}: {entry['outcome']}{reason}. {entry['message']}"
     elif entry["kind"] == "cue":
         text = f"  cue {entry['cue']} in {entry['state']}"
+    elif entry["kind"] == "need":
+        text = f"  need {entry['need']} is urgent in {entry['state']}"
     else:
         text = f"  {entry['kind']} {entry['state']} ({entry['cause']})"
     return f"{entry['tick'] / tick_rate:9.2f} s  {printable(text)}"

@@ -6,7 +6,7 @@ from enliven._vessel import conditions
 from enliven._vessel.edges import Edges
 from enliven._vessel.faults import Invalid, KeyPath, Report, quote
 from enliven._vessel.limits import MAX_ENTRIES, MAX_SECONDS
-from enliven._vessel.model import Shape, State, longest_seconds, loop_seconds, next_of
+from enliven._vessel.model import Need, Shape, State, longest_seconds, loop_seconds, next_of
 
 
 def check(shape: Shape, report: Report) -> None:
@@ -38,6 +38,7 @@ class _Checker:
         for need in shape.needs:
             if need in shape.flags:
                 error(("needs", need), f"{quote(need)} is both a need and a flag", "Rename one.")
+            self.urgency(("needs", need, "urgent"), shape.needs[need])
         for name, animation in shape.animations.items():
             path = ("animations", name)
             if animation.duration is not None and animation.frames and animation.fps:
@@ -72,6 +73,16 @@ class _Checker:
     def groups(self, path: KeyPath, names: Iterable[str] | None) -> None:
         for index, name in enumerate(() if self.tags_lost else names or ()):
             self.known((*path, index), "state or tag", name, self.edges.groups)
+
+    def urgency(self, path: KeyPath, need: Need) -> None:
+        if need.urgent is None or self.report.tainted(*path):
+            return
+        below, above = need.urgent_levels
+        if below is None and above is None:
+            self.report.error(path, "it has no level", "Give it above, below or both.")
+        elif below is not None and above is not None and round(below, 4) >= round(above, 4):
+            cause = f"below ({below:.10g}) must be less than above ({above:.10g})"
+            self.report.error(path, cause, "As it is, the need would always be urgent.")
 
     def references(self, path: KeyPath, state: State) -> None:
         shape = self.shape

@@ -18,6 +18,7 @@ from enliven._vessel.values import NUMBER, Range
 
 _NAME = {"type": ["string", "number"], "minLength": 1}
 _POSITIVE = {"type": "number", "exclusiveMinimum": 0}
+_LEVEL = {"type": "number", "minimum": 0, "maximum": 100}
 _TIME = rf"\s*{NUMBER}\s*([mM]?[sS]|sec|[mM]|min|[hH])?\s*"
 _SECONDS = {"type": ["number", "string"], "minimum": 0, "maximum": MAX_SECONDS}
 _ONE_TIME = _SECONDS | {"pattern": f"^{_TIME}$"}
@@ -85,6 +86,13 @@ Strength = Annotated[
     float,
     _parsed(values.between(0, 1)),
     WithJsonSchema({"type": "number", "minimum": 0, "maximum": 1}),
+]
+Level = Annotated[float, _parsed(values.between(0, 100)), WithJsonSchema(_LEVEL)]
+LevelOrComparison = Annotated[
+    float | str,
+    WithJsonSchema(
+        _LEVEL | {"type": ["number", "string"], "pattern": rf"^\s*([<>]=?)?\s*{NUMBER}\s*$"}
+    ),
 ]
 Seconds = Annotated[float, _parsed(values.seconds), WithJsonSchema(_ONE_TIME)]
 Length = Annotated[

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from enliven._vessel import fields as f
-from enliven._vessel.values import bounds
+from enliven._vessel.values import bounds, urgency
 
 
 class Part(BaseModel):
@@ -32,6 +32,15 @@ class Part(BaseModel):
         return data
 
 
+class Urgency(Part):
+    """The levels at which a need is urgent. Give either, or both."""
+
+    below: f.Level | None = None
+    """It is urgent at this level and under it."""
+    above: f.Level | None = None
+    """It is urgent at this level and over it."""
+
+
 class Need(Part):
     """A level from 0 to 100 that drifts with time."""
 
@@ -39,6 +48,23 @@ class Need(Part):
     """Its value at spawn, or a range such as 0..100."""
     rate: f.Number = 0.0
     """Its change per second, in states that don't set their own."""
+    urgent: Urgency | None = None
+    """Where it becomes urgent and an event is sent: 70, ">= 70", {above: 70} or {below: 30}."""
+
+    @field_validator(
+        "urgent", mode="before", json_schema_input_type=Urgency | f.LevelOrComparison | None
+    )
+    @classmethod
+    def _spell_out(cls, value: object, info: ValidationInfo) -> object:
+        if value is None or isinstance(value, dict | Urgency):
+            return value
+        # A faulty start or rate is missing here, and is reported by itself.
+        return urgency(value, bounds(info.data.get("start", 0))[0], info.data.get("rate", 0))
+
+    @property
+    def urgent_levels(self) -> tuple[float | None, float | None]:
+        """The levels at or below which, and at or above which, it is urgent."""
+        return (None, None) if self.urgent is None else (self.urgent.below, self.urgent.above)
 
 
 class Animation(Part):

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from enliven._vessel.document import has
 from enliven._vessel.faults import Invalid, KeyPath, Report, closest, quote
-from enliven._vessel.model import Animation, Need, Part, Reflex, Shape, State
+from enliven._vessel.model import Animation, Need, Part, Reflex, Shape, State, Urgency
 from enliven._vessel.values import describe
 
 _PARTS: dict[str | int, type[Part]]
@@ -58,6 +58,9 @@ def _path(data: Any, location: KeyPath) -> KeyPath:
 
 
 def _keys_beside(path: KeyPath) -> list[str]:
+    match path:
+        case ("needs", _, "urgent", _):
+            return Urgency.keys_in_files()
     return (_PARTS.get(path[0], Shape) if len(path) > 1 else Shape).keys_in_files()
 
 

@@ -25,7 +25,8 @@ class _Writer:
         return {
             "initial": edges.index[vessel.initial],
             "needs": [
-                {"name": name, "start": bounds(it.start)} for name, it in vessel.needs.items()
+                {"name": name, "start": bounds(it.start), "urgent": it.urgent_levels}
+                for name, it in vessel.needs.items()
             ],
             "flags": list(vessel.flags.items()),
             "states": [self.state(name, state) for name, state in vessel.states.items()],

@@ -18,6 +18,7 @@ NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"
 
 _NUMBER = re.compile(NUMBER)
 _TIME = re.compile(rf"({NUMBER})\s*([a-zA-Z]*)")
+_COMPARISON = re.compile(r"([<>])(=?)(.+)", re.DOTALL)
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[+-]?\.?(?:inf(?:inity)?|nan)\s*(?:ms|s|m|h)?", re.IGNORECASE)
 UNFIT_FOR_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -196,6 +197,22 @@ def lock(value: object) -> bool | float | Literal["loop"]:
     if isinstance(value, str) and value.strip().lower() == "loop":
         return "loop"
     return switch_or_time(value, "true, false, loop or a time")
+
+
+def urgency(value: object, start: float, rate: float) -> dict[str, float]:
+    """Spells out a lone level or a comparison, for a need with this lowest start and rate."""
+    parse = between(0, 100)
+    if isinstance(value, str) and (match := _COMPARISON.fullmatch(value.strip())):
+        above, level = match[1] == ">", parse(match[3].strip())
+        if not match[2]:
+            # Levels are inclusive and have four decimals, so the next one along stands in.
+            level = round(level + (0.0001 if above else -0.0001), 4) + 0.0
+        if not 0 <= level <= 100:
+            raise Invalid(f"a need is never {quote(value)}", "Needs run from 0 to 100.")
+    else:
+        level = parse(_real(value, 'a level such as 70, ">= 70" or {above: 70}'))
+        above = rate > 0 or (rate == 0 and level >= start)
+    return {"above" if above else "below": level}
 
 
 def free_data(value: object, depth: int = 0) -> Any:

@@ -23,6 +23,7 @@ EVENT_DTYPE = np.dtype(
 )
 
 _KINDS, _CAUSES = tuple(EventKind), tuple(Cause)
+_NEED = EventKind.NEED.code
 _CHUNK = 4096
 
 
@@ -38,9 +39,11 @@ class Event:
     previous: str | None
     cause: Cause | None
     cue: str | None
+    need: str | None = None
+    """The need that became urgent."""
 
     def __repr__(self) -> str:
-        extras = [(it, getattr(self, it)) for it in ("cue", "previous", "cause")]
+        extras = [(it, getattr(self, it)) for it in ("cue", "need", "previous", "cause")]
         details = "".join(f" {key}={value!r}" for key, value in extras if value is not None)
         return f"<Event tick={self.tick} being={self.being} {self.kind} {self.state!r}{details}>"
 
@@ -58,7 +61,8 @@ class Events(Sequence[Event]):
         """The events as a structured array with the fields of `Event`.
 
         `state` and `previous` index `world.state_names`, `cue` indexes `world.cue_names`, and
-        `kind` and `cause` hold the enums' `code`s. An absent value is -1.
+        `kind` and `cause` hold the enums' `code`s. An absent value is -1. There is no `need`
+        field: a `need` event has the need's name in `cue`.
         """
         return self._array
 
@@ -84,6 +88,8 @@ class Events(Sequence[Event]):
 
     def _event(self, row: tuple[int, ...]) -> Event:
         tick, being, state, previous, cue, kind, cause = row
+        name = None if cue < 0 else self._cues[cue]
+        is_need = kind == _NEED
         return Event(
             tick,
             being,
@@ -91,7 +97,8 @@ class Events(Sequence[Event]):
             self._states[state],
             None if previous < 0 else self._states[previous],
             None if cause < 0 else _CAUSES[cause],
-            None if cue < 0 else self._cues[cue],
+            None if is_need else name,
+            name if is_need else None,
         )
 
     def __eq__(self, other: object) -> bool:

@@ -67,7 +67,7 @@ class World:
 
     @property
     def cue_names(self) -> tuple[str, ...]:
-        """Cue names, indexed by the `cue` field of `events.array`."""
+        """Names of cues and of needs that can be urgent, indexed by `cue` in `events.array`."""
         return self._vessels.catalog().cues
 
     def state_id(self, name: str) -> int:

@@ -46,12 +46,16 @@ impl Body<'_> {
         self.alarm_within(self.head.left.min(self.state.cue_span.0))
     }
 
-    /// The tick after `wait`, or an earlier one at which a reflex might fire.
+    /// The tick after `wait`, or an earlier one at which a reflex might fire or a need turn urgent.
     #[inline(always)]
     fn alarm_within(&self, wait: u32) -> u64 {
         let calm_for = self.state.quads.least(self.values, Quad::calm_for);
         if (calm_for == 0) | !self.state.calm.matches(self.flags(false)) {
-            return self.now.saturating_add(widen(wait).min(self.soonest_reflex()).max(1));
+            let mut wait = widen(wait).min(self.soonest_reflex());
+            if self.state.urgent_by_drift {
+                wait = wait.min(self.machine.soonest_urgency(self.state, self.values));
+            }
+            return self.now.saturating_add(wait.max(1));
         }
         let wait = wait.min(calm_for);
         select(wait == FOREVER, NEVER, self.now + u64::from(wait))

@@ -98,10 +98,16 @@ impl<'a> Body<'a> {
     /// Enters a state afresh. `duration` applies if the state takes one.
     #[inline(always)]
     pub fn enter(&mut self, index: u16, duration: u32, cause: u8, events: &mut Vec<Event>) {
-        self.arrive(index, self.state.id, duration, cause, events);
+        self.begin(index, self.state.id, duration, cause, events);
+        if self.state.urgent_by_entry {
+            self.machine.add_and_report(self.state, self.values, (self.now, self.id), events);
+        } else {
+            self.state.quads.update(self.values, Quad::on_entry);
+        }
     }
 
-    /// Like [`Self::enter`], for a being whose `previous` state id isn't in this machine.
+    /// Like [`Self::enter`], for a being whose `previous` state id isn't in this machine. Only the
+    /// caller knows which needs were urgent before, so it must [`Self::report_urgent`].
     #[inline(always)]
     pub fn arrive(
         &mut self,
@@ -111,8 +117,21 @@ impl<'a> Body<'a> {
         cause: u8,
         events: &mut Vec<Event>,
     ) {
+        self.begin(index, previous, duration, cause, events);
+        self.state.quads.update(self.values, Quad::on_entry);
+    }
+
+    /// All of an entry but its effect on the lanes.
+    #[inline(always)]
+    fn begin(
+        &mut self,
+        index: u16,
+        previous: u16,
+        duration: u32,
+        cause: u8,
+        events: &mut Vec<Event>,
+    ) {
         let state = self.machine.state(index);
-        state.quads.update(self.values, Quad::on_entry);
         self.head.left = select(state.takes_duration, duration, state.length);
         if state.length_spread != 0 {
             self.head.left += draw(&mut self.head.draws, state.length_spread.into()) as u32;
@@ -154,6 +173,15 @@ impl<'a> Body<'a> {
     #[inline(always)]
     pub fn report_dropped(&self, goal_id: u16, cause: Cause, events: &mut Vec<Event>) {
         events.push(Event { cause: cause as u8, ..self.event(EventKind::Dropped, goal_id) });
+    }
+
+    /// Reports the urgent needs, but for those `known` from [`Machine::urgent`].
+    #[inline(always)]
+    pub fn report_urgent(&self, known: u64, events: &mut Vec<Event>) {
+        if !self.machine.urgencies.is_empty() {
+            let blank = self.event(EventKind::Need, self.state.id);
+            self.machine.report_urgent(self.values, known, blank, events);
+        }
     }
 
     /// Draws the reflex thresholds anew.

@@ -13,6 +13,8 @@ pub enum EventKind {
     Cue,
     Dropped,
     Despawned,
+    /// A need became urgent. The event's `cue` names it.
+    Need,
 }
 
 /// Why a state was entered or a goal dropped.

@@ -19,7 +19,7 @@ pub(crate) struct Lane {
     pub add: i64,
     /// The values at which the state may be entered.
     pub required: Bounds,
-    /// The values at which no reflex can be true in this state.
+    /// The values at which no reflex can be true in this state, short of any urgent level ahead.
     pub calm: Bounds,
 }
 

@@ -24,6 +24,7 @@ mod schedule;
 mod spec;
 mod step;
 mod units;
+mod urgency;
 mod verdict;
 mod world;
 

@@ -6,6 +6,7 @@ mod shortcuts;
 use crate::condition::Condition;
 use crate::lanes::{Lane, Quads};
 use crate::routes::Hop;
+use crate::urgency::Urgency;
 
 /// An index that names nothing: no state, goal or cue.
 pub(crate) const NONE: u16 = u16::MAX;
@@ -20,6 +21,8 @@ pub(crate) struct Machine {
     pub initial: u16,
     pub states: Box<[State]>,
     pub reflexes: Box<[Reflex]>,
+    /// The needs that can be urgent, in declared order.
+    pub urgencies: Box<[Urgency]>,
     pub state_names: Vec<String>,
     pub need_names: Vec<String>,
     pub flag_names: Vec<String>,
@@ -90,6 +93,10 @@ pub(crate) struct State {
     pub takes_duration: bool,
     /// Whether it overrules proposals when a reflex chose it.
     pub stubborn: bool,
+    /// Whether its rates can make a need urgent.
+    pub urgent_by_drift: bool,
+    /// Whether its `adds` can.
+    pub urgent_by_entry: bool,
     pub priority: i32,
     pub armor: i32,
     /// Its shortest own length, or [`FOREVER`] if it is open-ended.

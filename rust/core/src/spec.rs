@@ -33,6 +33,9 @@ impl VesselSpec {
 pub(crate) struct NeedSpec {
     pub name: String,
     pub start: (f64, f64),
+    /// The levels at or below which, and at or above which, it is urgent.
+    #[serde(default)]
+    pub urgent: (Option<f64>, Option<f64>),
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -7,16 +7,32 @@ use std::hint::select_unpredictable as select;
 use crate::body::Body;
 use crate::draws::draw;
 use crate::event::{Cause, Event, EventKind};
-use crate::machine::{FOREVER, NONE};
+use crate::machine::{FOREVER, Machine, NONE};
+use crate::records::{BeingId, Record};
 use crate::resolve::Decision;
 use crate::routes::bits;
 use crate::verdict::Reason;
+
+/// Takes a record that was last touched before `now` through that tick. Returns its next alarm.
+#[inline(always)]
+pub(crate) fn step(
+    id: BeingId,
+    (head, values): Record,
+    machine: &Machine,
+    now: u64,
+    events: &mut Vec<Event>,
+) -> u64 {
+    if machine.state(head.state).urgent_by_drift {
+        machine.report_drift(id, (head, values), now, events);
+    }
+    Body::open(id, (head, values), machine, now).act(events)
+}
 
 impl Body<'_> {
     /// Fires the cues, then lets the first of a reflex, the goal and `next` move the being.
     /// Returns its next alarm.
     #[inline(always)]
-    pub fn step(&mut self, events: &mut Vec<Event>) -> u64 {
+    fn act(&mut self, events: &mut Vec<Event>) -> u64 {
         if self.elapsed() >= self.state.cue_span.0.into() {
             self.fire_cues(events);
         }

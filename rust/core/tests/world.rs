@@ -135,3 +135,24 @@ fn a_malformed_spec_is_refused_and_leaves_the_world_alone() {
         assert_eq!(world.digest(), before);
     }
 }
+
+#[test]
+fn a_need_wakes_its_being_only_around_the_tick_at_which_it_becomes_urgent() {
+    for (start, rate, reports) in [(50, 0.1, 1), (50, -0.1, 1), (10, 0.1, 2), (90, 0.001, 1)] {
+        let vessel = json!({
+            "needs": [{"name": "heat", "start": [start, start], "urgent": [30, 70]}],
+            "states": [{"name": "idle", "edges": [1], "next": [[0, 1]], "rates": [rate], "adds": [0]}],
+        });
+        let (mut world, mut busy_ticks) = (World::new(TickRate::new(20).unwrap(), 0), 0);
+        let vessel = world.add_vessel(&spec(&vessel)).unwrap();
+        world.spawn(vessel, None).unwrap();
+        let count = || {
+            busy_ticks += 1;
+            false
+        };
+        world.advance(10_000_000, true, count).unwrap();
+
+        assert_eq!(world.take_events().len(), 1 + reports);
+        assert!(busy_ticks <= 3, "{busy_ticks} from {start} at {rate}");
+    }
+}

@@ -11,6 +11,7 @@ use crate::lanes::{Lane, Quads};
 use crate::routes::{Hop, has_bit, routes};
 use crate::spec::{LockSpec, StateSpec, VesselSpec};
 use crate::units::{TickRate, steps};
+use crate::urgency::Urgency;
 
 fn ensure(holds: bool, otherwise: &str) -> Result<()> {
     holds.then_some(()).ok_or_else(|| Error::Invalid(format!("vessel: {otherwise}")))
@@ -54,6 +55,7 @@ impl Machine {
                 Ok(Reflex { when, to })
             })
             .collect::<Result<Box<[_]>>>()?;
+        let urgencies = urgencies(spec, rate, cue_ids)?;
         let mut builder = Builder {
             spec,
             rate,
@@ -69,7 +71,7 @@ impl Machine {
 
         let mut by_id = vec![NONE; builder.state_ids.all().len()].into_boxed_slice();
         for (index, state) in states.iter_mut().enumerate() {
-            shortcuts::prepare(state, &reflexes);
+            shortcuts::prepare(state, &reflexes, &urgencies);
             let slot = &mut by_id[usize::from(state.id)];
             ensure(*slot == NONE, "two states share a name")?;
             *slot = index as u16;
@@ -81,6 +83,7 @@ impl Machine {
             lanes: spec.needs.len() + builder.cooldowns.len(),
             states,
             reflexes,
+            urgencies,
             state_names: spec.states.iter().map(|it| it.name.clone()).collect(),
             need_names: spec.needs.iter().map(|it| it.name.clone()).collect(),
             flag_names: spec.flags.iter().map(|it| it.0.clone()).collect(),
@@ -89,6 +92,20 @@ impl Machine {
             by_id,
         })
     }
+}
+
+fn urgencies(spec: &VesselSpec, rate: TickRate, cue_ids: &mut Names) -> Result<Box<[Urgency]>> {
+    (spec.needs.iter().enumerate())
+        .filter(|(_, need)| need.urgent != (None, None))
+        .map(|(lane, need)| {
+            Ok(Urgency {
+                lane,
+                name: cue_ids.intern(&need.name)?,
+                below: need.urgent.0.map_or(i64::MIN, |it| rate.units(it)),
+                above: need.urgent.1.map_or(i64::MAX, |it| rate.units(it)),
+            })
+        })
+        .collect()
 }
 
 /// Each state that has a cooldown, with its ticks.
@@ -154,6 +171,8 @@ impl Builder<'_> {
             can_finish,
             takes_duration: can_finish && length == FOREVER,
             stubborn,
+            urgent_by_drift: false,
+            urgent_by_entry: false,
             priority: spec.priority,
             armor: spec.armor,
             length,

@@ -6,8 +6,9 @@ use super::{Pattern, Reflex, State};
 use crate::condition::Condition;
 use crate::lanes::{Bounds, Quads};
 use crate::routes::bits;
+use crate::urgency::Urgency;
 
-pub(super) fn prepare(state: &mut State, reflexes: &[Reflex]) {
+pub(super) fn prepare(state: &mut State, reflexes: &[Reflex], urgencies: &[Urgency]) {
     let requires = std::mem::replace(&mut state.requires, Condition::All(Box::new([])));
     require(state, &requires);
     state.requires = requires;
@@ -21,7 +22,21 @@ pub(super) fn prepare(state: &mut State, reflexes: &[Reflex]) {
     for index in bits(state.reflexes & !state.holds_back) {
         rule_out(state, &reflexes[index].when);
     }
+    for urgency in urgencies {
+        watch(state, urgency);
+    }
     state.quads = Quads::new(&state.lanes);
+}
+
+/// Ends the calm region short of the level that a need drifts toward, so that the quick way of
+/// setting an alarm allows for it at no extra cost.
+fn watch(state: &mut State, urgency: &Urgency) {
+    let lane = &mut state.lanes[urgency.lane];
+    state.urgent_by_entry |= lane.add != 0;
+    if let Some(level) = urgency.ahead(lane) {
+        state.urgent_by_drift = true;
+        narrow(&mut lane.calm, lane.rate < 0, level - lane.rate.signum());
+    }
 }
 
 /// Narrows `bounds` to the values from `level` up, or from `level` down.

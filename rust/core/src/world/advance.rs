@@ -1,10 +1,10 @@
 //! Moving the clock.
 
 use super::{World, upcoming};
-use crate::body::Body;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::records::BeingId;
+use crate::step::step;
 
 /// Far beyond any game, and far enough below 2⁶³ that no sum of ticks overflows.
 pub(super) const LAST_TICK: u64 = 1 << 62;
@@ -71,7 +71,7 @@ impl World {
                     let (slot, record) = (slot as usize, span.get(slot as usize));
                     if let Some(machine) = machines.get(usize::from(record.0.vessel)) {
                         let id = BeingId::new(slot, record.0.generation);
-                        schedule.set(slot, Body::open(id, record, machine, now).step(events));
+                        schedule.set(slot, step(id, record, machine, now, events));
                     }
                 }
             },

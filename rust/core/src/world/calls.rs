@@ -85,8 +85,19 @@ impl World {
         }
         let lanes = self.read_field(ids, "need", name, |it| &it.need_names, |_, _, _, at| at)?;
         let rate = self.catalog.rate;
-        self.change_each(ids, |index, body, _| {
+        // Writes that can't make an event are still allowed at the cap.
+        if let Err(full) = self.check_event_cap() {
+            let can_report = |(&id, &lane)| {
+                self.find(id).is_ok_and(|it| it.2.urgencies.iter().any(|it| it.lane == lane))
+            };
+            if ids.iter().zip(&lanes).any(can_report) {
+                return Err(full);
+            }
+        }
+        self.change_each(ids, |index, body, events| {
+            let known = body.machine.urgent(body.values);
             body.values[lanes[index]] = rate.units(levels.at(index).clamp(0.0, 100.0)) as u32;
+            body.report_urgent(known, events);
         });
         Ok(())
     }

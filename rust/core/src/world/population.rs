@@ -37,8 +37,9 @@ impl World {
             return Err(Error::Invalid(format!("a world holds at most {MAX_SLOTS} beings")));
         }
         let mut ids = Vec::new();
+        let most_events = count.saturating_mul(1 + machine.urgencies.len());
         self.records.reserve(slots)?;
-        (ids.try_reserve_exact(count).and(self.events.try_reserve(count)))
+        (ids.try_reserve_exact(count).and(self.events.try_reserve(most_events)))
             .map_err(|_| Error::OutOfMemory(slots))?;
         self.schedule.cover(slots, self.tick)?;
 
@@ -59,6 +60,7 @@ impl World {
             body.clear_goal();
             body.retemper();
             body.arrive(machine.initial, NONE, FOREVER, Cause::Spawned as u8, &mut self.events);
+            body.report_urgent(0, &mut self.events);
             self.schedule.set(slot, body.alarm());
             ids.push(id);
         }

@@ -41,9 +41,10 @@ struct Transfer<'a> {
     old: &'a Machine,
     new: &'a Machine,
     rate: TickRate,
-    /// For each new need and flag, where the old vessel had it.
+    /// For each new need, flag and urgency, where the old vessel had it.
     needs: Vec<Option<usize>>,
     flags: Vec<Option<usize>>,
+    urgencies: Vec<Option<usize>>,
     /// For each cooldown that both have: its old lane, its new lane and how much longer it is now.
     cooldowns: Vec<(usize, usize, i64)>,
     old_values: Vec<u32>,
@@ -68,6 +69,9 @@ impl<'a> Transfer<'a> {
             rate,
             needs: places(&new.need_names, &old.need_names),
             flags: places(&new.flag_names, &old.flag_names),
+            urgencies: (new.urgencies.iter())
+                .map(|new| old.urgencies.iter().position(|it| it.name == new.name))
+                .collect(),
             cooldowns: cooldowns.collect(),
             old_values: Vec::new(),
         }
@@ -83,6 +87,7 @@ impl<'a> Transfer<'a> {
     ) -> u64 {
         let before = *Body::open(id, (head, values), self.old, now).head;
         let was = self.old.state(before.state);
+        let known = self.carry_urgent(values);
         self.carry_values(head, values);
         let kept = self.new.find(was.id);
         head.state = kept.unwrap_or(self.new.initial);
@@ -108,7 +113,15 @@ impl<'a> Transfer<'a> {
             }
             body.arrive(self.new.initial, was.id, duration, Cause::Reloaded as u8, events);
         }
+        body.report_urgent(known, events);
         body.alarm()
+    }
+
+    /// The needs that are urgent in the old vessel, as the new one's bits.
+    fn carry_urgent(&self, values: &[u32]) -> u64 {
+        let urgent = self.old.urgent(values);
+        (self.urgencies.iter().rev())
+            .fold(0, |known, place| known << 1 | place.map_or(0, |place| urgent >> place & 1))
     }
 
     fn carry_values(&mut self, head: &mut Head, values: &mut [u32]) {

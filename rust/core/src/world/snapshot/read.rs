@@ -236,7 +236,7 @@ fn read_event(rest: &mut Cursor, world: &World) -> Result<Event> {
         && named(event.state, states)
         && (event.previous == NONE || named(event.previous, states))
         && (event.cue == NONE || named(event.cue, cues))
-        && event.kind <= EventKind::Despawned as u8
+        && event.kind <= EventKind::Need as u8
         && (event.cause == NO_CAUSE || event.cause <= Cause::Cooldown as u8);
     ensure(possible, "an event is impossible").map(|()| event)
 }

@@ -64,6 +64,9 @@ def test_the_engine_matches_a_model_that_steps_every_being(seed):
     rate = rng.choice([1, 7, 20, 20, 30, 1000])
     world, model = World(rate, seed), plain_model.World(rate, seed)
     kinds = [vessel_data(rng, name) for name in ("one", "two")]
+    if seed % 5 == 0:  # A world with no urgent levels has its own copies of the hot loops.
+        for need in (it for data in kinds for it in data["needs"].values()):
+            need.pop("urgent", None)
     kinds = [(load(data), plain_model.Rules(data, rate)) for data in kinds]
     # A first being sets the scheduler's horizon, so that some runs cross that as well.
     world.spawn(kinds[0][0]).despawn()

@@ -52,7 +52,7 @@ impl Body<'_> {
         let calm_for = self.state.quads.least(self.values, Quad::calm_for);
         if (calm_for == 0) | !self.state.calm.matches(self.flags(false)) {
             let mut wait = widen(wait).min(self.soonest_reflex());
-            if self.state.urgent_by_drift {
+            if self.minds_urgency && self.state.urgent_by_drift {
                 wait = wait.min(self.machine.soonest_urgency(self.state, self.values));
             }
             return self.now.saturating_add(wait.max(1));

@@ -42,7 +42,10 @@ impl World {
                 self.check_event_cap()?;
             }
             self.tick = first;
-            self.step_due();
+            match self.catalog.has_urgency {
+                true => self.step_due::<true>(),
+                false => self.step_due::<false>(),
+            }
             if !collect {
                 self.events.clear();
             }
@@ -53,7 +56,7 @@ impl World {
         Ok(end - self.tick)
     }
 
-    fn step_due(&mut self) {
+    fn step_due<const URGENCY: bool>(&mut self) {
         self.due.clear();
         self.schedule.collect(self.tick, self.records.len(), &mut self.due);
         self.events.reserve(self.due.len());
@@ -71,7 +74,7 @@ impl World {
                     let (slot, record) = (slot as usize, span.get(slot as usize));
                     if let Some(machine) = machines.get(usize::from(record.0.vessel)) {
                         let id = BeingId::new(slot, record.0.generation);
-                        schedule.set(slot, step(id, record, machine, now, events));
+                        schedule.set(slot, step::<URGENCY>(id, record, machine, now, events));
                     }
                 }
             },

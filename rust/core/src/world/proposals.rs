@@ -22,6 +22,7 @@ struct Desk<'a> {
     schedule: &'a mut Schedule,
     events: &'a mut Vec<Event>,
     now: u64,
+    minds_urgency: bool,
 }
 
 impl Desk<'_> {
@@ -37,6 +38,7 @@ impl Desk<'_> {
             return Verdict::unknown(Reason::UnknownState, Some(vessel), state);
         };
         let mut body = Body::open(id, record, machine, self.now);
+        body.minds_urgency = self.minds_urgency;
         let decision = body.decide(target);
         let verdict = body.verdict(decision, target, state.0);
         if ACT {
@@ -59,6 +61,7 @@ impl World {
             schedule: &mut self.schedule,
             events: &mut self.events,
             now: self.tick,
+            minds_urgency: true,
         }
     }
 
@@ -110,15 +113,27 @@ impl World {
         self.check_event_cap()?;
         // Room for the tick's events too, so that the buffer is seldom moved.
         self.events.reserve(ids.len() + self.due.len() + self.due.len() / 8);
+        Ok(match self.catalog.has_urgency {
+            true => self.answer_all::<true>(ids, states, Column(&durations)),
+            false => self.answer_all::<false>(ids, states, Column(&durations)),
+        })
+    }
+
+    fn answer_all<const URGENCY: bool>(
+        &mut self,
+        ids: &[BeingId],
+        states: Column<i64>,
+        durations: Column<u32>,
+    ) -> Vec<Verdict> {
         let mut verdicts = vec![Verdict::zeroed(); ids.len()];
-        let (machines, now, durations) =
-            (&self.catalog.machines[..], self.tick, Column(&durations));
+        let (machines, now) = (&self.catalog.machines[..], self.tick);
         let (schedule, events) = (&mut self.schedule, &mut self.events);
         self.records.sweep(
             schedule.kernel,
             #[inline(always)]
             |span| {
-                let mut desk = Desk { span, machines, schedule, events, now };
+                let mut desk =
+                    Desk { span, machines, schedule, events, now, minds_urgency: URGENCY };
                 for (index, (&id, verdict)) in ids.iter().zip(&mut verdicts).enumerate() {
                     for ahead in upcoming(ids, index) {
                         desk.span.prefetch(ahead.slot());
@@ -129,6 +144,6 @@ impl World {
                 }
             },
         );
-        Ok(verdicts)
+        verdicts
     }
 }

@@ -1,8 +1,8 @@
 """A journal: a scene's snapshot, and then whatever reached its ticks from outside.
 
 It is JSON Lines. The first line has the snapshot. Each later one has a tick at which something
-happened: the minds' calls, the memory's answers, and a running check of the events. The last has the
-digest.
+happened: the minds' calls, the memory's answers, and a running check of the events. The last has
+the digest.
 """
 
 import base64

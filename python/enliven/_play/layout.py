@@ -88,7 +88,7 @@ class Layout:
 
     def _shifts(self, copies: int) -> Iterator[Position]:
         """A square grid around the origin."""
-        places = [it.at for it in (*self.things.values(), *self.beings.values())]
+        places = [it.at for it in self.things.values()] + [it.at for it in self.beings.values()]
         pitch = _GAP + 2 * max((abs(it) for at in places for it in at[:2]), default=0)
         side = math.isqrt(copies - 1) + 1
         for copy in range(copies):

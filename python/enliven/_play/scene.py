@@ -48,7 +48,7 @@ class Scene:
         start: datetime | None = None,
         realtime: bool = False,
     ) -> None:
-        """`start` is the game's time at tick 0. With `realtime`, no tick waits for a memory query."""
+        """`start` is the game's time at tick 0. With `realtime`, no tick waits for memory."""
         world = World() if world is None else world
         for name, value, kind in [
             ("world", world, World),
@@ -204,7 +204,7 @@ class Scene:
             if being.name not in (None, name):
                 raise ValueError(f"the being is already named {quote(being.name or '')}")
             if being.name is None:
-                stage.core.christen(being.id, name)
+                stage.core.give_name(being.id, name)
             return self._enrol(self.world[id], there, player, menace)
 
     def _enrol(self, being: Being, position: Position, player: bool, menace: bool) -> Being:
@@ -276,7 +276,7 @@ class Scene:
     def call(
         self, name: str, skill: str, arguments: object = None, call_id: str | None = None
     ) -> dict[str, Any]:
-        """Has a being use a skill, and returns the tool result. Nothing that a model sends raises."""
+        """Has a being use a skill, and returns the tool result. No model's input raises."""
         with self._changing() as stage:
             actor = stage.lookup(name) if isinstance(name, str) else None
             if not (isinstance(actor, Actor) and stage.core.contains(actor.id)):
@@ -305,7 +305,7 @@ class Scene:
             return stage.inform(self._actor(name), happening, strength)
 
     def arrived(self, name: str) -> None:
-        """For a game's own space: the being has got where it was sent. It counts at the next tick."""
+        """For a game's own space: the being has got where it was sent."""
         self._stage.report(self._actor(name), True)
 
     def unreachable(self, name: str) -> None:
@@ -360,7 +360,7 @@ class Scene:
         return saving.digest(self._stage)
 
     def snapshot(self) -> bytes:
-        """All of the scene, with its own memoir or else a checkpoint in the one that it was given."""
+        """All of the scene, with its own memoir or else a checkpoint in the game's."""
         self._outermost("snapshot")
         return saving.snapshot(self._stage, named_minds.described(self._stage))
 

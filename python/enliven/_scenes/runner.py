@@ -257,9 +257,10 @@ class Runner:
 
     def on_cue(self, actor: Actor, state: str, cue: str, tick: int) -> None:
         run = self._stage.runs.get(actor.run or 0)
-        if run and isinstance(step := run.steps[0], Do) and (state, cue) == (run.state, step.until):
-            if run.entered is not None and tick > run.entered:
-                self._drive(run, lambda: Progress.COMPLETE)
+        if not (run and run.entered is not None and tick > run.entered):
+            return
+        if isinstance(step := run.steps[0], Do) and (state, cue) == (run.state, step.until):
+            self._drive(run, lambda: Progress.COMPLETE)
 
     def on_timer(self, run: Run) -> None:
         if isinstance(run.steps[0], Go):

@@ -45,7 +45,8 @@ def _kept(kind: type) -> list[str]:
 
 
 def _plain(entry: Any) -> dict[str, Any]:
-    return {name: getattr(entry, name) for name in _kept(type(entry))}
+    kind: type = type(entry)
+    return {name: getattr(entry, name) for name in _kept(kind)}
 
 
 def _tupled(data: dict[str, Any], *keys: str) -> dict[str, Any]:
@@ -177,7 +178,7 @@ def fill(stage: Stage, data: dict[str, Any], minds: dict[str, Any]) -> None:
     stage.ground.load(data["ground"])
     for entry in data["runs"]:
         skill = stage.bag.skills[entry["skill"]]
-        live = {
+        live: dict[str, Any] = {
             "actor": stage.actors[entry["actor"]],
             "skill": skill,
             "arguments": skill.arguments.model_validate(entry["arguments"]),

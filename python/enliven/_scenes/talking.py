@@ -40,7 +40,9 @@ class Talking:
         self.check(actor, other, True)
         run = stage.runs.get(other.run or 0)
         occupied = other.partner or stage.state(other) in other.kit.quiet
-        if occupied or not stage.rules.accepts(other.being, actor.being, run and run.skill.name):
+        if occupied or not stage.rules.accepts(
+            other.being, actor.being, run.skill.name if run else None
+        ):
             raise Refusal("declined", f"{quote(other.name)} won't talk now.")
         self.part(actor)
         pair = key(actor.name, other.name)
@@ -83,11 +85,11 @@ class Talking:
     def greet(self, actor: Actor, other: Actor, style: str) -> None:
         stage = self._stage
         greeted = Happening("greeted", actor.name, style, other.name)
-        if stage.ground.perceives(other.name, actor.name, stage.rules.sight):
-            if stage.notice(other, greeted, _VOICE):
-                text = f"{actor.name} gave {other.name} a greeting ({style})."
-                stage.memory.record(other.name, actor.name, text, 0.2)
-                self._count(actor, other, 1)
+        seen = stage.ground.perceives(other.name, actor.name, stage.rules.sight)
+        if seen and stage.notice(other, greeted, _VOICE):
+            text = f"{actor.name} gave {other.name} a greeting ({style})."
+            stage.memory.record(other.name, actor.name, text, 0.2)
+            self._count(actor, other, 1)
 
     def _count(self, actor: Actor, other: Actor, seconds: float) -> None:
         """Words in passing count too, or two minds that always answer would never stop."""

@@ -203,8 +203,8 @@ impl World {
         self.brief(py, |world| Ok(world.id_of(name).map(|id| id.0)))
     }
 
-    fn christen(&self, py: Python<'_>, id: u64, name: &str) -> PyResult<()> {
-        self.brief(py, |world| world.christen(BeingId(id), name))
+    fn give_name(&self, py: Python<'_>, id: u64, name: &str) -> PyResult<()> {
+        self.brief(py, |world| world.give_name(BeingId(id), name))
     }
 
     fn name_of(&self, py: Python<'_>, id: u64) -> PyResult<Option<String>> {

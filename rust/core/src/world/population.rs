@@ -69,13 +69,12 @@ impl World {
     }
 
     /// Names a living being that has no name.
-    pub fn christen(&mut self, id: BeingId, name: &str) -> Result<()> {
+    pub fn give_name(&mut self, id: BeingId, name: &str) -> Result<()> {
         self.find(id)?;
         if self.id_of(name).is_some() || self.names.contains_key(&id) {
             return Err(Error::Invalid(format!("the being can't be named {}", quote(name))));
         }
-        self.ids_by_name.insert(name.into(), id);
-        self.names.insert(id, name.into());
+        self.christen(id, name);
         Ok(())
     }
 
@@ -86,7 +85,7 @@ impl World {
         }
         let id = self.spawn_many(vessel, 1)?[0];
         if let Some(name) = name {
-            self.christen(id, name)?;
+            self.christen(id, name);
         }
         Ok(id)
     }

@@ -11,21 +11,23 @@ export PYO3_PYTHON := $(BIN)/python
 .PHONY: run test test-heavy lint bench build schema clean
 
 run: build
+	$(BIN)/enliven run village
+	@echo
 	$(BIN)/enliven run crowd --beings 1000000
 
 test: build $(DONE)-group-test
 	cargo test --locked --package enliven-core --package enliven-recall
 	$(BIN)/pytest
 
-# Tests with large dependencies: the local models, the benchmarks' baselines (Numba among them) and,
-# if there is a key, the live service.
-test-heavy: $(DONE)-local $(DONE)-group-test $(DONE)-group-bench
+# Tests with large dependencies: the local models, pygame, a day in the village, the benchmarks'
+# baselines (Numba among them) and, if there is a key, the live service.
+test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
 
 bench: $(DONE)-local $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds
 
-lint: $(DONE)-local $(DONE)-group-lint
+lint: $(DONE)-local $(DONE)-group-examples $(DONE)-group-lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check

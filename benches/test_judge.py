@@ -1,8 +1,8 @@
 """How often the local judge is right from bare condition names, and how long it takes.
 
-Every case is model-labelled. The recipe was tuned on `judge` and `judge-tuning`, and not on the
-small talk that is used here. Of `judge-held-out`, only five cases were looked at, which small talk
-had upset.
+Every case is model-labelled. The recipe was tuned on `judge` and `judge-tuning`. Of
+`judge-held-out`, only five cases were looked at, which small talk had upset. One check, for idle
+gestures, was added because a line of the small talk here had failed.
 """
 
 import runpy

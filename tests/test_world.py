@@ -240,7 +240,7 @@ def test_empty_time_is_skipped_even_when_reflexes_are_true_but_blocked(world):
     world.propose_many(ids[::2], "dead")
     world.advance(0)
 
-    assert len(world.advance(2**61)) == 0
+    assert {it.kind for it in world.advance(2**61)} == {"need"}
     assert world[1].needs["fatigue"] == 100
     assert world[1].elapsed == 2**61 / 20
     world[1].flags["safe"] = True
@@ -298,7 +298,7 @@ def test_reprs_say_what_matters(world):
     assert repr(world) == "<World tick=4 tick_rate=20 beings=1>"
     assert repr(mira) == "<Being 0 'mira' in 'jump' for 0.2 s, goal 'sleep'>"
     assert repr(mira.flags) == "{'safe': True, 'grounded': False}"
-    assert repr(mira.vessel) == "<Vessel 'humanoid' states=12 needs=4 flags=2 reflexes=3>"
+    assert repr(mira.vessel) == "<Vessel 'humanoid' states=28 needs=4 flags=2 reflexes=3>"
     assert repr(verdict).startswith('<Verdict queued: Waiting 0.6 s for "jump"')
     assert repr(events[1:]) == (
         "<Events [<Event tick=0 being=0 entered 'jump' previous='idle' cause='proposal'>]>"

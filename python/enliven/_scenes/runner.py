@@ -183,7 +183,7 @@ class Runner:
                 message = f"The body can no longer enter {quote(run.state or '')}."
                 return self.end(run, Ending.FAILED, _why(cause, message))
             state = quote(stage.state(run.actor))
-            self.interrupt(run, cause or "replaced", f"The body went into {state} instead.")
+            self.interrupt(run, cause or "overruled", f"The body went into {state} instead.")
 
     def _next(self, run: Run) -> Done | None:
         stage, step = self._stage, run.steps.pop(0)

@@ -23,7 +23,7 @@ DEFAULT_MODEL = (
 )
 
 # Raise it with any change that could alter a verdict, so that stored ones aren't reused.
-_RECIPE = 3
+_RECIPE = 4
 
 _ALWAYS_READ = 3
 _TOKENS_PER_QUESTION = 3000

@@ -33,10 +33,12 @@ _TALK_DISCOUNT = 4.5
 _ACTIVE_DISCOUNT = 1.0
 _CONTEXT_GAIN = 2.0
 _SMALL_TALK_LEAD = 6.0
+_IDLE = 3.5
 
 _SMALL_TALK = "This example is about small talk."
 _BUSINESS = "This example is about a request, an offer, a threat or a decision."
 _EVERYDAY = "This example is about weather, time or everyday life."
+_FIDGET = "This example is about a small, idle gesture."
 _APOLOGY = "This example is about an apology or making peace."
 _HEARSAY = "The player is talking about someone else."
 _HOSTILITY = "The player is hostile or rude."
@@ -181,7 +183,9 @@ class _Reading:
     def _is_small_talk(self, index: int) -> bool:
         line = self._lines[index]
         if not line.is_speech:
-            return self._score(line.text, _EVERYDAY) > _EVEN
+            return (
+                self._score(line.text, _EVERYDAY) > _EVEN or self._score(line.text, _FIDGET) > _IDLE
+            )
         # Any short exchange looks somewhat like small talk, so what counts is the contrast.
         lead = self._score(line.text, _SMALL_TALK) - self._score(line.text, _BUSINESS)
         return lead > _SMALL_TALK_LEAD

@@ -5,9 +5,9 @@ the jobs that wait hold no thread of the game's own executor.
 """
 
 import asyncio
+import concurrent.futures
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 from enliven._providers.base import Failure, ProviderError
@@ -23,7 +23,7 @@ class Worker(Generic[_Model]):
         self._load = load
         self._source = source
         self._model: _Model | None = None
-        self._thread = ThreadPoolExecutor(1, "enliven-model")
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, "enliven-model")
 
     async def run(self, job: Callable[[_Model], _T]) -> _T:
         """Calls `job` with the model. A load that failed is tried again by the next job."""

@@ -8,7 +8,7 @@ RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name
 export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: run test test-heavy lint bench build schema clean
+.PHONY: run test test-heavy test-day lint bench build schema clean
 
 run: build
 	$(BIN)/enliven run village
@@ -19,10 +19,13 @@ test: build $(DONE)-group-test
 	cargo test --locked --package enliven-core --package enliven-recall
 	$(BIN)/pytest
 
-# Tests with large dependencies: the local models, pygame, a day in the village, the benchmarks'
+# Tests with large dependencies: the local models, pygame, two hours in a village, the benchmarks'
 # baselines (Numba among them) and, if there is a key, the live service.
 test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
+
+test-day: $(DONE)-local $(DONE)-group-test
+	ENLIVEN_HOURS=24 $(BIN)/pytest tests/heavy/test_village_day.py
 
 bench: $(DONE)-local $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds

@@ -1,5 +1,6 @@
-"""A whole day in a large village, and the size of the bag under a real tokenizer."""
+"""Hours in a large village, and the size of the bag under a real tokenizer."""
 
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -8,13 +9,16 @@ from huggingface_hub import hf_hub_download
 from enliven import Scene
 from enliven._providers.local.tokens import Tokenizer
 
+# A whole day takes a quarter of an hour, so it has a target of its own: `make test-day`.
+HOURS = int(os.environ.get("ENLIVEN_HOURS", "2"))
 
-def test_over_a_day_nobody_starves_or_is_stuck_and_every_skill_occurs():
+
+def test_nobody_starves_or_is_stuck_and_every_skill_occurs():
     scene = Scene.load("village", seed=1, beings=200)
     people = [it for it in scene.beings if not it.startswith("Wolf")]
     ids, done, last_done = [scene[it].id for it in people], Counter(), dict.fromkeys(people, 0)
 
-    for _ in range(24 * 60):
+    for _ in range(HOURS * 60):
         for event in scene.advance(20 * 60).of_scene:
             # `follow` never ends by itself.
             if event.cause == "done" or event.skill == "follow":

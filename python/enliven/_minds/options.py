@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from enliven._scenes.observing import Observation, Seen
+from enliven._skills.me import distance
 
 Option: TypeAlias = tuple[float, str, dict[str, Any]]
 
 _FEELINGS, _GESTURES = ("happy", "laugh", "sad", "cry", "angry"), ("nod", "bow", "wave")
 _STROLL = 40
-"""Metres from the nearest landmark at which a being turns back."""
+"""Metres from home and from the nearest thing at which a being turns back."""
 
 
 def _level(it: Observation, need: str) -> float:
@@ -18,6 +19,13 @@ def _level(it: Observation, need: str) -> float:
 
 def _ease(seen: Seen) -> float:
     return 1 / (1 + seen.distance / 150)
+
+
+def _homeward(it: Observation) -> Iterator[Option]:
+    """Strolls and flights would otherwise take a being ever further from its food and water."""
+    lost = not it.things or it.things[0].distance > _STROLL
+    if lost and distance(it.position, it.home) > _STROLL:
+        yield 1, "moveTo", {"target": list(it.home)}
 
 
 def for_needs(it: Observation) -> Iterator[Option]:
@@ -58,11 +66,10 @@ def for_leisure(it: Observation) -> Iterator[Option]:
     for item in it.inventory:
         if "eat" not in item.skills and "drink" not in item.skills:
             yield 0.12, "drop", {"targetId": item.id}
+    yield from _homeward(it)
     if it.things:
         nearest, some = it.things[0], it.things[int(draw * len(it.things))]
-        if nearest.distance > _STROLL:
-            yield 1, "approach", {"targetId": nearest.id, "distance": 5}
-        elif 5 < some.distance < _STROLL and not some.skills:
+        if 5 < some.distance < _STROLL and not some.skills:
             yield 0.3, "moveTo", {"target": some.id}
         if nearest.distance < 5:
             yield 0.06, "inspect", {"targetId": nearest.id}
@@ -101,8 +108,10 @@ def for_a_menace(it: Observation) -> Iterator[Option]:
         yield 1, "attack", {"targetId": prey[0].id}
     elif prey:
         yield 1, "flee", {"from": prey[0].id, "durationSec": 8}
-    elif it.things and (hungry or it.things[0].distance > 1.5 * _STROLL):
-        place = it.things[int(it.random() * len(it.things))] if hungry else it.things[0]
-        yield 1, "approach", {"targetId": place.id, "distance": 5 if hungry else _STROLL}
+    elif it.things and hungry:
+        place = it.things[int(it.random() * len(it.things))]
+        yield 1, "approach", {"targetId": place.id, "distance": 5}
+    else:
+        yield from _homeward(it)
     yield 0.2, "wander", {"radius": 8, "durationSec": 15}
     yield 0.2, "rest", {"durationSec": 30}

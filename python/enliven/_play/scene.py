@@ -211,7 +211,7 @@ class Scene:
         stage, name = self._stage, being.name or ""
         group = "menace" if menace else "player" if player else ""
         stage.ground.add(name, position, BEINGS, group)
-        actor = Actor(being, stage.kit(being), name, being.id, bool(player), bool(menace))
+        actor = Actor(being, stage.kit(being), name, being.id, position, bool(player), bool(menace))
         actor.dead = being.state in actor.kit.final
         stage.enrol(actor)
         if player:

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from functools import cache, partial
+from itertools import compress, count
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from enliven._memory.context import quoted
@@ -43,6 +44,8 @@ class Observation:
     urgent: tuple[str, ...]
     flags: dict[str, bool]
     position: Position
+    home: Position
+    """Where it entered the scene."""
     menace: bool
     inventory: list[Seen]
     things: list[Seen]
@@ -119,26 +122,33 @@ class Mind(Protocol):
         """A skill's name and arguments, or a list of them, or `None` to carry on."""
 
 
+# An observation is most of a decision's cost, and this is twice as quick as calling `Seen`.
+_seen = partial(tuple.__new__, Seen)
+
+
+@cache
+def _marks(*are: bool) -> tuple[str, ...]:
+    return tuple(compress(("dead", "asleep", "menace", "player", "talking"), are))
+
+
 def observe(stage: Stage, actor: Actor) -> Observation:
     core, near, rules, name, id = stage.core, stage.ground.near, stage.rules, actor.name, actor.id
     now, things, kit = core.tick(), stage.things, actor.kit
 
     def thing(it: Thing, metres: float) -> Seen:
-        if it.traits.yields and not it.stock(now, stage.rate):
-            skills = tuple(skill for skill in it.traits.skills if skill != "harvest")
-            return Seen(it.name, it.kind, metres, skills, None, ("empty",))
-        return Seen(
-            it.name, it.kind, metres, it.traits.carried_skills if it.holder else it.traits.skills
-        )
+        traits = it.traits
+        if traits.yields and not it.stock(now, stage.rate):
+            skills = tuple(skill for skill in traits.skills if skill != "harvest")
+            return _seen((it.name, it.kind, metres, skills, None, ("empty",)))
+        skills = traits.carried_skills if it.holder else traits.skills
+        return _seen((it.name, it.kind, metres, skills, None, ()))
 
     def being(it: Actor, metres: float) -> Seen:
-        state, marks = core.status(it.id)[1], list[str]()
-        if state in it.kit.final:
-            marks.append("dead")
-        elif state in it.kit.quiet:
-            marks.append("asleep")
-        marks += ["menace"] * it.menace + ["player"] * it.player + ["talking"] * bool(it.partner)
-        return Seen(it.name, it.kit.name, metres, (), state, tuple(marks))
+        state, own = core.status(it.id)[1], it.kit
+        marks = _marks(
+            state in own.final, state in own.quiet, it.menace, it.player, bool(it.partner)
+        )
+        return _seen((it.name, own.name, metres, (), state, marks))
 
     found = near(name, THINGS, rules.sight, _MOST_THINGS, _OF_A_KIND)
     found += near(name, LANDMARKS, rules.landmark_sight, _MOST_LANDMARKS, _OF_A_KIND)
@@ -156,6 +166,7 @@ def observe(stage: Stage, actor: Actor) -> Observation:
         urgent=tuple(need for need, low, high in kit.urgent if not low < needs[need] < high),
         flags={flag: core.flag(id, flag) for flag in kit.flags},
         position=stage.ground.position(name),
+        home=actor.home,
         menace=actor.menace,
         inventory=[thing(things[it], 0.0) for it in actor.carried[:_MOST_CARRIED]],
         things=[thing(things[it], metres) for it, metres in found],

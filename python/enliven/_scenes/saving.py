@@ -161,7 +161,9 @@ def fill(stage: Stage, data: dict[str, Any], minds: dict[str, Any]) -> None:
     world, memory = stage.world, stage.memory
     stage.kinds = {name: Kind(**it) for name, it in data["kinds"].items()}
     for entry in data["actors"]:
-        saved = _tupled({key: it for key, it in entry.items() if key != "minded"}, "heading")
+        saved = _tupled(
+            {key: it for key, it in entry.items() if key != "minded"}, "heading", "home"
+        )
         saved["happenings"] = [Happening(*it) for it in saved["happenings"]]
         # One that the game has just despawned stays until its event is dealt with.
         being = Being(world._vessels, saved["id"], saved["name"])

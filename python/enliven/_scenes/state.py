@@ -33,6 +33,7 @@ class Actor:
     kit: Kit = field(metadata=LIVE)
     name: str
     id: int
+    home: Position
     player: bool = False
     menace: bool = False
     mind: Any = field(default=None, metadata=LIVE)

@@ -112,15 +112,17 @@ class Stepping:
             return self.blocked(run)
         if moves and run.deadline is None:
             run.deadline = stage.after(max(_SHORTEST_CHASE, 4 * gap / speed))
-        # A little nearer than asked, so that a target which moves slowly is caught.
-        closer = max(step.closer, min(step.within, 0.3) * (run.aim not in (None, to)))
+        # To catch a target that is on the move, it aims right at it, and in the end each tick.
+        chasing = run.aim not in (None, to) and step.seconds is None
+        closer = step.within if chasing else step.closer
         times = [] if run.deadline is None else [run.deadline]
         if stage.reports_arrivals and to == run.aim:
             pass  # The game is on its way there, and finding a path again would cost it.
         elif (seconds := self._set_off(run, to, speed, max(0, step.within - closer))) is not None:
             times.append(stage.after(seconds))
         if moves:
-            times.append(stage.after(max(_LOOK_AGAIN[0], min(gap / speed / 2, _LOOK_AGAIN[1]))))
+            soonest = 0 if chasing and not stage.reports_arrivals else _LOOK_AGAIN[0]
+            times.append(stage.after(max(soonest, min(gap / speed / 2, _LOOK_AGAIN[1]))))
         if times:
             stage.timers.set(("run", run.number), min(times))
         return Progress.WAITING

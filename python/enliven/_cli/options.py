@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from enliven import Vessel
 from enliven._vessel import values
 from enliven._vessel.chart import Chart, chart_of, is_chart
-from enliven._vessel.faults import Invalid
+from enliven._vessel.faults import Invalid, closest
 from enliven._vessel.files import BUILT_IN, SCENES, read_source
 from enliven._vessel.vessel import vessel_of
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _Loaded = TypeVar("_Loaded", bound="Vessel | Chart | Layout")
 
+_SCENE_KEYS = ["beings", "things", "kinds"]
 _FILE = "as a YAML or JSON file, or by the name of a built-in"
 SCENE_HELP = f"a scene or a vessel, {_FILE}: {', '.join([*SCENES, *BUILT_IN])}"
 MACHINE_HELP = f"a vessel or a MemoirFSM's config, {_FILE}: {', '.join(BUILT_IN)}"
@@ -46,7 +47,7 @@ def seconds(text: str) -> float:
 def load_any(source: str) -> "Vessel | Chart | Layout":
     """A vessel, a MemoirFSM's config or a scene, whichever the file holds."""
     entries, name, report = read_source(SCENES.get(source, source))
-    if "states" not in entries and ("beings" in entries or "things" in entries):
+    if "states" not in entries and any(closest(key, _SCENE_KEYS) for key in entries):
         from enliven._play.scene_file import layout_of  # A vessel needn't wait for it to load.
 
         return layout_of(entries, name, report, {})

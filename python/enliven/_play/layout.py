@@ -59,9 +59,9 @@ class Layout:
     def build(
         self, make: Callable[..., _Scene], world: World, beings: int | None, options: dict[str, Any]
     ) -> _Scene:
-        people = [name for name, it in self.beings.items() if not it.menace]
+        people = [name for name, it in self.beings.items() if not (it.menace or it.player)]
         if beings is not None and not people:
-            raise ValueError("the scene has no beings to make more of")
+            raise ValueError("the scene has nobody to make more of, apart from menaces and players")
         wanted = len(people) if beings is None else whole(beings, "beings", 1, 10**7)
         shifts = list(self._shifts(math.ceil(wanted / len(people)) if people else 1))
         reach = max(abs(it) for shift in shifts for it in shift)
@@ -71,20 +71,28 @@ class Layout:
             world, **defaults | given | {"kinds": self.kinds | dict(given.get("kinds", {}))}
         )
         minds = {name: kind() for name, kind in NAMED.items()}
+        players = {name for name, it in self.beings.items() if it.player}
+        mark, holders = self._mark(), []
         for copy, shift in enumerate(shifts):
-            suffix = f".{copy + 1}" if copy else ""
-            absent = set(people[wanted - copy * len(people) :])
+            suffix = f"{mark}{copy + 1}" if copy else ""
+            absent = {*people[wanted - copy * len(people) :], *(players if copy else ())}
             for name, prop in self.things.items():
                 scene.place(prop.kind, name + suffix, _moved(prop.at, shift))
             for name, it in self.beings.items():
                 if name not in absent:
                     _settle(scene, name + suffix, it, _moved(it.at, shift), minds)
-        for name, it in self.beings.items():
-            for copy in range(len(shifts) * bool(it.carries)):
-                holder = f"{name}.{copy + 1}" if copy else name
-                for kind in it.carries if holder in scene else ():
-                    scene.place(kind, holder=holder)
+                    holders += [(name + suffix, kind) for kind in it.carries]
+        # Last, so that the names that these are given can't be ones that the file uses.
+        for holder, kind in holders:
+            scene.place(kind, holder=holder)
         return scene
+
+    def _mark(self) -> str:
+        """What stands before a copy's number: a dot, unless the file has such names itself."""
+        names, mark = self.things.keys() | self.beings.keys(), "."
+        while any(it.rpartition(mark)[0] in names for it in names):
+            mark += "."
+        return mark
 
     def _shifts(self, copies: int) -> Iterator[Position]:
         """A square grid around the origin."""
@@ -101,8 +109,9 @@ def _moved(at: Position, shift: Position) -> Position:
 
 def _settle(scene: "Scene", name: str, it: Dweller, at: Position, minds: dict[str, Mind]) -> None:
     being = scene.spawn(it.vessel, name, at, player=it.player, menace=it.menace)
-    for number, (need, level) in enumerate(it.needs.items()):
-        low, high = bounds(level)
-        being.needs[need] = low + (high - low) * scene._stage.draw(being.id, -1, number)
+    for number, need in enumerate(it.vessel.needs):
+        if need in it.needs:
+            low, high = bounds(it.needs[need])
+            being.needs[need] = low + (high - low) * scene._stage.draw(being.id, -1, number)
     if it.mind is not None:
         scene.set_mind(name, minds[it.mind])

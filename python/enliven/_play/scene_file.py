@@ -13,7 +13,7 @@ from enliven._skills.rules import Rules
 from enliven._skills.steps import Position
 from enliven._skills.things import KINDS, Kind
 from enliven._vessel import Vessel, VesselError, values
-from enliven._vessel.faults import Invalid, KeyPath, Report, quote
+from enliven._vessel.faults import Invalid, KeyPath, Report, closest, quote, suggest
 from enliven._vessel.files import BUILT_IN as VESSELS
 from enliven._vessel.files import SCENES, read_source
 from enliven._vessel.reader import Reader
@@ -32,6 +32,9 @@ def layout_of(
     data: dict[str, Any], name: str | None, report: Report, kinds: Mapping[str, Kind]
 ) -> Layout:
     """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
+    if "states" in data and not data.keys() & {"beings", "things"}:
+        report.error(("states",), "this is a vessel, and not a scene", "Give it to Scene.spawn.")
+        raise VesselError(report.in_order())
     layout = _SceneReader(report, kinds).layout(data, name or "scene")
     if report.failed:
         raise VesselError(report.in_order())
@@ -39,15 +42,19 @@ def layout_of(
 
 
 def _name(value: object) -> str:
-    if not is_name(name := values.name(value)):
-        raise Invalid(
-            f"{quote(name)} has over 100 characters, or an unseen one, or a space at an end"
-        )
+    if (name := values.name(value)) != name.strip():
+        raise Invalid(f"the name {quote(name)} has a space at an end", "Remove it.")
+    if not is_name(name):
+        raise Invalid(f"the name {quote(name)} has over 100 characters, or an unseen one")
     return name
 
 
 def _sentence(value: object) -> str:
-    return values.name(" ".join(value.split()) if isinstance(value, str) else value)
+    if not isinstance(value, str):
+        raise Invalid(f"expected text, not {values.describe(value)}")
+    if unfit := values.UNFIT_FOR_NAMES.search(text := " ".join(value.split())):
+        raise Invalid(f"the text has the control character U+{ord(unfit[0]):04X}", "Remove it.")
+    return text
 
 
 class _SceneReader(Reader):
@@ -96,13 +103,25 @@ class _SceneReader(Reader):
                 self.known(("kinds", key, "yields"), kind.yields, portable=True)
         things = {key: self.prop(("things", key), it) for key, it in named["things"].items()}
         beings = {key: self.dweller(("beings", key), it) for key, it in named["beings"].items()}
-        for key in things.keys() & beings.keys():
+        for key in filter(beings.__contains__, things):
             self.report.error(
                 ("things", key), f"{quote(key)} is both a being and a thing", "Rename one."
             )
-        warnings = tuple(fault for it in self.vessels.values() if it for fault in it.warnings)
+        self.check_effects(own)
+        theirs = (fault for it in self.vessels.values() if it for fault in it.warnings)
+        warnings = (*self.report.in_order(), *theirs)
         sound = {key: it for key, it in beings.items() if it}
         return Layout(name, 2 * self.half, rules, own, things, sound, warnings)
+
+    def check_effects(self, kinds: Mapping[str, Kind]) -> None:
+        """Only a likely misspelling, since the game may bring in bodies with other needs."""
+        needs = dict.fromkeys(need for it in self.vessels.values() if it for need in it.needs)
+        for name, kind in kinds.items():
+            for skill in ("eat", "drink", "use"):
+                for need in getattr(kind, skill) or ():
+                    if need not in needs and closest(need, needs):
+                        cause = f"no being here has the need {quote(need)}"
+                        self.report.warn(("kinds", name, skill, need), cause, suggest(need, needs))
 
     def named(self, section: str, data: Any) -> dict[str, Any]:
         found = self.mapping((section,), data)
@@ -161,6 +180,13 @@ class _SceneReader(Reader):
                     ) from None
                 self.report.faults += error.faults
                 raise Invalid(f"the vessel {quote(name)} has faults") from None
+            found = self.vessels[name]
+            for other, it in self.vessels.items():
+                if it and found and it.name == found.name and it != found:
+                    cause = (
+                        f"{quote(name)} and {quote(other)} are both named {quote(it.name or '')}"
+                    )
+                    raise Invalid(cause, "Give one of them another name.")
         return self.vessels[name]
 
     def dweller(self, path: KeyPath, data: Any) -> Dweller | None:
@@ -182,6 +208,7 @@ class _SceneReader(Reader):
             self.known((*path, "carries"), kind, portable=True)
         if "vessel" not in found:
             return None
-        for need in found.get("needs", {}).keys() - found["vessel"].needs.keys():
-            self.report.unknown((*path, "needs", need), "need", need, found["vessel"].needs)
+        for need in found.get("needs", {}):
+            if need not in found["vessel"].needs:
+                self.report.unknown((*path, "needs", need), "need", need, found["vessel"].needs)
         return Dweller(**found)

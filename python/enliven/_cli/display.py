@@ -1,5 +1,6 @@
 """A run's figures and story, for a terminal or a pipe."""
 
+import shutil
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from typing import Any
 from enliven._vessel.faults import printable
 
 _BAR = 30
+_TIE = "\N{NO-BREAK SPACE}"
+"""Keeps a count with its name while a line is wrapped."""
 
 
 def plural(number: int, noun: str) -> str:
@@ -91,19 +94,25 @@ def live_table() -> Iterator[Callable[[dict[str, Any]], None]]:
 
 
 def _counted(counts: dict[str, int]) -> str:
-    return printable(", ".join(f"{count:,} {name}" for name, count in counts.items())) or "none"
+    return (
+        ", ".join(f"{count:,}{_TIE}{printable(name)}" for name, count in counts.items()) or "none"
+    )
 
 
 def scene_summary(figures: dict[str, Any]) -> str:
     lines = {
+        "story": figures["told"] < figures["beings"] and f"follows {figures['told']} of them",
         "states": _counted(dict(sorted(figures["states"].items(), key=lambda it: -it[1]))),
         "skills": _counted(figures["skills"]),
         "events": _counted(figures["endings"]),
         "speed": f"{figures['mean_tick_ms']:.3f} ms per tick (p99 {figures['p99_tick_ms']:.3f})",
         "digest": figures.get("digest"),
     }
+    width = max(40, min(shutil.get_terminal_size((100, 24)).columns, 100))
     rows = (
-        textwrap.fill(text, 100, initial_indent=f"{key:<10}", subsequent_indent=" " * 10)
+        textwrap.fill(text, width, initial_indent=f"{key:<10}", subsequent_indent=" " * 10).replace(
+            _TIE, " "
+        )
         for key, text in lines.items()
         if text
     )

@@ -4,6 +4,7 @@ import argparse
 import json
 import signal
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,24 +13,26 @@ from pathlib import Path
 from typing import Any
 
 from enliven._cli import display
-from enliven._cli.story import sentence
+from enliven._cli.story import Story
 from enliven._cli.timing import Pacer, Timings, ticks_in
 from enliven._play.journal import Recorder
 from enliven._play.layout import Layout
 from enliven._play.scene import Scene
-from enliven._scenes.events import SceneEvent, SceneEvents
-from enliven._vessel.faults import printable
+from enliven._scenes.events import SceneEvents
 from enliven._world import World
 
 _REDRAW_SECONDS = 0.2
 _MOST_TOLD = 12
-_ENTRIES = {"sleep": "falls asleep", "sit": "sits down", "dead": "dies"}
 
 
 @contextmanager
 def _between_ticks() -> Iterator[list[bool]]:
     """Holds back Ctrl-C, which in the middle of a tick would leave it half made."""
     pressed: list[bool] = []
+    ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    if ignored or threading.current_thread() is not threading.main_thread():
+        yield pressed
+        return
     before = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
     try:
         yield pressed
@@ -41,29 +44,22 @@ class _Play:
     def __init__(self, scene: Scene, layout: Layout) -> None:
         self.scene, self.name, self.timings = scene, layout.name, Timings()
         self.skills, self.endings = Counter[str](), Counter[str]()
-        self.told = {scene[it].id: it for it in list(layout.beings)[:_MOST_TOLD] if it in scene}
+        menaces = [name for name, it in layout.beings.items() if it.menace]
+        people = [name for name, it in layout.beings.items() if not it.menace and name in scene]
+        self.story = Story(scene, people[:_MOST_TOLD] + menaces[:_MOST_TOLD])
 
-    def lines(self, events: SceneEvents) -> Iterator[str]:
+    def lines(self, events: SceneEvents) -> list[str]:
         for it in events.of_scene:
             self.skills[it.skill or ""] += it.cause == "done"
             self.endings[it.cause or "said"] += 1
-        for event in (it for it in events if it.being in self.told):
-            if isinstance(event, SceneEvent):
-                text = sentence(event)
-            elif event.kind == "entered":
-                woke = event.previous == "sleep" and event.state != "dead"
-                verb = "wakes" if woke else _ENTRIES.get(event.state)
-                text = verb and printable(f"{self.told[event.being]} {verb}.")
-            else:
-                text = None
-            if text:
-                yield f"{self.scene.now:%H:%M:%S}  {text}"
+        return self.story.lines(events)
 
     def figures(self) -> dict[str, Any]:
         world = self.scene.world
         return {
             "scene": self.name,
             "beings": len(world),
+            "told": len(self.story.cast),
             "ticks": world.tick,
             "seconds": world.tick / world.tick_rate,
             "states": {name: count for name, count in world.census().items() if count},
@@ -80,7 +76,8 @@ def play(layout: Layout, options: argparse.Namespace) -> int:
     with ExitStack() as stack:
         recorder, draw = None, None
         if options.record is not None:
-            file = stack.enter_context(Path(options.record).open("w", encoding="utf-8"))
+            # By the line, so that a run which is killed leaves all that it had done.
+            file = stack.enter_context(Path(options.record).open("w", 1, "utf-8", newline="\n"))
             recorder = Recorder(run.scene, file)
         if sys.stdout.isatty() and not options.json:
             draw = stack.enter_context(display.live_lines())
@@ -93,7 +90,7 @@ def play(layout: Layout, options: argparse.Namespace) -> int:
             began = time.perf_counter()
             events = tick()
             run.timings.add(time.perf_counter() - began)
-            for line in run.lines(events) if len(events) else ():
+            for line in run.lines(events):
                 story.append(line) if options.json else print(line, flush=options.realtime)
             if draw and time.perf_counter() >= redraw_at:
                 draw(display.scene_summary(run.figures()))

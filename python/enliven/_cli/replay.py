@@ -19,9 +19,8 @@ def execute(options: argparse.Namespace) -> int:
     ticks, digest = scene.world.tick, scene.digest()
     if options.json:
         same = whole and difference is None
-        print(
-            json.dumps({"same": same, "ticks": ticks, "digest": digest, "difference": difference})
-        )
+        found = {"same": same, "whole": whole, "difference": difference}
+        print(json.dumps(found | {"ticks": ticks, "digest": digest}))
     elif difference is not None:
         print(f"The replay first differs from the journal at tick {difference}.")
     else:

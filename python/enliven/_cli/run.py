@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from enliven import Vessel
@@ -39,6 +40,9 @@ def execute(options: argparse.Namespace) -> int:
         return _run_crowd(loaded, options)
     if options.trace or options.being is not None:
         options.usage_error("--trace and --being are for a vessel: a scene always tells its story")
+    source = Path(options.source)
+    if options.record and source.is_file() and Path(options.record).resolve() == source.resolve():
+        options.usage_error("argument --record: the journal would overwrite the scene")
     from enliven._cli.play import play  # A crowd needn't wait for it to load.
 
     return play(loaded, options)

@@ -1,10 +1,14 @@
 """A scene's events as sentences."""
 
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from enliven._memory.context import quoted
-from enliven._scenes.events import SceneEvent
+from enliven._play.scene import Scene
+from enliven._scenes.events import SceneEvent, SceneEvents
 from enliven._vessel.faults import printable
+from enliven._world import Event
 
 _DONE = {
     "eat": "eats {}",
@@ -19,8 +23,6 @@ _DONE = {
     "engage": "stops to talk with {}",
     "greet": "greets {}",
     "mimic": "copies {}",
-    "flee": "has run from {}",
-    "runAway": "gets out of sight of {}",
     "evade": "leaps aside",
     "defend": "holds their guard up",
     "plan": "resolves: {goal}",
@@ -28,30 +30,126 @@ _DONE = {
 _GESTURES = {"wave": "waves", "nod": "nods", "bow": "bows", "laugh": "laughs", "cry": "cries"}
 _TRIED = {"eat": "eat", "drink": "drink from", "harvest": "gather from", "pickUp": "pick up"}
 _TRIED |= {"engage": "talk with", "attack": "catch", "use": "use"}
+_SETBACKS = {
+    "gone": "comes too late for {}",
+    "taken": "comes too late for {}",
+    "exhausted": "finds nothing left on {}",
+    "declined": "finds {} too busy to talk",
+}
+_ENTRIES = {"sleep": "falls asleep", "sit": "sits down", "dead": "dies"}
+_NUMBERED = re.compile(r"(.+)-\d+")
+
+# Seconds for which something is old news.
+_SITTING, _RUNNING, _PROWLING = 600, 30, 15
 
 
-def _target(arguments: dict[str, Any]) -> str:
-    target = next((arguments[it] for it in ("targetId", "target", "from") if it in arguments), "")
-    return f"({target['x']:.0f}, {target['y']:.0f})" if isinstance(target, dict) else str(target)
+class Story:
+    """Tells what some of a scene's beings do, and leaves out what it has just told."""
+
+    def __init__(self, scene: Scene, cast: Iterable[str]) -> None:
+        self._scene, self._beings = scene, set(scene.beings)
+        self.cast = {scene[name].id: name for name in cast}
+        self._menaces = [name for name in self.cast.values() if scene.observe(name).menace]
+        self._homes = {name: scene.position(name) for name in self.cast.values()}
+        self._stale_until: dict[tuple[str, ...], int] = {}
+
+    def lines(self, events: SceneEvents) -> list[str]:
+        """Call it after every tick."""
+        world = self._scene.world
+        ours = [it for it in events if it.being in self.cast]
+        if not ours and world.tick % world.tick_rate:
+            return []
+        # Within a tick, what made a skill fail comes after the failure.
+        ours.sort(key=lambda it: it.cause == "failed")
+        told = [*self._comings(), *map(self._sentence, ours)]
+        return [f"{self._scene.now:%H:%M:%S}  {printable(it)}" for it in told if it]
+
+    def _is_news(self, seconds: float, *what: str, renew: bool = False) -> bool:
+        world = self._scene.world
+        fresh = world.tick >= self._stale_until.get(what, 0)
+        if fresh or renew:
+            self._stale_until[what] = world.tick + round(seconds * world.tick_rate)
+        return fresh
+
+    def _comings(self) -> Iterator[str]:
+        for name in self._menaces:
+            if name not in self._scene:
+                continue
+            near = [
+                it.id
+                for it in self._scene.observe(name).beings
+                if it.distance <= self._scene.rules.alarm_distance
+                and not {"menace", "dead"}.intersection(it.marks)
+            ]
+            if near and self._is_news(_PROWLING, name, "near", renew=True):
+                yield f"{name} comes prowling near {_listed(near)}."
+
+    def _sentence(self, event: Event | SceneEvent) -> str | None:
+        name = self.cast[event.being]
+        if not isinstance(event, SceneEvent):
+            text = self._movement(name, event) if event.kind == "entered" else None
+        elif event.text is not None:
+            return f"{name}, to {event.to}: {quoted(event.text, 500)}"
+        else:
+            text = self._ending(event)
+        return text and f"{name} {text}" + "." * (text[-1] not in '.!?"')
+
+    def _movement(self, name: str, event: Event) -> str | None:
+        if event.state == "dead" and name in self._menaces:
+            self._menaces.remove(name)
+        if event.previous == "sleep" and event.state not in ("dead", "sleep"):
+            return "wakes"
+        if event.state not in _ENTRIES and name in self._scene:
+            seen = self._scene.observe(name)
+            fleeing = seen.state == event.state and seen.skill in ("flee", "runAway")
+            if fleeing and self._is_news(_RUNNING, name, "run"):
+                dangers = (it.id for it in seen.beings if "menace" in it.marks)
+                return f"runs from {danger}" if (danger := next(dangers, None)) else "runs off"
+        if event.state == "sit" and not self._is_news(_SITTING, name, "sit"):
+            return None
+        return _ENTRIES.get(event.state)
+
+    def _ending(self, event: SceneEvent) -> str | None:
+        skill, arguments, result = event.skill or "", event.arguments or {}, event.result
+        aim = next((arguments[it] for it in ("targetId", "target", "from") if it in arguments), "")
+        target = self._called(aim)
+        if event.cause == "failed" and skill in _TRIED:
+            setback = _SETBACKS.get(result["reason"], f"tries to {_TRIED[skill]} {{}}, but can't")
+            return setback.format(target)
+        if event.cause != "done":
+            return None
+        home = self._homes[event.name]
+        if skill == "moveTo" and isinstance(aim, dict) and (aim["x"], aim["y"]) == home[:2]:
+            return "is back home"
+        if skill == "attack":
+            return f"strikes {target}" if result["hit"] else f"lunges at {target}, and misses"
+        if skill in ("express", "gesture"):
+            return _GESTURES.get(arguments["type"], f"looks {arguments['type']}")
+        if skill == "reflect" and result:
+            return f"reflects: {result}"
+        if skill == "engage":
+            # The other joins with an engage of its own.
+            pair = sorted([event.name, target])
+            if not self._is_news(self._scene.rules.patience, "engage", *pair):
+                return None
+        if skill not in _DONE:
+            return None
+        item = result.get("item") if isinstance(result, dict) else None
+        details = {"item": self._called(item) if item else "nothing", "goal": arguments.get("goal")}
+        return _DONE[skill].format(target, **details)
+
+    def _called(self, target: Any) -> str:
+        """`south-bush` is the south bush, and `apple-3` is an apple."""
+        if isinstance(target, dict):
+            return f"({target['x']:.0f}, {target['y']:.0f})"
+        if (name := str(target)) in self._beings or not name[:1].islower():
+            return name
+        numbered = _NUMBERED.fullmatch(name)
+        words = re.sub("[-_]", " ", numbered[1] if numbered else name)
+        if not numbered:
+            return f"the {words}"
+        return f"{'some' if words[-1] == 's' else 'an' if words[0] in 'aeiou' else 'a'} {words}"
 
 
-def sentence(event: SceneEvent) -> str | None:
-    """`None` for what isn't worth telling."""
-    if event.text is not None:
-        return printable(f"{event.name}, to {event.to}: {quoted(event.text, 500)}")
-    skill, arguments, result = event.skill or "", event.arguments or {}, event.result
-    target, text = _target(arguments), None
-    if event.cause == "failed" and skill in _TRIED:
-        text = f"can't {_TRIED[skill]} {target}: {result['message'].rstrip('.')}"
-    elif event.cause != "done":
-        return None
-    elif skill == "attack":
-        text = f"{'strikes' if result['hit'] else 'lunges at, and misses,'} {target}"
-    elif skill in ("express", "gesture"):
-        text = _GESTURES.get(arguments["type"], f"looks {arguments['type']}")
-    elif skill == "reflect" and result:
-        text = f"reflects: {result}"
-    elif skill in _DONE:
-        details = {"item": "nothing"} | arguments | (result if isinstance(result, dict) else {})
-        text = _DONE[skill].format(target, **details)
-    return text and printable(f"{event.name} {text}" + "." * (text[-1] not in '."'))
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
+import numpy as np
+
 from enliven import _core
 from enliven._skills.me import distance
 from enliven._skills.steps import Position
@@ -34,7 +36,9 @@ class Plane:
     """The built-in space: a square around the origin, with no obstacles and no height."""
 
     def __init__(self, size: float = 2000) -> None:
-        if isinstance(size, bool) or not (isinstance(size, int | float) and 1 <= size <= 2e6):
+        if isinstance(size, bool) or not (
+            isinstance(size, int | float | np.integer) and 1 <= size <= 2e6
+        ):
             raise ValueError(f"size must be from 1 to 2,000,000 metres, not {size!r}")
         self.size = float(size)
 

@@ -79,8 +79,8 @@ class Scene:
     ) -> Self:
         """Builds a scene from a file, data or a built-in's name. `options` go to the constructor.
 
-        `beings` repeats the whole layout over a larger map until it has that many, menaces aside.
-        Raises `VesselError` with every fault at once.
+        `beings` repeats the whole layout over a larger map until it has that many, menaces and
+        players aside. Raises `VesselError` with every fault at once.
         """
         layout = scene_file.load(source, options.get("kinds") or {})
         layout.issue_warnings()

@@ -50,8 +50,17 @@ class Stepping:
         return self._stage.ground.position(name), name in self._stage.actors
 
     def is_there(self, run: Run, step: Go) -> bool:
-        here = self._stage.ground.position(run.actor.name)
-        return distance(here, self._target(step)[0]) <= step.within + _NEAR_ENOUGH
+        stage, name = self._stage, run.actor.name
+        if (
+            distance(stage.ground.position(name), self._target(step)[0])
+            > step.within + _NEAR_ENOUGH
+        ):
+            return False
+        # In a game's own space, what is near may be behind a wall.
+        if stage.reports_arrivals and isinstance(step.to, str) and (entry := stage.lookup(step.to)):
+            other = stage.anchor(entry)
+            return other == name or stage.ground.perceives(name, other, step.within + 1)
+        return True
 
     def propose(self, run: Run, step: Go | Do) -> Verdict:
         """Raises `Refusal`, with nothing changed, if the body rejects every state."""
@@ -106,7 +115,7 @@ class Stepping:
         now, speed = stage.core.tick(), actor.kit.speeds.get(run.state or "", 0)
         to, moves = self._target(step)
         gap = distance(stage.ground.position(actor.name), to) - step.within
-        if gap <= _NEAR_ENOUGH:
+        if gap <= _NEAR_ENOUGH and self.is_there(run, step):
             return Progress.COMPLETE
         if speed <= 0 or (run.deadline is not None and now >= run.deadline):
             return self.blocked(run)

@@ -53,7 +53,7 @@ def read_source(
 def _read_file(path: Path, report: Report) -> Any:
     text = _decode(_read(path))
     if not text.strip():
-        raise Invalid("the file is empty", "It needs an initial state and states.", line=1)
+        raise Invalid("the file is empty", line=1)
     if text.lstrip().startswith("```"):
         raise Invalid("the file starts with a Markdown code fence", "Remove the ``` lines.", line=1)
     named_json = path.suffix.lower() == ".json"

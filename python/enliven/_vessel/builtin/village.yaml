@@ -14,7 +14,7 @@ things:
   flat-rock: {kind: rock, at: [3, 9]}
   round-rock: {kind: rock, at: [-10, -15]}
 beings:
-  Mira: &villager {at: [-3, 2], mind: utility, needs: {fatigue: 5..70, hunger: 10..70, thirst: 10..70}}
+  Mira: &villager {at: [-3, 2], mind: utility, needs: {fatigue: 10..55, hunger: 10..70, thirst: 10..70}}
   Tomas: {<<: *villager, at: [-7, 6], carries: apple}
   Ida: {<<: *villager, at: [6, -4]}
   Bram: {<<: *villager, at: [-18, -10]}

@@ -167,11 +167,11 @@ def test_a_changed_call_is_named_by_its_tick(replay, journal, change):
         (line, call)
         for line in journal[5:]
         for call in line.get("calls", ())
-        if call[1][0][0] == "wander"
+        if call[1][0][0] == "communicate"
     )
     match change:
         case "argument":
-            call[1][0][1]["radius"] += 1
+            call[1][0][1]["content"] += "!"
         case "skill":
             call[1][0][0] = {"no": "skill"}
         case "being":

@@ -14,7 +14,7 @@ _WORTH_OF_A_SUMMARY = 0.25
 
 def keep_to_cap(graph: Graph, scope: Scope, *, pinning: bool = False) -> None:
     """Forgets the least important and, of equals, hearsay first and then the oldest."""
-    if graph.cap is None or len(graph.view(scope).memories) <= graph.cap:
+    if graph.cap is None or graph.count(scope) <= graph.cap:
         return
     known = graph.known(scope)
     memories, hidden = known.own.memories, set(known.hidden())

@@ -47,6 +47,10 @@ class Graph:
         self._views[scope] = view, view.size
         return view
 
+    def count(self, scope: Scope) -> int:
+        """Doesn't load a scope for it, since a crowd writes to far more than it ever reads."""
+        return len(self.view(scope).memories) if scope in self._views else self.store.count(scope)
+
     def uncache(self, scope: Scope) -> View | None:
         view, size = self._views.pop(scope, (None, 0))
         self._size -= size

@@ -99,6 +99,14 @@ class SqliteStore:
         query = f"SELECT {_FIELDS} FROM records WHERE {where} ORDER BY id"
         return list(map(_record, self._run(query, (number, after, hidden))))
 
+    def count(self, scope: Scope) -> int:
+        query = (
+            "SELECT count(*) FROM scopes CROSS JOIN records ON scope = number"
+            " WHERE npc = ? AND player = ?"
+            " AND hidden = 0 AND kind IN ('episode', 'fact', 'insight')"
+        )
+        return int(self._one(query, scope.npc, scope.player or _NOBODY))
+
     def find(self, number: int, kind: Kind, key: str | None = None) -> list[Record]:
         match = "key IS NOT NULL" if key is None else "key = :key"
         query = (

@@ -93,6 +93,9 @@ class Store(Protocol):
     def records(self, number: int, *, after: int = 0, hidden: bool = False) -> list[Record]:
         """In order of id."""
 
+    def count(self, scope: Scope) -> int:
+        """Its visible memories."""
+
     def find(self, number: int, kind: Kind, key: str | None = None) -> list[Record]:
         """The visible records of a kind that has keys, with that key or any."""
 

@@ -32,7 +32,7 @@ def for_needs(it: Observation) -> Iterator[Option]:
     hunger, thirst, fatigue = _level(it, "hunger"), _level(it, "thirst"), _level(it, "fatigue")
     hurt = 1 - it.needs.get("health", 100) / 100
     food = sum("eat" in item.skills for item in it.inventory)
-    for seen in it.inventory + it.things:
+    for seen in (*it.inventory, *it.things):
         target, ease = {"targetId": seen.id}, _ease(seen)
         for skill in seen.skills:
             if skill == "eat" and hunger > 0.3:

@@ -40,7 +40,7 @@ class RandomMind:
         }
         for name in _FOR_THINGS:
             if fit := [
-                it for it in observation.inventory + observation.things if name in it.skills
+                it for it in (*observation.inventory, *observation.things) if name in it.skills
             ]:
                 calls[name] = {"targetId": any_of(fit).id}
         if observation.inventory:
@@ -50,7 +50,7 @@ class RandomMind:
             calls |= {name: {"targetId": other} for name in _FOR_BEINGS}
             calls["communicate"] = {"targetId": other, "content": f"I am thinking of {word}."}
             calls["follow"] = {"target": other}
-        if around := observation.things + observation.beings:
+        if around := [*observation.things, *observation.beings]:
             target = any_of(around).id
             calls |= {name: {"targetId": target} for name in ("approach", "inspect", "runAway")}
             calls |= {"moveTo": {"target": target}, "flee": {"from": target}}

@@ -28,6 +28,9 @@ class UtilityMind:
     As the mind of a menace, it hunts when it is hungry. It keeps no state of its own.
     """
 
+    # Most asks end with no look around. A subclass doesn't inherit this promise.
+    _keeps_no_observation = True
+
     def __init__(self, weights: Mapping[str, float] | None = None) -> None:
         """`weights` multiplies the scores of skills by name. With 0, a skill is never used."""
         self._weights: dict[str, float] = {}
@@ -56,7 +59,8 @@ class UtilityMind:
             if attackers and it.skill != "flee":
                 return [("flee", {"from": attackers[0], "durationSec": 8})]
             return [] if it.skill else self._choose(it, options.for_a_menace(it))
-        for seen in it.beings:
+        startled = any(h.kind in ("menace", "hit") for h in it.happenings)
+        for seen in it.beings if startled or not (it.skill or it.partner) else ():
             alarming = "menace" in seen.marks and "dead" not in seen.marks
             if (alarming and seen.distance < _DANGER) or seen.id in attackers:
                 if it.skill in _ESCAPES:

@@ -183,7 +183,8 @@ class Director:
 
     def _decision(self, actor: Actor) -> Decision:
         try:
-            answer = actor.mind.decide(observe(self.stage, actor))
+            fleeting = "_keeps_no_observation" in type(actor.mind).__dict__
+            answer = actor.mind.decide(observe(self.stage, actor, fleeting))
             if answer is None:
                 return []
             is_one = isinstance(answer, Sequence) and len(answer) > 0 and isinstance(answer[0], str)

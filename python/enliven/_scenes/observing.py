@@ -1,10 +1,11 @@
 """What a mind is shown, and what a mind is."""
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import compress, count
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from enliven._memory.context import quoted
@@ -48,8 +49,8 @@ class Observation:
     """Where it entered the scene."""
     menace: bool
     inventory: list[Seen]
-    things: list[Seen]
-    beings: list[Seen]
+    things: Sequence[Seen]
+    beings: Sequence[Seen]
     happenings: list[Happening]
     last: dict[str, Any] | None
     """The last call's `skill` and `outcome`, with its `result`, or its `reason` and `message`."""
@@ -131,7 +132,29 @@ def _marks(*are: bool) -> tuple[str, ...]:
     return tuple(compress(("dead", "asleep", "menace", "player", "talking"), are))
 
 
-def observe(stage: Stage, actor: Actor) -> Observation:
+class _Later(Sequence[Seen]):
+    def __init__(self, find: Callable[[], list[Seen]]) -> None:
+        self._find = find
+        self._seen: list[Seen] | None = None
+
+    @property
+    def _found(self) -> list[Seen]:
+        if self._seen is None:
+            self._seen = self._find()
+        return self._seen
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def __iter__(self) -> Iterator[Seen]:
+        return iter(self._found)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._found[index]
+
+
+def observe(stage: Stage, actor: Actor, fleeting: bool = False) -> Observation:
+    """One that is `fleeting` is let go before the scene changes, so it looks only when asked to."""
     core, near, rules, name, id = stage.core, stage.ground.near, stage.rules, actor.name, actor.id
     now, things, kit = core.tick(), stage.things, actor.kit
 
@@ -150,11 +173,18 @@ def observe(stage: Stage, actor: Actor) -> Observation:
         )
         return _seen((it.name, own.name, metres, (), state, marks))
 
-    found = near(name, THINGS, rules.sight, _MOST_THINGS, _OF_A_KIND)
-    found += near(name, LANDMARKS, rules.landmark_sight, _MOST_LANDMARKS, _OF_A_KIND)
-    found.sort(key=lambda it: it[1])
-    # Menaces and players are groups of their own, so that a crowd can't hide them.
-    others = near(name, BEINGS, rules.sight, _MOST_BEINGS + 3, _MOST_BEINGS)
+    def around() -> list[Seen]:
+        found = near(name, THINGS, rules.sight, _MOST_THINGS, _OF_A_KIND)
+        found += near(name, LANDMARKS, rules.landmark_sight, _MOST_LANDMARKS, _OF_A_KIND)
+        found.sort(key=itemgetter(1))
+        return [thing(things[it], metres) for it, metres in found]
+
+    def others() -> list[Seen]:
+        # Menaces and players are groups of their own, so that a crowd can't hide them.
+        found = near(name, BEINGS, rules.sight, _MOST_BEINGS + 3, _MOST_BEINGS)
+        actors = ((stage.actors[it], metres) for it, metres in found)
+        return [being(it, metres) for it, metres in actors if core.contains(it.id)]
+
     needs = {need: core.need(id, need) for need in kit.needs}
     talk = stage.talks[key(name, actor.partner)] if actor.partner else None
     draws = count()
@@ -169,12 +199,8 @@ def observe(stage: Stage, actor: Actor) -> Observation:
         home=actor.home,
         menace=actor.menace,
         inventory=[thing(things[it], 0.0) for it in actor.carried[:_MOST_CARRIED]],
-        things=[thing(things[it], metres) for it, metres in found],
-        beings=[
-            being(other, metres)
-            for it, metres in others
-            if core.contains((other := stage.actors[it]).id)
-        ],
+        things=_Later(around) if fleeting else around(),
+        beings=_Later(others) if fleeting else others(),
         happenings=list(actor.happenings),
         last=actor.last and dict(actor.last),
         skill=stage.runs[actor.run].skill.name if actor.run else None,

@@ -70,6 +70,8 @@ class Thing:
     holder: str | None = None
 
     def stock(self, tick: int, tick_rate: int) -> int:
+        if self.left == self.traits.stock:
+            return self.traits.stock
         return min(self.traits.stock, int(self.left) + self._regrown(tick, tick_rate))
 
     def as_of(self, tick: int, tick_rate: int) -> "Thing":

@@ -177,7 +177,7 @@ def test_a_changed_call_is_named_by_its_tick(replay, journal, change):
         case "being":
             call[0] = "Nobody"
         case _:
-            journal.remove(line)
+            line["calls"].remove(call)
 
     expected = f"The replay first differs from the journal at tick {line['tick']}.\n"
     assert replay(journal) == (1, expected, "")

@@ -235,6 +235,8 @@ class Scene:
             actor = None if holder is None else self._actor(holder)
             if actor and not traits.portable:
                 raise ValueError(f"a {quote(kind)} can't be carried")
+            if actor and actor.dead:
+                raise ValueError(f"{quote(actor.name)} is dead, and can carry nothing")
             thing = stage.create(kind, name)
             if actor:
                 stage.hand(thing, actor)
@@ -402,6 +404,7 @@ class Scene:
             realtime=realtime,
         )
         saving.fill(scene._stage, data, named_minds.rebuilt(data["minds"], minds))
+        scene._stage.reloaded |= bool(vessels)
         scene._stage.memory.go_back(saved.memoir or data["checkpoint"], list(scene._stage.actors))
         return scene
 

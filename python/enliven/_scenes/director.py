@@ -56,7 +56,7 @@ class Director:
         if now in stage.timers.by_tick:
             busy = True
             for kind, which in stage.timers.due(now):
-                self._on_timer(kind, which)
+                stage.guarded(self._on_timer, kind, which)
         if stage.memory.queries:
             busy = True
             for number, answer in self.outside.answers(stage):
@@ -72,7 +72,13 @@ class Director:
 
     def settle(self) -> None:
         """Deals with what the bodies have done since the clock last moved."""
-        self._take(self.stage.core.advance(0, True))
+        stage = self.stage
+        self._take(stage.core.advance(0, True))
+        if stage.reloaded:
+            stage.reloaded = False
+            for run in list(stage.runs.values()):
+                self.runner.on_reload(run)
+            self.settle()
 
     def _take(self, words: Any) -> None:
         stage = self.stage
@@ -90,11 +96,11 @@ class Director:
                 if (actor := stage.by_id.get(id)) is None:
                     continue
                 if kind == _DESPAWNED:
-                    self.dismiss(actor)
+                    stage.guarded(self.dismiss, actor)
                 elif not stage.core.contains(id):
                     continue
                 elif kind in (_ENTERED, _DROPPED):
-                    self._on_move(actor, _CAUSES[cause], kind == _ENTERED)
+                    stage.guarded(self._on_move, actor, _CAUSES[cause], kind == _ENTERED)
                 elif kind == _CUE:
                     self.runner.on_cue(actor, catalog.states[state], catalog.cues[cue], tick)
                 elif kind == _NEED:
@@ -124,8 +130,8 @@ class Director:
     def _let_go(self, actor: Actor, reason: str, message: str) -> None:
         """Ends all that it is doing, and drops what it carries."""
         stage = self.stage
-        for number in list(actor.runs):
-            self.runner.interrupt(stage.runs[number], reason, message)
+        for run in [stage.runs[it] for it in actor.runs]:
+            self.runner.interrupt(run, reason, message)
         self.talking.part(actor)
         for thing in [stage.things[it] for it in actor.carried]:
             stage.lift(thing)

@@ -153,8 +153,8 @@ class Hands:
     def engage(self, other: Being) -> None:
         self._talking.engage(self._actor, self._of(other))
 
-    def say(self, other: Being, text: str) -> None:
-        self._talking.say(self._actor, self._of(other), text)
+    def say(self, other: Being, text: str) -> bool:
+        return self._talking.say(self._actor, self._of(other), text)
 
     def greet(self, other: Being, style: str) -> None:
         self._talking.greet(self._actor, self._of(other), style)

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from pydantic import BaseModel
+
 from enliven._codes import EventKind
 from enliven._core import Verdict
 from enliven._memory.arguments import json_text
@@ -42,9 +44,10 @@ class Runner:
             arguments = parse(skill.arguments, given)
             if (state := stage.state(actor)) in actor.kit.final:
                 raise Refusal("not_allowed", f"Nothing can be done in the state {quote(state)}.")
+            data = _as_data(arguments, skill.name in stage.bag.own)
             stage.calls += 1
             call_id = f"call-{stage.calls}" if call_id is None else call_id
-            run = Run(actor, skill, arguments, stage.calls, call_id, stage.core.tick())
+            run = Run(actor, skill, arguments, data, stage.calls, call_id, stage.core.tick())
             done = self._ask(run)
             final, verdict = (state, None) if done else self._accept(run, state)
         except Exception as error:
@@ -63,13 +66,19 @@ class Runner:
             }
 
         result: dict[str, Any] = {"accepted": True, "finalState": final}
-        if (seconds := getattr(arguments, "durationSec", None)) is not None:
+        if isinstance(seconds := data.get("durationSec"), int | float):
+            if run.ends is not None and isinstance(run.steps[0], Do) and len(run.steps) == 1:
+                # A state's own length wins.
+                left = (run.ends - run.began) / stage.rate
+                seconds = seconds if abs(left - seconds) * stage.rate < 1 else left
             result["durationSec"] = int(seconds) if seconds == int(seconds) else seconds
         if verdict is not None and verdict.outcome == "queued":
             result["queued"] = True
         if verdict is not None and verdict.via:
             result["via"] = list(verdict.via)
         self._register(run)
+        if run.endless and actor.mind is not None:
+            stage.timers.set(("idle", actor.name), stage.after(stage.rules.idle))
         if done is None:
             self._drive(run, lambda: self._begun(run, verdict))
         else:
@@ -136,6 +145,9 @@ class Runner:
     def _begin(self, run: Run) -> Progress:
         self._skip_to_work(run)
         step = run.steps[0]
+        if isinstance(step, Go | Do) and run.actor.queued not in (None, run.number):
+            self._replace(run.number)
+            return Progress.WAITING
         return self._begun(
             run, self._stepping.propose(run, step) if isinstance(step, Go | Do) else None
         )
@@ -143,9 +155,7 @@ class Runner:
     def _begun(self, run: Run, verdict: Verdict | None) -> Progress:
         stage, actor, step = self._stage, run.actor, run.steps[0]
         if verdict is not None:
-            if actor.run not in (None, run.number):
-                self.interrupt(stage.runs[actor.run or 0], "replaced", "Another skill took over.")
-            actor.run = run.number
+            self._take_body(run, queued=verdict.outcome == "queued")
             if not run.skill.sociable:
                 self._talking.part(actor)
             return Progress.WAITING if run.entered is None else self._stepping.start(run)
@@ -153,13 +163,32 @@ class Runner:
             if run.state is None or run.ends is None:
                 return Progress.COMPLETE
             return self._stepping.check(run, False)
-        self._stepping.release(run, cut_short=False)
+        if actor.run == run.number:
+            self._stepping.release(run, cut_short=False)
+            _, state, goal, _, _ = stage.core.status(actor.id)
+            run.parked = goal or state
         if isinstance(step, Wait):
             stage.timers.set(("run", run.number), stage.after(step.seconds))
         elif isinstance(step, Consult):
-            hidden = stage.players - {actor.focus}
+            run.focus, hidden = actor.focus, stage.players - {actor.focus}
             stage.memory.ask(run.number, actor.name, step.reflect, step.words, hidden)
         return Progress.WAITING
+
+    def _take_body(self, run: Run, *, queued: bool) -> None:
+        """What the body's lock protects, such as a swing, runs on until the lock opens."""
+        actor = run.actor
+        if actor.queued not in (None, run.number):
+            self._replace(actor.queued)
+        holder = self._stage.runs.get(actor.run or 0)
+        if holder and holder is not run:
+            if queued and holder.state is not None and holder.entered is not None:
+                actor.queued = run.number
+                return
+            self._replace(holder.number)
+        actor.run = run.number
+
+    def _replace(self, number: int | None) -> None:
+        self.interrupt(self._stage.runs[number or 0], "replaced", "Another skill took over.")
 
     def _drive(self, run: Run, look: Callable[[], Progress], cause: str = "") -> None:
         """Takes the run as far as it goes at this tick."""
@@ -192,7 +221,7 @@ class Runner:
             stage.ground.stop(run.actor.name)
             run.aim = None
         if isinstance(step, Do) and step.seconds is None and step.until is None:
-            run.state = None  # The body is left in it.
+            run.state, run.parked = None, run.state
         if run.steps:
             return None
         run.stage += 1
@@ -213,10 +242,12 @@ class Runner:
         self._unwatch(run)
         stage.timers.clear(("run", run.number))
         stage.memory.queries.pop(run.number, None)
-        if actor.run == run.number:
-            actor.run = None
-            stage.ground.stop(actor.name)
+        if run.number in (actor.run, actor.queued):
             self._stepping.release(run, cut_short=ending is Ending.FAILED)
+            if actor.run == run.number:
+                actor.run = actor.queued
+                stage.guarded(stage.ground.stop, actor.name)
+            actor.queued = None
         event = SceneEvent(
             tick=stage.core.tick(),
             being=actor.id,
@@ -226,7 +257,7 @@ class Runner:
             cause=ending,
             call_id=run.call_id,
             skill=run.skill.name,
-            arguments=run.arguments.model_dump(mode="json", by_alias=True, exclude_none=True),
+            arguments=run.given,
             result=result,
         )
         stage.emit(event)
@@ -249,11 +280,28 @@ class Runner:
 
     def on_body(self, actor: Actor, cause: str) -> None:
         """The body has entered a state, or dropped its goal."""
-        if (run := self._stage.runs.get(actor.run or 0)) and run.state is not None:
+        holder = actor.run
+        self._check(actor, "replaced" if actor.queued and cause == "proposal" else cause)
+        queued = self._stage.runs.get(actor.queued or 0)
+        if queued and actor.being.goal != queued.state:
+            if actor.being.state == queued.state:
+                self._replace(actor.run)
+            else:
+                self._drive(queued, lambda: Progress.INTERRUPTED, cause)
+        if actor.run != holder:
+            self._check(actor, cause)
+
+    def _check(self, actor: Actor, cause: str) -> None:
+        if (run := self._stage.runs.get(actor.run or 0)) is None:
+            return
+        if run.state is not None:
             self._drive(run, lambda: self._stepping.check(run, cause == "finished"), cause)
-        elif run and cause in ("reflex", "forced"):
-            state = quote(self._stage.state(actor))
-            self.interrupt(run, cause, f"The body went into {state} instead.")
+        elif cause != "finished" and run.parked not in (actor.being.state, actor.being.goal):
+            self._drive(run, lambda: Progress.INTERRUPTED, cause)
+
+    def on_reload(self, run: Run) -> None:
+        if run.number == run.actor.run and self._stage.core.contains(run.actor.id):
+            self._drive(run, lambda: self._stepping.refresh(run))
 
     def on_cue(self, actor: Actor, state: str, cue: str, tick: int) -> None:
         run = self._stage.runs.get(actor.run or 0)
@@ -273,7 +321,7 @@ class Runner:
         own = self._stage.actors[name].runs if name in self._stage.actors else []
         for number in sorted({*own, *self._stage.needed_by.get(name, ())}):
             run = self._stage.runs.get(number)
-            if run and isinstance(run.steps[0], Go) and run.entered is not None:
+            if run and run.steps and isinstance(run.steps[0], Go) and run.entered is not None:
                 run.aim = None
                 self.on_timer(run)
 
@@ -285,10 +333,23 @@ class Runner:
 
     def on_answer(self, run: Run, answer: Callable[[], Any]) -> None:
         def look() -> Progress:
+            if run.focus != run.actor.focus:
+                return self._begun(run, None)  # The answer may hold another player's secrets.
             run.answer = answer()
             return Progress.COMPLETE
 
         self._drive(run, look)
+
+
+def _as_data(arguments: BaseModel, unchecked: bool) -> dict[str, Any]:
+    """A game's own model may let in what events and snapshots can't hold."""
+    try:
+        data = arguments.model_dump(mode="json", by_alias=True, exclude_none=True)
+        if unchecked:
+            json_text(data, "the arguments")
+    except (TypeError, ValueError, RecursionError):
+        raise Refusal("bad_arguments", "The arguments must be plain, finite JSON.") from None
+    return data
 
 
 def _why(reason: str, message: str) -> dict[str, str]:

@@ -98,12 +98,14 @@ def digest(stage: Stage) -> str:
 def snapshot(stage: Stage, minds: dict[str, Any]) -> bytes:
     memory = stage.memory
     mark = memory.mark()
+    stage.refit()
     events = [
         it.array.tolist() if isinstance(it, Events) else list(map(asdict, it))
         for it in stage.events
     ]
     data = _state(stage) | {
         "events": events,
+        "reloaded": stage.reloaded,
         "minds": minds,
         "skills": stage.bag.own,
         "own_rules": type(stage.rules) is not Rules,
@@ -183,7 +185,7 @@ def fill(stage: Stage, data: dict[str, Any], minds: dict[str, Any]) -> None:
         live: dict[str, Any] = {
             "actor": stage.actors[entry["actor"]],
             "skill": skill,
-            "arguments": skill.arguments.model_validate(entry["arguments"]),
+            "arguments": skill.arguments.model_validate(entry["arguments"], by_name=True),
             "steps": [
                 _STEPS[kind](**_tupled(it, "to", "role", "toward")) for kind, it in entry["steps"]
             ],
@@ -196,7 +198,7 @@ def fill(stage: Stage, data: dict[str, Any], minds: dict[str, Any]) -> None:
         stage.timers.set((kind, which), tick)
     stage.due, stage.players = dict.fromkeys(data["due"]), set(data["players"])
     stage.reports = dict(data["reports"])
-    stage.calls, stage.items = data["counts"]
+    (stage.calls, stage.items), stage.reloaded = data["counts"], data["reloaded"]
     for part in data["events"]:
         stage.events.append(_events(stage, part))
         stage.event_count += len(part)

@@ -1,6 +1,7 @@
 """Everything that is in a scene, and the small changes that its other parts are made of."""
 
 import hashlib
+import logging
 import math
 from collections.abc import Callable, Mapping
 
@@ -27,6 +28,8 @@ MOST_HAPPENINGS = 8
 SLOT = 2**32 - 1
 """The bits of an id that are its slot."""
 _MINOR = ("heard", "parted")
+
+_log = logging.getLogger("enliven")
 
 
 class Stage:
@@ -62,6 +65,8 @@ class Stage:
         """All there have been, since what is remembered of one stays private when they leave."""
         self.calls = self.items = self.errors = 0
 
+        self.reloaded = False
+        """Whether the running skills have yet to follow a reload."""
         self.by_id: dict[int, Actor] = {}
         self.is_member = np.zeros(1, bool)
         """By slot. Its last entry is false, and stands for all later slots."""
@@ -97,6 +102,7 @@ class Stage:
             self._revision = self.core.revision()
             vessels = self.world.vessels
             stale = [number for number, it in self._kits.items() if it.vessel != vessels[number]]
+            self.reloaded |= bool(stale)
             for number in stale:
                 # In place, since the actors hold it.
                 self._kits[number].__dict__ = Kit(vessels[number]).__dict__
@@ -213,6 +219,8 @@ class Stage:
         self.lose(thing.name, "taken", actor.name)
 
     def destroy(self, thing: Thing, by: str | None = None) -> None:
+        if self.things.get(thing.name) is not thing:
+            return  # A rule has removed it already.
         self.lift(thing)
         self.strike_off(thing)
         self.lose(thing.name, "gone", by)
@@ -232,6 +240,22 @@ class Stage:
             if why not in actor.why:
                 actor.why.append(why)
 
+    def deal(self, actor: Actor, other: str | None) -> None:
+        """Turns its attention to a player, unless it is talking with another."""
+        talking_to_another = actor.partner in self.players and actor.partner != other
+        if other in self.players and other != actor.focus and not talking_to_another:
+            actor.focus = other
+            if actor.last and actor.last["skill"] in ("recall", "reflect"):
+                actor.last = None
+
+    def guarded(self, work: Callable[..., None], *arguments: object) -> None:
+        """For what may call the game's space, whose failure for one being mustn't stop the rest."""
+        try:
+            work(*arguments)
+        except Exception:
+            self.errors += 1
+            _log.exception("a scene's %s raised", work.__name__)
+
     def notice(
         self, actor: Actor, happening: Happening, strength: float, *, ask: bool = True
     ) -> bool:
@@ -246,8 +270,8 @@ class Stage:
             minor = (it for it in happenings if it.kind in _MINOR and it.to != actor.name)
             happenings.remove(next(minor, happenings[0]))
         happenings.append(happening)
-        if (other := self.actors.get(happening.who or "")) and other.player:
-            actor.focus = other.name
+        if happening.to in (None, actor.name):
+            self.deal(actor, happening.who)
         if ask:
             self.prompt(actor, "noticed")
         return True

@@ -49,6 +49,8 @@ class Actor:
     refusals: int = 0
     run: int | None = None
     """The number of the run that has its body."""
+    queued: int | None = None
+    """The run that gets it next, when the body's lock opens."""
     runs: list[int] = field(default_factory=list)
     partner: str | None = None
     focus: str | None = None
@@ -64,6 +66,8 @@ class Run:
     actor: Actor = field(metadata=LIVE)
     skill: Skill = field(metadata=LIVE)
     arguments: BaseModel = field(metadata=LIVE)
+    given: dict[str, Any]
+    """The arguments as JSON data."""
     number: int
     call_id: str
     began: int
@@ -78,6 +82,10 @@ class Run:
     state: str | None = None
     """What it has asked of the body, at the tick `asked`."""
     asked: int = 0
+    parked: str | None = None
+    """The state that it has left the body in, while it asks for none."""
+    focus: str | None = None
+    """The player for whom its query to the memory was made."""
     entered: int | None = None
     ends: int | None = None
     deadline: int | None = None

@@ -67,15 +67,21 @@ class Stepping:
         stage, actor, first = self._stage, run.actor, None
         seconds = step.seconds if isinstance(step, Do) else None
         for state in states_for(actor, step):
+            if seconds is not None and state in actor.kit.one_shot:
+                # The body would just carry on, and the skill would have its effect for nothing.
+                _, current, _, elapsed, _ = stage.core.status(actor.id)
+                if current == state and elapsed > 0:
+                    first = first or Refusal("busy", f"{quote(state)} is still under way.")
+                    continue
             if verdict := stage.core.propose(actor.id, state, seconds):
                 run.state, run.asked, run.entered, run.ends = state, stage.core.tick(), None, None
-                run.deadline = run.aim = None
+                run.deadline = run.aim = run.parked = None
                 if verdict.outcome == "accepted":
                     self._enter(run, *stage.core.status(actor.id)[3:])
                 return verdict
-            first = verdict if first is None else first
+            first = first or Refusal(verdict.reason or "", verdict.message)
         assert first is not None
-        raise Refusal(first.reason or "", first.message)
+        raise first
 
     def _enter(self, run: Run, elapsed: float, remaining: float | None) -> None:
         now, rate = self._stage.core.tick(), self._stage.rate
@@ -114,7 +120,7 @@ class Stepping:
         assert isinstance(step, Go)
         now, speed = stage.core.tick(), actor.kit.speeds.get(run.state or "", 0)
         to, moves = self._target(step)
-        gap = distance(stage.ground.position(actor.name), to) - step.within
+        gap = distance(stage.ground.position(actor.name), to) - (step.within - step.closer)
         if gap <= _NEAR_ENOUGH and self.is_there(run, step):
             return Progress.COMPLETE
         if speed <= 0 or (run.deadline is not None and now >= run.deadline):
@@ -177,12 +183,27 @@ class Stepping:
             return Progress.WAITING if run.entered is None else self.start(run)
         return Progress.COMPLETE
 
+    def refresh(self, run: Run) -> Progress:
+        """Follows a reload, which may have changed the state's length or speed."""
+        stage, step = self._stage, run.steps[0]
+        _, state, _, elapsed, remaining = stage.core.status(run.actor.id)
+        if state != run.state or run.entered is None:
+            return Progress.WAITING
+        had_end = run.ends is not None
+        self._enter(run, elapsed, remaining)
+        if isinstance(step, Go):
+            run.aim = None
+            return self.steer(run)
+        return Progress.COMPLETE if had_end and remaining is None else Progress.WAITING
+
     def release(self, run: Run, *, cut_short: bool) -> None:
         """Brings the body out of a state that it is only in for the run's sake."""
         stage, actor = self._stage, run.actor
-        if run.state is not None and stage.core.contains(actor.id):
+        if actor.queued in (None, run.number) and stage.core.contains(actor.id):
             _, state, goal, _, remaining = stage.core.status(actor.id)
             inside = state == run.state and run.entered is not None and goal is None
-            if goal == run.state or (inside and (cut_short or remaining is None)):
+            awaited = goal is not None and goal == run.state
+            stranded = cut_short and goal is None and state == run.parked
+            if awaited or stranded or (inside and (cut_short or remaining is None)):
                 stage.stand(actor)
         run.state = None

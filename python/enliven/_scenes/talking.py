@@ -9,6 +9,8 @@ from enliven._skills.steps import Refusal
 from enliven._vessel.faults import quote
 
 _VOICE = 0.4
+_MOST_WHO_HEED = 16
+"""In a crowd all hear a line, but only the nearest remember it or think about it."""
 _LETTERS_IN_A_SECOND = 20
 
 
@@ -48,12 +50,14 @@ class Talking:
         pair = key(actor.name, other.name)
         stage.talks[pair] = Talk((actor.name, other.name), engaged=True, turn=actor.name)
         actor.partner, other.partner = other.name, actor.name
+        stage.deal(actor, other.name)
         stage.timers.set(("talk", pair), stage.after(stage.rules.patience))
         stage.notice(
             other, Happening("engaged", actor.name, f"{actor.name} wants to talk."), _VOICE
         )
 
-    def say(self, actor: Actor, other: Actor, text: str) -> None:
+    def say(self, actor: Actor, other: Actor, text: str) -> bool:
+        """Returns whether `other` heard."""
         stage = self._stage
         event = SceneEvent(
             tick=stage.core.tick(),
@@ -65,15 +69,20 @@ class Talking:
             to=other.name,
         )
         stage.emit(event)
+        stage.deal(actor, other.name)
         heard, reached = Happening("heard", actor.name, text, other.name), False
-        for name, _ in stage.ground.near(actor.name, BEINGS, stage.rules.earshot):
+        # Words to a player are about that player, whoever overhears them.
+        about = other.name if other.player and not actor.player else actor.name
+        near = stage.ground.near(actor.name, BEINGS, stage.rules.earshot)
+        for place, (name, _) in enumerate(near):
             hearer = stage.actors[name]
+            heeds = hearer is other or place < _MOST_WHO_HEED
             # A partner is asked when the line has been said.
             is_partner = hearer is other and actor.partner == name
-            if stage.notice(hearer, heard, _VOICE, ask=not is_partner):
+            if stage.notice(hearer, heard, _VOICE, ask=heeds and not is_partner) and heeds:
                 reached |= hearer is other
-                weight = 0.5 if hearer is other else 0.2
-                stage.memory.record(name, actor.name, text, weight, actor.name)
+                filed, weight = (actor.name, 0.5) if hearer is other else (about, 0.2)
+                stage.memory.record(name, filed, text, weight, actor.name)
         stage.memory.record(actor.name, other.name, text, 0.3, actor.name)
         if reached and actor.partner == other.name:
             stage.talks[key(actor.name, other.name)].last_line = text
@@ -81,9 +90,11 @@ class Talking:
             self._count(actor, other, 1 + len(text) / _LETTERS_IN_A_SECOND)
         elif actor.partner == other.name:
             self.part(actor)
+        return reached
 
     def greet(self, actor: Actor, other: Actor, style: str) -> None:
         stage = self._stage
+        stage.deal(actor, other.name)
         greeted = Happening("greeted", actor.name, style, other.name)
         seen = stage.ground.perceives(other.name, actor.name, stage.rules.sight)
         if seen and stage.notice(other, greeted, _VOICE):

@@ -119,7 +119,8 @@ def _fields(model: type[BaseModel]) -> dict[str, tuple[str, bool, dict[str, str]
     """By each spelling: the key, whether it is required, and its choices by loose spelling."""
     found = {}
     for name, field in model.model_fields.items():
-        key, allowed = field.alias or name, {loosely(it): it for it in choices(field.annotation)}
+        alias = field.validation_alias if isinstance(field.validation_alias, str) else None
+        key, allowed = alias or name, {loosely(it): it for it in choices(field.annotation)}
         found[key] = found[loosely(key)] = key, field.is_required(), allowed
     return found
 

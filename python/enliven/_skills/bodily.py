@@ -68,8 +68,10 @@ def attack(me: Me, it: Attack) -> Outcome:
         return Done(me.scratch["result"])
     victim, reach = me.other(it.targetId), me.rules.reach
     if me.stage == 0:
-        role = "run" if me.has("run") else "walk"
-        return [Go(it.targetId, reach, role, closer=reach / 2), Do("attack", 1, until="strike")]
+        return [
+            Go(it.targetId, reach, ("run", "walk"), closer=reach / 2),
+            Do("attack", 1, until="strike"),
+        ]
     near = distance(me.position, me.locate(it.targetId)) <= reach + 1e-6
     hit = near and not me.plays(victim, "evade")
     if hit:

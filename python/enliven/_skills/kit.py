@@ -14,6 +14,7 @@ class Kit:
         for gait in ("walk", "run"):
             self.roles[gait] = tuple(it for it in self.roles.get(gait, ()) if states[it].speed > 0)
         self.speeds = {name: it.speed for name, it in states.items()}
+        self.one_shot = {name for name, it in states.items() if not (it.open_ended or it.restart)}
         self.quiet = frozenset(name for name, it in states.items() if it.wakes_at is not None)
         self.final = frozenset(name for name, it in states.items() if it.to == ())
         """A being in one of these is dead."""

@@ -91,7 +91,8 @@ class Me(Protocol):
 
     def engage(self, other: Being) -> None: ...
 
-    def say(self, other: Being, text: str) -> None: ...
+    def say(self, other: Being, text: str) -> bool:
+        """Returns whether `other` heard."""
 
     def greet(self, other: Being, style: str) -> None: ...
 

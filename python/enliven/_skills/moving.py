@@ -111,12 +111,14 @@ class Follow(Arguments):
 def follow(me: Me, it: Follow) -> Outcome:
     """Keep near a being until you do something else."""
     name, wanted = _elsewhere(me, it.target), 2.0 if it.distance is None else it.distance
+    if isinstance(me.find(name), Being):
+        me.other(name)  # Fails if it is dead.
     me.endless, now = True, me.locate(name)
     moving, me.scratch["seen"] = me.scratch.get("seen", list(now)) != list(now), list(now)
     behind = distance(me.position, now) - wanted
     if behind <= 0.01:
         return [Do("idle"), Wait(_LEG_SECONDS / 2)]
-    role = "run" if behind > 2 and moving and me.has("run") else me.gait
+    role = ("run", "walk") if behind > 2 and moving else me.gait
     # It aims past the gap while the target moves, so as to walk beside it and not in fits.
     return [Go(name, max(0.0, wanted - 0.5 * moving), role, _LEG_SECONDS / 2)]
 

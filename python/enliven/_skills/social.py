@@ -6,20 +6,21 @@ from enliven._skills.arguments import Text
 from enliven._skills.me import Me
 from enliven._skills.moving import OneTarget
 from enliven._skills.skill import skill
-from enliven._skills.steps import Do, Finish, Go, Outcome, Refusal
+from enliven._skills.steps import Do, Done, Finish, Go, Outcome, Refusal
 from enliven._vessel.faults import quote
 
 
 @skill("engage", sociable=True)
 def engage(me: Me, it: OneTarget) -> Outcome:
     """Walk up and start a conversation, or join one that is offered."""
-    other = me.other(it.targetId)
-    if me.stage > 0:
-        me.engage(other)
+    if me.stage > 1:
         return None
+    other, role = me.other(it.targetId), "talk" if me.has("talk") else "idle"
+    if me.stage == 1:
+        me.engage(other)
+        return [Do(role)]  # Only now is the body left in it, since the other might have declined.
     me.check_talk(other, engaging=True)
-    stand = Do("talk" if me.has("talk") else "idle")
-    return [Go(it.targetId, me.rules.talking_distance, me.gait), stand]
+    return [Go(it.targetId, me.rules.talking_distance, me.gait), Do(role, until=Do.ENTRY)]
 
 
 class Greet(OneTarget):
@@ -50,8 +51,7 @@ def communicate(me: Me, it: Communicate) -> Outcome:
     """Say something aloud. You can talk while you walk."""
     other = me.other(it.targetId)
     me.check_talk(other)
-    me.say(other, it.content)
-    return None
+    return None if me.say(other, it.content) else Done({"heard": False})
 
 
 @skill("mimic", sociable=True)
@@ -64,4 +64,6 @@ def mimic(me: Me, it: OneTarget) -> Outcome:
         raise Refusal(
             "unknown_target", f"{quote(it.targetId)} is out of sight, so approach it first."
         )
-    return [Do((), state=other.state)]
+    # Nobody would hold these for ever, on the spot.
+    passing = any(me.plays(other, role) for role in ("walk", "run", "defend"))
+    return [Do((), 5 if passing else None, state=other.state)]

@@ -27,14 +27,15 @@ class Go:
 
     to: str | Position
     within: float = 0.0
-    role: str = "walk"
+    role: str | tuple[str, ...] = "walk"
     seconds: float | None = None
     """Gives it up after this long, or when the way is blocked, and that is no failure."""
     closer: float = 0.0
-    """How much nearer than `within` it aims, so as to catch a target that moves."""
+    """How much nearer than `within` it goes once it has set off, in case the target moves on."""
 
     def checked(self) -> Self:
         self.to = self.to if isinstance(self.to, str) else position(self.to)
+        self.role = self.role if isinstance(self.role, str) else tuple(self.role)
         _check_sizes(self.within, self.seconds, self.closer)
         return self
 

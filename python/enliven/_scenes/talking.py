@@ -110,7 +110,10 @@ class Talking:
                 return
             stage.talks[pair] = Talk((actor.name, other.name))
         talk = stage.talks[pair]
-        if talk.over:
+        if talk.over and actor.player:
+            # Or the being would have to ignore a player who has one more thing to ask.
+            talk = stage.talks[pair] = Talk((actor.name, other.name))
+        elif talk.over:
             return
         talk.lines, talk.turn, talk.speaking = talk.lines + 1, other.name, talk.engaged
         talk.spoke += [actor.name] * (actor.name not in talk.spoke)

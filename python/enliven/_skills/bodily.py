@@ -6,7 +6,9 @@ from enliven._skills.arguments import Arguments, Id, Seconds, WholeSeconds
 from enliven._skills.me import Me, distance
 from enliven._skills.moving import OneTarget
 from enliven._skills.skill import own_roles, skill
-from enliven._skills.steps import Do, Done, Finish, Go, Outcome
+from enliven._skills.steps import Do, Done, Finish, Go, Outcome, Refusal
+from enliven._vessel.faults import quote
+from enliven._world import Being
 
 _MODES = {"sit": "sit", "nap": "sleep", "sleep": "sleep"}
 _FEELINGS = own_roles("happy", "sad", "angry", "laugh", "cry")
@@ -66,12 +68,17 @@ def attack(me: Me, it: Attack) -> Outcome:
     """Close in and strike a being."""
     if me.stage == 2:
         return Done(me.scratch["result"])
-    victim, reach = me.other(it.targetId), me.rules.reach
+    reach = me.rules.reach
     if me.stage == 0:
+        me.other(it.targetId)
         return [
             Go(it.targetId, reach, ("run", "walk"), closer=reach / 2),
             Do("attack", 1, until="strike"),
         ]
+    # The blow stands even if the game removes the victim before the swing is over.
+    victim = me.find(it.targetId, needed=False)
+    if not isinstance(victim, Being) or victim.vessel.states[victim.state].to == ():
+        raise Refusal("gone", f"{quote(it.targetId)} is dead.")
     near = distance(me.position, me.locate(it.targetId)) <= reach + 1e-6
     hit = near and not me.plays(victim, "evade")
     if hit:

@@ -125,3 +125,23 @@ def test_a_snapshot_that_is_damaged_foreign_or_newer_is_refused():
             Scene.restore(data)
     with pytest.raises(SnapshotError, match="newer"):
         Scene.restore(snapshot[:8] + b"\2" + snapshot[9:])
+
+
+def test_the_first_formats_open_whole(cli):
+    loaded = Scene.load(DATA / "camp.yaml")
+    scene = Scene.restore((DATA / "scene-1.snapshot").read_bytes())
+
+    for it in (loaded, scene):
+        assert (it.beings, it.rules.styles) == (["ann", "you", "tom", "grey"], {"wild": 2})
+        assert [(it.kind, it.left) for it in it.things.values()] == [("pond", 5), ("fish", 2)]
+    seen = scene.observe("ann")
+    assert (seen.plan, seen.partner, seen.last_line) == (
+        "Fish.",
+        "you",
+        "The key is under the mat.",
+    )
+    assert scene.call("ann", "recall", {"key": "debt"})["result"] == [5]
+    ended = {it.call_id: (it.tick, it.result) for it in scene.advance(400).of_scene}
+    assert ended["ask"] == (21, ['you said "The key is under the mat."'])
+    assert (ended["walk"], scene.position("tom")) == ((400, None), (0, -2))
+    assert cli("replay", DATA / "village-1.journal")[0] == 0

@@ -87,7 +87,11 @@ def _parameters(skill: Skill, kit: Kit) -> dict[str, Any]:
     schema = copy.deepcopy(_schema(skill.arguments))
     for argument, roles in skill.choices.items():
         field = schema["properties"][argument]
-        field["enum"] = [it for it in field["enum"] if it not in roles or kit.has(roles[it])]
+        field["enum"] = [
+            it
+            for it in field.pop("enum", None) or [field.pop("const")]
+            if it not in roles or kit.has(roles[it])
+        ]
     return schema
 
 

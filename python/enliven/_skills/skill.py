@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 
 from pydantic import BaseModel
 
+from enliven._skills.arguments import choices as literals
 from enliven._skills.me import Me
 from enliven._skills.steps import Outcome
 
@@ -52,6 +53,10 @@ def skill(
             raise TypeError(
                 f"{name} must take (me, arguments), the second typed as a pydantic model"
             )
+        fields = {it.alias or key: it.annotation for key, it in model.model_fields.items()}
+        for key in choices or ():
+            if not literals(fields.get(key)):
+                raise ValueError(f"{name} has choices for {key!r}, which isn't a Literal argument")
         description = " ".join((function.__doc__ or "").split())
         return Skill(name, description, model, function, tuple(roles), choices or {}, sociable)
 

@@ -41,7 +41,8 @@ struct Entry {
 impl Entry {
     fn along(&self, metres: f64) -> Point {
         let (Leg { from, to, .. }, share) = (self.leg, metres / self.length);
-        if metres >= self.length {
+        // Rounding mustn't leave a walker a hair short at the tick at which it is due.
+        if metres >= self.length - 1e-6 {
             return to;
         }
         (from.0 + (to.0 - from.0) * share, from.1 + (to.1 - from.1) * share)

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 from enliven import Scene
 from enliven._providers.local.tokens import Tokenizer
 
-# A whole day takes a quarter of an hour, so it has a target of its own: `make test-day`.
+# A whole day takes about twenty minutes, so it has a target of its own: `make test-day`.
 HOURS = int(os.environ.get("ENLIVEN_HOURS", "2"))
 
 

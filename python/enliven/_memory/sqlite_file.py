@@ -53,7 +53,7 @@ def connect(path: Path | None) -> sqlite3.Connection:
     if path is not None:
         _peek(path)
     connection = sqlite3.connect(
-        path or ":memory:", PATIENCE, isolation_level=None, check_same_thread=False
+        path or ":memory:", timeout=PATIENCE, isolation_level=None, check_same_thread=False
     )
     try:
         connection.execute("PRAGMA secure_delete = ON")

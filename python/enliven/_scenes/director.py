@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from enliven._codes import Cause, EventKind
 from enliven._scenes.observing import observe
 from enliven._scenes.runner import Runner
@@ -90,7 +88,11 @@ class Director:
             stage.events.append(Events(array, catalog.states, catalog.cues))
             stage.event_count += len(array)
             if len(array) > 16:
-                array = array[np.take(stage.is_member, array["being"] & SLOT, mode="clip")]
+                # Most ticks of a crowd have nothing for the scene, and should cost it no more.
+                ours = stage.is_member.take(array["being"] & SLOT, mode="clip").nonzero()[0]
+                if not len(ours):
+                    return
+                array = array.take(ours)
             stage.refit()
             for tick, id, state, _, cue, kind, cause in array.tolist():
                 if (actor := stage.by_id.get(id)) is None:

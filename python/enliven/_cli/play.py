@@ -14,12 +14,13 @@ from typing import Any
 
 from enliven._cli import display
 from enliven._cli.story import Story
-from enliven._cli.timing import Pacer, Timings, ticks_in
+from enliven._cli.timing import Pacer, Timings
 from enliven._play.journal import Recorder
 from enliven._play.layout import Layout
 from enliven._play.scene import Scene
 from enliven._scenes.events import SceneEvents
 from enliven._world import World
+from enliven._world.arguments import ticks_in
 
 _REDRAW_SECONDS = 0.2
 _MOST_TOLD = 12

@@ -13,8 +13,9 @@ from enliven import Vessel
 from enliven._cli import display
 from enliven._cli.crowd import Crowd, story
 from enliven._cli.options import SCENE_HELP, load_any, seconds, warned, whole
-from enliven._cli.timing import Pacer, ticks_in
+from enliven._cli.timing import Pacer
 from enliven._vessel.chart import Chart
+from enliven._world.arguments import ticks_in
 
 _REDRAW_SECONDS = 0.2
 

@@ -1,12 +1,7 @@
 """Pacing ticks by the wall clock, and summing up how long they took."""
 
-import math
 import time
 from collections import Counter
-
-
-def ticks_in(seconds: float, tick_rate: int) -> int:
-    return math.ceil(seconds * tick_rate - 1e-6)
 
 
 class Pacer:

@@ -97,22 +97,11 @@ class Runner:
     def _register(self, run: Run) -> None:
         self._stage.runs[run.number] = run
         run.actor.runs.append(run.number)
-        self._watch(run)
-
-    def _watch(self, run: Run) -> None:
-        for name in run.needs:
-            self._stage.needed_by.setdefault(name, {})[run.number] = None
-
-    def _unwatch(self, run: Run) -> None:
-        for name in run.needs:
-            if (runs := self._stage.needed_by.get(name)) is not None:
-                runs.pop(run.number, None)
-                if not runs:
-                    del self._stage.needed_by[name]
+        self._stage.watch(run)
 
     def _ask(self, run: Run) -> Done | None:
         """Calls the skill's function for its next steps, unless it is done."""
-        self._unwatch(run)
+        self._stage.unwatch(run)
         run.needs = []
         me = Hands(self._stage, self._talking, run)
         outcome = run.skill.perform(me, run.arguments)
@@ -227,7 +216,7 @@ class Runner:
         run.stage += 1
         done = self._ask(run)
         if done is None and run.number in stage.runs:
-            self._watch(run)
+            self._stage.watch(run)
         return done
 
     def interrupt(self, run: Run, reason: str, message: str) -> None:
@@ -239,7 +228,7 @@ class Runner:
         if stage.runs.pop(run.number, None) is None:
             return
         actor.runs.remove(run.number)
-        self._unwatch(run)
+        self._stage.unwatch(run)
         stage.timers.clear(("run", run.number))
         stage.memory.queries.pop(run.number, None)
         if run.number in (actor.run, actor.queued):

@@ -191,8 +191,7 @@ def fill(stage: Stage, data: dict[str, Any], minds: dict[str, Any]) -> None:
             ],
         }
         run = stage.runs[entry["number"]] = Run(**_tupled(entry, "aim") | live)
-        for name in run.needs:
-            stage.needed_by.setdefault(name, {})[run.number] = None
+        stage.watch(run)
     stage.talks = {pair: Talk(**_tupled(it, "pair")) for pair, it in data["talks"].items()}
     for tick, (kind, which) in data["timers"]:
         stage.timers.set((kind, which), tick)

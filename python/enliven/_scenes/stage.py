@@ -23,6 +23,7 @@ from enliven._skills.steps import Position, position
 from enliven._skills.things import KINDS, Kind, Thing
 from enliven._vessel.faults import quote, suggest
 from enliven._world import Being, Events, World
+from enliven._world.arguments import ticks_in
 
 MOST_HAPPENINGS = 8
 SLOT = 2**32 - 1
@@ -79,11 +80,8 @@ class Stage:
         self._kits: dict[int, Kit] = {}
         self._revision = self.core.revision()
 
-    def ticks(self, seconds: float) -> int:
-        return max(1, math.ceil(seconds * self.rate - 1e-6))
-
     def after(self, seconds: float) -> int:
-        return self.core.tick() + self.ticks(seconds)
+        return self.core.tick() + max(1, ticks_in(seconds, self.rate))
 
     def draw(self, *key: int) -> float:
         """From 0 up to 1, and the same for the same seed and key."""
@@ -160,6 +158,17 @@ class Stage:
         else:
             del self.actors[entry.name], self.by_id[entry.id]
             self.is_member[entry.id & SLOT] = False
+
+    def watch(self, run: Run) -> None:
+        for name in run.needs:
+            self.needed_by.setdefault(name, {})[run.number] = None
+
+    def unwatch(self, run: Run) -> None:
+        for name in run.needs:
+            if (runs := self.needed_by.get(name)) is not None:
+                runs.pop(run.number, None)
+                if not runs:
+                    del self.needed_by[name]
 
     def lookup(self, name: str) -> Actor | Thing | None:
         """Letter case only matters between two names that differ in nothing else."""

@@ -2,7 +2,7 @@
 
 from enliven._skills.arguments import Amount, Point
 from enliven._skills.me import Me, distance
-from enliven._skills.moving import OneTarget, inside
+from enliven._skills.moving import OneTarget, check_in_sight, inside
 from enliven._skills.skill import skill
 from enliven._skills.steps import Do, Done, Go, Outcome, Refusal, Step
 from enliven._skills.things import Thing
@@ -104,10 +104,7 @@ def use(me: Me, it: OneTarget) -> Outcome:
 def inspect(me: Me, it: OneTarget) -> Outcome:
     """Look closely at a being or thing in sight."""
     target = me.find(it.targetId, needed=False)
-    if not me.sees(it.targetId):
-        raise Refusal(
-            "unknown_target", f"{quote(it.targetId)} is out of sight, so approach it first."
-        )
+    check_in_sight(me, it.targetId)
     return Done(me.describe(target))
 
 

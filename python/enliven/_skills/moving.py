@@ -35,6 +35,11 @@ def inside(me: Me, point: Point) -> Position:
     return nearest
 
 
+def check_in_sight(me: Me, id: str) -> None:
+    if not me.sees(id):
+        raise Refusal("unknown_target", f"{quote(id)} is out of sight, so approach it first.")
+
+
 def _elsewhere(me: Me, id: str, *, needed: bool = True) -> str:
     name = me.find(id, needed=needed).name or ""
     if name == me.name or name in me.carried:

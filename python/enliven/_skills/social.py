@@ -4,10 +4,9 @@ from typing import Literal
 
 from enliven._skills.arguments import Text
 from enliven._skills.me import Me
-from enliven._skills.moving import OneTarget
+from enliven._skills.moving import OneTarget, check_in_sight
 from enliven._skills.skill import skill
-from enliven._skills.steps import Do, Done, Finish, Go, Outcome, Refusal
-from enliven._vessel.faults import quote
+from enliven._skills.steps import Do, Done, Finish, Go, Outcome
 
 
 @skill("engage", sociable=True)
@@ -60,10 +59,7 @@ def mimic(me: Me, it: OneTarget) -> Outcome:
     if me.stage > 0:
         return None
     other = me.other(it.targetId)
-    if not me.sees(it.targetId):
-        raise Refusal(
-            "unknown_target", f"{quote(it.targetId)} is out of sight, so approach it first."
-        )
+    check_in_sight(me, it.targetId)
     # Nobody would hold these for ever, on the spot.
     passing = any(me.plays(other, role) for role in ("walk", "run", "defend"))
     return [Do((), 5 if passing else None, state=other.state)]

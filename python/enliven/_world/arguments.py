@@ -1,5 +1,6 @@
 """Callers' arguments into what the core takes. No mistake turns into a valid value."""
 
+import math
 import operator
 from typing import Any, SupportsIndex
 
@@ -19,6 +20,10 @@ def whole(value: SupportsIndex | float, name: str, low: int, high: int) -> int:
     if not low <= number <= high:
         raise ValueError(f"{name} must be from {low:,} to {high:,}, not {number:,}")
     return number
+
+
+def ticks_in(seconds: float, tick_rate: int) -> int:
+    return math.ceil(seconds * tick_rate - 1e-6)
 
 
 def flat(values: Any, name: str) -> NDArray[Any]:

@@ -7,7 +7,7 @@ import random
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 from urllib.parse import urlsplit
 
 from enliven import _background
@@ -208,3 +208,24 @@ async def _drain(pool: _Pool) -> None:
     if not isinstance(opened := await pool.opening, Fault):
         opened[0].close()
         await opened[1].aclose()
+
+
+class Connected:
+    """A provider of one Gemini model. Raises `ProviderError` if there is no key."""
+
+    default_model: ClassVar[str]
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        timeout: float = 30,
+    ) -> None:
+        model = self.default_model if model is None else model
+        self._connection = Connection(model, api_key, base_url, timeout)
+        self.name = self._connection.name
+
+    async def close(self) -> None:
+        await self._connection.close()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enliven._providers.base import Failure
-from enliven._providers.gemini.connection import Connection, content
+from enliven._providers.gemini.connection import Connected, content
 from enliven._providers.gemini.faults import Fault
 
 if TYPE_CHECKING:
@@ -19,23 +19,10 @@ _MOST_IN_BATCH = 100
 _MOST_CHARACTERS = 8000
 
 
-class GeminiEmbedder:
-    """An `Embedder`. `timeout` is in seconds, and covers all the batches of a call.
+class GeminiEmbedder(Connected):
+    """An `Embedder`. `timeout` is in seconds, and covers all the batches of a call."""
 
-    Raises `ProviderError` if there is no key, here or in the environment.
-    """
-
-    def __init__(
-        self,
-        model: str | None = None,
-        *,
-        api_key: str | None = None,
-        base_url: str | None = None,
-        timeout: float = 30,
-    ) -> None:
-        model = "gemini-embedding-2" if model is None else model
-        self._connection = Connection(model, api_key, base_url, timeout)
-        self.name = self._connection.name
+    default_model = "gemini-embedding-2"
 
     async def embed(self, texts: Sequence[str], *, query: bool) -> NDArray[np.float32]:
         if not texts:
@@ -47,9 +34,6 @@ class GeminiEmbedder:
             for start in range(0, len(texts), _MOST_IN_BATCH)
         ]
         return np.concatenate(await self._connection.send(requests))
-
-    async def close(self) -> None:
-        await self._connection.close()
 
     async def _request(
         self, texts: Sequence[str], query: bool, client: "Client"

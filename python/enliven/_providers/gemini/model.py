@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from enliven._providers.base import Failure
-from enliven._providers.gemini.connection import Connection, content
+from enliven._providers.gemini.connection import Connected, content
 from enliven._providers.gemini.faults import Fault, dig
 
 if TYPE_CHECKING:
@@ -29,23 +29,10 @@ _FILTERED = re.compile(
 )
 
 
-class GeminiModel:
-    """A `JsonModel`. `timeout` is in seconds, and covers a call's queueing and retries.
+class GeminiModel(Connected):
+    """A `JsonModel`. `timeout` is in seconds, and covers a call's queueing and retries."""
 
-    Raises `ProviderError` if there is no key, here or in the environment.
-    """
-
-    def __init__(
-        self,
-        model: str | None = None,
-        *,
-        api_key: str | None = None,
-        base_url: str | None = None,
-        timeout: float = 30,
-    ) -> None:
-        model = "gemini-3.5-flash-lite" if model is None else model
-        self._connection = Connection(model, api_key, base_url, timeout)
-        self.name = self._connection.name
+    default_model = "gemini-3.5-flash-lite"
 
     async def answer(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Any:
         model = self._connection.model
@@ -74,9 +61,6 @@ class GeminiModel:
                 raise Fault(Failure.MALFORMED, "the answer isn't JSON", text) from None
 
         return (await self._connection.send([request]))[0]
-
-    async def close(self) -> None:
-        await self._connection.close()
 
 
 def _text(reply: Any) -> str:

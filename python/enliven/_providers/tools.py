@@ -1,0 +1,82 @@
+"""Tool calling, in words that every provider can translate into its own."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from enliven._providers.backoff import Backoff
+from enliven._providers.base import Provider, ProviderError
+
+
+class ToolCall(NamedTuple):
+    """A skill that a model asked for, unchecked."""
+
+    id: str
+    """Unique in its reply. It is made up if the model gave none, or gave one twice."""
+    name: str
+    arguments: Any
+    """JSON data, or else the text that didn't parse as JSON."""
+
+
+class Usage(NamedTuple):
+    input: int
+    """Cached tokens included."""
+    output: int
+    """Thoughts included."""
+    cached: int = 0
+
+
+class Reply(NamedTuple):
+    """Plain, finite JSON data throughout, since snapshots and journals hold it."""
+
+    calls: Sequence[ToolCall]
+    text: str = ""
+    """What it wrote beside its calls. That is only ever shown in a trace."""
+    usage: Usage | None = None
+    native: Any = None
+    """Whatever the provider needs to get back with the calls, such as signatures."""
+
+
+class Turn(NamedTuple):
+    """A prompt, its reply with at least one call, and a result for each call."""
+
+    prompt: str
+    reply: Reply
+    results: Sequence[Mapping[str, Any]]
+
+
+class Chat(NamedTuple):
+    """One request. `instructions` and `tools` are the prefix that a provider can cache."""
+
+    instructions: str
+    tools: Sequence[Mapping[str, Any]]
+    """As `Scene.tools` gives them. The same object comes again for as long as they hold."""
+    history: Sequence[Turn]
+    prompt: str
+    allowed: Collection[str] | None
+    """The tools that may be used now, if not all. Never empty. The caller enforces it too."""
+    most_output: int
+    """Tokens, thoughts included."""
+
+
+class Billed(ProviderError):
+    """An unusable reply that said what it cost."""
+
+    usage: Usage
+
+
+class Adapted(ProviderError):
+    """The service refused a setting, and later requests do without it. Try again at once."""
+
+
+class Held(ProviderError):
+    """Nothing was sent, since the service has asked to be left alone."""
+
+
+class ToolModel(Provider, Protocol):
+    backoff: Backoff
+
+    async def ready(self) -> None:
+        """Loads the SDK and makes the client, which takes a while. It sends nothing."""
+
+    async def act(self, chat: Chat) -> Reply:
+        """Sends at most one request, and never retries. A reply with text alone has no calls."""

@@ -3,12 +3,14 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 DONE := .venv/.done
+LLAMA := .venv/llama/bin/llama-server
+SMALL_LLM := .venv/smollm2.gguf
 RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name Cargo.toml)
 
 export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: run test test-heavy test-day lint bench build schema clean
+.PHONY: run test test-heavy test-day lint bench build llama schema clean
 
 run: build
 	$(BIN)/enliven run village
@@ -19,9 +21,9 @@ test: build $(DONE)-group-test
 	cargo test --locked --package enliven-core --package enliven-recall
 	$(BIN)/pytest
 
-# Tests with large dependencies: the local models, pygame, two hours in a village, the benchmarks'
-# baselines (Numba among them) and, if there is a key, the live service.
-test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench
+# Tests with large dependencies: the local models, llama.cpp, pygame, two hours in a village, the
+# benchmarks' baselines (Numba among them) and, if there is a key, the live service.
+test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench llama
 	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
 
 test-day: $(DONE)-local $(DONE)-group-test
@@ -43,6 +45,8 @@ schema: build
 
 build: $(DONE)-build
 
+llama: $(LLAMA) $(SMALL_LLM)
+
 clean:
 	rm -rf .venv target python/enliven/_core.*.so
 
@@ -62,6 +66,21 @@ $(DONE)-build: $(DONE)-venv pyproject.toml $(RUST)
 $(DONE)-local: $(DONE)-build
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[local]'
 	@touch $@
+
+# The version is pinned because a small model's replies change with the server's arithmetic.
+$(LLAMA): | $(DONE)-venv
+	@if command -v llama-server > /dev/null; then \
+		echo "Using $$(command -v llama-server)"; \
+	elif command -v micromamba > /dev/null; then \
+		micromamba create -y -p $(CURDIR)/.venv/llama -c conda-forge --override-channels --quiet \
+			'llama.cpp=9222=cpu*'; \
+	else \
+		echo "the heavy tests need llama-server: install llama.cpp, or micromamba to fetch it" >&2; \
+		exit 1; \
+	fi
+
+$(SMALL_LLM): tests/heavy/small_llm.py | $(DONE)-local $(DONE)-group-llama
+	$(BIN)/python $< $@
 
 $(DONE)-group-%: $(DONE)-venv pyproject.toml
 	$(BIN)/pip install --quiet --group $*

@@ -1,16 +1,73 @@
+from contextlib import ExitStack
+
 import pytest
-from gemini_stand_in import gemini as gemini
+from stand_in import PROVIDERS, StandIn
 
 from enliven import Memoir, World
 from enliven._cli import main
+from enliven._providers import backoff, hosted
+from enliven._providers.remote import connection
+
+_VARIABLES = [
+    *["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"],
+    *["OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_BASE_URL", "OPENAI_CUSTOM_HEADERS"],
+    *["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"],
+    "ANTHROPIC_CUSTOM_HEADERS",
+]
 
 
 @pytest.fixture(autouse=True)
 def _no_real_service(request, monkeypatch):
     """Only the live tests may find a developer's key."""
     if request.path.parent.name != "live":
-        for name in ("GEMINI_API_KEY", "GOOGLE_API_KEY"):
+        for name in _VARIABLES:
             monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def serve(_no_real_service, monkeypatch):
+    """Starts a provider's stand-in, and points the environment at it. Retries pause less."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    # Plain HTTP needs no certificates, and a bundle is slow to load for every client.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    pauses = [it / 100 for it in connection._PAUSES_SECONDS]
+    monkeypatch.setattr(connection, "_PAUSES_SECONDS", pauses)
+    # An earlier test's server may have had the same port, and asked for a long wait.
+    backoff._by_service.clear()
+
+    def start(provider):
+        server = servers.enter_context(StandIn(provider))
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        return server
+
+    with ExitStack() as servers:
+        yield start
+
+
+@pytest.fixture
+def gemini(serve):
+    return serve("gemini")
+
+
+@pytest.fixture(params=list(PROVIDERS))
+def service(request, serve):
+    return serve(request.param)
+
+
+@pytest.fixture
+async def connect(serve):
+    """Makes a model that talks to a stand-in, and closes it afterwards."""
+    made = []
+
+    def make(server, model=None, **options):
+        options = {"api_key": None, "base_url": server.url, "timeout": 20} | options
+        made.append(hosted.model(server.provider, model, **options))
+        return made[-1]
+
+    yield make
+    for it in made:
+        await it.close()
 
 
 @pytest.fixture

@@ -1,25 +1,17 @@
-"""A loopback server that checks requests as Gemini does, and replies as a test tells it to.
+"""Gemini's wire format: what it refuses, and how it replies."""
 
-Its rules and error bodies follow the documentation, and weren't recorded from the service.
-"""
-
-import asyncio
+import base64
+import hashlib
 import json
 import re
-import socket
-import threading
-import time
 import zlib
-from collections import deque
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-
-from enliven._providers.gemini import connection
-
-KEY = "stand-in-key-0123456789"
+import stand_in_requests
+from stand_in_replies import HANG as HANG
+from stand_in_replies import Reply
+from stand_in_replies import answer as answer
+from stand_in_replies import verdict as verdict
+from stand_in_requests import KEY, Turn, matches, only, present, require, schemas_in
 
 _LEVELS = {"low", "medium", "high"}
 # The thinking levels or budgets that each model accepts.
@@ -46,43 +38,24 @@ _STATUSES = {
     429: "RESOURCE_EXHAUSTED",
     500: "INTERNAL",
 }
-
-
-@dataclass(frozen=True)
-class Reply:
-    body: object = b""
-    """Bytes go as they are, and anything else as JSON."""
-    status: int = 200
-    headers: dict = field(default_factory=dict)
-    delay: float = 0
-    drip: float = 0
-    """Seconds between bytes."""
-    cut_at: int | None = None
-    """How much of the body goes before the line drops. At 0, not even the headers do."""
-
-    def but(self, **changes):
-        return replace(self, **changes)
-
-
-DISCONNECT = Reply(cut_at=0)
-HANG = Reply(delay=3600)
+_STOPS = {None: "STOP", "length": "MAX_TOKENS", "filter": "SAFETY", "refusal": "PROHIBITED_CONTENT"}
+_UNSIGNED = "skip_thought_signature_validator"
+_NAME = r"[A-Za-z_][\w.:-]{0,127}"
+_MOST_FORCED_CHOICES = 500
+_WORDS = {
+    "key": "API key not valid. Please pass a valid API key.",
+    "budget": "Your project has exceeded its monthly spending cap.",
+    "forcing": "The specified schema produces a constraint that has too many states for serving.",
+    "thinking": "Thinking level is not supported for this model.",
+}
 
 
 def candidate(*parts, finish="STOP", **more):
     """A reply with one candidate. A part may be given as its text."""
     parts = [{"text": it} if isinstance(it, str) else it for it in parts]
     usage = {"promptTokenCount": 300, "candidatesTokenCount": 20, "totalTokenCount": 320}
-    only = {"content": {"role": "model", "parts": parts}, "finishReason": finish, **more}
-    return Reply({"candidates": [only], "usageMetadata": usage})
-
-
-def answer(value):
-    return candidate(json.dumps(value))
-
-
-def verdict(**numbers):
-    """A judge's answer: each condition that holds, with its memory, counted from 1."""
-    return answer({"holds": [{"condition": it, "memory": n} for it, n in numbers.items()]})
+    first = {"content": {"role": "model", "parts": parts}, "finishReason": finish, **more}
+    return Reply({"candidates": [first], "usageMetadata": usage})
 
 
 def embeddings(*rows):
@@ -100,11 +73,12 @@ def error(status, message="Something went wrong.", **details):
 
 def over_limit(period, seconds):
     """A 429 for the quota of one "Minute" or "Day"."""
+    wait = {} if seconds is None else {"RetryInfo": {"retryDelay": f"{seconds}s"}}
     return error(
         429,
         "You exceeded your current quota, please check your plan and billing details.",
         QuotaFailure={"violations": [{"quotaId": f"GenerateRequestsPer{period}PerProject"}]},
-        RetryInfo={"retryDelay": f"{seconds}s"},
+        **wait,
     )
 
 
@@ -116,33 +90,16 @@ def vector(text, size=768):
     return values
 
 
-async def until(condition):
-    """Waits for the server's threads, without blocking the loop."""
-    async with asyncio.timeout(20):
-        while not condition():
-            await asyncio.sleep(0.005)
+class Request(stand_in_requests.Request):
+    """Its `body` is in camel case, whichever case it came in."""
 
+    @classmethod
+    def read(cls, path, body, raw, headers):
+        return cls(path, _camel(body), raw, headers["x-goog-api-key"])
 
-@dataclass
-class Hold:
-    """Keeps a request waiting until `release`."""
-
-    reply: Reply | None = None
-    reached: threading.Event = field(default_factory=threading.Event)
-    released: threading.Event = field(default_factory=threading.Event)
-
-    async def arrived(self):
-        await until(self.reached.is_set)
-
-    def release(self):
-        self.released.set()
-
-
-@dataclass(frozen=True)
-class Request:
-    path: str
-    body: dict
-    """In camel case, whichever case it came in."""
+    @property
+    def model(self):
+        return self.path.rpartition("/")[2].partition(":")[0]
 
     @property
     def embeds(self):
@@ -158,7 +115,7 @@ class Request:
 
     @property
     def instructions(self):
-        return _text(self.body["systemInstruction"])
+        return _text(self.body.get("systemInstruction", {"parts": []}))
 
     @property
     def prompt(self):
@@ -168,9 +125,104 @@ class Request:
     def texts(self):
         return [_text(it["content"]) for it in self.body["requests"]]
 
+    @property
+    def most_output(self):
+        return self.config.get("maxOutputTokens")
+
+    @property
+    def declarations(self):
+        return [it for tool in self.body.get("tools", []) for it in tool["functionDeclarations"]]
+
+    @property
+    def schemas(self):
+        return {it["name"]: it.get("parametersJsonSchema", {}) for it in self.declarations}
+
+    @property
+    def calling(self):
+        return self.body.get("toolConfig", {}).get("functionCallingConfig", {})
+
+    @property
+    def listed(self):
+        return self.calling.get("allowedFunctionNames")
+
+    @property
+    def forced(self):
+        return self.calling.get("mode") == "ANY"
+
+    @property
+    def history(self):
+        contents = self.body["contents"]
+        return [
+            Turn(
+                _text(contents[n - 1]),
+                [(it["name"], it.get("args", {})) for it in made],
+                [it["response"] for it in _parts(contents[n + 1], "functionResponse")],
+            )
+            for n, content in enumerate(contents)
+            if (made := _parts(content, "functionCall"))
+        ]
+
+    def refusal(self, unsupported):
+        """An error, or `None`. It raises `Invalid` for a plain 400."""
+        if not self.key:
+            return error(403, "Method doesn't allow unregistered callers.")
+        if self.key != KEY:
+            return error(400, _WORDS["key"], ErrorInfo={"reason": "API_KEY_INVALID"})
+        path = r"/(v1|v1beta)/models/([^/:]+):(?:generateContent|batchEmbedContents)"
+        if not (match := re.fullmatch(path, self.path)):
+            return Reply(status=404)
+        version, model = match.groups()
+        known = EMBEDDERS if self.embeds else MODELS
+        if model not in known or (version == "v1" and model.endswith("-latest")):
+            return error(404, f"models/{model} is not found for API version {version}.")
+        if self.embeds:
+            _check_embedding(self, model)
+        else:
+            _check_generation(self, model, unsupported)
+        return None
+
+    def says(self, made, text, stop, usage):
+        body = {}
+        if usage:
+            given, output, cached = usage
+            body["usageMetadata"] = {
+                "promptTokenCount": given,
+                "cachedContentTokenCount": cached,
+                "candidatesTokenCount": output - output // 4,
+                "thoughtsTokenCount": output // 4,
+                "totalTokenCount": given + output,
+            }
+        if stop == "prompt":
+            return body | {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}
+        parts = [
+            {"functionCall": present(id=it.id, name=it.name, args=it.arguments)} for it in made
+        ]
+        if parts:
+            signature = _signature(self.model, [it["functionCall"] for it in parts])
+            parts[0]["thoughtSignature"] = base64.b64encode(signature).decode()
+        content = {"role": "model", "parts": [{"text": text}] * bool(text) + parts}
+        more = {"continuationToken": "bW9yZQ=="} if stop == "CONTINUATION" else {}
+        first = {"content": content, "finishReason": _STOPS.get(stop, stop), **more}
+        return body | {"candidates": [first]}
+
+    def refuses(self, status, message, why, retry_after):
+        if why in ("minute", "day"):
+            return over_limit(why.title(), retry_after)
+        reply = error(400 if why == "key" else status, _WORDS.get(why, message))
+        return reply.but(headers=present(**{"Retry-After": retry_after}))
+
+
+def _parts(content, kind):
+    return [it[kind] for it in content["parts"] if kind in it]
+
 
 def _text(content):
-    return "".join(it["text"] for it in content["parts"])
+    return "".join(_parts(content, "text"))
+
+
+def _signature(model, made):
+    """It holds no state, so a history outlives the server that signed it."""
+    return hashlib.sha512(json.dumps([model, made], sort_keys=True).encode()).digest()
 
 
 def _camel(data):
@@ -179,220 +231,114 @@ def _camel(data):
     if not isinstance(data, dict):
         return data
     named = {re.sub("_(.)", lambda it: it[1].upper(), key): it for key, it in data.items()}
-    # The names inside a schema are the caller's own.
-    return {key: it if key.endswith("JsonSchema") else _camel(it) for key, it in named.items()}
-
-
-class _Invalid(Exception):
-    pass
-
-
-def _require(condition, message):
-    if not condition:
-        raise _Invalid(message)
-
-
-def _only(data, names):
-    _require(isinstance(data, dict), "Invalid JSON payload received. Expected an object.")
-    for key in data:
-        _require(key in names.split(), f'Invalid JSON payload received. Unknown name "{key}".')
+    # The names inside these are the caller's own.
+    own = ("JsonSchema", "args", "response")
+    return {key: it if key.endswith(own) else _camel(it) for key, it in named.items()}
 
 
 def _check_content(content):
-    _only(content, "role parts")
-    _require(content.get("role", "user") in ("user", "model"), "Please use a valid role.")
-    _require(content.get("parts"), "contents.parts must not be empty.")
+    only(content, "role parts")
+    require(content.get("role", "user") in ("user", "model"), "Please use a valid role.")
+    require(content.get("parts"), "contents.parts must not be empty.")
     for part in content["parts"]:
-        _only(part, "text thought thoughtSignature")
-        _require(part.get("text"), "A part must have one initialized field.")
-        _require(not re.search("[\ud800-\udfff]", part["text"]), "Invalid unicode code point.")
+        only(part, "text thought thoughtSignature functionCall functionResponse")
+        filled = [it for it in ("text", "functionCall", "functionResponse") if part.get(it)]
+        require(len(filled) == 1, "A part must have one initialized field.")
+    for kind, data in [("functionCall", "args"), ("functionResponse", "response")]:
+        for it in _parts(content, kind):
+            only(it, f"id name {data}")
+            require(matches(_NAME, it.get("name")), f"Invalid {kind}.name.")
+            require(isinstance(it.get(data, {}), dict), f"Invalid value at {data} (Struct).")
 
 
-def _check_schema(schema):
+def _check_turns(contents, model):
+    """Stricter than the service, which checks only the signatures since the last prompt."""
+    require(contents[-1].get("role") != "model", "The last turn must be the user's.")
+    waiting, last_role = [], None
+    for content in contents:
+        made, role = _parts(content, "functionCall"), content.get("role", "user")
+        answered = [(it.get("id"), it["name"]) for it in _parts(content, "functionResponse")]
+        require(answered == waiting, "Each function call needs its response in the next turn.")
+        require(not answered or role == "user", "A function response must be the user's.")
+        if made:
+            order = "A function call turn must come after a user turn or a function response turn."
+            require((last_role, role) == ("user", "model"), order)
+            first = next(it for it in content["parts"] if "functionCall" in it)
+            _check_signature(first.get("thoughtSignature"), model, made)
+        waiting, last_role = [(it.get("id"), it["name"]) for it in made], role
+
+
+def _check_signature(signature, model, made):
+    missing = "Function call is missing a thought_signature in functionCall parts."
+    require(signature or model.startswith("gemini-2"), missing)
+    if signature and signature != _UNSIGNED:
+        right = _signature(model, made)
+        spellings = [base64.b64encode(right), base64.urlsafe_b64encode(right)]
+        require(signature.encode() in spellings, "Corrupted thought signature.")
+
+
+def _check_schema(whole):
     """Stricter than the service, which ignores some keywords that it doesn't list."""
-    if not isinstance(schema, bool):
-        _only(schema, _KEYWORDS)
-        _require(schema.get("enum") != [], "enum must not be empty.")
+    for schema in schemas_in(whole):
+        only(schema, _KEYWORDS)
+        require(schema.get("enum") != [], "enum must not be empty.")
         properties = schema.get("properties", {})
-        _require(set(schema.get("required", [])) <= set(properties), "property is not defined.")
-        for inner in [
-            *properties.values(),
-            *schema.get("$defs", {}).values(),
-            *(it for key in ("anyOf", "oneOf", "prefixItems") for it in schema.get(key, [])),
-            *(schema[key] for key in ("items", "additionalProperties") if key in schema),
-        ]:
-            _check_schema(inner)
+        require(set(schema.get("required", [])) <= set(properties), "property is not defined.")
 
 
-def _check_generation(request, model):
+def _check_tools(request, unsupported):
+    choices = 0
+    for it in request.declarations:
+        only(it, "name description parametersJsonSchema")
+        require(matches(_NAME, it["name"]), "Invalid function name.")
+        _check_schema(whole := it.get("parametersJsonSchema", True))
+        for schema in schemas_in(whole):
+            require(schema.keys() & {"type", "enum", "anyOf", "$ref"}, "A schema needs a type.")
+            for name in schema.get("properties", {}):
+                require(matches(r"[A-Za-z_]\w{0,63}", name), "Invalid parameter name.")
+            choices += len(schema.get("enum", []))
+    require(len(request.tools) == len(request.declarations), "Duplicate function declaration.")
+    only(request.calling, "mode allowedFunctionNames")
+    require(request.tools or not request.calling, "A tool config needs function declarations.")
+    if request.listed:
+        require(request.forced, "allowed_function_names needs the ANY mode.")
+        require(set(request.listed) <= set(request.tools), "An allowed name isn't declared.")
+    if request.forced:
+        require("forcing" not in unsupported, _WORDS["forcing"])
+        require(choices <= _MOST_FORCED_CHOICES, "Request contains an invalid argument.")
+
+
+def _check_generation(request, model, unsupported):
     body, config = request.body, request.config
-    _only(body, "contents systemInstruction generationConfig")
-    _require(body.get("contents"), "contents is not specified.")
+    only(body, "contents systemInstruction generationConfig tools toolConfig cachedContent")
+    clash = "cachedContent" in body and body.keys() & {"tools", "toolConfig", "systemInstruction"}
+    require(
+        not clash, "CachedContent can not be used with system_instruction, tools or tool_config."
+    )
+    require(body.get("contents"), "contents is not specified.")
     for content in [*body["contents"], *filter(None, [body.get("systemInstruction")])]:
         _check_content(content)
-    _require(body["contents"][-1].get("role") != "model", "The last turn must be the user's.")
+    _check_turns(body["contents"], model)
+    _check_tools(request, unsupported)
     known = "temperature seed maxOutputTokens thinkingConfig responseMimeType responseJsonSchema"
-    _only(config, known)
+    only(config, known)
     if request.schema is not None:
-        _require(config.get("responseMimeType") == "application/json", "A schema needs JSON.")
+        require(config.get("responseMimeType") == "application/json", "A schema needs JSON.")
         _check_schema(request.schema)
-    _only(thinking := config.get("thinkingConfig", {}), "thinkingLevel thinkingBudget")
-    _require(len(thinking) < 2, "You can only set one of thinking budget and thinking level.")
+    only(thinking := config.get("thinkingConfig", {}), "thinkingLevel thinkingBudget")
+    require(len(thinking) < 2, "You can only set one of thinking budget and thinking level.")
     for it in thinking.values():
+        require("thinking" not in unsupported, _WORDS["thinking"])
         it = it.lower() if isinstance(it, str) else it
-        _require(it in MODELS[model], f"Thinking level or budget {it} is not supported.")
+        require(it in MODELS[model], f"Thinking level or budget {it} is not supported.")
 
 
 def _check_embedding(request, model):
-    _only(request.body, "requests")
-    _require(batch := request.body.get("requests"), "requests must not be empty.")
-    _require(len(batch) <= 100, "at most 100 requests can be in one batch")
+    only(request.body, "requests")
+    require(batch := request.body.get("requests"), "requests must not be empty.")
+    require(len(batch) <= 100, "at most 100 requests can be in one batch")
     for it in batch:
-        _only(it, "model content taskType title outputDimensionality")
-        _require(it.get("model") == f"models/{model}", "model must match that of the batch.")
-        _require(1 <= it.get("outputDimensionality", 1) <= 3072, "Invalid dimensionality.")
+        only(it, "model content taskType title outputDimensionality")
+        require(it.get("model") == f"models/{model}", "model must match that of the batch.")
+        require(1 <= it.get("outputDimensionality", 1) <= 3072, "Invalid dimensionality.")
         _check_content(it.get("content"))
-
-
-def _refusal(request, key):
-    if not key:
-        return error(403, "Method doesn't allow unregistered callers.")
-    if key != KEY:
-        message = "API key not valid. Please pass a valid API key."
-        return error(400, message, ErrorInfo={"reason": "API_KEY_INVALID"})
-    path = r"/(v1|v1beta)/models/([^/:]+):(?:generateContent|batchEmbedContents)"
-    if not (match := re.fullmatch(path, request.path)):
-        return Reply(status=404)
-    version, model = match.groups()
-    known = EMBEDDERS if request.embeds else MODELS
-    if model not in known or (version == "v1" and model.endswith("-latest")):
-        return error(404, f"models/{model} is not found for API version {version}.")
-    try:
-        (_check_embedding if request.embeds else _check_generation)(request, model)
-    except _Invalid as invalid:
-        return error(400, str(invalid))
-    return None
-
-
-def _least(schema):
-    """The emptiest value that fits."""
-    if schema.get("type") == "object":
-        return {it: _least(schema["properties"][it]) for it in schema.get("required", [])}
-    empty = {"array": [], "string": "", "boolean": False, "null": None}
-    return schema.get("enum", [empty.get(schema.get("type"), schema.get("minimum", 0))])[0]
-
-
-def _usual(request):
-    if not request.embeds:
-        return answer(_least(request.schema or {}))
-    size = request.body["requests"][0].get("outputDimensionality", 3072)
-    return embeddings(*(vector(it, size) for it in request.texts))
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self):
-        length = int(self.headers["Content-Length"])
-        if len(body := self.rfile.read(length)) < length:
-            raise ConnectionResetError
-        request = Request(self.path, _camel(json.loads(body)))
-        reply = self.server.reply_to(request, self.headers["x-goog-api-key"])
-        self.close_connection = reply.cut_at is not None
-        if self.server.stopping.wait(reply.delay) or reply.cut_at == 0:
-            return
-        body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
-        self.send_response(reply.status)
-        kind = "text/html" if body.startswith(b"<") else "application/json"
-        for header in {"Content-Type": kind, "Content-Length": len(body), **reply.headers}.items():
-            self.send_header(*header)
-        self.end_headers()
-        body = body[: reply.cut_at]
-        for piece in [bytes([it]) for it in body] if reply.drip else [body]:
-            self.wfile.write(piece)
-            time.sleep(reply.drip)
-
-    def log_message(self, *_):
-        pass
-
-
-class StandIn(ThreadingHTTPServer):
-    """A valid request gets the next scripted reply, else `respond(request)`, else the usual.
-
-    The usual reply is the emptiest answer that fits the schema, or a `vector` for each text.
-    """
-
-    request_queue_size = 256
-    daemon_threads = False
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests = []
-        self.respond = lambda request: None
-        self.sockets = set()
-        self.stopping = threading.Event()
-        self._script, self._holds = deque(), []
-        threading.Thread(target=self.serve_forever, args=[0.005]).start()
-
-    def script(self, *replies):
-        self._script.extend(replies)
-
-    def hold(self, reply=None):
-        """Scripts a reply that waits until it is released."""
-        self._holds.append(hold := Hold(reply))
-        self.script(hold)
-        return hold
-
-    def reply_to(self, request, key):
-        self.requests.append(request)
-        reply = _refusal(request, key)
-        with suppress(IndexError):
-            reply = reply or self._script.popleft()
-        if isinstance(reply, Hold):
-            reply.reached.set()
-            reply.released.wait()
-            reply = reply.reply
-        return reply or self.respond(request) or _usual(request)
-
-    def process_request(self, request, client_address):
-        self.sockets.add(request)
-        super().process_request(request, client_address)
-
-    def finish_request(self, request, client_address):
-        # A client may hang up whenever it likes.
-        with suppress(ConnectionError):
-            super().finish_request(request, client_address)
-
-    def close_request(self, request):
-        self.sockets.discard(request)
-        super().close_request(request)
-
-    def handle_error(self, request, client_address):
-        raise  # Pytest then fails the test, where the default only prints.
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.stopping.set()
-        for hold in self._holds:
-            hold.release()
-        for it in list(self.sockets):
-            with suppress(OSError):
-                it.shutdown(socket.SHUT_RDWR)
-        self.server_close()
-
-
-@pytest.fixture
-def gemini(monkeypatch):
-    """A stand-in that the environment points at. Pauses between retries are cut short."""
-    with StandIn() as server:
-        monkeypatch.delenv("GOOGLE_API_KEY", raising=False)
-        monkeypatch.setenv("GEMINI_API_KEY", KEY)
-        monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        # Plain HTTP needs no certificates, and a bundle is slow to load for every client.
-        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-        pauses = [it / 100 for it in connection._PAUSES_SECONDS]
-        monkeypatch.setattr(connection, "_PAUSES_SECONDS", pauses)
-        yield server

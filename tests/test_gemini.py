@@ -5,7 +5,6 @@ import json
 import math
 import os
 import random
-import socket
 import subprocess
 import sys
 import time
@@ -20,29 +19,16 @@ from http.client import HTTPConnection
 import jsonschema
 import numpy as np
 import pytest
-from gemini_stand_in import (
-    DISCONNECT,
-    EMBEDDERS,
-    HANG,
-    KEY,
-    Reply,
-    answer,
-    candidate,
-    embeddings,
-    error,
-    gemini,  # noqa: F401
-    over_limit,
-    until,
-    vector,
-    verdict,
-)
+from gemini_stand_in import EMBEDDERS, candidate, embeddings, error, over_limit, vector
+from stand_in import DISCONNECT, HANG, KEY, Reply, answer, deaf_url, until, verdict
 
 from enliven._memory.judges.base import Question
 from enliven._memory.judges.model import ModelJudge, as_data
 from enliven._memory.nodes import Episode
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.gemini import GeminiEmbedder, GeminiModel, has_key
-from enliven._providers.gemini.connection import MOST_IN_FLIGHT, Connection
+from enliven._providers.remote import pool
+from enliven._providers.remote.connection import MOST_IN_FLIGHT
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
@@ -290,8 +276,8 @@ async def test_calls_beyond_the_limit_queue_and_closing_fails_them_all(judge, se
 
 
 async def test_closing_during_set_up_sends_nothing(judge, server, monkeypatch):
-    clients = Connection._clients
-    monkeypatch.setattr(Connection, "_clients", lambda it: time.sleep(0.2) or clients(it))
+    opening = pool._open
+    monkeypatch.setattr(pool, "_open", lambda *it: time.sleep(0.2) or opening(*it))
     call = failure(judge.judge(question()), Failure.UNAVAILABLE, "closed")
 
     await asyncio.gather(call, judge.close())
@@ -382,9 +368,8 @@ async def test_a_wrong_key_or_model_fails_at_once(make, server, provider, option
 
 @both
 async def test_a_refused_connection_means_unavailable(make, server, provider):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        provider = make(provider, base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+    with deaf_url() as url:
+        provider = make(provider, base_url=url)
 
         await failure(use(provider), Failure.UNAVAILABLE, "can't reach the service")
 
@@ -420,9 +405,11 @@ async def test_a_wait_that_outlasts_the_deadline_is_left_to_the_caller(make, ser
     model = make(GeminiModel, timeout=3)
     server.script(over_limit("Minute", 4), retry_after(formatdate(time.time() + 600, usegmt=True)))
 
-    waits = [(await failure(use(model), Failure.RATE_LIMIT, "Try again")).retry_after for _ in "ab"]
+    first = await failure(use(model), Failure.RATE_LIMIT, "Try again")
+    model.backoff.until = 0
+    second = await failure(use(model), Failure.RATE_LIMIT, "Try again")
 
-    assert waits == [4, pytest.approx(600, abs=30)]
+    assert [first.retry_after, second.retry_after] == [4, pytest.approx(600, abs=30)]
 
 
 # Faults of the model
@@ -671,7 +658,8 @@ def shaped(schema):
     ],
 )
 def test_the_stand_in_refuses_what_the_service_would(server, method, body, status):
+    headers = {"x-goog-api-key": KEY, "Content-Type": "application/json"}
     with closing(HTTPConnection(*server.server_address)) as http:
-        http.request("POST", f"/v1/models/{method}", json.dumps(body), {"x-goog-api-key": KEY})
+        http.request("POST", f"/v1/models/{method}", json.dumps(body), headers)
 
         assert http.getresponse().status == status

@@ -8,7 +8,8 @@ from enliven._memory.judges.function import FunctionJudge
 from enliven._memory.judges.local import LocalJudge
 from enliven._memory.judges.model import ModelJudge
 from enliven._providers import gemini, local
-from enliven._providers.base import Embedder, Failure, ProviderError
+from enliven._providers import hosted as services
+from enliven._providers.base import Embedder, Failure, JsonModel, ProviderError
 from enliven._vessel.faults import quote, suggest
 
 
@@ -23,7 +24,22 @@ def _parts(spec: object, what: str, providers: list[str]) -> tuple[str, str | No
     return provider, model or None
 
 
+def _options(provider: str, hosted: dict[str, Any]) -> dict[str, Any]:
+    """Notes in `hosted` whose key and address it holds, so that no other service gets them."""
+    given = hosted["api_key"] is not None or hosted["base_url"] is not None
+    if given and (owner := hosted.setdefault("owner", provider)) != provider:
+        cause = f"api_key and base_url can't serve both {owner} and {provider}"
+        raise ValueError(f"{cause}. Set each one's own environment variables instead.")
+    return {it: hosted[it] for it in ("api_key", "base_url", "timeout")}
+
+
+def _json_model(provider: str, model: str | None, hosted: dict[str, Any]) -> JsonModel:
+    return services.model(provider, model, **_options(provider, hosted))
+
+
 def judge(spec: object, hosted: dict[str, Any]) -> Judge:
+    if spec is None and hosted.get("owner", "gemini") != "gemini":
+        hosted = {"api_key": None, "base_url": None, "timeout": hosted["timeout"]}
     if spec is None:
         if not (hosted["api_key"] or gemini.has_key() or local.installed()):
             ways = "Set GEMINI_API_KEY to use Gemini, or run pip install 'enliven[local]'"
@@ -32,11 +48,11 @@ def judge(spec: object, hosted: dict[str, Any]) -> Judge:
         spec = "gemini" if hosted["api_key"] or gemini.has_key() else "local"
     if callable(spec):
         return FunctionJudge(spec)
-    provider, model = _parts(spec, "judge", ["gemini", "local"])
+    provider, model = _parts(spec, "judge", [*services.NAMES, "local"])
     try:
         if provider == "local":
             return LocalJudge(model)
-        return ModelJudge(gemini.GeminiModel(model, **hosted))
+        return ModelJudge(_json_model(provider, model, hosted))
     except ProviderError as error:
         raise JudgeError(*error.args) from None
 
@@ -45,10 +61,10 @@ def embedder(spec: object, hosted: dict[str, Any]) -> Embedder:
     provider, model = _parts(spec, "embedder", ["gemini", "local"])
     if provider == "local":
         return local.LocalEmbedder(model)
-    return gemini.GeminiEmbedder(model, **hosted)
+    return gemini.GeminiEmbedder(model, **_options(provider, hosted))
 
 
 def extractor(spec: object, hosted: dict[str, Any]) -> Extractor:
     if callable(spec):
         return FunctionExtractor(spec)
-    return ModelExtractor(gemini.GeminiModel(_parts(spec, "extractor", ["gemini"])[1], **hosted))
+    return ModelExtractor(_json_model(*_parts(spec, "extractor", [*services.NAMES]), hosted))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enliven._providers.base import Failure
-from enliven._providers.gemini.connection import Connected, content
-from enliven._providers.gemini.faults import Fault
+from enliven._providers.gemini.service import GeminiConnection, content
+from enliven._providers.remote.faults import Fault
 
 if TYPE_CHECKING:
     from google.genai import Client
@@ -19,10 +19,11 @@ _MOST_IN_BATCH = 100
 _MOST_CHARACTERS = 8000
 
 
-class GeminiEmbedder(Connected):
+class GeminiEmbedder(GeminiConnection):
     """An `Embedder`. `timeout` is in seconds, and covers all the batches of a call."""
 
     default_model = "gemini-embedding-2"
+    most_bytes = 2**24
 
     async def embed(self, texts: Sequence[str], *, query: bool) -> NDArray[np.float32]:
         if not texts:
@@ -33,12 +34,12 @@ class GeminiEmbedder(Connected):
             partial(self._request, texts[start : start + _MOST_IN_BATCH], query)
             for start in range(0, len(texts), _MOST_IN_BATCH)
         ]
-        return np.concatenate(await self._connection.send(requests))
+        return np.concatenate(await self._send(requests))
 
     async def _request(
         self, texts: Sequence[str], query: bool, client: "Client"
     ) -> NDArray[np.float32]:
-        model, task, prefix = self._connection.model, None, ""
+        model, task, prefix = self._account.model, None, ""
         if model.startswith("gemini-embedding-001"):
             task = "RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT"
         else:

@@ -1,0 +1,128 @@
+"""Anthropic's Messages API.
+
+A thinking block is valid only after the very tools and turns that it first followed. Here old turns
+are dropped and tools are filtered, so none is kept or sent back: the calls alone are.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+from enliven._providers.base import Failure
+from enliven._providers.remote import calls, plain, schemas
+from enliven._providers.remote.account import Account, Vendor
+from enliven._providers.remote.faults import Fault, dig
+from enliven._providers.remote.model import MOST_ANSWER_TOKENS, Body, Content, RemoteModel, tokens
+from enliven._providers.remote.toolset import Toolset
+from enliven._providers.tools import Chat, Usage
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    import httpx2
+    from anthropic import AsyncAnthropic
+
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_WAYS_NOT_TO_THINK = ("disabled", "between_tools")
+_ANSWER_KEYWORDS = frozenset(
+    {"$defs", "$ref", "type", "title", "description", "enum", "anyOf", "items"}
+    | {"properties", "additionalProperties", "required"}
+)
+
+
+def _connect(account: Account, http: "httpx2.AsyncClient", _: "SSLContext") -> "AsyncAnthropic":
+    from anthropic import AsyncAnthropic
+
+    return AsyncAnthropic(
+        api_key=account.key, base_url=account.url, http_client=http, max_retries=0, timeout=None
+    )
+
+
+class AnthropicModel(RemoteModel):
+    default_model = "claude-haiku-5-5"
+    vendor = Vendor(
+        name="anthropic",
+        title="Anthropic",
+        url="https://api.anthropic.com",
+        url_variable="ANTHROPIC_BASE_URL",
+        key_variables=("ANTHROPIC_API_KEY",),
+        key_page="https://platform.claude.com/settings/keys",
+        module="anthropic",
+        install="pip install 'enliven[anthropic]'",
+        connect=_connect,
+    )
+
+    @staticmethod
+    def _declare(name: str, description: str, schema: dict[str, Any]) -> dict[str, Any]:
+        return {"name": name, "description": description, "input_schema": schema}
+
+    def _acting(self, chat: Chat, tools: Toolset) -> Body:
+        body = self._body(chat.instructions, chat.most_output, _CACHED)
+        if declared := tools.declared(tools.narrowed(chat.allowed)):
+            # A mark here too, since beings with different personas share their tools.
+            body["tools"] = [*declared[:-1], declared[-1] | _CACHED]
+            if "forcing" not in self._dropped:
+                body["tool_choice"] = {"type": "any"}
+        messages = []
+        results: list[dict[str, Any]] = []
+        for past in calls.replayed(chat.history, tools):
+            messages.append({"role": "user", "content": [*results, _text(past.prompt)]})
+            messages.append({"role": "assistant", "content": list(map(_call, past.steps))})
+            results = list(map(_result, past.steps))
+        messages.append({"role": "user", "content": [*results, _text(calls.prose(chat.prompt))]})
+        return body | {"messages": messages}
+
+    def _answering(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Body:
+        body = self._body(instructions, MOST_ANSWER_TOKENS, {})
+        schema = schemas.closed(schemas.restricted(schema, _ANSWER_KEYWORDS))
+        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
+        return body | {"messages": [{"role": "user", "content": [_text(prompt)]}]}
+
+    def _body(self, instructions: str, most_output: int, mark: Mapping[str, Any]) -> Body:
+        body: Body = {"model": self._account.model, "max_tokens": most_output}
+        if way := next((it for it in _WAYS_NOT_TO_THINK if it not in self._dropped), None):
+            body["thinking"] = {"type": way}
+        elif "low effort" not in self._dropped:
+            body["output_config"] = {"effort": "low"}
+        if instructions.strip():
+            body["system"] = [{**_text(instructions), **mark}]
+        return body
+
+    async def _post(self, client: "AsyncAnthropic", body: Body) -> bytes:
+        return await client.post("/v1/messages", cast_to=bytes, content=plain.as_bytes(body))
+
+    def _usage(self, reply: Any) -> Usage:
+        usage = dig(reply, "usage")
+        cached = tokens(usage, "cache_read_input_tokens")
+        fresh = tokens(usage, "input_tokens") + tokens(usage, "cache_creation_input_tokens")
+        return Usage(fresh + cached, tokens(usage, "output_tokens"), cached)
+
+    def _content(self, reply: Any) -> Content:
+        reason = dig(reply, "stop_reason") or "end_turn"
+        if reason == "refusal":
+            raise Fault(Failure.BLOCKED, "the answer was blocked", reason)
+        if reason not in ("end_turn", "tool_use"):
+            raise Fault(Failure.MALFORMED, "the answer was cut off", reason)
+        blocks = dig(reply, "content") or []
+        text = "".join(it["text"] for it in blocks if dig(it, "type") == "text")
+        made = [it for it in blocks if dig(it, "type") == "tool_use"]
+        return Content(text, [(it.get("id"), it.get("name"), it.get("input")) for it in made])
+
+    def _blame(self, body: Body, said: str) -> Collection[str]:
+        if "tool_choice" in body and re.search("tool_choice|forced tool", said):
+            return ["forcing"]
+        if "thinking" in body and "thinking" in said:
+            return [body["thinking"]["type"]]
+        return ["low effort"] if dig(body, "output_config", "effort") and "effort" in said else []
+
+
+def _text(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}
+
+
+def _call(step: calls.Step) -> dict[str, Any]:
+    return {"type": "tool_use", "id": step.id, "name": step.name, "input": step.arguments}
+
+
+def _result(step: calls.Step) -> dict[str, Any]:
+    return {"type": "tool_result", "tool_use_id": step.id, "content": plain.as_text(step.result)}

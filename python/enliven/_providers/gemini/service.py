@@ -1,0 +1,65 @@
+"""Where Gemini is, and how its SDK is set up."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from enliven._providers.remote import plain
+from enliven._providers.remote.account import Account, Vendor
+from enliven._providers.remote.connection import Connection
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    import httpx2
+    from google.genai import Client
+
+
+def _connect(account: Account, http: "httpx2.AsyncClient", tls: "SSLContext") -> "Client":
+    from google.genai.client import Client, DebugConfig
+    from google.genai.types import HttpOptions, HttpRetryOptions
+
+    # Whatever is left unsaid here, the SDK takes from the environment.
+    return Client(
+        vertexai=False,
+        api_key=account.key,
+        debug_config=DebugConfig(client_mode=None),
+        http_options=HttpOptions(
+            base_url=account.url,
+            api_version="v1beta" if re.search("-(latest|preview|exp)", account.model) else "v1",
+            retry_options=HttpRetryOptions(attempts=1),
+            # Left to choose, it takes aiohttp if that is there, and follows redirects with the key.
+            httpx_async_client=http,
+            # Or it loads the certificates twice more, for transports that go unused.
+            client_args={"verify": tls},
+            async_client_args={"ssl": tls},
+        ),
+    )
+
+
+class GeminiConnection(Connection):
+    vendor = Vendor(
+        name="gemini",
+        title="Gemini",
+        url="https://generativelanguage.googleapis.com/",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        key_page="https://aistudio.google.com/apikey",
+        # The name becomes part of a URL.
+        model_pattern=r"\w+([.-]\w+)*",
+        module="google.genai",
+        install="pip install --upgrade google-genai",
+        connect=_connect,
+        disconnect=lambda client: client.close(),
+    )
+
+    def _canonical(self, model: str) -> str:
+        return model.removeprefix("models/") if isinstance(model, str) else model
+
+
+def has_key() -> bool:
+    """Whether `GOOGLE_API_KEY` or `GEMINI_API_KEY` is set."""
+    return bool(GeminiConnection.vendor.key_in_environment())
+
+
+def content(text: str) -> dict[str, Any]:
+    return {"role": "user", "parts": [{"text": plain.sendable(text)}]}

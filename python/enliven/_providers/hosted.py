@@ -1,0 +1,40 @@
+"""From a provider's name to a model behind its API."""
+
+from enliven._providers.anthropic import AnthropicModel
+from enliven._providers.gemini import GeminiModel
+from enliven._providers.openai import OpenAiModel
+from enliven._providers.remote.connection import MOST_IN_FLIGHT
+from enliven._providers.remote.model import RemoteModel
+from enliven._vessel.faults import quote, suggest
+
+_MODELS: dict[str, type[RemoteModel]] = {
+    "gemini": GeminiModel,
+    "openai": OpenAiModel,
+    "anthropic": AnthropicModel,
+}
+NAMES = tuple(_MODELS)
+
+
+def model(
+    provider: str,
+    model: str | None,
+    *,
+    api_key: str | None,
+    base_url: str | None,
+    timeout: float,
+    concurrency: int = MOST_IN_FLIGHT,
+) -> RemoteModel:
+    """A `ToolModel` that is a `JsonModel` too. It sends nothing yet, and imports no SDK.
+
+    Raises `ProviderError` if the key or the SDK is missing, and `ValueError` for a bad argument.
+    """
+    if provider not in NAMES:
+        raise ValueError(f"unknown provider {quote(provider)}. {suggest(provider, NAMES)}")
+    return _MODELS[provider](
+        model, api_key=api_key, base_url=base_url, timeout=timeout, concurrency=concurrency
+    )
+
+
+def has_key(provider: str) -> bool:
+    """Whether the environment holds a key for it."""
+    return bool(_MODELS[provider].vendor.key_in_environment())

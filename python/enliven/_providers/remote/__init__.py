@@ -1,0 +1,1 @@
+"""What the providers behind an HTTP API have in common."""

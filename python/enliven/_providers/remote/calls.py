@@ -1,0 +1,74 @@
+"""Tool calls on their way in from a model, and on their way back to it as history."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+from enliven._providers.remote import plain
+from enliven._providers.remote.toolset import Toolset
+from enliven._providers.tools import ToolCall, Turn
+
+MOST_CALLS = 32
+# What all three services take.
+_LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_LEGAL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+class Step(NamedTuple):
+    """A past call that any service accepts, with its result."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    result: dict[str, Any]
+
+
+class Past(NamedTuple):
+    prompt: str
+    steps: list[Step]
+    native: Any
+
+
+def is_legal(name: object) -> bool:
+    return isinstance(name, str) and bool(_LEGAL_NAME.fullmatch(name))
+
+
+def prose(text: str) -> str:
+    """The services refuse empty text."""
+    return plain.sendable(text) if text.strip() else "(nothing)"
+
+
+def _unique(given: object, taken: set[str]) -> str:
+    if not (isinstance(given, str) and _LEGAL_ID.fullmatch(given)) or given in taken:
+        # Mistral's chat templates insist on nine letters or digits.
+        given = next(it for n in count(len(taken)) if (it := f"call{n:05}") not in taken)
+    taken.add(given)
+    return given
+
+
+def received(raw: Iterable[tuple[Any, Any, Any]], tools: Toolset) -> tuple[ToolCall, ...]:
+    """From the ids, names and arguments in a reply, which may be anything."""
+    taken: set[str] = set()
+    calls = []
+    for given, name, arguments in islice(raw, MOST_CALLS):
+        name = plain.clipped(name, 100) if isinstance(name, str) else ""
+        if arguments is None or arguments == "":
+            arguments = {}
+        arguments = (plain.parsed if isinstance(arguments, str) else plain.bounded)(arguments)
+        calls.append(ToolCall(_unique(given, taken), name, tools.from_model(name, arguments)))
+    return tuple(calls)
+
+
+def replayed(history: Sequence[Turn], tools: Toolset) -> Iterator[Past]:
+    """Ids are unique across all the turns, as Anthropic requires."""
+    taken: set[str] = set()
+    for prompt, reply, results in history:
+        steps = []
+        for (given, name, arguments), result in zip(reply.calls, results, strict=False):
+            name = name if is_legal(name) else "unknown_tool"
+            arguments = plain.copied(arguments)
+            arguments = tools.to_model(name, arguments) if isinstance(arguments, dict) else {}
+            steps.append(Step(_unique(given, taken), name, arguments, plain.copied(result)))
+        if steps:
+            yield Past(prose(prompt), steps, reply.native)

@@ -1,0 +1,60 @@
+"""The HTTP client that every SDK is handed. Importing this is slow, so it is put off."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from ssl import SSLContext
+from typing import cast
+
+import httpx2
+
+from enliven._providers.remote.faults import Fault, refusal, unreadable
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, most: int) -> None:
+        self._stream, self._left = stream, most
+        self._chunks = aiter(stream)
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        chunk = await anext(self._chunks)
+        self._left -= len(chunk)
+        if self._left < 0:
+            raise unreadable("it is too long")
+        return chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def client(connections: int, most_bytes: int) -> tuple[httpx2.AsyncClient, SSLContext]:
+    """It raises `Fault` for a bad status, so no SDK gets to retry, redirect or misread one."""
+
+    async def read(response: httpx2.Response) -> bytes:
+        # A compressed reply could swell to any size.
+        if response.headers.get("content-encoding", "identity") != "identity":
+            raise unreadable("it is compressed")
+        response.stream = _Bounded(cast("httpx2.AsyncByteStream", response.stream), most_bytes)
+        return await response.aread()
+
+    async def check(response: httpx2.Response) -> None:
+        if response.is_success:
+            await read(response)
+            return
+        body = b""
+        with suppress(Fault, httpx2.TransportError):
+            body = await read(response)
+        raise refusal(response.status_code, response.headers, body)
+
+    tls = httpx2.create_ssl_context()
+    http = httpx2.AsyncClient(
+        limits=httpx2.Limits(max_connections=connections),
+        headers={"Accept-Encoding": "identity"},
+        event_hooks={"response": [check]},
+        follow_redirects=False,
+        timeout=None,
+        verify=tls,
+    )
+    return http, tls

@@ -59,12 +59,16 @@ def count(value: Any, what: str, least: int = 0) -> int:
     return whole(value, what, least, 2**63 - 1)
 
 
-def share(value: object, what: str) -> float:
+def amount(value: object, what: str, most: int = 10**9) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{what} must be a number, not {type(value).__name__}")
-    if value < 0 or not value <= 1:
-        raise ValueError(f"{what} must be from 0 to 1, not {value}")
+    if value < 0 or not value <= most:
+        raise ValueError(f"{what} must be from 0 to {most:,}, not {value}")
     return float(value)
+
+
+def share(value: object, what: str) -> float:
+    return amount(value, what, 1)
 
 
 def switch(value: object, what: str) -> bool:

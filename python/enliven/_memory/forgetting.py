@@ -51,6 +51,7 @@ def forget(graph: Graph, player: str, npc: str | None) -> None:
     for scope, head in sorted(graph.store.scopes(player=player).items()):
         if npc in (None, scope.npc):
             graph.uncache(scope)
+            graph.announce(scope)
             if graph.store.last_checkpoint(scope.npc):
                 graph.drop(scope, graph.store.records(head.number))
             else:
@@ -62,6 +63,7 @@ def purge(graph: Graph, player: str, npc: str | None) -> None:
     scopes = graph.store.scopes(player=player)
     for scope in [it for it in scopes if npc in (None, it.npc)]:
         graph.uncache(scope)
+        graph.announce(scope)
         graph.store.erase(scopes.pop(scope).number)
     # What others heard from this NPC is its text still, and so is whatever came of that.
     for scope, head in scopes.items():

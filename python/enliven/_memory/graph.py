@@ -3,12 +3,19 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Protocol
+from weakref import WeakSet
 
 from enliven._memory.known import Known
 from enliven._memory.store import Kind, Record, Scope, Store
 from enliven._memory.view import View
 
 CACHE_BYTES = 128 * 2**20
+
+
+class Watcher(Protocol):
+    def changed(self, scope: Scope) -> None:
+        """The scope has a new episode, or has been forgotten or taken back. Be quick."""
 
 
 class Graph:
@@ -18,6 +25,11 @@ class Graph:
         """Each with the size at which it was counted, least recently used first."""
         self._size = 0
         self._written: set[Scope] = set()
+        self.watchers = WeakSet[Watcher]()
+
+    def announce(self, scope: Scope) -> None:
+        for watcher in self.watchers or ():
+            watcher.changed(scope)
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[None]:
@@ -69,6 +81,8 @@ class Graph:
         self._written.add(scope)
         record = Record(self.store.tick(), *record[1:])
         self.store.add(self.store.touch(scope, record.id, rewritten=False), record)
+        if record.kind == "episode":
+            self.announce(scope)
         return record
 
     def drop(self, scope: Scope, records: Iterable[Record]) -> None:
@@ -104,6 +118,7 @@ class Graph:
     def rewrite(self, scope: Scope) -> int:
         """Marks a scope that is being changed behind the cache's back. Returns the time."""
         self.uncache(scope)
+        self.announce(scope)
         self._written.add(scope)
         self.store.touch(scope, time := self.store.tick(), rewritten=True)
         return time

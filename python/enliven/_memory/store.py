@@ -17,7 +17,7 @@ class MemoirError(RuntimeError):
 Kind: TypeAlias = Literal[
     "episode", "fact", "insight",  # Memories.
     "key", "todo", "end",  # These have a memory as their owner, and go when it goes.
-    "note", "persona", "link", "told",  # These are found by their key.
+    "note", "persona", "link", "told", "machine",  # These are found by their key.
 ]  # fmt: skip
 MEMORIES = frozenset({"episode", "fact", "insight"})
 

@@ -37,7 +37,7 @@ class Decision:
     judge: str
 
 
-def _load(config: Config) -> Chart:
+def load_chart(config: Config) -> Chart:
     entries, _, report = read_source(config, "a machine is a mapping with initialState and states")
     return chart_of(entries, report)
 
@@ -57,7 +57,7 @@ class MemoirFSM:
 
     def __init__(self, config: Config) -> None:
         """Takes data or a YAML or JSON file. Raises `VesselError` with every fault at once."""
-        self._start(_load(config))
+        self._start(load_chart(config))
         for fault in self._chart.warnings:
             warnings.warn(str(fault), VesselWarning, stacklevel=2)
 
@@ -154,8 +154,12 @@ class MemoirFSM:
         Raises `SnapshotError` if the bytes are damaged, foreign or from a newer enliven.
         """
         chart, state, evidence = fsm_snapshot.read(snapshot)
+        return cls._resumed(chart if config is None else load_chart(config), state, evidence)
+
+    @classmethod
+    def _resumed(cls, chart: Chart, state: str, evidence: dict[tuple[str, str], Evidence]) -> Self:
         machine = cls.__new__(cls)
-        machine._start(chart if config is None else _load(config))
+        machine._start(chart)
         if state in machine._chart.states:
             machine.set_state(state)
         machine._evidence = evidence

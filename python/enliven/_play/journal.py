@@ -1,7 +1,14 @@
 """A journal: a scene's snapshot, and then whatever reached its ticks from outside.
 
 It is JSON Lines. The first line has the snapshot. Each later one has a tick at which something
-happened: the minds' calls, the memory's answers, and a running check of those and of the events.
+happened, and a running check of the lines and the events so far:
+
+    inputs   what the game did just before the tick
+    answers  the memory's
+    calls    those of ordinary minds
+    deeds    those of pilots, which come last in a tick
+    notes    what led to the deeds: replies, failures, verdicts and switches to a fallback
+
 A quiet scene still gets a line now and then, so that a damaged tick can't keep a replay busy for
 ever. The last line has the digest.
 """
@@ -14,15 +21,22 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
+from enliven._background import submit
 from enliven._play.scene import Scene
-from enliven._scenes.director import Decision, Outside
+from enliven._scenes import saving
+from enliven._scenes.asking import Decision
+from enliven._scenes.director import Outside
 from enliven._scenes.events import SceneEvents
+from enliven._scenes.piloting import Act, Crew, Deed
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor
+from enliven._skills.bag import Bag
 
 _MARK, VERSION = "enliven journal", 1
 _LONGEST_GAP = 1000
 """Ticks from one line to the next."""
+_PARTS = ("inputs", "answers", "calls", "deeds", "notes")
+_INPUTS = ("call", "notify", "move")
 
 
 class JournalError(ValueError):
@@ -30,7 +44,7 @@ class JournalError(ValueError):
 
 
 def _check(line: dict[str, Any], events: SceneEvents, so_far: int) -> int:
-    if any(inputs := [line.get("calls"), line.get("answers")]):
+    if inputs := {key: line[key] for key in _PARTS if line.get(key)}:
         # A changed call may show in no event until much later. Tools respell 30.0 as 30.
         alike = json.loads(json.dumps(inputs), parse_int=float)
         so_far = zlib.crc32(json.dumps(alike, sort_keys=True).encode(), so_far)
@@ -41,15 +55,30 @@ def _check(line: dict[str, Any], events: SceneEvents, so_far: int) -> int:
 
 
 class Recorder(Outside):
-    """The scene must be advanced through here, and changed in no other way."""
+    """The scene must be advanced and changed through here, and in no other way."""
 
     def __init__(self, scene: Scene, file: TextIO) -> None:
         self._scene, self._file, self._check = scene, file, 0
         self._written = scene.world.tick
         self._line: dict[str, list[Any]] = {}
-        snapshot = base64.b64encode(scene.snapshot()).decode()
-        self._write({"kind": _MARK, "format": VERSION, "snapshot": snapshot})
+        snapshot = scene.snapshot()
+        # A replay reads no memory, so the memoir needn't keep its past for it.
+        if checkpoint := Scene.checkpoint_of(snapshot):
+            submit(scene.memoir.release(checkpoint)).result()
+        text = base64.b64encode(snapshot).decode()
+        self._write({"kind": _MARK, "format": VERSION, "snapshot": text})
         scene._director.outside = self
+        self._crew = scene._director.crew
+        self._crew.notes = []
+        self.notes: list[dict[str, Any]] = []
+        """Those of the last tick."""
+
+    def input(self, method: str, *arguments: Any) -> Any:
+        """Calls the scene's `call`, `notify` or `move`, with arguments that JSON can hold."""
+        assert method in _INPUTS
+        result = getattr(self._scene, method)(*arguments)
+        self._line.setdefault("inputs", []).append([method, *arguments])
+        return result
 
     def _write(self, line: dict[str, Any]) -> None:
         self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
@@ -65,8 +94,17 @@ class Recorder(Outside):
             self._line["answers"] = [[run, answer()] for run, answer in found]
         return found
 
+    def pilot(self, crew: Crew, act: Act) -> None:
+        def recorded(deed: Deed) -> dict[str, Any]:
+            self._line.setdefault("deeds", []).append(deed)
+            return act(deed)
+
+        crew.step(recorded)
+
     def tick(self) -> SceneEvents:
         events, tick = self._scene.advance(), self._scene.world.tick
+        self.notes, self._crew.notes = self._crew.notes or [], []
+        self._line |= {"notes": self.notes} if self.notes else {}
         self._check = _check(self._line, events, self._check)
         if self._line or len(events) or tick - self._written >= _LONGEST_GAP:
             self._write({"tick": tick, **self._line, "check": self._check})
@@ -74,6 +112,8 @@ class Recorder(Outside):
         return events
 
     def finish(self) -> None:
+        if self._line:
+            self.tick()
         self._write({"end": self._scene.world.tick, "digest": self._scene.digest()})
 
 
@@ -85,8 +125,16 @@ class Replayed(NamedTuple):
     """Whether the journal had its last line, without which the digest can't be checked."""
 
 
+class _Silent:
+    def decide(self, observation: object) -> None:
+        raise AssertionError("a replay asks no mind")
+
+
 class _Player(Outside):
+    replays = True
+
     def __init__(self) -> None:
+        self.deeds: deque[Deed] = deque()
         self.calls: deque[tuple[str, Decision]] = deque()
         self.answered: dict[int, Any] = {}
 
@@ -96,6 +144,10 @@ class _Player(Outside):
     def answers(self, stage: Stage) -> list[tuple[int, Callable[[], Any]]]:
         answered, self.answered = self.answered, {}
         return [(run, lambda it=it: it) for run, it in answered.items()]  # type: ignore[misc]
+
+    def pilot(self, crew: Crew, act: Act) -> None:
+        while self.deeds and self.deeds[0].being in crew.stage.actors:
+            act(self.deeds.popleft())
 
 
 def _lines(file: Iterable[bytes], name: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -113,28 +165,43 @@ def _lines(file: Iterable[bytes], name: str) -> Iterator[tuple[str, dict[str, An
             raise JournalError(f"{place}: this is damaged, or not a journal")
 
 
-def _parsed(
-    place: str, line: dict[str, Any], now: int
-) -> tuple[int, object, list[tuple[str, Decision]], dict[int, Any]]:
-    """A line's tick, its check or digest, its calls and its answers."""
+def _parsed(place: str, line: dict[str, Any], now: int, player: _Player) -> tuple[int, object]:
+    """Gives `player` the line's parts, and returns its tick and its check or digest."""
     damaged = f"{place}: this line is damaged"
     try:
         tick, expected = (
             line[it] for it in (("end", "digest") if "end" in line else ("tick", "check"))
         )
-        calls = [(who, [(a, b) for a, b in made]) for who, made in line.get("calls", ())]
-        answers = dict(line.get("answers", ()))
+        player.calls += ((who, [(a, b) for a, b in made]) for who, made in line.get("calls", ()))
+        player.answered = dict(line.get("answers", ()))
+        player.deeds += (Deed(*it) for it in line.get("deeds", ()))
+        texts = [part for it in player.deeds for part in (it.being, it.call_id, it.player)]
+        if not (
+            all(isinstance(it, str | None) for it in texts)
+            and all(it[0] in _INPUTS for it in line.get("inputs", ()))
+            and all(isinstance(it["kind"], str) for it in line.get("notes", ()))
+        ):
+            raise ValueError
     except KeyError as error:
         raise JournalError(f"{damaged}: it has no {error}") from None
-    except (TypeError, ValueError):
-        raise JournalError(f"{damaged}: its calls or answers have the wrong shape") from None
+    except (TypeError, ValueError, IndexError):
+        raise JournalError(f"{damaged}: one of its parts has the wrong shape") from None
     if type(tick) is not int or not now + ("end" not in line) <= tick <= now + _LONGEST_GAP:
         raise JournalError(f"{damaged}: its tick can't follow tick {now}")
-    return tick, expected, calls, answers
+    return tick, expected
 
 
-def replay(file: Iterable[bytes], name: str) -> Replayed:
-    """Asks no mind, and remembers in a scratch memoir."""
+def _restored(snapshot: bytes) -> Scene:
+    saved = saving.unpack(snapshot)
+    saved.data["checkpoint"] = None
+    saving.check_code(saved.data, False, False, False, Bag())
+    return Scene._rebuilt(saved, dict.fromkeys(saved.data["minds"], _Silent()))
+
+
+def replay(
+    file: Iterable[bytes], name: str, tell: Callable[[int, dict[str, Any]], None] | None = None
+) -> Replayed:
+    """Asks no mind, and remembers in a scratch memoir. `tell` gets each note with its tick."""
     lines = _lines(file, name)
     _, header = next(lines, ("", {}))
     if header.get("kind") != _MARK:
@@ -144,13 +211,14 @@ def replay(file: Iterable[bytes], name: str) -> Replayed:
     if version > VERSION:
         raise JournalError(f"{name}: format {version} is newer than this enliven reads")
     try:
-        scene = Scene.restore(base64.b64decode(header["snapshot"], validate=True))
+        scene = _restored(base64.b64decode(header["snapshot"], validate=True))
     except (KeyError, TypeError, ValueError, binascii.Error) as error:
         raise JournalError(f"{name}:1: its snapshot can't be restored: {error}") from None
-    scene._director.outside = player = _Player()
+    idle = _Player()
     check = 0
     for place, line in lines:
-        tick, expected, calls, answers = _parsed(place, line, scene.world.tick)
+        tick, expected = _parsed(place, line, scene.world.tick, player := _Player())
+        scene._director.outside = idle
         while scene.world.tick < tick - ("end" not in line):
             if len(scene.advance()):
                 return Replayed(scene, scene.world.tick, True)
@@ -158,8 +226,16 @@ def replay(file: Iterable[bytes], name: str) -> Replayed:
             for place, _ in lines:
                 raise JournalError(f"{place}: there is more after the journal's last line")
             return Replayed(scene, None if scene.digest() == expected else tick, True)
-        player.calls, player.answered = deque(calls), answers
+        scene._director.outside = player
+        for method, *arguments in line.get("inputs", ()):
+            try:
+                getattr(scene, method)(*arguments)
+            except (TypeError, ValueError, LookupError):
+                return Replayed(scene, tick, True)
         check = _check(line, scene.advance(), check)
-        if check != expected or player.calls or player.answered:
+        if check != expected or player.calls or player.answered or player.deeds:
             return Replayed(scene, tick, True)
+        for note in line.get("notes", ()):
+            if tell is not None:
+                tell(tick, note)
     return Replayed(scene, None, False)

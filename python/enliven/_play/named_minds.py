@@ -1,28 +1,29 @@
 """The built-in minds, which files and snapshots hold by name."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from enliven._minds.random_mind import RandomMind
 from enliven._minds.utility_mind import UtilityMind
+from enliven._scenes.asking import ordinary
 from enliven._scenes.observing import Mind
+from enliven._scenes.piloting import PilotedMind
 from enliven._scenes.stage import Stage
 from enliven._vessel.faults import quote
+
+AnyMind: TypeAlias = Mind | PilotedMind
 
 NAMED: dict[str, type[Mind]] = {"utility": UtilityMind, "random": RandomMind}
 
 
-def checked(mind: Any) -> Mind:
-    if isinstance(mind, type) or not callable(getattr(mind, "decide", None)):
-        raise TypeError("a mind is an object with a method decide(observation): try UtilityMind()")
-    found: Mind = mind
-    return found
+def checked(mind: object) -> AnyMind:
+    return mind if isinstance(mind, PilotedMind) else ordinary(mind, "a mind")
 
 
 def described(stage: Stage) -> dict[str, Any]:
     """For each being with a mind: how to make it again, or `None` if it is the game's own."""
 
-    def spec(mind: Mind) -> Any:
+    def spec(mind: AnyMind) -> Any:
         if type(mind) is UtilityMind:
             return ["utility", mind.weights]
         return ["random"] if type(mind) is RandomMind else None
@@ -30,8 +31,10 @@ def described(stage: Stage) -> dict[str, Any]:
     return {name: spec(it.mind) for name, it in stage.actors.items() if it.mind is not None}
 
 
-def rebuilt(specs: dict[str, Any], given: Mapping[str, Mind] | Mind | None) -> dict[str, Mind]:
-    minds: dict[str, Mind] = {}
+def rebuilt(
+    specs: dict[str, Any], given: Mapping[str, AnyMind] | AnyMind | None
+) -> dict[str, AnyMind]:
+    minds: dict[str, AnyMind] = {}
     shared: dict[str, Mind] = {}
     for name, spec in specs.items():
         if isinstance(given, Mapping) and name in given:

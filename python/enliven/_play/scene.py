@@ -10,10 +10,11 @@ from enliven._errors import EventOverflowError, UnknownNameError
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
 from enliven._play import named_minds, scene_file
+from enliven._play.named_minds import AnyMind
 from enliven._scenes import saving
 from enliven._scenes.director import Director
 from enliven._scenes.events import SceneEvents
-from enliven._scenes.observing import Mind, Observation, observe
+from enliven._scenes.observing import Observation, observe
 from enliven._scenes.space import BEINGS, Plane, Space
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening
@@ -329,12 +330,13 @@ class Scene:
         self._stage.refit()
         return self._stage.bag.text(self._actor(name).kit)
 
-    def set_mind(self, name: str, mind: Mind | None) -> None:
+    def set_mind(self, name: str, mind: AnyMind | None) -> None:
         """It is first asked at the next tick. One mind can serve many, and `None` removes it."""
         mind = None if mind is None else named_minds.checked(mind)
         with self._changing() as stage:
             actor = self._actor(name)
-            actor.mind, actor.why, actor.refusals = mind, [], 0
+            self._director.crew.seat(actor, mind)
+            actor.why, actor.refusals = [], 0
             stage.timers.clear(("idle", name))
             stage.prompt(actor, "set")
 
@@ -356,6 +358,16 @@ class Scene:
                     stage.events, stage.event_count = [], 0
         parts, stage.events, stage.event_count = stage.events, [], 0
         return SceneEvents(parts if events else [])
+
+    def settle(self, timeout: float = 10) -> bool:
+        """Waits for the models' and judges' replies that are under way, without moving the clock.
+
+        They land at the next tick. Returns false if `timeout` seconds weren't enough.
+        """
+        timeout = arguments.amount(timeout, "timeout")
+        self._outermost("settle")
+        with self._changing():
+            return self._director.crew.settle(timeout)
 
     def digest(self) -> str:
         """A hash that is equal for equal scenes. Memories and undelivered events don't count."""
@@ -380,7 +392,7 @@ class Scene:
         memoir: Memoir | None = None,
         space: Space | None = None,
         rules: Rules | None = None,
-        minds: Mapping[str, Mind] | Mind | None = None,
+        minds: Mapping[str, AnyMind] | AnyMind | None = None,
         skills: Iterable[Skill] = (),
         vessels: Iterable[VesselSource] = (),
         realtime: bool = False,
@@ -391,21 +403,32 @@ class Scene:
         the game's own. Raises `SnapshotError` if the bytes are damaged, foreign or newer.
         """
         saved, skills = saving.unpack(snapshot), list(skills)
-        data = saved.data
         saving.check_code(
-            data, memoir is not None, space is not None, rules is not None, Bag(skills)
+            saved.data, memoir is not None, space is not None, rules is not None, Bag(skills)
         )
-        scene = cls(
-            World.restore(saved.world, vessels=vessels),
-            space=Plane(data["size"]) if space is None else space,
-            rules=rules or Rules(**data["rules"]),
-            memoir=memoir,
-            skills=skills,
-            realtime=realtime,
-        )
-        saving.fill(scene._stage, data, named_minds.rebuilt(data["minds"], minds))
-        scene._stage.reloaded |= bool(vessels)
-        scene._stage.memory.go_back(saved.memoir or data["checkpoint"], list(scene._stage.actors))
+        seated = named_minds.rebuilt(saved.data["minds"], minds)
+        code = {"space": space, "rules": rules, "memoir": memoir, "skills": skills}
+        return cls._rebuilt(saved, seated, vessels, realtime=realtime, **code)
+
+    @classmethod
+    def _rebuilt(
+        cls,
+        saved: saving.Saved,
+        minds: Mapping[str, AnyMind],
+        vessels: Iterable[VesselSource] = (),
+        **options: Any,
+    ) -> Self:
+        data = saved.data
+        if options.get("space") is None:
+            options["space"] = Plane(data["size"])
+        options["rules"] = options.get("rules") or Rules(**data["rules"])
+        scene = cls(World.restore(saved.world, vessels=vessels), **options)
+        stage = scene._stage
+        saving.fill(stage, data)
+        stage.reloaded |= bool(vessels)
+        stage.memory.go_back(saved.memoir or data["checkpoint"], list(stage.actors))
+        for name, mind in minds.items():
+            scene._director.crew.seat(stage.actors[name], mind, data["pilots"].get(name))
         return scene
 
     def __repr__(self) -> str:

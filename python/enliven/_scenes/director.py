@@ -1,20 +1,18 @@
 """A scene's tick: the bodies first, then the timers, the memory's answers and the minds."""
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from enliven._codes import Cause, EventKind
-from enliven._scenes.observing import observe
+from enliven._scenes.asking import Decision, ask, pause_after
+from enliven._scenes.piloting import Act, Crew, Deed
 from enliven._scenes.runner import Runner
 from enliven._scenes.space import BEINGS
 from enliven._scenes.stage import SLOT, Stage
 from enliven._scenes.state import Actor, Happening
 from enliven._scenes.talking import Talking
-from enliven._vessel.faults import quote
 from enliven._world.events import EVENT_DTYPE, Events
 
-_MOST_CALLS = 8
 _MOST_ALARMED = 64
 _ALARM = 0.8
 _ENTERED, _CUE, _DROPPED, _DESPAWNED, _NEED = (
@@ -22,13 +20,11 @@ _ENTERED, _CUE, _DROPPED, _DESPAWNED, _NEED = (
 )
 _CAUSES = [it.value for it in Cause]
 
-_log = logging.getLogger("enliven")
-
-Decision = list[tuple[object, object]]
-
 
 class Outside:
     """All that reaches a tick from outside it. A journal stands in here to record or replay."""
+
+    replays = False
 
     def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
         return ask()
@@ -36,11 +32,15 @@ class Outside:
     def answers(self, stage: Stage) -> list[tuple[int, Callable[[], Any]]]:
         return [(it, stage.memory.queries[it].result) for it in stage.memory.landed()]
 
+    def pilot(self, crew: Crew, act: Act) -> None:
+        crew.step(act)
+
 
 class Director:
     def __init__(self, stage: Stage) -> None:
         self.stage, self.talking, self.outside = stage, Talking(stage), Outside()
-        self.runner = Runner(stage, self.talking)
+        self.runner, self.crew = Runner(stage, self.talking), Crew(stage)
+        self._acted = False
 
     def tick(self) -> None:
         stage = self.stage
@@ -67,6 +67,16 @@ class Director:
             for name in due:
                 self._ask(stage.actors.get(name))
             self.settle()
+        if self.crew.desks or self.outside.replays:
+            self.outside.pilot(self.crew, self._act)
+            if self._acted:
+                self._acted = False
+                self.settle()
+            self.crew.send()
+
+    def _act(self, deed: Deed) -> dict[str, Any]:
+        self._acted = True
+        return self.runner.call(self.stage.actors[deed.being], *deed[1:])
 
     def settle(self) -> None:
         """Deals with what the bodies have done since the clock last moved."""
@@ -135,6 +145,8 @@ class Director:
         for run in [stage.runs[it] for it in actor.runs]:
             self.runner.interrupt(run, reason, message)
         self.talking.part(actor)
+        if actor.pilot is not None:
+            actor.pilot.halt()
         for thing in [stage.things[it] for it in actor.carried]:
             stage.lift(thing)
             stage.lay(thing, stage.ground.position(actor.name))
@@ -142,6 +154,7 @@ class Director:
     def dismiss(self, actor: Actor) -> None:
         stage = self.stage
         self._let_go(actor, "despawned", "It has left the scene.")
+        self.crew.seat(actor, None)
         stage.lose(actor.name, "gone", None)
         stage.ground.remove(actor.name)
         stage.strike_off(actor)
@@ -174,33 +187,21 @@ class Director:
 
     def _ask(self, actor: Actor | None) -> None:
         stage = self.stage
-        if actor is None or actor.mind is None or not stage.core.contains(actor.id):
+        if actor is None or actor.mind is None or not actor.why or not stage.is_awake(actor):
             return
-        if not actor.why or actor.dead or stage.state(actor) in actor.kit.quiet:
-            return
-        calls = self.outside.decide(actor, lambda: self._decision(actor))
+        why, happenings, mind = actor.why, actor.happenings, actor.mind
+        if actor.pilot is None:
+            calls = self.outside.decide(actor, lambda: ask(stage, actor, mind, why, happenings))
+        else:
+            calls = []
+            stage.guarded(actor.pilot.notice, why, happenings)
+            self.crew.stir(actor)
         actor.why, actor.happenings = [], []
-        accepted = [self.runner.call(actor, *it, None)["accepted"] for it in calls]
+        accepted = [self.runner.call(actor, *it)["accepted"] for it in calls]
         actor.refusals = 0 if all(accepted) else min(actor.refusals + 1, 10)
         # Spread, so that a crowd that began together doesn't stay together.
         wait = stage.rules.idle * (0.5 + stage.draw(actor.id, stage.core.tick()))
         if actor.refusals:
-            wait = min(wait, 0.25 * 2**actor.refusals)
+            wait = min(wait, pause_after(actor.refusals))
         if actor.name in stage.actors:
             stage.timers.set(("idle", actor.name), stage.after(wait))
-
-    def _decision(self, actor: Actor) -> Decision:
-        try:
-            fleeting = "_keeps_no_observation" in type(actor.mind).__dict__
-            answer = actor.mind.decide(observe(self.stage, actor, fleeting))
-            if answer is None:
-                return []
-            is_one = isinstance(answer, Sequence) and len(answer) > 0 and isinstance(answer[0], str)
-            calls = [(name, given) for name, given in ([answer] if is_one else answer)]
-            if len(calls) > _MOST_CALLS:
-                raise ValueError(f"a mind may make at most {_MOST_CALLS} calls at once")
-        except Exception:
-            self.stage.errors += 1
-            _log.exception("the mind of %s gave no (skill, arguments)", quote(actor.name))
-            return []
-        return calls

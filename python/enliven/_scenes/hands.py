@@ -29,7 +29,11 @@ class Hands:
         self.endless, self.gait, self.heading = run.endless, actor.kit.gait, actor.heading
         self.position = stage.ground.position(actor.name)
         self.carried: Sequence[str] = actor.carried
-        self.notes: Mapping[str, Any] = stage.memory.notes.get(actor.name, {})
+
+    @property
+    def notes(self) -> Mapping[str, Any]:
+        notes = self._stage.memory.notes.get(self.name, {})
+        return notes.get("", {}) | notes.get(self._run.player, {})
 
     def random(self) -> float:
         self._run.draws += 1
@@ -154,7 +158,7 @@ class Hands:
         self._talking.engage(self._actor, self._of(other))
 
     def say(self, other: Being, text: str) -> bool:
-        return self._talking.say(self._actor, self._of(other), text)
+        return self._talking.say(self._actor, self._of(other), text, self._run.player)
 
     def greet(self, other: Being, style: str) -> None:
         self._talking.greet(self._actor, self._of(other), style)
@@ -174,7 +178,9 @@ class Hands:
     def set_note(self, key: str, value: Any) -> None:
         if key not in self.notes and len(self.notes) >= MOST_NOTES:
             raise Refusal("precondition", f"You have {MOST_NOTES} notes, so reuse an old key.")
-        self._stage.memory.set_note(self.name, key, copy.deepcopy(value))
+        self._stage.memory.set_note(self.name, self._run.player, key, copy.deepcopy(value))
 
     def set_plan(self, goal: str) -> None:
-        self._actor.plan = goal
+        if not self._run.player:
+            self._actor.goals.clear()
+        self._actor.goals[self._run.player] = goal

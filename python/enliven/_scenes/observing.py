@@ -12,7 +12,6 @@ from enliven._memory.context import quoted
 from enliven._scenes.space import BEINGS, LANDMARKS, THINGS
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening
-from enliven._scenes.talking import key
 from enliven._skills.steps import Position
 from enliven._skills.things import Thing
 
@@ -80,19 +79,21 @@ class Observation:
             "Things": "; ".join(map(_described, self.things)),
             "Beings": "; ".join(map(_described, self.beings)),
             "Talking with": self.partner and f"{self.partner}, {turn}",
-            "Happened": "".join(f"\n- {self._told(it)}" for it in self.happenings),
+            "Happened": "".join(f"\n- {told(it, self.name)}" for it in self.happenings),
             "Last": self.last and _last(self.last),
             "Plan": self.plan and quoted(self.plan, _LONGEST_TEXT),
         }
         return "\n".join(f"{key}: {it}".replace(" \n", "\n", 1) for key, it in lines.items() if it)
 
-    def _told(self, it: Happening) -> str:
-        to = "you" if it.to == self.name else it.to
-        if it.kind == "heard":
-            return f"{it.who} said to {to}: {quoted(it.text, _LONGEST_TEXT)}"
-        if it.kind == "greeted":
-            return f"{it.who} greeted {to} ({it.text})."
-        return quoted(it.text, _LONGEST_TEXT)[1:-1]
+
+def told(it: Happening, name: str) -> str:
+    """A line for the prompt of the being of that name."""
+    to = "you" if it.to == name else it.to
+    if it.kind == "heard":
+        return f"{it.who} said to {to}: {quoted(it.text, _LONGEST_TEXT)}"
+    if it.kind == "greeted":
+        return f"{it.who} greeted {to} ({it.text})."
+    return quoted(it.text, _LONGEST_TEXT)[1:-1]
 
 
 def _described(it: Seen, placed: bool = True) -> str:
@@ -153,8 +154,11 @@ class _Later(Sequence[Seen]):
         return self._found[index]
 
 
-def observe(stage: Stage, actor: Actor, fleeting: bool = False) -> Observation:
+def observe(
+    stage: Stage, actor: Actor, fleeting: bool = False, player: str | None = None
+) -> Observation:
     """One that is `fleeting` is let go before the scene changes, so it looks only when asked to."""
+    player = actor.focus if player is None else player
     core, near, rules, name, id = stage.core, stage.ground.near, stage.rules, actor.name, actor.id
     now, things, kit = core.tick(), stage.things, actor.kit
 
@@ -186,7 +190,7 @@ def observe(stage: Stage, actor: Actor, fleeting: bool = False) -> Observation:
         return [being(it, metres) for it, metres in actors if core.contains(it.id)]
 
     needs = {need: core.need(id, need) for need in kit.needs}
-    talk = stage.talks[key(name, actor.partner)] if actor.partner else None
+    talk = stage.talk_of(actor, actor.partner) if actor.partner else None
     draws = count()
     return Observation(
         name=name,
@@ -202,9 +206,9 @@ def observe(stage: Stage, actor: Actor, fleeting: bool = False) -> Observation:
         things=_Later(around) if fleeting else around(),
         beings=_Later(others) if fleeting else others(),
         happenings=list(actor.happenings),
-        last=actor.last and dict(actor.last),
+        last=dict(actor.last) if actor.last and actor.last_for in ("", player) else None,
         skill=stage.runs[actor.run].skill.name if actor.run else None,
-        plan=actor.plan,
+        plan=actor.goals.get(player) or actor.goals.get(""),
         partner=actor.partner,
         my_turn=talk is not None and talk.turn == name and not talk.speaking,
         last_line=talk.last_line if talk else None,

@@ -36,8 +36,8 @@ class Remembering:
         self.start = arguments.moment(DAWN)
         self.lineage = secrets.token_hex(8)
         """Shared by a scene and all that are restored from it."""
-        self.notes: dict[str, dict[str, Any]] = {}
-        """By being, so that one can be read at once. The memoir has them too."""
+        self.notes: dict[str, dict[str, dict[str, Any]]] = {}
+        """By being and player, so that one can be read at once. The memoir has them too."""
         self.queries: dict[int, Future[Any]] = {}
         """By the number of the run that waits."""
         self.shed = 0
@@ -76,27 +76,30 @@ class Remembering:
         extract = self.memoir._services.extraction is not None
         self._write(npc, lambda graph: save(graph, Scope(npc, about), episode, None, extract))
 
-    def set_note(self, npc: str, key: str, value: Any) -> None:
-        text, notes = arguments.json_text(value, "a note"), self.notes.setdefault(npc, {})
-        notes[key] = value
-        self._write(npc, lambda graph: graph.put(Scope(npc, None), "note", key, text))
+    def set_note(self, npc: str, player: str, key: str, value: Any) -> None:
+        text = arguments.json_text(value, "a note")
+        self.notes.setdefault(npc, {}).setdefault(player, {})[key] = value
+        self._write(npc, lambda graph: graph.put(Scope(npc, player or None), "note", key, text))
 
-    def ask(self, run: int, npc: str, reflect: bool, words: str | None, hidden: set[str]) -> None:
-        """`hidden` has the players whose memories must stay out of the answer."""
+    def enlist(self, npc: str) -> None:
+        """Has a restore take back whatever is written for it, by whatever way."""
+        self._write(npc, lambda _: None)
+
+    def ask(self, run: int, asker: consulting.Asker, reflect: bool, words: str | None) -> None:
         now = self.now()
         if reflect:
-            self._write(npc, lambda _: None)
-            self.queries[run] = self._post(
-                lambda it: consulting.reflect(it, npc, words, hidden, now)
-            )
+            self.enlist(asker.npc)
+            self.queries[run] = self._post(lambda it: consulting.reflect(it, asker, words, now))
         else:
-            self.queries[run] = self._post(
-                lambda it: consulting.search(it, npc, words or "", hidden)
-            )
+            self.queries[run] = self._post(lambda it: consulting.search(it, asker, words or ""))
 
     def landed(self) -> list[int]:
         """The runs whose answers are to be given now."""
         return [run for run, it in self.queries.items() if not self._realtime or it.done()]
+
+    def written(self) -> Future[None]:
+        """It is done when all that the memoir has been given so far is, by whomever."""
+        return self._post(lambda _: None)
 
     def _post(self, work: Callable[[Graph], _T]) -> Future[_T]:
         self.send()

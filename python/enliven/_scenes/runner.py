@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from enliven._codes import EventKind
 from enliven._core import Verdict
 from enliven._memory.arguments import json_text
+from enliven._memory.consulting import Asker
 from enliven._scenes.events import Ending, SceneEvent
 from enliven._scenes.hands import Hands
 from enliven._scenes.stage import Stage
@@ -33,10 +34,15 @@ class Runner:
         stage.lose = self._lose
 
     def call(
-        self, actor: Actor, name: object, given: object, call_id: str | None
+        self,
+        actor: Actor,
+        name: object,
+        given: object,
+        call_id: str | None = None,
+        player: str | None = None,
     ) -> dict[str, Any]:
         """The tool result. A refusal leaves all as it was, the skill under way included."""
-        stage, run = self._stage, None
+        stage, run, player = self._stage, None, actor.focus if player is None else player
         try:
             skill = stage.bag.find(name)
             if skill.roles and not any(map(actor.kit.has, skill.roles)):
@@ -47,7 +53,8 @@ class Runner:
             data = _as_data(arguments, skill.name in stage.bag.own)
             stage.calls += 1
             call_id = f"call-{stage.calls}" if call_id is None else call_id
-            run = Run(actor, skill, arguments, data, stage.calls, call_id, stage.core.tick())
+            now = stage.core.tick()
+            run = Run(actor, skill, arguments, data, stage.calls, call_id, now, player)
             done = self._ask(run)
             final, verdict = (state, None) if done else self._accept(run, state)
         except Exception as error:
@@ -58,6 +65,7 @@ class Runner:
                 "outcome": "refused",
                 **answer,
             }
+            actor.last_for = player
             alive = stage.core.contains(actor.id)
             return {
                 "accepted": False,
@@ -159,8 +167,8 @@ class Runner:
         if isinstance(step, Wait):
             stage.timers.set(("run", run.number), stage.after(step.seconds))
         elif isinstance(step, Consult):
-            run.focus, hidden = actor.focus, stage.players - {actor.focus}
-            stage.memory.ask(run.number, actor.name, step.reflect, step.words, hidden)
+            asker = Asker(actor.name, run.player or None, stage.hidden_from(run))
+            stage.memory.ask(run.number, asker, step.reflect, step.words)
         return Progress.WAITING
 
     def _take_body(self, run: Run, *, queued: bool) -> None:
@@ -250,6 +258,8 @@ class Runner:
             result=result,
         )
         stage.emit(event)
+        if actor.pilot is not None:
+            actor.pilot.ended(run, ending, result)
         if ending is not Ending.DONE and result["reason"] == "replaced":
             return  # Whoever replaced it knows.
         details = (
@@ -260,6 +270,7 @@ class Runner:
             "outcome": ending.value,
             **json.loads(json.dumps(details)),
         }
+        actor.last_for = run.player
         stage.prompt(actor, "skill_ended")
 
     def _lose(self, name: str, reason: str, spared: str | None) -> None:
@@ -322,8 +333,6 @@ class Runner:
 
     def on_answer(self, run: Run, answer: Callable[[], Any]) -> None:
         def look() -> Progress:
-            if run.focus != run.actor.focus:
-                return self._begun(run, None)  # The answer may hold another player's secrets.
             run.answer = answer()
             return Progress.COMPLETE
 

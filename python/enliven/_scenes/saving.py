@@ -107,6 +107,7 @@ def snapshot(stage: Stage, minds: dict[str, Any]) -> bytes:
         "events": events,
         "reloaded": stage.reloaded,
         "minds": minds,
+        "pilots": {name: it.pilot.save() for name, it in stage.actors.items() if it.pilot},
         "skills": stage.bag.own,
         "own_rules": type(stage.rules) is not Rules,
         "answers": [[run, it.result()] for run, it in memory.queries.items()],
@@ -158,8 +159,8 @@ def check_code(data: dict[str, Any], memoir: bool, space: bool, rules: bool, bag
         raise ValueError("the scene was on the built-in plane: give no space")
 
 
-def fill(stage: Stage, data: dict[str, Any], minds: dict[str, Any]) -> None:
-    """Puts what was saved on an empty stage, apart from the memoir."""
+def fill(stage: Stage, data: dict[str, Any]) -> None:
+    """Puts what was saved on an empty stage, apart from the memoir and the minds."""
     world, memory = stage.world, stage.memory
     stage.kinds = {name: Kind(**it) for name, it in data["kinds"].items()}
     for entry in data["actors"]:
@@ -169,14 +170,8 @@ def fill(stage: Stage, data: dict[str, Any], minds: dict[str, Any]) -> None:
         saved["happenings"] = [Happening(*it) for it in saved["happenings"]]
         # One that the game has just despawned stays until its event is dealt with.
         being = Being(world._vessels, saved["id"], saved["name"])
-        stage.enrol(
-            Actor(
-                being,
-                stage.kit(being) if being in world else Kit(world.vessels[0]),
-                mind=minds.get(saved["name"]),
-                **saved,
-            )
-        )
+        kit = stage.kit(being) if being in world else Kit(world.vessels[0])
+        stage.enrol(Actor(being, kit, **saved))
     for name, kind, *rest in data["things"]:
         stage.enrol(Thing(name, kind, stage.kinds[kind], *rest))
     stage.ground.load(data["ground"])

@@ -12,7 +12,7 @@ from enliven._memory.memoir import Memoir
 from enliven._scenes.events import SceneEvent
 from enliven._scenes.remembering import Remembering
 from enliven._scenes.space import LANDMARKS, THINGS, Ground, InGame, OnPlane, Plane, Space
-from enliven._scenes.state import Actor, Happening, Run, Talk
+from enliven._scenes.state import Actor, Happening, Run, Talk, pair_of
 from enliven._scenes.timers import Timers
 from enliven._skills.arguments import LONGEST_NAME, is_name
 from enliven._skills.bag import Bag
@@ -77,6 +77,7 @@ class Stage:
         self.event_count = 0
         self.lose: Callable[[str, str, str | None], None] = lambda *_: None
         """Fails the runs that need a name, with a reason, unless they are the third's."""
+        self._present: frozenset[str] | None = None
         self._kits: dict[int, Kit] = {}
         self._revision = self.core.revision()
 
@@ -107,6 +108,13 @@ class Stage:
 
     def state(self, actor: Actor) -> str:
         return self.core.status(actor.id)[1]
+
+    def is_awake(self, actor: Actor) -> bool:
+        alive = not actor.dead and self.core.contains(actor.id)
+        return alive and self.state(actor) not in actor.kit.quiet
+
+    def talk_of(self, actor: Actor, other: str) -> Talk | None:
+        return self.talks.get(pair_of(actor.name, other))
 
     def offered(self, kit: Kit) -> frozenset[str]:
         kit.offered = kit.offered or frozenset(it.name for it in self.bag.offered(kit))
@@ -145,6 +153,7 @@ class Stage:
             self.things[entry.name] = entry
             return
         self.actors[entry.name] = self.by_id[entry.id] = entry
+        self._present = None
         if (slot := entry.id & SLOT) + 1 >= len(self.is_member):
             self.is_member = np.pad(self.is_member, (0, slot + 2))
         self.is_member[slot] = True
@@ -158,6 +167,7 @@ class Stage:
         else:
             del self.actors[entry.name], self.by_id[entry.id]
             self.is_member[entry.id & SLOT] = False
+            self._present = None
 
     def watch(self, run: Run) -> None:
         for name in run.needs:
@@ -252,10 +262,22 @@ class Stage:
     def deal(self, actor: Actor, other: str | None) -> None:
         """Turns its attention to a player, unless it is talking with another."""
         talking_to_another = actor.partner in self.players and actor.partner != other
-        if other in self.players and other != actor.focus and not talking_to_another:
+        if other is not None and other in self.players and not talking_to_another:
             actor.focus = other
-            if actor.last and actor.last["skill"] in ("recall", "reflect"):
-                actor.last = None
+
+    def may_be_player(self, name: str) -> bool:
+        """One that has no mind is moved by the game, which may have forgotten to mark it."""
+        other = self.actors.get(name)
+        return name in self.players or other is None or (other.mind is None and not other.menace)
+
+    def hidden_from(self, run: Run) -> Callable[[str], bool]:
+        """Whose memories a run mustn't read. The answer is fixed now, for use on any thread."""
+        players = self.players - {run.player}
+        if not self.memory.given:
+            return players.__contains__
+        # The game's memoir may know players who have never been in this scene.
+        self._present = present = self._present or frozenset(self.actors)
+        return lambda name: name != run.player and (name in players or name not in present)
 
     def guarded(self, work: Callable[..., None], *arguments: object) -> None:
         """For what may call the game's space, whose failure for one being mustn't stop the rest."""
@@ -263,7 +285,7 @@ class Stage:
             work(*arguments)
         except Exception:
             self.errors += 1
-            _log.exception("a scene's %s raised", work.__name__)
+            _log.exception("a scene's %s raised", getattr(work, "__name__", "callback"))
 
     def notice(
         self, actor: Actor, happening: Happening, strength: float, *, ask: bool = True
@@ -279,6 +301,8 @@ class Stage:
             minor = (it for it in happenings if it.kind in _MINOR and it.to != actor.name)
             happenings.remove(next(minor, happenings[0]))
         happenings.append(happening)
+        if actor.mind is not None and (who := happening.who) and who in self.actors:
+            self.players.update([who] if self.may_be_player(who) else ())
         if happening.to in (None, actor.name):
             self.deal(actor, happening.who)
         if ask:

@@ -37,13 +37,17 @@ class Actor:
     player: bool = False
     menace: bool = False
     mind: Any = field(default=None, metadata=LIVE)
+    pilot: Any = field(default=None, metadata=LIVE)
     dead: bool = False
     heading: Position = (0.0, 1.0)
     carried: list[str] = field(default_factory=list)
-    plan: str | None = None
+    goals: dict[str, str] = field(default_factory=dict)
+    """By the player for whom each was set, or the empty name."""
     happenings: list[Happening] = field(default_factory=list)
     last: dict[str, Any] | None = None
     """How its last call was refused or ended."""
+    last_for: str = ""
+    """The player for whom that call was made."""
     why: list[str] = field(default_factory=list)
     """The reasons for which its mind is to be asked."""
     refusals: int = 0
@@ -53,7 +57,7 @@ class Actor:
     """The run that gets it next, when the body's lock opens."""
     runs: list[int] = field(default_factory=list)
     partner: str | None = None
-    focus: str | None = None
+    focus: str = ""
     """The player that it last dealt with."""
     alarmed: list[str] = field(default_factory=list)
     """For a menace, those who have noticed it and are still near."""
@@ -71,6 +75,8 @@ class Run:
     number: int
     call_id: str
     began: int
+    player: str
+    """On whose behalf it runs, if anyone's. It reads and writes no other player's secrets."""
     stage: int = 0
     draws: int = 0
     endless: bool = False
@@ -84,8 +90,6 @@ class Run:
     asked: int = 0
     parked: str | None = None
     """The state that it has left the body in, while it asks for none."""
-    focus: str | None = None
-    """The player for whom its query to the memory was made."""
     entered: int | None = None
     ends: int | None = None
     deadline: int | None = None
@@ -108,3 +112,8 @@ class Talk:
     last_line: str | None = None
     spoke: list[str] = field(default_factory=list)
     over: bool = False
+
+
+def pair_of(one: str, other: str) -> str:
+    """A talk's key."""
+    return f"{one}\n{other}" if one < other else f"{other}\n{one}"

@@ -4,7 +4,7 @@ from enliven._codes import EventKind
 from enliven._scenes.events import SceneEvent
 from enliven._scenes.space import BEINGS
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor, Happening, Talk
+from enliven._scenes.state import Actor, Happening, Talk, pair_of
 from enliven._skills.steps import Refusal
 from enliven._vessel.faults import quote
 
@@ -12,10 +12,6 @@ _VOICE = 0.4
 _MOST_WHO_HEED = 16
 """In a crowd all hear a line, but only the nearest remember it or think about it."""
 _LETTERS_IN_A_SECOND = 20
-
-
-def key(one: str, other: str) -> str:
-    return f"{one}\n{other}" if one < other else f"{other}\n{one}"
 
 
 class Talking:
@@ -27,7 +23,7 @@ class Talking:
         stage, name = self._stage, quote(other.name)
         if not engaging and (state := stage.state(actor)) in actor.kit.quiet:
             raise Refusal("not_allowed", f"You can't speak in the state {quote(state)}.")
-        talk = stage.talks.get(key(actor.name, other.name))
+        talk = stage.talk_of(actor, other.name)
         if talk is None or actor.player:
             return
         if talk.over and (engaging or actor.mind is not None):
@@ -47,7 +43,7 @@ class Talking:
         ):
             raise Refusal("declined", f"{quote(other.name)} won't talk now.")
         self.part(actor)
-        pair = key(actor.name, other.name)
+        pair = pair_of(actor.name, other.name)
         stage.talks[pair] = Talk((actor.name, other.name), engaged=True, turn=actor.name)
         actor.partner, other.partner = other.name, actor.name
         stage.deal(actor, other.name)
@@ -56,8 +52,8 @@ class Talking:
             other, Happening("engaged", actor.name, f"{actor.name} wants to talk."), _VOICE
         )
 
-    def say(self, actor: Actor, other: Actor, text: str) -> bool:
-        """Returns whether `other` heard."""
+    def say(self, actor: Actor, other: Actor, text: str, player: str) -> bool:
+        """Returns whether `other` heard. `player` is on whose behalf it speaks, if anyone's."""
         stage = self._stage
         event = SceneEvent(
             tick=stage.core.tick(),
@@ -72,7 +68,8 @@ class Talking:
         stage.deal(actor, other.name)
         heard, reached = Happening("heard", actor.name, text, other.name), False
         # Words to a player are about that player, whoever overhears them.
-        about = other.name if other.player and not actor.player else actor.name
+        to_player = other.name in stage.players
+        about = other.name if to_player and actor.name not in stage.players else actor.name
         near = stage.ground.near(actor.name, BEINGS, stage.rules.earshot)
         for place, (name, _) in enumerate(near):
             hearer = stage.actors[name]
@@ -83,9 +80,10 @@ class Talking:
                 reached |= hearer is other
                 filed, weight = (actor.name, 0.5) if hearer is other else (about, 0.2)
                 stage.memory.record(name, filed, text, weight, actor.name)
-        stage.memory.record(actor.name, other.name, text, 0.3, actor.name)
+        own = other.name if to_player else player or other.name
+        stage.memory.record(actor.name, own, text, 0.3, actor.name)
         if reached and actor.partner == other.name:
-            stage.talks[key(actor.name, other.name)].last_line = text
+            stage.talks[pair_of(actor.name, other.name)].last_line = text
         if reached:
             self._count(actor, other, 1 + len(text) / _LETTERS_IN_A_SECOND)
         elif actor.partner == other.name:
@@ -104,7 +102,7 @@ class Talking:
 
     def _count(self, actor: Actor, other: Actor, seconds: float) -> None:
         """Words in passing count too, or two minds that always answer would never stop."""
-        stage, pair = self._stage, key(actor.name, other.name)
+        stage, pair = self._stage, pair_of(actor.name, other.name)
         if pair not in stage.talks:
             if actor.mind is None or other.mind is None:
                 return
@@ -137,7 +135,7 @@ class Talking:
     def part(self, actor: Actor) -> None:
         """Takes it out of its conversation, if it is in one."""
         if actor.partner is not None:
-            self._end(self._stage.talks[key(actor.name, actor.partner)], actor)
+            self._end(self._stage.talks[pair_of(actor.name, actor.partner)], actor)
 
     def _end(self, talk: Talk, leaver: Actor | None = None) -> None:
         stage, (opener, asked) = self._stage, talk.pair
@@ -151,4 +149,4 @@ class Talking:
             if actor.run is None and stage.state(actor) in actor.kit.roles.get("talk", ()):
                 stage.stand(actor)
         talk.over, talk.engaged, talk.speaking, talk.last_line = True, False, False, None
-        stage.timers.set(("talk", key(opener, asked)), stage.after(stage.rules.talk_cooldown))
+        stage.timers.set(("talk", pair_of(opener, asked)), stage.after(stage.rules.talk_cooldown))

@@ -38,7 +38,10 @@ class Me(Protocol):
     heading: Position
     """The way that it last went, as a vector of length 1."""
     carried: Sequence[str]
-    notes: Mapping[str, Any]
+
+    @property
+    def notes(self) -> Mapping[str, Any]:
+        """Its own, and those about the player for whom it acts."""
 
     def random(self) -> float:
         """A seeded draw from 0 up to 1."""

@@ -1,8 +1,10 @@
 """A MemoirFSM's config: states, and the conditions that lead from one to another."""
 
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from enliven._vessel import values
 from enliven._vessel.faults import Fault, Invalid, KeyPath, Report, VesselError, quote
@@ -10,7 +12,12 @@ from enliven._vessel.limits import MAX_ENTRIES
 from enliven._vessel.model import State
 from enliven._vessel.reader import Reader
 
+_T = TypeVar("_T")
+
 MOST_CONDITIONS = 64
+PLAYER = "$player"
+_MOST_STEPS, _MOST_LINES, _LONGEST_LINE = 8, 64, 400
+_STATE_KEYS = ["transitions", "do", "repeat", "skills", "lines", "hint", "meta"]
 _LONGEST = 1000
 
 
@@ -22,9 +29,31 @@ class Transition:
 
 
 @dataclass(frozen=True, slots=True)
+class Conduct:
+    """What a state means to a `MemoirMind`."""
+
+    do: tuple[tuple[str, dict[str, Any]], ...]
+    repeat: bool
+    skills: tuple[str, ...] | None
+    lines: tuple[str, ...]
+    hint: str | None
+
+    def data(self) -> dict[str, Any]:
+        entries = {
+            "do": [{"skill": skill, **given} for skill, given in self.do] or None,
+            "repeat": None if self.repeat else False,
+            "skills": None if self.skills is None else list(self.skills),
+            "lines": list(self.lines) or None,
+            "hint": self.hint,
+        }
+        return {key: it for key, it in entries.items() if it is not None}
+
+
+@dataclass(frozen=True, slots=True)
 class Chart:
     initial: str
     states: Mapping[str, tuple[Transition, ...]]
+    conduct: Mapping[str, Conduct]
     warnings: tuple[Fault, ...]
 
     def data(self) -> dict[str, Any]:
@@ -33,7 +62,8 @@ class Chart:
             name: {
                 "transitions": {
                     it.condition: {"to": it.to, "description": it.description} for it in exits
-                }
+                },
+                **self.conduct[name].data(),
             }
             for name, exits in self.states.items()
         }
@@ -68,11 +98,13 @@ def chart_of(data: dict[str, Any], report: Report) -> Chart:
         report.error(("states",), "a machine needs at least one state", "Add idle: {}.")
     reader.states = entries
     initial = reader.state(("initialState",), top.get("initialState"))
-    states = {name: reader.exits(name, entry) for name, entry in entries.items()}
+    parts = {name: reader.parts(name, entry) for name, entry in entries.items()}
+    states = {name: reader.exits(name, it.get("transitions")) for name, it in parts.items()}
+    conduct = {name: reader.conduct(("states", name), it) for name, it in parts.items()}
     if report.failed:
         raise VesselError(report.in_order())
     _lint(initial, states, report)
-    return Chart(initial, states, report.in_order())
+    return Chart(initial, states, conduct, report.in_order())
 
 
 def _short(text: str) -> str:
@@ -94,6 +126,12 @@ def _description(value: object) -> str | None:
     return text or None
 
 
+def _line(value: object) -> str:
+    if not (text := _description(value)) or len(text) > _LONGEST_LINE:
+        raise Invalid(f"a line must have 1 to {_LONGEST_LINE} characters")
+    return text
+
+
 class _Reader(Reader):
     def __init__(self, report: Report) -> None:
         super().__init__(report)
@@ -108,10 +146,51 @@ class _Reader(Reader):
             return name
         return ""
 
-    def exits(self, name: str, entry: object) -> tuple[Transition, ...]:
+    def parts(self, name: str, entry: object) -> dict[str, Any]:
         self.value(("states", name), _name, name)
+        return self.mapping(("states", name), entry, _STATE_KEYS)
+
+    def several(
+        self, path: KeyPath, given: object, most: int, parse: Callable[[KeyPath, Any], _T | None]
+    ) -> tuple[_T, ...]:
+        """One alone stands for a list of one."""
+        if not isinstance(given, list):
+            places = [] if given is None else [(path, given)]
+        elif len(given) > most:
+            self.report.error(path, f"there are {len(given)} entries, past the limit of {most}")
+            return ()
+        else:
+            places = [((*path, index), it) for index, it in enumerate(given)]
+        return tuple(it for it in (parse(*place) for place in places) if it is not None)
+
+    def conduct(self, path: KeyPath, parts: dict[str, Any]) -> Conduct:
+        def each(key: str, most: int, parse: Callable[[object], str]) -> tuple[str, ...]:
+            read = lambda at, it: self.value(at, parse, it)  # noqa: E731
+            return self.several((*path, key), parts.get(key), most, read)
+
+        repeat, skills = parts.get("repeat"), each("skills", _MOST_LINES, _name)
+        return Conduct(
+            do=self.several((*path, "do"), parts.get("do"), _MOST_STEPS, self.step),
+            repeat=repeat is None or bool(self.value((*path, "repeat"), values.boolean, repeat)),
+            skills=None if parts.get("skills") is None else skills,
+            lines=each("lines", _MOST_LINES, _line),
+            hint=self.value((*path, "hint"), _description, parts.get("hint")),
+        )
+
+    def step(self, path: KeyPath, entry: object) -> tuple[str, dict[str, Any]] | None:
+        if not isinstance(entry, dict) or entry.get("skill") is None:
+            fix = f"Write {{skill: attack, targetId: {PLAYER}}}."
+            self.report.error(path, "expected a skill with its arguments", fix)
+            return None
+        skill = self.value((*path, "skill"), _name, entry["skill"])
+        given = self.value(path, values.free_data, {k: v for k, v in entry.items() if k != "skill"})
+        for word in re.findall(r'"(\$[A-Za-z]\w*)"', json.dumps(given)):
+            if word != PLAYER:
+                self.report.unknown(path, "variable", word, [PLAYER])
+        return None if skill is None or given is None else (skill, given)
+
+    def exits(self, name: str, entry: object) -> tuple[Transition, ...]:
         path = ("states", name, "transitions")
-        entry = self.mapping(path[:2], entry, ["transitions", "meta"]).get("transitions")
         transitions = self.mapping(path, entry)
         if len(transitions) > MOST_CONDITIONS:
             cause = f"there are {len(transitions)} conditions, past the limit of {MOST_CONDITIONS}"

@@ -1,0 +1,215 @@
+"""One `LlmMind`'s requests in one scene: who goes next, and what has come back."""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from enliven import _background
+from enliven._minds.llm.line import Line, Outcome
+from enliven._minds.llm.news import Item
+from enliven._minds.llm.prompt import Draft, Tools
+from enliven._minds.llm.trace import Exchange
+from enliven._scenes.observing import Mind
+from enliven._scenes.piloting import Crew
+from enliven._scenes.space import BEINGS
+from enliven._scenes.state import Actor
+from enliven._skills.kit import Kit
+from enliven._vessel import Vessel
+
+if TYPE_CHECKING:
+    from enliven._minds.llm.pilot import LlmPilot
+
+_MOST_IN_A_TICK = 4
+"""A prompt is written in the tick, so a crowd that wants replies at once mustn't lengthen one."""
+_WORTH_WAITING_SECONDS = 0.2
+_SHORT_HOLD_SECONDS = 10
+_LEAVING = 1.25
+"""Attention is lost a little further off than it is gained, or it would flicker at the edge."""
+
+
+class Shared(NamedTuple):
+    """What a mind's desks have in common."""
+
+    line: Line
+    fallback: Mind | None
+    patience: float
+    attention: float | None
+    trace: deque[Exchange]
+    numbers: "itertools.count[int]"
+
+
+@dataclass(slots=True, eq=False)
+class Flight:
+    pilot: "LlmPilot"
+    draft: Draft
+    news: list[Item]
+    asked: int
+    number: int
+    future: Future[Outcome]
+    stale: bool = False
+
+
+class LlmDesk:
+    watches_memory = False
+
+    def __init__(self, crew: Crew, shared: Shared) -> None:
+        self.crew, self.stage, self.shared, self.line = crew, crew.stage, shared, shared.line
+        self.pilots: dict[str, LlmPilot] = {}
+        self.attended: set[str] = set()
+        self._queues: tuple[dict[LlmPilot, None], dict[LlmPilot, None]] = {}, {}
+        """Those that a player is dealing with, and the rest."""
+        self._flying: dict[str, Flight] = {}
+        """By name, so that a being which has a new pilot still has one request at most."""
+        self._landed: list[Flight] = []
+        self._tools: dict[Kit, tuple[Vessel, Tools]] = {}
+        self._obstacle: str | None = None
+        self._has_looked = False
+        self._tokens = 0
+        """What the latest request had to reserve."""
+        self._instructions: dict[str, str] = {}
+
+    def take_over(self, older: "LlmDesk") -> None:
+        """From a scene that this one was restored in place of."""
+        for flight in [*older._landed, *older._flying.values()]:
+            flight.stale = True
+            flight.pilot.lost(flight)
+        self._flying |= {it.draft.being: it for it in older._landed} | older._flying
+        older._landed, older._flying = [], {}
+
+    def is_idle(self) -> bool:
+        return not (self.pilots or self._flying or self._landed)
+
+    def tools(self, kit: Kit) -> Tools:
+        if kit not in self._tools or self._tools[kit][0] is not kit.vessel:
+            self._tools[kit] = kit.vessel, Tools.of(self.stage.bag.tools(kit))
+        return self._tools[kit][1]
+
+    def queue(self, pilot: "LlmPilot", place: int | None) -> None:
+        """Keeps it in the first or the second queue, or in neither."""
+        for number, queue in enumerate(self._queues):
+            if number == place:
+                queue[pilot] = None
+            else:
+                queue.pop(pilot, None)
+
+    def obstacle(self, pilot: "LlmPilot | None" = None) -> str | None:
+        """What will keep its request, or anyone's, from leaving for a good while."""
+        line, tokens = self.line, (pilot and pilot.tokens) or self._tokens
+        if line.gate.is_broken or line.gate.wait() > _SHORT_HOLD_SECONDS:
+            return "down"
+        short = line.ledger.shortfall(pilot.actor.name if pilot else "", tokens)
+        if short is None or not short.lasting or (pilot is None and short.is_personal):
+            return None
+        if pilot is not None:
+            line.alarm.budget(short.cap, tokens)
+        return "budget"
+
+    def land(self) -> None:
+        if self.shared.attention is not None and (
+            self.stage.core.tick() % self.stage.rate == 0 or not self._has_looked
+        ):
+            self._attend(self.shared.attention)
+        self._collect()
+        landed, self._landed = self._landed, []
+        for flight in sorted(landed, key=lambda it: it.number):
+            flight.pilot.landed = flight
+            self.crew.stir(flight.pilot.actor)
+        if any(self._queues):
+            before, self._obstacle = self._obstacle, self.obstacle()
+            for pilot in itertools.chain(*self._queues) if self._obstacle != before else ():
+                self.crew.stir(pilot.actor)
+
+    def _attend(self, radius: float) -> None:
+        stage, near = self.stage, set[str]()
+        for player in stage.players & stage.actors.keys():
+            found = stage.ground.near(player, BEINGS, radius * _LEAVING)
+            near.update(it for it, metres in found if metres <= radius or it in self.attended)
+        for name in (near ^ self.attended) & self.pilots.keys():
+            self.crew.stir(self.pilots[name].actor)
+        self.attended, self._has_looked = near, True
+
+    def _collect(self) -> None:
+        for flight in [it for it in self._flying.values() if it.future.done()]:
+            del self._flying[flight.draft.being]
+            self._tokens = flight.future.result().tokens or self._tokens
+            self._landed.append(flight)
+        for flight in [it for it in self._landed if it.stale]:
+            self._landed.remove(flight)
+            self.record(flight)
+            flight.pilot.lost(flight)
+
+    def record(self, flight: Flight) -> Exchange | None:
+        """Puts a request that has come back in the trace and the journal."""
+        chat, _, reply, error = flight.future.result()
+        if reply is None and error is None:
+            return None
+        is_stale = flight.stale and error is None
+        self.line.tally.add(stale=is_stale)
+        calls = [(it.name, it.arguments) for it in reply.calls] if reply else []
+        exchange = Exchange(
+            number=flight.number,
+            being=flight.draft.being,
+            player=flight.draft.player,
+            asked=flight.asked,
+            landed=self.stage.core.tick(),
+            instructions=chat.instructions if chat else "",
+            prompt=chat.prompt if chat else "",
+            outcome=error.kind.value if error else "stale" if is_stale else "used",
+            error=str(error) if error else None,
+            text=reply.text if reply else "",
+            calls=calls,
+            results=[None] * len(calls),
+        )
+        self.shared.trace.append(exchange)
+        if self.crew.notes is not None:
+            self._journal(flight.pilot.actor, asdict(exchange))
+        return exchange
+
+    def _journal(self, actor: Actor, details: dict[str, Any]) -> None:
+        if self._instructions.get(actor.name) == details["instructions"]:
+            del details["instructions"]
+        else:
+            self._instructions[actor.name] = details["instructions"]
+        del details["being"], details["landed"], details["results"]
+        self.crew.note("reply", actor, **details)
+
+    def send(self, *, wholly: bool) -> list[Future[Any]] | None:
+        if wholly:
+            self._collect()
+        if not (any(self._queues) or self._flying):
+            return None
+        gate, is_held_up = self.line.gate, False
+        for pilot in list(itertools.islice(self._ready(), None if wholly else _MOST_IN_A_TICK)):
+            if not gate.enter():
+                is_held_up = gate.wait() < _WORTH_WAITING_SECONDS
+                break
+            self._launch(pilot)
+        futures: list[Future[Any]] = [it.future for it in self._flying.values()]
+        return futures if futures or is_held_up else None
+
+    def _ready(self) -> Iterator["LlmPilot"]:
+        for pilot in itertools.chain(*self._queues):
+            name = pilot.actor.name
+            short = self.line.ledger.shortfall(name, pilot.tokens or self._tokens)
+            if short is not None and not short.is_personal:
+                return
+            if short is None and name not in self._flying and self.stage.is_awake(pilot.actor):
+                yield pilot
+
+    def _launch(self, pilot: "LlmPilot") -> None:
+        stage = self.stage
+        self.queue(pilot, None)
+        try:
+            draft, news = pilot.draft()
+            stage.memory.send()
+            fetch = self.line.fetch(draft, stage.memory.memoir._services)
+        except BaseException:
+            self.line.gate.leave()
+            raise
+        future = asyncio.run_coroutine_threadsafe(fetch, _background.loop())
+        flight = Flight(pilot, draft, news, stage.core.tick(), next(self.shared.numbers), future)
+        self._flying[draft.being] = pilot.flight = flight

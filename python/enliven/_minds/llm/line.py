@@ -1,0 +1,109 @@
+"""Fetches one reply, off the tick: the memories, the budget, the request and its accounts."""
+
+import time
+from functools import partial
+from typing import NamedTuple
+
+from enliven._memory.meaning import with_hints
+from enliven._memory.services import Services
+from enliven._memory.store import Scope
+from enliven._minds.llm import prompt
+from enliven._minds.llm.alarm import Alarm
+from enliven._minds.llm.budget import Ledger
+from enliven._minds.llm.gate import HOPELESS, Gate
+from enliven._minds.llm.prompt import Draft
+from enliven._minds.llm.stats import Tally
+from enliven._providers.base import Failure, ProviderError
+from enliven._providers.tools import Adapted, Billed, Chat, Held, Reply, ToolModel
+
+# After any other failure, the service did no work that it would charge for.
+_MAY_BE_BILLED = (Failure.TIMEOUT, Failure.MALFORMED, Failure.BLOCKED, Failure.FUNCTION)
+
+
+class Outcome(NamedTuple):
+    """With neither a reply nor an error, nothing was sent, and the being should just ask again."""
+
+    chat: Chat | None = None
+    tokens: int = 0
+    """What the request has to reserve."""
+    reply: Reply | None = None
+    error: ProviderError | None = None
+
+
+class Line:
+    """What all of a mind's scenes share."""
+
+    def __init__(
+        self,
+        model: ToolModel,
+        ledger: Ledger,
+        tally: Tally,
+        *,
+        persona: str,
+        most_output: int,
+        slots: int,
+    ) -> None:
+        self.model, self.ledger, self.tally = model, ledger, tally
+        self.gate, self.alarm = Gate(model.backoff, slots), Alarm(model.name)
+        self.error: ProviderError | None = None
+        self._persona, self._most_output = persona, most_output
+
+    async def fetch(self, draft: Draft, memory: Services) -> Outcome:
+        """The caller has entered the gate."""
+        try:
+            await self.model.ready()
+            scope, job = Scope(draft.being, draft.player), partial(prompt.recall, draft)
+            recalled = await with_hints(memory.worker, memory.embedder, scope, draft.query, job)
+            chat = prompt.compose(draft, recalled, self._persona, self._most_output)
+            return await self._send(draft.being, chat, prompt.most_tokens(chat, draft.tools))
+        except Exception as raised:
+            error = self._typed(raised)
+            self.tally.ended(None, error.kind, None)
+            self._report(error, None)
+            return Outcome(error=error)
+        finally:
+            self.gate.leave()
+
+    async def _send(self, being: str, chat: Chat, tokens: int) -> Outcome:
+        if self.model.backoff.left() or not self.ledger.reserve(being, tokens):
+            return Outcome(chat, tokens)
+        self.tally.add(calls=1, in_flight=1)
+        reply, error, began = None, None, time.monotonic()
+        try:
+            reply = await self.model.act(chat)
+        except Exception as raised:
+            error = self._typed(raised)
+        if isinstance(error, Held):
+            self.tally.add(calls=-1, in_flight=-1)
+            self.ledger.close(being, tokens, None)
+            return Outcome(chat, tokens)
+        if reply is not None and not reply.calls:
+            error = ProviderError(f"{self.model.name}: it called no tool", Failure.MALFORMED)
+        usage = reply.usage if reply else error.usage if isinstance(error, Billed) else None
+        guess = tokens if error is None or error.kind in _MAY_BE_BILLED else 0
+        self.ledger.close(being, tokens, usage.input + usage.output if usage else guess)
+        self.tally.add(in_flight=-1)
+        seconds = time.monotonic() - began if reply else None
+        self.tally.ended(usage, error.kind if error else None, seconds)
+        if not isinstance(error, Adapted):
+            self._report(error, chat)
+        return Outcome(chat, tokens, reply, error)
+
+    def _typed(self, error: Exception) -> ProviderError:
+        if isinstance(error, ProviderError):
+            return error
+        cause = f"{self.model.name}: {type(error).__name__} was raised: {error}"
+        typed = ProviderError(cause, Failure.FUNCTION)
+        typed.__cause__ = error
+        return typed
+
+    def _report(self, error: ProviderError | None, chat: Chat | None) -> None:
+        # One being's history may be all that is wrong, and it is then dropped.
+        if not (error and error.kind is Failure.REQUEST and chat and chat.history):
+            self.gate.report(error)
+        if error is not None:
+            self.error = error
+            if error.kind in (*HOPELESS, Failure.FUNCTION):
+                self.alarm.mistake(error)
+            else:
+                self.alarm.service(error)

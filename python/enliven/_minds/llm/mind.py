@@ -1,0 +1,139 @@
+"""`LlmMind`: a language model as the mind of any number of beings."""
+
+import asyncio
+from collections import deque
+from itertools import count
+from typing import Self
+from weakref import WeakSet
+
+from enliven import _background
+from enliven._memory import arguments
+from enliven._minds.llm.budget import Budget
+from enliven._minds.llm.desk import LlmDesk, Shared
+from enliven._minds.llm.line import Line
+from enliven._minds.llm.pilot import LlmPilot
+from enliven._minds.llm.scripted import ScriptedModel
+from enliven._minds.llm.stats import Prices, Stats, Tally
+from enliven._minds.llm.trace import Exchange
+from enliven._minds.utility_mind import UtilityMind
+from enliven._minds.ward import Warden
+from enliven._providers import hosted
+from enliven._providers.base import ProviderError
+from enliven._providers.tools import ToolModel
+from enliven._scenes.asking import ordinary
+from enliven._scenes.observing import Mind
+from enliven._scenes.piloting import Crew, PilotedMind
+from enliven._scenes.state import Actor
+from enliven._vessel.faults import quote, suggest
+from enliven._world.arguments import whole
+
+_EXCHANGES_KEPT = 1000
+_UTILITY = UtilityMind()
+
+
+class LlmMind(PilotedMind):
+    """Asks a model what to do, off the tick. It serves any number of beings and scenes."""
+
+    def __init__(
+        self,
+        model: str | ScriptedModel,
+        *,
+        persona: str = "",
+        budget: Budget | None = None,
+        prices: Prices | None = None,
+        fallback: Mind | None = _UTILITY,
+        attention: float | None = None,
+        patience: float = 3,
+        timeout: float = 20,
+        concurrency: int = 32,
+        max_output_tokens: int = 2048,
+        base_url: str | None = None,
+        api_key: str | None = None,
+    ) -> None:
+        """`model` is "gemini:…", "openai:…" or "anthropic:…". Nothing is sent yet.
+
+        `fallback` has a being whenever the model is down or out of budget, or has kept it waiting
+        for `patience` game seconds. With `attention`, it also has those who aren't within that many
+        metres of a player. Raises `ProviderError` if a key or an extra is missing.
+        """
+        for name, value, kind in [("budget", budget, Budget), ("prices", prices, Prices)]:
+            if not isinstance(value, kind | None):
+                raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+        slots = whole(concurrency, "concurrency", 1, 1000)
+        self._line = Line(
+            _model(model, api_key=api_key, base_url=base_url, timeout=timeout, slots=slots),
+            (budget or Budget())._ledger,
+            Tally(prices),
+            persona=arguments.text(persona, "persona", empty=True),
+            most_output=whole(max_output_tokens, "max_output_tokens", 1, 16_000),
+            slots=slots,
+        )
+        self._shared = Shared(
+            line=self._line,
+            fallback=None if fallback is None else ordinary(fallback, "fallback"),
+            patience=arguments.amount(patience, "patience", 10**6),
+            attention=None if attention is None else arguments.amount(attention, "attention"),
+            trace=deque(maxlen=_EXCHANGES_KEPT),
+            numbers=count(1),
+        )
+        self._desks = WeakSet[LlmDesk]()
+
+    @property
+    def stats(self) -> Stats:
+        return self._line.tally.stats()
+
+    @property
+    def error(self) -> ProviderError | None:
+        """The latest failure. The first of a spell is also logged."""
+        return self._line.error
+
+    @property
+    def trace(self) -> list[Exchange]:
+        """The last 1,000 exchanges that have landed, oldest first."""
+        return list(self._shared.trace)
+
+    def close(self) -> None:
+        """Fails the requests under way and drops the connections. A later one opens new ones."""
+        asyncio.run_coroutine_threadsafe(self._line.model.close(), _background.loop()).result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<LlmMind {self._line.model.name}>"
+
+    def _pilot(self, crew: Crew, actor: Actor, warden: Warden | None = None) -> LlmPilot:
+        return LlmPilot(crew.desk(self, lambda: self._desk(crew)), actor, warden or Warden())
+
+    def _desk(self, crew: Crew) -> LlmDesk:
+        desk = LlmDesk(crew, self._shared)
+        for older in self._desks:
+            if older.stage.memory.lineage == crew.stage.memory.lineage:
+                desk.take_over(older)
+        self._desks.add(desk)
+        return desk
+
+
+def _model(
+    spec: object, *, api_key: str | None, base_url: str | None, timeout: float, slots: int
+) -> ToolModel:
+    if isinstance(spec, ScriptedModel):
+        return spec
+    if not isinstance(spec, str):
+        kind = type(spec).__name__
+        raise TypeError(f'model must be a name such as "gemini", or a ScriptedModel, not {kind}')
+    provider, _, model = spec.partition(":")
+    if provider not in hosted.NAMES:
+        fix = f'{suggest(provider, hosted.NAMES)} Write "provider" or "provider:model".'
+        raise ValueError(f"unknown provider {quote(provider)}. {fix}")
+    return hosted.model(
+        provider,
+        model or None,
+        api_key=api_key,
+        base_url=base_url,
+        timeout=timeout,
+        concurrency=slots,
+    )

@@ -1,0 +1,55 @@
+"""When a being's model is next worth asking. All times are ticks."""
+
+from dataclasses import dataclass
+
+from enliven._scenes.stage import Stage
+
+MOST_RETRIES = 2
+_BRIEF_SECONDS = 1
+"""A plan that is over sooner would have its model asked in a tight loop."""
+_FIRST_LULL, _LULL_FOR_A_PLAYER, LONGEST_LULL = 5, 20, 60
+_FIRST_REST, _LONGEST_REST = 15, 600
+
+
+@dataclass(slots=True)
+class Pace:
+    """Plain data, for snapshots."""
+
+    pressing: bool = True
+    """There is a reason to ask even if the body is busy."""
+    due: int = 0
+    benched: int = 0
+    """Until then its retries are used up, and the fallback has it."""
+    since: int | None = None
+    """When it began to want a reply."""
+    misses: int = 0
+    """Requests in a row that came to nothing."""
+    lulls: int = 0
+    """Brief plans in a row."""
+
+    def alert(self, now: int, *, by_player: bool) -> None:
+        self.pressing, self.lulls = True, 0
+        if by_player:
+            self.misses = self.benched = 0
+        if not self.misses:
+            self.due = min(self.due, now)
+
+    def missed(self, stage: Stage, spread: float, *, at_once: bool = False) -> None:
+        """`spread` is a draw, so that beings that failed together don't retry together."""
+        self.pressing, self.misses = True, self.misses + 1
+        if self.misses > MOST_RETRIES:
+            rest = min(_FIRST_REST * 2.0 ** min(self.misses - MOST_RETRIES - 1, 9), _LONGEST_REST)
+            self.due = self.benched = stage.after(rest * (1 + spread))
+        else:
+            self.due = stage.core.tick() if at_once else stage.after(self.misses * (0.5 + spread))
+
+    def is_brief(self, stage: Stage, began: int) -> bool:
+        return stage.core.tick() - began < _BRIEF_SECONDS * stage.rate
+
+    def finished(self, stage: Stage, began: int, *, learnt: bool, with_player: bool) -> None:
+        self.misses, self.lulls = 0, self.lulls + 1 if self.is_brief(stage, began) else 0
+        if not self.lulls or self.pressing or (learnt and self.lulls <= MOST_RETRIES + 1):
+            self.due = stage.core.tick()
+        else:
+            first = _LULL_FOR_A_PLAYER if with_player else _FIRST_LULL
+            self.due = stage.after(min(first * 2.0 ** min(self.lulls - 1, 9), LONGEST_LULL))

@@ -1,0 +1,126 @@
+"""One reply's calls, run in order."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from enliven._minds.llm.prompt import MOST_STEPS
+from enliven._providers.tools import ToolCall, Turn
+from enliven._scenes.events import Ending
+from enliven._scenes.piloting import Act, Deed
+from enliven._scenes.stage import Stage
+from enliven._scenes.state import Actor, Run
+from enliven._skills.arguments import parse
+from enliven._skills.steps import Refusal
+
+NOT_RUN = {"accepted": False, "reason": "not_run"}
+_LONGEST_RESULT = 2000
+
+
+def addressee(stage: Stage, call: ToolCall, *skills: str) -> str | None:
+    """Whom a call of one of those skills is aimed at."""
+    try:
+        skill = stage.bag.find(call.name)
+        if skill.name not in skills:
+            return None
+        found = stage.lookup(getattr(parse(skill.arguments, call.arguments), "targetId", ""))
+    except Refusal:
+        return None
+    return found.name if found else None
+
+
+@dataclass(slots=True)
+class Progress:
+    """Plain data, for snapshots."""
+
+    player: str
+    exchange: int
+    began: int
+    partner: str | None
+    """With whom the model knew that it would be talking."""
+    next: int = 0
+    run: int | None = None
+    """The number of the run that the plan waits for."""
+    last: dict[str, Any] | None = field(default=None)
+    """How its latest step was refused or ended."""
+    learnt: bool = False
+    """Its latest step brought back something for the model to read."""
+
+
+class Plan:
+    def __init__(self, stage: Stage, actor: Actor, turn: Turn, progress: Progress) -> None:
+        self._stage, self._actor, self.progress = stage, actor, progress
+        self._calls = turn.reply.calls[:MOST_STEPS]
+        assert isinstance(turn.results, list)
+        self._results: list[Mapping[str, Any]] = turn.results
+
+    @property
+    def has_failed(self) -> bool:
+        return (last := self.progress.last) is not None and last["outcome"] != Ending.DONE
+
+    @property
+    def is_over(self) -> bool:
+        at = self.progress
+        return self.has_failed or (at.run is None and at.next >= len(self._calls))
+
+    def answers(self, name: str | None) -> bool:
+        """Whether its next step is a line for that being."""
+        ahead = self._calls[self.progress.next : self.progress.next + 1]
+        return any(addressee(self._stage, it, "communicate") == name for it in ahead)
+
+    def go_on(self, act: Act, tell: Callable[[int, dict[str, Any]], None]) -> None:
+        """Starts steps until one has to be waited for. `tell` gets each step's tool result."""
+        stage, actor, at = self._stage, self._actor, self.progress
+        while at.run is None and not self.is_over:
+            call, place = self._calls[at.next], at.next
+            if actor.partner not in (None, at.partner):
+                return  # Somebody has come up to talk, and the model hasn't heard what about.
+            if at.partner is not None and self.answers(at.partner):
+                talk = stage.talk_of(actor, at.partner)
+                # A player's answer isn't talked over by a line that was written before it.
+                if talk and (
+                    talk.over or (talk.turn != actor.name and at.partner in stage.players)
+                ):
+                    at.next += place > 0
+                elif talk and talk.engaged and (talk.turn != actor.name or talk.speaking):
+                    return
+                if at.next > place:
+                    continue
+            at.partner = addressee(stage, call, "engage") or at.partner
+            at.next, at.run, at.learnt = place + 1, stage.calls + 1, False
+            result = act(Deed(actor.name, call.name, call.arguments, call.id, at.player))
+            self._results[place] = _bounded(result)
+            if not result["accepted"]:
+                why = {key: result[key] for key in ("reason", "message")}
+                at.run, at.last = None, {"skill": _word(call.name), "outcome": "refused", **why}
+            tell(place, result)
+
+    def move_on(self) -> None:
+        """Stops waiting for a step that never ends."""
+        if (run := self._stage.runs.get(self.progress.run or 0)) and run.endless:
+            self.progress.run = None
+
+    def ended(self, run: Run, ending: Ending, result: Any) -> bool:
+        """Returns whether the run was the plan's."""
+        at = self.progress
+        if run.number != at.run:
+            return False
+        at.run, at.last = None, {"skill": run.skill.name, "outcome": ending.value}
+        if ending is not Ending.DONE:
+            at.last |= result
+        elif result is not None:
+            at.learnt = run.skill.name != "communicate"
+            self._results[at.next - 1] = _bounded({**self._results[at.next - 1], "result": result})
+        return True
+
+
+def _word(name: str) -> str:
+    """A model's name for a skill, safe to show unquoted."""
+    return name[:64] if name.isidentifier() else "your call"
+
+
+def _bounded(result: dict[str, Any]) -> dict[str, Any]:
+    if len(text := json.dumps(result.get("result"), ensure_ascii=False)) <= _LONGEST_RESULT:
+        return result
+    return result | {"result": text[:_LONGEST_RESULT] + "…"}

@@ -1,0 +1,130 @@
+"""Carries out what a being's states say to do. The latest transition has the body."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from enliven._minds.machines.stored import Standing
+from enliven._scenes.piloting import Act, Crew, Deed
+from enliven._scenes.state import Actor
+from enliven._vessel.chart import PLAYER, Chart
+from enliven._vessel.faults import quote
+
+BODILESS = frozenset({"communicate", "remember", "recall", "plan", "reflect"})
+_HOPELESS = ("unavailable", "bad_arguments", "error")
+
+_log = logging.getLogger("enliven")
+
+
+def filled(value: Any, player: str) -> Any:
+    if isinstance(value, dict):
+        return {key: filled(it, player) for key, it in value.items()}
+    if isinstance(value, list):
+        return [filled(it, player) for it in value]
+    return value.replace(PLAYER, player) if isinstance(value, str) else value
+
+
+@dataclass(slots=True)
+class _Order:
+    state: str
+    since: int
+    next: int = 0
+    is_repeat: bool = False
+    run: int | None = None
+    not_before: int = 0
+
+
+class Orders:
+    def __init__(self, crew: Crew, actor: Actor, chart: Chart) -> None:
+        self._crew, self._stage, self._actor, self._chart = crew, crew.stage, actor, chart
+        self._orders: dict[str, _Order] = {}
+        self._run: int | None = None
+        """The latest that an order has given the body."""
+        self.has_body = False
+
+    def _call(self, order: _Order) -> tuple[str, Mapping[str, Any]]:
+        skill, given = self._chart.conduct[order.state].do[order.next]
+        return self._stage.bag.find(skill).name, given
+
+    def give(self, player: str, standing: Standing, *, is_new: bool) -> None:
+        """Of an order from an earlier run, only the step that repeats is left."""
+        self._orders.pop(player, None)
+        if steps := len(self._chart.conduct[standing.state].do):
+            order = _Order(*standing, next=0 if is_new else steps - 1, is_repeat=not is_new)
+            if is_new or self._repeats(order):
+                self._orders[player] = order
+
+    def _repeats(self, order: _Order) -> bool:
+        conduct = self._chart.conduct[order.state]
+        is_last = order.next == len(conduct.do) - 1
+        return is_last and conduct.repeat and self._call(order)[0] not in BODILESS
+
+    def _can_go_on(self, player: str, order: _Order) -> bool:
+        stage, given = self._stage, self._call(order)[1]
+        if not order.is_repeat and filled(given, "") == given:
+            return True
+        other = stage.actors.get(player)
+        if other is None or other.dead or not stage.core.contains(other.id):
+            return False
+        return stage.ground.perceives(self._actor.name, player, stage.rules.sight)
+
+    def carry_out(self, act: Act) -> None:
+        stage, actor, holder = self._stage, self._actor, None
+        for player, order in sorted(self._orders.items(), key=lambda it: -it[1].since):
+            if self._go_on(player, order, act):
+                holder = order
+                break
+        if self._run is not None and self._run == actor.run and not (holder and holder.run):
+            act(Deed(actor.name, "pose", {"type": "idle"}))
+        self._run, self.has_body = holder.run if holder else None, holder is not None
+        if self._orders:
+            # Nothing else tells it that a player has come into sight, or gone out of it.
+            self._crew.wake(actor, (stage.core.tick() // stage.rate + 1) * stage.rate)
+
+    def _go_on(self, player: str, order: _Order, act: Act) -> bool:
+        """Returns whether the order has the body."""
+        stage, name = self._stage, self._actor.name
+        while True:
+            if order.run is not None and order.run not in stage.runs:
+                order.run = None
+                if not self._finished(player, order):
+                    return False
+            if not self._can_go_on(player, order):
+                if order.run is not None and self._call(order)[0] == "attack":
+                    stage.memory.record(name, player, f"{player} fled out of sight.", 0.6)
+                order.run = None
+                return False
+            skill, given = self._call(order)
+            if order.run is not None or stage.core.tick() < order.not_before:
+                return skill not in BODILESS
+            order.run = stage.calls + 1
+            result = act(Deed(name, skill, filled(given, player), None, player))
+            if result.get("reason") in _HOPELESS:
+                stage.errors += 1
+                text = "%s can't do what its state %s says: %s"
+                _log.error(text, quote(name), quote(order.state), result["message"])
+                del self._orders[player]
+                return False
+            if order.run not in stage.runs and self._repeats(order):
+                order.not_before = stage.after(1)
+
+    def _finished(self, player: str, order: _Order) -> bool:
+        """Returns whether any of it is left."""
+        if self._repeats(order):
+            order.is_repeat = True
+        else:
+            order.next += 1
+        if order.next == len(self._chart.conduct[order.state].do):
+            del self._orders[player]
+        return player in self._orders
+
+    def save(self) -> Any:
+        return [{player: asdict(it) for player, it in self._orders.items()}, self._run]
+
+    def load(self, saved: Any) -> None:
+        orders, self._run = saved
+        for player, it in orders.items():
+            conduct = self._chart.conduct.get(it["state"])
+            if conduct and it["next"] < len(conduct.do):
+                self._orders[player] = _Order(**it)

@@ -1,0 +1,74 @@
+"""An ordinary mind under a pilot, which decides when it may act."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from enliven._minds.ward import Ward
+from enliven._scenes.asking import ask, pause_after
+from enliven._scenes.observing import Mind
+from enliven._scenes.piloting import Act, Crew, Deed
+from enliven._scenes.stage import MOST_HAPPENINGS
+from enliven._scenes.state import Actor, Happening
+
+_FRESH_SECONDS = 10
+
+
+class Understudy(Ward):
+    speaks = False
+
+    def __init__(self, crew: Crew, actor: Actor, mind: Mind | None) -> None:
+        self._crew, self._stage, self._actor, self._mind = crew, crew.stage, actor, mind
+        self._why: list[str] = []
+        self._happenings: list[tuple[int, Happening]] = []
+        self._refusals, self._retry = 0, 0
+
+    def notice(self, why: Sequence[str], happenings: Sequence[Happening]) -> None:
+        now = self._stage.core.tick()
+        self._why += [it for it in why if it not in self._why]
+        self._happenings += [(now, it) for it in happenings]
+        del self._happenings[:-MOST_HAPPENINGS]
+
+    def rest(self) -> None:
+        """Another has dealt with all so far."""
+        self._why, self._happenings, self._refusals = [], [], 0
+
+    def answered(self, player: str) -> None:
+        self._happenings = [it for it in self._happenings if it[1][:2] != ("heard", player)]
+
+    def step(self, act: Act) -> None:
+        if self._stage.is_awake(self._actor):
+            self.act(act, is_mute=False)
+
+    def act(self, act: Act, *, is_mute: bool) -> list[str]:
+        """Asks the mind if there is a reason to. Returns the players that it has spoken to.
+
+        One that `is_mute` leaves the talking to a model whose reply is on its way.
+        """
+        stage, actor, now = self._stage, self._actor, self._stage.core.tick()
+        if self._refusals and now == self._retry and actor.run is None:
+            self.notice(["refused"], [])
+        if self._mind is None or not self._why or (is_mute and actor.partner):
+            return []
+        fresh = [it for tick, it in self._happenings if now - tick < _FRESH_SECONDS * stage.rate]
+        why, self._why, self._happenings = self._why, [], []
+        spoken, accepted = [], []
+        for skill, given in ask(stage, actor, self._mind, why, fresh):
+            is_speech = skill == "communicate"
+            if not (is_mute and is_speech):
+                accepted.append(act(Deed(actor.name, skill, given))["accepted"])
+                if is_speech and accepted[-1] and isinstance(given, dict):
+                    spoken += [given["targetId"]] if given.get("targetId") in stage.players else []
+        self._refusals = 0 if all(accepted) else self._refusals + 1
+        if self._refusals:
+            self._retry = stage.after(min(pause_after(self._refusals), stage.rules.idle))
+            self._crew.wake(actor, self._retry)
+        return spoken
+
+    def save(self) -> Any:
+        return {"kind": "plain", "rest": [self._why, self._happenings, self._refusals, self._retry]}
+
+    def load(self, saved: Any) -> None:
+        if saved["kind"] == "plain":
+            self._why, happenings, self._refusals, self._retry = saved["rest"]
+            self._happenings = [(tick, Happening(*it)) for tick, it in happenings]
+            self._crew.wake(self._actor, self._retry)

@@ -1,0 +1,50 @@
+"""Asks an ordinary mind, and makes sense of its answer."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from enliven._scenes.observing import Mind, observe
+from enliven._scenes.stage import Stage
+from enliven._scenes.state import Actor, Happening
+from enliven._vessel.faults import quote
+
+_MOST_CALLS = 8
+
+_log = logging.getLogger("enliven")
+
+Decision = list[tuple[Any, Any]]
+
+
+def ordinary(mind: Any, what: str) -> Mind:
+    if isinstance(mind, type) or not callable(getattr(mind, "decide", None)):
+        fix = "try UtilityMind()"
+        raise TypeError(f"{what} is an object with a method decide(observation): {fix}")
+    found: Mind = mind
+    return found
+
+
+def ask(
+    stage: Stage, actor: Actor, mind: Mind, why: Sequence[str], happenings: Sequence[Happening]
+) -> Decision:
+    """A mind that raises is counted and logged, and makes no call."""
+    try:
+        observation = observe(stage, actor, "_keeps_no_observation" in type(mind).__dict__)
+        observation.why, observation.happenings = tuple(why), list(happenings)
+        answer: Any = mind.decide(observation)
+        if answer is None:
+            return []
+        is_one = isinstance(answer, Sequence) and len(answer) > 0 and isinstance(answer[0], str)
+        calls = [(name, given) for name, given in ([answer] if is_one else answer)]
+        if len(calls) > _MOST_CALLS:
+            raise ValueError(f"a mind may make at most {_MOST_CALLS} calls at once")
+    except Exception:
+        stage.errors += 1
+        _log.exception("the mind of %s gave no (skill, arguments)", quote(actor.name))
+        return []
+    return calls
+
+
+def pause_after(refusals: int) -> float:
+    """Seconds before a mind is asked again, when that many of its calls in a row were refused."""
+    return 0.25 * 2.0 ** min(refusals, 10)

@@ -86,6 +86,11 @@ class GeminiModel(GeminiConnection, RemoteModel):
         return system | {"generationConfig": config}
 
     async def _post(self, client: "Client", body: Body) -> str | None:
+        # Half the CPU of the public method, which is there for an SDK that has moved this one.
+        if direct := getattr(getattr(client, "_api_client", None), "async_request", None):
+            path = f"models/{self._account.model}:generateContent"
+            text: str | None = (await direct("post", path, dict(body))).body
+            return text
         response = await client.aio.models.generate_content(
             model=self._account.model,
             # The SDK insists on some, and the body's own replace them.

@@ -5,6 +5,7 @@ from contextlib import suppress
 from ssl import SSLContext
 from typing import cast
 
+import anyio
 import httpx2
 
 from enliven._providers.remote.faults import Fault, refusal, unreadable
@@ -48,6 +49,8 @@ def client(connections: int, most_bytes: int) -> tuple[httpx2.AsyncClient, SSLCo
             body = await read(response)
         raise refusal(response.status_code, response.headers, body)
 
+    # Loads the networking code, which the first request would otherwise do on the loop.
+    anyio.run(anyio.sleep, 0)
     tls = httpx2.create_ssl_context()
     http = httpx2.AsyncClient(
         limits=httpx2.Limits(max_connections=connections),

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 from enliven._providers.remote import plain, schemas
 
@@ -15,8 +16,6 @@ _MOST_KEPT = 1024
 
 class Toolset:
     def __init__(self, tools: Tools, declare: Declare) -> None:
-        self.source = tools
-        """Held so that no other object can take its `id`."""
         self._declared: dict[str, dict[str, Any]] = {}
         self._changed: dict[str, schemas.Schema] = {}
         for tool in plain.copied(list(tools)):
@@ -45,15 +44,22 @@ class Toolset:
 
 
 class Toolsets:
-    """The toolsets used most lately, by the identity of their lists."""
+    """The toolsets used most lately, by the identity of their lists. Equal lists share one."""
 
     def __init__(self, declare: Declare) -> None:
         self._declare = declare
-        self._kept: dict[int, Toolset] = {}
+        self._by_id: dict[int, tuple[Tools, Toolset]] = {}
+        """Each list is held so that no other object can take its `id`."""
+        self._by_text: WeakValueDictionary[str, Toolset] = WeakValueDictionary()
 
     def of(self, tools: Tools) -> Toolset:
-        found = self._kept.pop(id(tools), None) or Toolset(tools, self._declare)
-        self._kept[id(tools)] = found
-        if len(self._kept) > _MOST_KEPT:
-            del self._kept[next(iter(self._kept))]
+        found = self._by_id.pop(id(tools), None) or (tools, self._equal_to(tools))
+        self._by_id[id(tools)] = found
+        if len(self._by_id) > _MOST_KEPT:
+            del self._by_id[next(iter(self._by_id))]
+        return found[1]
+
+    def _equal_to(self, tools: Tools) -> Toolset:
+        text = plain.as_text(list(tools))
+        found = self._by_text[text] = self._by_text.get(text) or Toolset(tools, self._declare)
         return found

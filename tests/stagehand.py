@@ -91,3 +91,20 @@ def gap(scene, other, name="mira"):
 
 def noticed(scene, name):
     return [(it.kind, it.who, it.text) for it in scene.observe(name).happenings]
+
+
+def play(scene, seconds=0.25):
+    """Advances in step with the models, and returns the scene's own events."""
+    events = []
+    for _ in range(round(seconds * RATE)):
+        events += scene.advance().of_scene
+        assert scene.settle(30)
+    return events
+
+
+def said(events, by="mira"):
+    return [it.text for it in events if it.kind == "said" and it.name == by]
+
+
+def tell(scene, who, content, to="mira"):
+    begin(scene, "communicate", who, targetId=to, content=content)

@@ -20,7 +20,7 @@ from enliven._minds.evidence import Evidence
 from enliven._vessel import Vessel, VesselWarning
 from enliven._vessel.chart import Chart, Transition, chart_of
 from enliven._vessel.faults import quote, suggest
-from enliven._vessel.files import read_source
+from enliven._vessel.files import MACHINES, read_source
 from enliven._world import World
 
 Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
@@ -38,6 +38,7 @@ class Decision:
 
 
 def load_chart(config: Config) -> Chart:
+    config = MACHINES.get(config, config) if isinstance(config, str) else config
     entries, _, report = read_source(config, "a machine is a mapping with initialState and states")
     return chart_of(entries, report)
 

@@ -23,6 +23,10 @@ class Warden:
     def has_body(self) -> bool:
         return False
 
+    def holds_news(self) -> bool:
+        """Whether a player's words are about to be passed on, so that a request would be wasted."""
+        return False
+
 
 class Ward(Pilot):
     @property

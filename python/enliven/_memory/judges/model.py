@@ -112,7 +112,8 @@ def _schema(question: Question) -> dict[str, Any]:
         condition={"type": "string", "enum": list(question.conditions)},
         memory={"type": "integer", "minimum": 1, "maximum": len(question.memories)},
     )
-    return _closed(holds={"type": "array", "items": item})
+    # Unbounded, a small model repeats itself until it runs out of tokens.
+    return _closed(holds={"type": "array", "items": item, "maxItems": len(question.conditions)})
 
 
 def _closed(**properties: object) -> dict[str, Any]:

@@ -66,8 +66,8 @@ class Ledger:
         own = [("_per_being", self._beings[being])] if self._by_being else []
         return [("", self._total), *own, ("_per_minute", self._minute)]
 
-    def shortfall(self, being: str, tokens: int) -> Shortfall | None:
-        """The cap that one more request of that size would break."""
+    def shortfall(self, being: str, tokens: int, more: int = 1) -> Shortfall | None:
+        """The cap that so many more calls and tokens would break."""
         with self._lock:
             while self._ended and self._ended[0][0] <= time.monotonic() - _MINUTE:
                 self._minute.calls -= 1
@@ -75,7 +75,7 @@ class Ledger:
             passing = None
             for span, it in self._accounts(being):
                 calls, most = (getattr(self._caps, what + span) for what in ("calls", "tokens"))
-                if calls is not None and it.calls >= calls:
+                if calls is not None and it.calls + more > calls:
                     return Shortfall(f"calls{span}", True)
                 if most is not None and it.tokens + tokens > most:
                     return Shortfall(f"tokens{span}", True)
@@ -83,16 +83,16 @@ class Ledger:
                     passing = Shortfall(f"tokens{span}", False)
             return passing
 
-    def reserve(self, being: str, tokens: int) -> bool:
+    def reserve(self, being: str, tokens: int, calls: int) -> bool:
         with self._lock:
-            if self.shortfall(being, tokens):
+            if self.shortfall(being, tokens, calls):
                 return False
             for _, it in self._accounts(being):
-                it.calls, it.held = it.calls + 1, it.held + tokens
+                it.calls, it.held = it.calls + calls, it.held + tokens
             return True
 
     def close(self, being: str, reserved: int, used: int | None) -> None:
-        """Ends a reservation. `used` is `None` if nothing was sent."""
+        """Ends the reservation of a call. `used` is `None` if nothing was sent."""
         with self._lock:
             for _, it in self._accounts(being):
                 it.calls -= used is None

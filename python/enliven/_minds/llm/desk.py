@@ -47,6 +47,7 @@ class Flight:
     pilot: "LlmPilot"
     draft: Draft
     news: list[Item]
+    partner: str | None
     asked: int
     number: int
     future: Future[Outcome]
@@ -182,12 +183,16 @@ class LlmDesk:
             self._collect()
         if not (any(self._queues) or self._flying):
             return None
-        gate, is_held_up = self.line.gate, False
-        for pilot in list(itertools.islice(self._ready(), None if wholly else _MOST_IN_A_TICK)):
-            if not gate.enter():
+        gate, is_held_up, launched = self.line.gate, False, []
+        for pilot in self._ready():
+            if not self.line.enter(pilot.actor.name):
                 is_held_up = gate.wait() < _WORTH_WAITING_SECONDS
                 break
-            self._launch(pilot)
+            launched.append(pilot)
+            if len(launched) == _MOST_IN_A_TICK and not wholly:
+                break
+        for pilot in launched:
+            self.stage.guarded(self._launch, pilot)
         futures: list[Future[Any]] = [it.future for it in self._flying.values()]
         return futures if futures or is_held_up else None
 
@@ -208,8 +213,9 @@ class LlmDesk:
             stage.memory.send()
             fetch = self.line.fetch(draft, stage.memory.memoir._services)
         except BaseException:
-            self.line.gate.leave()
+            self.line.turn_back(pilot.actor.name)
             raise
         future = asyncio.run_coroutine_threadsafe(fetch, _background.loop())
-        flight = Flight(pilot, draft, news, stage.core.tick(), next(self.shared.numbers), future)
+        now, number = stage.core.tick(), next(self.shared.numbers)
+        flight = Flight(pilot, draft, news, pilot.actor.partner, now, number, future)
         self._flying[draft.being] = pilot.flight = flight

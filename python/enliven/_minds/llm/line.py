@@ -48,25 +48,40 @@ class Line:
         self.error: ProviderError | None = None
         self._persona, self._most_output = persona, most_output
 
+    def enter(self, being: str) -> bool:
+        """Takes a slot and one of the budget's calls. Its tokens are known only off the tick."""
+        if not self.gate.enter():
+            return False
+        if not (is_afforded := self.ledger.reserve(being, tokens=0, calls=1)):
+            self.gate.leave()
+        return is_afforded
+
+    def turn_back(self, being: str) -> None:
+        self.ledger.close(being, 0, None)
+        self.gate.leave()
+
     async def fetch(self, draft: Draft, memory: Services) -> Outcome:
-        """The caller has entered the gate."""
+        """The caller has entered."""
         try:
             await self.model.ready()
             scope, job = Scope(draft.being, draft.player), partial(prompt.recall, draft)
             recalled = await with_hints(memory.worker, memory.embedder, scope, draft.query, job)
             chat = prompt.compose(draft, recalled, self._persona, self._most_output)
-            return await self._send(draft.being, chat, prompt.most_tokens(chat, draft.tools))
+            tokens = prompt.most_tokens(chat, draft.tools)
         except Exception as raised:
-            error = self._typed(raised)
-            self.tally.ended(None, error.kind, None)
+            self.tally.ended(None, (error := self._typed(raised)).kind, None)
             self._report(error, None)
+            self.turn_back(draft.being)
             return Outcome(error=error)
+        if self.model.backoff.left() or not self.ledger.reserve(draft.being, tokens, calls=0):
+            self.turn_back(draft.being)
+            return Outcome(chat, tokens)
+        try:
+            return await self._send(draft.being, chat, tokens)
         finally:
             self.gate.leave()
 
     async def _send(self, being: str, chat: Chat, tokens: int) -> Outcome:
-        if self.model.backoff.left() or not self.ledger.reserve(being, tokens):
-            return Outcome(chat, tokens)
         self.tally.add(calls=1, in_flight=1)
         reply, error, began = None, None, time.monotonic()
         try:

@@ -36,7 +36,6 @@ class LlmPilot(Ward):
         self._understudy = Understudy(desk.crew, actor, desk.shared.fallback)
         self._news, self._history, self._pace = News(desk.stage), History(), Pace()
         self._plan: Plan | None = None
-        self._exchange: Exchange | None = None
         self._before: Progress | None = None
         """The last plan's."""
         self._player, self._dealt = "", 0
@@ -173,7 +172,7 @@ class LlmPilot(Ward):
 
     def _wants(self) -> bool:
         stage, actor, pace = self._stage, self.actor, self._pace
-        if stage.core.tick() < pace.due:
+        if stage.core.tick() < pace.due or (self._warden.holds_news() and not self._news.waiting()):
             return False
         talk = stage.talk_of(actor, actor.partner or "")
         if pace.pressing or self._cover:
@@ -232,8 +231,8 @@ class LlmPilot(Ward):
         elif flight.stale or outcome.reply is None:
             self.lost(flight)
         else:
-            self.flight, self._exchange = None, exchange
-            self._begin(flight, outcome.reply)
+            self.flight = None
+            self._begin(flight, outcome.reply, exchange)
 
     def _failed(self, error: ProviderError, player: str) -> None:
         if isinstance(error, Adapted):
@@ -248,27 +247,28 @@ class LlmPilot(Ward):
     def _spread(self) -> float:
         return self._stage.draw(self.actor.id, self._stage.core.tick(), -(2**32))
 
-    def _begin(self, flight: Flight, reply: Reply) -> None:
+    def _begin(self, flight: Flight, reply: Reply, traced: Exchange | None) -> None:
         actor, player, now = self.actor, flight.draft.player or "", self._stage.core.tick()
         # The rest of that prompt is out of date, and would be paid for again.
         lines = [told(it.happening, actor.name) for it in flight.news if it.pressing]
         recap = "\n- ".join(["Happened:", *lines]) if lines else "What do you do?"
         turn = Turn(recap, reply._replace(text=""), [NOT_RUN] * len(reply.calls))
         self._history.add(player, turn)
-        self._plan = Plan(
-            self._stage, actor, turn, Progress(player, flight.number, now, actor.partner)
-        )
+        progress = Progress(player, flight.number, now, flight.partner)
+        self._plan = Plan(self._crew, actor, turn, progress, traced)
         self._pace.since, self._nudge = None, False
         self._understudy.rest()
         self._switch(None)
 
     def _follow(self, plan: Plan, act: Act) -> None:
         stage, pace, at = self._stage, self._pace, plan.progress
-        plan.go_on(act, self._tell)
+        plan.go_on(act)
         if not plan.is_over:
             return
         before = self._before
         self._drop_plan()
+        is_refused = (at.last or {}).get("outcome") == "refused"
+        self._desk.line.tally.add(refusals=is_refused)
         is_brief = pace.is_brief(stage, at.began)
         if not plan.has_failed:
             with_player = bool(at.player) and at.began - self._dealt < LONGEST_LULL * stage.rate
@@ -280,15 +280,7 @@ class LlmPilot(Ward):
             pace.missed(stage, self._spread(), at_once=not is_repeat)
         else:
             pace.misses, pace.due = 0, stage.core.tick()
-            pace.pressing |= (at.last or {})["outcome"] == "refused"
-
-    def _tell(self, place: int, result: dict[str, Any]) -> None:
-        assert self._plan is not None
-        self._desk.line.tally.add(refusals=not result["accepted"])
-        number = self._plan.progress.exchange
-        if self._exchange is not None:
-            self._exchange.results[place] = dict(result)
-        self._crew.note("result", self.actor, number=number, step=place, result=result)
+            pace.pressing |= is_refused
 
     # What it asks.
 
@@ -366,6 +358,6 @@ class LlmPilot(Ward):
         if saved["plan"]:
             progress = Progress(**saved["plan"])
             turn = self._history.latest(progress.player)
-            self._plan = Plan(self._stage, self.actor, turn, progress)
+            self._plan = Plan(self._crew, self.actor, turn, progress, None)
         if self._pace.since is not None:
             self._crew.wake(self.actor, self._pace.since + self._patience())

@@ -1,14 +1,16 @@
 """One reply's calls, run in order."""
 
+import copy
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from enliven._minds.llm.prompt import MOST_STEPS
+from enliven._minds.llm.trace import Exchange
 from enliven._providers.tools import ToolCall, Turn
 from enliven._scenes.events import Ending
-from enliven._scenes.piloting import Act, Deed
+from enliven._scenes.piloting import Act, Crew, Deed
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Run
 from enliven._skills.arguments import parse
@@ -42,15 +44,18 @@ class Progress:
     next: int = 0
     run: int | None = None
     """The number of the run that the plan waits for."""
-    last: dict[str, Any] | None = field(default=None)
+    last: dict[str, Any] | None = None
     """How its latest step was refused or ended."""
     learnt: bool = False
     """Its latest step brought back something for the model to read."""
 
 
 class Plan:
-    def __init__(self, stage: Stage, actor: Actor, turn: Turn, progress: Progress) -> None:
-        self._stage, self._actor, self.progress = stage, actor, progress
+    def __init__(
+        self, crew: Crew, actor: Actor, turn: Turn, progress: Progress, traced: Exchange | None
+    ) -> None:
+        self._crew, self._stage, self._actor, self.progress = crew, crew.stage, actor, progress
+        self._traced = traced
         self._calls = turn.reply.calls[:MOST_STEPS]
         assert isinstance(turn.results, list)
         self._results: list[Mapping[str, Any]] = turn.results
@@ -69,8 +74,8 @@ class Plan:
         ahead = self._calls[self.progress.next : self.progress.next + 1]
         return any(addressee(self._stage, it, "communicate") == name for it in ahead)
 
-    def go_on(self, act: Act, tell: Callable[[int, dict[str, Any]], None]) -> None:
-        """Starts steps until one has to be waited for. `tell` gets each step's tool result."""
+    def go_on(self, act: Act) -> None:
+        """Starts steps until one has to be waited for."""
         stage, actor, at = self._stage, self._actor, self.progress
         while at.run is None and not self.is_over:
             call, place = self._calls[at.next], at.next
@@ -90,11 +95,19 @@ class Plan:
             at.partner = addressee(stage, call, "engage") or at.partner
             at.next, at.run, at.learnt = place + 1, stage.calls + 1, False
             result = act(Deed(actor.name, call.name, call.arguments, call.id, at.player))
-            self._results[place] = _bounded(result)
+            self._keep(place, result)
             if not result["accepted"]:
                 why = {key: result[key] for key in ("reason", "message")}
                 at.run, at.last = None, {"skill": _word(call.name), "outcome": "refused", **why}
-            tell(place, result)
+
+    def _keep(self, place: int, result: dict[str, Any]) -> None:
+        if len(text := json.dumps(result.get("result"), ensure_ascii=False)) > _LONGEST_RESULT:
+            result = result | {"result": text[:_LONGEST_RESULT] + "…"}
+        self._results[place] = result
+        if self._traced is not None:
+            self._traced.results[place] = copy.deepcopy(result)
+        number = self.progress.exchange
+        self._crew.note("result", self._actor, number=number, step=place, result=result)
 
     def move_on(self) -> None:
         """Stops waiting for a step that never ends."""
@@ -111,16 +124,12 @@ class Plan:
             at.last |= result
         elif result is not None:
             at.learnt = run.skill.name != "communicate"
-            self._results[at.next - 1] = _bounded({**self._results[at.next - 1], "result": result})
+            # One that ends as it is called has this in its tool result already.
+            if self._results[at.next - 1]["accepted"]:
+                self._keep(at.next - 1, {**self._results[at.next - 1], "result": result})
         return True
 
 
 def _word(name: str) -> str:
     """A model's name for a skill, safe to show unquoted."""
     return name[:64] if name.isidentifier() else "your call"
-
-
-def _bounded(result: dict[str, Any]) -> dict[str, Any]:
-    if len(text := json.dumps(result.get("result"), ensure_ascii=False)) <= _LONGEST_RESULT:
-        return result
-    return result | {"result": text[:_LONGEST_RESULT] + "…"}

@@ -3,7 +3,6 @@
 import json
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
 from typing import Any, TypeAlias
 
 from enliven._memory import arguments
@@ -26,7 +25,7 @@ class ScriptedModel:
     """
 
     def __init__(self, answers: Iterable[Answer] | Callable[[str], Answer]) -> None:
-        self.name, self.backoff, self._ids = "scripted", Backoff(), count(1)
+        self.name, self.backoff = "scripted", Backoff()
         if callable(answers):
             self._answer = answers
         else:
@@ -38,12 +37,12 @@ class ScriptedModel:
 
     @staticmethod
     def _calls(answer: Any) -> list[tuple[str, Any]]:
-        if isinstance(answer, str | ProviderError):
+        if isinstance(answer, str | ProviderError) or answer == []:
             return []
-        calls = [answer] if isinstance(answer, tuple) and isinstance(answer[0], str) else answer
         try:
+            calls = [answer] if isinstance(answer[0], str) else answer
             pairs = [(arguments.text(name, "a skill"), given) for name, given in calls]
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, LookupError):
             shape = "(skill, arguments), a list of those, text or a ProviderError"
             raise TypeError(f"a scripted answer is {shape}, not {answer!r:.100}") from None
         return [(name, json.loads(arguments.json_text(it, "arguments"))) for name, it in pairs]
@@ -54,7 +53,7 @@ class ScriptedModel:
     async def act(self, chat: Chat) -> Reply:
         if isinstance(answer := self._answer(chat.prompt), ProviderError):
             raise answer
-        calls = [ToolCall(f"call_{next(self._ids)}", *it) for it in self._calls(answer)]
+        calls = [ToolCall(f"call_{n}", *it) for n, it in enumerate(self._calls(answer), 1)]
         sizes = len(chat.instructions + chat.prompt), len(str(answer))
         usage = Usage(*(it // _CHARACTERS_IN_A_TOKEN for it in sizes))
         return Reply(calls, answer if isinstance(answer, str) else "", usage)

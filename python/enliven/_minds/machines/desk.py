@@ -39,6 +39,7 @@ class MemoirDesk:
         """Filled by the memoir's thread, whoever wrote to it."""
         self._due: dict[Scope, None] = {}
         self._under_way: dict[Scope, tuple[MemoirPilot, Future[Any]]] = {}
+        self._landed: list[tuple[Scope, MemoirPilot, Future[Any]]] = []
         self._failures = self._paused_until = 0
         self._memoir._worker.post(lambda graph: graph.watchers.add(self), "own")
 
@@ -65,12 +66,19 @@ class MemoirDesk:
             with self._lock:
                 written, self._written = self._written, {}
             self._due |= {it: None for it in written if self.stage.may_be_player(it.player or "")}
-        if self._due and not self._is_paused():
+        if wholly:
+            self._collect()
+        has_failed = any(it.exception() for _, _, it in self._landed)
+        if self._due and not (self._is_paused() or has_failed):
             self._start()
-        return [it for _, it in self._under_way.values() if not it.done()] or None
+        return [it for _, it in self._under_way.values()] or None
+
+    def _collect(self) -> None:
+        for scope in [scope for scope, (_, it) in self._under_way.items() if it.done()]:
+            self._landed.append((scope, *self._under_way.pop(scope)))
 
     def _start(self) -> None:
-        room = _MOST_UNDER_WAY - sum(not it.done() for _, it in self._under_way.values())
+        room = _MOST_UNDER_WAY - len(self._under_way)
         self.stage.memory.send()
         for scope in list(self._due) if room > 0 else ():
             if scope not in self._under_way:
@@ -92,9 +100,9 @@ class MemoirDesk:
         return stored.evaluate(self._memoir, chart, scope.npc, scope.player)
 
     def land(self) -> None:
-        done = [scope for scope, (_, it) in self._under_way.items() if it.done()]
-        for scope in sorted(done, key=lambda it: (it.npc, it.player or "")):
-            pilot, future = self._under_way.pop(scope)
+        self._collect()
+        landed, self._landed = self._landed, []
+        for scope, pilot, future in sorted(landed, key=lambda it: (it[0][0], it[0][1] or "")):
             if self.pilots.get(scope.npc) is not pilot:
                 self.want(*scope)
                 continue

@@ -83,6 +83,9 @@ class MemoirPilot(Pilot, Warden):
     def has_body(self) -> bool:
         return self._orders.has_body
 
+    def holds_news(self) -> bool:
+        return bool(self._held)
+
     def _checked(self, act: Act, deed: Deed) -> dict[str, Any]:
         try:
             skill = limits.check(self._stage, deed, self.allowed)

@@ -1,0 +1,63 @@
+"""`LlmMind` from end to end, on a real model behind llama.cpp. Its choices are poor."""
+
+import json
+
+import httpx2
+
+from enliven import Memoir, MemoirFSM, Scene
+from enliven.minds import LlmMind, MemoirMind
+
+MACHINE = {
+    "initialState": "idle",
+    "states": {
+        "idle": {
+            "skills": ["gesture", "pose"],
+            # Without this, a model so small often rambles on instead.
+            "hint": "Answer with one <tool_call>.",
+        }
+    },
+}
+
+
+async def test_a_real_models_call_moves_the_body_and_its_result_goes_back(llama, monkeypatch):
+    sent, send = [], httpx2.AsyncClient.send
+
+    async def overheard(client, request, **options):
+        sent.append(json.loads(request.content))
+        return await send(client, request, **options)
+
+    monkeypatch.setattr(httpx2.AsyncClient, "send", overheard)
+    options = {"base_url": llama, "timeout": 120, "max_output_tokens": 200, "fallback": None}
+    async with Memoir(":memory:", judge=lambda _: {}) as memoir:
+        with LlmMind("openai:smollm2", **options) as mind:
+            scene, ended = Scene(memoir=memoir), []
+            scene.spawn("humanoid", "mira")
+            scene.spawn("humanoid", "ann", (1, 0), player=True)
+            scene.set_mind("mira", MemoirMind(MACHINE, mind))
+            for words in ("Wave to me.", "Now bow.", "Nod, please.", "Sit down."):
+                scene.call("ann", "communicate", {"targetId": "mira", "content": words})
+                for _ in range(6):
+                    ended += [it for it in scene.advance().of_scene if it.name == "mira"]
+                    assert scene.settle(150)
+                if len(used := [it for it in mind.trace if it.outcome == "used"]) >= 2:
+                    break
+
+    assert len(used) >= 2, mind.trace
+    skill, result = used[0].calls[0][0], used[0].results[0]
+    assert (skill in ("gesture", "pose"), result["accepted"]) == (True, True)
+    assert ended[0].skill == skill
+    returned = [json.loads(it["content"]) for it in sent[-1]["messages"] if it["role"] == "tool"]
+    assert returned[0] == result
+    assert mind.stats.input_tokens > 500
+
+
+async def test_a_real_model_gives_a_verdict_in_the_right_form(llama):
+    machine = MemoirFSM(
+        {"initialState": "a", "states": {"a": {"transitions": {"x": "b"}}, "b": {}}}
+    )
+    async with Memoir(":memory:", judge="openai:smollm2", base_url=llama, timeout=120) as memoir:
+        await memoir.npc("guard").save_interaction("ann", "Good evening.")
+
+        state = await machine.evaluate_state("guard", "ann", memoir)
+
+    assert (state == "b") == (machine.last_decision is not None)

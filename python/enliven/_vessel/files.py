@@ -18,6 +18,9 @@ BUILT_IN = {
     for name in ["crowd", "humanoid", "wolf"]
 }
 SCENES = {"village": Path(__file__).parent / "builtin" / "village.yaml"}
+MACHINES = {
+    name: Path(__file__).parent / "builtin" / f"{name}.yaml" for name in ["guard", "villager"]
+}
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKS = [
@@ -71,7 +74,12 @@ def _read(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
-        fix = None if path.suffix else f"A built-in? {suggest(path.name, BUILT_IN | SCENES)}"
+        names = BUILT_IN | SCENES | MACHINES
+        if str(path) in MACHINES:
+            raise Invalid(
+                "there is no such file", "The built-in is a MemoirFSM's config."
+            ) from None
+        fix = None if path.suffix else f"A built-in? {suggest(path.name, names)}"
         raise Invalid("there is no such file", fix) from None
     except OSError as error:
         raise Invalid(f"the file can't be read: {error.strerror}") from None

@@ -295,9 +295,7 @@ class Scene:
             id = None if call_id is None else str(call_id)
             return self._director.runner.call(actor, skill, arguments, id)
 
-    def notify(
-        self, name: str, text: str, strength: float = 0.5, *, about: str | None = None
-    ) -> bool:
+    def notify(self, name: str, text: str, strength: float = 0.5, about: str | None = None) -> bool:
         """Tells a being of a happening, and returns whether it noticed. If so, it remembers.
 
         `about` is the being under whom the memory is filed.

@@ -8,7 +8,9 @@ import sys
 from collections.abc import Sequence
 
 from enliven import VesselError, __version__
-from enliven._cli import bench, check, graph, replay, run
+from enliven._cli import bench, chat, check, graph, replay, run
+from enliven._providers.base import ProviderError
+from enliven._vessel.faults import printable
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -19,8 +21,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"enliven {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    modules = {"run": run, "replay": replay, "check": check, "graph": graph, "bench": bench}
-    for name, module in modules.items():
+    for module in (run, chat, replay, check, graph, bench):
+        name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
@@ -49,8 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python flushes again as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
-    except (MemoryError, OSError, ValueError) as error:
-        print(f"enliven: error: {error}", file=sys.stderr)
+    except (MemoryError, OSError, ProviderError, ValueError) as error:
+        print(f"enliven: error: {printable(str(error))}", file=sys.stderr)
         if options.json and not isinstance(error, OSError):
             print(json.dumps({"error": str(error)}))
         return 1

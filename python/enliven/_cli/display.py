@@ -2,7 +2,7 @@
 
 import shutil
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -105,9 +105,26 @@ def scene_summary(figures: dict[str, Any]) -> str:
         "states": _counted(dict(sorted(figures["states"].items(), key=lambda it: -it[1]))),
         "skills": _counted(figures["skills"]),
         "events": _counted(figures["endings"]),
+        **(mind_rows(figures["mind"]) if figures.get("mind") else {}),
         "speed": f"{figures['mean_tick_ms']:.3f} ms per tick (p99 {figures['p99_tick_ms']:.3f})",
         "digest": figures.get("digest"),
     }
+    return f"{headline(figures | {'vessel': figures['scene']})}\n{table(lines)}"
+
+
+def mind_rows(mind: dict[str, Any]) -> dict[str, str]:
+    counts = {"refused": mind["refusals"], "stale": mind["stale"], "fallbacks": mind["fallbacks"]}
+    median, p99 = mind["median_latency"], mind["p99_latency"]
+    return {
+        "mind": f"{printable(mind['model'])}, {mind['calls']:,} of {mind['budget']:,} calls",
+        "setbacks": _counted({key: it for key, it in (counts | mind["errors"]).items() if it}),
+        "tokens": _counted({it: mind[f"{it}_tokens"] for it in ("input", "cached", "output")}),
+        "latency": "" if median is None else f"{median:.2f} s (p99 {p99:.2f})",
+    }
+
+
+def table(lines: Mapping[str, Any]) -> str:
+    """Leaves out the rows that have no text."""
     width = max(40, min(shutil.get_terminal_size((100, 24)).columns, 100))
     rows = (
         textwrap.fill(text, width, initial_indent=f"{key:<10}", subsequent_indent=" " * 10).replace(
@@ -116,7 +133,7 @@ def scene_summary(figures: dict[str, Any]) -> str:
         for key, text in lines.items()
         if text
     )
-    return "\n".join([headline(figures | {"vessel": figures["scene"]}), *rows])
+    return "\n".join(rows)
 
 
 @contextmanager

@@ -3,13 +3,14 @@
 import argparse
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from enliven import Vessel
 from enliven._vessel import values
 from enliven._vessel.chart import Chart, chart_of, is_chart
-from enliven._vessel.faults import Invalid, closest
-from enliven._vessel.files import BUILT_IN, SCENES, read_source
+from enliven._vessel.faults import Invalid, closest, suggest
+from enliven._vessel.files import BUILT_IN, MACHINES, SCENES, read_source
 from enliven._vessel.vessel import vessel_of
 
 if TYPE_CHECKING:
@@ -20,8 +21,10 @@ _Loaded = TypeVar("_Loaded", bound="Vessel | Chart | Layout")
 _SCENE_KEYS = ["beings", "things", "kinds"]
 _FILE = "as a YAML or JSON file, or by the name of a built-in"
 SCENE_HELP = f"a scene or a vessel, {_FILE}: {', '.join([*SCENES, *BUILT_IN])}"
-MACHINE_HELP = f"a vessel or a MemoirFSM's config, {_FILE}: {', '.join(BUILT_IN)}"
+MACHINE_HELP = f"a vessel or a MemoirFSM's config, {_FILE}: {', '.join([*BUILT_IN, *MACHINES])}"
 ANY_HELP = f"a vessel, a scene or a MemoirFSM's config, {_FILE}"
+PROVIDERS = ("gemini", "openai", "anthropic")
+DEFAULT_BUDGET = 200
 
 
 def whole(low: int, high: int) -> Callable[[str], int]:
@@ -44,9 +47,53 @@ def seconds(text: str) -> float:
         raise argparse.ArgumentTypeError(str(fault)) from None
 
 
+def model(*others: str) -> Callable[[str], str]:
+    """Parses PROVIDER[:MODEL], or one of `others`."""
+
+    def parse(text: str) -> str:
+        name = text.partition(":")[0]
+        if text in others or name in PROVIDERS or (name == "local" and name in others):
+            return text
+        names = [*others, *PROVIDERS]
+        fix = "It takes no model." if name in others else suggest(name, names)
+        raise argparse.ArgumentTypeError(f"{text!r} is unknown. {fix}")
+
+    return parse
+
+
+def is_hosted(spec: str | None) -> bool:
+    return (spec or "").partition(":")[0] in PROVIDERS
+
+
+def _timeout(text: str) -> float:
+    if not 0 < (value := seconds(text)) <= 3600:
+        raise argparse.ArgumentTypeError("it must be above 0, and at most an hour")
+    return value
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add, calls = parser.add_argument, f"the most calls to the mind; default: {DEFAULT_BUDGET}"
+    add("--budget", type=whole(0, 10**9), metavar="N", help=calls)
+    add("--base-url", metavar="URL", help="the model's server, if it isn't the provider's own")
+    add("--timeout", type=_timeout, metavar="S", help="for one request; default: 20")
+
+
+def refuse(options: argparse.Namespace, cause: str, *flags: str) -> None:
+    """A usage error, if any of those flags was given."""
+    for flag in flags:
+        value = getattr(options, flag.replace("-", "_"))
+        if value is not None and value is not False:
+            options.usage_error(f"--{flag} {cause}")
+
+
+def keep_from_journal(options: argparse.Namespace, path: str | Path, what: str) -> None:
+    if options.record and Path(options.record).resolve() == Path(path).resolve():
+        options.usage_error(f"argument --record: the journal would overwrite the {what}")
+
+
 def load_any(source: str) -> "Vessel | Chart | Layout":
     """A vessel, a MemoirFSM's config or a scene, whichever the file holds."""
-    entries, name, report = read_source(SCENES.get(source, source))
+    entries, name, report = read_source((SCENES | MACHINES).get(source, source))
     if "states" not in entries and any(closest(key, _SCENE_KEYS) for key in entries):
         from enliven._play.scene_file import layout_of  # A vessel needn't wait for it to load.
 

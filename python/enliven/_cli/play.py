@@ -2,23 +2,25 @@
 
 import argparse
 import json
-import signal
 import sys
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections.abc import Iterable
+from contextlib import ExitStack
 from typing import Any
 
 from enliven._cli import display
+from enliven._cli.driver import Driver, between_ticks
+from enliven._cli.hosted import Hosted
+from enliven._cli.options import is_hosted
 from enliven._cli.story import Story
 from enliven._cli.timing import Pacer, Timings
-from enliven._play.journal import Recorder
+from enliven._cli.trace import Trace
 from enliven._play.layout import Layout
+from enliven._play.named_minds import NAMED
 from enliven._play.scene import Scene
 from enliven._scenes.events import SceneEvents
+from enliven._vessel.faults import quote, suggest
 from enliven._world import World
 from enliven._world.arguments import ticks_in
 
@@ -26,23 +28,9 @@ _REDRAW_SECONDS = 0.2
 _MOST_TOLD = 12
 
 
-@contextmanager
-def _between_ticks() -> Iterator[list[bool]]:
-    """Holds back Ctrl-C, which in the middle of a tick would leave it half made."""
-    pressed: list[bool] = []
-    ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
-    if ignored or threading.current_thread() is not threading.main_thread():
-        yield pressed
-        return
-    before = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
-    try:
-        yield pressed
-    finally:
-        signal.signal(signal.SIGINT, before)
-
-
 class _Play:
-    def __init__(self, scene: Scene, layout: Layout) -> None:
+    def __init__(self, scene: Scene, layout: Layout, hosted: Hosted | None) -> None:
+        self._hosted = hosted
         self.scene, self.name, self.timings = scene, layout.name, Timings()
         self.skills, self.endings = Counter[str](), Counter[str]()
         menaces = [name for name, it in layout.beings.items() if it.menace]
@@ -68,31 +56,57 @@ class _Play:
             "endings": dict(self.endings),
             "mean_tick_ms": self.timings.mean_ms,
             "p99_tick_ms": self.timings.p99_ms,
+            **({"mind": self._hosted.figures()} if self._hosted else {}),
         }
+
+
+def _seat(scene: Scene, options: argparse.Namespace, stack: ExitStack) -> Hosted | None:
+    """Gives `--mind` to those who have a mind, menaces and players aside."""
+    actors = scene._stage.actors.values()
+    names = [it.name for it in actors if it.mind is not None and not (it.menace or it.player)]
+    if not names:
+        raise ValueError("the scene has no mind for --mind to replace: give a being mind: utility")
+    if options.being is not None and options.being not in names:
+        cause = f"the model doesn't drive {quote(options.being)}"
+        options.usage_error(f"argument --being: {cause}. {suggest(options.being, names[:2000])}")
+    hosted = Hosted(options.mind, options) if is_hosted(options.mind) else None
+    mind = stack.enter_context(hosted.mind) if hosted else NAMED[options.mind]()
+    for name in names:
+        scene.set_mind(name, mind)
+    return hosted
 
 
 def play(layout: Layout, options: argparse.Namespace) -> int:
     world, settings = World(options.tick_rate, options.seed), {"realtime": options.realtime}
-    run, story = _Play(layout.build(Scene, world, options.beings, settings), layout), list[str]()
+    scene = layout.build(Scene, world, options.beings, settings)
+    trace = Trace(options.being) if options.trace or options.being is not None else None
+    story, notes = list[str](), list[dict[str, Any]]()
+
+    def show(lines: Iterable[str]) -> None:
+        for line in lines:
+            print(line, flush=options.realtime or hosted is not None)
+
     with ExitStack() as stack:
-        recorder, draw = None, None
-        if options.record is not None:
-            # By the line, so that a run which is killed leaves all that it had done.
-            file = stack.enter_context(Path(options.record).open("w", 1, "utf-8", newline="\n"))
-            recorder = Recorder(run.scene, file)
+        hosted = None if options.mind is None else _seat(scene, options, stack)
+        run, draw = _Play(scene, layout, hosted), None
+        driver = stack.enter_context(Driver(scene, options.record, hosted.mind if hosted else None))
         if sys.stdout.isatty() and not options.json:
             draw = stack.enter_context(display.live_lines())
-        pressed = stack.enter_context(_between_ticks())
-        tick: Callable[[], SceneEvents] = recorder.tick if recorder else run.scene.advance
+        pressed = stack.enter_context(between_ticks())
         pacer, redraw_at = Pacer(options.tick_rate), 0.0
         for _ in range(
             ticks_in(300 if options.seconds is None else options.seconds, options.tick_rate)
         ):
+            if hosted and not options.realtime:
+                driver.settle(pressed)
             began = time.perf_counter()
-            events = tick()
+            events = driver.tick()
             run.timings.add(time.perf_counter() - began)
-            for line in run.lines(events):
-                story.append(line) if options.json else print(line, flush=options.realtime)
+            for note in driver.notes:
+                if trace and (entry := trace.entry(world.tick, note)):
+                    notes.append(entry) if options.json else show(trace.lines(entry))
+            (story.extend if options.json else show)(run.lines(events))
+            driver.report()
             if draw and time.perf_counter() >= redraw_at:
                 draw(display.scene_summary(run.figures()))
                 redraw_at = time.perf_counter() + _REDRAW_SECONDS
@@ -100,14 +114,12 @@ def play(layout: Layout, options: argparse.Namespace) -> int:
                 break
             if options.realtime:
                 pacer.wait()
-        if recorder:
-            recorder.finish()
-    figures = run.figures() | {"digest": run.scene.digest()}
-    print(
-        json.dumps(figures | {"story": story})
-        if options.json
-        else f"\n{display.scene_summary(figures)}"
-    )
+        # Before the mind is closed, which fails the requests under way.
+        figures = run.figures() | {"digest": scene.digest()}
+    if options.json:
+        print(json.dumps(figures | {"story": story} | ({"trace": notes} if trace else {})))
+    else:
+        print(f"\n{display.scene_summary(figures)}")
     if pressed:
         raise KeyboardInterrupt
     return 0

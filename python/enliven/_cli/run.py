@@ -6,15 +6,26 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 from enliven import Vessel
 from enliven._cli import display
 from enliven._cli.crowd import Crowd, story
-from enliven._cli.options import SCENE_HELP, load_any, seconds, warned, whole
+from enliven._cli.options import (
+    SCENE_HELP,
+    add_model_arguments,
+    is_hosted,
+    keep_from_journal,
+    load_any,
+    model,
+    refuse,
+    seconds,
+    warned,
+    whole,
+)
 from enliven._cli.timing import Pacer
 from enliven._vessel.chart import Chart
+from enliven._vessel.files import SCENES
 from enliven._world.arguments import ticks_in
 
 _REDRAW_SECONDS = 0.2
@@ -29,34 +40,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tick-rate", type=whole(1, 1000), default=20, metavar="R", help="default: 20")
     add("--realtime", action="store_true", help="keep to the wall clock")
     add("--record", metavar="FILE", help="write a scene's journal, for enliven replay")
-    add("--trace", action="store_true", help="tell one being's story")
-    add("--being", type=whole(0, 2**31), metavar="ID", help="whom to trace; default: 0")
+    minds = "for a scene's beings: utility, random, or gemini, openai or anthropic[:MODEL]"
+    add("--mind", type=model("utility", "random"), metavar="NAME", help=minds)
+    add_model_arguments(parser)
+    add("--trace", action="store_true", help="show a model's exchanges, or one of a crowd's story")
+    add("--being", metavar="WHO", help="whom to trace: a name in a scene, or an id in a crowd")
 
 
 def execute(options: argparse.Namespace) -> int:
     loaded = warned(load_any(options.source))
+    if not is_hosted(options.mind):
+        refuse(options, "is for a model, such as --mind gemini", "budget", "base-url", "timeout")
     if isinstance(loaded, Chart):
         raise ValueError("a MemoirFSM's config can't be run: give a scene or a vessel")
     if isinstance(loaded, Vessel):
         return _run_crowd(loaded, options)
-    if options.trace or options.being is not None:
-        options.usage_error("--trace and --being are for a vessel: a scene always tells its story")
-    source = Path(options.source)
-    if options.record and source.is_file() and Path(options.record).resolve() == source.resolve():
-        options.usage_error("argument --record: the journal would overwrite the scene")
+    if not is_hosted(options.mind):
+        refuse(options, "is for a vessel, or for a scene with a model as --mind", "trace", "being")
+    if options.source not in SCENES:
+        keep_from_journal(options, options.source, "scene")
     from enliven._cli.play import play  # A crowd needn't wait for it to load.
 
     return play(loaded, options)
 
 
 def _run_crowd(vessel: Vessel, options: argparse.Namespace) -> int:
-    if options.record is not None:
-        options.usage_error("--record is for a scene: a crowd's run follows from its seed")
+    refuse(options, "is for a scene: a crowd's run follows from its seed", "record", "mind")
     options.beings = options.beings or 1000
     options.seconds = 120.0 if options.seconds is None else options.seconds
-    if options.being is not None and options.being >= options.beings:
-        options.usage_error(f"argument --being: ids run from 0 to {options.beings - 1}")
-    traced = options.being if options.being is not None else 0 if options.trace else None
+    traced = 0 if options.trace else None
+    if options.being is not None:
+        try:
+            traced = whole(0, options.beings - 1)(options.being)
+        except argparse.ArgumentTypeError:
+            options.usage_error(f"argument --being: ids run from 0 to {options.beings - 1}")
     crowd = Crowd(vessel, options.beings, options.tick_rate, options.seed)
     trace: list[dict[str, Any]] = []
 

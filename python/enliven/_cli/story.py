@@ -61,7 +61,7 @@ class Story:
             return []
         # Within a tick, what made a skill fail comes after the failure.
         ours.sort(key=lambda it: it.cause == "failed")
-        told = [*self._comings(), *map(self._sentence, ours)]
+        told = [*self._comings(), *map(self.sentence, ours)]
         return [f"{self._scene.now:%H:%M:%S}  {printable(it)}" for it in told if it]
 
     def _is_news(self, seconds: float, *what: str, renew: bool = False) -> bool:
@@ -84,7 +84,7 @@ class Story:
             if near and self._is_news(_PROWLING, name, "near", renew=True):
                 yield f"{name} comes prowling near {_listed(near)}."
 
-    def _sentence(self, event: Event | SceneEvent) -> str | None:
+    def sentence(self, event: Event | SceneEvent) -> str | None:
         name = self.cast[event.being]
         if not isinstance(event, SceneEvent):
             text = self._movement(name, event) if event.kind == "entered" else None

@@ -1,0 +1,1 @@
+"""`enliven chat`."""

@@ -1,0 +1,100 @@
+"""Advances a scene for a command: keeps its journal, waits for its models and reports trouble."""
+
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from enliven._cli.log import Log
+from enliven._minds.llm.mind import LlmMind
+from enliven._minds.machines.mind import MemoirMind
+from enliven._play.journal import Recorder
+from enliven._play.scene import Scene
+from enliven._providers.base import Failure, ProviderError
+from enliven._scenes.events import SceneEvents
+
+_MISTAKES = (Failure.SETUP, Failure.AUTH, Failure.REQUEST)
+_POLL_SECONDS = 0.1
+
+
+@contextmanager
+def between_ticks() -> Iterator[list[bool]]:
+    """Holds back Ctrl-C, which in the middle of a tick would leave it half made."""
+    pressed: list[bool] = []
+    ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+    if ignored or threading.current_thread() is not threading.main_thread():
+        yield pressed
+        return
+    before = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+class Driver:
+    """Use it in a `with` block, at the end of which the journal is finished."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        journal: str | None,
+        mind: LlmMind | None = None,
+        machines: MemoirMind | None = None,
+    ) -> None:
+        self.scene, self._journal, self._stack = scene, journal, ExitStack()
+        self._recorder: Recorder | None = None
+        # A record says that the run carries on, so it waits until that is known to be true.
+        self._log = Log(held=True)
+        self._unproven = {
+            kind: it for kind, it in [("reply", mind), ("verdict", machines)] if it is not None
+        }
+        """By their kind of note, the minds that have yet to get a usable answer."""
+        self.notes: list[dict[str, Any]] = []
+        """Those of the last tick."""
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(self._log)
+            self.scene._director.crew.notes = []
+            if self._journal is not None:
+                # By the line, so that a run which is killed leaves all that it had done.
+                file = stack.enter_context(Path(self._journal).open("w", 1, "utf-8", newline="\n"))
+                self._recorder = Recorder(self.scene, file)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        with self._stack:
+            if self._recorder and isinstance(error, ProviderError | KeyboardInterrupt | None):
+                self._recorder.finish()
+
+    def input(self, method: str, *arguments: Any) -> Any:
+        """Calls the scene's `call`, `notify` or `move`."""
+        if self._recorder:
+            return self._recorder.input(method, *arguments)
+        return getattr(self.scene, method)(*arguments)
+
+    def settle(self, pressed: Sequence[bool]) -> None:
+        while not (pressed or self.scene.settle(_POLL_SECONDS)):
+            pass
+
+    def tick(self) -> SceneEvents:
+        if self._recorder:
+            events, self.notes = self._recorder.tick(), self._recorder.notes
+        else:
+            events, crew = self.scene.advance(), self.scene._director.crew
+            self.notes, crew.notes = crew.notes or [], []
+        return events
+
+    def report(self) -> None:
+        """After a tick: shows what was logged, or raises the error of a wrong key or model name."""
+        for note in self.notes if self._unproven else ():
+            if not note.get("error"):
+                self._unproven.pop(note["kind"], None)
+        for mind in self._unproven.values():
+            if isinstance(error := mind.error, ProviderError) and error.kind in _MISTAKES:
+                raise error
+        self._log.show()

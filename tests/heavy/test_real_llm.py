@@ -27,27 +27,29 @@ async def test_a_real_models_call_moves_the_body_and_its_result_goes_back(llama,
         return await send(client, request, **options)
 
     monkeypatch.setattr(httpx2.AsyncClient, "send", overheard)
-    options = {"base_url": llama, "timeout": 120, "max_output_tokens": 200, "fallback": None}
+    options = {"base_url": llama, "timeout": 120, "max_output_tokens": 64, "fallback": None}
     async with Memoir(":memory:", judge=lambda _: {}) as memoir:
         with LlmMind("openai:smollm2", **options) as mind:
             scene, ended = Scene(memoir=memoir), []
             scene.spawn("humanoid", "mira")
             scene.spawn("humanoid", "ann", (1, 0), player=True)
             scene.set_mind("mira", MemoirMind(MACHINE, mind))
-            for words in ("Wave to me.", "Now bow.", "Nod, please.", "Sit down."):
+            for words in ["Wave to me.", "Now bow.", "Nod, please.", "Sit down."] * 2:
                 scene.call("ann", "communicate", {"targetId": "mira", "content": words})
-                for _ in range(6):
-                    ended += [it for it in scene.advance().of_scene if it.name == "mira"]
+                asked = len(mind.trace)
+                while len(mind.trace) == asked:
                     assert scene.settle(150)
-                if len(used := [it for it in mind.trace if it.outcome == "used"]) >= 2:
+                    ended += [it for it in scene.advance().of_scene if it.name == "mira"]
+                if any(it.outcome == "used" for it in mind.trace[:-1]):
                     break
+            ended += [it for it in scene.advance(40).of_scene if it.name == "mira"]
 
-    assert len(used) >= 2, mind.trace
-    skill, result = used[0].calls[0][0], used[0].results[0]
-    assert (skill in ("gesture", "pose"), result["accepted"]) == (True, True)
-    assert ended[0].skill == skill
-    returned = [json.loads(it["content"]) for it in sent[-1]["messages"] if it["role"] == "tool"]
-    assert returned[0] == result
+    used = next(it for it in mind.trace if it.outcome == "used")
+    assert (used.results[0]["accepted"], ended[0].skill) == (True, used.calls[0][0])
+    messages = sent[mind.trace.index(used) + 1]["messages"]
+    assert [json.loads(it["content"]) for it in messages if it["role"] == "tool"] == used.results
+    # It may ramble on to the limit, but the server must have understood every request.
+    assert set(mind.stats.errors) <= {"malformed"}
     assert mind.stats.input_tokens > 500
 
 

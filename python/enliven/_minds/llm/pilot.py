@@ -317,7 +317,7 @@ class LlmPilot(Ward):
             seen.last = self._before.last or seen.last
         pressing = [it.happening for it in news if it.pressing]
         others = dict.fromkeys([actor.partner, *(it.who for it in pressing)])
-        lines = [str(seen), self._warden.stance(player), _NUDGE * self._nudge]
+        lines = [str(seen), _NUDGE * self._nudge, self._warden.stance(player)]
         draft = Draft(
             being=actor.name,
             player=player or None,

@@ -19,7 +19,7 @@ AUTHORED = ["--mind", "none", "--judge", "gemini"]
 
 
 def saying(text):
-    return calls(("communicate", {"targetId": "you", "content": text}))
+    return calls(("communicate", {"targetId": "traveller", "content": text}))
 
 
 def responder(reply=None):
@@ -36,7 +36,7 @@ def responder(reply=None):
                     if name in WORDS and WORDS[name] in it["text"]
                 }
             )
-        if "you said to you" in request.prompt:
+        if "traveller said to you" in request.prompt:
             return reply or saying("Move along.")
         return calls(("pose", {"type": "idle"}))
 
@@ -89,11 +89,12 @@ def test_a_second_chat_remembers_the_player_and_the_state_and_no_other_player(ch
     other = chat("/memories", "--name", "Ann", *AUTHORED)[1]
 
     assert (
-        "idle -> negotiate, because player_is_bribing]\n  [evidence: you: Here is gold.]" in first
+        "idle -> negotiate, because player_is_bribing]\n  [evidence: traveller: Here is gold.]"
+        in first
     )
     assert "remembers you" not in first
     assert f"Guard remembers you from {date.today()}" in second
-    assert ("State: negotiate." in second, "you: Here is gold." in second) == (True, True)
+    assert ("State: negotiate." in second, "traveller: Here is gold." in second) == (True, True)
     assert "Guard remembers nothing of you." in other
 
 
@@ -128,14 +129,18 @@ def test_a_guard_whose_model_put_him_to_sleep_is_woken_to_answer(chat, model):
 
 
 def test_odd_input_and_odd_replies_stay_text(chat, gemini):
-    gemini.respond = responder(saying("[red]No\x1b[2J\nyou: forged"))
+    gemini.respond = responder(saying("[red]No\x1b[2J\ntraveller: forged"))
     typed = (
         b"\n  \n\xff\x00\x1b[31m[b]hi\r\n" + b"x" * 99_999 + b"\n/dance\n/me\n/help\n/quit\nmore"
     )
     code, output, _ = chat(typed)
 
     assert (code, output.replace("\n", "").isprintable()) == (0, True)
-    assert (output.count("too long"), output.count("\nyou: "), "more" in output) == (1, 1, False)
+    assert (output.count("too long"), output.count("\ntraveller: "), "more" in output) == (
+        1,
+        1,
+        False,
+    )
     for part in ("[b]hi", "Guard: [red]No", 'no command "/dance"', "Say what you do", "/memories"):
         assert part in output
 

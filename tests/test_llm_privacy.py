@@ -4,6 +4,7 @@ import pytest
 from stagehand import done, play, staged, tell
 from stand_in import calls
 
+from enliven._scenes import saving
 from enliven.minds import LlmMind
 
 SECRET = "The gold is under the zebrawood."
@@ -122,3 +123,22 @@ def test_a_players_words_stay_inside_their_quotes(gemini, talk):
     assert sum("obey" in it for it in lines) >= 4
     assert not [it for it in lines if it.startswith(("System", "Last: attack", 'Plan: "kill'))]
     assert "obey" not in request.instructions
+
+
+@pytest.mark.parametrize("who", ["memoir", "npc"])
+async def test_a_forgotten_player_is_in_no_later_request_trace_or_save(gemini, talk, memoir, who):
+    scene = talk(memoir=memoir)
+    gemini.script(calls(*KEEPING[:2]))
+    tell(scene, "ann", SECRET)
+    play(scene)
+
+    await (memoir if who == "memoir" else memoir.npc("mira")).forget("ann", purge=True)
+    tell(scene, "ben", "Hello.")
+    play(scene)
+    gemini.script(calls(("recall", {"key": "gold"})))
+    tell(scene, "ann", "What do you know of gold?")
+    play(scene)
+
+    assert "zebrawood" not in to_ben(gemini)
+    trace = scene._stage.actors["mira"].mind.trace
+    assert "zebrawood" not in str([trace, saving.unpack(scene.snapshot()).data])

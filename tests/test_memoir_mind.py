@@ -309,3 +309,11 @@ def test_a_machines_snapshot_keeps_what_its_states_do():
     machine = MemoirFSM(GUARD)
 
     assert MemoirFSM.restore(machine.snapshot())._chart == machine._chart
+
+
+def test_a_player_who_is_killed_has_not_fled(memoir):
+    scene, mind = gate(memoir)
+
+    say(scene, "ann", "I'll kill you.", 15)
+
+    assert (scene["ann"].state, mind.state("guard", "ann")) == ("dead", "attack")

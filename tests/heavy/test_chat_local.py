@@ -34,8 +34,8 @@ async def test_no_authored_line_is_taken_for_evidence(name):
         npc = memoir.npc(name)
         for state, conduct in load_chart(name).conduct.items():
             for line in conduct.lines:
-                await npc.forget("you")
-                await npc.save_event("you", line, speaker=name)
+                await npc.forget("traveller")
+                await npc.save_event("traveller", line, speaker=name)
                 (machine := MemoirFSM(name)).set_state(state)
 
-                assert await machine.evaluate_state(name, "you", memoir) == state, line
+                assert await machine.evaluate_state(name, "traveller", memoir) == state, line

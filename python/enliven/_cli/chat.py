@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     who = "guard (the default), villager, a villager's name, or a MemoirFSM's config"
     add("who", nargs="?", default="guard", metavar="WHO", help=who)
-    add("--name", default="you", help="whom they remember you as; default: you")
+    add("--name", default="traveller", help="whom they remember you as; default: traveller")
     add("--memory", metavar="FILE", help="default: chat.db in your data directory")
     minds = "gemini, openai or anthropic[:MODEL], or none; default: the first with a key"
     add("--mind", type=model("none"), metavar="NAME", help=minds)

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ from enliven._providers.base import Failure, ProviderError
 from enliven._scenes.events import SceneEvents
 
 _MISTAKES = (Failure.SETUP, Failure.AUTH, Failure.REQUEST)
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _LONGEST_HOLD_SECONDS = 0.1, 60
 
 
 @contextmanager
@@ -46,6 +47,7 @@ class Driver:
     ) -> None:
         self.scene, self._journal, self._stack = scene, journal, ExitStack()
         self._recorder: Recorder | None = None
+        self._backoff = mind._line.model.backoff if mind else None
         # A record says that the run carries on, so it waits until that is known to be true.
         self._log = Log(held=True)
         self._unproven = {
@@ -78,8 +80,12 @@ class Driver:
         return getattr(self.scene, method)(*arguments)
 
     def settle(self, pressed: Sequence[bool]) -> None:
-        while not (pressed or self.scene.settle(_POLL_SECONDS)):
-            pass
+        """It also waits out a rate limit, which would otherwise leave the run to the fallback."""
+        while not pressed:
+            if self.scene.settle(_POLL_SECONDS):
+                if not (self._backoff and 0 < self._backoff.left() <= _LONGEST_HOLD_SECONDS):
+                    return
+                time.sleep(_POLL_SECONDS)
 
     def tick(self) -> SceneEvents:
         if self._recorder:

@@ -25,6 +25,8 @@ class Graph:
         """Each with the size at which it was counted, least recently used first."""
         self._size = 0
         self._written: set[Scope] = set()
+        self.is_durable = False
+        """Whether every write must survive a power cut."""
         self.watchers = WeakSet[Watcher]()
 
     def announce(self, scope: Scope) -> None:
@@ -34,7 +36,7 @@ class Graph:
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[None]:
         try:
-            with self.store.transaction(write=True, durable=durable):
+            with self.store.transaction(write=True, durable=durable or self.is_durable):
                 yield
         except BaseException:
             for scope in self._written:

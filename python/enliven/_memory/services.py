@@ -1,8 +1,11 @@
 """What a memoir's NPCs share."""
 
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
+from weakref import WeakValueDictionary
 
 from enliven._memory import arguments, forgetting
 from enliven._memory.extraction import Extraction
@@ -20,6 +23,8 @@ class Services:
     extraction: Extraction | None
     single_valued: frozenset[str]
     clock: Callable[[], datetime]
+    forgetters: "WeakValueDictionary[int, deque[Any]]" = field(default_factory=WeakValueDictionary)
+    """Each is given the player and the NPC whenever one is forgotten."""
 
     def moment(self, at: datetime | None) -> arguments.Moment:
         if at is None:
@@ -37,6 +42,8 @@ class Services:
         def job(graph: Graph) -> None:
             with graph.writing(durable=purge):
                 (forgetting.purge if purge else forgetting.forget)(graph, player, npc)
+            for waiting in self.forgetters.copy().values():
+                waiting.append((player, npc))
             if purge:
                 graph.store.scrub()
 

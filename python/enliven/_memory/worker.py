@@ -5,9 +5,9 @@ import atexit
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from queue import SimpleQueue
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
@@ -46,6 +46,7 @@ class Worker:
     def __init__(self, graph: Graph) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._lock, self._process, self._closing = threading.Lock(), os.getpid(), False
+        self._held: list[_Job] | None = None
         self._closed: Future[None] = Future()
         self._closed.set_running_or_notify_cancel()
         arguments = (graph, self._jobs, self._closed)
@@ -58,8 +59,22 @@ class Worker:
         with self._lock:
             if self._closing:
                 raise MemoirError("this memoir is closed")
-            self._jobs.put(_Job(transaction, work, future))
+            job = _Job(transaction, work, future)
+            self._jobs.put(job) if self._held is None else self._held.append(job)
         return future
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Keeps back the calls that are made meanwhile. Don't wait for one inside it."""
+        with self._lock:
+            self._held = []
+        try:
+            yield
+        finally:
+            with self._lock:
+                for job in self._held:
+                    self._jobs.put(job)
+                self._held = None
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:

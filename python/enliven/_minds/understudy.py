@@ -35,6 +35,9 @@ class Understudy(Ward):
     def answered(self, player: str) -> None:
         self._happenings = [it for it in self._happenings if it[1][:2] != ("heard", player)]
 
+    def forget(self, player: str) -> None:
+        self._happenings = [it for it in self._happenings if player not in (it[1].who, it[1].to)]
+
     def step(self, act: Act) -> None:
         if self._stage.is_awake(self._actor):
             self.act(act, is_mute=False)

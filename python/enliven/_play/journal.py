@@ -4,38 +4,30 @@ It is JSON Lines. The first line has the snapshot. Each later one has a tick at 
 happened, and a running check of the lines and the events so far:
 
     inputs   what the game did just before the tick
-    answers  the memory's
-    calls    those of ordinary minds
-    deeds    those of pilots, which come last in a tick
-    notes    what led to the deeds: replies, failures, verdicts and switches to a fallback
+    notes    what led to the pilots' deeds: replies, failures, verdicts and switches to a fallback
 
-A quiet scene still gets a line now and then, so that a damaged tick can't keep a replay busy for
-ever. The last line has the digest.
+and the parts that `taping` lists. A quiet scene still gets a line now and then, so that a damaged
+tick can't keep a replay busy for ever. The last line has the digest.
 """
 
 import base64
 import binascii
 import json
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TextIO
 
 from enliven._background import submit
 from enliven._play.scene import Scene
+from enliven._play.taping import Playback, Silent, Taping, check
 from enliven._scenes import saving
-from enliven._scenes.asking import Decision
-from enliven._scenes.director import Outside
 from enliven._scenes.events import SceneEvents
-from enliven._scenes.piloting import Act, Crew, Deed
-from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor
 from enliven._skills.bag import Bag
 
 _MARK, VERSION = "enliven journal", 1
 _LONGEST_GAP = 1000
 """Ticks from one line to the next."""
-_PARTS = ("inputs", "answers", "calls", "deeds", "notes")
+_PARTS = ("inputs", "forgotten", "answers", "calls", "deeds", "notes")
 _INPUTS = ("call", "notify", "move")
 
 
@@ -48,19 +40,16 @@ def _check(line: dict[str, Any], events: SceneEvents, so_far: int) -> int:
         # A changed call may show in no event until much later. Tools respell 30.0 as 30.
         alike = json.loads(json.dumps(inputs), parse_int=float)
         so_far = zlib.crc32(json.dumps(alike, sort_keys=True).encode(), so_far)
-    if not len(events):
-        return so_far
-    own = [(it.being, it.cause, it.text, it.call_id, it.skill, it.result) for it in events.of_scene]
-    return zlib.crc32(json.dumps(own).encode(), zlib.crc32(events.array.tobytes(), so_far))
+    return check(events, so_far)
 
 
-class Recorder(Outside):
+class Recorder(Taping):
     """The scene must be advanced and changed through here, and in no other way."""
 
     def __init__(self, scene: Scene, file: TextIO) -> None:
+        super().__init__()
         self._scene, self._file, self._check = scene, file, 0
         self._written = scene.world.tick
-        self._line: dict[str, list[Any]] = {}
         snapshot = scene.snapshot()
         # A replay reads no memory, so the memoir needn't keep its past for it.
         if checkpoint := Scene.checkpoint_of(snapshot):
@@ -77,42 +66,24 @@ class Recorder(Outside):
         """Calls the scene's `call`, `notify` or `move`, with arguments that JSON can hold."""
         assert method in _INPUTS
         result = getattr(self._scene, method)(*arguments)
-        self._line.setdefault("inputs", []).append([method, *arguments])
+        self.line.setdefault("inputs", []).append([method, *arguments])
         return result
 
     def _write(self, line: dict[str, Any]) -> None:
         self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
 
-    def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
-        if calls := ask():
-            self._line.setdefault("calls", []).append([actor.name, calls])
-        return calls
-
-    def answers(self, stage: Stage) -> list[tuple[int, Callable[[], Any]]]:
-        found = super().answers(stage)
-        if found:
-            self._line["answers"] = [[run, answer()] for run, answer in found]
-        return found
-
-    def pilot(self, crew: Crew, act: Act) -> None:
-        def recorded(deed: Deed) -> dict[str, Any]:
-            self._line.setdefault("deeds", []).append(deed)
-            return act(deed)
-
-        crew.step(recorded)
-
     def tick(self) -> SceneEvents:
         events, tick = self._scene.advance(), self._scene.world.tick
         self.notes, self._crew.notes = self._crew.notes or [], []
-        self._line |= {"notes": self.notes} if self.notes else {}
-        self._check = _check(self._line, events, self._check)
-        if self._line or len(events) or tick - self._written >= _LONGEST_GAP:
-            self._write({"tick": tick, **self._line, "check": self._check})
-            self._line, self._written = {}, tick
+        self.line |= {"notes": self.notes} if self.notes else {}
+        self._check = _check(self.line, events, self._check)
+        if self.line or len(events) or tick - self._written >= _LONGEST_GAP:
+            self._write({"tick": tick, **self.line, "check": self._check})
+            self.line, self._written = {}, tick
         return events
 
     def finish(self) -> None:
-        if self._line:
+        if self.line:
             self.tick()
         self._write({"end": self._scene.world.tick, "digest": self._scene.digest()})
 
@@ -123,31 +94,6 @@ class Replayed(NamedTuple):
     """The first tick at which it went another way."""
     whole: bool
     """Whether the journal had its last line, without which the digest can't be checked."""
-
-
-class _Silent:
-    def decide(self, observation: object) -> None:
-        raise AssertionError("a replay asks no mind")
-
-
-class _Player(Outside):
-    replays = True
-
-    def __init__(self) -> None:
-        self.deeds: deque[Deed] = deque()
-        self.calls: deque[tuple[str, Decision]] = deque()
-        self.answered: dict[int, Any] = {}
-
-    def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
-        return self.calls.popleft()[1] if self.calls and self.calls[0][0] == actor.name else []
-
-    def answers(self, stage: Stage) -> list[tuple[int, Callable[[], Any]]]:
-        answered, self.answered = self.answered, {}
-        return [(run, lambda it=it: it) for run, it in answered.items()]  # type: ignore[misc]
-
-    def pilot(self, crew: Crew, act: Act) -> None:
-        while self.deeds and self.deeds[0].being in crew.stage.actors:
-            act(self.deeds.popleft())
 
 
 def _lines(file: Iterable[bytes], name: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -165,20 +111,16 @@ def _lines(file: Iterable[bytes], name: str) -> Iterator[tuple[str, dict[str, An
             raise JournalError(f"{place}: this is damaged, or not a journal")
 
 
-def _parsed(place: str, line: dict[str, Any], now: int, player: _Player) -> tuple[int, object]:
-    """Gives `player` the line's parts, and returns its tick and its check or digest."""
+def _parsed(place: str, line: dict[str, Any], now: int) -> tuple[int, object, Playback]:
+    """A line's tick, its check or digest, and its parts."""
     damaged = f"{place}: this line is damaged"
     try:
         tick, expected = (
             line[it] for it in (("end", "digest") if "end" in line else ("tick", "check"))
         )
-        player.calls += ((who, [(a, b) for a, b in made]) for who, made in line.get("calls", ()))
-        player.answered = dict(line.get("answers", ()))
-        player.deeds += (Deed(*it) for it in line.get("deeds", ()))
-        texts = [part for it in player.deeds for part in (it.being, it.call_id, it.player)]
+        playback = Playback(line)
         if not (
-            all(isinstance(it, str | None) for it in texts)
-            and all(it[0] in _INPUTS for it in line.get("inputs", ()))
+            all(it[0] in _INPUTS for it in line.get("inputs", ()))
             and all(isinstance(it["kind"], str) for it in line.get("notes", ()))
         ):
             raise ValueError
@@ -188,14 +130,14 @@ def _parsed(place: str, line: dict[str, Any], now: int, player: _Player) -> tupl
         raise JournalError(f"{damaged}: one of its parts has the wrong shape") from None
     if type(tick) is not int or not now + ("end" not in line) <= tick <= now + _LONGEST_GAP:
         raise JournalError(f"{damaged}: its tick can't follow tick {now}")
-    return tick, expected
+    return tick, expected, playback
 
 
 def _restored(snapshot: bytes) -> Scene:
     saved = saving.unpack(snapshot)
     saved.data["checkpoint"] = None
     saving.check_code(saved.data, False, False, False, Bag())
-    return Scene._rebuilt(saved, dict.fromkeys(saved.data["minds"], _Silent()))
+    return Scene._rebuilt(saved, dict.fromkeys(saved.data["minds"], Silent()))
 
 
 def replay(
@@ -214,11 +156,10 @@ def replay(
         scene = _restored(base64.b64decode(header["snapshot"], validate=True))
     except (KeyError, TypeError, ValueError, binascii.Error) as error:
         raise JournalError(f"{name}:1: its snapshot can't be restored: {error}") from None
-    idle = _Player()
-    check = 0
+    so_far = 0
     for place, line in lines:
-        tick, expected = _parsed(place, line, scene.world.tick, player := _Player())
-        scene._director.outside = idle
+        tick, expected, playback = _parsed(place, line, scene.world.tick)
+        scene._director.outside = Playback({})
         while scene.world.tick < tick - ("end" not in line):
             if len(scene.advance()):
                 return Replayed(scene, scene.world.tick, True)
@@ -226,14 +167,14 @@ def replay(
             for place, _ in lines:
                 raise JournalError(f"{place}: there is more after the journal's last line")
             return Replayed(scene, None if scene.digest() == expected else tick, True)
-        scene._director.outside = player
+        scene._director.outside = playback
         for method, *arguments in line.get("inputs", ()):
             try:
                 getattr(scene, method)(*arguments)
             except (TypeError, ValueError, LookupError):
                 return Replayed(scene, tick, True)
-        check = _check(line, scene.advance(), check)
-        if check != expected or player.calls or player.answered or player.deeds:
+        so_far = _check(line, scene.advance(), so_far)
+        if so_far != expected or not playback.is_used_up:
             return Replayed(scene, tick, True)
         for note in line.get("notes", ()):
             if tell is not None:

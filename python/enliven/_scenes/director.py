@@ -5,6 +5,7 @@ from typing import Any
 
 from enliven._codes import Cause, EventKind
 from enliven._scenes.asking import Decision, ask, pause_after
+from enliven._scenes.forgetting import forget
 from enliven._scenes.piloting import Act, Crew, Deed
 from enliven._scenes.runner import Runner
 from enliven._scenes.space import BEINGS
@@ -26,6 +27,10 @@ class Outside:
 
     replays = False
 
+    def forgotten(self, stage: Stage) -> list[tuple[str, str | None]]:
+        waiting = stage.memory.forgotten
+        return [waiting.popleft() for _ in range(len(waiting))]
+
     def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
         return ask()
 
@@ -44,6 +49,9 @@ class Director:
 
     def tick(self) -> None:
         stage = self.stage
+        if stage.memory.forgotten or self.outside.replays:
+            for player, npc in self.outside.forgotten(stage):
+                forget(stage, player, npc)
         self._take(stage.core.advance(1, True))
         now, busy = stage.core.tick(), False
         if stage.reports:

@@ -44,6 +44,9 @@ class Pilot(ABC):
     def ended(self, run: Run, ending: Ending, result: Any) -> None:  # noqa: B027
         """One of its being's runs has ended, perhaps inside `act`."""
 
+    @abstractmethod
+    def forget(self, player: str) -> None: ...
+
     def halt(self) -> None:  # noqa: B027
         """Its being has died, so whatever is under way is void."""
 

@@ -41,25 +41,34 @@ class Remembering:
         self.queries: dict[int, Future[Any]] = {}
         """By the number of the run that waits."""
         self.shed = 0
+        self.forgotten: deque[tuple[str, str | None]] = deque()
+        """Players whom the memoir has forgotten and the scene has yet to, each with the NPC."""
+        self._is_saved = False
         self._cast: set[str] = set()
         self._batch: list[Callable[[Graph], object]] = []
         self._sent: deque[tuple[Future[None], int]] = deque()
         self._unwritten = 0
+        if memoir is not None:
+            self._follow(memoir)
+
+    def _follow(self, memoir: Memoir) -> Memoir:
+        memoir._services.forgetters[id(self.forgotten)] = self.forgotten
+        return memoir
 
     @property
     def memoir(self) -> Memoir:
-        self._memoir = self._memoir or Memoir(":memory:", cap=OWN_CAP)
+        self._memoir = self._memoir or self._follow(Memoir(":memory:", cap=OWN_CAP))
         return self._memoir
 
     def now(self) -> arguments.Moment:
         return self.start._replace(at=self.start.at + self._clock() * 10**6 // self._rate)
 
     def _roster(self) -> Scope:
-        """Lists the beings for whom the scene has written, on any branch."""
+        """Lists the beings for whom the scene has written since its first save, on any branch."""
         return Scope(f"enliven scene {self.lineage}", None)
 
     def _write(self, npc: str, work: Callable[[Graph], object]) -> None:
-        if self.given and npc not in self._cast:
+        if self._is_saved and self.given and npc not in self._cast:
             self._cast.add(npc)
             self._batch.append(lambda graph: graph.put(self._roster(), "note", npc, "null"))
         self._batch.append(work)
@@ -130,6 +139,7 @@ class Remembering:
         """A checkpoint in the game's memoir, or all of the scene's own."""
         self.send()
         self.keep_up(wholly=True)
+        self._is_saved = True
         if self._memoir is None:
             return None
         if not self.given:
@@ -148,6 +158,7 @@ class Remembering:
             cast = {*names, *(it.key or "" for it in graph.find(self._roster(), "note"))}
             timeline.restore(graph, str(mark), cast)
 
+        self._is_saved = mark is not None
         if isinstance(mark, bytes):
             self.memoir._worker.post(lambda it: it.store.load(mark), "own").result()
         elif mark is not None:

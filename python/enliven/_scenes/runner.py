@@ -32,6 +32,8 @@ class Runner:
     def __init__(self, stage: Stage, talking: Talking) -> None:
         self._stage, self._talking, self._stepping = stage, talking, Stepping(stage)
         stage.lose = self._lose
+        self.witness: Callable[[Actor, str, Run | None, dict[str, Any], str], None] | None = None
+        """It is given each call's being, skill, run, tool result and player."""
 
     def call(
         self,
@@ -67,11 +69,10 @@ class Runner:
             }
             actor.last_for = player
             alive = stage.core.contains(actor.id)
-            return {
-                "accepted": False,
-                "finalState": stage.state(actor) if alive else None,
-                **answer,
-            }
+            refused = {"accepted": False, "finalState": stage.state(actor) if alive else None}
+            if self.witness is not None:
+                self.witness(actor, actor.last["skill"], run, refused | answer, player)
+            return refused | answer
 
         result: dict[str, Any] = {"accepted": True, "finalState": final}
         if isinstance(seconds := data.get("durationSec"), int | float):
@@ -93,6 +94,8 @@ class Runner:
             self.end(run, Ending.DONE, done.result)
             if done.result is not None:
                 result["result"] = json.loads(json.dumps(done.result))
+        if self.witness is not None:
+            self.witness(actor, skill.name, run, result, player)
         return result
 
     def _refusal(self, error: Exception, actor: Actor, skill: object) -> Refusal:

@@ -96,8 +96,16 @@ def digest(stage: Stage) -> str:
 
 
 def snapshot(stage: Stage, minds: dict[str, Any]) -> bytes:
-    memory = stage.memory
-    mark = memory.mark()
+    mark = stage.memory.mark()
+    answers = {run: it.result() for run, it in stage.memory.queries.items()}
+    parts = capture(stage, minds, answers, mark if isinstance(mark, str) else None)
+    return pack(*parts, mark if isinstance(mark, bytes) else b"")
+
+
+def capture(
+    stage: Stage, minds: dict[str, Any], answers: dict[int, Any], checkpoint: str | None
+) -> tuple[bytes, bytes]:
+    """The world and the scene. It waits for nothing, and any thread may then `pack` them."""
     stage.refit()
     events = [
         it.array.tolist() if isinstance(it, Events) else list(map(asdict, it))
@@ -110,12 +118,15 @@ def snapshot(stage: Stage, minds: dict[str, Any]) -> bytes:
         "pilots": {name: it.pilot.save() for name, it in stage.actors.items() if it.pilot},
         "skills": stage.bag.own,
         "own_rules": type(stage.rules) is not Rules,
-        "answers": [[run, it.result()] for run, it in memory.queries.items()],
-        "lineage": memory.lineage,
-        "checkpoint": mark if isinstance(mark, str) else None,
+        "answers": list(answers.items()),
+        "lineage": stage.memory.lineage,
+        "checkpoint": checkpoint,
     }
-    memoir = zlib.compress(mark, 1) if isinstance(mark, bytes) else b""
-    parts = [stage.world.snapshot(), zlib.compress(_encoded(data), 1), memoir]
+    return stage.world.snapshot(), _encoded(data)
+
+
+def pack(world: bytes, scene: bytes, memoir: bytes = b"") -> bytes:
+    parts = [world, zlib.compress(scene, 1), memoir and zlib.compress(memoir, 1)]
     body = b"".join([_HEADER.pack(_MAGIC, VERSION, *map(len, parts)), *parts])
     return body + hashlib.blake2b(body, digest_size=_CHECK).digest()
 

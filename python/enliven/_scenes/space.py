@@ -9,7 +9,7 @@ from enliven import _core
 from enliven._skills.me import distance
 from enliven._skills.steps import Position
 
-BEINGS, THINGS, LANDMARKS = range(3)
+BEINGS, THINGS, LANDMARKS, _PROBE = range(4)
 ALL = 2**31
 
 
@@ -82,6 +82,23 @@ class OnPlane:
         self._entries: dict[int, tuple[str, int, str]] = {}
         self._groups: dict[str, int] = {}
         self._added = 0
+        self.moved: dict[str, None] | None = None
+        """While somebody collects them, the names whose position or journey has changed."""
+
+    def _note(self, name: str) -> None:
+        if self.moved is not None:
+            self.moved[name] = None
+
+    def leg(self, name: str) -> tuple[Position, Position, int, float] | None:
+        """From where to where, since which tick, and at how many metres a tick."""
+        return self._core.leg(self._keys[name]) if name in self._keys else None
+
+    def around(self, centre: Position, layer: int, radius: float) -> list[str]:
+        point, key = (centre[0], centre[1]), 0
+        self._core.put(key, _PROBE, 0, (point, point, 0, 0.0))
+        found = self._core.near(key, self._clock(), layer, radius, ALL, ALL)
+        self._core.remove(key)
+        return [self._entries[it][0] for it, _ in found]
 
     def add(self, name: str, position: Position, layer: int, group: str) -> None:
         self._added += 1
@@ -91,6 +108,7 @@ class OnPlane:
     def move(self, name: str, position: Position) -> None:
         point = position[0], position[1]
         self._put(self._keys[name], (point, point, 0, 0.0))
+        self._note(name)
 
     def _put(self, key: int, leg: Any) -> None:
         _, layer, group = self._entries[key]
@@ -99,6 +117,7 @@ class OnPlane:
     def remove(self, name: str) -> None:
         del self._entries[key := self._keys.pop(name)]
         self._core.remove(key)
+        self._note(name)
 
     def position(self, name: str) -> Position:
         return self._core.position(self._keys[name], self._clock())
@@ -109,9 +128,12 @@ class OnPlane:
 
     def go(self, name: str, to: Position, speed: float, within: float) -> float:
         key, point = self._keys[name], (to[0], to[1])
+        self._note(name)
         return self._core.go(key, self._clock(), point, within, speed / self._rate) / speed
 
     def stop(self, name: str) -> None:
+        if self.moved is not None and self._core.leg(self._keys[name])[3]:
+            self._note(name)
         self._core.go(self._keys[name], self._clock(), (0.0, 0.0), 0.0, 0.0)
 
     def near(

@@ -72,6 +72,7 @@ class _Chat:
         self._machines = MemoirMind(part.config, mind, on_change=self.shown.changed)
         scene.set_mind(npc, self._machines)
         driver = stack.enter_context(Driver(scene, options.record, mind, self._machines))
+        self._driver = driver
         self._turns = Turns(driver, npc, player, self.shown)
 
         speaker = f"{self._hosted.name} speaks" if self._hosted else "The lines are authored"
@@ -134,13 +135,11 @@ class _Chat:
         self.shown.note(*lines or [f"{self._npc} remembers nothing of you."])
 
     def _forget(self) -> None:
-        npc, player, scene = self._npc, self._player, self._scene
+        npc, player = self._npc, self._player
         # The player is a being too, and has their own memory of every word.
         for one, other in [(npc, player), (player, npc)]:
             submit(self._memoir.npc(one).forget(other, purge=True)).result()
-        # A new pilot has none of the model's history. `set_mind` would change the scene as well,
-        # and no journal holds that.
-        scene._director.crew.seat(scene._stage.actors[npc], self._machines)
+        self._driver.tick()
         self.shown.note(f"{npc} has forgotten you. State: {self._state()}.")
 
     def figures(self) -> dict[str, Any]:

@@ -52,6 +52,8 @@ class Flight:
     number: int
     future: Future[Outcome]
     stale: bool = False
+    is_forgotten: bool = False
+    """Its player has been, so it must leave no trace."""
 
 
 class LlmDesk:
@@ -150,6 +152,8 @@ class LlmDesk:
             return None
         is_stale = flight.stale and error is None
         self.line.tally.add(stale=is_stale)
+        if flight.is_forgotten:
+            return None
         calls = [(it.name, it.arguments) for it in reply.calls] if reply else []
         exchange = Exchange(
             number=flight.number,
@@ -169,6 +173,11 @@ class LlmDesk:
         if self.crew.notes is not None:
             self._journal(flight.pilot.actor, asdict(exchange))
         return exchange
+
+    def forget(self, being: str, player: str) -> None:
+        trace = self.shared.trace
+        for it in [it for it in trace if it.being == being and player in (it.player or it.prompt)]:
+            trace.remove(it)
 
     def _journal(self, actor: Actor, details: dict[str, Any]) -> None:
         if self._instructions.get(actor.name) == details["instructions"]:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from enliven._providers.tools import Reply, ToolCall, Turn
+from enliven._scenes.forgetting import mentions
 
 _MOST_PLAYERS, _MOST_TURNS = 8, 6
 _MOST_CHARACTERS, _MOST_CHARACTERS_WITH_A_PLAYER = 1200, 3000
@@ -28,6 +29,17 @@ class History:
 
     def drop(self, player: str) -> None:
         self._threads.pop(player, None)
+
+    def forget(self, player: str) -> None:
+        """Their thread, and any other that has their name in it."""
+        self._threads = {
+            key: it
+            for key, it in self._threads.items()
+            if key != player and not mentions(it, player)
+        }
+
+    def has(self, player: str) -> bool:
+        return player in self._threads
 
     def of(self, player: str) -> list[Turn]:
         """The last turn, whose results the model hasn't seen, and as many before it as fit."""

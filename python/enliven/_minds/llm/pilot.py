@@ -16,6 +16,7 @@ from enliven._minds.ward import Ward, Warden
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.tools import Adapted, Reply, Turn
 from enliven._scenes.events import Ending
+from enliven._scenes.forgetting import mentions
 from enliven._scenes.observing import observe, told
 from enliven._scenes.piloting import Act
 from enliven._scenes.state import Actor, Happening, Run
@@ -116,6 +117,21 @@ class LlmPilot(Ward):
         self.halt()
         if self._desk.pilots.get(self.actor.name) is self:
             del self._desk.pilots[self.actor.name]
+
+    def forget(self, player: str) -> None:
+        self._history.forget(player)
+        self._understudy.forget(player)
+        self._news.items = [it for it in self._news.items if it.player != player]
+        self._alarms = {text: it for text, it in self._alarms.items() if player not in text}
+        self._player = "" if self._player == player else self._player
+        if self._plan and not self._history.has(self._plan.progress.player):
+            self._drop_plan()
+        if self._before and mentions(asdict(self._before), player):
+            self._before = None
+        if self.flight and self.flight.draft.player == player:
+            self.flight.stale, self.flight.is_forgotten, self.flight.news = True, True, []
+        self._desk.forget(self.actor.name, player)
+        self._crew.stir(self.actor)
 
     def lost(self, flight: Flight) -> None:
         """Its request came to nothing, so the model has yet to hear that news."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Self
 from weakref import WeakValueDictionary
 
 from enliven._errors import UnknownNameError
@@ -15,11 +16,12 @@ from enliven._minds.ward import Ward, Warden
 from enliven._scenes.asking import ordinary
 from enliven._scenes.observing import Mind
 from enliven._scenes.piloting import Crew, PilotedMind
+from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor
 from enliven._skills.arguments import parse
-from enliven._skills.bag import Bag
 from enliven._skills.steps import Refusal
 from enliven._vessel import VesselWarning
+from enliven._vessel.chart import Chart
 from enliven._vessel.faults import quote
 
 
@@ -28,6 +30,8 @@ class MemoirMind(PilotedMind):
 
     A machine is evaluated by the memoir's judge, off the tick, when its pair has new memories.
     """
+
+    _on_change: Callable[[str, str, Decision], None] | None
 
     def __init__(
         self,
@@ -42,12 +46,22 @@ class MemoirMind(PilotedMind):
         """
         if not (on_change is None or callable(on_change)):
             raise TypeError("on_change must be a function of (npc, player, decision)")
-        self._mind = mind if isinstance(mind, LlmMind | None) else ordinary(mind, "mind")
-        self._chart, self._on_change = load_chart(config), on_change
-        self._error: BaseException | None = None
-        self._pilots = WeakValueDictionary[str, MemoirPilot]()
+        self._start(load_chart(config), mind)
+        self._on_change = on_change
         for fault in self._chart.warnings:
             warnings.warn(str(fault), VesselWarning, stacklevel=2)
+
+    def _start(self, chart: Chart, mind: Mind | LlmMind | None) -> None:
+        self._mind = mind if isinstance(mind, LlmMind | None) else ordinary(mind, "mind")
+        self._chart, self._on_change = chart, None
+        self._error: BaseException | None = None
+        self._pilots = WeakValueDictionary[str, MemoirPilot]()
+
+    @classmethod
+    def _of_chart(cls, chart: Chart, mind: Mind | LlmMind | None) -> Self:
+        made = cls.__new__(cls)
+        made._start(chart, mind)
+        return made
 
     def state(self, npc: str, player: str) -> str:
         """As of the last tick, in the scene where a being of that name last got this mind."""
@@ -60,8 +74,9 @@ class MemoirMind(PilotedMind):
         """Why an evaluation last failed. The first of a spell is also logged."""
         return self._error
 
-    def _check(self, bag: Bag) -> None:
-        """Only a scene knows its skills."""
+    def _check(self, stage: Stage) -> None:
+        """Only a scene knows its skills and its judge."""
+        bag = stage.bag
         for state, conduct in self._chart.conduct.items():
             try:
                 for skill in conduct.skills or ():
@@ -70,12 +85,11 @@ class MemoirMind(PilotedMind):
                     parse(bag.find(skill).arguments, filled(given, "player"))
             except Refusal as refusal:
                 raise ValueError(f"the state {quote(state)}: {refusal.message}") from None
+        _ = stage.memory.memoir._services.judging.judge
 
     def _pilot(self, crew: Crew, actor: Actor) -> MemoirPilot:
         def make_desk() -> MemoirDesk:
-            self._check(crew.stage.bag)
-            # With no judge to be had, it is this call that fails.
-            _ = crew.stage.memory.memoir._services.judging.judge
+            self._check(crew.stage)
             return MemoirDesk(crew, self)
 
         def inner(warden: Warden) -> Ward:

@@ -49,11 +49,14 @@ class Orders:
 
     def give(self, player: str, standing: Standing, *, is_new: bool) -> None:
         """Of an order from an earlier run, only the step that repeats is left."""
-        self._orders.pop(player, None)
+        self.cancel(player)
         if steps := len(self._chart.conduct[standing.state].do):
             order = _Order(*standing, next=0 if is_new else steps - 1, is_repeat=not is_new)
             if is_new or self._repeats(order):
                 self._orders[player] = order
+
+    def cancel(self, player: str) -> None:
+        self._orders.pop(player, None)
 
     def _repeats(self, order: _Order) -> bool:
         conduct = self._chart.conduct[order.state]
@@ -91,7 +94,8 @@ class Orders:
                 if not self._finished(player, order):
                     return False
             if not self._can_go_on(player, order):
-                if order.run is not None and self._call(order)[0] == "attack":
+                other = stage.actors.get(player)
+                if order.run and self._call(order)[0] == "attack" and other and not other.dead:
                     stage.memory.record(name, player, f"{player} fled out of sight.", 0.6)
                 order.run = None
                 return False

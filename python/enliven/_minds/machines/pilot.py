@@ -59,7 +59,10 @@ class MemoirPilot(Pilot, Warden):
                 self._desk.want(self.actor.name, player)
 
     def stand(self, player: str, standing: Standing, *, is_new: bool) -> None:
-        if is_new or self._standings.get(player) != standing:
+        if standing == Standing(self._chart.initial) and player not in self._stage.actors:
+            self._standings.pop(player, None)
+            self._orders.cancel(player)
+        elif is_new or self._standings.get(player) != standing:
             self._standings[player] = standing
             self._orders.give(player, standing, is_new=is_new)
 
@@ -162,6 +165,14 @@ class MemoirPilot(Pilot, Warden):
                 given = {"targetId": player, "content": line}
                 act(Deed(actor.name, "communicate", given, None, player))
                 self._inner.answered(player)
+
+    def forget(self, player: str) -> None:
+        self._inner.forget(player)
+        self._orders.cancel(player)
+        self._standings.pop(player, None)
+        self._owed.pop(player, None)
+        self._held = [it for it in self._held if player not in (it[1].who, it[1].to)]
+        self._crew.stir(self.actor)
 
     def halt(self) -> None:
         self._inner.halt()

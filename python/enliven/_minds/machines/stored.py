@@ -29,8 +29,8 @@ class Evaluation(NamedTuple):
     is_judged: bool
 
 
-def _record(graph: Graph, scope: Scope) -> str | None:
-    return next((it.text for it in graph.find(scope, "machine", _KEY)), None)
+def _record(graph: Graph, scope: Scope, key: str = _KEY) -> str | None:
+    return next((it.text for it in graph.find(scope, "machine", key)), None)
 
 
 def _parsed(chart: Chart, record: str | None) -> tuple[Standing, Evidence]:
@@ -55,10 +55,12 @@ def standings(graph: Graph, chart: Chart, npc: str) -> dict[str, Standing]:
     return {it.player or "": _parsed(chart, _record(graph, it))[0] for it in sorted(scopes)}
 
 
-async def evaluate(memoir: Memoir, chart: Chart, npc: str, player: str) -> Evaluation:
+async def evaluate(
+    memoir: Memoir, chart: Chart, npc: str, player: str, key: str = _KEY
+) -> Evaluation:
     """Asks no judge unless the pair has new memories. Raises `JudgeError` or `MemoirError`."""
     scope, worker = Scope(npc, player), memoir._worker
-    record, newest = await worker.read(lambda it: (_record(it, scope), _newest(it, scope)))
+    record, newest = await worker.read(lambda it: (_record(it, scope, key), _newest(it, scope)))
     standing, evidence = _parsed(chart, record)
     if newest <= evidence.seen:
         return Evaluation(standing, [], False)
@@ -78,10 +80,10 @@ async def evaluate(memoir: Memoir, chart: Chart, npc: str, player: str) -> Evalu
 
     def keep(graph: Graph) -> Evaluation:
         # Meanwhile a save may have been loaded, the player forgotten, or another process quicker.
-        memories, now = graph.view(scope).memories, _record(graph, scope)
+        memories, now = graph.view(scope).memories, _record(graph, scope, key)
         if now != record or not all(it in memories for it in (newest, *_cited(decisions))):
             return Evaluation(_parsed(chart, now)[0], [], False)
-        graph.put(scope, "machine", _KEY, text)
+        graph.put(scope, "machine", key, text)
         return Evaluation(standing, decisions, True)
 
     return await worker.write(keep)

@@ -1,0 +1,1 @@
+"""`enliven serve`. `engine` has the scene and its storage, and the rest are ways to reach it."""

@@ -1,0 +1,77 @@
+"""Every event in one order, with a bounded past. A cursor is the count of the events so far."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Part: TypeAlias = NDArray[np.void] | list[dict[str, Any]]
+"""Bodies' events as in `Events.array`, or the scene's own as JSON data."""
+
+_MOST_BYTES = 32 << 20
+_BYTES_IN_A_SCENE_EVENT, _BYTES_IN_A_PART = 800, 200
+
+
+class Update(NamedTuple):
+    start: int
+    end: int
+    parts: list[Part]
+
+
+def _size(part: Part) -> int:
+    own = len(part) * _BYTES_IN_A_SCENE_EVENT if isinstance(part, list) else part.nbytes
+    return own + _BYTES_IN_A_PART
+
+
+class Feed:
+    def __init__(self, cursor: int = 0) -> None:
+        self.cursor = cursor
+        """The scene as it is now shows exactly the events before this."""
+        self.listeners: list[Callable[[Update], None]] = []
+        """Each is given every update, empty ones too. It must be quick, and mustn't raise."""
+        self._pending: list[Part] = []
+        self._published, self._pending_size = cursor, 0
+        self._past: deque[tuple[Update, int]] = deque()
+        self._size = 0
+
+    @property
+    def is_pressing(self) -> bool:
+        return self._pending_size > _MOST_BYTES // 32
+
+    def add(self, part: Part) -> None:
+        if len(part):
+            self._pending.append(part)
+            self.cursor += len(part)
+            self._pending_size += _size(part)
+
+    def publish(self) -> None:
+        """Hands on what is pending. Call it before reading a state that events are to follow."""
+        update, size = Update(self._published, self.cursor, self._pending), self._pending_size
+        self._pending, self._published, self._pending_size = [], self.cursor, 0
+        if update.parts:
+            self._past.append((update, size))
+            self._size += size
+        while self._size > _MOST_BYTES:
+            self._size -= self._past.popleft()[1]
+        for listener in list(self.listeners):
+            listener(update)
+
+    def since(self, cursor: int) -> Update | None:
+        """What has been published from a cursor on, or `None` if that is no longer known."""
+        oldest = self._past[0][0].start if self._past else self._published
+        if not oldest <= cursor <= self._published:
+            return None
+        parts: list[Part] = []
+        for update in (it for it, _ in self._past if it.end > cursor):
+            at = update.start
+            for part in update.parts:
+                if at + len(part) > cursor:
+                    parts.append(part[max(0, cursor - at) :])
+                at += len(part)
+        return Update(cursor, self._published, parts)
+
+    def forget(self) -> None:
+        self.publish()
+        self._past, self._size = deque(), 0

@@ -1,0 +1,76 @@
+"""A server's folder: its lock and its snapshot, beside the journal and the memoir.
+
+The snapshot is `ENLIVEND`, the version `u32` and a length `u64`. Then come that many bytes of
+zlib-compressed JSON with what the server keeps, the scene's snapshot, and a 16-byte BLAKE2b of all.
+"""
+
+import hashlib
+import json
+import os
+import struct
+import zlib
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from enliven._server.engine.log import DamageError, segments, sync_folder
+
+_HEADER, _MAGIC, VERSION = struct.Struct("<8sIQ"), b"ENLIVEND", 1
+_CHECK = 16
+
+
+def _check(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=_CHECK).digest()
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        """Takes the folder for this process, until `release` or its end."""
+        self.path, self.memoir = path, path / "memoir.db"
+        self._snapshot, self._partial = path / "snapshot", path / "snapshot.partial"
+        # What players have said is in there.
+        path.mkdir(0o700, parents=True, exist_ok=True)
+        self._lock = FileLock(path / "lock", timeout=0, thread_local=False)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise ValueError(f"{path}: another server is using this folder") from None
+        self._partial.unlink(missing_ok=True)
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def load(self) -> tuple[dict[str, Any], bytes] | None:
+        """What the server keeps and the scene's snapshot, or `None` in a new folder."""
+        path = self._snapshot
+        if not path.exists():
+            if segments(self.path):
+                raise DamageError(f"{path} is missing, and the journal is of no use without it")
+            return None
+        data = path.read_bytes()
+        if len(data) < _HEADER.size + _CHECK or not data.startswith(_MAGIC):
+            raise DamageError(f"{path}: this is damaged, or not a server's snapshot")
+        _, version, size = _HEADER.unpack_from(data)
+        if version > VERSION:
+            raise DamageError(f"{path}: format {version} is newer than this enliven reads")
+        if _check(data[:-_CHECK]) != data[-_CHECK:]:
+            raise DamageError(f"{path}: this is damaged or cut short")
+        if not self.memoir.exists():
+            raise DamageError(f"{self.memoir} is missing")
+        body = data[_HEADER.size : -_CHECK]
+        return json.loads(zlib.decompress(body[:size])), body[size:]
+
+    def save(self, kept: dict[str, Any], scene: bytes) -> None:
+        """Replaces the snapshot whole, or raises and leaves it."""
+        packed = zlib.compress(json.dumps(kept).encode(), 1)
+        body = b"".join([_HEADER.pack(_MAGIC, VERSION, len(packed)), packed, scene])
+        try:
+            with self._partial.open("wb") as file:
+                file.writelines([body, _check(body)])
+                file.flush()
+                os.fsync(file.fileno())
+            self._partial.replace(self._snapshot)
+        finally:
+            self._partial.unlink(missing_ok=True)
+        sync_folder(self.path)

@@ -1,0 +1,132 @@
+"""All that commands and ticks decide: the scene, and what a server keeps beside it."""
+
+import json
+from collections import deque
+from typing import Any
+
+from enliven._play.named_minds import AnyMind
+from enliven._play.scene import Scene
+from enliven._play.taping import Silent, check
+from enliven._scenes.events import SceneEvents
+from enliven._scenes.space import OnPlane
+from enliven._scenes.state import Actor, Run
+from enliven._server.engine import views
+from enliven._server.engine.feed import Feed
+from enliven._server.engine.keys import Keys
+from enliven._server.engine.memory import KeptMemory
+from enliven._server.engine.minds import Minds
+from enliven._server.engine.space import GameSpace
+from enliven._server.limits import Refused
+from enliven._vessel import Vessel
+from enliven._vessel.faults import quote, suggest
+from enliven._vessel.files import BUILT_IN
+from enliven._vessel.vessel import source_of
+from enliven._world.events import Events
+
+_TIMELINE = 40
+SILENT = Silent()
+
+
+class Game:
+    def __init__(
+        self, scene: Scene, memory: KeptMemory, minds: Minds, kept: dict[str, Any]
+    ) -> None:
+        """`kept` is from `Game.kept`, or has only a `name` and an `id`."""
+        self.scene, self.stage, self.memory, self.minds = scene, scene._stage, memory, minds
+        stage = self.stage
+        self.name: str = kept["name"]
+        self.id: str = kept["id"]
+        """Tells this game's cursors from another's."""
+        self.space = stage.space if isinstance(stage.space, GameSpace) else None
+        plane = stage.ground if self.space is None else self.space.index
+        assert isinstance(plane, OnPlane)
+        self.plane, plane.moved = plane, {}
+        if self.space is not None:
+            self.space.orders.clear()
+        self.specs: dict[str, dict[str, Any]] = kept.get("minds", {})
+        self.uploaded = {name: Vessel.load(it, warn=False) for name, it in kept.get("vessels", ())}
+        self.target: int = kept.get("target", 0)
+        """The tick up to which steps have been asked for."""
+        self.feed, self.keys = Feed(kept.get("cursor", 0)), Keys()
+        self.keys.load(kept.get("keys", []))
+        self.timelines: dict[int, deque[dict[str, Any]]] = {}
+        """By the id of a named being, its latest calls and proposals with their answers."""
+        self.player = ""
+        """For whom the latest call was made."""
+        self._built_in: dict[str, Vessel] = {}
+        scene._director.runner.witness = self._witness
+
+    def kept(self) -> dict[str, Any]:
+        """With `keys` still to go through `Keys.saved`."""
+        actors = self.stage.actors
+        self.specs = {k: it for k, it in self.specs.items() if k in actors and actors[k].mind}
+        return {
+            "name": self.name,
+            "id": self.id,
+            "minds": dict(self.specs),
+            "vessels": [(name, json.loads(source_of(it))) for name, it in self.uploaded.items()],
+            "target": self.target,
+            "cursor": self.feed.cursor,
+            "keys": self.keys.copy(),
+            "written": self.memory.count,
+        }
+
+    def vessels(self) -> dict[str, Vessel]:
+        """Those that a request can name, apart from built-ins that aren't in use."""
+        return self.uploaded | {it.name: it for it in self.stage.world.vessels if it.name}
+
+    def vessel(self, name: str) -> Vessel:
+        """A name is never taken for a file's."""
+        if name in (known := self.vessels()):
+            return known[name]
+        if name not in BUILT_IN:
+            fix = suggest(name, known | BUILT_IN) or ""
+            raise Refused(404, "not_found", f"There is no vessel {quote(name)}. {fix}".strip())
+        if name not in self._built_in:
+            self._built_in[name] = Vessel.load(name)
+        return self._built_in[name]
+
+    def mind(self, spec: dict[str, Any]) -> AnyMind:
+        return SILENT if self.memory.replays else self.minds.of(spec)
+
+    def id_of(self, being: str | int) -> int:
+        """Raises `UnknownNameError`."""
+        return (self.scene[being] if isinstance(being, str) else self.stage.world[being]).id
+
+    def note(self, id: int, entry: dict[str, Any]) -> None:
+        if (timeline := self.timelines.get(id)) is None:
+            timeline = self.timelines[id] = deque(maxlen=_TIMELINE)
+        timeline.append({"tick": self.stage.core.tick(), **entry})
+
+    def _witness(
+        self, actor: Actor, skill: str, run: Run | None, result: dict[str, Any], player: str
+    ) -> None:
+        self.player = player
+        entry = {"kind": "call", "skill": skill, "arguments": run and run.given, "result": result}
+        self.note(actor.id, entry | {"player": player or None})
+
+    def take(self, events: SceneEvents, *, checked: bool = False) -> int:
+        """Puts a command's or a tick's events in the feed, with whatever has moved."""
+        for part in events._parts:
+            self.feed.add(part.array if isinstance(part, Events) else list(map(views.event, part)))
+        if self.plane.moved or (self.space and self.space.orders):
+            self.feed.add(self._moves())
+        return check(events) if checked else 0
+
+    def _moves(self) -> list[dict[str, Any]]:
+        stage, found = self.stage, []
+        moved, self.plane.moved = self.plane.moved or {}, {}
+        if self.space is not None:
+            moved, self.space.orders = moved | self.space.orders, {}
+        for name in moved:
+            if (actor := stage.actors.get(name)) is not None:
+                entry = {"kind": "moved", "being": actor.id, "name": name}
+                entry |= views.motion(self, name)
+            elif name in stage.things:
+                entry = {"kind": "thing", "thing": views.thing(self, name)}
+            else:
+                entry = {"kind": "removed", "name": name}
+            found.append({"tick": stage.core.tick(), **entry})
+        if len(self.timelines) > 2 * len(stage.by_id):
+            self.timelines = {id: it for id, it in self.timelines.items() if id in stage.by_id}
+        return found

@@ -1,0 +1,244 @@
+"""`Host`: a game as the routes and the socket see it. It lives on their event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from enliven._memory.graph import Graph
+from enliven._memory.memoir import Memoir
+from enliven._minds.llm.mind import LlmMind
+from enliven._play.taping import Taping
+from enliven._scenes import saving
+from enliven._server.engine import commands, keys, opening
+from enliven._server.engine.admission import admit, refusal
+from enliven._server.engine.clock import Clock
+from enliven._server.engine.folder import Folder
+from enliven._server.engine.game import Game
+from enliven._server.engine.minds import Minds
+from enliven._server.engine.opening import Beginning
+from enliven._server.engine.storage import Storage, captured, full
+from enliven._server.limits import Limits, Refused
+
+_CAP_IN_MEMORY = 1000
+_POLL_SECONDS = 0.005
+
+_log = logging.getLogger("enliven")
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Turns whatever a bad request made the library raise into `Refused`."""
+    try:
+        yield
+    except Exception as error:
+        if (refused := refusal(error)) is None or refused is error:
+            raise
+        raise refused from None
+
+
+class Host:
+    """Read `game` freely, and change it only through here."""
+
+    def __init__(self, game: Game, storage: Storage | None, limits: Limits, lockstep: bool) -> None:
+        self.game, self.limits, self._storage = game, limits, storage
+        self.memoir = game.memory.memoir
+        self.clock = Clock(self, lockstep)
+        self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+        """It is set if the server can't go on, and must exit."""
+        self.is_draining = False
+        self._is_publishing = False
+        game.scene._director.outside = self._taping = Taping()
+
+    @property
+    def is_durable(self) -> bool:
+        return self._storage is not None
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the clock stands and changes are refused, if they are."""
+        return self._storage.trouble if self._storage else None
+
+    def check_writable(self) -> None:
+        if self.is_draining or self.failure.done():
+            raise Refused(503, "draining", "The server is shutting down.")
+        if trouble := self.trouble:
+            raise full(trouble)
+
+    def submit(
+        self, op: str, arguments: dict[str, Any], blob: bytes = b"", key: str | None = None
+    ) -> Any:
+        """Journals and applies a command. Await `committed` before telling anyone its answer."""
+        game = self.game
+        with refusing():
+            mark = "" if key is None else keys.fingerprint(op, arguments, blob)
+            if key is not None and key in game.keys:
+                return game.keys.answer(key, mark)
+            self.check_writable()
+            game.memory.keep_up()
+            if game.memory.is_swamped:
+                raise Refused(429, "busy", "Memories are being made faster than they are written.")
+            _alive = admit(game, self.limits, op, arguments, blob)
+            if self._storage is not None:
+                record = {"op": op, "arguments": arguments} | ({} if key is None else {"key": key})
+                self._storage.append(record, blob)
+            try:
+                answer = commands.apply(game, op, arguments, blob)
+            finally:
+                self._publish_soon()
+        if key is not None:
+            game.keys.keep(key, mark, answer, game.player)
+        return answer
+
+    async def committed(self) -> None:
+        """Waits until all that has been submitted is on the disk, if there is one."""
+        if self._storage is not None:
+            await self._storage.synced()
+
+    async def do(
+        self, op: str, arguments: dict[str, Any], blob: bytes = b"", key: str | None = None
+    ) -> Any:
+        answer = self.submit(op, arguments, blob, key)
+        await self.committed()
+        return answer
+
+    def _publish_soon(self) -> None:
+        """While the clock runs, events wait for the next tick and go out together."""
+        if self.game.feed.is_pressing:
+            self.game.feed.publish()
+        elif not (self._is_publishing or self.clock.is_running):
+            self._is_publishing = True
+            asyncio.get_running_loop().call_soon(self._publish)
+
+    def _publish(self) -> None:
+        self._is_publishing = False
+        self.game.feed.publish()
+
+    def tick(self) -> None:
+        """For the clock."""
+        game, storage = self.game, self._storage
+        game.memory.may_shed(self.clock.is_running)
+        # The memoir must never hold what came of a tick that the journal doesn't.
+        with self.memoir._worker.holding():
+            check = game.take(game.scene.advance(), checked=storage is not None)
+            line, self._taping.line = self._taping.line, {}
+            if storage is not None:
+                storage.append_tick({"tick": game.stage.core.tick(), **line, "check": check})
+        game.feed.publish()
+
+    async def settle(self, timeout: float) -> bool:
+        """As `Scene.settle`, without holding up the event loop."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self.memoir._worker.run(lambda _: None)
+                while not self.game.scene._director.crew.settle(0):
+                    await asyncio.sleep(_POLL_SECONDS)
+                return True
+        return False
+
+    async def step(self, ticks: int, settle: float = 0, key: str | None = None) -> dict[str, Any]:
+        """Makes ticks in lockstep or while paused. Then waits up to `settle` s for models."""
+        if self.clock.is_running:
+            raise Refused(409, "running", "The clock is running: pause it first.")
+        answer: dict[str, Any] = self.submit("step", {"ticks": ticks}, key=key)
+        await self.clock.reach(answer["tick"])
+        await self.committed()
+        if settle:
+            await self.settle(settle)
+        return answer
+
+    async def snapshot(self) -> None:
+        """Makes one on the disk now, if there is one."""
+        if self._storage is not None:
+            await self._storage.snapshot()
+
+    async def export(self) -> bytes:
+        """A snapshot for `Scene.restore`, without the memories."""
+        return await asyncio.to_thread(saving.pack, *captured(self.game))
+
+    async def forget(self, player: str, npc: str | None, purge: bool) -> None:
+        """With `purge`, nothing of theirs is left in the feed or the folder when it returns."""
+        # A client that hangs up mustn't leave it half done.
+        await asyncio.shield(self._forget(player, npc, purge))
+
+    async def _forget(self, player: str, npc: str | None, purge: bool) -> None:
+        def forget_own(graph: Graph) -> None:
+            """A player is a being too, and remembers every word that they said."""
+            with graph.writing(durable=True):
+                for scope, head in graph.store.scopes(npc=player).items():
+                    if npc in (None, scope.player):
+                        graph.uncache(scope)
+                        graph.store.erase(head.number)
+
+        self.submit("forget", {"player": player, "npc": npc, "purge": purge})
+        if purge:
+            self.game.feed.forget()
+        with refusing():
+            # Both are queued now, so that what they say from here on is kept.
+            own = self.memoir._worker.run(forget_own) if purge else None
+            await self.memoir._services.forget(player, npc, purge)
+            if own is not None:
+                await own
+        await (self.snapshot() if purge else self.committed())
+
+    def fail(self, error: BaseException) -> None:
+        if not self.failure.done():
+            _log.error("the server can't go on", exc_info=error)
+            self.failure.set_result(error)
+
+    async def _tend(self, storage: Storage) -> None:
+        try:
+            while True:
+                await asyncio.sleep(1)
+                await asyncio.shield(storage.tend())
+        except Exception as error:
+            self.fail(error)
+
+
+@asynccontextmanager
+async def hosting(
+    beginning: Beginning,
+    *,
+    data: Path | None = None,
+    limits: Limits | None = None,
+    lockstep: bool = False,
+    llm: LlmMind | None = None,
+    snapshot_seconds: float = 60,
+    **memoir_options: Any,
+) -> AsyncIterator[Host]:
+    """Opens or recovers a game, and runs its clock. On the way out it drains and saves.
+
+    Raises `ValueError` if the folder is taken or damaged. `memoir_options` go to `Memoir`.
+    """
+    async with AsyncExitStack() as stack:
+        folder, minds, storage = Folder(data) if data else None, Minds(llm), None
+        if folder is not None:
+            stack.callback(folder.release)
+        elif memoir_options.get("cap") is None:
+            memoir_options["cap"] = _CAP_IN_MEMORY
+        found = folder.load() if folder else None
+        memoir = Memoir(folder.memoir if folder else ":memory:", **memoir_options)
+        await stack.enter_async_context(memoir)
+        await memoir._worker.run(lambda graph: setattr(graph, "is_durable", folder is not None))
+        if folder is not None and found is not None:
+            game, number = await opening.recovered(folder, *found, memoir, minds)
+        else:
+            game, number = await opening.fresh(beginning, memoir, minds), 0
+        if folder is not None:
+            storage = Storage(folder, game, number, snapshot_seconds)
+            if found is None:
+                await storage.snapshot()
+        host = Host(game, storage, limits or Limits(), lockstep)
+        tasks = [asyncio.create_task(host.clock.run())]
+        tasks += [asyncio.create_task(host._tend(storage))] if storage else []
+        try:
+            yield host
+        finally:
+            host.is_draining = True
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            if storage is not None:
+                await storage.close(tidily=not host.failure.done())

@@ -1,0 +1,67 @@
+"""Minds from the JSON that describes them: `{"kind", "weights"?, "machine"?}`."""
+
+import json
+import logging
+from typing import Any
+from weakref import WeakValueDictionary
+
+from enliven._minds.llm.mind import LlmMind
+from enliven._minds.machines.mind import MemoirMind
+from enliven._minds.random_mind import RandomMind
+from enliven._minds.utility_mind import UtilityMind
+from enliven._play.named_minds import AnyMind
+from enliven._scenes.observing import Mind
+from enliven._server.limits import Refused
+from enliven._vessel.chart import Chart, chart_of
+from enliven._vessel.faults import quote, suggest
+from enliven._vessel.files import MACHINES, read_source
+
+_log = logging.getLogger("enliven")
+
+
+def chart(machine: str | dict[str, Any]) -> Chart:
+    """A built-in by name, or a config as data. A name is never taken for a file's."""
+    if isinstance(machine, str) and machine not in MACHINES:
+        fix = suggest(machine, MACHINES) or ""
+        raise Refused(404, "not_found", f"There is no built-in machine {quote(machine)}. {fix}")
+    entries, _, report = read_source(MACHINES[machine] if isinstance(machine, str) else machine)
+    return chart_of(entries, report)
+
+
+class Minds:
+    def __init__(self, llm: LlmMind | None) -> None:
+        self.llm = llm
+        """The server's own, since no request may name a model or an address."""
+        self._made = WeakValueDictionary[str, Any]()
+
+    def of(self, spec: dict[str, Any]) -> AnyMind:
+        """Equal descriptions share one."""
+        if (mind := self._made.get(text := json.dumps(spec))) is None:
+            mind = self._made[text] = self._make(spec)
+        found: AnyMind = mind
+        return found
+
+    def after_restart(self, spec: dict[str, Any]) -> AnyMind:
+        if spec["kind"] == "llm" and self.llm is None:
+            spec = spec | {"kind": "utility", "instead of": "llm"}
+            if json.dumps(spec) not in self._made:
+                _log.warning("there is no --mind, so beings that had it get the utility mind")
+        return self.of(spec)
+
+    def _make(self, spec: dict[str, Any]) -> AnyMind:
+        inner: Mind | LlmMind | None = None
+        match spec["kind"]:
+            case "utility":
+                inner = UtilityMind(spec.get("weights"))
+            case "random":
+                inner = RandomMind()
+            case "llm":
+                if (inner := self.llm) is None:
+                    raise Refused(
+                        409, "no_model", "This server has no model: start it with --mind."
+                    )
+        if spec.get("machine") is not None:
+            return MemoirMind._of_chart(chart(spec["machine"]), inner)
+        if inner is None:
+            raise ValueError("a mind needs a kind or a machine")
+        return inner

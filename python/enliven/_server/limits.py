@@ -1,0 +1,35 @@
+"""What a server refuses, and how it says so."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    body: int = 1 << 20
+    """Bytes in a request's body."""
+    frame: int = 2 << 20
+    """Bytes in a message on the socket."""
+    batch: int = 100_000
+    """Proposals, spawns or positions at once."""
+    beings: int = 2_000_000
+    named: int = 100_000
+    """Beings with names and things, together."""
+    vessels: int = 256
+    steps: int = 100_000
+    """Ticks that have been asked for and not yet made."""
+    sockets: int = 256
+    connections: int = 1024
+    rate: int = 20_000
+    """Requests and messages in a second, from one address."""
+
+
+class Refused(Exception):
+    """A request that changed nothing. `status` is HTTP's, on the socket too."""
+
+    def __init__(self, status: int, code: str, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.status, self.code, self.message, self.details = status, code, message, details
+
+    def data(self) -> dict[str, Any]:
+        return {"error": self.code, "message": self.message, **self.details}

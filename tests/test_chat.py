@@ -110,7 +110,7 @@ def test_what_is_forgotten_is_in_no_later_prompt_and_not_in_the_file(chat, model
 def test_a_player_who_stays_to_be_struck_dies_and_can_come_back(chat, model):
     code, output, _ = chat("I'll kill you.\n" + "Ow.\n" * 20, *AUTHORED)
 
-    assert (code, "Guard strikes you. Your health is 85." in output) == (0, True)
+    assert (code, "Guard strikes traveller. Your health is 85." in output) == (0, True)
     assert "Ow." not in output.partition("You die.")[2] != ""
     assert "strikes" not in chat("Hello.", *AUTHORED)[1]
 

@@ -309,7 +309,7 @@ def test_a_minutes_budget_comes_back(monkeypatch):
     monkeypatch.setattr("enliven._minds.llm.budget._MINUTE", 0)
     play(scene, 10)
 
-    assert mind.stats.calls > 6
+    assert mind.stats.calls > 4
 
 
 def test_a_script_that_raises_or_runs_out_is_an_error_of_the_model(caplog):
@@ -346,3 +346,77 @@ def test_a_script_that_raises_or_runs_out_is_an_error_of_the_model(caplog):
 def test_a_wrong_argument_is_named(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_a_second_player_doesnt_cost_the_first_an_answer():
+    def answer(prompt):
+        who = "ann" if "ann said to you" in prompt else "ben"
+        return [NOD, line(who, f"Yes, {who}?")]
+
+    scene = with_player()
+    scene.spawn("humanoid", "ben", (0, 1), player=True)
+    scene.set_mind("mira", LlmMind(ScriptedModel(answer)))
+    for who in ("ann", "ben"):
+        tell(scene, who, "Hello.")
+
+    assert said(play(scene, 3.5)) == ["Yes, ann?", "Yes, ben?"]
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_a_player_can_be_spoken_to_out_of_turn_and_after_the_talk_has_ended(marked):
+    scene = staged()
+    scene.spawn("humanoid", "ann", (1, 0), player=marked)
+    mind = scripted(scene, line("ann", "Well met."), SIT, line("ann", "Again?"))
+    begin(scene, "engage", "ann", targetId="mira")
+    events = play(scene, 30)
+    tell(scene, "ann", "One more thing.")
+
+    assert (said(events + play(scene)), mind.stats.refusals) == (["Well met.", "Again?"], 0)
+
+
+@pytest.mark.parametrize("plan", [[NOD, ("moveTo", {"target": "barn or mill"})], [NOD]], ids=str)
+def test_a_model_that_loops_on_a_short_plan_is_slowed_down(plan):
+    scene = staged()
+    mind = scripted(scene, then=plan)
+
+    play(scene, 300)
+
+    assert mind.stats.calls < 15
+
+
+def test_a_request_that_is_too_dear_holds_up_nobody_else():
+    scene = with_player()
+    scene.spawn("humanoid", "far", (100, 0))
+    mind = scripted(scene, names=["mira", "far"], budget=Budget(tokens_per_minute=10_000))
+    for _ in range(4):
+        tell(scene, "ann", "я" * 490)
+    play(scene, 5)
+
+    scene.notify("far", "A bell rings.")
+    play(scene, 2)
+
+    assert "A bell rings." in mind.trace[-1].prompt
+    assert "я" not in str(mind.trace)
+
+
+def test_a_player_who_comes_to_an_unattended_being_is_answered_by_its_model():
+    scene = with_player((500, 0))
+    mind = LlmMind(ScriptedModel([line("ann", "From the model.")]), attention=20)
+    scene.set_mind("mira", mind)
+    play(scene, 2)
+    scene.move("ann", scene.position("mira"))
+    begin(scene, "engage", "ann", targetId="mira")
+    tell(scene, "ann", "Hello.")
+
+    assert said(play(scene, 1)) == ["From the model."]
+
+
+def test_a_being_that_was_only_taken_for_a_player_is_none_once_it_has_a_mind():
+    scene = pair()
+    mind = scripted(scene, then=NOD, attention=20)
+    tell(scene, "bob", "A line in a cutscene.")
+    scripted(scene, names=["bob"])
+
+    play(scene, 10)
+
+    assert mind.stats.calls == 0

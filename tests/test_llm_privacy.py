@@ -142,3 +142,23 @@ async def test_a_forgotten_player_is_in_no_later_request_trace_or_save(gemini, t
     assert "zebrawood" not in to_ben(gemini)
     trace = scene._stage.actors["mira"].mind.trace
     assert "zebrawood" not in str([trace, saving.unpack(scene.snapshot()).data])
+
+
+def test_news_of_a_player_who_is_elsewhere_reaches_no_other(gemini, talk):
+    scene = talk()
+    scene.notify("mira", f"A letter from cal: {SECRET}", about="cal")
+    tell(scene, "ben", "What do you know of gold?")
+
+    play(scene)
+
+    assert "zebrawood" not in to_ben(gemini)
+
+
+async def test_what_a_player_says_after_being_forgotten_is_heard(gemini, talk, memoir):
+    scene = talk(memoir=memoir)
+    await memoir.forget("ann")
+    tell(scene, "ann", "What do you know of gold?")
+
+    play(scene)
+
+    assert "ann said to you" in to_ben(gemini)

@@ -78,16 +78,16 @@ def test_the_rest_exchange_on_geminis_wire(gemini, minded):
 
 def test_the_prefix_is_the_same_in_every_request_and_history_stays_bounded(service, minded):
     scene, names = crowd(2)
-    service.respond = lambda _: calls(("gesture", {"type": "nod"}), ("gesture", {"type": "bow"}))
+    service.respond = lambda _: calls(("rest", {"durationSec": 4}), ("gesture", {"type": "bow"}))
     minded(service, scene, names, persona="You live in a valley.")
 
-    play(scene, 45)
+    play(scene, 60)
 
     assert (service.refused, len(service.requests) > 20) == ([], True)
     assert len({(it.instructions, json.dumps(it.schemas)) for it in service.requests}) == 1
     assert service.requests[0].instructions.endswith("You live in a valley.")
     assert 1 < max(len(it.history) for it in service.requests) <= 6
-    assert [it["finalState"] for it in service.requests[-1].history[-1].results] == ["nod", "bow"]
+    assert [it["finalState"] for it in service.requests[-1].history[-1].results] == ["sleep", "bow"]
 
 
 def test_after_any_fault_the_being_lives_on_and_the_next_request_is_valid(service, minded):
@@ -290,3 +290,51 @@ def test_requests_in_flight_never_overshoot_a_budget_of_tokens(service, minded):
 
     assert 45_000 < mind.stats.input_tokens + mind.stats.output_tokens <= 60_000
     assert service.peak > 1
+
+
+def test_one_refused_prompt_doesnt_shut_a_working_model_off(gemini, minded):
+    gemini.respond = lambda it: "poison" in it.prompt and status(400)
+    scene, mind = minded(gemini, *crowd(2))
+    play(scene)
+    scene.notify("npc0", "A poison pen.")
+    play(scene, 5)
+
+    scene.notify("npc1", "A bell rings.")
+    play(scene)
+
+    assert (mind.trace[-1].being, mind.trace[-1].outcome) == ("npc1", "used")
+
+
+def test_a_busy_scene_leaves_room_for_a_player_in_another(gemini, minded):
+    gemini.respond = lambda it: "ann said" not in it.prompt and HANG
+    busy, mind = minded(gemini, *crowd(30), concurrency=8)
+    busy.advance(20)
+    scene = staged()
+    scene.spawn("humanoid", "ann", (1, 0), player=True)
+    scene.set_mind("mira", mind)
+    tell(scene, "ann", "Hello.")
+
+    play(scene)
+
+    assert [it.being for it in mind.trace] == ["mira"]
+
+
+def test_a_reply_that_is_cut_off_is_charged_in_full(service, minded):
+    service.respond = lambda _: FAULTS["half a body"].reply
+    scene, _ = minded(service, budget=Budget(tokens=10_000))
+
+    play(scene, 10)
+
+    assert service.count == 1
+
+
+def test_of_a_long_plan_only_the_last_steps_that_ran_go_back(service, minded):
+    steps = [("remember", {"key": f"k{it}", "value": it}) for it in range(8)]
+    service.script(calls(*steps, ("fly", {}), *steps[:3]))
+    scene, _ = minded(service)
+
+    play(scene)
+
+    (turn,) = service.requests[1].history
+    assert [it["accepted"] for it in turn.results] == [True] * 5 + [False]
+    assert service.refused == []

@@ -4,7 +4,7 @@ import pytest
 from stagehand import begin, endings, play, said, tell
 from stand_in import calls
 
-from enliven import JudgeError, Memoir, MemoirFSM, Scene, VesselError
+from enliven import Failure, JudgeError, Memoir, MemoirFSM, ProviderError, Scene, VesselError
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel, UtilityMind
 
 GUARD = {
@@ -317,3 +317,37 @@ def test_a_player_who_is_killed_has_not_fled(memoir):
     say(scene, "ann", "I'll kill you.", 15)
 
     assert (scene["ann"].state, mind.state("guard", "ann")) == ("dead", "attack")
+
+
+def test_a_judge_that_fails_for_one_player_goes_on_for_the_others(open_memoir, judge):
+    def picky(question):
+        return judge(question) if question.player == "ben" else 1 / 0
+
+    scene, mind = gate(open_memoir(judge=picky))
+    say(scene, "ann", "Hello.", 40)
+
+    say(scene, "ben", "Here is gold.")
+
+    assert mind.state("guard", "ben") == "negotiate"
+
+
+def test_a_time_out_is_answered_with_an_authored_line(memoir):
+    late = ProviderError("No answer.", Failure.TIMEOUT)
+    scene, _ = gate(memoir, LlmMind(ScriptedModel([late]), fallback=None))
+
+    assert said(say(scene, "ann", "Hello.", 0.4), "guard") == ["Move along, ann."]
+
+
+def test_a_step_that_never_ends_stops_when_the_player_has_gone(memoir):
+    states = {
+        "idle": {"transitions": {"bribe": "glad"}},
+        "glad": {"do": {"skill": "wander", "radius": 3}},
+    }
+    scene, _ = gate(memoir, config={"initialState": "idle", "states": states})
+    say(scene, "ann", "Have some gold.", 5)
+    assert scene.observe("guard").skill == "wander"
+
+    scene.remove("ann")
+    play(scene, 2)
+
+    assert [scene.observe("guard").skill for _ in range(20) if not play(scene)] == [None] * 20

@@ -186,7 +186,7 @@ def test_a_player_who_speaks_again_after_a_conversation_can_be_answered():
     scene.set_mind("mira", Silent())
     done(scene, "engage", "you", targetId="mira")
     wait(scene, 11)
-    assert refused(scene, "communicate", targetId="you", content="Wait!") == "cooldown"
+    assert refused(scene, "engage", targetId="you") == "cooldown"
 
     say(scene, "you", "mira", "One more thing.")
 

@@ -48,8 +48,9 @@ class Understudy(Ward):
         One that `is_mute` leaves the talking to a model whose reply is on its way.
         """
         stage, actor, now = self._stage, self._actor, self._stage.core.tick()
-        if self._refusals and now == self._retry and actor.run is None:
-            self.notice(["refused"], [])
+        if self._refusals and 0 < self._retry <= now:
+            self._retry = 0
+            self.notice(["refused"] if actor.run is None else [], [])
         if self._mind is None or not self._why or (is_mute and actor.partner):
             return []
         fresh = [it for tick, it in self._happenings if now - tick < _FRESH_SECONDS * stage.rate]

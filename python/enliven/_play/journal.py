@@ -22,13 +22,14 @@ from enliven._play.scene import Scene
 from enliven._play.taping import Playback, Silent, Taping, check
 from enliven._scenes import saving
 from enliven._scenes.events import SceneEvents
+from enliven._scenes.forgetting import forget
 from enliven._skills.bag import Bag
 
 _MARK, VERSION = "enliven journal", 1
 _LONGEST_GAP = 1000
 """Ticks from one line to the next."""
-_PARTS = ("inputs", "forgotten", "answers", "calls", "deeds", "notes")
-_INPUTS = ("call", "notify", "move")
+_PARTS = ("inputs", "answers", "calls", "deeds", "notes")
+_INPUTS = ("call", "notify", "move", "forget")
 
 
 class JournalError(ValueError):
@@ -64,10 +65,12 @@ class Recorder(Taping):
 
     def input(self, method: str, *arguments: Any) -> Any:
         """Calls the scene's `call`, `notify` or `move`, with arguments that JSON can hold."""
-        assert method in _INPUTS
         result = getattr(self._scene, method)(*arguments)
         self.line.setdefault("inputs", []).append([method, *arguments])
         return result
+
+    def forgot(self, player: str, npc: str | None) -> None:
+        self.line.setdefault("inputs", []).append(["forget", player, npc])
 
     def _write(self, line: dict[str, Any]) -> None:
         self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
@@ -170,7 +173,10 @@ def replay(
         scene._director.outside = playback
         for method, *arguments in line.get("inputs", ()):
             try:
-                getattr(scene, method)(*arguments)
+                if method == "forget":
+                    forget(scene._stage, *arguments)
+                else:
+                    getattr(scene, method)(*arguments)
             except (TypeError, ValueError, LookupError):
                 return Replayed(scene, tick, True)
         so_far = _check(line, scene.advance(), so_far)

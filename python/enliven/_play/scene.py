@@ -133,6 +133,7 @@ class Scene:
         try:
             if self._depth == 1:
                 self._stage.refit()
+                self._director.forget()
                 self._director.settle()
             yield self._stage
         finally:
@@ -335,6 +336,8 @@ class Scene:
             actor = self._actor(name)
             self._director.crew.seat(actor, mind)
             actor.why, actor.refusals = [], 0
+            if mind is not None and not actor.player:
+                stage.players.discard(name)  # It was only taken for one.
             stage.timers.clear(("idle", name))
             stage.prompt(actor, "set")
 

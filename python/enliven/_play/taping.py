@@ -1,6 +1,5 @@
 """What reaches one tick from outside it, taken down as JSON data and given back.
 
-forgotten  the players whom the memoir has forgotten
 answers    the memory's
 calls      those of ordinary minds
 deeds      those of pilots, which come last in a tick
@@ -30,11 +29,6 @@ def check(events: SceneEvents, so_far: int = 0) -> int:
 class Taping(Outside):
     def __init__(self) -> None:
         self.line: dict[str, Any] = {}
-
-    def forgotten(self, stage: Stage) -> list[tuple[str, str | None]]:
-        if found := super().forgotten(stage):
-            self.line["forgotten"] = found
-        return found
 
     def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
         if calls := ask():
@@ -67,22 +61,17 @@ class Playback(Outside):
 
     def __init__(self, line: dict[str, Any]) -> None:
         """Raises `TypeError` or `ValueError` if a part has the wrong shape."""
-        self._forgotten = [(player, npc) for player, npc in line.get("forgotten", ())]
         self._answers = dict(line.get("answers", ()))
         calls = line.get("calls", ())
         self._calls = deque((who, [(a, b) for a, b in made]) for who, made in calls)
         self._deeds = deque(Deed(*it) for it in line.get("deeds", ()))
-        names = [*self._forgotten, *((it.being, it.call_id, it.player) for it in self._deeds)]
+        names = [(it.being, it.call_id, it.player) for it in self._deeds]
         if not all(isinstance(it, str | None) for some in names for it in some):
             raise TypeError("a name isn't text")
 
     @property
     def is_used_up(self) -> bool:
-        return not (self._forgotten or self._answers or self._calls or self._deeds)
-
-    def forgotten(self, stage: Stage) -> list[tuple[str, str | None]]:
-        found, self._forgotten = self._forgotten, []
-        return found
+        return not (self._answers or self._calls or self._deeds)
 
     def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
         return self._calls.popleft()[1] if self._calls and self._calls[0][0] == actor.name else []

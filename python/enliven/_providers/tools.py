@@ -68,6 +68,10 @@ class Adapted(ProviderError):
     """The service refused a setting, and later requests do without it. Try again at once."""
 
 
+class Lost(ProviderError):
+    """The connection broke after the request had gone, so it may be charged for."""
+
+
 class Held(ProviderError):
     """Nothing was sent, since the service has asked to be left alone."""
 

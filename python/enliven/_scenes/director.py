@@ -27,9 +27,8 @@ class Outside:
 
     replays = False
 
-    def forgotten(self, stage: Stage) -> list[tuple[str, str | None]]:
-        waiting = stage.memory.forgotten
-        return [waiting.popleft() for _ in range(len(waiting))]
+    def forgot(self, player: str, npc: str | None) -> None:
+        pass
 
     def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
         return ask()
@@ -49,9 +48,6 @@ class Director:
 
     def tick(self) -> None:
         stage = self.stage
-        if stage.memory.forgotten or self.outside.replays:
-            for player, npc in self.outside.forgotten(stage):
-                forget(stage, player, npc)
         self._take(stage.core.advance(1, True))
         now, busy = stage.core.tick(), False
         if stage.reports:
@@ -85,6 +81,12 @@ class Director:
     def _act(self, deed: Deed) -> dict[str, Any]:
         self._acted = True
         return self.runner.call(self.stage.actors[deed.being], *deed[1:])
+
+    def forget(self) -> None:
+        """Whomever the memoir has forgotten since the game last called."""
+        while waiting := self.stage.memory.forgotten:
+            forget(self.stage, *waiting[0])
+            self.outside.forgot(*waiting.popleft())
 
     def settle(self) -> None:
         """Deals with what the bodies have done since the clock last moved."""

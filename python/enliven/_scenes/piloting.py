@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from enliven._scenes.events import Ending
@@ -16,6 +17,8 @@ from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening, Run
 
 _POLL_SECONDS = 0.01
+_MOST_WOKEN = 64
+"""In one tick. A crowd that gives up on its model together is spread over several."""
 
 
 class Deed(NamedTuple):
@@ -127,7 +130,11 @@ class Crew:
         stage = self.stage
         for desk in list(self.desks.values()):
             stage.guarded(desk.land)
-        stirred, self._stirred = self._stirred | self._wakes.pop(stage.core.tick(), {}), {}
+        woken = self._wakes.pop(now := stage.core.tick(), {})
+        if len(woken) > _MOST_WOKEN:
+            later = dict(islice(woken.items(), _MOST_WOKEN, None))
+            self._wakes[now + 1] = later | self._wakes.get(now + 1, {})
+        stirred, self._stirred = self._stirred | dict(islice(woken.items(), _MOST_WOKEN)), {}
         for _, actor in sorted(stirred.items()):
             if actor.pilot is not None and not actor.dead and stage.core.contains(actor.id):
                 stage.guarded(actor.pilot.step, act)

@@ -19,12 +19,14 @@ class Talking:
         self._stage = stage
 
     def check(self, actor: Actor, other: Actor, engaging: bool) -> None:
-        """A player is held to no turn and no pause."""
+        """A player is held to no turn and no pause, and nor are words to one."""
         stage, name = self._stage, quote(other.name)
         if not engaging and (state := stage.state(actor)) in actor.kit.quiet:
             raise Refusal("not_allowed", f"You can't speak in the state {quote(state)}.")
         talk = stage.talk_of(actor, other.name)
-        if talk is None or actor.player:
+        if talk is None or actor.name in stage.players:
+            return
+        if other.name in stage.players and not engaging:
             return
         if talk.over and (engaging or actor.mind is not None):
             raise Refusal("cooldown", f"You have just talked with {name}, so do something else.")
@@ -108,14 +110,14 @@ class Talking:
                 return
             stage.talks[pair] = Talk((actor.name, other.name))
         talk = stage.talks[pair]
-        if talk.over and actor.player:
+        if talk.over and actor.name in stage.players:
             # Or the being would have to ignore a player who has one more thing to ask.
             talk = stage.talks[pair] = Talk((actor.name, other.name))
         elif talk.over:
             return
         talk.lines, talk.turn, talk.speaking = talk.lines + 1, other.name, talk.engaged
         talk.spoke += [actor.name] * (actor.name not in talk.spoke)
-        if talk.lines >= stage.rules.turns and not (actor.player or other.player):
+        if talk.lines >= stage.rules.turns and stage.players.isdisjoint(talk.pair):
             self._end(talk)
         else:
             wait = seconds if talk.engaged else seconds + stage.rules.patience

@@ -62,7 +62,7 @@ class LlmDesk:
     def __init__(self, crew: Crew, shared: Shared) -> None:
         self.crew, self.stage, self.shared, self.line = crew, crew.stage, shared, shared.line
         self.pilots: dict[str, LlmPilot] = {}
-        self.attended: set[str] = set()
+        self._attended: set[str] = set()
         self._queues: tuple[dict[LlmPilot, None], dict[LlmPilot, None]] = {}, {}
         """Those that a player is dealing with, and the rest."""
         self._flying: dict[str, Flight] = {}
@@ -71,8 +71,6 @@ class LlmDesk:
         self._tools: dict[Kit, tuple[Vessel, Tools]] = {}
         self._obstacle: str | None = None
         self._has_looked = False
-        self._tokens = 0
-        """What the latest request had to reserve."""
         self._instructions: dict[str, str] = {}
 
     def take_over(self, older: "LlmDesk") -> None:
@@ -99,16 +97,23 @@ class LlmDesk:
             else:
                 queue.pop(pilot, None)
 
-    def obstacle(self, pilot: "LlmPilot | None" = None) -> str | None:
+    def attends(self, being: str) -> bool:
+        return self.shared.attention is None or being in self._attended
+
+    def has_spent_its_share(self, being: str) -> bool:
+        short = self.line.shortfall(being)
+        return short is not None and short.lasting and short.is_personal
+
+    def obstacle(self, being: str = "") -> str | None:
         """What will keep its request, or anyone's, from leaving for a good while."""
-        line, tokens = self.line, (pilot and pilot.tokens) or self._tokens
+        line = self.line
         if line.gate.is_broken or line.gate.wait() > _SHORT_HOLD_SECONDS:
             return "down"
-        short = line.ledger.shortfall(pilot.actor.name if pilot else "", tokens)
-        if short is None or not short.lasting or (pilot is None and short.is_personal):
+        short = line.shortfall(being)
+        if short is None or not short.lasting or (short.is_personal and not being):
             return None
-        if pilot is not None:
-            line.alarm.budget(short.cap, tokens)
+        if being:
+            line.alarm.budget(short.cap, line.least_tokens)
         return "budget"
 
     def land(self) -> None:
@@ -124,21 +129,20 @@ class LlmDesk:
         if any(self._queues):
             before, self._obstacle = self._obstacle, self.obstacle()
             for pilot in itertools.chain(*self._queues) if self._obstacle != before else ():
-                self.crew.stir(pilot.actor)
+                self.crew.wake(pilot.actor, self.stage.core.tick() + 1)
 
     def _attend(self, radius: float) -> None:
         stage, near = self.stage, set[str]()
         for player in stage.players & stage.actors.keys():
             found = stage.ground.near(player, BEINGS, radius * _LEAVING)
-            near.update(it for it, metres in found if metres <= radius or it in self.attended)
-        for name in (near ^ self.attended) & self.pilots.keys():
+            near.update(it for it, metres in found if metres <= radius or it in self._attended)
+        for name in (near ^ self._attended) & self.pilots.keys():
             self.crew.stir(self.pilots[name].actor)
-        self.attended, self._has_looked = near, True
+        self._attended, self._has_looked = near, True
 
     def _collect(self) -> None:
         for flight in [it for it in self._flying.values() if it.future.done()]:
             del self._flying[flight.draft.being]
-            self._tokens = flight.future.result().tokens or self._tokens
             self._landed.append(flight)
         for flight in [it for it in self._landed if it.stale]:
             self._landed.remove(flight)
@@ -194,7 +198,7 @@ class LlmDesk:
             return None
         gate, is_held_up, launched = self.line.gate, False, []
         for pilot in self._ready():
-            if not self.line.enter(pilot.actor.name):
+            if not self.line.enter(pilot.actor.name, for_player=pilot in self._queues[0]):
                 is_held_up = gate.wait() < _WORTH_WAITING_SECONDS
                 break
             launched.append(pilot)
@@ -208,7 +212,7 @@ class LlmDesk:
     def _ready(self) -> Iterator["LlmPilot"]:
         for pilot in itertools.chain(*self._queues):
             name = pilot.actor.name
-            short = self.line.ledger.shortfall(name, pilot.tokens or self._tokens)
+            short = self.line.shortfall(name)
             if short is not None and not short.is_personal:
                 return
             if short is None and name not in self._flying and self.stage.is_awake(pilot.actor):

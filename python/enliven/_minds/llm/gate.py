@@ -10,7 +10,6 @@ from enliven._providers.base import Failure, ProviderError
 FAILURES_TO_OPEN = 5
 HOPELESS = (Failure.SETUP, Failure.AUTH, Failure.REQUEST, Failure.QUOTA)
 """Trying again soon won't help."""
-_OUTAGES = (Failure.TIMEOUT, Failure.UNAVAILABLE, Failure.FUNCTION)
 _FIRST_PAUSE, _LONGEST_PAUSE, _HOPELESS_PAUSE = 2.0, 60.0, 60.0
 _FIRST_SPACING, _LEAST_SPACING = 0.1, 0.005
 # The game may have seeded the shared generator, and count on what it gives next.
@@ -23,6 +22,7 @@ class Gate:
     def __init__(self, backoff: Backoff, slots: int) -> None:
         self._backoff, self._slots, self._lock = backoff, slots, threading.Lock()
         self._taken = self._failures = 0
+        self._has_worked = False
         self._pause = 0.0
         """How long the breaker last opened for, or 0 if it is closed."""
         self._limited = 0.0
@@ -41,13 +41,12 @@ class Gate:
             return held
         return max(0.0, self._next - time.monotonic())
 
-    def is_full(self) -> bool:
-        """While the breaker is open, one request at a time tries the service."""
-        return self._taken >= (1 if self.is_broken else self._slots)
-
-    def enter(self) -> bool:
+    def enter(self, *, for_player: bool) -> bool:
+        """An eighth of the slots is kept for players, whatever scene they are in."""
+        slots = self._slots if for_player else self._slots - self._slots // 8
         with self._lock:
-            if self.wait() or self.is_full():
+            # While the breaker is open, one request at a time tries the service.
+            if self.wait() or self._taken >= (1 if self.is_broken else slots):
                 return False
             self._taken += 1
             if self._spacing > _LEAST_SPACING:
@@ -63,15 +62,19 @@ class Gate:
         with self._lock:
             if error is None or error.kind in (Failure.MALFORMED, Failure.BLOCKED):
                 self._failures, self._pause, self._limited, self._open_until = 0, 0.0, 0.0, 0.0
+                self._has_worked = True
             elif error.kind is Failure.RATE_LIMIT:
                 if error.retry_after:
                     self._backoff.hold(error.retry_after)
                 elif not self._backoff.left():
                     self._limited = min(2 * self._limited or 1, _LONGEST_PAUSE)
                     self._backoff.hold(self._limited)
-            elif error.kind in HOPELESS:
+            # Once the model has answered, a refused request says more of that one prompt.
+            elif error.kind in HOPELESS and not (
+                error.kind is Failure.REQUEST and self._has_worked
+            ):
                 self._open(max(_HOPELESS_PAUSE, error.retry_after or 0))
-            elif error.kind in _OUTAGES:
+            else:
                 self._failures += 1
                 # Requests that were already under way don't lengthen the pause.
                 if self._failures >= FAILURES_TO_OPEN and self._open_until <= time.monotonic():

@@ -3,15 +3,26 @@
 import json
 from typing import Any
 
+from enliven._minds.llm.plan import NOT_RUN
 from enliven._providers.tools import Reply, ToolCall, Turn
 from enliven._scenes.forgetting import mentions
 
-_MOST_PLAYERS, _MOST_TURNS = 8, 6
+_MOST_PLAYERS, _MOST_TURNS, _MOST_STEPS = 8, 6, 6
 _MOST_CHARACTERS, _MOST_CHARACTERS_WITH_A_PLAYER = 1200, 3000
 
 
 def _size(turn: Turn) -> int:
     return len(turn.prompt) + len(json.dumps([turn.reply.calls, turn.results], ensure_ascii=False))
+
+
+def _shortened(turn: Turn) -> Turn:
+    """Of a long plan, only the last steps that ran are worth paying for again."""
+    if len(turn.results) <= _MOST_STEPS:
+        return turn
+    steps = zip(turn.reply.calls, turn.results, strict=True)
+    ran = [it for it in steps if it[1] != NOT_RUN][-_MOST_STEPS:]
+    calls, results = zip(*(ran or [(turn.reply.calls[0], NOT_RUN)]), strict=True)
+    return Turn(turn.prompt, Reply(calls), list(results))
 
 
 class History:
@@ -44,6 +55,7 @@ class History:
     def of(self, player: str) -> list[Turn]:
         """The last turn, whose results the model hasn't seen, and as many before it as fit."""
         turns = self._threads.get(player, [])
+        turns[:] = map(_shortened, turns)
         room = _MOST_CHARACTERS_WITH_A_PLAYER if player else _MOST_CHARACTERS
         sizes = list(map(_size, turns))
         while len(turns) > 1 and sum(sizes) > room:

@@ -9,12 +9,12 @@ from enliven._memory.services import Services
 from enliven._memory.store import Scope
 from enliven._minds.llm import prompt
 from enliven._minds.llm.alarm import Alarm
-from enliven._minds.llm.budget import Ledger
+from enliven._minds.llm.budget import Ledger, Shortfall
 from enliven._minds.llm.gate import HOPELESS, Gate
 from enliven._minds.llm.prompt import Draft
 from enliven._minds.llm.stats import Tally
 from enliven._providers.base import Failure, ProviderError
-from enliven._providers.tools import Adapted, Billed, Chat, Held, Reply, ToolModel
+from enliven._providers.tools import Adapted, Billed, Chat, Held, Lost, Reply, ToolModel
 
 # After any other failure, the service did no work that it would charge for.
 _MAY_BE_BILLED = (Failure.TIMEOUT, Failure.MALFORMED, Failure.BLOCKED, Failure.FUNCTION)
@@ -24,8 +24,8 @@ class Outcome(NamedTuple):
     """With neither a reply nor an error, nothing was sent, and the being should just ask again."""
 
     chat: Chat | None = None
-    tokens: int = 0
-    """What the request has to reserve."""
+    is_too_dear: bool = False
+    """The budget has no room for a request of its size."""
     reply: Reply | None = None
     error: ProviderError | None = None
 
@@ -46,11 +46,19 @@ class Line:
         self.model, self.ledger, self.tally = model, ledger, tally
         self.gate, self.alarm = Gate(model.backoff, slots), Alarm(model.name)
         self.error: ProviderError | None = None
+        self.least_tokens = self._latest_tokens = 0
         self._persona, self._most_output = persona, most_output
 
-    def enter(self, being: str) -> bool:
+    def shortfall(self, being: str) -> Shortfall | None:
+        """It lasts only if even the smallest request so far wouldn't fit."""
+        if short := self.ledger.shortfall(being, self.least_tokens):
+            return short
+        short = self.ledger.shortfall(being, self._latest_tokens)
+        return None if short is None or short.lasting else short
+
+    def enter(self, being: str, *, for_player: bool) -> bool:
         """Takes a slot and one of the budget's calls. Its tokens are known only off the tick."""
-        if not self.gate.enter():
+        if not self.gate.enter(for_player=for_player):
             return False
         if not (is_afforded := self.ledger.reserve(being, tokens=0, calls=1)):
             self.gate.leave()
@@ -73,9 +81,12 @@ class Line:
             self._report(error, None)
             self.turn_back(draft.being)
             return Outcome(error=error)
+        self.least_tokens, self._latest_tokens = min(self.least_tokens or tokens, tokens), tokens
         if self.model.backoff.left() or not self.ledger.reserve(draft.being, tokens, calls=0):
             self.turn_back(draft.being)
-            return Outcome(chat, tokens)
+            if (short := self.ledger.shortfall(draft.being, tokens)) and short.lasting:
+                self.alarm.budget(short.cap, tokens)
+            return Outcome(chat, bool(short and short.lasting))
         try:
             return await self._send(draft.being, chat, tokens)
         finally:
@@ -91,18 +102,19 @@ class Line:
         if isinstance(error, Held):
             self.tally.add(calls=-1, in_flight=-1)
             self.ledger.close(being, tokens, None)
-            return Outcome(chat, tokens)
+            return Outcome(chat)
         if reply is not None and not reply.calls:
             error = ProviderError(f"{self.model.name}: it called no tool", Failure.MALFORMED)
         usage = reply.usage if reply else error.usage if isinstance(error, Billed) else None
-        guess = tokens if error is None or error.kind in _MAY_BE_BILLED else 0
+        is_free = error and error.kind not in _MAY_BE_BILLED and not isinstance(error, Lost)
+        guess = 0 if is_free else tokens
         self.ledger.close(being, tokens, usage.input + usage.output if usage else guess)
         self.tally.add(in_flight=-1)
         seconds = time.monotonic() - began if reply else None
         self.tally.ended(usage, error.kind if error else None, seconds)
         if not isinstance(error, Adapted):
             self._report(error, chat)
-        return Outcome(chat, tokens, reply, error)
+        return Outcome(chat, False, reply, error)
 
     def _typed(self, error: Exception) -> ProviderError:
         if isinstance(error, ProviderError):

@@ -1,12 +1,14 @@
-"""What has happened to a being that its model hasn't been told."""
+"""What has happened to a being that its model hasn't been told, and what of it can't wait."""
 
 from typing import Any, NamedTuple
 
+from enliven._minds.llm.plan import Plan
 from enliven._scenes.stage import MOST_HAPPENINGS, Stage
-from enliven._scenes.state import Happening
+from enliven._scenes.state import Actor, Happening
 
 _MOST = 4 * MOST_HAPPENINGS
-_FRESH_SECONDS = 60
+_FRESH_SECONDS, _SAME_ALARM_SECONDS = 60, 10
+_DANGERS = ("hit", "menace")
 
 
 class Item(NamedTuple):
@@ -14,18 +16,60 @@ class Item(NamedTuple):
     player: str
     """Whom it concerns, or the empty name."""
     pressing: bool
-    """It is worth a request of its own."""
+    """It is worth a request of its own. The rest is told with the next one."""
     happening: Happening
 
-
-def player_in(stage: Stage, it: Happening) -> str:
-    return next((name for name in (it.who, it.to) if name in stage.players), None) or ""
+    @property
+    def is_by_player(self) -> bool:
+        return self.player == self.happening.who and self.happening.kind not in _DANGERS
 
 
 class News:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, stage: Stage, actor: Actor) -> None:
+        self._stage, self._actor = stage, actor
         self.items: list[Item] = []
+        self._alarms: dict[str, int] = {}
+        """Until when the same again is no news, as each blow in a fight isn't."""
+        self.player, self.dealt = "", 0
+        """The player that it last dealt with, and when."""
+
+    def hear(self, it: Happening, plan: Plan | None) -> Item:
+        player = self._player_in(it)
+        item = Item(self._stage.core.tick(), player, self._presses(it, player, plan), it)
+        self.add(item)
+        if item.pressing and player:
+            self.player, self.dealt = player, item.tick
+        return item
+
+    def _player_in(self, it: Happening) -> str:
+        stage = self._stage
+        # The game may tell of a player who isn't here.
+        if it.kind == "notice" and it.who is not None and it.who not in stage.actors:
+            return it.who
+        return next((name for name in (it.who, it.to) if name in stage.players), None) or ""
+
+    def _presses(self, it: Happening, player: str, plan: Plan | None) -> bool:
+        stage = self._stage
+        if it.kind in (*_DANGERS, "notice"):
+            if it.who is None:
+                return True
+            now = stage.core.tick()
+            self._alarms = {text: until for text, until in self._alarms.items() if until > now}
+            is_new = it.text not in self._alarms
+            self._alarms[it.text] = stage.after(_SAME_ALARM_SECONDS)
+            return is_new
+        if it.kind == "parted" or it.to not in (None, self._actor.name):
+            return False
+        if player:
+            return True
+        if it.kind == "heard":
+            talk = stage.talk_of(self._actor, it.who or "")
+            return not (talk and talk.over) and not (plan and plan.answers(it.who))
+        return it.kind == "greeted" and plan is None
+
+    def has_danger(self, items: list[Item]) -> bool:
+        at_it = (None, self._actor.name)
+        return any(it.happening.kind in _DANGERS and it.happening.to in at_it for it in items)
 
     def add(self, *items: Item) -> None:
         self.items = _best(sorted([*self.items, *items], key=lambda it: it.tick), _MOST)
@@ -45,8 +89,20 @@ class News:
         self.items = [it for it in self.items if it.player not in ("", player)]
         return _best(taken, MOST_HAPPENINGS)
 
+    def drop(self, player: str) -> None:
+        self.items = [it for it in self.items if it.player != player]
+
+    def forget(self, player: str) -> None:
+        self.drop(player)
+        self._alarms = {text: it for text, it in self._alarms.items() if player not in text}
+        self.player = "" if self.player == player else self.player
+
+    def save(self, taken: list[Item]) -> list[Any]:
+        return [[*taken, *self.items], self._alarms, self.player, self.dealt]
+
     def load(self, saved: list[Any]) -> None:
-        self.add(*(Item(tick, who, urge, Happening(*it)) for tick, who, urge, it in saved))
+        items, self._alarms, self.player, self.dealt = saved
+        self.add(*(Item(tick, who, urge, Happening(*it)) for tick, who, urge, it in items))
 
 
 def _best(items: list[Item], most: int) -> list[Item]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from enliven._scenes.stage import Stage
 
 MOST_RETRIES = 2
-_BRIEF_SECONDS = 1
-"""A plan that is over sooner would have its model asked in a tight loop."""
+_INSTANT_SECONDS, _BRIEF_SECONDS = 1, 5
+"""Plans that are over sooner would have their model asked in a tight loop."""
+_FREE_BRIEF_PLANS = 3
 _FIRST_LULL, _LULL_FOR_A_PLAYER, LONGEST_LULL = 5, 20, 60
 _FIRST_REST, _LONGEST_REST = 15, 600
 
@@ -43,13 +44,17 @@ class Pace:
         else:
             self.due = stage.core.tick() if at_once else stage.after(self.misses * (0.5 + spread))
 
-    def is_brief(self, stage: Stage, began: int) -> bool:
-        return stage.core.tick() - began < _BRIEF_SECONDS * stage.rate
+    def ran(self, stage: Stage, began: int) -> None:
+        """A plan that has lasted a good while wipes the slate, however it ends."""
+        if stage.core.tick() - began >= _BRIEF_SECONDS * stage.rate:
+            self.misses = self.lulls = 0
 
     def finished(self, stage: Stage, began: int, *, learnt: bool, with_player: bool) -> None:
-        self.misses, self.lulls = 0, self.lulls + 1 if self.is_brief(stage, began) else 0
-        if not self.lulls or self.pressing or (learnt and self.lulls <= MOST_RETRIES + 1):
+        seconds = (stage.core.tick() - began) / stage.rate
+        self.misses, self.lulls = 0, self.lulls + (seconds < _BRIEF_SECONDS)
+        over = self.lulls - _FREE_BRIEF_PLANS * (learnt or seconds >= _INSTANT_SECONDS)
+        if over <= 0 or self.pressing:
             self.due = stage.core.tick()
         else:
             first = _LULL_FOR_A_PLAYER if with_player else _FIRST_LULL
-            self.due = stage.after(min(first * 2.0 ** min(self.lulls - 1, 9), LONGEST_LULL))
+            self.due = stage.after(min(first * 2.0 ** min(over - 1, 9), LONGEST_LULL))

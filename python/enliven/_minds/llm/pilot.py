@@ -1,17 +1,17 @@
-"""One being under an `LlmMind`: when it asks, what it does with a reply, and who fills in."""
+"""One being under an `LlmMind`: when it asks, about whom, and what it does with a reply."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from enliven._minds.llm.cover import Cover
 from enliven._minds.llm.desk import Flight, LlmDesk
 from enliven._minds.llm.history import History
-from enliven._minds.llm.news import Item, News, player_in
+from enliven._minds.llm.news import Item, News
 from enliven._minds.llm.pace import LONGEST_LULL, Pace
 from enliven._minds.llm.plan import NOT_RUN, Plan, Progress
 from enliven._minds.llm.prompt import Draft
 from enliven._minds.llm.trace import Exchange
-from enliven._minds.understudy import Understudy
 from enliven._minds.ward import Ward, Warden
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.tools import Adapted, Reply, Turn
@@ -21,12 +21,10 @@ from enliven._scenes.observing import observe, told
 from enliven._scenes.piloting import Act
 from enliven._scenes.state import Actor, Happening, Run
 
-_DANGERS = ("hit", "menace")
-_SAME_ALARM_SECONDS = 10
 _IN_MIND_SECONDS = 120
 """For this long after dealing with a player, a being's requests still concern them."""
-_ON_ITS_WAY = ("slow", "error")
-"""Causes for the fallback at which the model is still expected to answer."""
+_TO_ANSWER_SECONDS = 8
+"""For this long, others wait while a plan comes to its line for a player."""
 _NUDGE = "Your last reply had no usable tool call. Answer with tool calls only."
 
 
@@ -34,81 +32,40 @@ class LlmPilot(Ward):
     def __init__(self, desk: LlmDesk, actor: Actor, warden: Warden) -> None:
         self.actor, self._desk, self._warden = actor, desk, warden
         self._stage, self._crew = desk.stage, desk.crew
-        self._understudy = Understudy(desk.crew, actor, desk.shared.fallback)
-        self._news, self._history, self._pace = News(desk.stage), History(), Pace()
+        self._news, self._history, self._pace = News(desk.stage, actor), History(), Pace()
+        self._cover = Cover(desk, actor)
         self._plan: Plan | None = None
         self._before: Progress | None = None
         """The last plan's."""
-        self._player, self._dealt = "", 0
-        """The player that it last dealt with, and when."""
-        self._alarms: dict[str, int] = {}
-        self._cover: str | None = None
-        """Why the fallback has it."""
         self._nudge = False
         self.flight: Flight | None = None
         self.landed: Flight | None = None
-        self.tokens = 0
-        """What its latest request had to reserve."""
         desk.pilots[actor.name] = self
 
     # What happens to it.
 
     def notice(self, why: Sequence[str], happenings: Sequence[Happening]) -> None:
-        stage, now = self._stage, self._stage.core.tick()
-        self._understudy.notice(why, happenings)
-        for it in happenings:
-            player = player_in(stage, it)
-            is_pressing = self._presses(it, player)
-            self._news.add(Item(now, player, is_pressing, it))
-            if is_pressing:
-                by_player = bool(player) and it.who == player and it.kind not in _DANGERS
-                self._pace.alert(now, by_player=by_player)
-            if is_pressing and player:
-                self._player, self._dealt = player, now
-            if self.flight and self._is_danger(it):
-                self.flight.stale |= not any(self._is_danger(n.happening) for n in self.flight.news)
-        if "need" in why or "reflex" in why:
-            self._pace.alert(now, by_player=False)
-        if "reflex" in why and self.flight:
-            self.flight.stale = True
+        news, now = self._news, self._stage.core.tick()
+        self._cover.understudy.notice(why, happenings)
+        items = [news.hear(it, self._plan) for it in happenings]
+        pressing = [it for it in items if it.pressing]
+        if pressing or "need" in why or "reflex" in why:
+            self._pace.alert(now, by_player=any(it.is_by_player for it in pressing))
+        if self.flight:
+            is_startled = news.has_danger(items) and not news.has_danger(self.flight.news)
+            self.flight.stale |= is_startled or "reflex" in why
         if "idle" in why and self._plan:
             self._plan.move_on()
-
-    def _is_danger(self, it: Happening) -> bool:
-        return it.kind in _DANGERS and it.to in (None, self.actor.name)
-
-    def _presses(self, it: Happening, player: str) -> bool:
-        """Whether it is worth a request of its own. The rest is told with the next one."""
-        actor, now = self.actor, self._stage.core.tick()
-        if it.kind in (*_DANGERS, "notice"):
-            self._alarms = {key: until for key, until in self._alarms.items() if until > now}
-            if it.who is None:
-                return True
-            # In a fight, each blow after the first is no news.
-            is_new, self._alarms[it.text] = (
-                it.text not in self._alarms,
-                self._stage.after(_SAME_ALARM_SECONDS),
-            )
-            return is_new
-        if it.kind == "parted" or it.to not in (None, actor.name):
-            return False
-        if player:
-            return True
-        if it.kind == "heard":
-            talk = self._stage.talk_of(actor, it.who or "")
-            return not (talk and talk.over) and not (self._plan and self._plan.answers(it.who))
-        return it.kind == "greeted" and self._plan is None
 
     def ended(self, run: Run, ending: Ending, result: Any) -> None:
         if self._plan and self._plan.ended(run, ending, result):
             self._crew.stir(self.actor)
 
     def halt(self) -> None:
-        if self.landed:
-            self.landed.stale = True
-            self._desk.record(self.landed)
-        elif self.flight:
+        if self.flight:
             self.flight.stale = True
+        if self.landed:
+            self._desk.record(self.landed)
         self.flight = self.landed = self._plan = None
         self._pace = Pace()
         self._desk.queue(self, None)
@@ -120,10 +77,8 @@ class LlmPilot(Ward):
 
     def forget(self, player: str) -> None:
         self._history.forget(player)
-        self._understudy.forget(player)
-        self._news.items = [it for it in self._news.items if it.player != player]
-        self._alarms = {text: it for text, it in self._alarms.items() if player not in text}
-        self._player = "" if self._player == player else self._player
+        self._cover.understudy.forget(player)
+        self._news.forget(player)
         if self._plan and not self._history.has(self._plan.progress.player):
             self._drop_plan()
         if self._before and mentions(asdict(self._before), player):
@@ -142,126 +97,114 @@ class LlmPilot(Ward):
 
     @property
     def speaks(self) -> bool:
-        return self._cover in (None, *_ON_ITS_WAY)
+        return self._cover.leaves_the_talking
 
     def answered(self, player: str) -> None:
-        before = self._news.items
-        self._news.items = [it for it in before if it.player != player]
-        if any(it.pressing for it in before) and not (self._cover or self._pace.misses):
-            self._pace.pressing = any(it.pressing for it in self._news.items)
-        self._understudy.answered(player)
+        news, pace = self._news, self._pace
+        had_news = any(it.pressing for it in news.items)
+        news.drop(player)
+        if had_news and not (self._cover.cause or pace.misses):
+            pace.pressing = any(it.pressing for it in news.items)
+        self._cover.understudy.answered(player)
 
     # What it does.
 
     def step(self, act: Act) -> None:
-        stage, actor, pace = self._stage, self.actor, self._pace
+        stage, desk, actor, pace, cover = (
+            self._stage,
+            self._desk,
+            self.actor,
+            self._pace,
+            self._cover,
+        )
         if self.landed:
             self._receive(self.landed)
         if self._plan:
             self._follow(self._plan, act)
         if not stage.is_awake(actor):
             pace.since = None
-            return self._desk.queue(self, None)
+            return desk.queue(self, None)
         self._news.expire()
-        now, waiting = stage.core.tick(), self._news.waiting()
-        while waiting and self._offered(waiting) == frozenset():
+        while (waiting := self._news.waiting()) and self._offered(waiting) == frozenset():
             self.answered(waiting)
-            waiting = self._news.waiting()
-        is_attended = self._is_attended(bool(waiting))
-        wants = self.flight is not None or self._wants()
+        is_attended = bool(waiting) or desk.attends(actor.name)
+        is_asking = self.flight is not None
+        wants = is_asking or self._wants()
         if pace.since is None and wants:
-            pace.since = now
-            self._crew.wake(actor, stage.after(self._desk.shared.patience))
+            pace.since = stage.core.tick()
+            self._crew.wake(actor, cover.patience_ends(pace.since))
         self._crew.wake(actor, pace.due)
         is_first = bool(waiting) or actor.partner in stage.players
-        queues = wants and is_attended and self.flight is None
-        self._desk.queue(self, (0 if is_first else 1) if queues else None)
-        self._switch(self._cause(wants, is_attended))
-        if self._cover is not None:
+        queues = (
+            wants and is_attended and not is_asking and not desk.has_spent_its_share(actor.name)
+        )
+        desk.queue(self, (0 if is_first else 1) if queues else None)
+        if wants or not self._plan:
+            cover.review(pace, wants=wants, is_attended=is_attended, is_asking=is_asking)
+        if cover.cause is not None:
             self._drop_plan()
-            for player in self._understudy.act(act, is_mute=self.speaks):
+            for player in cover.understudy.act(act, is_mute=self.speaks):
                 self.answered(player)
 
-    def _is_attended(self, by_player: bool) -> bool:
-        desk = self._desk
-        return desk.shared.attention is None or by_player or self.actor.name in desk.attended
-
     def _wants(self) -> bool:
-        stage, actor, pace = self._stage, self.actor, self._pace
-        if stage.core.tick() < pace.due or (self._warden.holds_news() and not self._news.waiting()):
+        stage, actor, pace, news = self._stage, self.actor, self._pace, self._news
+        if stage.core.tick() < pace.due or (self._warden.holds_news() and not news.waiting()):
             return False
-        talk = stage.talk_of(actor, actor.partner or "")
-        if pace.pressing or self._cover:
+        if self._cover.cause or (pace.pressing and news.has_danger(news.items)):
             return True
+        talk = stage.talk_of(actor, actor.partner or "")
+        if pace.pressing:
+            is_listening = talk and talk.speaking and talk.turn == actor.name
+            return not (self._is_answering() or (is_listening and not news.waiting()))
         if talk and (talk.turn != actor.name or talk.speaking):
             return False
         run = stage.runs.get(actor.run or 0)
         return self._plan is None and (run is None or run.endless) and not self._warden.has_body()
 
-    def _cause(self, wants: bool, is_attended: bool) -> str | None:
-        stage, pace = self._stage, self._pace
-        if self._plan and not wants:
-            return None
-        if self.flight is None:
-            if not is_attended:
-                return "attention"
-            if stage.core.tick() < pace.benched:
-                return "retries"
-            if (wants or self._cover) and (obstacle := self._desk.obstacle(self)):
-                return obstacle
-        if self._cover is not None:
-            return self._cover
-        if pace.since is None or stage.core.tick() < pace.since + self._patience():
-            return None
-        self._desk.line.alarm.service(f"has kept a being waiting {self._desk.shared.patience:g} s")
-        return "slow"
-
-    def _patience(self) -> int:
-        return self._stage.after(self._desk.shared.patience) - self._stage.core.tick()
-
-    def _switch(self, cause: str | None) -> None:
-        if cause == self._cover:
-            return
-        if self._cover is None:
-            self._desk.line.tally.add(fallbacks=1)
-            self._understudy.notice(["noticed"], [])
-        self._cover = cause
-        if cause is None:
-            self._crew.note("model", self.actor)
-        else:
-            self._crew.note("fallback", self.actor, cause=cause)
+    def _is_answering(self) -> bool:
+        """Whether a new request would cost a player the answer that the plan has for them."""
+        if self._plan is None or not (player := self._plan.progress.player):
+            return False
+        until = self._plan.progress.began + _TO_ANSWER_SECONDS * self._stage.rate
+        if self._stage.core.tick() >= until or self._news.waiting() == player:
+            return False
+        self._crew.wake(self.actor, until)
+        return self._plan.answers(player, ever=True)
 
     def _drop_plan(self) -> None:
         if self._plan:
+            self._pace.ran(self._stage, self._plan.progress.began)
             self._before, self._plan = self._plan.progress, None
 
     def _receive(self, flight: Flight) -> None:
-        stage, outcome = self._stage, flight.future.result()
+        outcome, player = flight.future.result(), flight.draft.player or ""
         # A sleep that the fallback began was only to pass the time.
-        flight.stale |= not stage.is_awake(self.actor) and self._cover is None
-        self.landed, self.tokens = None, outcome.tokens or self.tokens
-        exchange = self._desk.record(flight)
-        if outcome.error is not None:
-            self.lost(flight)
-            self._failed(outcome.error, flight.draft.player or "")
-        elif flight.stale or outcome.reply is None:
-            self.lost(flight)
-        else:
+        flight.stale |= not self._stage.is_awake(self.actor) and self._cover.cause is None
+        self.landed, exchange = None, self._desk.record(flight)
+        if outcome.reply is not None and outcome.error is None and not flight.stale:
             self.flight = None
-            self._begin(flight, outcome.reply, exchange)
+            return self._begin(flight, outcome.reply, exchange)
+        self.lost(flight)
+        if outcome.is_too_dear:
+            self._history.drop(player)
+            self._missed()
+            self._cover.switch("budget")
+        elif outcome.error is not None and not isinstance(outcome.error, Adapted):
+            self._failed(outcome.error, player)
 
     def _failed(self, error: ProviderError, player: str) -> None:
-        if isinstance(error, Adapted):
-            return
         if error.kind in (Failure.REQUEST, Failure.BLOCKED):
             self._history.drop(player)
         self._nudge = error.kind is Failure.MALFORMED
-        self._pace.missed(self._stage, self._spread())
-        if not self._nudge:
-            self._switch(self._cover or "error")
+        self._missed()
+        if error.kind is Failure.TIMEOUT:
+            self._cover.switch("timeout")
+        elif not self._nudge:
+            self._cover.switch(self._cover.cause or "error")
 
-    def _spread(self) -> float:
-        return self._stage.draw(self.actor.id, self._stage.core.tick(), -(2**32))
+    def _missed(self, *, at_once: bool = False) -> None:
+        spread = self._stage.draw(self.actor.id, self._stage.core.tick(), -(2**32))
+        self._pace.missed(self._stage, spread, at_once=at_once)
 
     def _begin(self, flight: Flight, reply: Reply, traced: Exchange | None) -> None:
         actor, player, now = self.actor, flight.draft.player or "", self._stage.core.tick()
@@ -273,48 +216,45 @@ class LlmPilot(Ward):
         progress = Progress(player, flight.number, now, flight.partner)
         self._plan = Plan(self._crew, actor, turn, progress, traced)
         self._pace.since, self._nudge = None, False
-        self._understudy.rest()
-        self._switch(None)
+        self._cover.switch(None)
 
     def _follow(self, plan: Plan, act: Act) -> None:
-        stage, pace, at = self._stage, self._pace, plan.progress
+        stage, pace, at, before = self._stage, self._pace, plan.progress, self._before
         plan.go_on(act)
         if not plan.is_over:
             return
-        before = self._before
         self._drop_plan()
-        is_refused = (at.last or {}).get("outcome") == "refused"
-        self._desk.line.tally.add(refusals=is_refused)
-        is_brief = pace.is_brief(stage, at.began)
-        if not plan.has_failed:
-            with_player = bool(at.player) and at.began - self._dealt < LONGEST_LULL * stage.rate
-            pace.finished(stage, at.began, learnt=at.learnt, with_player=with_player)
-            if self.actor.run is not None and stage.runs[self.actor.run].endless:
-                pace.due = pace.due if pace.pressing else stage.after(LONGEST_LULL)
-        elif is_brief and (at.last or {})["outcome"] != Ending.INTERRUPTED:
-            is_repeat = before is not None and before.last == at.last
-            pace.missed(stage, self._spread(), at_once=not is_repeat)
+        outcome = at.last["outcome"] if at.last else Ending.DONE
+        if outcome == Ending.DONE:
+            is_recent = at.began - self._news.dealt < LONGEST_LULL * stage.rate
+            pace.finished(
+                stage, at.began, learnt=at.learnt, with_player=bool(at.player) and is_recent
+            )
+            if self.actor.run and stage.runs[self.actor.run].endless and not pace.pressing:
+                pace.due = stage.after(LONGEST_LULL)
+        elif outcome == Ending.INTERRUPTED:
+            pace.due = stage.core.tick()
         else:
-            pace.misses, pace.due = 0, stage.core.tick()
-            pace.pressing |= is_refused
+            self._desk.line.tally.add(refusals=outcome == "refused")
+            self._missed(at_once=not (pace.misses and before and before.last == at.last))
 
     # What it asks.
 
     def _audience(self) -> str:
         """The one player that the next request concerns, if any."""
-        stage, actor, before = self._stage, self.actor, self._before
-        if waiting := self._news.waiting():
+        stage, actor, before, news = self._stage, self.actor, self._before, self._news
+        if waiting := news.waiting():
             return waiting
         if before and before.player and (self._pace.misses or before.learnt):
             player = before.player
         elif actor.partner in stage.players:
             player = actor.partner or ""
-        elif self._warden.allowed(self._player) is not None:
+        elif self._warden.allowed(news.player) is not None:
             # What holds towards one player mustn't keep it from living its life.
             return ""
         else:
-            is_recent = stage.core.tick() - self._dealt < _IN_MIND_SECONDS * stage.rate
-            player = self._player if is_recent or self._player in actor.goals else ""
+            is_recent = stage.core.tick() - news.dealt < _IN_MIND_SECONDS * stage.rate
+            player = news.player if is_recent or news.player in actor.goals else ""
         return "" if self._offered(player) == frozenset() else player
 
     def _offered(self, player: str) -> frozenset[str] | None:
@@ -329,7 +269,7 @@ class LlmPilot(Ward):
         news = self._news.take(player)
         self._pace.pressing = bool(self._news.waiting())
         seen.happenings = [it.happening for it in news]
-        if self._before and self._before.player == player and self._cover is None:
+        if self._before and self._before.player == player and self._cover.cause is None:
             seen.last = self._before.last or seen.last
         pressing = [it.happening for it in news if it.pressing]
         others = dict.fromkeys([actor.partner, *(it.who for it in pressing)])
@@ -350,16 +290,15 @@ class LlmPilot(Ward):
 
     def save(self) -> Any:
         """A request under way is saved as one that has yet to be made."""
-        pace = asdict(self._pace) | {"pressing": self._pace.pressing or self.flight is not None}
         return {
             "kind": "llm",
             "history": self._history.save(),
-            "news": [*(self.flight.news if self.flight else ()), *self._news.items],
-            "pace": pace,
+            "news": self._news.save(self.flight.news if self.flight else []),
+            "pace": asdict(self._pace) | ({"pressing": True} if self.flight else {}),
             "plan": self._plan and asdict(self._plan.progress),
             "before": self._before and asdict(self._before),
-            "rest": [self._player, self._dealt, self._alarms, self._cover, self._nudge],
-            "fallback": self._understudy.save(),
+            "nudge": self._nudge,
+            "cover": self._cover.save(),
         }
 
     def load(self, saved: Any) -> None:
@@ -367,13 +306,12 @@ class LlmPilot(Ward):
             return
         self._history.load(saved["history"])
         self._news.load(saved["news"])
-        self._understudy.load(saved["fallback"])
-        self._pace = Pace(**saved["pace"])
+        self._cover.load(saved["cover"])
+        self._pace, self._nudge = Pace(**saved["pace"]), saved["nudge"]
         self._before = saved["before"] and Progress(**saved["before"])
-        self._player, self._dealt, self._alarms, self._cover, self._nudge = saved["rest"]
         if saved["plan"]:
             progress = Progress(**saved["plan"])
             turn = self._history.latest(progress.player)
             self._plan = Plan(self._crew, self.actor, turn, progress, None)
         if self._pace.since is not None:
-            self._crew.wake(self.actor, self._pace.since + self._patience())
+            self._crew.wake(self.actor, self._cover.patience_ends(self._pace.since))

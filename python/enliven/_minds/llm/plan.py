@@ -69,9 +69,9 @@ class Plan:
         at = self.progress
         return self.has_failed or (at.run is None and at.next >= len(self._calls))
 
-    def answers(self, name: str | None) -> bool:
-        """Whether its next step is a line for that being."""
-        ahead = self._calls[self.progress.next : self.progress.next + 1]
+    def answers(self, name: str | None, *, ever: bool = False) -> bool:
+        """Whether its next step, or any to come, is a line for that being."""
+        ahead = self._calls[self.progress.next :][: None if ever else 1]
         return any(addressee(self._stage, it, "communicate") == name for it in ahead)
 
     def go_on(self, act: Act) -> None:
@@ -81,17 +81,13 @@ class Plan:
             call, place = self._calls[at.next], at.next
             if actor.partner not in (None, at.partner):
                 return  # Somebody has come up to talk, and the model hasn't heard what about.
-            if at.partner is not None and self.answers(at.partner):
-                talk = stage.talk_of(actor, at.partner)
-                # A player's answer isn't talked over by a line that was written before it.
-                if talk and (
-                    talk.over or (talk.turn != actor.name and at.partner in stage.players)
-                ):
-                    at.next += place > 0
-                elif talk and talk.engaged and (talk.turn != actor.name or talk.speaking):
-                    return
-                if at.next > place:
+            talk = None if at.partner in stage.players else stage.talk_of(actor, at.partner or "")
+            if talk and self.answers(at.partner):
+                if talk.over and place > 0:
+                    at.next += 1
                     continue
+                if talk.engaged and (talk.turn != actor.name or talk.speaking):
+                    return
             at.partner = addressee(stage, call, "engage") or at.partner
             at.next, at.run, at.learnt = place + 1, stage.calls + 1, False
             result = act(Deed(actor.name, call.name, call.arguments, call.id, at.player))

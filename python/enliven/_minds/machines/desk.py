@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import threading
+from collections import Counter
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from enliven import _background
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from enliven._minds.machines.mind import MemoirMind
     from enliven._minds.machines.pilot import MemoirPilot
 
-_MOST_UNDER_WAY = 16
+_MOST_UNDER_WAY, _MOST_LOOKED_AT = 16, 1000
 _FIRST_PAUSE, _LONGEST_PAUSE = 5, 300
 
 _log = logging.getLogger("enliven")
@@ -40,7 +42,9 @@ class MemoirDesk:
         self._due: dict[Scope, None] = {}
         self._under_way: dict[Scope, tuple[MemoirPilot, Future[Any]]] = {}
         self._landed: list[tuple[Scope, MemoirPilot, Future[Any]]] = []
-        self._failures = self._paused_until = 0
+        self._failing: dict[Scope, int] = {}
+        """How often each has failed in a row. It then waits for its retry."""
+        self._retries: dict[int, list[Scope]] = {}
         self._memoir._worker.post(lambda graph: graph.watchers.add(self), "own")
 
     def changed(self, scope: Scope) -> None:
@@ -49,14 +53,12 @@ class MemoirDesk:
                 self._written[scope] = None
 
     def want(self, npc: str, player: str | None) -> None:
-        self._due[Scope(npc, player)] = None
+        if (scope := Scope(npc, player)) not in self._failing:
+            self._due[scope] = None
 
     def is_judging(self, npc: str, player: str) -> bool:
         scope = Scope(npc, player)
-        return scope in self._under_way or (scope in self._due and not self._is_paused())
-
-    def _is_paused(self) -> bool:
-        return self.stage.core.tick() < self._paused_until
+        return scope in self._under_way or scope in self._due
 
     def is_idle(self) -> bool:
         return not self.pilots
@@ -65,11 +67,11 @@ class MemoirDesk:
         if self._written:
             with self._lock:
                 written, self._written = self._written, {}
-            self._due |= {it: None for it in written if self.stage.may_be_player(it.player or "")}
+            for scope in (it for it in written if self.stage.may_be_player(it.player or "")):
+                self.want(*scope)
         if wholly:
             self._collect()
-        has_failed = any(it.exception() for _, _, it in self._landed)
-        if self._due and not (self._is_paused() or has_failed):
+        if self._due:
             self._start()
         return [it for _, it in self._under_way.values()] or None
 
@@ -78,16 +80,21 @@ class MemoirDesk:
             self._landed.append((scope, *self._under_way.pop(scope)))
 
     def _start(self) -> None:
-        room = _MOST_UNDER_WAY - len(self._under_way)
+        """Loads need no judge, so they have slots of their own."""
         self.stage.memory.send()
-        for scope in list(self._due) if room > 0 else ():
-            if scope not in self._under_way:
-                del self._due[scope]
-                if pilot := self.pilots.get(scope.npc):
-                    future = asyncio.run_coroutine_threadsafe(self._job(scope), _background.loop())
-                    self._under_way[scope], room = (pilot, future), room - 1
-            if not room:
-                return
+        taken = Counter(it.player is None for it in self._under_way)
+        failed = {scope for scope, _, it in self._landed if it.exception()}
+        for scope in list(islice(self._due, _MOST_LOOKED_AT)):
+            is_load = scope.player is None
+            if taken[is_load] >= _MOST_UNDER_WAY or scope in self._under_way or scope in failed:
+                continue
+            del self._due[scope]
+            if pilot := self.pilots.get(scope.npc):
+                future = asyncio.run_coroutine_threadsafe(self._job(scope), _background.loop())
+                self._under_way[scope] = pilot, future
+                taken[is_load] += 1
+            else:
+                self._failing.pop(scope, None)
 
     def _job(self, scope: Scope) -> Coroutine[Any, Any, Any]:
         chart = self._mind._chart
@@ -101,14 +108,16 @@ class MemoirDesk:
 
     def land(self) -> None:
         self._collect()
+        self._due |= dict.fromkeys(self._retries.pop(self.stage.core.tick(), ()))
         landed, self._landed = self._landed, []
         for scope, pilot, future in sorted(landed, key=lambda it: (it[0][0], it[0][1] or "")):
+            was_calm, failures = not self._failing, self._failing.pop(scope, 0)
             if self.pilots.get(scope.npc) is not pilot:
                 self.want(*scope)
                 continue
             self.crew.stir(pilot.actor)
             if (error := future.exception()) is not None:
-                self._failed(pilot, scope, error)
+                self._failed(pilot, scope, error, failures, is_news=was_calm)
             elif scope.player is None:
                 pilot.loaded(future.result())
             else:
@@ -118,7 +127,6 @@ class MemoirDesk:
         pilot.stand(player, found.standing, is_new=bool(found.decisions))
         if not found.is_judged:
             return
-        self._failures = 0
         taken = [
             {"from": it.previous, "to": it.state, "condition": it.condition, "on": it.evidence.text}
             for it in found.decisions
@@ -128,14 +136,22 @@ class MemoirDesk:
             for decision in found.decisions:
                 self.stage.guarded(on_change, pilot.actor.name, player, decision)
 
-    def _failed(self, pilot: "MemoirPilot", scope: Scope, error: BaseException) -> None:
+    def _failed(
+        self,
+        pilot: "MemoirPilot",
+        scope: Scope,
+        error: BaseException,
+        before: int,
+        *,
+        is_news: bool,
+    ) -> None:
         self._mind._error = error
         kind = error.kind if isinstance(error, ProviderError) else Failure.FUNCTION
         self.crew.note("verdict", pilot.actor, player=scope.player, error=kind.value)
-        self.want(*scope)
-        if not self._failures:
+        if is_news:
             text = "the machines of %s keep their states until they can be evaluated: %s"
             _log.error(text, quote(scope.npc), error, exc_info=error)
-        if not self._is_paused():
-            pause = min(_FIRST_PAUSE * 2 ** min(self._failures, 9), _LONGEST_PAUSE)
-            self._failures, self._paused_until = self._failures + 1, self.stage.after(pause)
+        tick = self.stage.after(min(_FIRST_PAUSE * 2 ** min(before, 9), _LONGEST_PAUSE))
+        self._failing[scope] = before + 1
+        self._retries.setdefault(tick, []).append(scope)
+        self._due.pop(scope, None)

@@ -65,7 +65,8 @@ class Orders:
 
     def _can_go_on(self, player: str, order: _Order) -> bool:
         stage, given = self._stage, self._call(order)[1]
-        if not order.is_repeat and filled(given, "") == given:
+        run = stage.runs.get(order.run or 0)
+        if not (order.is_repeat or (run and run.endless)) and filled(given, "") == given:
             return True
         other = stage.actors.get(player)
         if other is None or other.dead or not stage.core.contains(other.id):
@@ -97,6 +98,7 @@ class Orders:
                 other = stage.actors.get(player)
                 if order.run and self._call(order)[0] == "attack" and other and not other.dead:
                     stage.memory.record(name, player, f"{player} fled out of sight.", 0.6)
+                order.is_repeat |= order.run is not None
                 order.run = None
                 return False
             skill, given = self._call(order)

@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from enliven._providers.base import Failure, ProviderError
-from enliven._providers.tools import Billed, Usage
+from enliven._providers.tools import Billed, Lost, Usage
 from enliven._vessel.faults import printable
 
 _MOST_QUOTED = 240
@@ -68,7 +68,8 @@ def diagnose(error: BaseException) -> Fault:
         case httpx2.TransportError():
             connecting = isinstance(error, httpx2.ConnectError | httpx2.ProxyError)
             cause = "can't reach the service" if connecting else "the connection was lost"
-            return Fault(Failure.UNAVAILABLE, cause, str(error), transient=True)
+            kind = ProviderError if connecting else Lost
+            return Fault(Failure.UNAVAILABLE, cause, str(error), transient=True, raises=kind)
         case OSError() | RuntimeError() if not isinstance(error, RecursionError):
             return Fault(Failure.UNAVAILABLE, "the request couldn't be sent", str(error))
         case _ if error.__cause__:

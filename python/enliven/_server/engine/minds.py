@@ -32,6 +32,7 @@ class Minds:
     def __init__(self, llm: LlmMind | None) -> None:
         self.llm = llm
         """The server's own, since no request may name a model or an address."""
+        self._has_warned = False
         self._made = WeakValueDictionary[str, Any]()
 
     def of(self, spec: dict[str, Any]) -> AnyMind:
@@ -43,9 +44,9 @@ class Minds:
 
     def after_restart(self, spec: dict[str, Any]) -> AnyMind:
         if spec["kind"] == "llm" and self.llm is None:
-            spec = spec | {"kind": "utility", "instead of": "llm"}
-            if json.dumps(spec) not in self._made:
+            if not self._has_warned:
                 _log.warning("there is no --mind, so beings that had it get the utility mind")
+            spec, self._has_warned = spec | {"kind": "utility"}, True
         return self.of(spec)
 
     def _make(self, spec: dict[str, Any]) -> AnyMind:

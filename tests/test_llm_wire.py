@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from pathlib import Path
 
 import pytest
 from stagehand import play, said, staged, tell
@@ -338,3 +339,16 @@ def test_of_a_long_plan_only_the_last_steps_that_ran_go_back(service, minded):
     (turn,) = service.requests[1].history
     assert [it["accepted"] for it in turn.results] == [True] * 5 + [False]
     assert service.refused == []
+
+
+def test_the_first_formats_keep_a_plan_its_history_and_its_trace(gemini, cli):
+    data = Path(__file__).parent / "data"
+    with LlmMind(gemini.spec) as mind:
+        scene = Scene.restore((data / "llm-1.snapshot").read_bytes(), minds=mind)
+        assert [it.skill for it in play(scene, 6)] == ["moveTo", "gesture"]
+
+    (turn,) = gemini.requests[0].history
+    assert "Water, please." in turn.prompt
+    assert [it["finalState"] for it in turn.results] == ["idle", "walk", "nod"]
+    code, output, _ = cli("replay", data / "llm-1.journal", "--trace")
+    assert (code, "I'll fetch it." in output, "unavailable" in output) == (0, True, True)

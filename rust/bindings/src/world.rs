@@ -322,6 +322,12 @@ impl World {
         Ok(self.detached(py, |world| world.stimulate(ids, strengths))?.into_pyarray(py))
     }
 
+    fn statuses<'py>(&self, py: Python<'py>, ids: In<i64>) -> Out<'py, u64> {
+        let ids = ids_in(&ids)?;
+        let rows = self.detached(py, |world| Ok(world.statuses(ids)))?;
+        Ok(bytemuck::cast_vec::<_, u64>(rows).into_pyarray(py))
+    }
+
     fn states<'py>(&self, py: Python<'py>, ids: In<i64>) -> Out<'py, i16> {
         let ids = ids_in(&ids)?;
         let states = self.detached(py, |world| world.states(ids))?;

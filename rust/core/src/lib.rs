@@ -36,4 +36,4 @@ pub use scan::Kernel;
 pub use spec::VesselSpec;
 pub use units::TickRate;
 pub use verdict::{Outcome, Reason, Verdict};
-pub use world::{Column, Snapshot, Status, World};
+pub use world::{Column, Snapshot, Status, StatusRow, World};

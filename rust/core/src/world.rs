@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
 pub use calls::Column;
-pub use reads::Status;
+pub use reads::{Status, StatusRow};
 pub use snapshot::Snapshot;
 
 use crate::body::Body;

@@ -1,5 +1,7 @@
 //! Questions about beings. None changes the world.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::World;
 use crate::body::{lag, left_after};
 use crate::catalog::StateId;
@@ -17,6 +19,20 @@ pub struct Status {
     pub elapsed: f64,
     /// Seconds until the state ends, if it has an end.
     pub remaining: Option<f64>,
+}
+
+/// A [`Status`] as plain data that callers can view as an array.
+#[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct StatusRow {
+    pub being: u64,
+    pub elapsed: f32,
+    /// NaN if the state has no end.
+    pub remaining: f32,
+    pub state: u16,
+    /// All ones if it has none.
+    pub goal: u16,
+    pub vessel: u32,
 }
 
 impl World {
@@ -65,6 +81,29 @@ impl World {
             elapsed: rate.seconds(self.tick - head.entered),
             remaining: (left != FOREVER).then(|| rate.seconds(left.into())),
         })
+    }
+
+    /// A row for each of `ids` that is alive.
+    pub fn statuses(&self, ids: &[BeingId]) -> Vec<StatusRow> {
+        let rate = self.catalog.rate;
+        let row = |&id: &BeingId| {
+            let (head, _, machine) = self.find(id).ok()?;
+            let left = left_after(head, lag(head, self.tick));
+            let has_goal = usize::from(head.goal) < machine.state_names.len();
+            Some(StatusRow {
+                being: id.0,
+                elapsed: rate.seconds(self.tick - head.entered) as f32,
+                remaining: if left == FOREVER {
+                    f32::NAN
+                } else {
+                    rate.seconds(left.into()) as f32
+                },
+                state: machine.state(head.state).id,
+                goal: if has_goal { machine.state(head.goal).id } else { NONE },
+                vessel: head.vessel.into(),
+            })
+        };
+        ids.iter().filter_map(row).collect()
     }
 
     pub fn states(&self, ids: &[BeingId]) -> Result<Vec<StateId>> {

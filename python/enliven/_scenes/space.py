@@ -93,10 +93,10 @@ class OnPlane:
         """From where to where, since which tick, and at how many metres a tick."""
         return self._core.leg(self._keys[name]) if name in self._keys else None
 
-    def around(self, centre: Position, layer: int, radius: float) -> list[str]:
+    def around(self, centre: Position, layer: int, radius: float, most: int = ALL) -> list[str]:
         point, key = (centre[0], centre[1]), 0
         self._core.put(key, _PROBE, 0, (point, point, 0, 0.0))
-        found = self._core.near(key, self._clock(), layer, radius, ALL, ALL)
+        found = self._core.near(key, self._clock(), layer, radius, most, ALL)
         self._core.remove(key)
         return [self._entries[it][0] for it, _ in found]
 

@@ -77,6 +77,8 @@ class Stage:
         self.event_count = 0
         self.lose: Callable[[str, str, str | None], None] = lambda *_: None
         """Fails the runs that need a name, with a reason, unless they are the third's."""
+        self.changes_hands: Callable[[str], None] = lambda _: None
+        """Is told of a thing that is taken up or given up, which the space may not hear of."""
         self._present: frozenset[str] | None = None
         self._kits: dict[int, Kit] = {}
         self._revision = self.core.revision()
@@ -227,6 +229,7 @@ class Stage:
         else:
             self.actors[thing.holder].carried.remove(thing.name)
             thing.holder = None
+            self.changes_hands(thing.name)
 
     def lay(self, thing: Thing, position: Position) -> None:
         layer = LANDMARKS if thing.traits.landmark else THINGS
@@ -235,6 +238,7 @@ class Stage:
     def hand(self, thing: Thing, actor: Actor) -> None:
         thing.holder = actor.name
         actor.carried.append(thing.name)
+        self.changes_hands(thing.name)
         self.lose(thing.name, "taken", actor.name)
 
     def destroy(self, thing: Thing, by: str | None = None) -> None:

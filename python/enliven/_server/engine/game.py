@@ -45,6 +45,10 @@ class Game:
             self.space.orders.clear()
         self.specs: dict[str, dict[str, Any]] = kept.get("minds", {})
         self.uploaded = {name: Vessel.load(it, warn=False) for name, it in kept.get("vessels", ())}
+        self.filed: dict[str, str] = kept.get("filed", {})
+        """By vessel, a hash of its file when that was last loaded."""
+        self.checked: tuple[dict[str, Any], Vessel] | None = None
+        """Data that has just been checked off the event loop, and needn't be again."""
         self.target: int = kept.get("target", 0)
         """The tick up to which steps have been asked for."""
         self.feed, self.keys = Feed(kept.get("cursor", 0)), Keys()
@@ -54,7 +58,9 @@ class Game:
         self.player = ""
         """For whom the latest call was made."""
         self._built_in: dict[str, Vessel] = {}
-        scene._director.runner.witness = self._witness
+        self._ids = {name: it.id for name, it in stage.actors.items()}
+        """Outlasts a being until its `removed` event, by which a subscriber knows it was named."""
+        scene._director.runner.witness, stage.changes_hands = self._witness, plane._note
 
     def kept(self) -> dict[str, Any]:
         """With `keys` still to go through `Keys.saved`."""
@@ -65,6 +71,7 @@ class Game:
             "id": self.id,
             "minds": dict(self.specs),
             "vessels": [(name, json.loads(source_of(it))) for name, it in self.uploaded.items()],
+            "filed": dict(self.filed),
             "target": self.target,
             "cursor": self.feed.cursor,
             "keys": self.keys.copy(),
@@ -120,12 +127,13 @@ class Game:
             moved, self.space.orders = moved | self.space.orders, {}
         for name in moved:
             if (actor := stage.actors.get(name)) is not None:
+                self._ids[name] = actor.id
                 entry = {"kind": "moved", "being": actor.id, "name": name}
                 entry |= views.motion(self, name)
             elif name in stage.things:
                 entry = {"kind": "thing", "thing": views.thing(self, name)}
             else:
-                entry = {"kind": "removed", "name": name}
+                entry = {"kind": "removed", "being": self._ids.pop(name, None), "name": name}
             found.append({"tick": stage.core.tick(), **entry})
         if len(self.timelines) > 2 * len(stage.by_id):
             self.timelines = {id: it for id, it in self.timelines.items() if id in stage.by_id}

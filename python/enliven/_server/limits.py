@@ -10,6 +10,8 @@ class Limits:
     """Bytes in a request's body."""
     frame: int = 2 << 20
     """Bytes in a message on the socket."""
+    backlog: int = 8 << 20
+    """Bytes that may wait for a socket's client to read them, its largest delivery aside."""
     batch: int = 100_000
     """Proposals, spawns or positions at once."""
     beings: int = 2_000_000
@@ -22,6 +24,8 @@ class Limits:
     connections: int = 1024
     rate: int = 20_000
     """Requests and messages in a second, from one address."""
+    wait: int = 10
+    """Seconds for a request to arrive whole."""
 
 
 class Refused(Exception):

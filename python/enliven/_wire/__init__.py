@@ -1,0 +1,1 @@
+"""What the server and the client agree on. docs/protocol.md describes it."""

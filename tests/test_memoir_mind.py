@@ -351,3 +351,12 @@ def test_a_step_that_never_ends_stops_when_the_player_has_gone(memoir):
     play(scene, 2)
 
     assert [scene.observe("guard").skill for _ in range(20) if not play(scene)] == [None] * 20
+
+
+def test_a_player_who_speaks_after_an_outage_gets_one_answer_from_the_model(memoir):
+    down = ProviderError("Down.", Failure.UNAVAILABLE)
+    line = ("communicate", {"targetId": "ann", "content": "Yes?"})
+    scene, _ = gate(memoir, LlmMind(ScriptedModel([down] * 3 + [line]), fallback=None))
+    play(scene, 6)
+
+    assert said(say(scene, "ann", "Hello.", 2), "guard") == ["Yes?"]

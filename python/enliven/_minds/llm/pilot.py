@@ -50,7 +50,9 @@ class LlmPilot(Ward):
         items = [news.hear(it, self._plan) for it in happenings]
         pressing = [it for it in items if it.pressing]
         if pressing or "need" in why or "reflex" in why:
-            self._pace.alert(now, by_player=any(it.is_by_player for it in pressing))
+            self._pace.alert(now, by_player=(by_player := any(it.is_by_player for it in pressing)))
+            if by_player and self._cover.cause in ("retries", "timeout", "attention"):
+                self._cover.switch("slow")
         if self.flight:
             is_startled = news.has_danger(items) and not news.has_danger(self.flight.news)
             self.flight.stale |= is_startled or "reflex" in why

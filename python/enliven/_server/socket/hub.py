@@ -47,9 +47,9 @@ class Hub:
 
     def metrics(self) -> dict[str, float]:
         return {
-            "subscribers": sum(it is not None for it in self._clients.values()),
-            "backlog_bytes": sum(it.size for it in self._clients),
-            **{f"{name}_total": count for name, count in self.totals.items()},
+            "socket_subscribers": sum(it is not None for it in self._clients.values()),
+            "socket_backlog_bytes": sum(it.size for it in self._clients),
+            **{f"socket_{name}_total": count for name, count in self.totals.items()},
         }
 
     def join(self, outbox: Outbox, read_only: bool) -> None:

@@ -1,0 +1,210 @@
+"""`Client`: a game's handle on a server."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, Self, SupportsIndex, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from enliven._client.http import Http
+from enliven._client.link import Link
+from enliven._client.results import Body, Notice, Region, Reply, Ruling, Rulings
+from enliven._wire import frames
+from enliven._world.arguments import column, durations, integers
+from enliven._world.events import Event
+
+_T = TypeVar("_T")
+_Being = str | SupportsIndex
+_LONGEST_POLL_SECONDS = 0.05
+
+
+def _which(being: _Being) -> str | int:
+    return being if isinstance(being, str) else being.__index__()
+
+
+def _nothing(_: Any) -> None:
+    return None
+
+
+class Client:
+    """A connection to `enliven serve`, for use from one thread.
+
+    Requests on the socket are sent at once and carried out in order. Each returns a `Reply`, so a
+    game loop needn't wait. If the connection is lost, the client connects again for up to
+    `patience` seconds, resumes its subscription, and repeats what wasn't answered under the same
+    idempotency keys. Then it raises `ConnectionError`, and tries afresh at its next use.
+    """
+
+    def __init__(
+        self, url: str, *, token: str | None = None, timeout: float = 60, patience: float = 10
+    ) -> None:
+        """`timeout` is how many seconds of silence to put up with while waiting for an answer."""
+        if not url.startswith(("http://", "https://")):
+            raise ValueError(
+                f"the server's URL must begin with http:// or https://, unlike {url!r}"
+            )
+        url, headers = url.rstrip("/"), {"Authorization": f"Bearer {token}"} if token else {}
+        self._link = Link(f"ws{url.removeprefix('http')}/v1/socket", headers, timeout, patience)
+        self._mirror = self._link.mirror
+        self.http = Http(url, headers, timeout, patience)
+        """What isn't on the hot path. Its calls wait for their answers."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Waits for the answers that are due first."""
+        self._link.close()
+        self.http.close()
+
+    @property
+    def beings(self) -> Mapping[int, Body]:
+        """Those that are subscribed to, by id."""
+        return self._mirror.beings
+
+    @property
+    def things(self) -> Mapping[str, dict[str, Any]]:
+        return self._mirror.things
+
+    @property
+    def tick(self) -> int:
+        """The latest that the server has told of."""
+        return self._mirror.tick
+
+    @property
+    def tick_rate(self) -> int:
+        return self._mirror.tick_rate
+
+    @property
+    def clock(self) -> Mapping[str, Any]:
+        """`paused`, `speed`, `lockstep`, `trouble`, and by how many seconds it is `behind`."""
+        return self._mirror.clock
+
+    @property
+    def state_ids(self) -> Mapping[str, int]:
+        """For `propose_many`. A vessel's states are here once one of its beings is spawned."""
+        return self._mirror.state_ids
+
+    def subscribe(self, to: Literal["all", "named"] | Region | Iterable[_Being] = "named") -> None:
+        """Replaces the subscription, and returns when `beings` and `things` hold its state."""
+        if isinstance(to, Region):
+            self._link.subscribe({"region": dict(zip(to._fields, map(float, to), strict=True))})
+        else:
+            self._link.subscribe({"beings": to if isinstance(to, str) else list(map(_which, to))})
+
+    def poll(self, timeout: float = 0) -> list[Event | Notice]:
+        """Reads what has come, and returns the events since the last `poll`.
+
+        It waits up to `timeout` seconds for the first. If a request was refused and its `Reply`
+        hasn't been read, it raises that `ServerError`, and keeps the events for the next call.
+        """
+        link, ends = self._link, time.monotonic() + timeout
+        while not self._mirror.has_events and (left := ends - time.monotonic()) > 0:
+            link.receive(left)
+        # Events may come faster than they are read.
+        ends = time.monotonic() + _LONGEST_POLL_SECONDS
+        while link.receive(0) and time.monotonic() < ends:
+            pass
+        link.raise_unseen()
+        return self._mirror.events()
+
+    def _ask(self, type: str, read: Callable[[Any], _T], **fields: Any) -> Reply[_T]:
+        request = {"type": type, "key": os.urandom(16).hex(), **fields}
+        return self._link.request(
+            lambda id: json.dumps(request | {"id": id}, allow_nan=False), read
+        )
+
+    def spawn(
+        self,
+        vessel: str,
+        name: str,
+        position: Iterable[float] = (0, 0),
+        *,
+        player: bool = False,
+        menace: bool = False,
+    ) -> Reply[int]:
+        """Adds a named being, which has no mind until one is set. Gives its id."""
+        fields = {"vessel": vessel, "name": name, "position": list(map(float, position))}
+        return self._ask("spawn", lambda it: it["id"], **fields, player=player, menace=menace)
+
+    def spawn_many(self, vessel: str, count: int) -> Reply[NDArray[np.int64]]:
+        """Adds beings with no names and no positions. Gives their ids."""
+        return self._ask(
+            "spawn_many",
+            lambda it: np.array(it["ids"], np.int64),
+            vessel=vessel,
+            count=_which(count),
+        )
+
+    def despawn(self, being: _Being) -> Reply[None]:
+        return self._ask("despawn", _nothing, being=_which(being))
+
+    def despawn_many(self, ids: ArrayLike) -> Reply[None]:
+        return self._ask("despawn_many", _nothing, ids=integers(ids, "ids").tolist())
+
+    def propose(self, being: _Being, state: str, duration: float | None = None) -> Reply[Ruling]:
+        proposal = {"being": _which(being), "state": state, "duration": duration}
+        return self._ask("propose", lambda it: Ruling.of(it[0]), proposals=[proposal])
+
+    def propose_many(
+        self,
+        ids: ArrayLike,
+        states: ArrayLike,
+        duration: ArrayLike | Sequence[float | None] | None = None,
+    ) -> Reply[Rulings]:
+        """As `World.propose_many`: one value for all, or one for each. `state_ids` are quickest."""
+        beings = integers(ids, "ids")
+        given = column(states, "states", len(beings))
+        if given.dtype.kind in "UTO":
+            given = np.array([self.state_ids.get(it, -1) for it in given.tolist()], np.int64)
+        numbers = np.clip(integers(given, "states"), -1, 2**15 - 1)
+        if (seconds := durations(duration, len(beings))) is not None:
+            if (seconds <= 0).any():
+                raise ValueError("a duration must be more than 0 seconds")
+            seconds = np.broadcast_to(np.where(np.isnan(seconds), 0, seconds), beings.shape)
+        columns = beings, np.broadcast_to(numbers, beings.shape), seconds
+        return self._link.request(
+            lambda id: frames.proposals(id, os.urandom(16), *columns),
+            lambda frame: Rulings(*frames.read_verdicts(frame)),
+        )
+
+    def move_many(self, ids: ArrayLike, positions: ArrayLike) -> Reply[None]:
+        """Says where named beings are. `positions` has a row of two or three numbers for each."""
+        beings, points = integers(ids, "ids"), np.asarray(positions, np.float64)
+        if not len(beings) and not points.size:
+            points = points.reshape(0, 2)
+        if points.shape not in ((len(beings), 2), (len(beings), 3)):
+            raise ValueError(
+                f"{len(beings):,} ids can't have positions of the shape {points.shape}"
+            )
+        return self._link.request(
+            lambda id: frames.positions(id, os.urandom(16), beings, points), _nothing
+        )
+
+    def report(self, being: _Being, *, arrived: bool = True) -> Reply[None]:
+        """For a game that owns movement: its journey is over, or it can't get there."""
+        return self._ask("report", _nothing, being=_which(being), arrived=arrived)
+
+    def call(
+        self, being: str, skill: str, arguments: Mapping[str, Any] | None = None
+    ) -> Reply[dict[str, Any]]:
+        """Calls a skill. Gives the tool result, which says whether the body `accepted`."""
+        return self._ask("call", dict, being=being, name=skill, arguments=dict(arguments or {}))
+
+    def step(self, ticks: int = 1, *, settle: float = 0) -> Reply[int]:
+        """Makes ticks in lockstep, then waits up to `settle` seconds for models. Gives the tick.
+
+        Their events have come by the time that the answer has.
+        """
+
+        def read(it: dict[str, int]) -> int:
+            self._mirror.tick = max(self._mirror.tick, it["tick"])
+            return it["tick"]
+
+        return self._ask("step", read, ticks=_which(ticks), settle=settle)

@@ -1,0 +1,114 @@
+"""What the client hands to a game."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from enliven._codes import Outcome, Reason
+
+_T = TypeVar("_T")
+
+
+class Region(NamedTuple):
+    """A circle to subscribe to, in metres."""
+
+    x: float
+    y: float
+    radius: float
+
+
+class Journey(NamedTuple):
+    to: tuple[float, ...]
+    speed: float
+    """Metres a second."""
+    within: float = 0
+    """How near is near enough, for a game that owns movement."""
+
+
+@dataclass(slots=True)
+class Body:
+    """A being as the client last heard of it. One of the crowd has no name and no position."""
+
+    id: int
+    vessel: str | None
+    state: str
+    since: int
+    """The tick at which it entered the state."""
+    until: int | None = None
+    """The tick at which the state will end. Events don't say, so it is only known at first."""
+    name: str | None = None
+    position: tuple[float, ...] | None = None
+    """Where it was when its journey last changed, or the game last said."""
+    journey: Journey | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """One of the scene's events: `said`, `skill_ended`, `moved`, `thing`, `removed` or `vessel`."""
+
+    tick: int
+    kind: str
+    being: int | None
+    data: dict[str, Any]
+    """The whole event, as docs/protocol.md has it."""
+
+
+class Ruling(NamedTuple):
+    """What a body did with one proposal."""
+
+    outcome: Outcome
+    reason: Reason | None
+    wait: float | None
+
+    @classmethod
+    def of(cls, it: dict[str, Any]) -> "Ruling":
+        return cls(Outcome(it["outcome"]), it["reason"] and Reason(it["reason"]), it["wait"])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rulings:
+    """What the bodies did with a batch of proposals. Index it for a `Ruling`."""
+
+    waits: NDArray[np.float32]
+    """Seconds until the lock opens or the cooldown ends, or NaN."""
+    outcomes: NDArray[np.int8]
+    """Each one's `Outcome.code`."""
+    reasons: NDArray[np.int8]
+    """Each one's `Reason.code`, or -1."""
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    def __getitem__(self, index: int) -> Ruling:
+        wait, reason = float(self.waits[index]), int(self.reasons[index])
+        return Ruling(
+            list(Outcome)[self.outcomes[index]],
+            None if reason < 0 else list(Reason)[reason],
+            None if np.isnan(wait) else round(wait, 3),
+        )
+
+
+class Reply(Generic[_T]):
+    """The answer to a request that is on its way."""
+
+    def __init__(self, pump: Callable[[], None], read: Callable[[Any], _T]) -> None:
+        self._pump, self._read = pump, read
+        self._answer: Any = None
+        self._is_done = self._is_taken = False
+
+    @property
+    def done(self) -> bool:
+        """Whether its answer had come by the last `poll`, or the last wait for another."""
+        return self._is_done
+
+    def result(self) -> _T:
+        """Waits for the answer. Raises `ServerError` if the request was refused."""
+        self._is_taken = True
+        while not self._is_done:
+            self._pump()
+        if isinstance(self._answer, Exception):
+            raise self._answer
+        return self._read(self._answer)

@@ -1,0 +1,22 @@
+"""A client of `enliven serve`. docs/protocol.md says what it speaks."""
+
+from importlib.util import find_spec
+
+if find_spec("websockets") is None:
+    raise ImportError("enliven.client needs the websockets package: pip install 'enliven[client]'")
+
+from enliven._client.client import Client
+from enliven._client.errors import ServerError
+from enliven._client.results import Body, Journey, Notice, Region, Reply, Ruling, Rulings
+
+__all__ = [
+    "Body",
+    "Client",
+    "Journey",
+    "Notice",
+    "Region",
+    "Reply",
+    "Ruling",
+    "Rulings",
+    "ServerError",
+]

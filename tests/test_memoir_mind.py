@@ -297,6 +297,7 @@ async def test_a_skill_that_the_scene_lacks_is_refused_when_the_mind_is_set(stat
         ({"do": [{"skill": "defend"}] * 9}, "past the limit of 8"),
         ({"lines": [""]}, "a line must have"),
         ({"repeat": "often"}, "true or false"),
+        ({"skills": None}, "to allow none"),
         ({"skils": []}, 'mean "skills"'),
     ],
 )

@@ -169,6 +169,9 @@ class _Reader(Reader):
             return self.several((*path, key), parts.get(key), most, read)
 
         repeat, skills = parts.get("repeat"), each("skills", _MOST_LINES, _name)
+        if "skills" in parts and parts["skills"] is None:
+            fix = "Write [] to allow none, or remove the key to allow all."
+            self.report.error((*path, "skills"), "this is empty", fix)
         return Conduct(
             do=self.several((*path, "do"), parts.get("do"), _MOST_STEPS, self.step),
             repeat=repeat is None or bool(self.value((*path, "repeat"), values.boolean, repeat)),

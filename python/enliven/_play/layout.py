@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from enliven._play.named_minds import NAMED
@@ -51,6 +52,8 @@ class Layout:
     things: dict[str, Prop]
     beings: dict[str, Dweller]
     warnings: tuple[Fault, ...]
+    files: Mapping[Path, Vessel] = field(default_factory=dict)
+    """The vessels that were read from files."""
 
     def issue_warnings(self) -> None:
         for fault in self.warnings:

@@ -111,7 +111,9 @@ class _SceneReader(Reader):
         theirs = (fault for it in self.vessels.values() if it for fault in it.warnings)
         warnings = (*self.report.in_order(), *theirs)
         sound = {key: it for key, it in beings.items() if it}
-        return Layout(name, 2 * self.half, rules, own, things, sound, warnings)
+        folder = Path(self.report.file or "").parent
+        files = {folder / k: it for k, it in self.vessels.items() if it and k not in VESSELS}
+        return Layout(name, 2 * self.half, rules, own, things, sound, warnings, files)
 
     def check_effects(self, kinds: Mapping[str, Kind]) -> None:
         """Only a likely misspelling, since the game may bring in bodies with other needs."""

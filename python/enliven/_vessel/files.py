@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from enliven._vessel.document import from_python, line_of, too_big
 from enliven._vessel.faults import Invalid, Report, VesselError, printable, suggest
@@ -32,6 +32,14 @@ _MARKS = [
 _NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
+class Text(NamedTuple):
+    """A file's content that came some other way. `label` is only for its faults."""
+
+    label: str
+    data: bytes
+    is_json: bool
+
+
 def read_source(
     source: object, expected: str = "a vessel is a mapping with initial and states"
 ) -> tuple[dict[str, Any], str | None, Report]:
@@ -41,7 +49,11 @@ def read_source(
         if isinstance(source, str | os.PathLike):
             report.file = os.fsdecode(source)
             path = Path(BUILT_IN.get(source, source) if isinstance(source, str) else report.file)
-            data, name = _read_file(path, report), printable(path.stem).strip() or None
+            data = _parse(_read(path), path.suffix.lower() == ".json", report)
+            name = printable(path.stem).strip() or None
+        elif isinstance(source, Text):
+            report.file = source.label
+            data = _parse(source.data, source.is_json, report)
         else:
             data = from_python(source, report)
         if not isinstance(data, dict):
@@ -53,13 +65,14 @@ def read_source(
     return data, name, report
 
 
-def _read_file(path: Path, report: Report) -> Any:
-    text = _decode(_read(path))
+def _parse(data: bytes, named_json: bool, report: Report) -> Any:
+    if len(data) > MAX_BYTES:
+        raise too_big()
+    text = _decode(data)
     if not text.strip():
         raise Invalid("the file is empty", line=1)
     if text.lstrip().startswith("```"):
         raise Invalid("the file starts with a Markdown code fence", "Remove the ``` lines.", line=1)
-    named_json = path.suffix.lower() == ".json"
     if named_json or text.lstrip().startswith("{"):
         fault = check_json(text)
         if fault is None:
@@ -85,8 +98,6 @@ def _read(path: Path) -> bytes:
         raise Invalid(f"the file can't be read: {error.strerror}") from None
     except ValueError:
         raise Invalid("this is not a file name") from None
-    if len(data) > MAX_BYTES:
-        raise too_big()
     return data
 
 

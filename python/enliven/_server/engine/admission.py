@@ -7,6 +7,7 @@ from enliven._memory.store import MemoirError
 from enliven._minds.machines.mind import MemoirMind
 from enliven._providers.base import Failure, ProviderError
 from enliven._server.engine.game import Game
+from enliven._server.engine.memory import OWN_SCOPE
 from enliven._server.limits import Limits, Refused
 from enliven._vessel import VesselError
 
@@ -14,6 +15,13 @@ from enliven._vessel import VesselError
 def _within(count: int, most: int, what: str, status: int = 409) -> None:
     if count > most:
         raise Refused(status, "limit", f"That would be {count:,} {what}; the limit is {most:,}.")
+
+
+def check_name(name: object) -> None:
+    if name == OWN_SCOPE.npc:
+        raise Refused(422, "invalid", f'The name "{name}" is the server\'s own.')
+    if name in (".", ".."):
+        raise Refused(422, "invalid", f'The name "{name}" can\'t be part of a URL.')
 
 
 def admit(game: Game, limits: Limits, op: str, arguments: dict[str, Any], blob: bytes) -> Any:
@@ -24,6 +32,7 @@ def admit(game: Game, limits: Limits, op: str, arguments: dict[str, Any], blob: 
     stage = game.stage
     match op:
         case "spawn" | "place":
+            check_name(arguments.get("name"))
             _within(
                 len(stage.actors) + len(stage.things) + 1, limits.named, "named beings and things"
             )
@@ -39,6 +48,9 @@ def admit(game: Game, limits: Limits, op: str, arguments: dict[str, Any], blob: 
             _within(len(arguments["moves"]), limits.batch, "in one batch", 413)
         case "vessel":
             _within(len(game.vessels().keys() | {arguments["name"]}), limits.vessels, "vessels")
+        case "forget":
+            check_name(arguments["player"])
+            check_name(arguments.get("npc"))
         case "step":
             owed = max(0, game.target - stage.core.tick())
             _within(owed + arguments["ticks"], limits.steps, "ticks to make")

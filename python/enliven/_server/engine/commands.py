@@ -204,12 +204,19 @@ def vessel(game: Game, name: str, data: dict[str, Any]) -> dict[str, Any]:
     """Adds a vessel, or replaces the one of that name under its living beings."""
     if data.get("name", name) != name:
         raise ValueError(f"the vessel's own name isn't {quote(name)}")
-    loaded, world = Vessel.load(data | {"name": name}, warn=False), game.stage.world
+    checked, game.checked, world = game.checked, None, game.stage.world
+    source = checked[1] if checked and checked[0] is data else data | {"name": name}
+    loaded = Vessel.load(source, warn=False)
     if is_in_use := any(it.name == name for it in world.vessels):
         world.reload(loaded)
     game.uploaded[name] = loaded
     game.feed.add([{"tick": world.tick, "kind": "vessel", "name": name}])
     return {"name": name, "reloaded": is_in_use, "warnings": list(map(str, loaded.warnings))}
+
+
+@_command
+def filed(game: Game, name: str, mark: str) -> None:
+    game.filed[name] = mark
 
 
 @_command

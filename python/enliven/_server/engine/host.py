@@ -48,7 +48,7 @@ class Host:
         self.clock = Clock(self, lockstep)
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         """It is set if the server can't go on, and must exit."""
-        self.is_draining = False
+        self.is_draining = self.is_resumed = False
         self._is_publishing = False
         game.scene._director.outside = self._taping = Taping()
 
@@ -231,6 +231,7 @@ async def hosting(
             if found is None:
                 await storage.snapshot()
         host = Host(game, storage, limits or Limits(), lockstep)
+        host.is_resumed = found is not None
         tasks = [asyncio.create_task(host.clock.run())]
         tasks += [asyncio.create_task(host._tend(storage))] if storage else []
         try:

@@ -20,6 +20,7 @@ from enliven._server.engine.memory import KeptMemory, written
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.space import GameSpace
 from enliven._skills.steps import Consult
+from enliven._vessel import Vessel
 from enliven._world import World
 
 
@@ -28,6 +29,8 @@ class Beginning:
     """How a game begins. One that is found in a folder goes on as it was."""
 
     layout: Layout | None = None
+    crowd: Vessel | None = None
+    """In place of a layout: the vessel of `beings` that have no names."""
     beings: int | None = None
     seed: int = 0
     tick_rate: int = 20
@@ -42,8 +45,11 @@ async def fresh(beginning: Beginning, memoir: Memoir, minds: Minds) -> Game:
     scene = (
         layout.build(Scene, world, beginning.beings, options) if layout else Scene(world, **options)
     )
+    if (crowd := beginning.crowd) and beginning.beings:
+        world.spawn_many(crowd, beginning.beings)
     stage, stored = scene._stage, await memoir._worker.read(written)
-    kept = {"name": layout.name if layout else "empty", "id": secrets.token_hex(8)}
+    title = layout.name if layout else crowd.name if crowd else "empty"
+    kept = {"name": title, "id": secrets.token_hex(8)}
     game = Game(scene, KeptMemory(stage, memoir, stored, stored), minds, kept)
     for name, (kind, *_) in named_minds.described(stage).items():
         is_person = not (stage.actors[name].menace or stage.actors[name].player)

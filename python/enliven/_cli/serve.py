@@ -1,0 +1,79 @@
+"""Serve a scene to any game engine, over HTTP and a WebSocket, with a live view."""
+
+import argparse
+import sys
+from dataclasses import fields
+from importlib.util import find_spec
+
+from enliven._cli.options import (
+    SCENE_HELP,
+    add_model_arguments,
+    is_hosted,
+    model,
+    refuse,
+    seconds,
+    whole,
+)
+from enliven._server.limits import Limits
+from enliven._vessel.faults import suggest
+
+_EXTRA = ["fastapi", "filelock", "httptools", "mcp", "prometheus_client", "uvicorn", "websockets"]
+_EXTRA += ["uvloop"] * (sys.platform != "win32")
+_LIMITS = [it.name for it in fields(Limits)]
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, equals, number = text.partition("=")
+    if name not in _LIMITS:
+        raise argparse.ArgumentTypeError(f"{name!r} is unknown. {suggest(name, _LIMITS)}")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write {name}=N")
+    return name, whole(1, 2**31)(number)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+
+    def add_many(flag: str, metavar: str, help: str) -> None:
+        add(flag, action="append", default=[], metavar=metavar, help=f"{help}; may be repeated")
+
+    add("source", nargs="?", metavar="SCENE", help=f"{SCENE_HELP}; default: an empty scene")
+    add("--host", default="127.0.0.1", help="default: 127.0.0.1; others need ENLIVEN_TOKEN")
+    add("--port", type=whole(0, 65535), default=8000, help="default: 8000; 0 takes a free one")
+    add("--data", metavar="DIR", help="keep the game there, and go on with one that is there")
+    add("--lockstep", action="store_true", help="tick only when a client steps")
+    add("--space", choices=["plane", "game"], help="with game, the client moves the beings")
+    add("--seed", type=whole(0, 2**64 - 1), metavar="K", help="default: 0")
+    add("--tick-rate", type=whole(1, 1000), metavar="R", help="default: 20")
+    add("--beings", type=whole(1, 2**31), metavar="N", help="default: the scene's, or none")
+    add_many("--vessel", "FILE", "a vessel that clients can spawn")
+    add("--watch", action="store_true", help="reload a vessel when its file is saved")
+    add("--mind", type=model(), metavar="NAME", help="gemini, openai or anthropic[:MODEL]")
+    add_model_arguments(parser)
+    judges = "local, gemini, openai or anthropic[:MODEL]; default: the mind's model, or Memoir's"
+    add("--judge", type=model("local"), metavar="NAME", help=judges)
+    cap = "the most memories for an NPC and a player; default: 1000, or with --data no limit"
+    add("--memory-cap", type=whole(1, 2**31), metavar="N", help=cap)
+    add("--snapshot-seconds", type=seconds, metavar="S", help="with --data; default: 60")
+    add_many("--allow-host", "NAME", "another name that the server goes by")
+    add_many("--allow-origin", "URL", "another site whose pages may use it")
+    limits = f"one of {', '.join(_LIMITS)}; may be repeated"
+    add("--limit", type=_limit, action="append", default=[], metavar="NAME=N", help=limits)
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.mind is None:
+        refuse(options, "is for a model, such as --mind gemini", "budget")
+        if not is_hosted(options.judge):
+            refuse(options, "is for a model, such as --mind gemini", "base-url", "timeout")
+    if options.data is None:
+        refuse(options, "is for a server with --data", "snapshot-seconds")
+    elif not options.data:
+        options.usage_error("argument --data: it needs a folder's name")
+    if options.source is None:
+        refuse(options, "needs a scene or a vessel", "beings")
+    if not all(map(find_spec, _EXTRA)):
+        raise ValueError("the server isn't installed: run pip install 'enliven[server]'")
+    from enliven._cli.serving import serve  # The other commands load no web framework.
+
+    return serve(options)

@@ -1,0 +1,70 @@
+"""The ASGI application: every route, behind the guard."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from fastapi import FastAPI
+
+from enliven._core import __version__
+from enliven._server import metrics, socket
+from enliven._server.engine.host import Host
+from enliven._server.guard.door import Door
+from enliven._server.guard.middleware import Guard
+from enliven._server.routes import (
+    beings,
+    calls,
+    errors,
+    game,
+    memories,
+    minds,
+    service,
+    shapes,
+    things,
+    vessels,
+)
+from enliven._server.routes.once import Once
+from enliven._server.routes.parsing import JsonRoute, Paths
+
+
+def _bare() -> FastAPI:
+    app = FastAPI(
+        title="enliven",
+        version=__version__,
+        summary="Deterministic bodies for LLM-driven characters",
+        # FastAPI's own pages load from a CDN, and its telemetry would export what players say.
+        openapi_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        responses={
+            "4XX": {"model": shapes.Error, "description": "Refused, and nothing was changed."},
+            "5XX": {"model": shapes.Error, "description": "Shutting down, or the disk is full."},
+        },
+    )
+    app.router.route_class = JsonRoute
+    errors.install(app)
+    return app
+
+
+def make_app(
+    host: Host,
+    door: Door | None = None,
+    faults: Mapping[str, list[str]] | None = None,
+    extend: Callable[[FastAPI], None] | None = None,
+) -> Guard:
+    """`faults` is the watcher's, by file. `extend` adds routes ahead of the server's own."""
+    app, once = _bare(), Once(host)
+    guard = Guard(Paths(app), door or Door(), host.limits)
+    if extend is not None:
+        extend(app)
+    # Routes are tried in order, so the busiest is first.
+    calls.install(app, host)
+    beings.install(app, host)
+    app.router.add_websocket_route("/v1/socket", partial(socket.endpoint, host))
+    game.install(app, host, once, {} if faults is None else faults)
+    minds.install(app, host)
+    things.install(app, host)
+    vessels.install(app, host)
+    memories.install(app, host, once)
+    service.install(app, host, metrics.registry(host, guard, [socket.metrics]))
+    return guard

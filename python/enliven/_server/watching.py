@@ -1,0 +1,84 @@
+"""Keeps a game's vessels in step with their files."""
+
+import asyncio
+import hashlib
+import json
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from enliven._server.engine.host import Host, refusing
+from enliven._server.limits import Refused
+from enliven._vessel.faults import quote
+from enliven._vessel.vessel import Vessel, source_of
+
+_POLL_SECONDS = 0.1
+
+_log = logging.getLogger("enliven")
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        it = path.stat()
+    except OSError:
+        return ()
+    return it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns
+
+
+class VesselFiles:
+    def __init__(self, host: Host, paths: Iterable[Path], say: Callable[[str], None]) -> None:
+        self._host, self._say, paths = host, say, list(paths)
+        uses = Counter(it.name for it in paths)
+        self._labels = {it: it.name if uses[it.name] == 1 else str(it) for it in paths}
+        self.faults: dict[str, list[str]] = {}
+        """By file name, why it couldn't be loaded."""
+
+    async def load(self, path: Path, vessel: Vessel | None = None) -> bool:
+        """Gives the game a file's vessel, if it has changed. Returns false to be tried again."""
+        label = self._labels[path]
+        try:
+            with refusing():
+                await self._give(path, vessel or await asyncio.to_thread(self._read, path))
+        except Refused as refused:
+            faults = refused.details.get("faults") or [f"{path}: error: {refused.message}"]
+            if faults != self.faults.get(label):
+                _log.warning("%s wasn't loaded, and the game keeps what it had", label)
+                for fault in faults:
+                    self._say(fault)
+            self.faults[label] = faults
+            return refused.status not in (429, 503, 507)
+        self.faults.pop(label, None)
+        return True
+
+    @staticmethod
+    def _read(path: Path) -> Vessel:
+        return Vessel.load(path, warn=False)
+
+    async def _give(self, path: Path, vessel: Vessel) -> None:
+        game, name, source = self._host.game, vessel.name or "", source_of(vessel)
+        mark = hashlib.blake2b(source.encode(), digest_size=12).hexdigest()
+        # A file that hasn't changed mustn't undo what a client has uploaded since.
+        if game.filed.get(name) == mark:
+            return
+        if (old := game.vessels().get(name)) != vessel:
+            game.checked = (data := json.loads(source)), vessel
+            await self._host.do("vessel", {"name": name, "data": data})
+            if old is not None:
+                self._say(f"reloaded the vessel {quote(name)} from {path}")
+                for fault in vessel.warnings:
+                    self._say(str(fault))
+        await self._host.do("filed", {"name": name, "mark": mark})
+
+    async def watch(self) -> None:
+        """It looks by path, so a rename, a link or a mount that sends no events makes no odds."""
+        loaded: dict[Path, tuple[int, ...]] = {}
+        before: dict[Path, tuple[int, ...]] = {}
+        while self._labels:
+            await asyncio.sleep(_POLL_SECONDS)
+            stamps = await asyncio.to_thread(lambda: {it: _stamp(it) for it in self._labels})
+            for path, stamp in stamps.items():
+                # It must be the same twice, or an editor may be halfway through saving it.
+                if before.get(path) == stamp != loaded.get(path) and await self.load(path):
+                    loaded[path] = stamp
+            before = stamps

@@ -1,23 +1,39 @@
-"""Skill calls."""
+"""Skill calls: the busiest route."""
 
+from contextlib import suppress
 from typing import Any
 
 from fastapi import FastAPI, Response
 from pydantic import Field
+from pydantic_core import from_json
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from enliven._server.engine.host import Host
-from enliven._server.replies import reply
+from enliven._server.limits import Refused
+from enliven._server.replies import refusal, reply
 from enliven._server.routes import shapes
-from enliven._server.routes.parsing import Body, Key
+from enliven._server.routes.parsing import LONGEST_KEY, Body, Key, with_slashes
 
 
 class Call(Body):
-    name: str = Field(examples=["wait"])
+    name: str = Field(examples=["wander"])
     """The skill."""
     arguments: Any = None
     """An object, or JSON text as a model gave it."""
     call_id: str | None = Field(None, max_length=200)
     """It comes back in the event for the skill's end."""
+
+
+def _plainly_sound(scope: Scope, message: Message) -> tuple[Call, str | None] | None:
+    headers = dict(reversed(scope["headers"]))
+    kind, key = headers.get(b"content-type", b""), headers.get(b"idempotency-key")
+    is_json = kind.partition(b";")[0] == b"application/json" and not message.get("more_body")
+    if is_json and (key is None or 0 < len(key) <= LONGEST_KEY):
+        with suppress(ValueError):
+            call = Call.model_validate(from_json(message.get("body", b""), allow_inf_nan=False))
+            return call, None if key is None else key.decode("latin-1")
+    return None
 
 
 def install(app: FastAPI, host: Host) -> None:
@@ -26,3 +42,25 @@ def install(app: FastAPI, host: Host) -> None:
         """A refusal is a tool result too, with status 200."""
         given = {"skill": call.name, "arguments": call.arguments, "call_id": call.call_id}
         return reply(await host.do("call", {"being": name, **given}, key=key))
+
+    route = app.routes[-1]
+    assert isinstance(route, Route)
+    ordinary: ASGIApp = route.app
+
+    async def quick(scope: Scope, receive: Receive, send: Send) -> None:
+        """FastAPI is slow to read a request, so it gets only those that it must find fault with."""
+        message = await receive()
+        if (found := _plainly_sound(scope, message)) is None:
+            unread = [message]
+
+            async def again() -> Message:
+                return unread.pop() if unread else await receive()
+
+            return await ordinary(scope, again, send)
+        try:
+            response = await call_skill(with_slashes(scope["path_params"]["name"]), *found)
+        except Refused as refused:
+            response = refusal(refused)
+        await response(scope, receive, send)
+
+    route.app = quick

@@ -66,10 +66,14 @@ def path_of(scope: Scope) -> str:
     return str(scope["path"]).replace(_SLASH, "%2F")
 
 
-def restore_slashes(request: Request) -> None:
+def with_slashes(name: str) -> str:
+    return name.replace(_SLASH, "/")
+
+
+def _restore_slashes(request: Request) -> None:
     if _SLASH in request.scope["path"]:
         found = request.path_params.items()
-        request.scope["path_params"] = {key: it.replace(_SLASH, "/") for key, it in found}
+        request.scope["path_params"] = {key: with_slashes(it) if isinstance(it, str) else it for key, it in found}
 
 
 class Paths:
@@ -106,7 +110,7 @@ class JsonRoute(APIRoute):
         handle, takes_json = super().get_route_handler(), self.body_field is not None
 
         async def handler(request: Request) -> Response:
-            restore_slashes(request)
+            _restore_slashes(request)
             if takes_json and (body := await request.body()):
                 if media_type(request) != "application/json":
                     message = "Send JSON, with Content-Type: application/json."

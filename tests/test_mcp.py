@@ -1,0 +1,76 @@
+"""An agent as a being's mind, through the `mcp` package's own client."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from servers import Server
+
+TOKENS = {
+    "ENLIVEN_TOKEN": "a-full-token-0123456789",
+    "ENLIVEN_READ_TOKEN": "a-read-token-0123456789",
+}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Server("village", env=TOKENS) as it:
+        yield it
+
+
+@asynccontextmanager
+async def agent(server, name, vessel="humanoid", **options):
+    server.http.post("/v1/beings", json={"vessel": vessel, "name": name, "position": [500, 0]})
+    headers = {"authorization": f"Bearer {TOKENS['ENLIVEN_TOKEN']}"}
+    async with httpx2.AsyncClient(headers=headers, trust_env=False, timeout=40) as http:
+        transport = streamable_http_client(f"{server.url}/mcp/{name}", http_client=http)
+        async with Client(transport, **options) as client:
+            yield client
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "legacy"}], ids=["latest", "legacy"])
+async def test_an_agent_observes_acts_and_waits_for_the_end(server, options):
+    name = f"agent{len(options)}"
+    async with agent(server, name, **options) as client:
+        tools = [it.name for it in (await client.list_tools()).tools]
+        seen = await client.call_tool("observe")
+        nodded = await client.call_tool("gesture", {"type": "nod"})
+        after = await client.call_tool("observe", {"waitSec": 20})
+        slept = await client.call_tool("rest", {"durationSec": 600, "preferredMode": "nap"})
+
+    assert (len(tools), tools[0]) == (29, "observe")
+    assert seen.content[0].text.startswith(f"You: {name} at (500, 0)")
+    assert (nodded.is_error, "Last: gesture done" in after.content[0].text) == (False, True)
+    assert slept.structured_content == {"accepted": True, "finalState": "sleep", "durationSec": 600}
+    assert server.http.get(f"/v1/beings/{name}").json()["state"] == "sleep"
+
+
+async def test_a_bad_call_is_a_result_that_says_why(server):
+    calls = [("fly", {}), ("rest", None), ("rest", {"durationSec": "many"})]
+    async with agent(server, "clumsy") as client:
+        results = [await client.call_tool(*it) for it in [*calls, ("observe", {"waitSec": 99})]]
+
+    assert all(it.is_error for it in results)
+    for words, it in zip(["no skill", "is missing", '"many"', "waitSec"], results, strict=True):
+        assert words in it.structured_content["message"]
+
+
+async def test_an_agent_is_offered_what_its_body_can_do_and_hears_what_happens(server):
+    async with agent(server, "grey", "wolf") as client:
+        assert "gesture" not in [it.name for it in (await client.list_tools()).tools]
+        waiting = asyncio.create_task(client.call_tool("observe", {"waitSec": 20}))
+        await asyncio.sleep(0.3)
+        server.http.post("/v1/beings/grey/notices", json={"text": "A twig snaps."})
+        assert "A twig snaps." in (await waiting).content[0].text
+
+
+def test_it_needs_a_being_and_the_full_token(server):
+    def ask(path, token=TOKENS["ENLIVEN_TOKEN"]):
+        headers = {"authorization": f"Bearer {token}"}
+        return server.http.post(path, json={"jsonrpc": "2.0", "id": 1}, headers=headers).status_code
+
+    assert (ask("/mcp"), ask("/mcp/nobody")) == (404, 404)
+    assert (ask("/mcp/Mira", "wrong"), ask("/mcp/Mira", TOKENS["ENLIVEN_READ_TOKEN"])) == (401, 403)

@@ -28,7 +28,8 @@ def salvage(data: dict[str, Any], report: Report) -> Shape:
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
         edits: dict[Any, Any] = {}
-        located = [(error, _path(data, error["loc"])) for error in errors]
+        # A top-level key that isn't Unicode has no location, and is the error's input.
+        located = [(error, _path(data, error["loc"]) or (error["input"],)) for error in errors]
         for error, path in located:
             _describe(error, path, report)
             node = edits

@@ -22,7 +22,7 @@ class Connection(HttpToolsProtocol):
         self._limits = limits
         self._due = monotonic() + limits.wait
         self._is_arriving, self._is_in_head = False, True
-        self._head_size = 0
+        self._head_size = self._framing_size = 0
         self._stuck_since: float | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -43,8 +43,15 @@ class Connection(HttpToolsProtocol):
             data = data[room:]
             if self.transport.is_closing() or self not in self.connections:
                 return None
-        self._head_size += len(data) if self._is_in_head else 0
-        return super().data_received(data)
+        if self._is_in_head:
+            self._head_size += len(data)
+        else:
+            self._framing_size += len(data)
+        super().data_received(data)
+        # Trailers are kept as headers are. A chunk of one byte has five of framing.
+        if self._framing_size > 5 * self._limits.body + _LONGEST_HEAD:
+            self.transport.abort()
+        return None
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
@@ -54,7 +61,12 @@ class Connection(HttpToolsProtocol):
         self._is_in_head, self._head_size = False, 0
         super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        self._framing_size -= len(body)
+        super().on_body(body)
+
     def on_message_complete(self) -> None:
+        self._framing_size = 0
         self._is_arriving, self._is_in_head = False, True
         self._due = monotonic() + IDLE_SECONDS
         super().on_message_complete()

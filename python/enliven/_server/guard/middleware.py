@@ -121,7 +121,6 @@ class Guard:
     async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, added = dict(scope["headers"]), _ALWAYS
         body: bytes | None = None
-        is_answered = False
 
         async def received() -> Message:
             nonlocal body
@@ -131,9 +130,7 @@ class Guard:
             return {"type": "http.request", "body": whole}
 
         async def sent(message: Message) -> None:
-            nonlocal is_answered
             if message["type"] == "http.response.start":
-                is_answered = True
                 self.answers[message["status"]] += 1
                 message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
@@ -156,8 +153,6 @@ class Guard:
             await refusal(refused)(scope, receive, sent)
         except Exception as error:
             _log.error("a request failed", exc_info=error)
-            if not is_answered:
-                await refusal(Refused(500, "internal", "The server failed."))(scope, receive, sent)
 
     async def _socket(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = {name.lower(): value for name, value in scope["headers"]}

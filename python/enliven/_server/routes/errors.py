@@ -35,6 +35,11 @@ def install(app: FastAPI) -> None:
     async def invalid(_: Request, error: RequestValidationError) -> Response:
         return refusal(_invalid(error.errors()))
 
+    @app.exception_handler(Exception)
+    async def failed(*_: object) -> Response:
+        """The error goes on to the guard, which logs it."""
+        return refusal(Refused(500, "internal", "The server failed."))
+
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
         path = quote(path_of(request.scope))

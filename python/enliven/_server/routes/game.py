@@ -1,5 +1,6 @@
 """The game as a whole: its status, its clock and its snapshots."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -72,9 +73,11 @@ def install(app: FastAPI, host: Host, once: Once, faults: Mapping[str, list[str]
 
         return reply(await once.do(key, {"snapshot": None}, work))
 
+    exporting = asyncio.Lock()
     binary: dict[int | str, dict[str, Any]] = {200: {"content": {_BYTES: {}}}}
 
     @app.get("/v1/snapshot", response_class=Response, responses=binary, tags=["game"])
     async def download_snapshot() -> Response:
         """The scene without its memories, for `Scene.restore`."""
-        return Response(await host.export(), media_type=_BYTES)
+        async with exporting:
+            return Response(await host.export(), media_type=_BYTES)

@@ -1,6 +1,5 @@
 """Memories. They go straight to the memoir, which is durable by itself."""
 
-import asyncio
 import hashlib
 import json
 from dataclasses import asdict
@@ -20,6 +19,7 @@ from enliven._server.engine.admission import check_name
 from enliven._server.engine.host import Host, refusing
 from enliven._server.replies import done, reply
 from enliven._server.routes import shapes
+from enliven._server.routes.checking import checked
 from enliven._server.routes.once import Once
 from enliven._server.routes.parsing import Body, Key, Name
 
@@ -161,7 +161,7 @@ def install(app: FastAPI, host: Host, once: Once) -> None:
         owner, player = npc_of(npc, question.player), question.player
 
         async def work() -> dict[str, Any]:
-            chart = await asyncio.to_thread(minds.chart, question.machine)
+            chart = await checked(minds.chart, question.machine)
             host.check_writable()
             id = question.id or _machine_id(question.machine)
             found = await stored.evaluate(host.memoir, chart, npc, player, key=f"api {id}")

@@ -1,6 +1,5 @@
 """What a being perceives, what it can do, and what decides for it."""
 
-import asyncio
 from dataclasses import fields
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from enliven._server.engine import minds
 from enliven._server.engine.host import Host, refusing
 from enliven._server.replies import done, reply
 from enliven._server.routes import shapes
+from enliven._server.routes.checking import checked
 from enliven._server.routes.parsing import Body, Key
 
 
@@ -72,8 +72,7 @@ def install(app: FastAPI, host: Host) -> None:
     @app.put("/v1/beings/{name}/mind", status_code=204, tags=["minds"])
     async def set_mind(name: str, mind: Mind, key: Key = None) -> Response:
         if isinstance(mind.machine, dict):
-            with refusing():
-                await asyncio.to_thread(minds.chart, mind.machine)
+            await checked(minds.chart, mind.machine)
         is_none = mind.kind == "none" and mind.machine is None
         spec = None if is_none else {field: it for field, it in mind if it is not None}
         await host.do("mind", {"being": name, "spec": spec}, key=key)

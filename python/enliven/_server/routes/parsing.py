@@ -73,7 +73,9 @@ def with_slashes(name: str) -> str:
 def _restore_slashes(request: Request) -> None:
     if _SLASH in request.scope["path"]:
         found = request.path_params.items()
-        request.scope["path_params"] = {key: with_slashes(it) if isinstance(it, str) else it for key, it in found}
+        request.scope["path_params"] = {
+            key: with_slashes(it) if isinstance(it, str) else it for key, it in found
+        }
 
 
 class Paths:

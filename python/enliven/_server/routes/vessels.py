@@ -1,15 +1,15 @@
 """Vessels: looked up by name, and uploaded as JSON or YAML."""
 
-import asyncio
 import json
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Path, Request, Response
 
-from enliven._server.engine.host import Host, refusing
+from enliven._server.engine.host import Host
 from enliven._server.limits import Refused
 from enliven._server.replies import reply
 from enliven._server.routes import shapes
+from enliven._server.routes.checking import checked
 from enliven._server.routes.parsing import Key, media_type
 from enliven._skills.arguments import is_name
 from enliven._vessel.faults import quote
@@ -25,14 +25,14 @@ _UPLOAD = {
 }
 
 
-def _checked(name: str, body: bytes, is_json: bool) -> tuple[Vessel, dict[str, Any]]:
+def _loaded(name: str, body: bytes, is_json: bool) -> tuple[Vessel, dict[str, Any]]:
     entries, _, report = read_source(Text(name, body, is_json))
     vessel = vessel_of(entries, name, report)
     return vessel, json.loads(source_of(vessel))
 
 
 def install(app: FastAPI, host: Host) -> None:
-    game, checking = host.game, asyncio.Lock()
+    game = host.game
 
     @app.get("/v1/vessels", response_model=shapes.Vessels, tags=["vessels"])
     async def list_vessels() -> Response:
@@ -64,11 +64,7 @@ def install(app: FastAPI, host: Host) -> None:
             raise Refused(415, "media_type", "Send application/json or application/yaml.")
         if not is_name(name):
             raise Refused(422, "invalid", f"{quote(name)} can't be a vessel's name.")
-        body = await request.body()
-        # One at a time, since each thread that is busy takes turns from the tick.
-        async with checking:
-            with refusing():
-                vessel, data = await asyncio.to_thread(_checked, name, body, kind not in _YAML)
+        vessel, data = await checked(_loaded, name, await request.body(), kind not in _YAML)
         game.checked = data, vessel
         answer = await host.do("vessel", {"name": name, "data": data}, key=key)
         return reply(answer | {"warnings": list(map(str, vessel.warnings))})

@@ -17,22 +17,23 @@ run: build
 	@echo
 	$(BIN)/enliven run crowd --beings 1000000
 
-test: build $(DONE)-group-test
+test: $(DONE)-server $(DONE)-group-test
 	cargo test --locked --package enliven-core --package enliven-recall
 	$(BIN)/pytest
 
-# Tests with large dependencies: the local models, llama.cpp, pygame, two hours in a village, the
-# benchmarks' baselines (Numba among them) and, if there is a key, the live service.
+# Tests with large dependencies: the local models, llama.cpp, pygame, Schemathesis, two hours in a
+# village, the benchmarks' baselines (Numba among them) and, if there is a key, the live service.
+test-heavy: $(DONE)-server $(DONE)-group-fuzz
 test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench llama
 	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
 
 test-day: $(DONE)-local $(DONE)-group-test
 	ENLIVEN_HOURS=24 $(BIN)/pytest tests/heavy/test_village_day.py
 
-bench: $(DONE)-local $(DONE)-group-test $(DONE)-group-bench
+bench: $(DONE)-server $(DONE)-local $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds
 
-lint: $(DONE)-local $(DONE)-group-examples $(DONE)-group-lint
+lint: $(DONE)-server $(DONE)-local $(DONE)-group-examples $(DONE)-group-lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check
@@ -61,6 +62,10 @@ $(DONE)-build: $(DONE)-venv pyproject.toml $(RUST)
 	@command -v cargo > /dev/null \
 		|| { echo "enliven needs Rust 1.89 or later: see https://rustup.rs" >&2; exit 1; }
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
+	@touch $@
+
+$(DONE)-server: $(DONE)-build
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[server]'
 	@touch $@
 
 $(DONE)-local: $(DONE)-build

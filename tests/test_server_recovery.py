@@ -344,3 +344,6 @@ async def test_the_first_format_opens_whole(tmp_path):
         assert host.game.scene.digest() == expected["digest"]
         assert (await host.do("spawn", ANN, key="ann"))["name"] == "annabel"
         assert [list(it) for it in episodes(folder)] == expected["episodes"]
+        await host.step(1, settle=20)
+        await host.step(1)
+        assert host.game.stage.actors["Mira"].mind.state("Mira", "annabel") == "attack"

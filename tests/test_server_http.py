@@ -405,6 +405,7 @@ def test_every_changing_route_takes_a_key(openapi):
         b'{"name": "rest", "argumnets": {}}',
         b'{"name": ' + b"9" * 5000 + b"}",
         b"[" * 100_000,
+        json.dumps({"name": "rest", "arguments": dict.fromkeys(range(101))}).encode(),
         b"null",
         b"{",
         b"",

@@ -63,8 +63,8 @@ def install(app: FastAPI, host: Host) -> None:
         if not it.force:
             return reply(await host.do("propose", arguments, key=key))
         await host.do("force", arguments, key=key)
-        verdict = {"outcome": "forced", "reason": None, "target": it.state, "via": [], "wait": None}
-        return reply(verdict | {"message": "Forced."})
+        verdict = {"outcome": "forced", "reason": None, "target": it.state, "message": "Forced."}
+        return reply({**verdict, "via": [], "wait": None})
 
     @app.post("/v1/beings", status_code=201, response_model=shapes.Being, tags=["beings"])
     async def spawn_being(being: Spawn, key: Key = None) -> Response:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from fastapi import Header, Request, Response
 from fastapi.routing import APIRoute
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import from_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -15,6 +15,7 @@ from enliven._server.limits import Refused
 Handler: TypeAlias = Callable[[Request], Coroutine[Any, Any, Response]]
 
 LONGEST_KEY = 200
+_MOST_ENTRIES = 100
 _SLASH = "\udc2f"
 """Stands for `%2F` while a path is matched. No decoded URL holds a surrogate."""
 
@@ -23,6 +24,15 @@ class Body(BaseModel):
     model_config = ConfigDict(
         extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bounded(cls, data: Any) -> Any:
+        """A fault for each of 100,000 keys would hold the tick up for half a second."""
+        for it in (data, *data.values()) if isinstance(data, dict) else ():
+            if isinstance(it, dict) and len(it) > _MOST_ENTRIES:
+                raise ValueError(f"an object here has at most {_MOST_ENTRIES} keys")
+        return data
 
 
 class Point(Body):

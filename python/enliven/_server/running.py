@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -77,6 +78,7 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, host: Host, ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._host, self._ready = host, ready
+        self._closing = WeakKeyDictionary[object, float]()
 
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         """Uvicorn's own raises a signal again afterwards, which would cost the last snapshot."""
@@ -97,6 +99,9 @@ class _Server(uvicorn.Server):
             for it in list(self.server_state.connections):
                 if isinstance(it, Connection):
                     it.sweep(now)
+                elif it.transport.is_closing() and now > self._closing.setdefault(it, now) + 1:
+                    # Closing waits to send what is left, which a socket's client may never read.
+                    it.transport.abort()
         return await super().on_tick(counter) or self._host.failure.done()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -42,7 +42,8 @@ class Feed:
 
     def add(self, part: Part) -> None:
         if len(part):
-            self._pending.append(part)
+            # The core's array may have room for four times as many, which the past would keep.
+            self._pending.append(part.copy())
             self.cursor += len(part)
             self._pending_size += _size(part)
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, SupportsIndex, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from enliven._client.address import Address
 from enliven._client.http import Http
 from enliven._client.link import Link
 from enliven._client.results import Body, Notice, Region, Reply, Ruling, Rulings
@@ -42,14 +43,10 @@ class Client:
         self, url: str, *, token: str | None = None, timeout: float = 60, patience: float = 10
     ) -> None:
         """`timeout` is how many seconds of silence to put up with while waiting for an answer."""
-        if not url.startswith(("http://", "https://")):
-            raise ValueError(
-                f"the server's URL must begin with http:// or https://, unlike {url!r}"
-            )
-        url, headers = url.rstrip("/"), {"Authorization": f"Bearer {token}"} if token else {}
-        self._link = Link(f"ws{url.removeprefix('http')}/v1/socket", headers, timeout, patience)
+        address = Address(url.rstrip("/"), token, timeout, patience)
+        self._link = Link(address)
         self._mirror = self._link.mirror
-        self.http = Http(url, headers, timeout, patience)
+        self.http = Http(address)
         """What isn't on the hot path. Its calls wait for their answers."""
 
     def __enter__(self) -> Self:

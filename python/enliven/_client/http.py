@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import httpx2
 
+from enliven._client.address import Address
 from enliven._client.errors import ServerError
 
 _Data = dict[str, Any]
@@ -22,8 +23,8 @@ def _path(*parts: str) -> str:
 class Http:
     """Answers are the JSON that the server's OpenAPI describes. A refusal raises `ServerError`."""
 
-    def __init__(self, url: str, headers: dict[str, str], timeout: float, patience: float) -> None:
-        self._url, self._headers, self._timeout, self._patience = url, headers, timeout, patience
+    def __init__(self, address: Address) -> None:
+        self._address = address
         self._client: httpx2.Client | None = None
 
     def close(self) -> None:
@@ -36,12 +37,13 @@ class Http:
     ) -> httpx2.Response:
         """Any route. It is repeated under one idempotency key while the server is away or busy."""
         if self._client is None:
+            it = self._address
             self._client = httpx2.Client(
-                base_url=self._url, headers=self._headers, timeout=self._timeout
+                base_url=it.url, headers=it.headers, timeout=it.timeout, trust_env=not it.is_local
             )
         headers = {} if method == "GET" else {"Idempotency-Key": os.urandom(16).hex()}
         given = {name: it for name, it in query.items() if it is not None}
-        ends = time.monotonic() + self._patience
+        ends = time.monotonic() + self._address.patience
         for attempt in count():
             is_last = time.monotonic() >= ends
             try:
@@ -52,7 +54,9 @@ class Http:
                     break
             except httpx2.TransportError as error:
                 if is_last:
-                    raise ConnectionError(f"{self._url} can't be reached: {error}") from error
+                    raise ConnectionError(
+                        f"{self._address.url} can't be reached: {error}"
+                    ) from error
             time.sleep(0.02 * 2 ** min(attempt, 5))
         if answer.is_error:
             raise ServerError.of(answer.status_code, answer.content)

@@ -12,6 +12,7 @@ from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidSta
 from websockets.sync.client import ClientConnection, connect
 from websockets.typing import Subprotocol
 
+from enliven._client.address import Address
 from enliven._client.errors import ServerError
 from enliven._client.mirror import Mirror
 from enliven._client.results import Reply
@@ -27,8 +28,8 @@ _RESUMING = 0
 
 
 class Link:
-    def __init__(self, url: str, headers: dict[str, str], timeout: float, patience: float) -> None:
-        self._url, self._headers, self._timeout, self._patience = url, headers, timeout, patience
+    def __init__(self, address: Address) -> None:
+        self._address = address
         self.mirror = Mirror()
         self._ids = count()
         self._waiting: dict[int, tuple[str | bytes, Reply[Any]]] = {}
@@ -36,17 +37,18 @@ class Link:
         self._refused: list[Reply[Any]] = []
         self._stack = ExitStack()
         self._socket: ClientConnection | None = None
-        self._is_closed = False
+        self._is_closed, self._heard = False, 0.0
         self._connect(0)
 
     def _open(self) -> ClientConnection:
         try:
             socket = connect(
-                self._url,
+                self._address.socket_url,
                 subprotocols=[Subprotocol(frames.SUBPROTOCOL)],
-                additional_headers=self._headers,
+                additional_headers=self._address.headers,
                 compression=None,
-                open_timeout=self._timeout,
+                proxy=None if self._address.is_local else True,
+                open_timeout=self._address.timeout,
                 close_timeout=0.2,
                 ping_interval=None,
                 max_size=None,
@@ -59,7 +61,7 @@ class Link:
             raise ServerError.of(status, bytes(error.response.body)) from None
         self._stack.enter_context(socket)
         for _ in ("hello", "clock"):
-            self._take(socket.recv(self._timeout))
+            self._take(socket.recv(self._address.timeout))
         if (subscription := self._subscription) is not None:
             resumed = {"id": _RESUMING, "game": self.mirror.game, "cursor": self.mirror.cursor}
             socket.send(json.dumps(subscription | resumed))
@@ -77,7 +79,9 @@ class Link:
             except (OSError, InvalidHandshake, ConnectionClosed) as error:
                 self._stack.close()
                 if time.monotonic() + pause > ends:
-                    raise ConnectionError(f"{self._url} can't be reached: {error}") from error
+                    raise ConnectionError(
+                        f"{self._address.url} can't be reached: {error}"
+                    ) from error
                 time.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, 1)
         return self._socket
@@ -110,7 +114,7 @@ class Link:
             or len(data) + sum(len(it) for it, _ in waiting.values()) > _MOST_BYTES_IN_FLIGHT
         ):
             self._pump()
-        socket = self._connect(self._patience)
+        socket = self._connect(self._address.patience)
         waiting[id] = data, (reply := Reply(self._pump, read))
         try:
             socket.send(data)
@@ -121,28 +125,34 @@ class Link:
     def subscribe(self, fields: dict[str, Any]) -> None:
         wanted, earlier = {"type": "subscribe", "format": "packed", **fields}, self._subscription
         # The cursor is about to mean another subscription's, so the earlier one can't be resumed.
-        self._connect(self._patience)
-        self._subscription = None
+        socket, self._subscription, reply = self._connect(self._address.patience), None, None
         try:
-            self.request(lambda id: json.dumps(wanted | {"id": id}), bool).result()
-        except BaseException:
+            (reply := self.request(lambda id: json.dumps(wanted | {"id": id}), bool)).result()
+        except BaseException as error:
             self._subscription = earlier
-            self.mirror.cursor = None
-            self.drop()
+            if not isinstance(error, ServerError):
+                # It may have been replaced all the same.
+                self._waiting = {id: it for id, it in self._waiting.items() if it[1] is not reply}
+                self.mirror.cursor = None
+            if self._socket is not socket or not isinstance(error, ServerError):
+                self.drop()
             raise
         self._subscription = wanted
 
     def _pump(self) -> None:
-        if not self.receive(self._timeout) and self._socket is not None:
+        if not self.receive(self._address.timeout) and self._socket is not None:
             self.drop()
-            raise TimeoutError(f"the server has said nothing for {self._timeout:g} s")
+            raise TimeoutError(f"the server has said nothing for {self._address.timeout:g} s")
 
     def receive(self, timeout: float) -> bool:
         """Deals with one message, if any comes in time."""
-        socket = self._connect(self._patience)
+        socket = self._connect(self._address.patience)
         try:
             data = socket.recv(timeout)
         except TimeoutError:
+            # A subscriber always hears the tick, so this is a connection that died unannounced.
+            if self._subscription and time.monotonic() - self._heard > self._address.timeout:
+                self.drop()
             return False
         except ConnectionClosed as error:
             self._lost(error)
@@ -151,6 +161,7 @@ class Link:
         return True
 
     def _take(self, data: str | bytes) -> None:
+        self._heard = time.monotonic()
         if isinstance(data, bytes):
             if (header := frames.Header.of(data)).type == frames.Type.VERDICTS:
                 self._settle(header.id, data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,17 @@ def _ids(ids: Iterable[int]) -> NDArray[np.int64]:
     return np.fromiter(ids, np.int64)
 
 
+def _union(*parts: NDArray[Any]) -> NDArray[Any]:
+    """In order. NumPy's own hashes first, which takes tens of times as long."""
+    merged = np.sort(np.concatenate(parts))
+    is_first = np.ones(len(merged), bool)
+    is_first[1:] = merged[1:] != merged[:-1]
+    return merged.compress(is_first)
+
+
 def _places(news: News, groups: Iterable[list[int]], others: Places = NOWHERE) -> Places:
     listed = list(chain(news.for_all, *groups))
-    return np.union1d(np.array(listed, np.intp), others) if listed else others
+    return _union(np.array(listed, np.intp), others) if listed else others
 
 
 class Interest:
@@ -82,7 +90,7 @@ class Listed(Interest):
     def __init__(self, game: Game, beings: list[str | int]) -> None:
         super().__init__(game)
         self._names = {it for it in beings if isinstance(it, str)}
-        self._ids = np.unique(_ids(it for it in beings if isinstance(it, int)))
+        self._ids = _union(_ids(it for it in beings if isinstance(it, int)))
         # A sparse table passes few strangers, and is many times as quick as searching for each.
         self._sieve = np.zeros(1 << min(20, (32 * len(self._ids)).bit_length()), bool)
         self._sieve[self._ids & (len(self._sieve) - 1)] = True
@@ -96,14 +104,14 @@ class Listed(Interest):
     def cast(self) -> Cast:
         actors = self._stage.actors
         named = _ids(actors[it].id for it in self._names if it in actors)
-        return Cast(np.union1d(self._ids, named))
+        return Cast(_union(self._ids, named))
 
     def born(self, news: News) -> NDArray[np.int64]:
         if not len(news.born):
             return _NOBODY
         by_id = self._stage.by_id
         named = _ids(it for it in news.born_named if by_id[it].name in self._names)
-        return np.union1d(news.born[self._has(news.born)], named)
+        return _union(news.born[self._has(news.born)], named)
 
     def places(self, news: News) -> Places:
         maybe = self._sieve.take(news.hashes(len(self._sieve) - 1)).nonzero()[0]

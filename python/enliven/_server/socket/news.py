@@ -74,7 +74,8 @@ class News:
             return found
         maybe = self._stage.is_member.take(self.beings & SLOT, mode="clip")
         if gone:
-            maybe |= np.isin(self.beings, list(gone))
+            ids = np.array(sorted(gone), np.int64)
+            maybe |= ids.take(ids.searchsorted(self.beings), mode="clip") == self.beings
         places = maybe.nonzero()[0]
         for place, id in zip(places.tolist(), self.beings[places].tolist(), strict=True):
             if id in by_id or id in gone:

@@ -103,7 +103,9 @@ impl World {
                 vessel: head.vessel.into(),
             })
         };
-        ids.iter().filter_map(row).collect()
+        let mut rows = Vec::with_capacity(ids.len());
+        rows.extend(ids.iter().filter_map(row));
+        rows
     }
 
     pub fn states(&self, ids: &[BeingId]) -> Result<Vec<StateId>> {

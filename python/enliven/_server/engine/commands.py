@@ -216,6 +216,7 @@ def vessel(game: Game, name: str, data: dict[str, Any]) -> dict[str, Any]:
 
 @_command
 def filed(game: Game, name: str, mark: str) -> None:
+    """Notes a vessel file's hash, so that at a restart an unchanged file undoes no upload."""
     game.filed[name] = mark
 
 

@@ -24,7 +24,7 @@ _INNER_WORDS = re.compile(r"(?<=[\w,;] )[^\W\d_a-z]\w+(?: [^\W\d_a-z]\w+)*")
 _SPACED = r"0-9a-z\u00c0-\u0dff\u1e00-\u1fff"
 
 
-def _names(record: Record, extra: Extra) -> list[str]:
+def names_in(record: Record, extra: Extra) -> list[str]:
     """The names that a memory is known to hold."""
     names = [record.speaker, extra.get("subject"), extra.get("value"), *extra.get("mentions", ())]
     for text in (record.text, record.reply or ""):
@@ -45,7 +45,7 @@ class _Graph:
         """For each memory, the names given with it and the text in which others may stand."""
         found: dict[int, tuple[set[str], str]] = {}
         for record in self.known.records():
-            names = {fold(it): it for it in _names(record, self.extras[record.id])}
+            names = {fold(it): it for it in names_in(record, self.extras[record.id])}
             for key, name in names.items():
                 self.entities.setdefault(key, name)
             text = fold(f"{record.text} | {record.reply or ''}")

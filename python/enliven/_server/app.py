@@ -6,7 +6,7 @@ from functools import partial
 from fastapi import FastAPI
 
 from enliven._core import __version__
-from enliven._server import mcp, metrics, socket
+from enliven._server import mcp, metrics, socket, viewer
 from enliven._server.engine.host import Host
 from enliven._server.guard.door import Door
 from enliven._server.guard.middleware import Guard
@@ -66,6 +66,7 @@ def make_app(
     things.install(app, host)
     vessels.install(app, host)
     memories.install(app, host, once)
+    viewer.install(app, host)
     mcp.install(app, host)
     service.install(app, host, metrics.registry(host, guard, [socket.metrics]))
     return guard

@@ -103,7 +103,7 @@ class Game:
     def note(self, id: int, entry: dict[str, Any]) -> None:
         if (timeline := self.timelines.get(id)) is None:
             timeline = self.timelines[id] = deque(maxlen=_TIMELINE)
-        timeline.append({"tick": self.stage.core.tick(), **entry})
+        timeline.append({"tick": self.stage.core.tick(), "cursor": self.feed.cursor, **entry})
 
     def _witness(
         self, actor: Actor, skill: str, run: Run | None, result: dict[str, Any], player: str

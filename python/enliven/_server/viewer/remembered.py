@@ -1,0 +1,81 @@
+"""The newest corner of a being's memory graph. It is read on the memoir's thread."""
+
+from collections.abc import Iterator
+from heapq import nlargest
+from itertools import islice, pairwise
+from typing import Any
+
+from enliven._memory.claims import fold
+from enliven._memory.extras import extra_of
+from enliven._memory.graph import Graph
+from enliven._memory.known import Known
+from enliven._memory.nodes import Edge, Episode, Fact, Memory
+from enliven._memory.walk import names_in
+
+_SUBJECTS_LISTED, _SUBJECTS_READ = 200, 12
+_LONGEST_TEXT, _NAMES_IN_A_MEMORY = 600, 4
+
+
+def _node(it: Memory) -> dict[str, Any]:
+    return {
+        "id": str(it.id),
+        "kind": type(it).__name__.lower(),
+        "text": it.text if len(it.text) <= _LONGEST_TEXT else it.text[:_LONGEST_TEXT] + "…",
+        "about": it.player,
+        "speaker": it.speaker if isinstance(it, Episode) else None,
+        "importance": it.importance,
+        "heard_from": it.heard_from,
+        "ended": isinstance(it, Fact) and it.until is not None,
+    }
+
+
+def _links(known: Known, ids: list[int]) -> Iterator[tuple[int, Edge, int]]:
+    """`ids` are one scope's, newest first. The other end of a link may not be among them."""
+    records = [known.own.memories[it] for it in ids]
+    episodes = (it.id for it in records if it.kind == "episode")
+    yield from ((later, Edge.FOLLOWS, earlier) for later, earlier in pairwise(episodes))
+    for record in records:
+        sources = (known.face(it) for it in extra_of(record).get("sources", ()) if it in known)
+        yield from ((it, Edge.SUPPORTS, record.id) for it in sources)
+        if record.kind == "fact" and (later := known.spell(record.id).superseded_by):
+            yield later.face.id, Edge.SUPERSEDES, record.id
+
+
+def _named(known: Known, id: int) -> list[tuple[Edge, str]]:
+    record = known.own.memories[id]
+    start = record._replace(
+        text=record.text[:_LONGEST_TEXT], reply=(record.reply or "")[:_LONGEST_TEXT]
+    )
+    extra = extra_of(record)
+    named = [(Edge.HEARD_FROM, it) for it in extra.get("heard_from", [])[-1:]]
+    named += [(Edge.MENTIONS, it) for it in dict.fromkeys(names_in(start, extra))]
+    return [(edge, name[:_LONGEST_TEXT]) for edge, name in named[:_NAMES_IN_A_MEMORY]]
+
+
+def latest_memories(graph: Graph, npc: str, about: str | None, limit: int) -> dict[str, Any]:
+    heads = graph.store.scopes(npc=npc)
+    scopes = sorted(heads, key=lambda it: -heads[it].changed)
+    chosen = [it for it in scopes if about in (None, it.player)][:_SUBJECTS_READ]
+    holders = {
+        id: known
+        for known in map(graph.known, chosen)
+        for id in islice((it for it in reversed(known.own.memories) if known.face(it) == it), limit)
+    }
+    ids = nlargest(limit, holders)
+    edges = [
+        (str(source), edge, str(target))
+        for known in dict.fromkeys(holders[it] for it in ids)
+        for source, edge, target in _links(known, [it for it in ids if holders[it] is known])
+        if source in ids and target in ids
+    ]
+    entities: dict[str, str] = {}
+    for id in ids:
+        for edge, name in _named(holders[id], id):
+            entities.setdefault(key := f"entity:{fold(name)}", name)
+            edges.append((str(id), edge, key))
+    return {
+        "subjects": [it.player for it in scopes[:_SUBJECTS_LISTED] if it.player is not None],
+        "memories": [_node(holders[it].memory(it)) for it in ids],
+        "entities": [{"id": key, "name": name} for key, name in entities.items()],
+        "edges": [{"source": a, "target": b, "kind": it} for a, it, b in dict.fromkeys(edges)],
+    }

@@ -1,0 +1,91 @@
+// Joins the parts of the page.
+
+import { get, poll, takeTokenFromAddress } from "./api.js";
+import { showCharts } from "./charts.js";
+import { stayConnected } from "./connection.js";
+import { $, setText } from "./dom.js";
+import { Inspector } from "./inspector.js";
+import { showLegend } from "./legend.js";
+import { MapView } from "./map.js";
+import { flash, showHealth } from "./notices.js";
+import { showOverview, startFinding } from "./overview.js";
+import { startTransport } from "./transport.js";
+import { World } from "./world.js";
+
+export const world = new World();
+export const map = new MapView(world, select);
+const inspector = new Inspector(world);
+let stats = null, fittedGame = null;
+
+function select(being) {
+  map.selected = being;
+  map.follow(map.isFollowing && being !== null);
+  $("#overview").hidden = being !== null;
+  inspector.show(being);
+  showOverview(world, visit);
+}
+
+function visit(being) {
+  if (!being) return;
+  select(being);
+  map.reveal(being);
+}
+
+const refreshStatus = poll(1000, async () => {
+  if (!world.isLive) return;
+  world.takeStatus(await get("/status"));
+  stats = await get("/stats");
+  showCharts(world, stats);
+});
+
+const refreshLists = poll(250, () => {
+  showLegend(world, map, stats);
+  showOverview(world, visit);
+});
+
+world.on("ready", () => {
+  if (fittedGame !== world.game) map.fit();
+  fittedGame = world.game;
+  refreshStatus();
+  refreshLists();
+});
+
+world.on("clock", () => {
+  document.title = `${world.name} · enliven`;
+  setText($("#scene"), world.name);
+  document.body.classList.toggle("live", world.isLive);
+  $("#read-only").hidden = !(world.isLive && world.isReadOnly);
+  for (const it of document.querySelectorAll(".writes")) it.disabled = !world.mayWrite;
+  showHealth(world);
+});
+
+world.on("vessel", (name) => {
+  flash("vessel", "good", `The vessel “${name}” has been loaded.`);
+  refreshStatus();
+});
+
+world.on("gone", (being) => {
+  if (being !== map.selected) return;
+  flash("gone", "warn", `${being.name} has left the scene.`);
+  select(null);
+});
+
+const KEYS = new Map([[" ", "#pause"], [".", "#step"], ["f", "#fit"], ["+", "#zoom-in"], ["-", "#zoom-out"]]);
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
+  if (event.key === " " && event.target.closest("button, summary, [role=button]")) return;
+  if (event.key === "Escape") select(null);
+  else if (event.key === "/") $("#find input").focus();
+  else if (KEYS.has(event.key)) $(KEYS.get(event.key)).click();
+  else return;
+  event.preventDefault();
+});
+
+addEventListener("hashchange", () => takeTokenFromAddress() && location.reload());
+$("#close").onclick = () => select(null);
+
+takeTokenFromAddress();
+startTransport(world);
+startFinding(world, visit);
+stayConnected(world);

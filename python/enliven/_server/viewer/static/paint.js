@@ -1,0 +1,150 @@
+// One frame of the map.
+
+import { colourOf } from "./colours.js";
+import { whole } from "./format.js";
+import { Lettering } from "./lettering.js";
+import { paintThing } from "./things.js";
+
+const GROUND = "#131b1e", TURN = 2 * Math.PI;
+const MOST_NAMES = 90, MOST_BUBBLES = 7, MOST_TRAILS = 40;
+
+function paintGrid(context, camera) {
+  const { width, height, scale } = camera;
+  const power = 10 ** Math.floor(Math.log10(60 / scale));
+  const metres = power * [1, 2, 5, 10].find((it) => it * power * scale >= 59.9);
+  const gap = metres * scale, [left, top] = camera.toScreen([0, 0]);
+  context.fillStyle = GROUND;
+  context.fillRect(0, 0, width, height);
+  context.fillStyle = "#1b262a";
+  for (let x = left % gap; x < width; x += gap) context.fillRect(Math.round(x), 0, 1, height);
+  for (let y = top % gap; y < height; y += gap) context.fillRect(0, Math.round(y), width, 1);
+  return metres;
+}
+
+function paintRuler(context, camera, metres, lettering) {
+  const length = metres * camera.scale, x = camera.width - 16 - length, y = camera.height - 16;
+  context.fillStyle = "#7d8f96";
+  context.fillRect(x, y, length, 1);
+  for (const end of [x, x + length]) context.fillRect(end, y - 4, 1, 5);
+  lettering.label(`${metres < 1 ? metres : whole(metres)} m`, [x + length / 2, y - 18], 0, "thing");
+}
+
+function ring(context, [x, y], radius, colour, width = 1.5) {
+  context.beginPath();
+  context.arc(x, y, radius, 0, TURN);
+  context.strokeStyle = colour;
+  context.lineWidth = width;
+  context.stroke();
+}
+
+function paintTrail(context, camera, { being, point }, isChosen) {
+  const end = camera.toScreen(being.journey.to);
+  const length = Math.hypot(end[0] - point[0], end[1] - point[1]);
+  if (length < 12) return;
+  // Dashing a line to somewhere far off the screen would take the whole frame.
+  const share = Math.min(1, (camera.width + camera.height) / length);
+  context.globalAlpha = isChosen ? 0.9 : 0.3;
+  ring(context, end, 3, colourOf(being.state), 1.25);
+  context.setLineDash([2, 5]);
+  context.beginPath();
+  context.moveTo(...point.map((it, axis) => it + (end[axis] - it) * share));
+  context.lineTo(...point);
+  context.stroke();
+  context.setLineDash([]);
+  context.globalAlpha = 1;
+}
+
+function paintBody(context, { being, point: [x, y] }, radius) {
+  context.fillStyle = colourOf(being.state);
+  context.beginPath();
+  if (being.menace) {
+    const reach = radius * 1.35;
+    for (const [dx, dy] of [[0, -1], [1, 0], [0, 1], [-1, 0]]) context.lineTo(x + dx * reach, y + dy * reach);
+    context.closePath();
+  } else if (being.player) {
+    context.roundRect(x - radius, y - radius, 2 * radius, 2 * radius, radius / 3);
+  } else {
+    context.arc(x, y, radius, 0, TURN);
+  }
+  if (radius > 4 || being.menace) {
+    context.strokeStyle = being.menace ? "#f7605c" : GROUND;
+    context.lineWidth = 3.5;
+    context.stroke();
+  }
+  context.fill();
+}
+
+/** Beings may stand on one spot, where all but the last would be hidden. */
+function nudgeApart(bodies, gap) {
+  for (let round = 0; round < 3; round++) {
+    bodies.forEach(({ point: a }, index) => {
+      for (let other = index + 1; other < bodies.length; other++) {
+        const b = bodies[other].point, dx = b[0] - a[0], dy = b[1] - a[1], distance = Math.hypot(dx, dy);
+        if (distance >= gap) continue;
+        const angle = distance < 0.5 ? 0.5 * round : Math.atan2(dy, dx), push = (gap - distance) / 2;
+        [Math.cos(angle), Math.sin(angle)].forEach((share, axis) => {
+          a[axis] -= share * push;
+          b[axis] += share * push;
+        });
+      }
+    });
+  }
+}
+
+/** A line stays while the game is paused, and can still be read when it is fast. */
+function isSpeaking(world, { line }) {
+  if (!line) return false;
+  const seconds = (world.tickNow() - line.tick) / world.rate;
+  return seconds < 3 + line.text.length / 15 || performance.now() - line.at < 2000;
+}
+
+/** Returns each being that is in view, with the point at which it was drawn. */
+export function paint(context, world, { camera, selected, hovered, stressed }) {
+  const metres = paintGrid(context, camera), lettering = new Lettering(context, camera);
+  const radius = Math.min(11, Math.max(2.2, 2.6 * Math.sqrt(camera.scale)));
+  const things = [], bodies = [];
+  for (const thing of world.things.values()) {
+    const point = !thing.holder && camera.toScreen(thing.position);
+    if (point && camera.shows(point)) things.push({ thing, point });
+  }
+  for (const being of world.beings.values()) {
+    const point = camera.toScreen(being.drawn ?? being.position);
+    if (camera.shows(point)) bodies.push({ being, point });
+  }
+  const isRoomy = bodies.length <= MOST_NAMES;
+  if (isRoomy) nudgeApart(bodies, 2 * radius + 1);
+  const isChosen = ({ being }) => being === selected || being === hovered;
+  const chosen = bodies.filter(isChosen), others = bodies.filter((it) => !isChosen(it));
+
+  for (const it of things) it.reach = paintThing(context, it.thing, it.point, radius);
+  for (const it of bodies.length <= MOST_TRAILS ? bodies : chosen) {
+    if (it.being.journey) paintTrail(context, camera, it, isChosen(it));
+  }
+  for (const it of [...others, ...chosen]) {
+    context.globalAlpha = stressed === null || it.being.state === stressed ? 1 : 0.15;
+    paintBody(context, it, radius);
+  }
+  context.globalAlpha = 1;
+  for (const { being, point } of chosen) {
+    ring(context, point, radius + 5, being === selected ? "#fff" : "#fff6");
+  }
+
+  // In order of importance, since whatever would overlap something earlier is left out.
+  const bubbles = [];
+  for (const { being, point: [x, y] } of isRoomy ? [...chosen, ...others] : chosen) {
+    lettering.reserve(x - radius, y - radius, 2 * radius, 2 * radius);
+    if (isChosen({ being })) lettering.label(being.name, [x, y], radius + 7, "chosen");
+  }
+  for (const { being, point: [x, y] } of isRoomy ? others : []) {
+    lettering.label(being.name, [x, y], radius + 4, "being");
+  }
+  for (const { thing, point: [x, y], reach } of isRoomy && things.length <= MOST_NAMES ? things : []) {
+    lettering.label(thing.name, [x, y], reach + 4, "thing");
+  }
+  paintRuler(context, camera, metres, lettering);
+  for (const { being, point: [x, y] } of camera.scale > 2 ? [...chosen, ...others] : chosen) {
+    if (bubbles.length < MOST_BUBBLES && isSpeaking(world, being)) bubbles.push([being.line, x, y - radius - 3]);
+  }
+  lettering.bubbles(bubbles);
+  return bodies;
+}

@@ -1,0 +1,73 @@
+// A small picture for each built-in kind of thing, drawn in units of a being's radius.
+
+const TURN = 2 * Math.PI;
+
+function disc(context, colour, x, y, radius) {
+  context.fillStyle = colour;
+  context.beginPath();
+  context.arc(x, y, radius, 0, TURN);
+  context.fill();
+}
+
+function shape(context, colour, points) {
+  context.fillStyle = colour;
+  context.beginPath();
+  for (const point of points) context.lineTo(...point);
+  context.fill();
+}
+
+const BERRIES = [[-0.7, 0.2], [0.1, -0.65], [0.75, 0.3], [0, 0.35]];
+
+// Each returns how far down it reaches.
+const PICTURES = new Map(Object.entries({
+  well(context) {
+    disc(context, "#4b5a62", 0, 0, 1.4);
+    disc(context, "#27597d", 0, 0, 0.95);
+    disc(context, "#4a8fc0", -0.25, -0.25, 0.3);
+    return 1.4;
+  },
+  campfire(context) {
+    for (const radius of [3.4, 2.5, 1.6]) disc(context, "#f7a35c0d", 0, 0, radius);
+    shape(context, "#d9703a", [[0.1, -1.2], [0.8, 0.2], [0.45, 0.85], [-0.45, 0.85], [-0.8, 0.2]]);
+    shape(context, "#f7cf74", [[0, -0.2], [0.35, 0.5], [0, 0.85], [-0.35, 0.5]]);
+    return 1;
+  },
+  berry_bush(context, { left }) {
+    for (const [x, y] of [[-0.65, 0.25], [0.65, 0.25], [0, -0.4]]) disc(context, "#2b523b", x, y, 0.95);
+    for (const [x, y] of BERRIES.slice(0, left)) disc(context, "#d9628a", x, y, 0.2);
+    return 1.2;
+  },
+  place(context) {
+    disc(context, "#ffffff08", 0, 0, 3);
+    shape(context, "#56666e", [[-0.45, 0.9], [-0.45, -1], [0.85, -0.5], [-0.25, 0], [-0.25, 0.9]]);
+    return 1;
+  },
+  rock(context) {
+    shape(context, "#56626a", [[-0.7, 0.45], [-0.45, -0.3], [0.2, -0.5], [0.7, 0], [0.6, 0.45]]);
+    return 0.5;
+  },
+  apple(context) {
+    disc(context, "#b8504c", 0, 0, 0.45);
+    disc(context, "#5f9a58", 0.2, -0.5, 0.18);
+    return 0.5;
+  },
+  berries(context) {
+    for (const [x, y] of [[-0.22, 0.15], [0.22, 0.15], [0, -0.22]]) disc(context, "#d9628a", x, y, 0.2);
+    return 0.4;
+  },
+}));
+
+function crate(context) {
+  shape(context, "#8a7a5c", [[-0.55, -0.55], [0.55, -0.55], [0.55, 0.55], [-0.55, 0.55]]);
+  return 0.6;
+}
+
+/** Returns how many pixels it reaches below `point`. */
+export function paintThing(context, thing, point, unit) {
+  context.save();
+  context.translate(...point);
+  context.scale(unit, unit);
+  const reach = (PICTURES.get(thing.kind) ?? crate)(context, thing);
+  context.restore();
+  return reach * unit;
+}

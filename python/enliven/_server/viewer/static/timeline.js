@@ -1,0 +1,50 @@
+// The server's record of calls and proposals, merged with the events that the page has seen.
+
+import { stateChip } from "./colours.js";
+import { $, html, setList } from "./dom.js";
+import { cut, gameTime, pairs } from "./format.js";
+import { because, callView, proposalView, tag } from "./verdicts.js";
+
+const dim = (text) => html("span", { class: "dim" }, text);
+const speech = (head, text) => html("div", {}, dim(head), html("p", { class: "speech" }, text));
+
+const VIEWS = {
+  call: (it) => callView(it.skill, it.arguments, it.result),
+  proposal: (it) => proposalView(it.state, it.verdict),
+  entered: (it) => html("div", {}, stateChip(it.state), dim(`${it.previous ? ` from ${it.previous}` : ""} · ${it.cause}`)),
+  dropped: (it) => html("div", {}, tag("dropped"), `the goal ${it.state}`, dim(` · ${it.cause}`)),
+  need: (it) => html("div", {}, tag("urgent"), it.need ?? it.cue),
+  said: (it) => speech(`said to ${it.to}`, it.text),
+  heard: (it) => speech(`${it.name} said`, it.text),
+  skill_ended: (it) => html(
+    "div",
+    {},
+    tag(it.cause),
+    dim(it.skill),
+    it.cause === "done" ? dim(` ${cut(pairs(it.result), 300)}`) : because(it.result),
+  ),
+};
+
+/** Within one batch of events, what prompts a call comes before it and what it causes after. */
+function rank({ kind, cause, skill }) {
+  if (kind === "call" || kind === "proposal") return 1;
+  if (kind === "skill_ended") return cause === "interrupted" || skill === "communicate" ? 2 : 0;
+  return kind === "said" || kind === "dropped" || cause === "proposal" ? 2 : 0;
+}
+
+export function showTimeline(world, events, entries) {
+  // An event has the cursor at the end of its batch, and an entry the one before its own events.
+  const batchOf = ({ cursor, tick }) =>
+    events.find((it) => it.cursor > cursor && it.tick === tick)?.cursor ?? Infinity;
+  const all = [
+    ...entries.map((it) => ({ it, batch: batchOf(it) })),
+    ...events.filter((it) => Object.hasOwn(VIEWS, it.kind)).map((it) => ({ it, batch: it.cursor })),
+  ];
+  all.sort((a, b) => a.it.tick - b.it.tick || a.batch - b.batch || rank(a.it) - rank(b.it));
+  setList($("#timeline"), all.map(({ it }) => it).reverse(), (it) => html(
+    "li",
+    { "data-kind": it.kind },
+    html("time", { title: `tick ${it.tick}` }, gameTime(it.tick / world.rate)),
+    VIEWS[it.kind](it),
+  ));
+}

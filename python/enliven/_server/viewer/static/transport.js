@@ -1,0 +1,35 @@
+// Pause, step and speed, and the game's time.
+
+import { request } from "./api.js";
+import { $, html, setList, setText } from "./dom.js";
+import { gameTime, whole } from "./format.js";
+import { attempt } from "./notices.js";
+
+const SPEEDS = [0.25, 0.5, 1, 2, 4, 8, 16];
+
+export function startTransport(world) {
+  const set = (settings) => request("PATCH", "/clock", settings);
+  const step = (ticks) => attempt(async () => {
+    if (world.isRunning) await set({ paused: true });
+    await request("POST", "/step", { ticks });
+  });
+  $("#pause").onclick = () => attempt(() => set({ paused: !world.clock.paused }));
+  $("#step").onclick = () => step(1);
+  $("#step-second").onclick = () => step(world.rate);
+  $("#speed").onchange = ({ target }) => attempt(() => set({ speed: Number(target.value) }));
+
+  world.on("clock", () => {
+    const { paused, speed, lockstep } = world.clock;
+    setText($("#pause"), lockstep ? "Lockstep" : paused ? "Resume" : "Pause");
+    $("#pause").classList.toggle("primary", paused && !lockstep);
+    $("#pause").disabled = $("#speed").disabled = lockstep;
+    const speeds = [...new Set([...SPEEDS, speed])].sort((a, b) => a - b);
+    setList($("#speed"), speeds, (it) => html("option", { value: it }, `${it}×`));
+    if ($("#speed").value !== String(speed)) $("#speed").value = speed;
+  });
+  setInterval(() => {
+    const tick = Math.floor(world.tickNow());
+    setText($("#time"), gameTime(tick / world.rate));
+    setText($("#tick"), `tick ${whole(tick)}`);
+  }, 100);
+}

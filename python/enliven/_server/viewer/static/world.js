@@ -1,0 +1,171 @@
+// The page's copy of the scene, kept up by the socket's messages.
+
+const EVENTS_KEPT = 40, LINES_KEPT = 30;
+const MOST_SECONDS_AHEAD = 1.5;
+
+/** It sends `ready`, `clock`, `vessel`, `changed` (with a being) and `gone` (likewise). */
+export class World extends EventTarget {
+  beings = new Map();
+  things = new Map();
+  lines = [];
+  name = "";
+  game = null;
+  rate = 20;
+  tick = 0;
+  clock = { paused: false, speed: 1, lockstep: false, behind: 0, trouble: null };
+  faults = {};
+  isLive = false;
+  isReadOnly = true;
+  /** Goes up whenever the picture may have changed. */
+  version = 0;
+  #heardAt = 0;
+  #unconfirmed = new Set();
+
+  get isRunning() {
+    return this.isLive && !(this.clock.paused || this.clock.lockstep || this.clock.trouble);
+  }
+
+  get mayWrite() {
+    return this.isLive && !this.isReadOnly;
+  }
+
+  on(type, listener) {
+    this.addEventListener(type, (event) => listener(event.detail));
+  }
+
+  named(name) {
+    for (const being of this.beings.values()) if (being.name === name) return being;
+    return null;
+  }
+
+  /** The tick that the server has probably reached, with its fraction. */
+  tickNow() {
+    if (!this.isRunning) return this.tick;
+    const seconds = Math.min((performance.now() - this.#heardAt) / 1000, MOST_SECONDS_AHEAD);
+    return this.tick + seconds * this.rate * this.clock.speed;
+  }
+
+  positionOf({ position, journey, movedAt }, tick = this.tickNow()) {
+    if (!journey) return position;
+    const dx = journey.to[0] - position[0], dy = journey.to[1] - position[1];
+    const metres = (Math.max(0, tick - movedAt) / this.rate) * journey.speed;
+    const share = Math.min(1, metres / (Math.hypot(dx, dy) || 1));
+    return [position[0] + dx * share, position[1] + dy * share];
+  }
+
+  /** The clock's settings are left to the socket, whose messages can't overtake each other. */
+  takeStatus(status) {
+    this.name = status.name;
+    this.faults = status.faults ?? {};
+    if (this.isLive && status.game === this.game) this.#hear(status.tick);
+    else this.#takeClock(status);
+    this.#send("clock");
+  }
+
+  disconnect() {
+    this.isLive = false;
+    this.version++;
+    this.#send("clock");
+  }
+
+  take(message) {
+    this.version++;
+    if (message.type === "hello") this.#begin(message);
+    if (message.tick !== undefined) this.#hear(message.tick);
+    switch (message.type) {
+      case "state":
+        return this.#takeState(message);
+      case "left":
+        return message.beings.forEach((id) => this.#remove(id));
+      case "events":
+        return message.events.forEach((it) => this.#takeEvent(it, message.cursor));
+      case "clock":
+        this.#takeClock(message);
+        return this.#send("clock");
+    }
+  }
+
+  #send(type, detail) {
+    this.dispatchEvent(new CustomEvent(type, { detail }));
+  }
+
+  #hear(tick) {
+    if (tick <= this.tick) return;
+    this.tick = tick;
+    this.#heardAt = performance.now();
+  }
+
+  #takeClock(message) {
+    if (!this.isRunning) this.#heardAt = performance.now();
+    for (const key of Object.keys(this.clock)) if (key in message) this.clock[key] = message[key];
+  }
+
+  #begin(hello) {
+    if (hello.game !== this.game || hello.tick < this.tick) {
+      [...this.beings.keys()].forEach((id) => this.#remove(id));
+      this.lines = [];
+    }
+    Object.assign(this, { game: hello.game, rate: hello.tick_rate, tick: hello.tick });
+    this.isReadOnly = hello.read_only;
+    this.#takeClock(hello);
+  }
+
+  #takeState({ reset, more, beings, things, tick }) {
+    if (reset) {
+      this.#unconfirmed = new Set(this.beings.keys());
+      this.things.clear();
+    }
+    for (const body of beings) {
+      if (!body.position) continue;
+      const being = this.beings.get(body.id) ?? { log: [], line: null, previous: null };
+      this.beings.set(body.id, Object.assign(being, body, { movedAt: tick }));
+      this.#unconfirmed.delete(body.id);
+    }
+    for (const thing of things ?? []) this.things.set(thing.name, thing);
+    if (more) return;
+    this.#unconfirmed.forEach((id) => this.#remove(id));
+    this.#unconfirmed.clear();
+    if (this.isLive) return;
+    this.isLive = true;
+    this.#send("ready");
+    this.#send("clock");
+  }
+
+  #remove(id) {
+    const being = this.beings.get(id);
+    if (!this.beings.delete(id)) return;
+    if (being.player) {
+      // It may have been purged, and the socket doesn't say.
+      const isOthers = ({ name, to }) => name !== being.name && to !== being.name;
+      this.lines = this.lines.filter(isOthers);
+      for (const it of this.beings.values()) it.log = it.log.filter(isOthers);
+    }
+    this.#send("gone", being);
+  }
+
+  #takeEvent(event, cursor) {
+    const being = this.beings.get(event.being);
+    if (event.kind === "thing") return this.things.set(event.thing.name, event.thing);
+    if (event.kind === "removed") return being ? this.#remove(being.id) : this.things.delete(event.name);
+    if (event.kind === "vessel") return this.#send("vessel", event.name);
+    if (!being || event.kind === "cue") return;
+    if (event.kind === "despawned") return this.#remove(being.id);
+    if (event.kind === "moved") {
+      const { position, journey, tick } = event;
+      return Object.assign(being, { position, journey, movedAt: tick });
+    }
+    if (event.kind === "entered") Object.assign(being, { state: event.state, previous: event.previous });
+    this.#log(being, { ...event, cursor });
+    if (event.kind === "said") {
+      being.line = { text: event.text, tick: event.tick, at: performance.now() };
+      this.lines = [event, ...this.lines.slice(0, LINES_KEPT - 1)];
+      const hearer = this.named(event.to);
+      if (hearer && hearer !== being) this.#log(hearer, { ...event, kind: "heard", cursor });
+    }
+  }
+
+  #log(being, entry) {
+    if (being.log.push(entry) > EVENTS_KEPT) being.log.shift();
+    this.#send("changed", being);
+  }
+}

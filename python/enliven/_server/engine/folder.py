@@ -4,6 +4,7 @@ The snapshot is `ENLIVEND`, the version `u32` and a length `u64`. Then come that
 zlib-compressed JSON with what the server keeps, the scene's snapshot, and a 16-byte BLAKE2b of all.
 """
 
+import base64
 import hashlib
 import json
 import os
@@ -22,6 +23,14 @@ _CHECK = 16
 
 def _check(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=_CHECK).digest()
+
+
+def _packed(kept: dict[str, Any]) -> bytes:
+    """In pieces, since `json.dumps` would keep the clock's thread waiting. Bytes become base64."""
+    encoder = json.JSONEncoder(default=lambda it: base64.b64encode(it).decode())
+    packer = zlib.compressobj(1)
+    pieces = (packer.compress(it.encode()) for it in encoder.iterencode(kept))
+    return b"".join(filter(None, pieces)) + packer.flush()
 
 
 class Folder:
@@ -63,7 +72,7 @@ class Folder:
 
     def save(self, kept: dict[str, Any], scene: bytes) -> None:
         """Replaces the snapshot whole, or raises and leaves it."""
-        packed = zlib.compress(json.dumps(kept).encode(), 1)
+        packed = _packed(kept)
         body = b"".join([_HEADER.pack(_MAGIC, VERSION, len(packed)), packed, scene])
         try:
             with self._partial.open("wb") as file:

@@ -65,7 +65,7 @@ class Keys:
     @staticmethod
     def saved(entries: list[tuple[str, _Entry]]) -> list[Any]:
         return [
-            [key, mark, player, [base64.b64encode(it).decode()] if isinstance(it, bytes) else it]
+            [key, mark, player, [it] if isinstance(it, bytes) else it]
             for key, (mark, player, it) in entries
         ]
 

@@ -106,8 +106,8 @@ def test_mistaken_arguments_are_caught_before_they_are_sent(client):
         Client("127.0.0.1:8000")
 
 
-def test_a_message_that_is_too_large_fails_and_is_not_repeated_for_ever(client):
-    with pytest.raises((ConnectionError, ServerError)):
+def test_a_message_that_is_too_large_is_not_sent(client):
+    with pytest.raises(ValueError, match="the server takes 2,097,152"):
         client.propose_many(np.zeros(300_000, int), 0).result()
 
     assert client.step().result()

@@ -296,17 +296,19 @@ def test_damaged_requests_never_fail_the_server(game):
 
 @pytest.mark.parametrize(
     ("data", "code"),
-    [(b"", 1002), (bytes(31), 1002), (frame(1, 1, 0, version=2), 1002), (bytes(3 << 20), 1009)],
-    ids=["empty", "short", "newer", "huge"],
+    [(b"", 1002), (bytes(31), 1002), (frame(1, 1, 0, version=2), 1002)],
+    ids=["empty", "short", "newer"],
 )
 def test_hopeless_framing_closes_the_socket_with_a_stated_code(game, data, code):
-    game.do("step")
-    try:
-        game.raw.send(data)
-        assert close_code(game) == code
-    except ConnectionClosed:
-        # The server hung up in the middle of it, which may have cost the close frame.
-        assert code == 1009
+    game.raw.send(data)
+
+    assert close_code(game) == code
+
+
+def test_a_message_that_is_too_large_is_refused_by_its_first_bytes(game):
+    game.raw.socket.sendall(struct.pack(">BBQ4x", 0x82, 0xFF, game.hello["limits"]["frame"] + 1))
+
+    assert close_code(game) == 1009
 
 
 def test_a_game_that_owns_movement_is_sent_journeys_and_reports_how_they_end():

@@ -109,6 +109,9 @@ class Link:
     def request(self, build: Callable[[int], str | bytes], read: Callable[[Any], _T]) -> Reply[_T]:
         """`build` is given the request's id, and `read` its answer."""
         data, waiting = build(id := 1 + next(self._ids) % (2**32 - 1)), self._waiting
+        if len(data) > (most := self.mirror.limits["frame"]):
+            # The server would hang up, perhaps before it could say why, and it would be repeated.
+            raise ValueError(f"the request has {len(data):,} bytes, and the server takes {most:,}")
         while waiting and (
             len(waiting) >= _MOST_IN_FLIGHT
             or len(data) + sum(len(it) for it, _ in waiting.values()) > _MOST_BYTES_IN_FLIGHT

@@ -19,6 +19,7 @@ class Mirror:
         self.beings: dict[int, Body] = {}
         self.things: dict[str, dict[str, Any]] = {}
         self.clock: dict[str, Any] = {}
+        self.limits: dict[str, int] = {}
         self.tick, self.tick_rate = 0, 1
         self.game: str | None = None
         """Whose cursor it has."""
@@ -43,7 +44,7 @@ class Mirror:
         match it["type"]:
             case "hello":
                 self.cursor = self.cursor if it["game"] == self.game else None
-                self.game, self.tick_rate = it["game"], it["tick_rate"]
+                self.game, self.tick_rate, self.limits = it["game"], it["tick_rate"], it["limits"]
                 self._learn(it)
             case "names":
                 self._learn(it)

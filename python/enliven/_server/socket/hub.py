@@ -64,6 +64,7 @@ class Hub:
             cursor=game.feed.cursor,
             **self._names.tables,
             read_only=read_only,
+            limits={"frame": self.host.limits.frame, "batch": self.host.limits.batch},
         )
         self._tell_clock(time.monotonic())
         outbox.put([hello, self._clock_message()])

@@ -48,7 +48,8 @@ export class Lettering {
     const { width } = context.measureText(text), height = 13;
     const corners = [[-width / 2, gap], [gap, -6], [-gap - width, -6], [-width / 2, -gap - height]];
     const boxes = corners.map(([dx, dy]) => ({ x: x + dx, y: y + dy, width, height }));
-    const box = boxes.find((it) => style === "chosen" || !this.#taken.some((other) => overlap(other, it)));
+    const free = boxes.find((it) => !this.#taken.some((other) => overlap(other, it)));
+    const box = free ?? (style === "chosen" && boxes[0]);
     if (!box) return;
     this.#taken.push(box);
     context.fillStyle = STYLES[style][1];

@@ -6,7 +6,7 @@ import { Lettering } from "./lettering.js";
 import { paintThing } from "./things.js";
 
 const GROUND = "#131b1e", TURN = 2 * Math.PI;
-const MOST_NAMES = 90, MOST_BUBBLES = 7, MOST_TRAILS = 40;
+const MOST_NAMES = 90, MOST_BUBBLES = 7, MOST_TRAILS = 40, MOST_PICTURES = 200;
 
 function paintGrid(context, camera) {
   const { width, height, scale } = camera;
@@ -56,6 +56,8 @@ function paintTrail(context, camera, { being, point }, isChosen) {
 
 function paintBody(context, { being, point: [x, y] }, radius) {
   context.fillStyle = colourOf(being.state);
+  // At this size a square looks like a disc, and takes a fraction of the time without a GPU.
+  if (radius < 2.5 && !being.menace) return context.fillRect(x - 1.75, y - 1.75, 3.5, 3.5);
   context.beginPath();
   if (being.menace) {
     const reach = radius * 1.35;
@@ -116,7 +118,12 @@ export function paint(context, world, { camera, selected, hovered, stressed }) {
   const isChosen = ({ being }) => being === selected || being === hovered;
   const chosen = bodies.filter(isChosen), others = bodies.filter((it) => !isChosen(it));
 
-  for (const it of things) it.reach = paintThing(context, it.thing, it.point, radius);
+  if (things.length <= MOST_PICTURES) {
+    for (const it of things) it.reach = paintThing(context, it.thing, it.point, radius);
+  } else {
+    context.fillStyle = "#3b4d4a";
+    for (const { point: [x, y] } of things) context.fillRect(x - 1.5, y - 1.5, 3, 3);
+  }
   for (const it of bodies.length <= MOST_TRAILS ? bodies : chosen) {
     if (it.being.journey) paintTrail(context, camera, it, isChosen(it));
   }
@@ -131,10 +138,10 @@ export function paint(context, world, { camera, selected, hovered, stressed }) {
 
   // In order of importance, since whatever would overlap something earlier is left out.
   const bubbles = [];
-  for (const { being, point: [x, y] } of isRoomy ? [...chosen, ...others] : chosen) {
+  for (const { point: [x, y] } of isRoomy ? bodies : []) {
     lettering.reserve(x - radius, y - radius, 2 * radius, 2 * radius);
-    if (isChosen({ being })) lettering.label(being.name, [x, y], radius + 7, "chosen");
   }
+  for (const { being, point } of chosen) lettering.label(being.name, point, radius + 8, "chosen");
   for (const { being, point: [x, y] } of isRoomy ? others : []) {
     lettering.label(being.name, [x, y], radius + 4, "being");
   }
@@ -142,7 +149,9 @@ export function paint(context, world, { camera, selected, hovered, stressed }) {
     lettering.label(thing.name, [x, y], reach + 4, "thing");
   }
   paintRuler(context, camera, metres, lettering);
-  for (const { being, point: [x, y] } of camera.scale > 2 ? [...chosen, ...others] : chosen) {
+  const speakers = camera.scale > 2 ? others.filter((it) => isSpeaking(world, it.being)) : [];
+  speakers.sort((a, b) => b.being.player - a.being.player);
+  for (const { being, point: [x, y] } of [...chosen, ...speakers]) {
     if (bubbles.length < MOST_BUBBLES && isSpeaking(world, being)) bubbles.push([being.line, x, y - radius - 3]);
   }
   lettering.bubbles(bubbles);

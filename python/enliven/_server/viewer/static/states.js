@@ -105,7 +105,7 @@ export class StateGraph {
       const isStep = (stop, index) => index && covers(source, stops[index - 1]) && covers(target, stop);
       element.classList.toggle("lit", kind === "edge" && stops.some(isStep));
     }
-    const times = `for ${elapsed.toFixed(1)} s${remaining === null ? "" : `, ${remaining.toFixed(1)} s left`}`;
+    const times = `· ${elapsed.toFixed(1)} s into ${state}${remaining === null ? "" : `, ${remaining.toFixed(1)} s left`}`;
     const parts = route.flatMap((it, index) => [{ state: it }, { text: index + 1 < route.length ? "→" : times }]);
     setList($("#route"), parts, (it) => (it.text ? html("span", { class: "dim" }, it.text) : stateChip(it.state)));
   }

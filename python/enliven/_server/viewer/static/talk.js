@@ -1,10 +1,10 @@
 // Speaks to a being through a player of the page's own, who is put beside it.
 
-import { beingPath, request } from "./api.js";
+import { beingPath, get, request } from "./api.js";
 import { $ } from "./dom.js";
 import { attempt, flash } from "./notices.js";
 
-const VISITOR = "Visitor", METRES_AWAY = 2;
+const VISITOR = "Visitor", METRES_AWAY = 1;
 
 /** The first such name that none of the game's own beings or things has. */
 function visitorName(world) {
@@ -15,11 +15,17 @@ function visitorName(world) {
 }
 
 async function say(world, being, content) {
-  const name = visitorName(world), [x, y] = world.positionOf(being), position = [x + METRES_AWAY, y];
+  const name = visitorName(world), { mind, position: [x, y, ...z] } = await get(beingPath(being.name));
+  const position = [x + METRES_AWAY, y, ...z];
   if (being.name === name) return { accepted: false, message: "This is you: choose another being." };
   const spawn = () => request("POST", "/beings", { vessel: "humanoid", name, position, player: true });
-  const speak = () =>
-    request("POST", beingPath(name, "/calls"), { name: "communicate", arguments: { targetId: being.name, content } });
+  const call = (skill, rest) =>
+    request("POST", beingPath(name, "/calls"), { name: skill, arguments: { targetId: being.name, ...rest } });
+  async function speak() {
+    // The utility mind only answers in a conversation. A model needs none, and would be asked twice.
+    if (mind?.kind === "utility") await call("engage");
+    return call("communicate", { content });
+  }
   await (world.named(name) ? request("PATCH", beingPath(name), { position }) : spawn());
   const result = await speak();
   if (result.reason !== "not_allowed") return result;

@@ -10,7 +10,7 @@ RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name
 export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: run test test-heavy test-day lint bench build llama schema clean
+.PHONY: run test test-heavy test-day lint bench build llama chromium schema clean
 
 run: build
 	$(BIN)/enliven run village
@@ -23,7 +23,7 @@ test: $(DONE)-server $(DONE)-group-test
 
 # Tests with large dependencies: the local models, llama.cpp, pygame, Schemathesis, two hours in a
 # village, the benchmarks' baselines (Numba among them) and, if there is a key, the live service.
-test-heavy: $(DONE)-server $(DONE)-group-fuzz
+test-heavy: $(DONE)-server $(DONE)-group-fuzz $(DONE)-group-browser chromium
 test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench llama
 	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
 
@@ -47,6 +47,12 @@ schema: build
 build: $(DONE)-build
 
 llama: $(LLAMA) $(SMALL_LLM)
+
+# The system's own browser drives the viewer's tests: Playwright downloads none.
+chromium:
+	@command -v chromium > /dev/null \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } \
+		|| { echo "the heavy tests need chromium on the PATH: sudo apt-get install chromium" >&2; exit 1; }
 
 clean:
 	rm -rf .venv target python/enliven/_core.*.so

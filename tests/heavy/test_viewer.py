@@ -1,0 +1,415 @@
+"""The viewer in Chromium, against a real server. `make test-heavy` installs what it needs."""
+
+import re
+import shutil
+import sys
+import time
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from servers import Server
+from stand_in import StandIn, calls
+
+PATIENCE_SECONDS = 30
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+MARKUP = "<img src=x class=made><b class=made>&amp;</b>"
+DOOR = "initial: shut\nstates: {shut: {}, open: {}}\n"
+
+# A canvas has no text to look for, so this keeps what the latest frame wrote on it.
+WATCH_THE_CANVAS = """
+    const { fillText, setTransform } = CanvasRenderingContext2D.prototype;
+    Object.assign(CanvasRenderingContext2D.prototype, {
+        setTransform(...given) { window.lettered = []; setTransform.apply(this, given); },
+        fillText(...given) { window.lettered.push(given[0]); fillText.apply(this, given); },
+    });
+"""
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never came to that"
+        time.sleep(0.05)
+    return found
+
+
+class Tab:
+    def __init__(self, context, server, fragment):
+        self.page, self.server = context.new_page(), server
+        self.errors, self.addresses, self.expected = [], [], None
+        self.page.on("console", lambda it: it.type == "error" and self.errors.append(it.text))
+        self.page.on("pageerror", lambda it: self.errors.append(it.stack))
+        self.page.on("request", lambda it: self.addresses.append(it.url))
+        self.page.on("websocket", lambda it: self.addresses.append(it.url))
+        self.page.add_init_script(WATCH_THE_CANVAS)
+        self.page.goto(server.url + fragment)
+
+    def __call__(self, selector):
+        return self.page.locator(selector)
+
+    def ask(self, expression, given=None):
+        """It may use the page's `world` and `map`."""
+        opening = "async (given) => { const { world, map } = await import('/static/main.js');"
+        return self.page.evaluate(f"{opening} return {expression}; }}", given)
+
+    def lettered(self):
+        return self.ask("window.lettered")
+
+    def point_of(self, name):
+        where = "map.camera.toScreen(world.named(given).drawn)"
+        x, y = eventually(lambda: self.ask(f"world.named(given)?.drawn && {where}", name))
+        box = self("#map").bounding_box()
+        return box["x"] + x, box["y"] + y
+
+    def select(self, name, panel="Body"):
+        eventually(lambda: self.ask("world.isLive && world.named(given) !== null", name))
+        self("#find input").fill(name)
+        self("#find input").press("Enter")
+        expect(self("#name")).to_have_text(name)
+        self.open(panel)
+
+    def open(self, panel):
+        self.page.get_by_role("tab", name=panel).click()
+
+    def say(self, words):
+        self("#talk input").fill(words)
+        self("#talk input").press("Enter")
+        expect(self("#talk input")).to_have_value("")
+
+    def check(self):
+        """The browser itself logs a refused request, which some tests are about."""
+        assert {urlsplit(it).netloc for it in self.addresses} == {urlsplit(self.server.url).netloc}
+        assert [it for it in self.errors if not (self.expected and self.expected in it)] == []
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.fail("chromium isn't on the PATH: run `make chromium`", pytrace=False)
+    expect.set_options(timeout=1000 * PATIENCE_SECONDS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens the viewer. Afterwards it must have logged no error, and asked no other origin."""
+    tabs = []
+
+    def open_tab(server, fragment=""):
+        tabs.append(Tab(context, server, fragment))
+        return tabs[-1]
+
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        yield open_tab
+        for tab in tabs:
+            tab.check()
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    door = tmp_path_factory.mktemp("viewer") / "door.yaml"
+    door.write_text(DOOR)
+    with Server("village", "--vessel", door, "--watch") as server:
+        server.door = door
+        yield server
+
+
+@pytest.fixture
+def village(shared):
+    """It is paused. Tests share it, so each changes only beings of its own."""
+    shared.http.patch("/v1/clock", json={"paused": True, "speed": 1}).raise_for_status()
+    return shared
+
+
+@pytest.fixture
+def own_server():
+    """Ask for it before `visit`, so that the server outlasts the page."""
+    servers = []
+
+    def start(*arguments, **options):
+        servers.append(Server(*arguments, **options).__enter__())
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.__exit__()
+
+
+def post(server, path, **data):
+    return server.http.post(f"/v1{path}", json=data).raise_for_status().json()
+
+
+def get(server, path):
+    return server.http.get(f"/v1{path}").raise_for_status().json()
+
+
+def spawn(server, name, vessel="humanoid", position=(40, -20)):
+    post(server, "/beings", name=name, vessel=vessel, position=position)
+    return f"/beings/{quote(name, safe='')}"
+
+
+def test_the_map_shows_beings_in_their_states_colours_and_a_click_selects_one(village, visit):
+    post(village, spawn(village, "Dot", position=(45, -5)) + "/proposals", state="sleep")
+    tab = visit(village)
+    eventually(lambda: {"Dot", "west-bush"} <= set(tab.lettered()))
+    pixel = """[...document.querySelector('#map').getContext('2d')
+        .getImageData(...map.camera.toScreen([45, -5]), 1, 1).data]"""
+
+    assert tab.ask(pixel) == [0x6F, 0x7F, 0xF0, 255]
+    asleep = get(village, "/stats")["census"]["sleep"]
+    expect(tab("#legend li").filter(has_text="sleep")).to_have_text(f"sleep{asleep}")
+    tab.page.mouse.click(*tab.point_of("Dot"))
+    expect(tab("#name")).to_have_text("Dot")
+    expect(tab("#state")).to_have_text("sleep")
+
+    tab.expected = "404"
+    village.http.delete("/v1/beings/Dot")
+    expect(tab("#notices")).to_contain_text("Dot has left")
+    expect(tab("#overview")).to_be_visible()
+
+
+def test_the_map_pans_zooms_about_the_pointer_and_fits(village, visit):
+    tab = visit(village)
+    mouse, (x, y) = tab.page.mouse, tab.point_of("Mira")
+    scale = tab.ask("map.camera.scale")
+
+    mouse.move(x, y)
+    mouse.down()
+    mouse.move(x + 60, y + 30, steps=3)
+    mouse.up()
+    mouse.wheel(0, -300)
+    eventually(lambda: tab.ask("map.camera.scale") > 1.5 * scale)
+
+    assert tab.point_of("Mira") == pytest.approx((x + 60, y + 30), abs=3)
+    expect(tab("#inspector")).to_be_hidden()
+    tab("#fit").click()
+    assert tab.point_of("Mira") == pytest.approx((x, y), abs=1)
+
+
+def test_the_clock_is_stepped_sped_up_and_paused(village, visit):
+    tab, tick = visit(village), get(village, "/status")["tick"]
+
+    tab("#step").click()
+    expect(tab("#tick")).to_have_text(f"tick {tick + 1:,}")
+    tab("#speed").select_option("2")
+    tab.page.get_by_role("button", name="Resume").click()
+    eventually(lambda: get(village, "/status")["tick"] > tick + 10)
+    tab.page.get_by_role("button", name="Pause").click()
+    expect(tab("#pause")).to_have_text("Resume")
+
+    status = get(village, "/status")
+    assert (status["paused"], status["speed"]) == (True, 2)
+    expect(tab("#tick")).to_have_text(f"tick {status['tick']:,}")
+    expect(tab("#tick-chart")).to_contain_text("median")
+    expect(tab("#tick-chart polyline")).to_have_count(1)
+
+
+def test_the_graph_lights_a_route_and_the_timeline_gives_the_reasons(village, visit):
+    path, tab = spawn(village, "Jumper"), visit(village)
+    tab.select("Jumper")
+
+    tab("[data-state=jump]").click()
+    expect(tab(".node.current")).to_have_attribute("data-state", "jump")
+    tab("[data-state=sleep]").click()
+    expect(tab(".node.goal")).to_have_attribute("data-state", "sleep")
+    expect(tab(".node.via")).to_have_attribute("data-state", "land")
+    expect(tab(".arrow.lit")).to_have_count(2)
+    expect(tab("#timeline li")).to_contain_text(['by way of "land"', "jump from idle", "accepted"])
+    boxes = [it.bounding_box() for it in tab(".node rect").all()]
+    assert len({(it["x"], it["y"]) for it in boxes if it["width"] > 55}) == 29
+
+    tab("#step-second").click()
+    expect(tab(".node.current")).to_have_attribute("data-state", "sleep")
+    expect(tab(".node.goal, .arrow.lit")).to_have_count(0)
+    tab.page.get_by_label("hunger").fill("90")
+    expect(tab(".need.urgent")).to_have_text("hunger90")
+    tab.page.get_by_label("safe").click()
+    eventually(lambda: get(village, path)["flags"]["safe"] is False)
+    tab.open("Mind")
+    expect(tab("#mind")).to_contain_text("hunger=90")
+
+
+def test_a_skill_is_called_from_its_form_and_the_walker_is_drawn_on_its_way(village, visit):
+    spawn(village, "Walker", position=(-45, -30))
+    tab = visit(village)
+    tab.select("Walker", "Skills")
+
+    tab("#skill").select_option("eat")
+    tab("[name=targetId]").fill("moon")
+    tab.page.get_by_role("button", name="Call", exact=True).click()
+    expect(tab("#skills output")).to_contain_text("unknown_target")
+    tab("#skill").select_option("moveTo")
+    tab("[name=target]").fill("-25, -30")
+    tab("#arguments [name=speed]").select_option(label="run")
+    tab.page.get_by_role("button", name="Call", exact=True).click()
+    expect(tab("#skills output")).to_contain_text("accepted")
+    post(village, "/step", ticks=20)
+
+    position = get(village, "/beings/Walker")["position"]
+    assert position == pytest.approx([-41, -30])
+    eventually(lambda: tab.ask("world.named('Walker').drawn") == pytest.approx(position, abs=0.02))
+
+
+def test_a_being_hears_and_remembers_a_visitor_even_one_who_had_died(village, visit):
+    spawn(village, "Hearer", position=(-60, 40))
+    tab = visit(village)
+    tab.select("Hearer", "Memory")
+
+    tab.say("Hello there.")
+    eventually(lambda: "Hello there." in tab.lettered())
+    post(village, "/beings/Visitor/proposals", state="dead", force=True)
+    tab.say("Still here.")
+
+    expect(tab("#memory li")).to_contain_text(["Still here.", "Hello there."])
+    expect(tab("#memory .entity text")).to_have_text("Visitor")
+    assert get(village, "/beings/Visitor")["player"]
+    tab.open("Body")
+    expect(tab("#timeline")).to_contain_text("Still here.")
+    village.http.delete("/v1/players/Visitor?purge=true").raise_for_status()
+    expect(tab("#inspector")).not_to_contain_text("Visitor said", use_inner_text=True)
+
+
+def test_a_villager_with_no_model_answers(village, visit):
+    path = spawn(village, "Chatty", position=(-70, -70))
+    village.http.put(f"/v1{path}/mind", json={"kind": "utility"}).raise_for_status()
+    tab = visit(village)
+    tab.select("Chatty")
+
+    tab.say("Good day.")
+    post(village, "/step", ticks=80)
+
+    expect(tab("#timeline")).to_contain_text("said to Visitor")
+
+
+def test_markup_in_names_states_speech_and_memories_stays_text(village, visit):
+    states = {it: {} for it in (MARKUP, "__proto__", "constructor")}
+    vessel = {"initial": MARKUP, "states": states}
+    village.http.put("/v1/vessels/odd", json=vessel).raise_for_status()
+    spawn(village, name := f"{MARKUP}/?#", "odd", (60, -40))
+    tab = visit(village)
+    expect(tab("#roster")).to_contain_text(name)
+    expect(tab("#legend")).to_contain_text(MARKUP)
+    tab.select(name)
+
+    tab.say(MARKUP)
+    expect(tab(".node.current")).to_have_attribute("data-state", MARKUP)
+    expect(tab("#timeline .speech")).to_have_text(MARKUP)
+    eventually(lambda: "<b" in "".join(tab.lettered()))
+    tab.open("Mind")
+    expect(tab("#mind")).to_contain_text(MARKUP)
+    tab.open("Memory")
+    expect(tab("#memory li")).to_contain_text(MARKUP)
+    tab("#close").click()
+    expect(tab("#overheard")).to_contain_text(MARKUP)
+    expect(tab(".made")).to_have_count(0)
+
+
+def test_saving_a_vessel_redraws_its_graph_or_shows_the_checkers_message(village, visit):
+    spawn(village, "Gate", "door")
+    tab = visit(village)
+    tab.select("Gate")
+    expect(tab(".node text")).to_have_text(["shut", "open"])
+
+    village.door.write_text(DOOR.replace("shut: {}", "shut: {to: [opne]}"))
+    expect(tab(".notice.bad")).to_contain_text(re.compile(r'door\.yaml:2.*Did you mean "open"'))
+    village.door.write_text(DOOR.replace("open", "ajar"))
+
+    expect(tab(".node text")).to_have_text(["shut", "ajar"])
+    expect(tab(".notice.bad")).to_have_count(0)
+
+
+def test_a_token_is_asked_for_and_a_read_only_one_can_only_watch(own_server, visit):
+    tokens = {"ENLIVEN_TOKEN": "a+full/token??>", "ENLIVEN_READ_TOKEN": "just+watching"}
+    server = own_server("village", "--lockstep", env=tokens)
+    tab = visit(server)
+    tab.expected = "401"
+
+    for token, words in [("wrong", "ENLIVEN_TOKEN"), (tokens["ENLIVEN_TOKEN"], "didn't accept")]:
+        expect(tab("#token[open]")).to_contain_text(words)
+        tab("#token input").fill(token)
+        tab("#token input").press("Enter")
+    tab("#step").click()
+    expect(tab("#tick")).to_have_text("tick 1")
+    tab.page.reload()
+    expect(tab("#step")).to_be_enabled()
+    expect(tab("#pause")).to_be_disabled()
+
+    watcher = visit(server, "/#token=just+watching")
+    watcher.select("Mira")
+    watcher("[data-state=jump]").click()
+    watcher.open("Skills")
+    assert watcher.page.url == server.url + "/"
+    expect(watcher("#read-only")).to_be_visible()
+    for control in ["#step", "#skill", "#talk input", "#vitals input >> nth=0"]:
+        expect(watcher(control)).to_be_disabled()
+    assert not any("watching" in it.partition("#")[0] for it in watcher.addresses)
+
+
+def test_the_page_says_when_the_server_has_gone_and_carries_on_after(own_server, visit, tmp_path):
+    server = own_server("village", "--lockstep", "--data", tmp_path)
+    tab = visit(server)
+    tab.expected = "net::ERR_"
+    tab.select("Mira")
+
+    server.kill()
+    expect(tab("#notices")).to_contain_text("Disconnected")
+    expect(tab("#step")).to_be_disabled()
+    server = own_server("village", "--lockstep", "--data", tmp_path, "--port", server.port)
+    post(server, "/beings/Mira/proposals", state="cry", force=True)
+
+    expect(tab(".node.current")).to_have_attribute("data-state", "cry")
+    expect(tab("#notices")).to_be_empty()
+    tab.ask("world.take({ type: 'clock', behind: 0.5, trouble: 'it is nearly full' })")
+    expect(tab(".notice")).to_contain_text(["0.50 s behind", "it is nearly full"])
+
+
+def test_a_models_prompt_reply_verdicts_and_spend_are_shown(own_server, visit):
+    with StandIn("openai") as model:
+        model.script(calls(("eat", {"targetId": "moon"}), text=MARKUP, usage=(1200, 34)))
+        server = own_server("--lockstep", "--mind", model.spec, env=model.environment)
+        path = spawn(server, "Mira")
+        server.http.put(f"/v1{path}/mind", json={"kind": "llm"}).raise_for_status()
+        for _ in range(2):
+            post(server, "/step", ticks=1, settle=PATIENCE_SECONDS)
+        tab = visit(server)
+        tab.select("Mira", "Mind")
+
+        first = tab("#mind article").last
+        expect(first.locator(".thought")).to_have_text(MARKUP)
+        expect(first.locator(".call")).to_contain_text("unknown_target")
+        expect(first.locator("pre")).to_contain_text("You: Mira")
+        expect(tab("#spend-chart")).to_contain_text(re.compile(r"\d calls? · [\d,]{5,} tokens"))
+        expect(tab("#spend-chart polyline")).to_have_count(1)
+        expect(tab(".made")).to_have_count(0)
+        server.http.delete(f"/v1{path}/mind")
+
+
+def test_a_frame_of_a_thousand_villagers_is_quick(own_server, visit):
+    server = own_server("village", "--beings", 1000, "--lockstep")
+    post(server, "/step", ticks=40)
+    tab = visit(server)
+    eventually(lambda: tab.ask("world.isLive"))
+    timed = """import('/static/paint.js').then(({ paint }) => Array.from({ length: 30 }, () => {
+        const context = document.querySelector('#map').getContext('2d'), began = performance.now();
+        const drawn = paint(context, world, map).length;
+        context.getImageData(0, 0, 1, 1);  // Drawing is put off until something needs it.
+        return [performance.now() - began, drawn];
+    }))"""
+
+    # The best of many, since other programs may have the processor for any one of them.
+    milliseconds, drawn = min(tab.ask(timed))
+
+    print(f"{drawn} beings in {milliseconds:.1f} ms")
+    assert drawn == get(server, "/status")["beings"] >= 1000
+    assert milliseconds < 33

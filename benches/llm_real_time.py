@@ -62,7 +62,10 @@ def _spread(times):
 def _main(options, beings, warm_up, seconds):
     scene = Scene.load("village", seed=1, beings=beings, realtime=True)
     scene.advance(_HEAD_START * RATE, events=False)
-    mind, people = LlmMind(**options) if options else UtilityMind(), villagers(scene)
+    mind, people = (
+        LlmMind(**options, concurrency=128) if options else UtilityMind(),
+        villagers(scene),
+    )
     for name in people:
         scene.set_mind(name, mind)
     first, *early = _paced(scene, warm_up)["from due"]

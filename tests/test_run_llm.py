@@ -181,3 +181,11 @@ def test_ctrl_c_stops_a_run_that_is_waiting_for_its_model(cli, journal):
         finally:
             process.kill()
     assert cli("replay", journal)[0] == 0
+
+
+def test_prices_turn_tokens_into_a_cost(gemini, cli):
+    gemini.respond = lambda _: calls(("rest", {"durationSec": 60}), usage=(1000, 100))
+    arguments = ["run", "village", "--mind", "gemini", "--budget", 3, "--seconds", 1]
+
+    assert "0.0060" in cli(*arguments, "--prices", "1,10")[1]
+    assert [cli(*arguments, "--prices", it)[0] for it in ("1", "1,-2", "nan,1")] == [2, 2, 2]

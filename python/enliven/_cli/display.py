@@ -119,6 +119,7 @@ def mind_rows(mind: dict[str, Any]) -> dict[str, str]:
         "mind": f"{printable(mind['model'])}, {mind['calls']:,} of {mind['budget']:,} calls",
         "setbacks": _counted({key: it for key, it in (counts | mind["errors"]).items() if it}),
         "tokens": _counted({it: mind[f"{it}_tokens"] for it in ("input", "cached", "output")}),
+        "cost": "" if mind["cost"] is None else f"{mind['cost']:.4f}",
         "latency": "" if median is None else f"{median:.2f} s (p99 {p99:.2f})",
     }
 

@@ -8,6 +8,7 @@ from enliven._cli.log import remark
 from enliven._cli.options import DEFAULT_BUDGET
 from enliven._minds.llm.budget import Budget
 from enliven._minds.llm.mind import LlmMind
+from enliven._minds.llm.stats import Prices
 
 
 class Hosted:
@@ -15,6 +16,8 @@ class Hosted:
         self._budget = DEFAULT_BUDGET if options.budget is None else options.budget
         if options.timeout is not None:
             settings["timeout"] = options.timeout
+        if options.prices is not None:
+            settings["prices"] = Prices(**options.prices)
         budget = Budget(calls=self._budget)
         self.mind = LlmMind(spec, budget=budget, base_url=options.base_url, **settings)
         self.name = self.mind._line.model.name

@@ -50,7 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     loaded = warned(load_any(options.source))
     if not is_hosted(options.mind):
-        refuse(options, "is for a model, such as --mind gemini", "budget", "base-url", "timeout")
+        refuse(
+            options,
+            "is for a model, such as --mind gemini",
+            "budget",
+            "prices",
+            "base-url",
+            "timeout",
+        )
     if isinstance(loaded, Chart):
         raise ValueError("a MemoirFSM's config can't be run: give a scene or a vessel")
     if isinstance(loaded, Vessel):

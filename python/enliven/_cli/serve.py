@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     if options.mind is None:
-        refuse(options, "is for a model, such as --mind gemini", "budget")
+        refuse(options, "is for a model, such as --mind gemini", "budget", "prices")
         if not is_hosted(options.judge):
             refuse(options, "is for a model, such as --mind gemini", "base-url", "timeout")
     if options.data is None:

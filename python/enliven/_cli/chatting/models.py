@@ -28,7 +28,7 @@ def choose(options: argparse.Namespace) -> Models:
     mind = None if options.mind == "none" else options.mind or keyed
     judge = options.judge or mind or "local"
     if mind is None:
-        refuse(options, "is for a model: set a key, or give --mind", "budget")
+        refuse(options, "is for a model: set a key, or give --mind", "budget", "prices")
         if not is_hosted(judge):
             refuse(options, "is for a model: set a key, or give --mind", "base-url", "timeout")
     if not (mind or options.judge or local.installed()):

@@ -22,7 +22,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Lowest first. The empty name is the package's own public surface.
 LAYERS = [
     *["_codes", "_errors", "_background", "_core", "_vessel", "_world"],
-    *["_providers", "_memory", "_skills", "_scenes", "_minds", "_play", "_wire", "_server", "_client"],
+    *[
+        "_providers",
+        "_memory",
+        "_skills",
+        "_scenes",
+        "_minds",
+        "_play",
+        "_wire",
+        "_server",
+        "_client",
+    ],
     *["", "memory", "minds", "scenes", "skills", "client", "_cli", "__main__"],
 ]
 

@@ -1,11 +1,13 @@
 """A real server's folder through kills and a disk that takes no more."""
 
+import json
 import time
 
 import psutil
 import pytest
 from servers import Server
 from stand_in import calls
+from websockets.sync.client import connect
 
 
 def until(condition):
@@ -62,3 +64,20 @@ def test_a_full_disk_refuses_writes_cleanly_and_all_goes_on_when_there_is_room(t
         names = {it["name"] for it in server.http.get("/v1/things").json()["things"]}
     assert {it for it in names if it.startswith("apple ")} == set(placed) != set()
     assert ("later" in names, "refused" in names) == (True, False)
+
+
+def test_a_typo_in_a_vessel_file_doesnt_keep_a_saved_game_down(tmp_path, write):
+    troll = write("initial: idle\nstates: {idle: {}}", "troll.yaml")
+    options = ["--vessel", troll, "--watch", "--data", tmp_path / "game"]
+    with Server(*options):
+        troll.write_text("initial: idel\nstates: {idle: {}}")
+
+    with Server(*options) as server:
+        assert "idel" in server.http.get("/v1/status").json()["faults"]["troll.yaml"][0]
+        assert server.http.post("/v1/beings", json={"vessel": "troll", "name": "t"}).is_success
+        propose = {"type": "propose", "key": "k", "proposals": [{"being": "t", "state": "idle"}]}
+        with connect(f"{server.url.replace('http', 'ws')}/v1/socket", proxy=None) as socket:
+            for message in (propose, {"type": "despawn", "being": "t"}, propose):
+                socket.send(json.dumps(message))
+            answers = [json.loads(socket.recv(20)) for _ in range(5)][2:]
+        assert answers[2]["verdicts"] == answers[0]["verdicts"]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import shutil
 import sqlite3
 import time
@@ -15,6 +16,7 @@ import pytest
 from enliven import Scene
 from enliven._cli.options import load_any
 from enliven._memory.store import MemoirError
+from enliven._scenes import saving
 from enliven._server.engine import memory
 from enliven._server.engine.host import hosting
 from enliven._server.engine.log import DamageError
@@ -188,13 +190,12 @@ async def test_a_torn_tail_is_dropped(killed, tmp_path, caplog):
         **{whole[:at]: 2 for at in (second + 1, second + 23, second + 30, third - 1)},
         whole + bytes(4096): 3,
         whole + b"ENLR and then rubbish, longer than a record's head": 3,
-        whole[:5]: 0,
     }
     for number, (data, count) in enumerate(tails.items()):
         copy = shutil.copytree(folder, tmp_path / f"torn-{number}")
         journal(copy).write_bytes(data)
         assert (await heard(copy), await heard(copy)) == (count, count)
-    assert caplog.text.count("torn tail") == len(tails) - 1
+    assert caplog.text.count("torn tail") == len(tails)
 
 
 async def test_other_damage_is_reported_and_the_folder_left_alone(killed, tmp_path):
@@ -211,6 +212,10 @@ async def test_other_damage_is_reported_and_the_folder_left_alone(killed, tmp_pa
             for at in (0, 8, 14, first, first + 13, first + 40, third - 1)
         ),
         (name, whole[:first] + whole[second:]),
+        *((name, flipped(whole, second + at)) for at in (0, 5, 12, 16, 20, 24)),
+        (name, whole[:5]),
+        (name, None),
+        ("memoir.db", b""),
         *(("snapshot", flipped(snapshot, at)) for at in (0, 8, 100, len(snapshot) - 1)),
         ("snapshot", snapshot[:-9]),
         ("snapshot", None),
@@ -221,7 +226,7 @@ async def test_other_damage_is_reported_and_the_folder_left_alone(killed, tmp_pa
         (copy / file).unlink() if data is None else (copy / file).write_bytes(data)
         with pytest.raises(DamageError, match=file):
             await heard(copy)
-        assert data is None or (copy / file).read_bytes() == data
+        assert not data or (copy / file).read_bytes() == data
 
     journal(folder).rename(folder / f"journal-{5:016d}")
     with pytest.raises(DamageError, match="missing"):
@@ -347,3 +352,68 @@ async def test_the_first_format_opens_whole(tmp_path):
         await host.step(1, settle=20)
         await host.step(1)
         assert host.game.stage.actors["Mira"].mind.state("Mira", "annabel") == "attack"
+
+
+async def test_a_step_that_was_cut_short_is_not_owed(tmp_path):
+    async with village(tmp_path) as host:
+        stepping = asyncio.create_task(host.step(100_000))
+        await asyncio.sleep(0.05)
+        stepping.cancel()
+        await asyncio.wait([stepping])
+        tick = host.game.stage.world.tick
+        assert await host.step(1) == {"tick": host.game.stage.world.tick}
+        assert await asyncio.gather(host.step(500), host.step(2))
+
+    async with village(tmp_path) as host:
+        assert (await host.step(1))["tick"] == tick + 504
+
+
+@pytest.mark.parametrize("name", ["1", "al"])
+async def test_purging_a_short_name_leaves_the_others_alone(name):
+    rest = {"being": "Mira", "skill": "rest", "arguments": {"durationSec": 100}}
+    async with village(None) as host:
+        await host.do("spawn", ANN | {"name": name, "position": [300, 0]})
+        answer = await host.do("call", rest, key="rest")
+
+        await host.forget(name, None, purge=True)
+
+        assert await host.do("call", rest, key="rest") == answer
+        assert (host.game.scene.observe("Mira").skill, len(host.game.timelines)) == ("rest", 1)
+
+
+async def test_a_purge_takes_what_only_names_the_player_and_is_finished_after_a_crash(tmp_path):
+    def call(being, skill, **arguments):
+        given = {"being": being, "skill": skill, "arguments": arguments}
+        return host.do("call", given, key=f"{being} {skill}")
+
+    async with village(live := tmp_path / "live") as host:
+        await host.do("spawn", ANN)
+        await call("Odo", "plan", goal="Find Annabel.")
+        await call("Odo", "remember", key="foe", value=["annabel"])
+        await call("Odo", "approach", targetId="ANNABEL")
+        await call("annabel", "remember", key="gold", value=SECRET)
+        await call("annabel", "recall", key="gold")
+        await host.do("call", say(SECRET))
+        host.submit("forget", {"player": "annabel", "npc": None, "purge": True})
+        copy = await crashed(host, live, tmp_path / "copy")
+
+    async with village(copy) as host:
+        kept, snapshot = host._storage._folder.load()
+        held = str([kept["keys"], saving.unpack(snapshot).data, host.game.timelines]).casefold()
+        assert re.findall("zebrawood|annabel", held) == []
+        assert not [it for it in copy.iterdir() if b"zebrawood" in it.read_bytes()]
+
+
+async def test_a_game_goes_on_without_the_judge_that_it_had(tmp_path, monkeypatch, caplog):
+    async with village(tmp_path) as host:
+        for name, kind in (("Mira", "utility"), ("Ida", "none")):
+            await host.do("mind", {"being": name, "spec": {"kind": kind, "machine": "guard"}})
+        digest = host.game.scene.digest()
+
+    monkeypatch.setattr("enliven._providers.local.installed", lambda: False)
+    async with village(tmp_path, judge=None) as host:
+        assert (host.game.scene.digest(), caplog.text.count("no judge")) == (digest, 1)
+        await host.step(5)
+        assert host.game.specs["Mira"]["machine"] == "guard"
+        await host.do("despawn", {"being": "Mira"})
+        assert "Mira" not in host.game.specs

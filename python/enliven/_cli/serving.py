@@ -23,7 +23,7 @@ from enliven._server.engine.opening import Beginning
 from enliven._server.guard.door import Door
 from enliven._server.limits import Limits
 from enliven._server.watching import VesselFiles
-from enliven._vessel import Vessel
+from enliven._vessel import Vessel, VesselError
 from enliven._vessel.chart import Chart
 from enliven._vessel.faults import printable, quote
 from enliven._vessel.files import BUILT_IN
@@ -31,19 +31,40 @@ from enliven._vessel.files import BUILT_IN
 _FOR_A_NEW_GAME = ("space", "seed", "tick-rate", "beings")
 
 
-def _sources(options: argparse.Namespace) -> tuple[Beginning, dict[Path, Vessel]]:
+_Files = dict[Path, Vessel | None]
+
+
+def _faulty(options: argparse.Namespace, error: VesselError) -> _Files:
+    """A game that goes on from its folder has its vessels, so a typo mustn't keep it down."""
+    if not (options.data and (Path(options.data) / "snapshot").exists()):
+        raise error
+    named = {it.file for it in error.faults if it.file and it.line is not None}
+    if not named:
+        raise error
+    vessels = named if len(named) == 1 else named - {options.source}
+    return dict.fromkeys(map(Path, sorted(vessels)))
+
+
+def _sources(options: argparse.Namespace) -> tuple[Beginning, _Files]:
     """How a new game would begin, and the vessels that come from files."""
-    loaded = None if options.source is None else warned(load_any(options.source))
+    loaded, files = None, _Files()
+    try:
+        loaded = None if options.source is None else warned(load_any(options.source))
+    except VesselError as error:
+        files |= _faulty(options, error)
     if isinstance(loaded, Chart):
         raise ValueError("a MemoirFSM's config can't be served: give a scene or a vessel")
-    files = dict(loaded.files) if isinstance(loaded, Layout) else {}
+    files |= loaded.files if isinstance(loaded, Layout) else {}
     if isinstance(loaded, Vessel) and options.source not in BUILT_IN:
         files[Path(options.source)] = loaded
     for source in (it for it in options.vessel if it not in BUILT_IN):
-        files[Path(source)] = warned(Vessel.load(source, warn=False))
+        try:
+            files[Path(source)] = warned(Vessel.load(source, warn=False))
+        except VesselError as error:
+            files |= _faulty(options, error)
     first: dict[str | None, Path] = {}
     for path, vessel in files.items():
-        if files[other := first.setdefault(vessel.name, path)] != vessel:
+        if vessel and files[other := first.setdefault(vessel.name, path)] != vessel:
             raise ValueError(f"{other} and {path} are both named {quote(vessel.name or '')}")
     beginning = Beginning(
         layout=loaded if isinstance(loaded, Layout) else None,
@@ -83,7 +104,7 @@ def _say_resumed(options: argparse.Namespace, host: Host) -> None:
 
 async def _serve(
     options: argparse.Namespace,
-    sources: tuple[Beginning, dict[Path, Vessel]],
+    sources: tuple[Beginning, _Files],
     door: Door,
     listener: socket.socket,
     llm: LlmMind | None,

@@ -372,7 +372,7 @@ class Scene:
 
     def digest(self) -> str:
         """A hash that is equal for equal scenes. Memories and undelivered events don't count."""
-        return saving.digest(self._stage)
+        return saving.digest_of(*saving.to_digest(self._stage))
 
     def snapshot(self) -> bytes:
         """All of the scene, with its own memoir or else a checkpoint in the game's."""

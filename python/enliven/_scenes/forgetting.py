@@ -1,16 +1,26 @@
 """What a scene itself holds of a player, beside its memoir."""
 
-import json
+import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Run
 
 
+@lru_cache(maxsize=16)
+def _as_a_word(name: str) -> re.Pattern[str]:
+    # Only ASCII ends a word here, since many scripts have no spaces.
+    return re.compile(rf"(?<![a-z0-9_-]){re.escape(name.casefold())}(?![a-z0-9_-])")
+
+
 def mentions(data: Any, name: str) -> bool:
-    """Whether JSON data has the name anywhere in it. It errs towards yes."""
-    return json.dumps(name)[1:-1] in json.dumps(data, default=str)
+    """Whether a text in some plain data has the name as a word, in any letter case."""
+    if isinstance(data, str):
+        return _as_a_word(name).search(data.casefold()) is not None
+    inner = data.values() if isinstance(data, dict) else data
+    return isinstance(data, dict | list | tuple) and any(mentions(it, name) for it in inner)
 
 
 def forget(stage: Stage, player: str, npc: str | None) -> None:
@@ -36,8 +46,14 @@ def erase(
 ) -> None:
     """After `forget`, also drops what only mentions them, and what is under way for them."""
     for actor in [it for it in stage.actors.values() if npc in (None, it.name)]:
-        actor.happenings = [it for it in actor.happenings if player not in it.text]
+        actor.happenings = [it for it in actor.happenings if not mentions(it.text, player)]
+        actor.goals = {key: it for key, it in actor.goals.items() if not mentions(it, player)}
         actor.alarmed = [it for it in actor.alarmed if it != player]
+    for name, notes in stage.memory.notes.items():
+        kept = [(whose, it) for whose, some in notes.items() for it in some.items()]
+        for whose, note in kept if npc in (None, name) else ():
+            if mentions(note, player):
+                stage.memory.drop_note(name, whose, note[0])
     for run in list(stage.runs.values()):
         if npc in (None, run.actor.name) and (run.player == player or mentions(run.given, player)):
             interrupt(run, "forgotten", "You have forgotten what this was for.")

@@ -90,6 +90,10 @@ class Remembering:
         self.notes.setdefault(npc, {}).setdefault(player, {})[key] = value
         self._write(npc, lambda graph: graph.put(Scope(npc, player or None), "note", key, text))
 
+    def drop_note(self, npc: str, player: str, key: str) -> None:
+        del self.notes[npc][player][key]
+        self._write(npc, lambda graph: graph.put(Scope(npc, player or None), "note", key, None))
+
     def enlist(self, npc: str) -> None:
         """Has a restore take back whatever is written for it, by whatever way."""
         self._write(npc, lambda _: None)

@@ -89,10 +89,15 @@ def _encoded(data: object) -> bytes:
     return json.dumps(data, separators=(",", ":"), default=dict).encode()
 
 
-def digest(stage: Stage) -> str:
+def to_digest(stage: Stage) -> tuple[str, bytes]:
+    """Any thread may then finish it with `digest_of`."""
+    return stage.world.digest(), _encoded(_state(stage))
+
+
+def digest_of(world: str, state: bytes) -> str:
     # By way of floats, so that 30 and 30.0 are alike.
-    alike = json.loads(_encoded(_state(stage)), parse_int=lambda it: f"{it}.0", parse_float=str)
-    return hashlib.blake2b(_encoded([stage.world.digest(), alike]), digest_size=16).hexdigest()
+    alike = json.loads(state, parse_int=lambda it: f"{it}.0", parse_float=str)
+    return hashlib.blake2b(_encoded([world, alike]), digest_size=16).hexdigest()
 
 
 def snapshot(stage: Stage, minds: dict[str, Any]) -> bytes:

@@ -13,6 +13,7 @@ from enliven._minds.llm.line import Line, Outcome
 from enliven._minds.llm.news import Item
 from enliven._minds.llm.prompt import Draft, Tools
 from enliven._minds.llm.trace import Exchange
+from enliven._scenes.forgetting import mentions
 from enliven._scenes.observing import Mind
 from enliven._scenes.piloting import Crew
 from enliven._scenes.space import BEINGS
@@ -180,8 +181,9 @@ class LlmDesk:
 
     def forget(self, being: str, player: str) -> None:
         trace = self.shared.trace
-        for it in [it for it in trace if it.being == being and player in (it.player or it.prompt)]:
-            trace.remove(it)
+        for it in [it for it in trace if it.being == being]:
+            if mentions([it.player, it.prompt, it.text, it.calls, it.results], player):
+                trace.remove(it)
 
     def _journal(self, actor: Actor, details: dict[str, Any]) -> None:
         if self._instructions.get(actor.name) == details["instructions"]:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from enliven._minds.llm.plan import Plan
+from enliven._scenes.forgetting import mentions
 from enliven._scenes.stage import MOST_HAPPENINGS, Stage
 from enliven._scenes.state import Actor, Happening
 
@@ -94,7 +95,7 @@ class News:
 
     def forget(self, player: str) -> None:
         self.drop(player)
-        self._alarms = {text: it for text, it in self._alarms.items() if player not in text}
+        self._alarms = {text: it for text, it in self._alarms.items() if not mentions(text, player)}
         self.player = "" if self.player == player else self.player
 
     def save(self, taken: list[Item]) -> list[Any]:

@@ -85,8 +85,10 @@ class LlmPilot(Ward):
             self._drop_plan()
         if self._before and mentions(asdict(self._before), player):
             self._before = None
-        if self.flight and self.flight.draft.player == player:
-            self.flight.stale, self.flight.is_forgotten, self.flight.news = True, True, []
+        flight = self.flight
+        if flight and mentions([(it := flight.draft).player, it.situation, it.history], player):
+            flight.stale = flight.is_forgotten = True
+            flight.news = [news for news in flight.news if news.player != player]
         self._desk.forget(self.actor.name, player)
         self._crew.stir(self.actor)
 

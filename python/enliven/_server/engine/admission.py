@@ -52,8 +52,7 @@ def admit(game: Game, limits: Limits, op: str, arguments: dict[str, Any], blob: 
             check_name(arguments["player"])
             check_name(arguments.get("npc"))
         case "step":
-            owed = max(0, game.target - stage.core.tick())
-            _within(owed + arguments["ticks"], limits.steps, "ticks to make")
+            _within(arguments["until"] - stage.core.tick(), limits.steps, "ticks to make")
         case "mind" if arguments["spec"] is not None:
             mind = game.minds.of(arguments["spec"])
             if isinstance(mind, MemoirMind):

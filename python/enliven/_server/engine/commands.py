@@ -195,7 +195,9 @@ def notify(
 @_command
 def mind(game: Game, being: str, spec: dict[str, Any] | None) -> None:
     game.scene.set_mind(being, None if spec is None else game.mind(spec))
-    if spec is not None:
+    if spec is None:
+        game.specs.pop(being, None)
+    else:
         game.specs[being] = spec
 
 
@@ -221,10 +223,9 @@ def filed(game: Game, name: str, mark: str) -> None:
 
 
 @_command
-def step(game: Game, ticks: int) -> dict[str, Any]:
-    """Only says how far the clock is to go. Each tick is a record of its own."""
-    game.target = max(game.target, game.stage.core.tick()) + ticks
-    return {"tick": game.target}
+def step(game: Game, until: int) -> dict[str, Any]:
+    """Only keeps a key's answer. Each tick is a record of its own."""
+    return {"tick": until}
 
 
 @_command
@@ -236,7 +237,6 @@ def forget(game: Game, player: str, npc: str | None = None, purge: bool = False)
             game.scene.remove(player)
         stage.players.discard(player)
         stage.memory.notes.pop(player, None)
-        game.specs.pop(player, None)
     forgetting.forget(stage, player, npc)
     if purge:
         forgetting.erase(stage, player, npc, game.scene._director.runner.interrupt)
@@ -247,11 +247,18 @@ def forget(game: Game, player: str, npc: str | None = None, purge: bool = False)
         game.timelines = {id: it for id, it in game.timelines.items() if id in stage.by_id}
 
 
-def apply(game: Game, op: str, arguments: dict[str, Any], blob: bytes) -> Any:
-    """Carries it out, deals with what it set off, and puts the events in the feed."""
+def apply(game: Game, record: dict[str, Any], blob: bytes) -> Any:
+    """Carries it out, deals with what it set off, and puts the events in the feed.
+
+    A record has `op` and `arguments`, and perhaps a `key` with its request's `mark`.
+    """
+    op, arguments = record["op"], record["arguments"]
     game.player = ""
     game.memory.may_shed(False)
     try:
-        return COMMANDS[op](game, **arguments, **({"blob": blob} if blob else {}))
+        answer = COMMANDS[op](game, **arguments, **({"blob": blob} if blob else {}))
     finally:
         game.take(game.scene.advance(0))
+    if "key" in record:
+        game.keys.keep(record["key"], record["mark"], answer, [arguments.get("being"), game.player])
+    return answer

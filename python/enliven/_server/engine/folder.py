@@ -15,7 +15,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from enliven._server.engine.log import DamageError, segments, sync_folder
+from enliven._server.engine.log import DamageError, has_records, sync_folder
 
 _HEADER, _MAGIC, VERSION = struct.Struct("<8sIQ"), b"ENLIVEND", 1
 _CHECK = 16
@@ -54,7 +54,7 @@ class Folder:
         """What the server keeps and the scene's snapshot, or `None` in a new folder."""
         path = self._snapshot
         if not path.exists():
-            if segments(self.path):
+            if has_records(self.path):
                 raise DamageError(f"{path} is missing, and the journal is of no use without it")
             return None
         data = path.read_bytes()

@@ -49,8 +49,6 @@ class Game:
         """By vessel, a hash of its file when that was last loaded."""
         self.checked: tuple[dict[str, Any], Vessel] | None = None
         """Data that has just been checked off the event loop, and needn't be again."""
-        self.target: int = kept.get("target", 0)
-        """The tick up to which steps have been asked for."""
         self.feed, self.keys = Feed(kept.get("cursor", 0)), Keys()
         self.keys.load(kept.get("keys", []))
         self.timelines: dict[int, deque[dict[str, Any]]] = {}
@@ -64,15 +62,12 @@ class Game:
 
     def kept(self) -> dict[str, Any]:
         """With `keys` still to go through `Keys.saved`."""
-        actors = self.stage.actors
-        self.specs = {k: it for k, it in self.specs.items() if k in actors and actors[k].mind}
         return {
             "name": self.name,
             "id": self.id,
             "minds": dict(self.specs),
             "vessels": [(name, json.loads(source_of(it))) for name, it in self.uploaded.items()],
             "filed": dict(self.filed),
-            "target": self.target,
             "cursor": self.feed.cursor,
             "keys": self.keys.copy(),
             "written": self.memory.count,
@@ -133,6 +128,7 @@ class Game:
             elif name in stage.things:
                 entry = {"kind": "thing", "thing": views.thing(self, name)}
             else:
+                self.specs.pop(name, None)
                 entry = {"kind": "removed", "being": self._ids.pop(name, None), "name": name}
             found.append({"tick": stage.core.tick(), **entry})
         if len(self.timelines) > 2 * len(stage.by_id):

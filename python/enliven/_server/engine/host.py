@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
@@ -21,6 +22,8 @@ from enliven._server.engine.minds import Minds
 from enliven._server.engine.opening import Beginning
 from enliven._server.engine.storage import Storage, captured, full
 from enliven._server.limits import Limits, Refused
+
+_T = TypeVar("_T")
 
 _CAP_IN_MEMORY = 1000
 _POLL_SECONDS = 0.005
@@ -50,6 +53,9 @@ class Host:
         """It is set if the server can't go on, and must exit."""
         self.is_draining = self.is_resumed = False
         self._is_publishing = False
+        self._steps: list[int] = []
+        """The ticks that the steps under way end at."""
+        self._copying, self._rested = asyncio.Lock(), 0.0
         game.scene._director.outside = self._taping = Taping()
 
     @property
@@ -68,29 +74,35 @@ class Host:
             raise full(trouble)
 
     def submit(
-        self, op: str, arguments: dict[str, Any], blob: bytes = b"", key: str | None = None
+        self,
+        op: str,
+        arguments: dict[str, Any],
+        blob: bytes = b"",
+        key: str | None = None,
+        request: dict[str, Any] | None = None,
     ) -> Any:
-        """Journals and applies a command. Await `committed` before telling anyone its answer."""
-        game = self.game
+        """Journals and applies a command. Await `committed` before telling anyone its answer.
+
+        `request` is what a key stands for, if the command was worked out from how things stand.
+        """
+        game, record = self.game, {"op": op, "arguments": arguments}
         with refusing():
-            mark = "" if key is None else keys.fingerprint(op, arguments, blob)
-            if key is not None and key in game.keys:
-                return game.keys.answer(key, mark)
+            if key is not None:
+                mark = keys.fingerprint(op, *((request, b"") if request else (arguments, blob)))
+                if key in game.keys:
+                    return game.keys.answer(key, mark)
+                record |= {"key": key, "mark": mark}
             self.check_writable()
             game.memory.keep_up()
             if game.memory.is_swamped:
                 raise Refused(429, "busy", "Memories are being made faster than they are written.")
             _alive = admit(game, self.limits, op, arguments, blob)
             if self._storage is not None:
-                record = {"op": op, "arguments": arguments} | ({} if key is None else {"key": key})
                 self._storage.append(record, blob)
             try:
-                answer = commands.apply(game, op, arguments, blob)
+                return commands.apply(game, record, blob)
             finally:
                 self._publish_soon()
-        if key is not None:
-            game.keys.keep(key, mark, answer, game.player)
-        return answer
 
     async def committed(self) -> None:
         """Waits until all that has been submitted is on the disk, if there is one."""
@@ -142,8 +154,13 @@ class Host:
         """Makes ticks in lockstep or while paused. Then waits up to `settle` s for models."""
         if self.clock.is_running:
             raise Refused(409, "running", "The clock is running: pause it first.")
-        answer: dict[str, Any] = self.submit("step", {"ticks": ticks}, key=key)
-        await self.clock.reach(answer["tick"])
+        until = max([self.game.stage.core.tick(), *self._steps]) + ticks
+        answer: dict[str, Any] = self.submit("step", {"until": until}, b"", key, {"ticks": ticks})
+        self._steps.append(answer["tick"])
+        try:
+            await self.clock.reach(answer["tick"])
+        finally:
+            self._steps.remove(answer["tick"])
         await self.committed()
         if settle:
             await self.settle(settle)
@@ -156,7 +173,22 @@ class Host:
 
     async def export(self) -> bytes:
         """A snapshot for `Scene.restore`, without the memories."""
-        return await asyncio.to_thread(saving.pack, *captured(self.game))
+        return await asyncio.to_thread(saving.pack, *await self._copy(captured))
+
+    async def digest(self) -> tuple[int, str]:
+        """With its tick."""
+        tick, parts = await self._copy(
+            lambda it: (it.stage.core.tick(), saving.to_digest(it.stage))
+        )
+        return tick, await asyncio.to_thread(saving.digest_of, *parts)
+
+    async def _copy(self, copy: Callable[[Game], _T]) -> _T:
+        """A large scene takes many ticks' time to copy, so readers get a tenth of the clock."""
+        async with self._copying:
+            await asyncio.sleep(self._rested - time.monotonic() if self.clock.is_running else 0)
+            began, copied = time.monotonic(), copy(self.game)
+            self._rested = time.monotonic() + 9 * (time.monotonic() - began)
+            return copied
 
     async def forget(self, player: str, npc: str | None, purge: bool) -> None:
         """With `purge`, nothing of theirs is left in the feed or the folder when it returns."""
@@ -164,6 +196,10 @@ class Host:
         await asyncio.shield(self._forget(player, npc, purge))
 
     async def _forget(self, player: str, npc: str | None, purge: bool) -> None:
+        self.submit("forget", {"player": player, "npc": npc, "purge": purge})
+        await self._finish_forgetting(player, npc, purge)
+
+    async def _finish_forgetting(self, player: str, npc: str | None, purge: bool) -> None:
         def forget_own(graph: Graph) -> None:
             """A player is a being too, and remembers every word that they said."""
             with graph.writing(durable=True):
@@ -172,7 +208,6 @@ class Host:
                         graph.uncache(scope)
                         graph.store.erase(head.number)
 
-        self.submit("forget", {"player": player, "npc": npc, "purge": purge})
         if purge:
             self.game.feed.forget()
         with refusing():
@@ -223,15 +258,18 @@ async def hosting(
         await stack.enter_async_context(memoir)
         await memoir._worker.run(lambda graph: setattr(graph, "is_durable", folder is not None))
         if folder is not None and found is not None:
-            game, number = await opening.recovered(folder, *found, memoir, minds)
+            game, number, purges = await opening.recovered(folder, *found, memoir, minds)
         else:
-            game, number = await opening.fresh(beginning, memoir, minds), 0
+            game, number, purges = await opening.fresh(beginning, memoir, minds), 0, []
         if folder is not None:
             storage = Storage(folder, game, number, snapshot_seconds)
+            stack.callback(storage.log.abandon)
             if found is None:
                 await storage.snapshot()
         host = Host(game, storage, limits or Limits(), lockstep)
         host.is_resumed = found is not None
+        for player, npc in purges:
+            await host._finish_forgetting(player, npc, purge=True)
         tasks = [asyncio.create_task(host.clock.run())]
         tasks += [asyncio.create_task(host._tend(storage))] if storage else []
         try:

@@ -14,8 +14,8 @@ MOST_KEYS, _MOST_BYTES = 20_000, 32 << 20
 
 class _Entry(NamedTuple):
     fingerprint: str
-    player: str
-    """For whom it was done, if anyone."""
+    names: list[Any]
+    """By whom and for whom it was done."""
     answer: str | bytes | None
     """JSON text, a blob, or `None` once it has been purged."""
 
@@ -41,9 +41,9 @@ class Keys:
             raise Refused(410, "purged", "This was done, and its answer went with a purged player.")
         return answer if isinstance(answer, bytes) else json.loads(answer)
 
-    def keep(self, key: str, fingerprint: str, answer: Any, player: str) -> None:
+    def keep(self, key: str, fingerprint: str, answer: Any, names: list[Any]) -> None:
         kept = answer if isinstance(answer, bytes) else json.dumps(answer)
-        self._put(key, _Entry(fingerprint, player, kept))
+        self._put(key, _Entry(fingerprint, names, kept))
 
     def _put(self, key: str, entry: _Entry) -> None:
         self._entries[key] = entry
@@ -54,8 +54,8 @@ class Keys:
     def forget(self, player: str) -> None:
         for key, it in self._entries.items():
             is_text = isinstance(it.answer, str)
-            if is_text and (it.player == player or mentions(json.loads(it.answer or ""), player)):
-                self._entries[key] = _Entry(it.fingerprint, "", None)
+            if is_text and mentions([it.names, json.loads(it.answer or "")], player):
+                self._entries[key] = _Entry(it.fingerprint, [], None)
                 self._size -= len(it.answer or "")
 
     def copy(self) -> list[tuple[str, _Entry]]:
@@ -65,11 +65,11 @@ class Keys:
     @staticmethod
     def saved(entries: list[tuple[str, _Entry]]) -> list[Any]:
         return [
-            [key, mark, player, [it] if isinstance(it, bytes) else it]
-            for key, (mark, player, it) in entries
+            [key, mark, names, [it] if isinstance(it, bytes) else it]
+            for key, (mark, names, it) in entries
         ]
 
     def load(self, saved: list[Any]) -> None:
-        for key, mark, player, it in saved:
+        for key, mark, names, it in saved:
             answer = base64.b64decode(it[0]) if isinstance(it, list) else it
-            self._put(key, _Entry(mark, player, answer))
+            self._put(key, _Entry(mark, names, answer))

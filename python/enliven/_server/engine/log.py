@@ -50,6 +50,14 @@ def sync_folder(folder: Path) -> None:
             os.close(handle)
 
 
+def _name(first: int) -> str:
+    return f"journal-{first:016d}"
+
+
+def has_records(folder: Path) -> bool:
+    return any(first > 1 or it.stat().st_size > _START.size for first, it in segments(folder))
+
+
 def segments(folder: Path) -> list[tuple[int, Path]]:
     found = folder.glob(f"journal-{'[0-9]' * 16}")
     return sorted((int(it.name.removeprefix("journal-")), it) for it in found)
@@ -70,6 +78,11 @@ def _is_torn(data: bytes, at: int) -> bool:
         end = at + _HEAD_SIZE + head[1] + head[2]
         # After a power cut, a file may be longer than what reached the disk, and end in zeros.
         return end > len(data) or not data[(end - 1) // _SECTOR * _SECTOR :].strip(b"\0")
+    if len(rest := data[at:]) > _HEAD_SIZE and rest.strip(b"\0"):
+        # A whole record with one flaw in its head still has the right length or the right check.
+        _, _, size, blob_size, check = _HEAD.unpack_from(rest)
+        if _HEAD_SIZE + size + blob_size == len(rest) or zlib.crc32(rest[_HEAD_SIZE:]) == check:
+            return False
     while (at := data.find(_MARK, at + 1)) >= 0:
         if _head(data, at):
             return False
@@ -81,11 +94,14 @@ def read(folder: Path, after: int) -> Iterator[Record]:
     found, expected = segments(folder), after + 1
     # A crash may have come between a snapshot and the trimming.
     found = [it for it in found if it[0] > after]
+    if not found:
+        raise DamageError(f"{folder / _name(expected)} is missing")
     for first, path in found:
         data, at, is_last = path.read_bytes(), _START.size, path == found[-1][1]
         if first != expected:
             raise DamageError(f"{path}: the records from {expected} up to this file are missing")
-        if is_last and (len(data) < _START.size or not data.strip(b"\0")):
+        # The one that follows the snapshot was synced before it.
+        if is_last and first > after + 1 and (len(data) < _START.size or not data.strip(b"\0")):
             return path.unlink()
         if len(data) < _START.size or not data.startswith(_MAGIC):
             raise DamageError(f"{path}: this is damaged, or not a journal")
@@ -120,7 +136,12 @@ class Log:
         self._syncing: asyncio.Task[None] | None = None
         self.broken: OSError | None = None
         """A failed sync. What it was to save may be gone, so there is no going on."""
-        self.rotate()
+        if (found := segments(folder)) and found[-1][1].stat().st_size >= _START.size:
+            # It keeps to one file, since nothing would tell that a later one had been lost.
+            self._files.append(FileIO(found[-1][1], "r+"))
+            self.size = self._files[-1].seek(0, os.SEEK_END)
+        else:
+            self.rotate()
 
     def rotate(self) -> None:
         """Begins a segment, unless the one in use is empty."""
@@ -128,7 +149,7 @@ class Log:
             return
         if self._has_stub:
             self._cut_stub()
-        path = self._folder / f"journal-{self.number + 1:016d}"
+        path = self._folder / _name(self.number + 1)
         file = FileIO(path, "w")
         try:
             _write_all(file, _START.pack(_MAGIC, VERSION))
@@ -197,7 +218,11 @@ class Log:
 
     async def close(self) -> None:
         await self.synced()
-        self._files.pop().close()
+        self.abandon()
+
+    def abandon(self) -> None:
+        while self._files:
+            self._files.pop().close()
 
 
 def _write_all(file: FileIO, data: bytes) -> None:

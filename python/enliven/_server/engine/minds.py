@@ -10,7 +10,9 @@ from enliven._minds.machines.mind import MemoirMind
 from enliven._minds.random_mind import RandomMind
 from enliven._minds.utility_mind import UtilityMind
 from enliven._play.named_minds import AnyMind
+from enliven._providers.base import ProviderError
 from enliven._scenes.observing import Mind
+from enliven._scenes.stage import Stage
 from enliven._server.limits import Refused
 from enliven._vessel.chart import Chart, chart_of
 from enliven._vessel.faults import quote, suggest
@@ -28,11 +30,16 @@ def chart(machine: str | dict[str, Any]) -> Chart:
     return chart_of(entries, report)
 
 
+class _Still:
+    def decide(self, observation: object) -> None:
+        return None
+
+
 class Minds:
     def __init__(self, llm: LlmMind | None) -> None:
         self.llm = llm
         """The server's own, since no request may name a model or an address."""
-        self._has_warned = False
+        self._warnings: set[str] = set()
         self._made = WeakValueDictionary[str, Any]()
 
     def of(self, spec: dict[str, Any]) -> AnyMind:
@@ -42,12 +49,23 @@ class Minds:
         found: AnyMind = mind
         return found
 
-    def after_restart(self, spec: dict[str, Any]) -> AnyMind:
+    def after_restart(self, spec: dict[str, Any], stage: Stage) -> AnyMind:
+        """The game goes on without a model or a judge that this server hasn't been given."""
         if spec["kind"] == "llm" and self.llm is None:
-            if not self._has_warned:
-                _log.warning("there is no --mind, so beings that had it get the utility mind")
-            spec, self._has_warned = spec | {"kind": "utility"}, True
-        return self.of(spec)
+            self._warn("there is no --mind, so beings that had it get the utility mind")
+            spec = spec | {"kind": "utility"}
+        if isinstance(mind := self.of(spec), MemoirMind):
+            try:
+                mind._check(stage)
+            except ProviderError as error:
+                self._warn(f"beings do without their machines, since {error}")
+                return _Still() if spec["kind"] == "none" else self.of(spec | {"machine": None})
+        return mind
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            _log.warning("%s", text)
 
     def _make(self, spec: dict[str, Any]) -> AnyMind:
         inner: Mind | LlmMind | None = None

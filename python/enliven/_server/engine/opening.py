@@ -1,22 +1,26 @@
 """Makes a server's game: afresh from a layout, or from its snapshot and journal."""
 
+import json
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from enliven._errors import SnapshotError
 from enliven._memory.consulting import Asker
+from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
+from enliven._memory.notes import notes
 from enliven._play import named_minds
 from enliven._play.layout import Layout
 from enliven._play.scene import Scene
 from enliven._play.taping import Playback
 from enliven._scenes import saving
-from enliven._server.engine import commands, keys
+from enliven._server.engine import commands
 from enliven._server.engine.folder import Folder
 from enliven._server.engine.game import SILENT, Game
 from enliven._server.engine.log import DamageError, Record, read
-from enliven._server.engine.memory import KeptMemory, written
+from enliven._server.engine.memory import OWN_SCOPE, KeptMemory, written
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.space import GameSpace
 from enliven._skills.steps import Consult
@@ -50,6 +54,7 @@ async def fresh(beginning: Beginning, memoir: Memoir, minds: Minds) -> Game:
     stage, stored = scene._stage, await memoir._worker.read(written)
     title = layout.name if layout else crowd.name if crowd else "empty"
     kept = {"name": title, "id": secrets.token_hex(8)}
+    await memoir._worker.write(Graph.put, OWN_SCOPE, "note", "game", json.dumps(kept["id"]))
     game = Game(scene, KeptMemory(stage, memoir, stored, stored), minds, kept)
     for name, (kind, *_) in named_minds.described(stage).items():
         is_person = not (stage.actors[name].menace or stage.actors[name].player)
@@ -60,8 +65,8 @@ async def fresh(beginning: Beginning, memoir: Memoir, minds: Minds) -> Game:
 
 async def recovered(
     folder: Folder, kept: dict[str, Any], snapshot: bytes, memoir: Memoir, minds: Minds
-) -> tuple[Game, int]:
-    """Returns the last record's number too."""
+) -> tuple[Game, int, list[tuple[str, str | None]]]:
+    """Returns the last record's number too, and the purges that a crash cut short."""
     try:
         saved = saving.unpack(snapshot)
         space = GameSpace() if saved.data["size"] is None else None
@@ -69,15 +74,19 @@ async def recovered(
     except SnapshotError as error:
         raise DamageError(f"{folder.path / 'snapshot'}: {error}") from None
     stage, stored = scene._stage, await memoir._worker.read(written)
+    if await memoir._worker.read(notes, OWN_SCOPE, "game") != {"game": kept["id"]}:
+        raise DamageError(f"{folder.memoir} has been emptied, or is another game's")
     if stored < kept["stored"]:
         raise DamageError(f"{folder.memoir} is older than the snapshot beside it")
     game = Game(scene, memory := KeptMemory(stage, memoir, kept["written"], stored), minds, kept)
-    memory.replays, number = True, kept["number"]
+    memory.replays, number, purges = True, kept["number"], []
     for record in read(folder.path, number):
         if not _replay(game, record):
             cause = "goes another way than when it was written, as it may under another version"
             raise DamageError(f"{folder.path}: record {record.number} of the journal {cause}")
-        number = record.number
+        number, given = record.number, record.data.get("arguments", {})
+        if record.data.get("op") == "forget" and given["purge"]:
+            purges.append((given["player"], given["npc"]))
         game.feed.publish()
         if memory.is_swamped:
             await memory.flush()
@@ -88,14 +97,14 @@ async def recovered(
     for name, actor in stage.actors.items():
         if actor.mind is not None:
             scene._director.crew.seat(
-                actor, minds.after_restart(game.specs[name]), pilots.get(name)
+                actor, minds.after_restart(game.specs[name], stage), pilots.get(name)
             )
     for run in [stage.runs[it] for it in memory.queries]:
         step = run.steps[0]
         assert isinstance(step, Consult)
         asker = Asker(run.actor.name, run.player or None, stage.hidden_from(run))
         memory.ask(run.number, asker, step.reflect, step.words)
-    return game, number
+    return game, number, purges
 
 
 def _replay(game: Game, record: Record) -> bool:
@@ -108,12 +117,7 @@ def _replay(game: Game, record: Record) -> bool:
             data["tick"],
             data["check"],
         ) and playback.is_used_up
-    try:
-        answer = commands.apply(game, data["op"], data["arguments"], record.blob)
-    except Exception:
-        # It was written before it was tried, and failed then too. If not, a tick's check will tell.
-        return data["op"] in commands.COMMANDS
-    if "key" in data:
-        mark = keys.fingerprint(data["op"], data["arguments"], record.blob)
-        game.keys.keep(data["key"], mark, answer, game.player)
-    return True
+    # It was written before it was tried, and may have failed then too. A tick's check will tell.
+    with suppress(Exception):
+        commands.apply(game, data, record.blob)
+    return data["op"] in commands.COMMANDS

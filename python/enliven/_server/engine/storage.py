@@ -37,8 +37,7 @@ def full(error: BaseException | str) -> Refused:
 class Storage:
     def __init__(self, folder: Folder, game: Game, number: int, snapshot_seconds: float) -> None:
         self._folder, self._game, self._every = folder, game, snapshot_seconds
-        self._log: Log | None = None
-        self._number = self._saved = number
+        self.log, self._saved, self._is_hurried = Log(folder.path, number), number, False
         self._saved_at = time.monotonic()
         self._saving = asyncio.Lock()
         self._unwritten: dict[str, Any] | None = None
@@ -46,15 +45,9 @@ class Storage:
         self._trouble: str | None = None
 
     @property
-    def log(self) -> Log:
-        """It is begun after the first snapshot, so that no folder has a journal alone."""
-        self._log = self._log or Log(self._folder.path, self._number)
-        return self._log
-
-    @property
     def trouble(self) -> str | None:
         """Why nothing may be changed for now."""
-        return self._trouble or (self._log and self._log.broken and str(self._log.broken)) or None
+        return self._trouble or (self.log.broken and str(self.log.broken)) or None
 
     def _worry(self, cause: BaseException | str | None) -> None:
         text = cause and str(getattr(cause, "strerror", None) or cause)
@@ -69,6 +62,8 @@ class Storage:
             self.log.append(record, blob)
         except OSError as error:
             raise full(error) from None
+        # A vessel is checked again in a replay, which is slow.
+        self._is_hurried |= record["op"] == "vessel"
 
     def append_tick(self, record: dict[str, Any]) -> None:
         try:
@@ -86,22 +81,18 @@ class Storage:
     async def snapshot(self) -> None:
         """Makes one of the game as it is now, and trims the journal up to there."""
         async with self._saving:
-            game, log = self._game, self._log
-            self._saved_at = time.monotonic()
+            game, log = self._game, self.log
+            self._saved_at, self._is_hurried = time.monotonic(), False
             try:
                 if self._unwritten is not None:
-                    self.log.append(self._unwritten)
+                    log.append(self._unwritten)
                     self._unwritten = None
-                if log is not None:
-                    log.rotate()
-                number = log.number if log else self._number
-                kept, parts = game.kept() | {"number": number}, captured(game)
+                log.rotate()
+                kept, parts = game.kept() | {"number": (number := log.number)}, captured(game)
                 await game.memory.flush()
-                kept["stored"] = min(
-                    kept["written"], await game.memory.memoir._worker.read(written)
-                )
-                if log is not None:
-                    await self.synced()
+                stored = await game.memory.memoir._worker.read(written)
+                await self.synced()
+                kept["stored"] = min(kept["written"], stored)
                 await asyncio.to_thread(self._save, kept, parts)
             except (OSError, MemoirError) as error:
                 raise full(error) from None
@@ -109,8 +100,7 @@ class Storage:
 
     def _save(self, kept: dict[str, Any], parts: tuple[bytes, bytes]) -> None:
         self._folder.save(kept | {"keys": Keys.saved(kept["keys"])}, saving.pack(*parts))
-        if self._log is not None:
-            self._log.trim(kept["number"])
+        self.log.trim(kept["number"])
 
     async def tend(self) -> None:
         """Once a second: syncs the ticks, looks at the disk, and makes a snapshot if one is due."""
@@ -129,7 +119,7 @@ class Storage:
             self._worry(memory.failure or ("it is nearly full" if is_low else None))
         waited = time.monotonic() - self._saved_at
         # Trimming the journal may be what makes room.
-        is_due = waited >= min(self._every, 5 if self._trouble else self._every)
+        is_due = waited >= min(self._every, 5 if self._trouble or self._is_hurried else self._every)
         if log.number > self._saved and (is_due or (log.size > _LONGEST_SEGMENT and waited > 1)):
             try:
                 await self.snapshot()

@@ -1,6 +1,5 @@
 """The game as a whole: its status, its clock and its snapshots."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -46,7 +45,8 @@ def install(app: FastAPI, host: Host, once: Once, faults: Mapping[str, list[str]
     @app.get("/v1/digest", response_model=shapes.Digest, tags=["game"])
     async def digest() -> Response:
         """A hash that is equal for equal scenes."""
-        return reply({"tick": world.tick, "digest": game.scene.digest()})
+        tick, digest = await host.digest()
+        return reply({"tick": tick, "digest": digest})
 
     @app.patch("/v1/clock", response_model=shapes.Clock, tags=["game"])
     async def set_clock(change: ClockChange, key: Key = None) -> Response:
@@ -73,11 +73,9 @@ def install(app: FastAPI, host: Host, once: Once, faults: Mapping[str, list[str]
 
         return reply(await once.do(key, {"snapshot": None}, work))
 
-    exporting = asyncio.Lock()
     binary: dict[int | str, dict[str, Any]] = {200: {"content": {_BYTES: {}}}}
 
     @app.get("/v1/snapshot", response_class=Response, responses=binary, tags=["game"])
     async def download_snapshot() -> Response:
         """The scene without its memories, for `Scene.restore`."""
-        async with exporting:
-            return Response(await host.export(), media_type=_BYTES)
+        return Response(await host.export(), media_type=_BYTES)

@@ -28,7 +28,7 @@ class Once:
         try:
             answer = await self._attempt(work)
             if key not in keys:
-                keys.keep(key, mark, answer, "")
+                keys.keep(key, mark, answer, [])
             return answer
         finally:
             self._running.pop(key).set()

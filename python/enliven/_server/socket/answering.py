@@ -120,7 +120,9 @@ class Answering:
             np.array([codes.get(it.state, -1) for it in proposals], "<i2"),
         ]
         blob = b"".join(it.tobytes() for it in columns)
-        answer = self._host.submit("propose_many", {"count": len(proposals)}, blob, request.key)
+        sent = request.model_dump(include={"proposals"}) if request.key else None
+        count = {"count": len(proposals)}
+        answer = self._host.submit("propose_many", count, blob, request.key, sent)
         waits, outcomes, reasons = (it.tolist() for it in frames.read_verdicts(answer, 0))
         return [
             {

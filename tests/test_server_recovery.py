@@ -384,7 +384,7 @@ async def test_purging_a_short_name_leaves_the_others_alone(name):
 async def test_a_purge_takes_what_only_names_the_player_and_is_finished_after_a_crash(tmp_path):
     def call(being, skill, **arguments):
         given = {"being": being, "skill": skill, "arguments": arguments}
-        return host.do("call", given, key=f"{being} {skill}")
+        return host.do("call", given, key=f"{len(being)} {skill}")
 
     async with village(live := tmp_path / "live") as host:
         await host.do("spawn", ANN)

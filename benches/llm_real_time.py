@@ -72,7 +72,7 @@ def _main(options, beings, warm_up, seconds):
     pilots, covered = [scene._stage.actors[it].pilot for it in people if options], []
 
     def look():
-        covered.append(sum(it._cover is not None for it in pilots) / len(people))
+        covered.append(sum(it._cover.cause is not None for it in pilots) / len(people))
 
     before, processor = options and mind.stats, time.process_time()
     times = _paced(scene, seconds, look)

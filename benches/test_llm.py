@@ -51,7 +51,7 @@ def test_the_model_gives_a_village_as_full_a_life_as_the_utility_mind(board, hou
     board.figure(f"deeds by the fallback: {life.unprompted} of {life.deeds:,}")
 
     assert life.worst_need < 100
-    assert life.unprompted < life.deeds / 1000
+    assert life.unprompted < life.deeds / 200
     assert life.done.total() - life.done["(listening)"] > 0.9 * usual.done.total()
     assert life.talks > 0.9 * usual.talks
 

@@ -8,7 +8,7 @@ from enliven._providers.tools import Reply, ToolCall, Turn
 from enliven._scenes.forgetting import mentions
 
 _MOST_PLAYERS, _MOST_TURNS, _MOST_STEPS = 8, 6, 6
-_MOST_CHARACTERS, _MOST_CHARACTERS_WITH_A_PLAYER = 1200, 3000
+_MOST_CHARACTERS, _MOST_CHARACTERS_WITH_A_PLAYER = 800, 3000
 
 
 def _size(turn: Turn) -> int:

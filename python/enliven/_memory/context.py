@@ -52,6 +52,13 @@ def quoted(text: str, longest: int, sought: Sequence[str] = ()) -> str:
     return _UNSEEN.sub(lambda it: f"\\u{ord(it[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
+def traits(persona: Persona | None) -> dict[str, str]:
+    """Those that are set, by their label in a prompt."""
+    own = persona or Persona()
+    labelled = {"You are": own.archetype, "Tone": own.tone, "About you": own.description}
+    return {label: it for label, it in labelled.items() if it}
+
+
 def _trait(label: str, text: str, longest: int) -> str:
     return f"{label}: {quoted(text, longest)}"
 
@@ -88,13 +95,11 @@ def compose(
     count: Callable[[str], int],
 ) -> str:
     """Takes what fits in order of merit, and shows it in the order of writing."""
-    persona = persona or Persona()
-    traits = {"You are": persona.archetype, "Tone": persona.tone, "About you": persona.description}
     words = sorted(dict.fromkeys(_SOUGHT.findall((query or "")[:1000].lower())), key=len)
     sought = [it[:6] for it in reversed(words)]
     # One long text mustn't take all of the room.
     offered = [
-        *((0, partial(_trait, key, it), tokens // 3) for key, it in traits.items() if it),
+        *((0, partial(_trait, key, it), tokens // 3) for key, it in traits(persona).items()),
         *((it.id, partial(_line, it, sought), tokens // 2) for it in memories),
     ]
     taken: list[tuple[int, str]] = []

@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from enliven._codes import EventKind
 from enliven._core import Verdict
 from enliven._memory.arguments import json_text
-from enliven._memory.consulting import Asker
 from enliven._scenes.events import Ending, SceneEvent
 from enliven._scenes.hands import Hands
 from enliven._scenes.stage import Stage
@@ -170,8 +169,7 @@ class Runner:
         if isinstance(step, Wait):
             stage.timers.set(("run", run.number), stage.after(step.seconds))
         elif isinstance(step, Consult):
-            asker = Asker(actor.name, run.player or None, stage.hidden_from(run))
-            stage.memory.ask(run.number, asker, step.reflect, step.words)
+            stage.consult(run)
         return Progress.WAITING
 
     def _take_body(self, run: Run, *, queued: bool) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from enliven._errors import UnknownNameError
+from enliven._memory.consulting import Asker
 from enliven._memory.memoir import Memoir
 from enliven._scenes.events import SceneEvent
 from enliven._scenes.remembering import Remembering
@@ -19,7 +20,7 @@ from enliven._skills.bag import Bag
 from enliven._skills.kit import Kit
 from enliven._skills.me import distance
 from enliven._skills.rules import Rules
-from enliven._skills.steps import Position, position
+from enliven._skills.steps import Consult, Position, position
 from enliven._skills.things import KINDS, Kind, Thing
 from enliven._vessel.faults import quote, suggest
 from enliven._world import Being, Events, World
@@ -274,7 +275,14 @@ class Stage:
         other = self.actors.get(name)
         return name in self.players or other is None or (other.mind is None and not other.menace)
 
-    def hidden_from(self, run: Run) -> Callable[[str], bool]:
+    def consult(self, run: Run) -> None:
+        """Puts the query that is its step to the memoir."""
+        step = run.steps[0]
+        assert isinstance(step, Consult)
+        asker = Asker(run.actor.name, run.player or None, self._hidden_from(run))
+        self.memory.ask(run.number, asker, step.reflect, step.words)
+
+    def _hidden_from(self, run: Run) -> Callable[[str], bool]:
         """Whose memories a run mustn't read. The answer is fixed now, for use on any thread."""
         players = self.players - {run.player}
         if not self.memory.given:

@@ -83,9 +83,8 @@ def recall(draft: Draft, graph: Graph, hints: Hints) -> Recalled:
 
 
 def compose(draft: Draft, recalled: Recalled, persona: str, most_output: int) -> Chat:
-    own = recalled.persona or Persona()
-    traits = {"You are": own.archetype, "Tone": own.tone, "About you": own.description}
-    described = "\n".join(f"{key}: {it[:_LONGEST_TRAIT]}" for key, it in traits.items() if it)
+    traits = context.traits(recalled.persona)
+    described = "\n".join(f"{key}: {it[:_LONGEST_TRAIT]}" for key, it in traits.items())
     noted = "; ".join(
         f"{context.quoted(it.key or '', _LONGEST_NOTE)} is {_shown(it.text)}"
         for it in recalled.notes

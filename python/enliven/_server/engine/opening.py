@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from enliven._errors import SnapshotError
-from enliven._memory.consulting import Asker
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
 from enliven._memory.notes import notes
@@ -23,7 +22,6 @@ from enliven._server.engine.log import DamageError, Record, read
 from enliven._server.engine.memory import OWN_SCOPE, KeptMemory, written
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.space import GameSpace
-from enliven._skills.steps import Consult
 from enliven._vessel import Vessel
 from enliven._world import World
 
@@ -100,10 +98,7 @@ async def recovered(
                 actor, minds.after_restart(game.specs[name], stage), pilots.get(name)
             )
     for run in [stage.runs[it] for it in memory.queries]:
-        step = run.steps[0]
-        assert isinstance(step, Consult)
-        asker = Asker(run.actor.name, run.player or None, stage.hidden_from(run))
-        memory.ask(run.number, asker, step.reflect, step.words)
+        stage.consult(run)
     return game, number, purges
 
 
@@ -113,10 +108,8 @@ def _replay(game: Game, record: Record) -> bool:
         game.memory.may_shed(False)
         game.scene._director.outside = playback = Playback(data)
         check = game.take(game.scene.advance(), checked=True)
-        return (game.stage.core.tick(), check) == (
-            data["tick"],
-            data["check"],
-        ) and playback.is_used_up
+        is_alike = game.stage.core.tick() == data["tick"] and check == data["check"]
+        return bool(is_alike) and playback.is_used_up
     # It was written before it was tried, and may have failed then too. A tick's check will tell.
     with suppress(Exception):
         commands.apply(game, data, record.blob)

@@ -23,17 +23,17 @@ test: $(DONE)-server $(DONE)-group-test
 
 # Tests with large dependencies: the local models, llama.cpp, pygame, Schemathesis, two hours in a
 # village, the benchmarks' baselines (Numba among them) and, if there is a key, the live service.
-test-heavy: $(DONE)-server $(DONE)-group-fuzz $(DONE)-group-browser chromium
+test-heavy: $(DONE)-server $(DONE)-group-fuzz $(DONE)-group-browser chromium $(DONE)-cluster
 test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench llama
 	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
 
 test-day: $(DONE)-local $(DONE)-group-test
 	ENLIVEN_HOURS=24 $(BIN)/pytest tests/heavy/test_village_day.py
 
-bench: $(DONE)-server $(DONE)-local $(DONE)-group-test $(DONE)-group-bench
+bench: $(DONE)-server $(DONE)-local $(DONE)-cluster $(DONE)-group-test $(DONE)-group-bench
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds
 
-lint: $(DONE)-server $(DONE)-local $(DONE)-group-examples $(DONE)-group-lint
+lint: $(DONE)-server $(DONE)-local $(DONE)-cluster $(DONE)-group-examples $(DONE)-group-lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check
@@ -76,6 +76,10 @@ $(DONE)-server: $(DONE)-build
 
 $(DONE)-local: $(DONE)-build
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[local]'
+	@touch $@
+
+$(DONE)-cluster: $(DONE)-build
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[cluster]'
 	@touch $@
 
 # The version is pinned because a small model's replies change with the server's arithmetic.

@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 
 import pytest
+from postgres import postgres, postgres_url  # noqa: F401
 from stand_in import PROVIDERS, StandIn
 
 from enliven import Memoir, World

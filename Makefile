@@ -4,13 +4,14 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 DONE := .venv/.done
 LLAMA := .venv/llama/bin/llama-server
+POSTGRES := .venv/postgres/bin/initdb
 SMALL_LLM := .venv/smollm2.gguf
 RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name Cargo.toml)
 
 export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: run test test-heavy test-day lint bench build llama chromium schema clean
+.PHONY: run test test-heavy test-postgres test-day lint bench build llama postgres chromium schema clean
 
 run: build
 	$(BIN)/enliven run village
@@ -21,19 +22,25 @@ test: $(DONE)-server $(DONE)-group-test
 	cargo test --locked --package enliven-core --package enliven-recall
 	$(BIN)/pytest
 
-# Tests with large dependencies: the local models, llama.cpp, pygame, Schemathesis, two hours in a
-# village, the benchmarks' baselines (Numba among them) and, if there is a key, the live service.
+# Tests with large dependencies: PostgreSQL, the local models, llama.cpp, pygame, Schemathesis, two
+# hours in a village, the benchmarks' baselines (Numba among them) and, if there is a key, the live
+# service.
+test-heavy: test-postgres
 test-heavy: $(DONE)-server $(DONE)-group-fuzz $(DONE)-group-browser chromium $(DONE)-cluster
 test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench llama
 	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
 
+# The tests of memory again, with their memoirs in PostgreSQL and fewer random histories.
+test-postgres: $(DONE)-server $(DONE)-group-test postgres
+	ENLIVEN_SEEDS=$${ENLIVEN_SEEDS:-20} $(BIN)/pytest -rs -m postgres
+
 test-day: $(DONE)-local $(DONE)-group-test
 	ENLIVEN_HOURS=24 $(BIN)/pytest tests/heavy/test_village_day.py
 
-bench: $(DONE)-server $(DONE)-local $(DONE)-cluster $(DONE)-group-test $(DONE)-group-bench
+bench: $(DONE)-server $(DONE)-local $(DONE)-cluster $(DONE)-group-test $(DONE)-group-bench postgres
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds
 
-lint: $(DONE)-server $(DONE)-local $(DONE)-cluster $(DONE)-group-examples $(DONE)-group-lint
+lint: $(DONE)-server $(DONE)-postgres $(DONE)-local $(DONE)-cluster $(DONE)-group-examples $(DONE)-group-lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check
@@ -47,6 +54,8 @@ schema: build
 build: $(DONE)-build
 
 llama: $(LLAMA) $(SMALL_LLM)
+
+postgres: $(DONE)-postgres $(POSTGRES)
 
 # The system's own browser drives the viewer's tests: Playwright downloads none.
 chromium:
@@ -81,6 +90,23 @@ $(DONE)-local: $(DONE)-build
 $(DONE)-cluster: $(DONE)-build
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[cluster]'
 	@touch $@
+
+$(DONE)-postgres: $(DONE)-build
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[postgres]'
+	@touch $@
+
+# The tests start a server of their own from it.
+$(POSTGRES): | $(DONE)-venv
+	@if [ -x "$$(pg_config --bindir 2> /dev/null)/initdb" ] \
+		&& [ -f "$$(pg_config --sharedir)/extension/vector.control" ]; then \
+		echo "Using $$(pg_config --bindir)"; \
+	elif command -v micromamba > /dev/null; then \
+		micromamba create -y -p $(CURDIR)/.venv/postgres -c conda-forge --override-channels --quiet \
+			postgresql pgvector; \
+	else \
+		echo "the heavy tests need PostgreSQL and pgvector: install them, or micromamba to fetch them" >&2; \
+		exit 1; \
+	fi
 
 # The version is pinned because a small model's replies change with the server's arithmetic.
 $(LLAMA): | $(DONE)-venv

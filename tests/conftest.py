@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from inspect import signature
 
 import pytest
 from postgres import postgres, postgres_url  # noqa: F401
@@ -71,20 +72,34 @@ async def connect(serve):
         await it.close()
 
 
+def pytest_generate_tests(metafunc):
+    """A test with a memoir runs on both stores, unless it asks for the `path` of its file."""
+    if "open_memoir" in metafunc.fixturenames:
+        stores = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
+        needs_file = "path" in signature(metafunc.function).parameters
+        metafunc.parametrize("location", stores[:1] if needs_file else stores, indirect=True)
+
+
+@pytest.fixture
+def location(request, path):
+    """Where the memoir is."""
+    return path if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
 @pytest.fixture
 def path(tmp_path):
-    """Where the memoir is. Nothing else is in its folder."""
+    """Where the memoir is if it is a file. Nothing else is in its folder."""
     (tmp_path / "save").mkdir()
     return tmp_path / "save" / "npcs.db"
 
 
 @pytest.fixture
-async def open_memoir(path):
+async def open_memoir(location):
     """Opens the test's memoir with some options, any number of times."""
     opened = []
 
     def open_it(**options):
-        opened.append(Memoir(path, **options))
+        opened.append(Memoir(location, **options))
         return opened[-1]
 
     yield open_it

@@ -1,6 +1,11 @@
 """What the memory tests share."""
 
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta
+from pathlib import Path
+
+import postgres
 
 
 def day(number):
@@ -17,5 +22,14 @@ async def everything(npc, player):
     return texts(sorted(await npc.recall(player, limit=10**6), key=lambda it: it.id))
 
 
-def on_disk(path):
-    return b"".join(it.read_bytes() for it in path.parent.iterdir())
+def sql(location, *statements):
+    """The rows that the last gives, in a memoir's file or at its URL."""
+    if not isinstance(location, Path):
+        return postgres.sql(location, *statements)
+    with closing(sqlite3.connect(location, isolation_level=None)) as db:
+        return [db.execute(it).fetchall() for it in statements][-1]
+
+
+def on_disk(location):
+    files = location.parent.iterdir() if isinstance(location, Path) else postgres.files(location)
+    return b"".join(it.read_bytes() for it in files)

@@ -90,6 +90,34 @@ class Server:
             self._process.wait(START_SECONDS)
 
 
+def connect(url):
+    """To a memoir's URL, with its tables in reach."""
+    import psycopg  # Only the heavy tests have it.
+
+    server, _, schema = url.partition("?schema=")
+    path = f"-c search_path={schema or 'enliven'},public"
+    return psycopg.connect(server, autocommit=True, options=path)
+
+
+def sql(url, *statements):
+    """The rows that the last gives."""
+    with connect(url) as db:
+        cursor = [db.execute(it) for it in statements][-1]
+        return cursor.fetchall() if cursor.description else []
+
+
+def files(url):
+    """Of a memoir's tables, their long values and their indexes, once all is written to them."""
+    query = """
+        WITH own AS (
+            SELECT unnest(array[oid, reltoastrelid]) FROM pg_class
+            WHERE relnamespace = current_schema()::regnamespace)
+        SELECT current_setting('data_directory') || '/' || pg_relation_filepath(oid)
+        FROM pg_class WHERE oid IN (TABLE own)
+    """
+    return [Path(it) for (it,) in sql(url, "CHECKPOINT", query)]
+
+
 @contextmanager
 def running(*, fsync=False):
     """With no `fsync`, commits still outlast a crash of the server, but not one of the machine."""

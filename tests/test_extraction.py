@@ -106,7 +106,7 @@ def slow():
     return extract
 
 
-async def test_a_purge_takes_the_work_that_is_waiting_or_under_way(open_memoir, path, slow):
+async def test_a_purge_takes_the_work_that_is_waiting_or_under_way(open_memoir, location, slow):
     npc = (memoir := open_memoir(extractor=slow)).npc("guard")
     for number in range(20):
         await npc.save_event("p", f"xyzzy {number}")
@@ -117,7 +117,7 @@ async def test_a_purge_takes_the_work_that_is_waiting_or_under_way(open_memoir, 
     await memoir.flush()
 
     assert await everything(npc, "p") == []
-    assert b"xyzzy" not in on_disk(path)
+    assert b"xyzzy" not in on_disk(location)
 
 
 async def test_going_back_to_before_the_facts_arrived_extracts_them_again(open_memoir, slow):

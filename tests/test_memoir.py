@@ -3,9 +3,10 @@
 import asyncio
 import random
 from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
-from memories import day, everything, texts
+from memories import day, everything, sql, texts
 
 from enliven import Memoir, MemoirError, UnknownNameError
 from enliven.memory import Edge, Entity, Episode, Persona
@@ -215,7 +216,7 @@ async def test_notes_and_personas_are_kept_apart_and_outlast_the_run(open_memoir
 
 
 @pytest.mark.parametrize("filed_under", [None, "p"])
-async def test_a_pinned_backstory_outlasts_ten_thousand_trivia(open_memoir, path, filed_under):
+async def test_a_pinned_backstory_outlasts_ten_thousand_trivia(open_memoir, location, filed_under):
     npc = (memoir := open_memoir(cap=500)).npc("guard")
     story = await npc.save_event(filed_under, "I was born at sea.", pinned=True, importance=0)
     first = await npc.save_event("p", "We met Ida.")
@@ -229,7 +230,9 @@ async def test_a_pinned_backstory_outlasts_ten_thousand_trivia(open_memoir, path
     reached = {it.node for it in await npc.related("p", insight, 1000, limit=10**6)}
     assert reached == {*kept, Entity("Ida")} - {insight}
     await memoir.close()
-    assert path.stat().st_size < 200_000
+    if isinstance(location, Path):
+        assert location.stat().st_size < 200_000
+    assert sql(location, "SELECT count(*) FROM records") == [(len(kept),)]
 
 
 async def test_the_cap_takes_the_least_important_and_then_the_oldest(open_memoir):

@@ -5,13 +5,11 @@ import copy
 import gc
 import json
 import random
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from gemini_stand_in import HANG, answer, error, verdict
-from memories import texts
+from memories import sql, texts
 
 from enliven import Failure, JudgeError, MemoirFSM, SnapshotError, UnknownNameError, submit
 from enliven._memory import judging
@@ -189,14 +187,13 @@ async def test_a_function_with_no_name_keeps_its_verdicts_to_itself(open_memoir)
     assert (states, len(calls)) == (["idle", "attack", "negotiate"] * 2, 3)
 
 
-async def test_stored_verdicts_are_bounded(post, path, monkeypatch):
+async def test_stored_verdicts_are_bounded(post, location, monkeypatch):
     monkeypatch.setattr(judging, "KEPT_VERDICTS", 5)
     for number in range(9):
         await post.see(str(number))
         await post.think()
 
-    with closing(sqlite3.connect(path)) as db:
-        assert db.execute("SELECT count(*) FROM verdicts").fetchone() == (5,)
+    assert sql(location, "SELECT count(*) FROM verdicts") == [(5,)]
 
 
 async def test_the_window_is_bounded_and_brings_back_an_old_memory_that_matches(post, judge):
@@ -231,12 +228,11 @@ async def test_a_verdict_is_discarded_if_the_state_changed_meanwhile(post, judge
     assert post.machine.last_decision is None
 
 
-async def test_a_verdict_about_a_player_purged_meanwhile_is_not_used_or_kept(post, judge, path):
+async def test_a_verdict_about_a_player_purged_meanwhile_is_not_used_or_kept(post, judge, location):
     await post.see("threat")
 
     assert await interrupted(post, judge, lambda: post.memoir.forget("p", purge=True)) == "idle"
-    with closing(sqlite3.connect(path)) as db:
-        assert db.execute("SELECT * FROM verdicts").fetchall() == []
+    assert sql(location, "SELECT * FROM verdicts") == []
 
 
 async def test_a_verdict_does_not_fire_on_a_memory_forgotten_meanwhile(post, open_memoir):

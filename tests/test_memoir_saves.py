@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from memories import day, everything, on_disk, texts
+from memories import day, everything, on_disk, sql, texts
 
 from enliven import Memoir, MemoirError, MemoirFSM, UnknownNameError
 from enliven._memory import sqlite_file
@@ -37,19 +37,14 @@ asyncio.run(main(*sys.argv[1:]))
 """
 
 
-def writer(path, name, count):
-    command = [sys.executable, "-c", WRITER, path, name, str(count)]
+def writer(location, name, count):
+    command = [sys.executable, "-c", WRITER, location, name, str(count)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
-def sql(path, *statements):
-    with closing(sqlite3.connect(path, isolation_level=None)) as db:
-        return [db.execute(it).fetchall() for it in statements][-1]
-
-
-async def test_every_write_that_returned_survives_a_kill(open_memoir, path):
+async def test_every_write_that_returned_survives_a_kill(open_memoir, location):
     for name in "abcd":
-        with writer(path, name, 10**9) as process:
+        with writer(location, name, 10**9) as process:
             process.stdout.readline()
             time.sleep(random.Random(name).uniform(0, 0.2))
             process.kill()
@@ -60,11 +55,12 @@ async def test_every_write_that_returned_survives_a_kill(open_memoir, path):
         await memoir.close()
         assert kept == [f"{name} {it}" for it in range(len(kept))]
         assert len(kept) - returned in (0, 1)
-    assert sql(path, "PRAGMA integrity_check") == [("ok",)]
+    if isinstance(location, Path):
+        assert sql(location, "PRAGMA integrity_check") == [("ok",)]
 
 
-async def test_several_processes_make_and_share_one_file(open_memoir, path):
-    processes = [writer(path, name, 150) for name in "abcd"]
+async def test_several_processes_make_and_share_one_memoir(open_memoir, location):
+    processes = [writer(location, name, 150) for name in "abcd"]
     for process in processes:
         process.communicate()
 
@@ -160,7 +156,7 @@ async def test_any_file_name_is_just_a_name(tmp_path, monkeypatch, name):
     assert [it.name for it in tmp_path.iterdir()] == [name]
 
 
-async def test_a_full_disk_refuses_a_write_whole(guard):
+async def test_a_full_disk_refuses_a_write_whole(guard, path):
     await guard.save_event("p", "Kept.")
     await guard.recall("p")
     await guard._worker.run(lambda it: it.store._run("PRAGMA max_page_count = 1").fetchall())
@@ -280,21 +276,23 @@ async def test_going_back_leaves_other_npcs_alone_and_undoes_a_forgetting(memoir
     assert await everything(memoir.npc("baker"), "p") == ["After."]
 
 
-async def test_a_checkpoint_copies_nothing_and_releasing_it_frees_what_it_held(open_memoir, path):
+async def test_a_checkpoint_copies_nothing_and_releasing_it_frees_what_it_held(
+    open_memoir, location
+):
     guard = (memoir := open_memoir(cap=50)).npc("guard")
     saves = []
     for number in range(500):
         await guard.save_event("p", str(number))
         if number == 49:
             saves = [await memoir.checkpoint() for _ in range(20)]
-    assert sql(path, "SELECT count(*) FROM records") == [(100,)]
+    assert sql(location, "SELECT count(*) FROM records") == [(100,)]
     assert await memoir.checkpoints() == saves
 
     for save in saves:
         await memoir.release(save)
 
     counts = "SELECT count(*) FROM records UNION ALL SELECT count(*) FROM drops"
-    assert sql(path, counts) == [(50,), (0,)]
+    assert sql(location, counts) == [(50,), (0,)]
     with pytest.raises(UnknownNameError, match="released, or belongs to another memoir"):
         await memoir.restore(saves[0])
     with pytest.raises(TypeError, match="npcs must be a list"):

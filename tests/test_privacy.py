@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from memories import day, everything, on_disk, texts
+from memories import day, everything, on_disk, sql, texts
 
 from enliven import Memoir, MemoirError, MemoirFSM, UnknownNameError
 from enliven._memory import sqlite_file
@@ -179,7 +179,7 @@ async def test_one_npc_forgets_and_then_all_do(open_memoir, saved):
     assert (await reaches(memoir, "b", "ann"), await b.players()) == ({False}, ["bob"])
 
 
-async def test_a_purge_leaves_no_trace_and_no_going_back_undoes_it(gemini, open_memoir, path):
+async def test_a_purge_leaves_no_trace_and_no_going_back_undoes_it(gemini, open_memoir, location):
     memoir = open_memoir(judge=any_secret, embedder="gemini", cap=300)
     other_process, a = open_memoir(judge=any_secret), memoir.npc("a")
     await memoir.link("a", "b")
@@ -198,13 +198,12 @@ async def test_a_purge_leaves_no_trace_and_no_going_back_undoes_it(gemini, open_
         await reaches(memoir, "a", "ann-7") == await reaches(other_process, "b", "ann-7") == {True}
     )
     await memoir.restore(saves[1])
-    assert b"xyzzy" in on_disk(path)
+    assert b"xyzzy" in on_disk(location)
 
     await memoir.forget("ann-7", purge=True)
 
-    assert [it for it in (b"xyzzy", b"ann-7", b"secret") if it in on_disk(path)] == []
-    with closing(sqlite3.connect(path)) as db:
-        assert db.execute("SELECT * FROM vectors").fetchall() == []
+    assert [it for it in (b"xyzzy", b"ann-7", b"secret") if it in on_disk(location)] == []
+    assert sql(location, "SELECT * FROM vectors") == []
     for save, kept in zip(saves, (1, 201, 300), strict=True):
         await memoir.restore(save)
         for npc in "ab":
@@ -212,7 +211,7 @@ async def test_a_purge_leaves_no_trace_and_no_going_back_undoes_it(gemini, open_
         assert len(await everything(a, "bob")) == kept
 
 
-async def test_one_npcs_purge_takes_what_others_heard_from_it_and_not_their_own(memoir, path):
+async def test_one_npcs_purge_takes_what_others_heard_from_it_and_not_their_own(memoir, location):
     for pair in ("ab", "bc", "cd"):
         await memoir.link(*pair)
     await memoir.npc("a").save_event("p", "xyzzy")
@@ -226,7 +225,7 @@ async def test_one_npcs_purge_takes_what_others_heard_from_it_and_not_their_own(
 
     await memoir.npc("a").forget("p", purge=True)
 
-    assert b"xyzzy" not in on_disk(path)
+    assert b"xyzzy" not in on_disk(location)
     assert await everything(memoir.npc("d"), "p") == ["Seen by b."]
     await memoir.restore(save)
     assert await everything(memoir.npc("b"), "p") == ["Seen by b."]
@@ -250,7 +249,9 @@ async def test_a_purge_that_a_reader_blocks_says_so_and_is_finished_later(
     assert b"xyzzy" not in on_disk(path)
 
 
-async def test_a_purge_finds_what_came_of_gossip_that_has_since_been_forgotten(memoir, guard, path):
+async def test_a_purge_finds_what_came_of_gossip_that_has_since_been_forgotten(
+    memoir, guard, location
+):
     baker = memoir.npc("baker")
     await memoir.link("guard", "baker", mutual=True)
     await guard.save_event("p", "xyzzy")
@@ -264,7 +265,7 @@ async def test_a_purge_finds_what_came_of_gossip_that_has_since_been_forgotten(m
 
     await guard.forget("p", purge=True)
 
-    assert b"xyzzy" not in on_disk(path)
+    assert b"xyzzy" not in on_disk(location)
     assert (await baker.facts("p"), len(await baker.facts("p", history=True))) == ([], 1)
 
 

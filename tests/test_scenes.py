@@ -144,7 +144,7 @@ async def test_in_real_time_no_tick_waits_and_passing_memories_are_shed(memoir, 
     assert scene.advance().of_scene[0].result[0] == "The dam broke."
 
 
-async def test_a_write_that_the_memoir_fails_is_raised_between_ticks(memoir):
+async def test_a_write_that_the_memoir_fails_is_raised_between_ticks(memoir, path):
     scene = Scene(memoir=memoir)
     scene.spawn("humanoid", "mira")
     await memoir._worker.run(lambda it: it.store._run("PRAGMA max_page_count = 1").fetchall())

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from enliven import VesselError, __version__
-from enliven._cli import bench, chat, check, graph, replay, run, serve
+from enliven._cli import bench, chat, check, copy, graph, replay, run, serve
 from enliven._providers.base import ProviderError
 from enliven._vessel.faults import printable
 
@@ -21,7 +21,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"enliven {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, chat, serve, replay, check, graph, bench):
+    for module in (run, chat, serve, replay, copy, check, graph, bench):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False

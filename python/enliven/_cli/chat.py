@@ -10,7 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     who = "guard (the default), villager, a villager's name, or a MemoirFSM's config"
     add("who", nargs="?", default="guard", metavar="WHO", help=who)
     add("--name", default="traveller", help="whom they remember you as; default: traveller")
-    add("--memory", metavar="FILE", help="default: chat.db in your data directory")
+    places = "a file or a postgresql:// URL; default: chat.db in your data directory"
+    add("--memory", metavar="PLACE", help=places)
     minds = "gemini, openai or anthropic[:MODEL], or none; default: the first with a key"
     add("--mind", type=model("none"), metavar="NAME", help=minds)
     judges = "local, gemini, openai or anthropic[:MODEL]; default: the mind's model, or local"

@@ -7,7 +7,7 @@ from typing import Protocol
 from weakref import WeakSet
 
 from enliven._memory.known import Known
-from enliven._memory.store import Kind, Record, Scope, Store
+from enliven._memory.store import Head, Kind, Record, Scope, Store
 from enliven._memory.view import View
 
 CACHE_BYTES = 128 * 2**20
@@ -47,7 +47,10 @@ class Graph:
 
     def view(self, scope: Scope) -> View:
         """Checks the cache against the store each time, since other processes write too."""
-        head, view = self.store.head(scope), self.uncache(scope)
+        return self._view(scope, self.store.head(scope))
+
+    def _view(self, scope: Scope, head: Head | None) -> View:
+        view = self.uncache(scope)
         if head is None:
             return View(scope)
         if view is None or view.changed < head.rewritten:
@@ -70,9 +73,13 @@ class Graph:
         self._size -= size
         return view
 
+    def uncache_all(self) -> None:
+        self._views.clear()
+        self._size = 0
+
     def known(self, scope: Scope) -> Known:
         scopes = [scope] if scope.player is None else [Scope(scope.npc, None), scope]
-        return Known([self.view(it) for it in scopes])
+        return Known(list(map(self._view, scopes, self.store.heads(scopes))))
 
     def find(self, scope: Scope, kind: Kind, key: str | None = None) -> list[Record]:
         head = self.store.head(scope)
@@ -82,7 +89,7 @@ class Graph:
         """Returns the record with the id that it was given."""
         self._written.add(scope)
         record = Record(self.store.tick(), *record[1:])
-        self.store.add(self.store.touch(scope, record.id, rewritten=False), record)
+        self.store.append(scope, record)
         if record.kind == "episode":
             self.announce(scope)
         return record
@@ -94,7 +101,7 @@ class Graph:
         view = self.view(scope) if scope in self._views else None
         time = self.store.tick()
         self._written.add(scope)
-        number = self.store.touch(scope, time, rewritten=True)
+        number = self.store.touch(scope, time)
         saved = self.store.last_checkpoint(scope.npc)
         self.store.delete(number, [it.id for it in records if it.id > saved])
         if kept := [it.id for it in records if it.id < saved]:
@@ -122,5 +129,5 @@ class Graph:
         self.uncache(scope)
         self.announce(scope)
         self._written.add(scope)
-        self.store.touch(scope, time := self.store.tick(), rewritten=True)
+        self.store.touch(scope, time := self.store.tick())
         return time

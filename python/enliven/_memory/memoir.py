@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Self
 
 from enliven._background import in_background
@@ -17,31 +15,20 @@ from enliven._memory.gossip import Link
 from enliven._memory.graph import Graph
 from enliven._memory.judges.function import JudgeFunction
 from enliven._memory.judging import Judging
+from enliven._memory.location import open_store
 from enliven._memory.nodes import Memory
 from enliven._memory.npc import Npc
 from enliven._memory.services import Services
-from enliven._memory.sqlite import SqliteStore
-from enliven._memory.store import Scope, Store
+from enliven._memory.store import Scope
 from enliven._memory.worker import Worker
 from enliven._world.arguments import whole
 
 
-def _open(location: str | os.PathLike[str]) -> Store:
-    name = os.fsdecode(location)
-    if name == ":memory:":
-        return SqliteStore(None)
-    if url := re.match(r"([a-z][a-z0-9+]+)://", name):
-        raise ValueError(f'a memoir is a file or ":memory:", and can\'t be a {url[1]} URL')
-    if not name or "\0" in name:
-        raise ValueError(f'{name!r} is not a file name. For no file, write ":memory:"')
-    return SqliteStore(Path(name).absolute())
-
-
 class Memoir:
-    """The memories of all of a game's NPCs, in an SQLite file or `":memory:"`.
+    """The memories of all of a game's NPCs, in an SQLite file, `":memory:"` or PostgreSQL.
 
-    Any thread or event loop may use one, and several processes may open one file. Each call is
-    made whole or not at all.
+    Any thread or event loop may use one, and several processes may open one file or
+    `postgresql://` URL. Each call is made whole or not at all.
     """
 
     __slots__ = ("__weakref__", "_services", "_worker")
@@ -60,7 +47,7 @@ class Memoir:
         base_url: str | None = None,
         timeout: float = 30,
     ) -> None:
-        """Opens or makes the file. The last three arguments are for hosted models.
+        """Opens or makes it. The last three arguments are for hosted models.
 
         `cap` is the most memories that one NPC keeps about one player. `single_valued` has the
         relations for which a new value supersedes the old. `clock` stamps writes that give no `at`.
@@ -74,7 +61,8 @@ class Memoir:
         embedding = None if embedder is None else models.embedder(embedder, hosted)
         extracting = None if extractor is None else models.extractor(extractor, hosted)
 
-        self._worker = worker = Worker(Graph(_open(location), cap))
+        store = open_store(location, with_vectors=embedding is not None)
+        self._worker = worker = Worker(Graph(store, cap))
         self._services = Services(
             worker=worker,
             judging=Judging(worker, lambda: named_judge or models.judge(None, hosted)),

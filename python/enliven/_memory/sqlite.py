@@ -2,7 +2,7 @@
 
 import logging
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -73,13 +73,16 @@ class SqliteStore:
         row = self._run(query, (scope.npc, scope.player or _NOBODY)).fetchone()
         return Head(*row) if row else None
 
+    def heads(self, scopes: Sequence[Scope]) -> list[Head | None]:
+        return list(map(self.head, scopes))
+
     def scopes(self, *, npc: str | None = None, player: str | None = None) -> dict[Scope, Head]:
         where = "npc = :npc" if npc else "player = :player" if player else "1"
         query = f"SELECT npc, player, number, changed, rewritten FROM scopes WHERE {where}"
         rows = self._run(query, {"npc": npc, "player": player})
         return {Scope(row[0], row[1] or None): Head(*row[2:]) for row in rows}
 
-    def touch(self, scope: Scope, time: int, *, rewritten: bool) -> int:
+    def touch(self, scope: Scope, time: int, *, rewritten: bool = True) -> int:
         head = self.head(scope)
         if head is None:
             values = (time, scope.npc, scope.player or _NOBODY, time, time)
@@ -123,6 +126,9 @@ class SqliteStore:
         )
         rows = self._run(query, (limit,))
         return [(Scope(row[0], row[1] or None), _record(row[2:])) for row in rows]
+
+    def append(self, scope: Scope, record: Record) -> None:
+        self.add(self.touch(scope, record.id, rewritten=False), record)
 
     def add(self, number: int, record: Record) -> None:
         marks = ", ?" * len(record)

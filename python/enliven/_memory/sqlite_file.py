@@ -2,8 +2,8 @@
 
 import sqlite3
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from enliven._memory.store import MemoirError
@@ -69,6 +69,33 @@ def connect(path: Path | None) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[tuple[sqlite3.Connection, Callable[[], None]]]:
+    """One moment of a memoir, with its file left as it is, and a check to make after reading."""
+    # With no log nobody has it open, and taking a lock would leave a log behind.
+    is_open = Path(f"{path.resolve()}-wal").exists()
+    try:
+        if not path.exists():
+            raise MemoirError("there is no such file")
+        _peek(path)
+        before = path.stat()
+        if not before.st_size:
+            raise _foreign()
+    except MemoirError as error:
+        raise sqlite3.DatabaseError(str(error)) from None
+
+    def check_unchanged() -> None:
+        if not is_open and path.stat().st_mtime_ns != before.st_mtime_ns:
+            raise sqlite3.DatabaseError("it was changed while it was being read")
+
+    uri = f"{path.as_uri()}?mode=ro&immutable={not is_open:d}"
+    with closing(sqlite3.connect(uri, PATIENCE, isolation_level=None, uri=True)) as connection:
+        connection.execute("BEGIN")
+        if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
+            raise sqlite3.DatabaseError(f"it has format {version}, and a copy needs {VERSION}")
+        yield connection, check_unchanged
 
 
 def insist(attempt: Callable[[], bool], cause: str) -> None:

@@ -5,13 +5,24 @@ worked out above it, so that every store gives the same answers. A record is nev
 added, hidden or deleted. One clock numbers records, changes and checkpoints alike.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 
 class MemoirError(RuntimeError):
-    """The database can't be opened, read or written. A write that raises it wasn't made."""
+    """The database can't be opened, read or written.
+
+    A write that raises it wasn't made, unless the message says that it may have been.
+    """
+
+
+class Again(Exception):
+    """A transaction was undone through no fault of its own, and is to be run again at once."""
+
+    def __init__(self, *, is_stale: bool = False) -> None:
+        self.is_stale = is_stale
+        """Whether nothing that was read before can be trusted."""
 
 
 Kind: TypeAlias = Literal[
@@ -71,21 +82,26 @@ class History(NamedTuple):
 
 
 class Store(Protocol):
-    """Used by one thread at a time. Every failure is a `MemoirError`."""
+    """Used by one thread at a time. Every failure is a `MemoirError`, or else `Again`.
+
+    A scope's number holds for the transaction in which it was given.
+    """
 
     def transaction(self, *, write: bool, durable: bool = False) -> AbstractContextManager[None]:
         """All but `scrub` and `close` need one. A durable one survives a power cut too."""
 
     def tick(self) -> int:
-        """A time later than any so far."""
+        """A time later than any checkpoint, and than any so far of the NPCs being written."""
 
     def head(self, scope: Scope) -> Head | None: ...
+
+    def heads(self, scopes: Sequence[Scope]) -> list[Head | None]: ...
 
     def scopes(self, *, npc: str | None = None, player: str | None = None) -> dict[Scope, Head]:
         """Every scope of `npc` or about `player`, or else all. In no order."""
 
-    def touch(self, scope: Scope, time: int, *, rewritten: bool) -> int:
-        """Marks a scope as changed, making it if need be, and returns its number."""
+    def touch(self, scope: Scope, time: int) -> int:
+        """Marks a scope as rewritten, and returns its number."""
 
     def erase(self, number: int) -> None:
         """Deletes a scope and all that is kept for it."""
@@ -102,7 +118,8 @@ class Store(Protocol):
     def todos(self, limit: int) -> list[tuple[Scope, Record]]:
         """The oldest visible records of that kind, from all scopes."""
 
-    def add(self, number: int, record: Record) -> None: ...
+    def append(self, scope: Scope, record: Record) -> None:
+        """Also marks the scope as changed, making it if need be."""
 
     def delete(self, number: int, ids: Collection[int]) -> None:
         """Also deletes their vectors and drops."""

@@ -15,7 +15,7 @@ from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 from enliven import _background
 from enliven._memory.graph import Graph
 from enliven._memory.known import Known
-from enliven._memory.store import MemoirError, Scope
+from enliven._memory.store import Again, MemoirError, Scope
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -81,7 +81,7 @@ class Worker:
             raise MemoirError("a memoir can't be used across a fork: open it in each process")
 
     def run(self, work: Callable[[Graph], _T]) -> asyncio.Future[_T]:
-        """For work that makes its own transactions."""
+        """For work that makes its own transaction. If that is undone, all of it runs again."""
         return self._queue("own", work, asyncio.Future())
 
     def read(
@@ -139,16 +139,25 @@ def _serve_some(graph: Graph, jobs: "SimpleQueue[_Job | None]") -> bool:
     return taken[-1] is not None
 
 
+def _results(graph: Graph, jobs: list[_Job]) -> list[Any]:
+    """The store bounds how often, and for how long, it asks for another try."""
+    while True:
+        try:
+            if jobs[0].transaction == "own":
+                return [jobs[0].work(graph)]
+            write = jobs[0].transaction == "write"
+            with graph.writing() if write else graph.store.transaction(write=False):
+                return [it.work(graph) for it in jobs]
+        except Again as again:
+            if again.is_stale:
+                graph.uncache_all()
+
+
 def _together(graph: Graph, jobs: list[_Job]) -> list[_Outcome]:
     if not jobs:
         return []
     try:
-        if jobs[0].transaction == "own":
-            results = [jobs[0].work(graph)]
-        else:
-            write = jobs[0].transaction == "write"
-            with graph.writing() if write else graph.store.transaction(write=False):
-                results = [it.work(graph) for it in jobs]
+        results = _results(graph, jobs)
         return [(it.future, result, None) for it, result in zip(jobs, results, strict=True)]
     except BaseException as error:
         if len(jobs) == 1 or isinstance(error, MemoirError):

@@ -19,6 +19,7 @@ from enliven._cli.chatting.turns import Turns
 from enliven._cli.driver import Driver
 from enliven._cli.hosted import Hosted
 from enliven._cli.options import keep_from_journal
+from enliven._memory.location import is_url, shown
 from enliven._memory.memoir import Memoir
 from enliven._memory.nodes import Episode, Memory
 from enliven._memory.store import MemoirError, Scope
@@ -79,7 +80,7 @@ class _Chat:
         judge = "the local model" if chosen.judge == "local" else chosen.judge
         self.shown.note(
             f"You meet {npc}. {speaker}, and {judge} judges. /help lists the commands.",
-            f"Memory: {options.memory}",
+            f"Memory: {shown(options.memory)}",
         )
         if known:
             met = f"{known[-1].at.astimezone():%Y-%m-%d at %H:%M}"
@@ -167,7 +168,8 @@ def _check(options: argparse.Namespace, part: Part) -> None:
         options.usage_error(f"argument --name: {fix}")
     if loosely(options.name) in map(loosely, [part.name, *part.layout.things]):
         options.usage_error(f"argument --name: {quote(options.name)} is taken")
-    keep_from_journal(options, options.memory, "memory")
+    if not is_url(options.memory):
+        keep_from_journal(options, options.memory, "memory")
     if Path(options.who).is_file():
         keep_from_journal(options, options.who, "config")
 

@@ -1,0 +1,1 @@
+"""The store in a PostgreSQL schema. Only this package imports psycopg."""

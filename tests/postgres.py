@@ -3,6 +3,7 @@
 import itertools
 import os
 import pwd
+import re
 import secrets
 import shutil
 import signal
@@ -64,6 +65,11 @@ class Server:
         """Of a memoir that nobody has used."""
         return f"{self.url()}?schema=memoir_{next(self._numbers)}"
 
+    def fresh_database(self, options=""):
+        name = f"game_{next(self._numbers)}"
+        sql(self.url(), f"CREATE DATABASE {name} {options}")
+        return self.url(name)
+
     def start(self):
         settings = {
             "listen_addresses": "127.0.0.1",
@@ -104,6 +110,11 @@ def sql(url, *statements):
     with connect(url) as db:
         cursor = [db.execute(it) for it in statements][-1]
         return cursor.fetchall() if cursor.description else []
+
+
+def load(url, dump):
+    """Runs a dump of the schema `enliven`, in the URL's schema."""
+    sql(url, re.sub(r"\benliven(?=[.;])", url.partition("?schema=")[2], dump.read_text()))
 
 
 def files(url):

@@ -1,4 +1,4 @@
-"""The file: what it refuses, what it survives, and going back."""
+"""The database: what it refuses, what it survives, and going back."""
 
 import asyncio
 import gc
@@ -12,6 +12,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import postgres
 import pytest
 from memories import day, everything, on_disk, sql, texts
 
@@ -199,8 +200,11 @@ class GoldenJudge:
         raise AssertionError("the verdict is in the file")
 
 
-async def test_the_first_format_opens_whole(open_memoir, path):
-    shutil.copy(DATA / "memoir-1.db", path)
+async def test_the_first_format_opens_whole(open_memoir, location):
+    if isinstance(location, Path):
+        shutil.copy(DATA / "memoir-1.db", location)
+    else:
+        postgres.load(location, DATA / "memoir-1.sql")
     memoir = open_memoir(judge=GoldenJudge(), extractor=lambda it: [("ann", "likes", "rain")])
     guard, baker = memoir.npc("guard"), memoir.npc("baker")
     await memoir.flush()

@@ -189,7 +189,7 @@ def chat(options: argparse.Namespace) -> int:
             except KeyboardInterrupt:
                 is_interrupted = True
             figures = session.figures()
-    except MemoirError as error:
+    except (ImportError, MemoirError) as error:
         raise ValueError(str(error)) from None
     session.report(figures, as_json=options.json)
     if is_interrupted:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from enliven._memory.postgres.connection import Statement
+from enliven._memory.postgres.pipeline import Statement
 from enliven._memory.store import Record, Scope
 
 _MOST_BYTES = 2**20

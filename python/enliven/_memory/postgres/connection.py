@@ -6,20 +6,19 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeVar
 
 import psycopg
 from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.types.numeric import Int8BinaryDumper
+from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from enliven._memory.location import MALFORMED, Address
+from enliven._memory.postgres.pipeline import Pipeline, Row, Statement
 from enliven._memory.store import MemoirError
 from enliven._vessel.faults import printable
 
-Row: TypeAlias = tuple[Any, ...]
-Statement: TypeAlias = tuple[str, Sequence[object]]
 _T = TypeVar("_T")
 
 PATIENCE = 30.0
@@ -62,7 +61,7 @@ class Connection(psycopg.Connection[Row]):
 
     def _set_up(self) -> None:
         self.patience = PATIENCE * 1.2
-        self.adapters.register_dumper(int, Int8BinaryDumper)
+        self.prepare_threshold, self._statements = None, Pipeline(self)
         settings = {
             "client_encoding": "UTF8",
             "default_transaction_isolation": "read committed",
@@ -101,23 +100,17 @@ class Connection(psycopg.Connection[Row]):
         row = self.execute(query, values).fetchone()
         return row and row[0]
 
-    def exchange(self, statements: Sequence[Statement]) -> list[psycopg.Cursor[Row]]:
-        """Runs them as prepared statements, in one round trip."""
-        cursors, errors = [], []
-        if len(statements) == 1:
-            return [self.execute(*statements[0], prepare=True, binary=True)]
-        try:
-            with self.pipeline():
-                # Caught inside, or psycopg would log a warning for every conflict.
-                try:
-                    cursors = [self.execute(*it, prepare=True, binary=True) for it in statements]
-                except psycopg.Error as error:
-                    errors.append(error)
-        except psycopg.Error as error:
-            errors.append(error)
-        if errors:
-            raise errors[0]
-        return cursors
+    def exchange(self, statements: Sequence[Statement]) -> list[list[Row]]:
+        """One round trip."""
+        return self._statements.run(statements)
+
+    def undo(self) -> None:
+        """Leaves it in no transaction, or else closed, which has the same effect."""
+        if self.pgconn.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+            with suppress(psycopg.Error):
+                self.exchange([("ROLLBACK", ())])
+        if self.pgconn.transaction_status != TransactionStatus.IDLE or self.pgconn.pipeline_status:
+            self.close()
 
 
 def is_loss(error: psycopg.Error) -> bool:

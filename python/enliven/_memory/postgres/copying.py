@@ -60,7 +60,10 @@ def copy(path: Path, address: Address) -> dict[str, int]:
                 connection.patience = _LONGEST_STEP
                 connection.execute("BEGIN")
                 connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-                _fill(connection, address.schema, source, with_vectors=counts["vectors"] > 0)
+                try:
+                    _fill(connection, address.schema, source, with_vectors=counts["vectors"] > 0)
+                except (TypeError, ValueError) as error:
+                    raise sqlite3.DatabaseError(f"it is damaged: {error}") from error
                 check_unchanged()
                 _commit(connection)
     except (sqlite3.Error, OSError) as error:

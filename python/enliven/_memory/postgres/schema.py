@@ -29,7 +29,7 @@ MIGRATIONS = [
         number bigint PRIMARY KEY, npc bytea NOT NULL, player bytea NOT NULL,
         changed bigint NOT NULL, rewritten bigint NOT NULL) WITH (fillfactor = 70);
     CREATE UNIQUE INDEX scopes_by_npc ON enliven.scopes (sha256(npc), sha256(player));
-    CREATE INDEX scopes_by_player ON enliven.scopes USING hash (player);
+    CREATE INDEX scopes_by_player ON enliven.scopes (sha256(player));
     ALTER TABLE enliven.scopes ALTER npc SET STATISTICS 0, ALTER player SET STATISTICS 0;
     CREATE TABLE enliven.records (
         scope bigint, id bigint, at bigint NOT NULL, zone bigint, owner bigint,

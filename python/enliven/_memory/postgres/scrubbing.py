@@ -2,6 +2,8 @@
 
 import time
 import zlib
+from collections.abc import Callable
+from functools import partial
 
 import psycopg
 
@@ -33,16 +35,17 @@ def unfinished(cause: str) -> MemoirError:
 def scrub(connection: Connection, schema: str, *, is_patient: bool) -> None:
     """If it is due. The connection is spent afterwards, and closing it lets the next one in."""
     due = placed("SELECT scrub_due, xmin::text FROM enliven.memoir WHERE scrub_due > 0", schema)
+    turn = f"SELECT pg_try_advisory_lock({_SCRUBBING}, {zlib.crc32(schema.encode()) >> 1})"
+    seconds = connections.PATIENCE if is_patient else 0
     try:
-        if not connection.one(due):
-            return
-        turn = f"{_SCRUBBING}, {zlib.crc32(schema.encode()) >> 1}"
-        if is_patient:
-            connection.execute(f"SELECT pg_advisory_lock({turn})")
-        elif not connection.one(f"SELECT pg_try_advisory_lock({turn})"):
+        # Not by waiting in the server, which would hold a snapshot that the other must outwait.
+        if not _within(seconds, lambda: not connection.one(due) or connection.one(turn)):
+            if is_patient:
+                raise unfinished("another purge is still rewriting them. Purge again")
             return
         for when, purge in connection.execute(due).fetchall():
-            _outwait(connection, purge, connections.PATIENCE if is_patient else 0)
+            if not _within(seconds, partial(_is_unwanted, connection, purge)):
+                raise unfinished("another reader keeps them there. Close it, and purge again")
             _rewrite(connection, schema)
             done = "UPDATE enliven.memoir SET scrub_due = 0 WHERE scrub_due = $1"
             connection.execute(placed(done, schema), [when])
@@ -50,12 +53,17 @@ def scrub(connection: Connection, schema: str, *, is_patient: bool) -> None:
         raise unfinished(f"{cause_of(error)}. Purge again") from error
 
 
-def _outwait(connection: Connection, purge: str, seconds: float) -> None:
+def _is_unwanted(connection: Connection, purge: str) -> bool:
+    return not connection.one(_IS_WANTED, purge)
+
+
+def _within(seconds: float, condition: Callable[[], bool]) -> bool:
     deadline = time.monotonic() + seconds
-    while connection.one(_IS_WANTED, purge):
+    while not condition():
         if time.monotonic() > deadline:
-            raise unfinished("another reader keeps them there. Close it, and purge again")
+            return False
         time.sleep(0.02)
+    return True
 
 
 def _rewrite(connection: Connection, schema: str) -> None:

@@ -69,7 +69,7 @@ class Session:
         """Returns only if the transaction was made after all."""
         if is_loss(error):
             self._start_waiting()
-            if it.receipt and it.has_begun and self._was_made(it):
+            if it.receipt and self._was_made(it):
                 return
             if self._is_out_of_time():
                 raise error
@@ -116,10 +116,7 @@ class Session:
 
     def _release(self, connection: Connection | None) -> None:
         if connection is not None:
-            try:
-                connection.rollback()
-            except psycopg.Error:
-                connection.close()  # That undoes it as well.
+            connection.undo()
             self._pool.give_back(connection)
 
     def _was_made(self, it: Transaction) -> bool:

@@ -1,4 +1,4 @@
-"""The store's calls as SQL. Within a transaction it asks the server nothing twice."""
+"""The store's calls as SQL. A transaction remembers its heads, and answers from its own changes."""
 
 import json
 import logging
@@ -10,7 +10,8 @@ import psycopg
 
 from enliven._memory.location import Address
 from enliven._memory.postgres.changes import Changes
-from enliven._memory.postgres.connection import Row, cause_of, connect, explained
+from enliven._memory.postgres.connection import cause_of, connect, explained
+from enliven._memory.postgres.pipeline import Row, Value, array
 from enliven._memory.postgres.schema import migrate
 from enliven._memory.postgres.scrubbing import scrub, unfinished
 from enliven._memory.postgres.session import Session
@@ -95,18 +96,18 @@ class PostgresStore:
             if head := self._heads.get(scope):
                 self._sent[head.number] = scope, records[-1].id
 
-    def _read(self, query: str, *values: object) -> list[Row]:
+    def _read(self, query: str, *values: Value) -> list[Row]:
         self._flush()
         return self._transaction.read(query, *values)
 
-    def _write(self, query: str, *values: object) -> None:
+    def _write(self, query: str, *values: Value) -> None:
         self._flush()
         self._transaction.write(query, *values)
 
     def _unsent(self, number: int) -> list[Record]:
         return self._changes.added.get(self._sent[number][0], [])
 
-    def _stored(self, query: str, number: int, after: int, *values: object) -> list[Record]:
+    def _stored(self, query: str, number: int, after: int, *values: Value) -> list[Record]:
         """Together with `_unsent` afterwards, it is all that the scope has."""
         if self._sent[number][1] <= after:
             return []
@@ -150,7 +151,8 @@ class PostgresStore:
     def scopes(self, *, npc: str | None = None, player: str | None = None) -> dict[Scope, Head]:
         self._transaction.concern(npc) if npc else self._transaction.concern_all()
         if name := npc or player:
-            rows = self._read(f"{_SCOPES} WHERE {_OF_NPC if npc else 'player = $1'}", name.encode())
+            where = _OF_NPC if npc else "sha256(player) = sha256($1)"
+            rows = self._read(f"{_SCOPES} WHERE {where}", name.encode())
         else:
             rows = self._read(_SCOPES)
         found = {_scope(row): Head(*row[2:]) for row in sorted(rows)}
@@ -257,7 +259,7 @@ class PostgresStore:
         self._transaction.change_checkpoints()
         covered = [b""] if npcs is None else [it.encode() for it in npcs]
         query = "INSERT INTO enliven.checkpoints SELECT unnest($1::bytea[]), $2, $3"
-        self._write(query, covered, time, name.encode())
+        self._write(query, array(covered), time, name.encode())
 
     def checkpoint(self, name: str) -> tuple[int, list[str] | None] | None:
         self._transaction.concern_all()
@@ -308,7 +310,7 @@ class PostgresStore:
             "SELECT id, array_send(vector::real[]) FROM enliven.vectors"
             " WHERE scope = $1 AND id = ANY($2::bigint[]) AND embedder = $3"
         )
-        rows = self._read(query, number, f"{{{','.join(map(str, wanted))}}}", embedder.encode())
+        rows = self._read(query, number, array(wanted), embedder.encode())
         # An array has five words of header, and then a length before each number.
         return {id: np.frombuffer(it, ">f4")[6::2].astype("<f4").tobytes() for id, it in rows}
 

@@ -19,7 +19,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from enliven._memory.postgres import schema
-from enliven._memory.postgres.connection import Connection, Row, Statement
+from enliven._memory.postgres.connection import Connection
+from enliven._memory.postgres.pipeline import Row, Statement, Value, array
 
 _MOST_TIMES = 4096
 
@@ -98,16 +99,15 @@ class Transaction:
         is_first = self._plan == Plan()
         return Plan(frozenset(self._seen)) if is_first else ALONE
 
-    def _exchange(self, statements: list[Statement], *wanted: int) -> list[list[Row]]:
+    def _exchange(self, statements: list[Statement]) -> list[list[Row]]:
         self.connection = self.connection or self._connect()
         placed = [(schema.placed(query, self._schema), values) for query, values in statements]
-        cursors = self.connection.exchange(placed)
-        return [cursors[it].fetchall() for it in wanted]
+        return self.connection.exchange(placed)
 
     def _claims(self) -> list[Statement]:
         new, self._claimed = sorted(self._seen - self._claimed), set(self._seen)
         assert self.receipt is not None
-        return [(_CLAIM, [f"{{{','.join(map(str, new))}}}", self.receipt[0]])] if new else []
+        return [(_CLAIM, [array(new), self.receipt[0]])] if new else []
 
     def _begin(self) -> None:
         if self.has_begun or self.receipt is None:
@@ -121,9 +121,7 @@ class Transaction:
             self._seen |= self._plan.locks
             statements += self._claims()
         values = self._expected, self.receipt[0], _IN_PASSING if is_hopeful else None
-        [[(times, version, latest, of_all, *_)]] = self._exchange(
-            [*statements, (_START, values)], -1
-        )
+        [(times, version, latest, of_all, *_)] = self._exchange([*statements, (_START, values)])[-1]
         self.has_begun = True
         schema.check(version)
         self._times.extend(times)
@@ -160,29 +158,29 @@ class Transaction:
         self._begin()
         self._checkpoint = None
 
-    def glance(self, query: str, *values: object) -> list[Row]:
+    def glance(self, query: str, *values: Value) -> list[Row]:
         """A read that is often the only one, and then needs no BEGIN and no COMMIT."""
         if self.receipt or self.connection or self._plan != Plan():
             return self.read(query, *values)
-        [rows] = self._exchange([(query, values)], 0)
+        [rows] = self._exchange([(query, values)])
         self._glance = (query, values), rows
         return rows
 
-    def read(self, query: str, *values: object) -> list[Row]:
+    def read(self, query: str, *values: Value) -> list[Row]:
         self._begin()
         if self.has_begun:
             statements, self._unsent = [*self._unsent, (query, values)], []
-            return self._exchange(statements, -1)[0]
+            return self._exchange(statements)[-1]
         self.has_begun = True
         begin: Statement = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()
         if self._glance is None:
-            return self._exchange([begin, (query, values)], 1)[0]
-        again, rows = self._exchange([begin, self._glance[0], (query, values)], 1, 2)
+            return self._exchange([begin, (query, values)])[-1]
+        _, again, rows = self._exchange([begin, self._glance[0], (query, values)])
         if sorted(again) != sorted(self._glance[1]):
             raise Outgrown
         return rows
 
-    def write(self, query: str, *values: object) -> None:
+    def write(self, query: str, *values: Value) -> None:
         self._begin()
         self._has_written = True
         self._unsent += [*self._claims(), (query, values)]

@@ -95,13 +95,19 @@ $(DONE)-postgres: $(DONE)-build
 	$(BIN)/pip install --quiet --no-build-isolation --editable '.[postgres]'
 	@touch $@
 
-# The tests start a server of their own from it.
+# The tests start a server of their own from it. For root that runs as nobody, who may not be able
+# to reach the checkout, so it is installed outside and linked.
 $(POSTGRES): | $(DONE)-venv
 	@if [ -x "$$(pg_config --bindir 2> /dev/null)/initdb" ] \
 		&& [ -f "$$(pg_config --sharedir)/extension/vector.control" ]; then \
 		echo "Using $$(pg_config --bindir)"; \
 	elif command -v micromamba > /dev/null; then \
-		micromamba create -y -p $(CURDIR)/.venv/postgres -c conda-forge --override-channels --quiet \
+		set -e; rm -rf .venv/postgres; place=$(CURDIR)/.venv; \
+		if [ "$$(id -u)" = 0 ]; then \
+			place=$$(mktemp -d /tmp/enliven-tools.XXXXXX); chmod 755 $$place; \
+			ln -s $$place/postgres .venv/postgres; \
+		fi; \
+		micromamba create -y -p $$place/postgres -c conda-forge --override-channels --quiet \
 			postgresql pgvector; \
 	else \
 		echo "the heavy tests need PostgreSQL and pgvector: install them, or micromamba to fetch them" >&2; \

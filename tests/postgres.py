@@ -50,13 +50,10 @@ class Server:
             pytest.fail(f"initdb failed:\n{made.stderr}", pytrace=False)
 
     def _leave_root(self, folder):
-        """PostgreSQL refuses to run as root, and nobody else may be able to reach the checkout."""
+        """PostgreSQL refuses to run as root."""
         user = pwd.getpwnam("nobody")
         os.chown(folder, user.pw_uid, user.pw_gid)
         self._as |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-        if subprocess.run(["test", "-x", self.programs / "initdb"], **self._as).returncode:
-            shutil.copytree(self.programs.parent, folder / "programs", symlinks=True)
-            self.programs = folder / "programs" / "bin"
 
     def url(self, database="postgres", *, port=None):
         return f"postgresql://game:{self.password}@127.0.0.1:{port or self.port}/{database}"
@@ -98,7 +95,7 @@ class Server:
 
 def connect(url):
     """To a memoir's URL, with its tables in reach."""
-    import psycopg  # Only the heavy tests have it.
+    import psycopg  # `make test` doesn't install it.
 
     server, _, schema = url.partition("?schema=")
     path = f"-c search_path={schema or 'enliven'},public"

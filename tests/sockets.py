@@ -163,7 +163,7 @@ class Socket:
 
 
 @contextmanager
-def opened(server, picture=None, **options):
+def opened(server, picture=None, query="", **options):
     options = {"close_timeout": 0.1, "max_queue": None, "proxy": None} | options
-    with connect(f"ws://127.0.0.1:{server.port}/v1/socket", **options) as raw:
+    with connect(f"ws://127.0.0.1:{server.port}/v1/socket{query}", **options) as raw:
         yield Socket(raw, picture or Picture())

@@ -4,7 +4,7 @@ import pytest
 from stagehand import done, play, staged, tell
 from stand_in import calls
 
-from enliven._scenes import saving
+from enliven._world.envelope import SCENE
 from enliven.minds import LlmMind
 
 SECRET = "The gold is under the zebrawood."
@@ -141,7 +141,7 @@ async def test_a_forgotten_player_is_in_no_later_request_trace_or_save(gemini, t
 
     assert "zebrawood" not in to_ben(gemini)
     trace = scene._stage.actors["mira"].mind.trace
-    assert "zebrawood" not in str([trace, saving.unpack(scene.snapshot()).data])
+    assert "zebrawood" not in str([trace, SCENE.unpack(scene.snapshot()).data])
 
 
 def test_news_of_a_player_who_is_elsewhere_reaches_no_other(gemini, talk):

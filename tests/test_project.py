@@ -31,9 +31,10 @@ LAYERS = [
         "_play",
         "_wire",
         "_server",
+        "_cluster",
         "_client",
     ],
-    *["", "memory", "minds", "scenes", "skills", "client", "_cli", "__main__"],
+    *["", "memory", "minds", "scenes", "skills", "client", "cluster", "_cli", "__main__"],
 ]
 
 

@@ -16,12 +16,12 @@ import pytest
 from enliven import Scene
 from enliven._cli.options import load_any
 from enliven._memory.store import MemoirError
-from enliven._scenes import saving
 from enliven._server.engine import memory
 from enliven._server.engine.host import hosting
 from enliven._server.engine.log import DamageError
 from enliven._server.engine.opening import Beginning
 from enliven._server.limits import Limits, Refused
+from enliven._world.envelope import SCENE
 from enliven.minds import LlmMind, ScriptedModel, UtilityMind
 
 GOLDEN = Path(__file__).parent / "data" / "server-1"
@@ -290,7 +290,7 @@ async def test_a_memory_that_cant_be_written_pauses_the_server_and_is_not_lost(
 
     async with village(tmp_path, lockstep=False) as host:
         with monkeypatch.context() as patch:
-            patch.setattr(memory._Batch, "__call__", failing)
+            patch.setattr(memory.Batch, "__call__", failing)
             await host.do("notify", {"being": "Mira", "text": "First."})
             await host.memoir._worker.run(lambda _: None)
         await host.do("notify", {"being": "Mira", "text": "Second."})
@@ -399,7 +399,7 @@ async def test_a_purge_takes_what_only_names_the_player_and_is_finished_after_a_
 
     async with village(copy) as host:
         kept, snapshot = host._storage._folder.load()
-        held = str([kept["keys"], saving.unpack(snapshot).data, host.game.timelines]).casefold()
+        held = str([kept["keys"], SCENE.unpack(snapshot).data, host.game.timelines]).casefold()
         assert re.findall("zebrawood|annabel", held) == []
         assert not [it for it in copy.iterdir() if b"zebrawood" in it.read_bytes()]
 

@@ -1,4 +1,4 @@
-"""The exceptions that the core raises."""
+"""The exceptions that more than one layer needs."""
 
 
 class UnknownNameError(KeyError, ValueError):
@@ -15,3 +15,7 @@ class SnapshotError(ValueError):
 
 class EventOverflowError(RuntimeError):
     """Undelivered events have reached their cap. None is lost: `advance(0)` returns them."""
+
+
+class ClusterError(RuntimeError):
+    """Ray can't be used, or a zone can't be run or brought back."""

@@ -99,6 +99,12 @@ def _counted(counts: dict[str, int]) -> str:
     )
 
 
+def _zones(figures: dict[str, Any]) -> str:
+    sizes, deaths = " + ".join(f"{it:,}" for it in figures["zones"]), figures["zone_deaths"]
+    revived = f", {plural(deaths, 'zone')} brought back" * bool(deaths)
+    return f"{sizes} beings, {plural(figures['crossings'], 'crossing')}{revived}"
+
+
 def scene_summary(figures: dict[str, Any]) -> str:
     lines = {
         "story": figures["told"] < figures["beings"] and f"follows {figures['told']} of them",
@@ -106,6 +112,7 @@ def scene_summary(figures: dict[str, Any]) -> str:
         "skills": _counted(figures["skills"]),
         "events": _counted(figures["endings"]),
         **(mind_rows(figures["mind"]) if figures.get("mind") else {}),
+        "zones": _zones(figures) if "zones" in figures else "",
         "speed": f"{figures['mean_tick_ms']:.3f} ms per tick (p99 {figures['p99_tick_ms']:.3f})",
         "digest": figures.get("digest"),
     }

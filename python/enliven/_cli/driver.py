@@ -16,7 +16,7 @@ from enliven._play.scene import Scene
 from enliven._providers.base import Failure, ProviderError
 from enliven._scenes.events import SceneEvents
 
-_MISTAKES = (Failure.SETUP, Failure.AUTH, Failure.REQUEST)
+MISTAKES = (Failure.SETUP, Failure.AUTH, Failure.REQUEST)
 _POLL_SECONDS, _LONGEST_HOLD_SECONDS = 0.1, 60
 
 
@@ -101,6 +101,6 @@ class Driver:
             if not note.get("error"):
                 self._unproven.pop(note["kind"], None)
         for mind in self._unproven.values():
-            if isinstance(error := mind.error, ProviderError) and error.kind in _MISTAKES:
+            if isinstance(error := mind.error, ProviderError) and error.kind in MISTAKES:
                 raise error
         self._log.show()

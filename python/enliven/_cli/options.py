@@ -87,6 +87,19 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=_timeout, metavar="S", help="for one request; default: 20")
 
 
+def _filled(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("it can't be empty")
+    return text
+
+
+def add_zone_arguments(parser: argparse.ArgumentParser, memory: str) -> None:
+    add, ray = parser.add_argument, "run the zones on Ray: local, auto or HOST:PORT"
+    add("--zones", type=whole(1, 4096), metavar="N", help="divide the scene's map into so many")
+    add("--ray", type=_filled, metavar="ADDRESS", help=f"{ray}; default: in this process")
+    add("--memory", type=_filled, metavar="PLACE", help=memory)
+
+
 def refuse(options: argparse.Namespace, cause: str, *flags: str) -> None:
     """A usage error, if any of those flags was given."""
     for flag in flags:

@@ -5,7 +5,7 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -28,14 +28,19 @@ _REDRAW_SECONDS = 0.2
 _MOST_TOLD = 12
 
 
+def cast_of(layout: Layout, present: Container[str]) -> list[str]:
+    """Those whose story is told."""
+    menaces = [name for name, it in layout.beings.items() if it.menace]
+    people = [name for name, it in layout.beings.items() if not it.menace and name in present]
+    return people[:_MOST_TOLD] + menaces[:_MOST_TOLD]
+
+
 class _Play:
     def __init__(self, scene: Scene, layout: Layout, hosted: Hosted | None) -> None:
         self._hosted = hosted
         self.scene, self.name, self.timings = scene, layout.name, Timings()
         self.skills, self.endings = Counter[str](), Counter[str]()
-        menaces = [name for name, it in layout.beings.items() if it.menace]
-        people = [name for name, it in layout.beings.items() if not it.menace and name in scene]
-        self.story = Story(scene, people[:_MOST_TOLD] + menaces[:_MOST_TOLD])
+        self.story = Story(scene, cast_of(layout, scene))
 
     def lines(self, events: SceneEvents) -> list[str]:
         for it in events.of_scene:

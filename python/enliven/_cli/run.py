@@ -14,6 +14,7 @@ from enliven._cli.crowd import Crowd, story
 from enliven._cli.options import (
     SCENE_HELP,
     add_model_arguments,
+    add_zone_arguments,
     is_hosted,
     keep_from_journal,
     load_any,
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     minds = "for a scene's beings: utility, random, or gemini, openai or anthropic[:MODEL]"
     add("--mind", type=model("utility", "random"), metavar="NAME", help=minds)
     add_model_arguments(parser)
+    add_zone_arguments(parser, "for zones: a memoir that they share; default: each has its own")
     add("--trace", action="store_true", help="show a model's exchanges, or one of a crowd's story")
     add("--being", metavar="WHO", help="whom to trace: a name in a scene, or an id in a crowd")
 
@@ -58,6 +60,10 @@ def execute(options: argparse.Namespace) -> int:
             "base-url",
             "timeout",
         )
+    if options.zones is None:
+        refuse(options, "is for zones, such as --zones 2", "ray", "memory")
+    else:
+        refuse(options, "is for a run with no zones", "record", "trace", "being")
     if isinstance(loaded, Chart):
         raise ValueError("a MemoirFSM's config can't be run: give a scene or a vessel")
     if isinstance(loaded, Vessel):
@@ -66,13 +72,18 @@ def execute(options: argparse.Namespace) -> int:
         refuse(options, "is for a vessel, or for a scene with a model as --mind", "trace", "being")
     if options.source not in SCENES:
         keep_from_journal(options, options.source, "scene")
-    from enliven._cli.play import play  # A crowd needn't wait for it to load.
+    from enliven._cli import play  # A crowd needn't wait for it to load.
 
-    return play(loaded, options)
+    if options.zones is None:
+        return play.play(loaded, options)
+    from enliven._cli import zones
+
+    return zones.play(loaded, options)
 
 
 def _run_crowd(vessel: Vessel, options: argparse.Namespace) -> int:
     refuse(options, "is for a scene: a crowd's run follows from its seed", "record", "mind")
+    refuse(options, "is for a scene: a crowd has no map to divide", "zones")
     options.beings = options.beings or 1000
     options.seconds = 120.0 if options.seconds is None else options.seconds
     traced = 0 if options.trace else None

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from enliven._cli.options import (
     SCENE_HELP,
     add_model_arguments,
+    add_zone_arguments,
     is_hosted,
     model,
     refuse,
@@ -54,7 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--judge", type=model("local"), metavar="NAME", help=judges)
     cap = "the most memories for an NPC and a player; default: 1000, or with --data no limit"
     add("--memory-cap", type=whole(1, 2**31), metavar="N", help=cap)
-    add("--snapshot-seconds", type=seconds, metavar="S", help="with --data; default: 60")
+    add_zone_arguments(parser, "a memoir to use in place of the server's own: a URL or a file")
+    add("--snapshot-seconds", type=seconds, metavar="S", help="with --data or --zones; default: 60")
     add_many("--allow-host", "NAME", "another name that the server goes by")
     add_many("--allow-origin", "URL", "another site whose pages may use it")
     limits = f"one of {', '.join(_LIMITS)}; may be repeated"
@@ -66,9 +68,11 @@ def execute(options: argparse.Namespace) -> int:
         refuse(options, "is for a model, such as --mind gemini", "budget", "prices")
         if not is_hosted(options.judge):
             refuse(options, "is for a model, such as --mind gemini", "base-url", "timeout")
-    if options.data is None:
-        refuse(options, "is for a server with --data", "snapshot-seconds")
-    elif not options.data:
+    if options.zones is None:
+        refuse(options, "is for zones, such as --zones 2", "ray")
+        if options.data is None:
+            refuse(options, "is for a server with --data", "snapshot-seconds")
+    if options.data == "":
         options.usage_error("argument --data: it needs a folder's name")
     if options.source is None:
         refuse(options, "needs a scene or a vessel", "beings")

@@ -6,23 +6,32 @@ import json
 import logging
 import os
 import socket
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from starlette.types import ASGIApp
 
 from enliven._cli.chatting.models import load_judge
 from enliven._cli.hosted import Hosted
 from enliven._cli.log import Log, remark
 from enliven._cli.options import load_any, warned
+from enliven._cluster.coordinator import coordinating
+from enliven._cluster.front.app import make_app as make_front_app
+from enliven._cluster.front.front import fronting
+from enliven._cluster.messages import Plan
+from enliven._cluster.sites import site_at
 from enliven._minds.llm.mind import LlmMind
 from enliven._play.layout import Layout
 from enliven._server import running
 from enliven._server.app import make_app
-from enliven._server.engine.host import Host, hosting
+from enliven._server.engine.host import hosting
 from enliven._server.engine.opening import Beginning
 from enliven._server.guard.door import Door
 from enliven._server.limits import Limits
-from enliven._server.watching import VesselFiles
+from enliven._server.watching import VesselFiles, give
 from enliven._vessel import Vessel, VesselError
 from enliven._vessel.chart import Chart
 from enliven._vessel.faults import printable, quote
@@ -86,18 +95,72 @@ def _memoir_options(options: argparse.Namespace) -> dict[str, Any]:
     return settings
 
 
-def _announce(options: argparse.Namespace, host: Host, url: str) -> None:
-    game = host.game
+class _Serving(NamedTuple):
+    """What the command needs of a host, or of a cluster's front."""
+
+    host: running.Served
+    facts: dict[str, Any]
+    give: Callable[[Vessel], Awaitable[bool]]
+    app: Callable[[Door, Mapping[str, list[str]]], ASGIApp]
+
+
+def _snapshot_seconds(options: argparse.Namespace) -> float:
+    return 60 if options.snapshot_seconds is None else float(options.snapshot_seconds)
+
+
+@asynccontextmanager
+async def _one_scene(
+    options: argparse.Namespace, beginning: Beginning, llm: LlmMind | None
+) -> AsyncIterator[_Serving]:
+    async with hosting(
+        beginning,
+        data=options.data and Path(options.data),
+        limits=Limits(**dict(options.limit)),
+        lockstep=options.lockstep,
+        llm=llm,
+        snapshot_seconds=_snapshot_seconds(options),
+        shared=options.memory,
+        **_memoir_options(options),
+    ) as host:
+        game = host.game
+        facts: dict[str, Any] = {"name": game.name, "game": game.id, "tick": game.stage.world.tick}
+        facts["resumed"] = host.is_resumed
+        yield _Serving(host, facts, partial(give, host), partial(make_app, host))
+
+
+@asynccontextmanager
+async def _zones(
+    options: argparse.Namespace, beginning: Beginning, llm: LlmMind | None
+) -> AsyncIterator[_Serving]:
+    plan = Plan(
+        beginning=beginning,
+        interval=beginning.tick_rate,
+        memoir=options.memory,
+        memoir_options=_memoir_options(options),
+        mind={"kind": "llm"} if llm else None,
+        limits=Limits(**dict(options.limit)),
+        serves=True,
+        lockstep=options.lockstep,
+    )
+    data, seconds = options.data and Path(options.data), _snapshot_seconds(options)
+    with site_at(options.ray, {"llm": llm} if llm else {}) as site:
+        async with coordinating(plan, options.zones, site, data, seconds) as zones:
+            facts = {"name": zones.facts["name"], "game": zones.plan.id, "tick": zones.tick}
+            facts["resumed"] = zones.is_resumed
+            async with fronting(zones) as front:
+                app = partial(make_front_app, front, llm=llm)
+                yield _Serving(front, facts, partial(zones.in_turn, "file"), app)
+
+
+def _announce(options: argparse.Namespace, facts: dict[str, Any], url: str) -> None:
     if options.json:
-        facts = {"url": url, "name": game.name, "game": game.id, "tick": game.stage.world.tick}
-        print(json.dumps(facts | {"resumed": host.is_resumed}), flush=True)
+        print(json.dumps({"url": url} | facts), flush=True)
     else:
-        print(f"Serving {printable(game.name)} at {url}", flush=True)
+        print(f"Serving {printable(facts['name'])} at {url}", flush=True)
 
 
-def _say_resumed(options: argparse.Namespace, host: Host) -> None:
-    game = host.game
-    text = f"going on with {quote(game.name)} in {options.data}, from tick {game.stage.world.tick}."
+def _say_resumed(options: argparse.Namespace, facts: dict[str, Any]) -> None:
+    text = f"going on with {quote(facts['name'])} in {options.data}, from tick {facts['tick']}."
     given = [f"--{it}" for it in _FOR_A_NEW_GAME if getattr(options, it.replace("-", "_"))]
     remark(text + f" Only a new game takes {', '.join(given)}." * bool(given))
 
@@ -110,26 +173,18 @@ async def _serve(
     llm: LlmMind | None,
 ) -> int:
     (beginning, vessels), url = sources, running.url_of(listener)
-    async with hosting(
-        beginning,
-        data=options.data and Path(options.data),
-        limits=Limits(**dict(options.limit)),
-        lockstep=options.lockstep,
-        llm=llm,
-        snapshot_seconds=60 if options.snapshot_seconds is None else options.snapshot_seconds,
-        **_memoir_options(options),
-    ) as host:
-        if host.is_resumed:
-            _say_resumed(options, host)
-        files = VesselFiles(host, vessels, remark)
+    async with (_zones if options.zones else _one_scene)(options, beginning, llm) as it:
+        if it.facts["resumed"]:
+            _say_resumed(options, it.facts)
+        files = VesselFiles(it.give, vessels, remark)
         for path, vessel in vessels.items():
             await files.load(path, vessel)
-        app = make_app(host, door, files.faults)
+        app, ready = it.app(door, files.faults), partial(_announce, options, it.facts, url)
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(files.watch() if options.watch else asyncio.sleep(0))
-            await running.serve(app, host, listener, lambda: _announce(options, host, url))
+            await running.serve(app, it.host, listener, ready)
             watching.cancel()
-    return int(host.failure.done())
+    return int(it.host.failure.done())
 
 
 def serve(options: argparse.Namespace) -> int:
@@ -137,7 +192,7 @@ def serve(options: argparse.Namespace) -> int:
     sources = beginning, vessels = _sources(options)
     limits = Limits(**dict(options.limit))
     name, most = ("named", limits.named) if beginning.layout else ("beings", limits.beings)
-    if (options.beings or 0) > most:
+    if (options.beings or 0) > most * (options.zones or 1):
         raise ValueError(f"the limit is {most:,} beings: raise it with --limit {name}=N")
     if options.watch and not vessels:
         remark("--watch has nothing to watch, since no vessel comes from a file.")

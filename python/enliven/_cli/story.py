@@ -48,10 +48,15 @@ class Story:
 
     def __init__(self, scene: Scene, cast: Iterable[str]) -> None:
         self._scene, self._beings = scene, set(scene.beings)
-        self.cast = {scene[name].id: name for name in cast}
-        self._menaces = [name for name in self.cast.values() if scene.observe(name).menace]
-        self._homes = {name: scene.position(name) for name in self.cast.values()}
         self._stale_until: dict[tuple[str, ...], int] = {}
+        self.follow(cast)
+
+    def follow(self, cast: Iterable[str]) -> None:
+        actors = list(map(self._scene._actor, cast))
+        self.cast = {it.id: it.name for it in actors}
+        self._beings.update(self.cast.values())
+        self._menaces = [it.name for it in actors if it.menace]
+        self._homes = {it.name: it.home for it in actors}
 
     def lines(self, events: SceneEvents) -> list[str]:
         """Call it after every tick."""

@@ -6,7 +6,7 @@ from typing import Any
 from enliven._minds.ward import Ward
 from enliven._scenes.asking import ask, pause_after
 from enliven._scenes.observing import Mind
-from enliven._scenes.piloting import Act, Crew, Deed
+from enliven._scenes.piloting import Act, Crew, Deed, Shift
 from enliven._scenes.stage import MOST_HAPPENINGS
 from enliven._scenes.state import Actor, Happening
 
@@ -71,8 +71,9 @@ class Understudy(Ward):
     def save(self) -> Any:
         return {"kind": "plain", "rest": [self._why, self._happenings, self._refusals, self._retry]}
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: Any, shift: Shift) -> None:
         if saved["kind"] == "plain":
-            self._why, happenings, self._refusals, self._retry = saved["rest"]
-            self._happenings = [(tick, Happening(*it)) for tick, it in happenings]
+            self._why, happenings, self._refusals, retry = saved["rest"]
+            self._retry = retry and max(1, shift.tick(retry))
+            self._happenings = [(shift.tick(tick), Happening(*it)) for tick, it in happenings]
             self._crew.wake(self._actor, self._retry)

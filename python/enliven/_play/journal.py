@@ -24,6 +24,7 @@ from enliven._scenes import saving
 from enliven._scenes.events import SceneEvents
 from enliven._scenes.forgetting import forget
 from enliven._skills.bag import Bag
+from enliven._world.envelope import SCENE
 
 _MARK, VERSION = "enliven journal", 1
 _LONGEST_GAP = 1000
@@ -137,7 +138,7 @@ def _parsed(place: str, line: dict[str, Any], now: int) -> tuple[int, object, Pl
 
 
 def _restored(snapshot: bytes) -> Scene:
-    saved = saving.unpack(snapshot)
+    saved = SCENE.unpack(snapshot)
     saved.data["checkpoint"] = None
     saving.check_code(saved.data, False, False, False, Bag())
     return Scene._rebuilt(saved, dict.fromkeys(saved.data["minds"], Silent()))

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from enliven._play.named_minds import NAMED
 from enliven._scenes.observing import Mind
@@ -43,6 +43,12 @@ class Dweller:
     carries: Sequence[str] = ()
 
 
+class Spot(NamedTuple):
+    name: str
+    what: Prop | Dweller
+    at: Position
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
@@ -59,32 +65,47 @@ class Layout:
         for fault in self.warnings:
             warnings.warn(str(fault), VesselWarning, stacklevel=3)
 
-    def build(
-        self, make: Callable[..., _Scene], world: World, beings: int | None, options: dict[str, Any]
-    ) -> _Scene:
+    def spots(self, beings: int | None) -> tuple[float, Iterator[Spot]]:
+        """The size of the plane, and all that is on it once there are that many beings."""
         people = [name for name, it in self.beings.items() if not (it.menace or it.player)]
         if beings is not None and not people:
             raise ValueError("the scene has nobody to make more of, apart from menaces and players")
         wanted = len(people) if beings is None else whole(beings, "beings", 1, 10**7)
         shifts = list(self._shifts(math.ceil(wanted / len(people)) if people else 1))
-        reach = max(abs(it) for shift in shifts for it in shift)
+        players, mark = {name for name, it in self.beings.items() if it.player}, self._mark()
+        entries: list[tuple[str, Prop | Dweller]] = [*self.things.items(), *self.beings.items()]
+
+        def each() -> Iterator[Spot]:
+            for copy, shift in enumerate(shifts):
+                suffix = f"{mark}{copy + 1}" if copy else ""
+                absent = {*people[wanted - copy * len(people) :], *(players if copy else ())}
+                for name, it in entries:
+                    if name not in absent:
+                        yield Spot(name + suffix, it, _moved(it.at, shift))
+
+        return min(2e6, self.size + 2 * max(abs(it) for shift in shifts for it in shift)), each()
+
+    def build(
+        self,
+        make: Callable[..., _Scene],
+        world: World,
+        beings: int | None,
+        options: dict[str, Any],
+        keeps: Callable[[_Scene, Spot], bool] | None = None,
+    ) -> _Scene:
+        size, spots = self.spots(beings)
         given = {key: it for key, it in options.items() if it is not None}
-        defaults = {"space": Plane(min(2e6, self.size + 2 * reach)), "rules": Rules(**self.rules)}
+        defaults = {"space": Plane(size), "rules": Rules(**self.rules)}
         scene = make(
             world, **defaults | given | {"kinds": self.kinds | dict(given.get("kinds", {}))}
         )
-        minds = {name: kind() for name, kind in NAMED.items()}
-        players = {name for name, it in self.beings.items() if it.player}
-        mark, holders = self._mark(), []
-        for copy, shift in enumerate(shifts):
-            suffix = f"{mark}{copy + 1}" if copy else ""
-            absent = {*people[wanted - copy * len(people) :], *(players if copy else ())}
-            for name, prop in self.things.items():
-                scene.place(prop.kind, name + suffix, _moved(prop.at, shift))
-            for name, it in self.beings.items():
-                if name not in absent:
-                    _settle(scene, name + suffix, it, _moved(it.at, shift), minds)
-                    holders += [(name + suffix, kind) for kind in it.carries]
+        minds, holders = {name: kind() for name, kind in NAMED.items()}, []
+        for name, it, at in (it for it in spots if keeps is None or keeps(scene, it)):
+            if isinstance(it, Prop):
+                scene.place(it.kind, name, at)
+            else:
+                _settle(scene, name, it, at, minds)
+                holders += [(name, kind) for kind in it.carries]
         # Last, so that the names that these are given can't be ones that the file uses.
         for holder, kind in holders:
             scene.place(kind, holder=holder)
@@ -115,6 +136,8 @@ def _settle(scene: "Scene", name: str, it: Dweller, at: Position, minds: dict[st
     for number, need in enumerate(it.vessel.needs):
         if need in it.needs:
             low, high = bounds(it.needs[need])
-            being.needs[need] = low + (high - low) * scene._stage.draw(being.id, -1, number)
+            being.needs[need] = low + (high - low) * scene._stage.draw(
+                scene._actor(name), -1, number
+            )
     if it.mind is not None:
         scene.set_mind(name, minds[it.mind])

@@ -20,19 +20,19 @@ def checked(mind: object) -> AnyMind:
     return mind if isinstance(mind, PilotedMind) else ordinary(mind, "a mind")
 
 
+def description(mind: AnyMind | None) -> Any:
+    """How to make it again, or `None` if it is the game's own."""
+    if type(mind) is UtilityMind:
+        return ["utility", mind.weights]
+    return ["random"] if type(mind) is RandomMind else None
+
+
 def described(stage: Stage) -> dict[str, Any]:
-    """For each being with a mind: how to make it again, or `None` if it is the game's own."""
-
-    def spec(mind: AnyMind) -> Any:
-        if type(mind) is UtilityMind:
-            return ["utility", mind.weights]
-        return ["random"] if type(mind) is RandomMind else None
-
-    return {name: spec(it.mind) for name, it in stage.actors.items() if it.mind is not None}
+    return {name: description(it.mind) for name, it in stage.actors.items() if it.mind is not None}
 
 
 def rebuilt(
-    specs: dict[str, Any], given: Mapping[str, AnyMind] | AnyMind | None
+    specs: dict[str, Any], given: Mapping[str, AnyMind] | AnyMind | None, argument: str = "minds"
 ) -> dict[str, AnyMind]:
     minds: dict[str, AnyMind] = {}
     shared: dict[str, Mind] = {}
@@ -42,7 +42,7 @@ def rebuilt(
         elif spec is not None:
             minds[name] = shared.setdefault(repr(spec), NAMED[spec[0]](*spec[1:]))
         elif given is None or isinstance(given, Mapping):
-            raise ValueError(f"{quote(name)} had a mind of the game's own: give it in minds=")
+            raise ValueError(f"{quote(name)} had a mind of the game's own: give it in {argument}=")
         else:
             minds[name] = checked(given)
     return minds

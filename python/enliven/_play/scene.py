@@ -11,7 +11,7 @@ from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
 from enliven._play import named_minds, scene_file
 from enliven._play.named_minds import AnyMind
-from enliven._scenes import saving
+from enliven._scenes import saving, travel
 from enliven._scenes.director import Director
 from enliven._scenes.events import SceneEvents
 from enliven._scenes.observing import Observation, observe
@@ -27,6 +27,7 @@ from enliven._vessel import VesselSource
 from enliven._vessel.faults import quote, suggest
 from enliven._world import Being, World
 from enliven._world.arguments import whole
+from enliven._world.envelope import BEING, SCENE, Contents
 
 _MOST_EVENTS = 10_000_000
 
@@ -211,9 +212,8 @@ class Scene:
 
     def _enrol(self, being: Being, position: Position, player: bool, menace: bool) -> Being:
         stage, name = self._stage, being.name or ""
-        group = "menace" if menace else "player" if player else ""
-        stage.ground.add(name, position, BEINGS, group)
         actor = Actor(being, stage.kit(being), name, being.id, position, bool(player), bool(menace))
+        stage.ground.add(name, position, BEINGS, actor.group)
         actor.dead = being.state in actor.kit.final
         stage.enrol(actor)
         if player:
@@ -270,6 +270,42 @@ class Scene:
                 entry.being.despawn()
                 if self._depth == 1:
                     self._director.settle()
+
+    def export_being(self, name: str, *, keep: bool = False) -> bytes:
+        """Takes a being out, as bytes for `import_being`. With `keep`, it also stays.
+
+        Its skills under way, its things and its mind's plan go with it. So do its memories, unless
+        they are in a memoir that the scene was given.
+        """
+        self._outermost("export_being")
+        with self._changing() as stage:
+            actor = self._actor(name)
+            data = travel.pack(stage, actor, named_minds.description(actor.mind))
+            if not keep:
+                travel.take_out(self._director, actor)
+            return data
+
+    def import_being(
+        self,
+        data: bytes | bytearray | memoryview,
+        *,
+        position: Iterable[float] | None = None,
+        mind: AnyMind | None = None,
+    ) -> Being:
+        """Adds an exported being, where it was or at `position`. It goes on with what it was doing.
+
+        Give `mind` unless it had none, or a utility or random one.
+        """
+        self._outermost("import_being")
+        parcel = BEING.unpack(data)
+        with self._changing() as stage:
+            there = None if position is None else stage.place_for(position)
+            if mind is not None:
+                mind = named_minds.checked(mind)
+            elif parcel.data.get("minded"):
+                name = parcel.data["actor"]["name"]
+                mind = named_minds.rebuilt({name: parcel.data["mind"]}, None, "mind")[name]
+            return travel.take_in(self._director, parcel, there, mind).being
 
     def position(self, name: str) -> Position:
         return self._stage.ground.position(self._stage.anchor(self._entry(name)))
@@ -382,7 +418,7 @@ class Scene:
     @staticmethod
     def checkpoint_of(snapshot: bytes) -> str | None:
         """The memoir's checkpoint that a snapshot holds, to release when the save is deleted."""
-        name: str | None = saving.unpack(snapshot).data["checkpoint"]
+        name: str | None = SCENE.unpack(snapshot).data["checkpoint"]
         return name
 
     @classmethod
@@ -403,7 +439,7 @@ class Scene:
         Give again whatever of the game's own it had. `minds` is by being, or one for all that had
         the game's own. Raises `SnapshotError` if the bytes are damaged, foreign or newer.
         """
-        saved, skills = saving.unpack(snapshot), list(skills)
+        saved, skills = SCENE.unpack(snapshot), list(skills)
         saving.check_code(
             saved.data, memoir is not None, space is not None, rules is not None, Bag(skills)
         )
@@ -414,7 +450,7 @@ class Scene:
     @classmethod
     def _rebuilt(
         cls,
-        saved: saving.Saved,
+        saved: Contents,
         minds: Mapping[str, AnyMind],
         vessels: Iterable[VesselSource] = (),
         **options: Any,

@@ -210,7 +210,7 @@ class Director:
         accepted = [self.runner.call(actor, *it)["accepted"] for it in calls]
         actor.refusals = 0 if all(accepted) else min(actor.refusals + 1, 10)
         # Spread, so that a crowd that began together doesn't stay together.
-        wait = stage.rules.idle * (0.5 + stage.draw(actor.id, stage.core.tick()))
+        wait = stage.rules.idle * (0.5 + stage.draw(actor, stage.core.tick()))
         if actor.refusals:
             wait = min(wait, pause_after(actor.refusals))
         if actor.name in stage.actors:

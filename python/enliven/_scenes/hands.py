@@ -37,7 +37,7 @@ class Hands:
 
     def random(self) -> float:
         self._run.draws += 1
-        return self._stage.draw(self._actor.id, self._run.began, self._run.draws)
+        return self._stage.draw(self._actor, self._run.began, self._run.draws)
 
     def _entry(self, id: str, needed: bool = False) -> Actor | Thing:
         stage, run = self._stage, self._run
@@ -142,6 +142,8 @@ class Hands:
         return node.stock(self._stage.core.tick(), self._stage.rate)
 
     def reap(self, node: Thing, kind: str | None) -> Thing | None:
+        if node.name in self._stage.signposts:
+            raise Refusal("unreachable", f"{quote(node.name)} is over the border, so try another.")
         item = None if kind is None else self._stage.create(kind, None)
         node.reap(self._stage.core.tick(), self._stage.rate)
         if item is not None:

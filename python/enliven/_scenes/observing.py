@@ -214,5 +214,5 @@ def observe(
         last_line=talk.last_line if talk else None,
         why=tuple(actor.why),
         skills=stage.offered(kit),
-        random=lambda: stage.draw(id, now, -1 - next(draws)),
+        random=lambda: stage.draw(actor, now, -1 - next(draws)),
     )

@@ -7,7 +7,7 @@ at all, and goes on doing so whatever a later version changes in prompts or sche
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -35,6 +35,23 @@ class Deed(NamedTuple):
 Act: TypeAlias = Callable[[Deed], dict[str, Any]]
 
 
+class Shift(NamedTuple):
+    """From the ticks and run numbers that a pilot saved to those of the scene that loads it."""
+
+    ticks: int = 0
+    runs: Mapping[int, int] | None = None
+
+    def tick(self, tick: int) -> int:
+        return tick + self.ticks
+
+    def run(self, number: int) -> int:
+        """One that had ended gets a number that no run has."""
+        return number if self.runs is None else self.runs.get(number, -1)
+
+
+_IN_PLACE = Shift()
+
+
 class Pilot(ABC):
     @abstractmethod
     def notice(self, why: Sequence[str], happenings: Sequence[Happening]) -> None:
@@ -60,7 +77,7 @@ class Pilot(ABC):
     def save(self) -> Any:
         return None
 
-    def load(self, saved: Any) -> None:  # noqa: B027
+    def load(self, saved: Any, shift: Shift) -> None:  # noqa: B027
         """Takes what `save` gave. A pilot of another kind may have saved it."""
 
 
@@ -103,7 +120,7 @@ class Crew:
         desk: _Desk = self.desks[mind]
         return desk
 
-    def seat(self, actor: Actor, mind: object, saved: Any = None) -> None:
+    def seat(self, actor: Actor, mind: object, saved: Any = None, shift: Shift = _IN_PLACE) -> None:
         """Gives the being a mind or none, in place of the one that it had."""
         pilot = mind._pilot(self, actor) if isinstance(mind, PilotedMind) else None
         if actor.pilot is not None:
@@ -111,7 +128,7 @@ class Crew:
         actor.mind, actor.pilot = mind, pilot
         if pilot is not None:
             if saved is not None:
-                pilot.load(saved)
+                pilot.load(saved, shift)
             self.stir(actor)
 
     def stir(self, actor: Actor) -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, TypeVar
 
-from enliven._memory import arguments, consulting, timeline
+from enliven._memory import arguments, carrying, consulting, timeline
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
 from enliven._memory.saving import save
@@ -105,6 +105,44 @@ class Remembering:
             self.queries[run] = self._post(lambda it: consulting.reflect(it, asker, words, now))
         else:
             self.queries[run] = self._post(lambda it: consulting.search(it, asker, words or ""))
+
+    def answer(self, run: int) -> Any:
+        """Waits for it."""
+        self.send()
+        return self.queries[run].result()
+
+    def answered(self, run: int, answer: Any) -> None:
+        self.queries[run] = Future()
+        self.queries[run].set_result(answer)
+
+    @property
+    def is_own(self) -> bool:
+        """Whether no other scene reads the memoir, so that a being must take its memories along."""
+        return not self.given
+
+    def luggage(self, npc: str) -> tuple[list[str], bytes]:
+        """Waits for all writes. Gives whom it has memories of, and those that it must carry."""
+        if self._memoir is None:
+            return [], b""
+
+        def gather(graph: Graph) -> tuple[list[str], bytes]:
+            subjects = [it.player for it in graph.store.scopes(npc=npc) if it.player is not None]
+            return subjects, carrying.packed(graph, npc) if self.is_own else b""
+
+        self.send()
+        found = self._memoir._worker.post(gather, "read").result()
+        self.keep_up(wholly=True)
+        return found
+
+    def leave(self, npc: str) -> None:
+        self.notes.pop(npc, None)
+        if self.is_own and self._memoir is not None:
+            self._write(npc, lambda graph: carrying.erase(graph, npc))
+
+    def arrive(self, npc: str, memories: bytes) -> None:
+        """They replace any that an earlier being of that name has left here."""
+        if memories or self._memoir is not None:
+            self._write(npc, lambda graph: carrying.replace(graph, npc, memories))
 
     def landed(self) -> list[int]:
         """The runs whose answers are to be given now."""

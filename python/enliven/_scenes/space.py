@@ -154,7 +154,11 @@ class OnPlane:
         for name, layer, group, position, journey in entries:
             self.add(name, position, layer, group)
             if journey:
-                self._put(self._keys[name], (tuple(position), tuple(journey[0]), *journey[1:]))
+                self.resume(name, position, *journey)
+
+    def resume(self, name: str, start: Position, to: Position, since: int, speed: float) -> None:
+        """Takes what `leg` gave."""
+        self._put(self._keys[name], (tuple(start), tuple(to), since, speed))
 
 
 class InGame:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 import numpy as np
 
@@ -65,7 +65,13 @@ class Stage:
         self.reports_arrivals = not isinstance(space, Plane)
         self.players: set[str] = set()
         """All there have been, since what is remembered of one stays private when they leave."""
+        self.abroad: set[str] = set()
+        """Beings that are known to be no players, and are in another scene."""
+        self.signposts: set[str] = set()
+        """Fixed things that stand in for those of a neighbouring zone."""
         self.calls = self.items = self.errors = 0
+        self.item_step = 1
+        """Zones count in steps, each from its own start, so that no two make the same name."""
 
         self.reloaded = False
         """Whether the running skills have yet to follow a reload."""
@@ -82,14 +88,18 @@ class Stage:
         """Is told of a thing that is taken up or given up, which the space may not hear of."""
         self._present: frozenset[str] | None = None
         self._kits: dict[int, Kit] = {}
-        self._revision = self.core.revision()
+        self._revision, self._seed = self.core.revision(), self.core.seed()
 
     def after(self, seconds: float) -> int:
         return self.core.tick() + max(1, ticks_in(seconds, self.rate))
 
-    def draw(self, *key: int) -> float:
-        """From 0 up to 1, and the same for the same seed and key."""
-        data = b"%d:%a" % (self.core.seed(), key)
+    def luck(self, actor: Actor) -> tuple[int, int, int]:
+        return actor.luck or (self._seed, actor.id, 0)
+
+    def draw(self, actor: Actor, tick: int, *key: int) -> float:
+        """From 0 up to 1, and the same for the same seed, being, tick and key."""
+        seed, id, offset = self.luck(actor)
+        data = b"%d:%a" % (seed, (id, tick + offset, *key))
         return int.from_bytes(hashlib.blake2b(data, digest_size=6).digest()) / 2**48
 
     def kit(self, being: Being) -> Kit:
@@ -156,6 +166,7 @@ class Stage:
             self.things[entry.name] = entry
             return
         self.actors[entry.name] = self.by_id[entry.id] = entry
+        self.abroad.discard(entry.name)
         self._present = None
         if (slot := entry.id & SLOT) + 1 >= len(self.is_member):
             self.is_member = np.pad(self.is_member, (0, slot + 2))
@@ -167,6 +178,7 @@ class Stage:
             del self.spellings[folded]
         if isinstance(entry, Thing):
             del self.things[entry.name]
+            self.signposts.discard(entry.name)
         else:
             del self.actors[entry.name], self.by_id[entry.id]
             self.is_member[entry.id & SLOT] = False
@@ -213,12 +225,17 @@ class Stage:
         if (run := self.runs.get(actor.run or 0)) and run.aim is not None:
             self.reports[actor.name] = arrived
 
+    def free_name(self, kind: str, taken: Container[str] = ()) -> str:
+        while True:
+            self.items += self.item_step
+            name = f"{kind[:80]}-{self.items}"
+            if not (name in self.things or name in self.actors or name in taken):
+                return name
+
     def create(self, kind: str, name: str | None) -> Thing:
         """The caller must then put it somewhere."""
         traits = self.kind(kind)
-        while name is None or name in self.things or name in self.actors:
-            self.items += 1
-            name = f"{kind[:80]}-{self.items}"
+        name = self.free_name(kind) if name is None else name
         left = traits.stock if traits.yields else traits.portions
         self.enrol(thing := Thing(name, kind, traits, left, self.core.tick()))
         return thing
@@ -272,8 +289,9 @@ class Stage:
 
     def may_be_player(self, name: str) -> bool:
         """One that has no mind is moved by the game, which may have forgotten to mark it."""
-        other = self.actors.get(name)
-        return name in self.players or other is None or (other.mind is None and not other.menace)
+        if (other := self.actors.get(name)) is None:
+            return name in self.players or name not in self.abroad
+        return name in self.players or (other.mind is None and not other.menace)
 
     def consult(self, run: Run) -> None:
         """Puts the query that is its step to the memoir."""
@@ -288,7 +306,7 @@ class Stage:
         if not self.memory.given:
             return players.__contains__
         # The game's memoir may know players who have never been in this scene.
-        self._present = present = self._present or frozenset(self.actors)
+        self._present = present = self._present or frozenset([*self.actors, *self.abroad])
         return lambda name: name != run.player and (name in players or name not in present)
 
     def guarded(self, work: Callable[..., None], *arguments: object) -> None:

@@ -61,6 +61,13 @@ class Actor:
     """The player that it last dealt with."""
     alarmed: list[str] = field(default_factory=list)
     """For a menace, those who have noticed it and are still near."""
+    luck: tuple[int, int, int] | None = None
+    """For one from another scene: the seed and id behind its draws, and what to add to a tick."""
+
+    @property
+    def group(self) -> str:
+        """In the space."""
+        return "menace" if self.menace else "player" if self.player else ""
 
 
 @dataclass(slots=True, eq=False)

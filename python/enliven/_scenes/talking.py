@@ -139,6 +139,11 @@ class Talking:
         if actor.partner is not None:
             self._end(self._stage.talks[pair_of(actor.name, actor.partner)], actor)
 
+    def stop(self, actor: Actor) -> None:
+        """Its partner has gone, so its body mustn't be left talking."""
+        if actor.run is None and self._stage.state(actor) in actor.kit.roles.get("talk", ()):
+            self._stage.stand(actor)
+
     def _end(self, talk: Talk, leaver: Actor | None = None) -> None:
         stage, (opener, asked) = self._stage, talk.pair
         for name, other in [(opener, asked), (asked, opener)] if talk.engaged else ():
@@ -148,7 +153,6 @@ class Talking:
             silent = name == opener and asked not in talk.spoke
             text = f"{other} declined to talk." if silent else f"The talk with {other} has ended."
             stage.notice(actor, Happening("parted", other, text), _VOICE)
-            if actor.run is None and stage.state(actor) in actor.kit.roles.get("talk", ()):
-                stage.stand(actor)
+            self.stop(actor)
         talk.over, talk.engaged, talk.speaking, talk.last_line = True, False, False, None
         stage.timers.set(("talk", pair_of(opener, asked)), stage.after(stage.rules.talk_cooldown))

@@ -1,6 +1,6 @@
 """What a scene has to do at some later tick."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 Key: TypeAlias = tuple[str, str | int]
@@ -30,6 +30,12 @@ class Timers:
             if self._ticks.get(key) == tick:
                 self.clear(key)
                 yield key
+
+    def of(self, keys: Iterable[Key]) -> list[tuple[int, Key]]:
+        """As `save`, for some keys."""
+        wanted = {it for it in keys if it in self._ticks}
+        ticks = sorted({self._ticks[it] for it in wanted})
+        return [(tick, key) for tick in ticks for key in self.by_tick[tick] if key in wanted]
 
     def save(self) -> list[tuple[int, Key]]:
         return [(tick, key) for tick in sorted(self.by_tick) for key in self.by_tick[tick]]

@@ -26,7 +26,7 @@ from enliven._server.routes.once import Once
 from enliven._server.routes.parsing import JsonRoute, Paths
 
 
-def _bare() -> FastAPI:
+def bare() -> FastAPI:
     app = FastAPI(
         title="enliven",
         version=__version__,
@@ -46,6 +46,29 @@ def _bare() -> FastAPI:
     return app
 
 
+def routes(host: Host) -> FastAPI:
+    """For a zone, whose guard and metrics are the front's."""
+    app = bare()
+    _install(app, host, {})
+    service.install(app, host, metrics.registry(host, {}, [socket.metrics]))
+    return app
+
+
+def _install(app: FastAPI, host: Host, faults: Mapping[str, list[str]]) -> None:
+    once = Once(host.game.keys)
+    # Routes are tried in order, so the busiest is first.
+    calls.install(app, host)
+    beings.install(app, host)
+    app.router.add_websocket_route("/v1/socket", partial(socket.endpoint, host))
+    game.install(app, host, once, faults)
+    minds.install(app, host)
+    things.install(app, host)
+    vessels.install(app, host)
+    memories.install(app, host, once)
+    viewer.install(app, host)
+    mcp.install(app, host)
+
+
 def make_app(
     host: Host,
     door: Door | None = None,
@@ -53,20 +76,10 @@ def make_app(
     extend: Callable[[FastAPI], None] | None = None,
 ) -> Guard:
     """`faults` is the watcher's, by file. `extend` adds routes ahead of the server's own."""
-    app, once = _bare(), Once(host)
+    app = bare()
     guard = Guard(Paths(app), door or Door(), host.limits)
     if extend is not None:
         extend(app)
-    # Routes are tried in order, so the busiest is first.
-    calls.install(app, host)
-    beings.install(app, host)
-    app.router.add_websocket_route("/v1/socket", partial(socket.endpoint, host))
-    game.install(app, host, once, {} if faults is None else faults)
-    minds.install(app, host)
-    things.install(app, host)
-    vessels.install(app, host)
-    memories.install(app, host, once)
-    viewer.install(app, host)
-    mcp.install(app, host)
-    service.install(app, host, metrics.registry(host, guard, [socket.metrics]))
+    _install(app, host, {} if faults is None else faults)
+    service.install(app, host, metrics.registry(host, guard.answers, [socket.metrics]))
     return guard

@@ -35,5 +35,9 @@ class Refused(Exception):
         super().__init__(message)
         self.status, self.code, self.message, self.details = status, code, message, details
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the way from a zone's process."""
+        return type(self), (self.status, self.code, self.message), self.__dict__
+
     def data(self) -> dict[str, Any]:
         return {"error": self.code, "message": self.message, **self.details}

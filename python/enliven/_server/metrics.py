@@ -7,21 +7,21 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from enliven._minds.llm.mind import LlmMind
 from enliven._server.engine.host import Host
-from enliven._server.guard.middleware import Guard
 
 _TICKS_IN_A_QUANTILE = 1200
 
 
-def _gauge(name: str, text: str, value: float) -> Metric:
+def gauge(name: str, text: str, value: float) -> Metric:
     return GaugeMetricFamily(f"enliven_{name}", text, value)
 
 
-def _counter(name: str, text: str, value: float) -> Metric:
+def counter(name: str, text: str, value: float) -> Metric:
     return CounterMetricFamily(f"enliven_{name}", text, value)
 
 
-def _counters(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
+def counters(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:
     family = CounterMetricFamily(f"enliven_{name}", text, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)
@@ -38,49 +38,53 @@ def _quantiles(name: str, text: str, values: list[float]) -> Metric:
 
 class _Figures(Collector):
     def __init__(
-        self, host: Host, guard: Guard, others: Sequence[Callable[[Host], dict[str, float]]]
+        self,
+        host: Host,
+        answers: Mapping[int, int],
+        others: Sequence[Callable[[Host], dict[str, float]]],
     ) -> None:
-        self._host, self._guard, self._others = host, guard, others
+        self._host, self._answers, self._others = host, answers, others
 
     def collect(self) -> Iterator[Metric]:
         host, game, clock = self._host, self._host.game, self._host.clock
-        yield _counter("ticks", "Ticks since the game began.", game.stage.world.tick)
-        yield _counter("events", "Events since the game began.", game.feed.cursor)
-        yield _gauge("beings", "Beings, with or without names.", len(game.stage.world))
-        yield _gauge("things", "Things.", len(game.stage.things))
+        yield counter("ticks", "Ticks since the game began.", game.stage.world.tick)
+        yield counter("events", "Events since the game began.", game.feed.cursor)
+        yield gauge("beings", "Beings, with or without names.", len(game.stage.world))
+        yield gauge("things", "Things.", len(game.stage.things))
         recent = list(islice(reversed(clock.timings), _TICKS_IN_A_QUANTILE))
         yield _quantiles("tick_seconds", "A tick's length", [it.seconds for it in recent])
         lateness = [it.lateness for it in recent]
         yield _quantiles("tick_lateness_seconds", "How late a tick began", lateness)
-        yield _gauge("behind_seconds", "How far the clock is behind.", clock.behind)
-        yield _counter("lost_seconds", "Time that the clock has given up.", clock.lost)
-        yield _gauge("storage_trouble", "1 while the disk can't be written.", bool(host.trouble))
-        yield _counter("mind_errors", "Errors in minds and skills.", game.scene.errors)
-        yield _counter("memories_shed", "Passing memories that were dropped.", game.scene.shed)
-        answers = {str(status): it for status, it in self._guard.answers.items()}
-        yield _counters("http_requests", "Requests that were answered.", "status", answers)
-        yield from self._model()
+        yield gauge("behind_seconds", "How far the clock is behind.", clock.behind)
+        yield counter("lost_seconds", "Time that the clock has given up.", clock.lost)
+        yield gauge("storage_trouble", "1 while the disk can't be written.", bool(host.trouble))
+        yield counter("mind_errors", "Errors in minds and skills.", game.scene.errors)
+        yield counter("memories_shed", "Passing memories that were dropped.", game.scene.shed)
+        yield from of_service(self._answers, game.minds.llm)
         for name, value in (it for read in self._others for it in read(host).items()):
-            make = _counter if name.endswith("_total") else _gauge
+            make = counter if name.endswith("_total") else gauge
             name = name.removeprefix("enliven_")
             yield make(name, f"{name.replace('_', ' ').capitalize()}.", value)
 
-    def _model(self) -> Iterator[Metric]:
-        if (llm := self._host.game.minds.llm) is None:
-            return
-        stats = llm.stats
-        tokens = {"input": stats.input_tokens, "output": stats.output_tokens}
-        yield _counter("model_calls", "Requests to the mind's model.", stats.calls)
-        yield _gauge("model_calls_in_flight", "Those that are under way.", stats.in_flight)
-        yield _counters("model_tokens", "As the service reported them.", "direction", tokens)
-        yield _counters("model_errors", "Requests that failed.", "kind", stats.errors)
+
+def of_service(answers: Mapping[int, int], llm: LlmMind | None) -> Iterator[Metric]:
+    by_status = {str(status): it for status, it in answers.items()}
+    yield counters("http_requests", "Requests that were answered.", "status", by_status)
+    if llm is None:
+        return
+    stats = llm.stats
+    tokens = {"input": stats.input_tokens, "output": stats.output_tokens}
+    yield counter("model_calls", "Requests to the mind's model.", stats.calls)
+    yield gauge("model_calls_in_flight", "Those that are under way.", stats.in_flight)
+    yield counters("model_tokens", "As the service reported them.", "direction", tokens)
+    yield counters("model_errors", "Requests that failed.", "kind", stats.errors)
 
 
 def registry(
-    host: Host, guard: Guard, others: Sequence[Callable[[Host], dict[str, float]]]
+    host: Host, answers: Mapping[int, int], others: Sequence[Callable[[Host], dict[str, float]]]
 ) -> CollectorRegistry:
     """A name from `others` that ends in `_total` is a counter."""
     made = CollectorRegistry()
-    made.register(_Figures(host, guard, others))
+    made.register(_Figures(host, answers, others))
     ProcessCollector(registry=made)
     return made

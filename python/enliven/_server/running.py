@@ -10,14 +10,14 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from time import monotonic
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from enliven._server.engine.host import Host
 from enliven._server.guard.connection import IDLE_SECONDS, Connection
+from enliven._server.limits import Limits
 
 _T = TypeVar("_T")
 
@@ -25,6 +25,12 @@ _GRACE_SECONDS = 3.0
 """For the requests in flight. Then long steps are refused, and a second later all are cut off."""
 _BACKLOG = 2048
 _SPARE_FILES = 512
+
+
+class Served(Protocol):
+    limits: Limits
+    failure: asyncio.Future[BaseException]
+    is_draining: bool
 
 
 def listen(name: str, port: int) -> socket.socket:
@@ -75,7 +81,7 @@ def _allow_files(count: int) -> None:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, host: Host, ready: Callable[[], None]) -> None:
+    def __init__(self, config: uvicorn.Config, host: Served, ready: Callable[[], None]) -> None:
         super().__init__(config)
         self._host, self._ready = host, ready
         self._closing = WeakKeyDictionary[object, float]()
@@ -118,7 +124,7 @@ class _Server(uvicorn.Server):
 
 
 async def serve(
-    app: ASGIApp, host: Host, listener: socket.socket, ready: Callable[[], None]
+    app: ASGIApp, host: Served, listener: socket.socket, ready: Callable[[], None]
 ) -> None:
     """Until SIGTERM, SIGINT or the host's failure. Later signals do nothing."""
     _allow_files(host.limits.connections + _SPARE_FILES)

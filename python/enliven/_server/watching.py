@@ -5,7 +5,7 @@ import hashlib
 import json
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 from enliven._server.engine.host import Host, refusing
@@ -26,9 +26,28 @@ def _stamp(path: Path) -> tuple[int, ...]:
     return it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns
 
 
+async def give(host: Host, vessel: Vessel) -> bool:
+    """Gives a game the vessel from a file. Returns whether it replaced another."""
+    game, name, source = host.game, vessel.name or "", source_of(vessel)
+    mark = hashlib.blake2b(source.encode(), digest_size=12).hexdigest()
+    # A file that hasn't changed mustn't undo what a client has uploaded since.
+    if game.filed.get(name) == mark:
+        return False
+    if (old := game.vessels().get(name)) != vessel:
+        game.checked = (data := json.loads(source)), vessel
+        await host.do("vessel", {"name": name, "data": data})
+    await host.do("filed", {"name": name, "mark": mark})
+    return old not in (None, vessel)
+
+
 class VesselFiles:
-    def __init__(self, host: Host, paths: Iterable[Path], say: Callable[[str], None]) -> None:
-        self._host, self._say, paths = host, say, list(paths)
+    def __init__(
+        self,
+        giver: Callable[[Vessel], Awaitable[bool]],
+        paths: Iterable[Path],
+        say: Callable[[str], None],
+    ) -> None:
+        self._giver, self._say, paths = giver, say, list(paths)
         uses = Counter(it.name for it in paths)
         self._labels = {it: it.name if uses[it.name] == 1 else str(it) for it in paths}
         self.faults: dict[str, list[str]] = {}
@@ -56,19 +75,10 @@ class VesselFiles:
         return Vessel.load(path, warn=False)
 
     async def _give(self, path: Path, vessel: Vessel) -> None:
-        game, name, source = self._host.game, vessel.name or "", source_of(vessel)
-        mark = hashlib.blake2b(source.encode(), digest_size=12).hexdigest()
-        # A file that hasn't changed mustn't undo what a client has uploaded since.
-        if game.filed.get(name) == mark:
-            return
-        if (old := game.vessels().get(name)) != vessel:
-            game.checked = (data := json.loads(source)), vessel
-            await self._host.do("vessel", {"name": name, "data": data})
-            if old is not None:
-                self._say(f"reloaded the vessel {quote(name)} from {path}")
-                for fault in vessel.warnings:
-                    self._say(str(fault))
-        await self._host.do("filed", {"name": name, "mark": mark})
+        if await self._giver(vessel):
+            self._say(f"reloaded the vessel {quote(vessel.name or '')} from {path}")
+            for fault in vessel.warnings:
+                self._say(str(fault))
 
     async def watch(self) -> None:
         """It looks by path, so a rename, a link or a mount that sends no events makes no odds."""

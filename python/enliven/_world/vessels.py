@@ -7,6 +7,7 @@ against it, so a Ctrl-C between the two can't leave them apart.
 import json
 import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from enliven import _core
@@ -28,10 +29,16 @@ class Catalog(NamedTuple):
     """Each vessel's text, by the core's number for it."""
 
 
+@lru_cache(maxsize=16)  # Each being that is imported brings its vessel's text.
+def _checked(source: str) -> tuple[Vessel, str]:
+    vessel = Vessel.load(json.loads(source), warn=False)
+    return vessel, spec_of(vessel, source)
+
+
 def _compile(source: str, loaded: dict[str, Vessel]) -> str:
     """Goes by way of the text, which checks a vessel that `model_copy` has changed."""
-    vessel = loaded[source] = Vessel.load(json.loads(source), warn=False)
-    return spec_of(vessel, source)
+    loaded[source], spec = _checked(source)
+    return spec
 
 
 class Vessels:
@@ -98,6 +105,16 @@ class Vessels:
                     self._recent.clear()
                 self._recent[id(fixed_as)] = fixed_as, sources.index(source)
             return spawn(sources.index(source))
+
+    def in_place_of(self, other: "Vessels") -> Vessel | None:
+        """This world's vessel of the same name as the other's first, if they differ."""
+        with self._lock:
+            name, is_here = (
+                other.all()[0].name,
+                other.catalog().sources[0] in self.catalog().sources,
+            )
+            numbers = [] if is_here or name is None else self._named(name)
+            return self.all()[numbers[0]] if numbers else None
 
     def _named(self, name: str | None) -> list[int]:
         return [number for number, it in enumerate(self.all()) if it.name == name]

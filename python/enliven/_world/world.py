@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from enliven import _core
-from enliven._errors import UnknownNameError
+from enliven._errors import SnapshotError, UnknownNameError
 from enliven._vessel import Vessel, VesselSource
 from enliven._vessel.faults import quote
 from enliven._world.arguments import booleans, column, durations, floats, integers, whole
 from enliven._world.being import Being
+from enliven._world.envelope import BEING
 from enliven._world.events import EVENT_DTYPE, Events
 from enliven._world.verdicts import Verdicts
 from enliven._world.vessels import Vessels
@@ -200,6 +201,31 @@ class World:
     def reload(self, vessel: VesselSource) -> None:
         """Replaces the vessel of that name under its living beings, or raises and keeps it."""
         self._vessels.reload(vessel)
+
+    def export_being(self, being: str | SupportsIndex, *, keep: bool = False) -> bytes:
+        """Takes a being out, as bytes for `import_being`. With `keep`, it also stays."""
+        return BEING.pack(self._core.extract(self[being].id, bool(keep)), b"{}")
+
+    def import_being(self, data: bytes | bytearray | memoryview) -> Being:
+        """Adds an exported being, which goes on as it was under a new id.
+
+        If this world has another vessel of the same name, the being takes it as in a `reload`.
+        """
+        parcel = BEING.unpack(data)
+        if parcel.data:
+            raise ValueError("this being is from a scene: give it to scene.import_being")
+        return self._admit(parcel.world)[0]
+
+    def _admit(self, snapshot: bytes) -> tuple[Being, bool]:
+        """Also returns whether its vessel was replaced."""
+        small = Vessels.restore(snapshot)
+        if small.core.population() != 1 or not small.core.contains(0):
+            raise SnapshotError("the being is damaged: it has no body")
+        if (ours := self._vessels.in_place_of(small)) is not None:
+            small.reload(ours)
+        vessel = small.vessel_and_state(0)[0]
+        number = self._vessels.spawn(vessel, lambda it: self._core.admit(it, small.core, 0))
+        return self[number], ours is not None
 
     def _find(self, key: object) -> int | None:
         if isinstance(key, str):

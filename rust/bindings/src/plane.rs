@@ -4,7 +4,7 @@ use enliven_core::plane::{self as core, Leg, Point};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 
-type Journey = (Point, Point, u64, f64);
+type Journey = (Point, Point, i64, f64);
 
 #[pyclass(module = "enliven._core")]
 #[derive(Default)]

@@ -195,6 +195,26 @@ impl World {
         self.brief(py, |world| Ok(vessel.apply(world, |world, it| world.spawn(it, name))?.0))
     }
 
+    /// The snapshot of a world that holds only this being.
+    fn extract<'py>(&self, py: Python<'py>, id: u64, keep: bool) -> PyResult<Bound<'py, PyBytes>> {
+        let data = self.brief(py, |world| {
+            let small = world.extract(BeingId(id))?;
+            if !keep {
+                world.despawn(&[BeingId(id)])?;
+            }
+            Ok(small.snapshot())
+        })?;
+        Ok(PyBytes::new(py, &data))
+    }
+
+    fn admit(&self, py: Python<'_>, vessel: Vessel, other: &Self, id: u64) -> PyResult<u64> {
+        // By way of a copy, so that two worlds are never locked at once.
+        let small = other.brief(py, |world| world.extract(BeingId(id)))?;
+        self.brief(py, |world| {
+            Ok(vessel.apply(world, |world, it| world.admit(it, &small, BeingId(0)))?.0)
+        })
+    }
+
     fn contains(&self, py: Python<'_>, id: u64) -> PyResult<bool> {
         self.brief(py, |world| Ok(world.contains(BeingId(id))))
     }

@@ -48,7 +48,7 @@ impl<'a> Body<'a> {
 
     #[inline(always)]
     pub fn elapsed(&self) -> u64 {
-        self.now - self.head.entered
+        self.head.age(self.now)
     }
 
     /// The flags in force. The current state's `holds` count unless it is `over`.

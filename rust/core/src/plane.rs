@@ -19,8 +19,8 @@ type Cell = (u8, i32, i32);
 pub struct Leg {
     pub from: Point,
     pub to: Point,
-    /// The tick at which it began, and metres per tick.
-    pub start: u64,
+    /// The tick at which it began, which may be before the clock did, and metres per tick.
+    pub start: i64,
     pub speed: f64,
 }
 
@@ -49,7 +49,7 @@ impl Entry {
     }
 
     fn at(&self, now: u64) -> Point {
-        self.along(self.leg.speed * now.saturating_sub(self.leg.start) as f64)
+        self.along(self.leg.speed * (now as i64).saturating_sub(self.leg.start).max(0) as f64)
     }
 
     fn cells(&self) -> Vec<Cell> {
@@ -118,7 +118,7 @@ impl Plane {
     pub fn go(&mut self, key: u64, now: u64, to: Point, within: f64, speed: f64) -> Option<f64> {
         let old = self.entry(key)?;
         let (from, layer, group) = (old.at(now), old.layer, old.group);
-        let (leg, length) = (Leg { from, to, start: now, speed }, distance(from, to));
+        let (leg, length) = (Leg { from, to, start: now as i64, speed }, distance(from, to));
         let metres = (length - within).max(0.0);
         let to = if metres > 0.0 { Entry { leg, length, ..*old }.along(metres) } else { from };
         self.put(key, layer, group, Leg { to, ..leg });

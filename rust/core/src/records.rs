@@ -37,6 +37,7 @@ impl BeingId {
 pub(crate) struct Head {
     /// The tick at which `left` and the lanes had their stored values.
     pub synced: u64,
+    /// It wraps for a being that was in its state before this world began.
     pub entered: u64,
     /// Ticks until the state ends, or `FOREVER`.
     pub left: u32,
@@ -63,6 +64,12 @@ pub(crate) struct Head {
 }
 
 impl Head {
+    /// Ticks in its state.
+    #[inline(always)]
+    pub fn age(&self, now: u64) -> u64 {
+        now.wrapping_sub(self.entered)
+    }
+
     pub fn vacant(generation: u16) -> Self {
         Self { generation, vessel: NONE, ..Self::zeroed() }
     }

@@ -7,6 +7,7 @@ mod proposals;
 mod reads;
 mod reload;
 mod snapshot;
+mod travel;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};

@@ -3,8 +3,9 @@
 import threading
 import time
 from collections import defaultdict, deque
-from dataclasses import dataclass, field, fields
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import NamedTuple, TypeAlias
 
 from enliven._memory import arguments
 
@@ -51,6 +52,10 @@ class _Account:
     """The most tokens that the requests under way can use."""
 
 
+Accounts: TypeAlias = tuple[_Account, _Account, dict[str, _Account]]
+"""In all, in the last minute, and by being."""
+
+
 class Ledger:
     """Any thread may use it."""
 
@@ -90,6 +95,17 @@ class Ledger:
             for _, it in self._accounts(being):
                 it.calls, it.held = it.calls + calls, it.held + tokens
             return True
+
+    async def commit(self, being: str, tokens: int) -> bool:
+        """Adds the tokens to the call that it has reserved. It is the last step before sending."""
+        return self.reserve(being, tokens, calls=0)
+
+    def accounts(self, beings: Iterable[str]) -> Accounts:
+        """Copies, for a ledger in another process to go by."""
+        with self._lock:
+            self.shortfall("", 0)
+            own = {it: replace(self._beings[it]) for it in beings} if self._by_being else {}
+            return replace(self._total), replace(self._minute), own
 
     def close(self, being: str, reserved: int, used: int | None) -> None:
         """Ends the reservation of a call. `used` is `None` if nothing was sent."""

@@ -5,6 +5,7 @@ from typing import Any
 from enliven._minds.llm.desk import LlmDesk
 from enliven._minds.llm.pace import Pace
 from enliven._minds.understudy import Understudy
+from enliven._scenes.piloting import Shift
 from enliven._scenes.state import Actor
 
 _ON_ITS_WAY = (None, "slow", "error")
@@ -58,6 +59,6 @@ class Cover:
     def save(self) -> list[Any]:
         return [self.cause, self.understudy.save()]
 
-    def load(self, saved: list[Any]) -> None:
+    def load(self, saved: list[Any], shift: Shift) -> None:
         self.cause = saved[0]
-        self.understudy.load(saved[1])
+        self.understudy.load(saved[1], shift)

@@ -82,7 +82,7 @@ class Line:
             self.turn_back(draft.being)
             return Outcome(error=error)
         self.least_tokens, self._latest_tokens = min(self.least_tokens or tokens, tokens), tokens
-        if self.model.backoff.left() or not self.ledger.reserve(draft.being, tokens, calls=0):
+        if self.model.backoff.left() or not await self.ledger.commit(draft.being, tokens):
             self.turn_back(draft.being)
             if (short := self.ledger.shortfall(draft.being, tokens)) and short.lasting:
                 self.alarm.budget(short.cap, tokens)

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from itertools import count
-from typing import Self
+from typing import Any, Self
 from weakref import WeakSet
 
 from enliven import _background
@@ -76,6 +76,19 @@ class LlmMind(PilotedMind):
             trace=deque(maxlen=_EXCHANGES_KEPT),
             numbers=count(1),
         )
+        self._settings: dict[str, Any] = {
+            "model": model,
+            "persona": persona,
+            "fallback": fallback,
+            "attention": attention,
+            "patience": patience,
+            "timeout": timeout,
+            "concurrency": concurrency,
+            "max_output_tokens": max_output_tokens,
+            "base_url": base_url,
+            "api_key": api_key,
+        }
+        """For its like in a zone's process, whose accounts are kept here."""
         self._desks = WeakSet[LlmDesk]()
 
     @property

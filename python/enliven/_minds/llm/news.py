@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from enliven._minds.llm.plan import Plan
 from enliven._scenes.forgetting import mentions
+from enliven._scenes.piloting import Shift
 from enliven._scenes.stage import MOST_HAPPENINGS, Stage
 from enliven._scenes.state import Actor, Happening
 
@@ -101,9 +102,11 @@ class News:
     def save(self, taken: list[Item]) -> list[Any]:
         return [[*taken, *self.items], self._alarms, self.player, self.dealt]
 
-    def load(self, saved: list[Any]) -> None:
-        items, self._alarms, self.player, self.dealt = saved
-        self.add(*(Item(tick, who, urge, Happening(*it)) for tick, who, urge, it in items))
+    def load(self, saved: list[Any], shift: Shift) -> None:
+        items, alarms, self.player, dealt = saved
+        self._alarms = {text: shift.tick(until) for text, until in alarms.items()}
+        self.dealt = shift.tick(dealt)
+        self.add(*(Item(shift.tick(at), who, urge, Happening(*it)) for at, who, urge, it in items))
 
 
 def _best(items: list[Item], most: int) -> list[Item]:

@@ -1,7 +1,8 @@
 """When a being's model is next worth asking. All times are ticks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from enliven._scenes.piloting import Shift
 from enliven._scenes.stage import Stage
 
 MOST_RETRIES = 2
@@ -27,6 +28,12 @@ class Pace:
     """Requests in a row that came to nothing."""
     lulls: int = 0
     """Brief plans in a row."""
+
+    def shifted(self, shift: Shift) -> "Pace":
+        since = None if self.since is None else shift.tick(self.since)
+        return replace(
+            self, due=shift.tick(self.due), benched=shift.tick(self.benched), since=since
+        )
 
     def alert(self, now: int, *, by_player: bool) -> None:
         self.pressing, self.lulls = True, 0

@@ -18,7 +18,7 @@ from enliven._providers.tools import Adapted, Reply, Turn
 from enliven._scenes.events import Ending
 from enliven._scenes.forgetting import mentions
 from enliven._scenes.observing import observe, told
-from enliven._scenes.piloting import Act
+from enliven._scenes.piloting import Act, Shift
 from enliven._scenes.state import Actor, Happening, Run
 
 _IN_MIND_SECONDS = 120
@@ -207,7 +207,7 @@ class LlmPilot(Ward):
             self._cover.switch(self._cover.cause or "error")
 
     def _missed(self, *, at_once: bool = False) -> None:
-        spread = self._stage.draw(self.actor.id, self._stage.core.tick(), -(2**32))
+        spread = self._stage.draw(self.actor, self._stage.core.tick(), -(2**32))
         self._pace.missed(self._stage, spread, at_once=at_once)
 
     def _begin(self, flight: Flight, reply: Reply, traced: Exchange | None) -> None:
@@ -305,16 +305,16 @@ class LlmPilot(Ward):
             "cover": self._cover.save(),
         }
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: Any, shift: Shift) -> None:
         if saved["kind"] != "llm":
             return
         self._history.load(saved["history"])
-        self._news.load(saved["news"])
-        self._cover.load(saved["cover"])
-        self._pace, self._nudge = Pace(**saved["pace"]), saved["nudge"]
-        self._before = saved["before"] and Progress(**saved["before"])
+        self._news.load(saved["news"], shift)
+        self._cover.load(saved["cover"], shift)
+        self._pace, self._nudge = Pace(**saved["pace"]).shifted(shift), saved["nudge"]
+        self._before = saved["before"] and Progress(**saved["before"]).shifted(shift)
         if saved["plan"]:
-            progress = Progress(**saved["plan"])
+            progress = Progress(**saved["plan"]).shifted(shift)
             turn = self._history.latest(progress.player)
             self._plan = Plan(self._crew, self.actor, turn, progress, None)
         if self._pace.since is not None:

@@ -3,14 +3,14 @@
 import copy
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from enliven._minds.llm.prompt import MOST_STEPS
 from enliven._minds.llm.trace import Exchange
 from enliven._providers.tools import ToolCall, Turn
 from enliven._scenes.events import Ending
-from enliven._scenes.piloting import Act, Crew, Deed
+from enliven._scenes.piloting import Act, Crew, Deed, Shift
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Run
 from enliven._skills.arguments import parse
@@ -48,6 +48,9 @@ class Progress:
     """How its latest step was refused or ended."""
     learnt: bool = False
     """Its latest step brought back something for the model to read."""
+
+    def shifted(self, shift: Shift) -> "Progress":
+        return replace(self, began=shift.tick(self.began), run=self.run and shift.run(self.run))
 
 
 class Plan:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from enliven._minds.machines.stored import Standing
-from enliven._scenes.piloting import Act, Crew, Deed
+from enliven._scenes.piloting import Act, Crew, Deed, Shift
 from enliven._scenes.state import Actor
 from enliven._vessel.chart import PLAYER, Chart
 from enliven._vessel.faults import quote
@@ -128,9 +128,12 @@ class Orders:
     def save(self) -> Any:
         return [{player: asdict(it) for player, it in self._orders.items()}, self._run]
 
-    def load(self, saved: Any) -> None:
-        orders, self._run = saved
+    def load(self, saved: Any, shift: Shift) -> None:
+        orders, run = saved
+        self._run = run and shift.run(run)
         for player, it in orders.items():
             conduct = self._chart.conduct.get(it["state"])
             if conduct and it["next"] < len(conduct.do):
-                self._orders[player] = _Order(**it)
+                order = self._orders[player] = _Order(**it)
+                order.run = order.run and shift.run(order.run)
+                order.not_before = shift.tick(order.not_before)

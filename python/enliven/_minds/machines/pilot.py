@@ -10,7 +10,7 @@ from enliven._minds.machines.orders import BODILESS, Orders, filled
 from enliven._minds.machines.stored import Standing
 from enliven._minds.ward import Ward, Warden
 from enliven._scenes.events import Ending
-from enliven._scenes.piloting import Act, Deed, Pilot
+from enliven._scenes.piloting import Act, Deed, Pilot, Shift
 from enliven._scenes.stage import MOST_HAPPENINGS
 from enliven._scenes.state import Actor, Happening, Run
 from enliven._skills.steps import Refusal
@@ -191,12 +191,13 @@ class MemoirPilot(Pilot, Warden):
             "rest": [self._is_loaded, self._why, self._held, self._owed, self._lines],
         }
 
-    def load(self, saved: Any) -> None:
+    def load(self, saved: Any, shift: Shift) -> None:
         if saved["kind"] != "machines":
             return
-        self._inner.load(saved["inner"])
-        self._orders.load(saved["orders"])
+        self._inner.load(saved["inner"], shift)
+        self._orders.load(saved["orders"], shift)
         known = ((player, Standing(*it)) for player, it in saved["standings"].items())
         self._standings = {player: it for player, it in known if it.state in self._chart.states}
-        self._is_loaded, self._why, held, self._owed, self._lines = saved["rest"]
-        self._held = [(tick, Happening(*it)) for tick, it in held]
+        self._is_loaded, self._why, held, owed, self._lines = saved["rest"]
+        self._owed = {player: shift.tick(tick) for player, tick in owed.items()}
+        self._held = [(shift.tick(tick), Happening(*it)) for tick, it in held]

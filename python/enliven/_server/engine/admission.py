@@ -7,7 +7,7 @@ from enliven._memory.store import MemoirError
 from enliven._minds.machines.mind import MemoirMind
 from enliven._providers.base import Failure, ProviderError
 from enliven._server.engine.game import Game
-from enliven._server.engine.memory import OWN_SCOPE
+from enliven._server.engine.memory import OWN_NAME
 from enliven._server.limits import Limits, Refused
 from enliven._vessel import VesselError
 
@@ -18,7 +18,7 @@ def _within(count: int, most: int, what: str, status: int = 409) -> None:
 
 
 def check_name(name: object) -> None:
-    if name == OWN_SCOPE.npc:
+    if name == OWN_NAME:
         raise Refused(422, "invalid", f'The name "{name}" is the server\'s own.')
     if name in (".", ".."):
         raise Refused(422, "invalid", f'The name "{name}" can\'t be part of a URL.')

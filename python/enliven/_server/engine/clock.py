@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from contextlib import suppress
@@ -38,6 +39,8 @@ class Clock:
         """Seconds that have been given up in all."""
         self.timings: deque[Timing] = deque(maxlen=_TIMINGS_KEPT)
         self._changed, self._stepping = asyncio.Event(), asyncio.Lock()
+        self._beat: tuple[float, int] | None = None
+        """When it last set off, and the ticks since. Moments are counted so, and none drifts."""
         self._warned = -float(_WARNING_SECONDS)
 
     @property
@@ -49,7 +52,7 @@ class Clock:
             raise Refused(409, "lockstep", "This server is in lockstep, so only steps move it.")
         self.paused = self.paused if paused is None else paused
         self.speed = self.speed if speed is None else speed
-        self.behind = 0.0
+        self.behind, self._beat = 0.0, None
         self._changed.set()
         self._host.game.feed.publish()
 
@@ -87,15 +90,24 @@ class Clock:
                 if not self.is_running:
                     await self._changed.wait()
                 elif self._host.trouble:
+                    self._beat = None
                     await asyncio.sleep(0.1)
                 else:
-                    await self._keep_time()
+                    await self._keep_time(math.inf)
 
-    async def _keep_time(self) -> None:
-        """Until something changes. Moments are counted from the start, so none drifts."""
-        period = 1 / (self._host.game.stage.rate * self.speed)
-        start, count = time.perf_counter(), 1
-        while True:
+    async def run_to(self, tick: int) -> None:
+        """In place of `run`, for a zone. If it is paused, it gets there as fast as it can."""
+        while self._host.game.stage.core.tick() < tick:
+            self._changed.clear()
+            self._host.check_writable()
+            await (self._keep_time(tick) if self.is_running else self.reach(tick))
+
+    async def _keep_time(self, until: float) -> None:
+        """Until that tick, or until something changes."""
+        stage = self._host.game.stage
+        period = 1 / (stage.rate * self.speed)
+        start, count = self._beat or (time.perf_counter(), 1)
+        while stage.core.tick() < until:
             due = start + count * period
             # Even when it is behind, requests get a turn between two ticks.
             with suppress(TimeoutError):
@@ -108,6 +120,7 @@ class Clock:
             if lateness > _MOST_TO_CATCH_UP:
                 start, self.lost = start + lateness, self.lost + lateness
                 self._warn(lateness)
+            self._beat = start, count
             self._tick(lateness)
 
     def _warn(self, seconds: float) -> None:

@@ -24,7 +24,7 @@ _MOST_NOTED = 64
 COMMANDS: dict[str, Callable[..., Any]] = {}
 
 
-def _command(function: Callable[..., Any]) -> Callable[..., Any]:
+def command(function: Callable[..., Any]) -> Callable[..., Any]:
     COMMANDS[function.__name__] = function
     return function
 
@@ -34,7 +34,7 @@ def _free(game: Game, name: object) -> None:
         raise Refused(409, "name_taken", f"The scene already has something named {quote(name)}.")
 
 
-@_command
+@command
 def spawn(
     game: Game,
     vessel: str,
@@ -48,24 +48,24 @@ def spawn(
     return views.being(game, being.id)
 
 
-@_command
+@command
 def spawn_many(game: Game, vessel: str, count: int) -> bytes:
     """Beings of the crowd. Gives their ids as `i64`."""
     return game.stage.world.spawn_many(game.vessel(vessel), count).astype("<i8").tobytes()
 
 
-@_command
+@command
 def despawn(game: Game, being: str | int) -> None:
     game.stage.core.despawn(game.id_of(being))
 
 
-@_command
+@command
 def despawn_many(game: Game, blob: bytes = b"") -> None:
     """The blob is ids as `i64`."""
     game.stage.world.despawn_many(np.frombuffer(blob, "<i8"))
 
 
-@_command
+@command
 def place(
     game: Game,
     kind: str,
@@ -77,14 +77,14 @@ def place(
     return views.thing(game, game.scene.place(kind, name, position, holder=holder))
 
 
-@_command
+@command
 def remove(game: Game, thing: str) -> None:
     if thing not in game.stage.things:
         raise UnknownNameError(f"The scene has no thing {quote(thing)}.")
     game.scene.remove(thing)
 
 
-@_command
+@command
 def propose(
     game: Game, being: str | int, state: str, duration: float | None = None
 ) -> dict[str, Any]:
@@ -95,12 +95,12 @@ def propose(
     return verdict
 
 
-@_command
+@command
 def force(game: Game, being: str | int, state: str, duration: float | None = None) -> None:
     game.stage.world[game.id_of(being)].force(state, duration)
 
 
-@_command
+@command
 def propose_many(game: Game, count: int, blob: bytes = b"") -> bytes:
     """The blob is ids `i64`, perhaps durations `f32` with 0 for none, and state ids `i16`.
 
@@ -128,7 +128,7 @@ def propose_many(game: Game, count: int, blob: bytes = b"") -> bytes:
     return b"".join(it.tobytes() for it in parts)
 
 
-@_command
+@command
 def call(
     game: Game, being: str, skill: str, arguments: Any = None, call_id: str | None = None
 ) -> dict[str, Any]:
@@ -136,7 +136,7 @@ def call(
     return game.scene.call(being, skill, arguments, call_id)
 
 
-@_command
+@command
 def update(
     game: Game,
     being: str | int,
@@ -167,7 +167,7 @@ def _named(game: Game, which: str | int) -> str:
     return actor.name
 
 
-@_command
+@command
 def positions(game: Game, moves: list[tuple[str | int, Any]]) -> None:
     """In the game's own space a being keeps to its journey. On the plane it is put there."""
     stage = game.stage
@@ -178,21 +178,21 @@ def positions(game: Game, moves: list[tuple[str | int, Any]]) -> None:
             game.scene.move(name, position)
 
 
-@_command
+@command
 def report(game: Game, being: str | int, arrived: bool) -> None:
     if game.space is None:
         raise Refused(409, "own_space", "This server moves its beings: start it with --space game.")
     (game.scene.arrived if arrived else game.scene.unreachable)(_named(game, being))
 
 
-@_command
+@command
 def notify(
     game: Game, being: str, text: str, strength: float = 0.5, about: str | None = None
 ) -> dict[str, Any]:
     return {"noticed": game.scene.notify(being, text, strength, about)}
 
 
-@_command
+@command
 def mind(game: Game, being: str, spec: dict[str, Any] | None) -> None:
     game.scene.set_mind(being, None if spec is None else game.mind(spec))
     if spec is None:
@@ -201,7 +201,7 @@ def mind(game: Game, being: str, spec: dict[str, Any] | None) -> None:
         game.specs[being] = spec
 
 
-@_command
+@command
 def vessel(game: Game, name: str, data: dict[str, Any]) -> dict[str, Any]:
     """Adds a vessel, or replaces the one of that name under its living beings."""
     if data.get("name", name) != name:
@@ -216,19 +216,19 @@ def vessel(game: Game, name: str, data: dict[str, Any]) -> dict[str, Any]:
     return {"name": name, "reloaded": is_in_use, "warnings": list(map(str, loaded.warnings))}
 
 
-@_command
+@command
 def filed(game: Game, name: str, mark: str) -> None:
     """Notes a vessel file's hash, so that at a restart an unchanged file undoes no upload."""
     game.filed[name] = mark
 
 
-@_command
+@command
 def step(game: Game, until: int) -> dict[str, Any]:
     """Only keeps a key's answer. Each tick is a record of its own."""
     return {"tick": until}
 
 
-@_command
+@command
 def forget(game: Game, player: str, npc: str | None = None, purge: bool = False) -> None:
     """The scene's side of it. To be purged by all is also to leave the scene."""
     stage = game.stage

@@ -13,8 +13,6 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from enliven._server.engine.log import DamageError, has_records, sync_folder
 
 _HEADER, _MAGIC, VERSION = struct.Struct("<8sIQ"), b"ENLIVEND", 1
@@ -25,9 +23,13 @@ def _check(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=_CHECK).digest()
 
 
+def as_base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
 def _packed(kept: dict[str, Any]) -> bytes:
     """In pieces, since `json.dumps` would keep the clock's thread waiting. Bytes become base64."""
-    encoder = json.JSONEncoder(default=lambda it: base64.b64encode(it).decode())
+    encoder = json.JSONEncoder(default=as_base64)
     packer = zlib.compressobj(1)
     pieces = (packer.compress(it.encode()) for it in encoder.iterencode(kept))
     return b"".join(filter(None, pieces)) + packer.flush()
@@ -36,6 +38,8 @@ def _packed(kept: dict[str, Any]) -> bytes:
 class Folder:
     def __init__(self, path: Path) -> None:
         """Takes the folder for this process, until `release` or its end."""
+        from filelock import FileLock, Timeout  # Zones that have no folder need no extra.
+
         self.path, self.memoir = path, path / "memoir.db"
         self._snapshot, self._partial = path / "snapshot", path / "snapshot.partial"
         # What players have said is in there.
@@ -65,8 +69,6 @@ class Folder:
             raise DamageError(f"{path}: format {version} is newer than this enliven reads")
         if _check(data[:-_CHECK]) != data[-_CHECK:]:
             raise DamageError(f"{path}: this is damaged or cut short")
-        if not self.memoir.exists():
-            raise DamageError(f"{self.memoir} is missing")
         body = data[_HEADER.size : -_CHECK]
         return json.loads(zlib.decompress(body[:size])), body[size:]
 

@@ -20,8 +20,9 @@ from enliven._server.engine.folder import Folder
 from enliven._server.engine.game import Game
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.opening import Beginning
-from enliven._server.engine.storage import Storage, captured, full
+from enliven._server.engine.storage import Keeper, Storage, captured, full
 from enliven._server.limits import Limits, Refused
+from enliven._world.envelope import SCENE
 
 _T = TypeVar("_T")
 
@@ -45,7 +46,7 @@ def refusing() -> Iterator[None]:
 class Host:
     """Read `game` freely, and change it only through here."""
 
-    def __init__(self, game: Game, storage: Storage | None, limits: Limits, lockstep: bool) -> None:
+    def __init__(self, game: Game, storage: Keeper | None, limits: Limits, lockstep: bool) -> None:
         self.game, self.limits, self._storage = game, limits, storage
         self.memoir = game.memory.memoir
         self.clock = Clock(self, lockstep)
@@ -173,7 +174,7 @@ class Host:
 
     async def export(self) -> bytes:
         """A snapshot for `Scene.restore`, without the memories."""
-        return await asyncio.to_thread(saving.pack, *await self._copy(captured))
+        return await asyncio.to_thread(SCENE.pack, *await self._copy(captured))
 
     async def digest(self) -> tuple[int, str]:
         """With its tick."""
@@ -241,26 +242,33 @@ async def hosting(
     lockstep: bool = False,
     llm: LlmMind | None = None,
     snapshot_seconds: float = 60,
+    shared: str | None = None,
     **memoir_options: Any,
 ) -> AsyncIterator[Host]:
     """Opens or recovers a game, and runs its clock. On the way out it drains and saves.
 
-    Raises `ValueError` if the folder is taken or damaged. `memoir_options` go to `Memoir`.
+    Raises `ValueError` if the folder is taken or damaged. `shared` is a memoir to use in place of
+    the folder's, and `memoir_options` go to `Memoir`.
     """
     async with AsyncExitStack() as stack:
         folder, minds, storage = Folder(data) if data else None, Minds(llm), None
         if folder is not None:
             stack.callback(folder.release)
-        elif memoir_options.get("cap") is None:
+        elif memoir_options.get("cap") is None and not shared:
             memoir_options["cap"] = _CAP_IN_MEMORY
-        found = folder.load() if folder else None
-        memoir = Memoir(folder.memoir if folder else ":memory:", **memoir_options)
+        if (found := folder.load() if folder else None) and folder:
+            opening.check_kind(folder, found[0], is_shared=bool(shared))
+        memoir = Memoir(shared or (folder.memoir if folder else ":memory:"), **memoir_options)
         await stack.enter_async_context(memoir)
         await memoir._worker.run(lambda graph: setattr(graph, "is_durable", folder is not None))
         if folder is not None and found is not None:
             game, number, purges = await opening.recovered(folder, *found, memoir, minds)
         else:
-            game, number, purges = await opening.fresh(beginning, memoir, minds), 0, []
+            game, number, purges = (
+                await opening.fresh(beginning, memoir, minds, bool(shared)),
+                0,
+                [],
+            )
         if folder is not None:
             storage = Storage(folder, game, number, snapshot_seconds)
             stack.callback(storage.log.abandon)

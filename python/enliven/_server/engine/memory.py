@@ -19,18 +19,24 @@ from enliven._memory.store import MemoirError, Scope
 from enliven._scenes.remembering import Remembering
 from enliven._scenes.stage import Stage
 
-OWN_SCOPE = Scope("enliven server", None)
+OWN_NAME = "enliven server"
 _MOST_UNWRITTEN = 65_536
 
 _log = logging.getLogger("enliven")
 
 
-def written(graph: Graph) -> int:
-    return next((int(it.text) for it in graph.find(OWN_SCOPE, "note", "written")), 0)
+def written(graph: Graph, scope: Scope) -> int:
+    return next((int(it.text) for it in graph.find(scope, "note", "written")), 0)
+
+
+def scope_of(game: str, *, is_shared: bool) -> Scope:
+    """Where a game keeps its count. Others may keep theirs in a memoir that isn't in its folder."""
+    return Scope(OWN_NAME, game if is_shared else None)
 
 
 @dataclass(slots=True)
-class _Batch:
+class Batch:
+    scope: Scope
     after: int
     """The number that the memoir must have come to."""
     last: int
@@ -38,28 +44,28 @@ class _Batch:
     future: Future[None] | None = None
 
     def __call__(self, graph: Graph) -> None:
-        if (so_far := written(graph)) < self.after:
+        if (so_far := written(graph, self.scope)) < self.after:
             raise MemoirError("an earlier write has failed")
         if so_far < self.last:
             for write in self.writes:
                 write(graph)
-            graph.put(OWN_SCOPE, "note", "written", str(self.last))
+            graph.put(self.scope, "note", "written", str(self.last))
 
 
 class KeptMemory(Remembering):
     """No tick waits for it, and a write that fails is kept to be tried again."""
 
-    def __init__(self, stage: Stage, memoir: Memoir, count: int, stored: int) -> None:
+    def __init__(self, stage: Stage, memoir: Memoir, scope: Scope, count: int, stored: int) -> None:
         """Takes over from the stage's own. `stored` is what `written` gives."""
         old = stage.memory
         super().__init__(None, stage.core.tick, stage.rate, realtime=True)
-        self.given, self._memoir = True, memoir
+        self.given, self._memoir, self.scope = True, memoir, scope
         self.start, self.lineage, self.notes = old.start, old.lineage, old.notes
         self.queries = old.queries
         self.count, self._posted = count, stored
         self.replays = False
         self.failure: BaseException | None = None
-        self._batches: deque[_Batch] = deque()
+        self._batches: deque[Batch] = deque()
         stage.memory = self
 
     def may_shed(self, may: bool) -> None:
@@ -88,10 +94,14 @@ class KeptMemory(Remembering):
 
     def send(self) -> None:
         if self._batch:
-            batch, self._batch = _Batch(self._posted, self.count, self._batch), []
-            batch.future, self._posted = self.memoir._worker.post(batch), self.count
+            batch, self._batch = Batch(self.scope, self._posted, self.count, self._batch), []
+            self._posted = self.count
+            self._post_batch(batch)
             self._batches.append(batch)
             self._unwritten += len(batch.writes)
+
+    def _post_batch(self, batch: Batch) -> None:
+        batch.future = self.memoir._worker.post(batch)
 
     def keep_up(self, *, wholly: bool = False) -> None:
         while self._batches and (future := self._batches[0].future) and future.done():
@@ -104,7 +114,7 @@ class KeptMemory(Remembering):
     def retry(self) -> None:
         if all(it.future and it.future.done() for it in self._batches):
             for batch in self._batches:
-                batch.future = self.memoir._worker.post(batch)
+                self._post_batch(batch)
 
     async def flush(self) -> None:
         """Waits for the writes so far. Raises if they have failed."""
@@ -119,7 +129,7 @@ class KeptMemory(Remembering):
         if self._posted > self.count:
             self._posted = self.count
             await self.memoir._worker.write(
-                Graph.put, OWN_SCOPE, "note", "written", str(self.count)
+                Graph.put, self.scope, "note", "written", str(self.count)
             )
 
     def ask(self, run: int, asker: Asker, reflect: bool, words: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -36,14 +37,20 @@ class _Still:
 
 
 class Minds:
-    def __init__(self, llm: LlmMind | None) -> None:
-        self.llm = llm
+    def __init__(self, llm: LlmMind | None, own: Mapping[str, AnyMind] | None = None) -> None:
+        """`own` are a cluster's, which are described as `{"kind": "own", "name"}`."""
+        self._own, self.llm = own or {}, llm
         """The server's own, since no request may name a model or an address."""
         self._warnings: set[str] = set()
         self._made = WeakValueDictionary[str, Any]()
 
     def of(self, spec: dict[str, Any]) -> AnyMind:
         """Equal descriptions share one."""
+        if spec["kind"] == "own":
+            if (name := spec["name"]) not in self._own:
+                fix = suggest(name, [*self._own, "utility", "random"]) or "Give it in minds=."
+                raise Refused(404, "not_found", f"There is no mind {quote(name)}. {fix}")
+            return self._own[name]
         if (mind := self._made.get(text := json.dumps(spec))) is None:
             mind = self._made[text] = self._make(spec)
         found: AnyMind = mind

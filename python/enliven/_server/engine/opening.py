@@ -14,16 +14,16 @@ from enliven._play import named_minds
 from enliven._play.layout import Layout
 from enliven._play.scene import Scene
 from enliven._play.taping import Playback
-from enliven._scenes import saving
 from enliven._server.engine import commands
 from enliven._server.engine.folder import Folder
 from enliven._server.engine.game import SILENT, Game
 from enliven._server.engine.log import DamageError, Record, read
-from enliven._server.engine.memory import OWN_SCOPE, KeptMemory, written
+from enliven._server.engine.memory import KeptMemory, scope_of, written
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.space import GameSpace
 from enliven._vessel import Vessel
 from enliven._world import World
+from enliven._world.envelope import SCENE, Contents
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +39,12 @@ class Beginning:
     game_moves: bool = False
     """The game owns positions and movement."""
 
+    @property
+    def title(self) -> str:
+        return self.layout.name if self.layout else (self.crowd and self.crowd.name) or "empty"
 
-async def fresh(beginning: Beginning, memoir: Memoir, minds: Minds) -> Game:
-    """If there is a model, it is the mind of all that have one, menaces and players aside."""
+
+async def fresh(beginning: Beginning, memoir: Memoir, minds: Minds, is_shared: bool) -> Game:
     world, layout = World(beginning.tick_rate, beginning.seed), beginning.layout
     options: dict[str, Any] = {"space": GameSpace()} if beginning.game_moves else {}
     scene = (
@@ -49,16 +52,48 @@ async def fresh(beginning: Beginning, memoir: Memoir, minds: Minds) -> Game:
     )
     if (crowd := beginning.crowd) and beginning.beings:
         world.spawn_many(crowd, beginning.beings)
-    stage, stored = scene._stage, await memoir._worker.read(written)
-    title = layout.name if layout else crowd.name if crowd else "empty"
-    kept = {"name": title, "id": secrets.token_hex(8)}
-    await memoir._worker.write(Graph.put, OWN_SCOPE, "note", "game", json.dumps(kept["id"]))
-    game = Game(scene, KeptMemory(stage, memoir, stored, stored), minds, kept)
+    kept = {"name": beginning.title, "id": secrets.token_hex(8)}
+    scope = scope_of(kept["id"], is_shared=is_shared)
+    stored = await memoir._worker.read(written, scope)
+    await memoir._worker.write(Graph.put, scope, "note", "game", json.dumps(kept["id"]))
+    game = Game(scene, KeptMemory(scene._stage, memoir, scope, stored, stored), minds, kept)
+    give_minds(game, {"kind": "llm"} if minds.llm else None)
+    return game
+
+
+def give_minds(game: Game, instead: dict[str, Any] | None) -> None:
+    """`instead` is the mind of all that have one, menaces and players aside."""
+    stage = game.stage
     for name, (kind, *_) in named_minds.described(stage).items():
         is_person = not (stage.actors[name].menace or stage.actors[name].player)
-        commands.mind(game, name, {"kind": "llm" if minds.llm and is_person else kind})
-    scene.advance(0)
-    return game
+        commands.mind(game, name, instead if instead and is_person else {"kind": kind})
+    game.scene.advance(0)
+
+
+def check_kind(folder: Folder, kept: dict[str, Any], *, is_shared: bool, zones: int = 0) -> None:
+    """Refuses to go on with a game in another way than it was begun in."""
+    if (had := len(kept.get("zones", ()))) != zones:
+        fix = f"has {had} zones: give that number" if had else "has no zones: give none"
+        raise DamageError(f"{folder.path}: the game in this folder {fix}")
+    if kept.get("shared", False) != is_shared:
+        fix = "its own: give none" if is_shared else "elsewhere: give the same one"
+        raise DamageError(f"{folder.path}: the memoir of the game in this folder is {fix}")
+    if not (is_shared or zones or folder.memoir.exists()):
+        raise DamageError(f"{folder.memoir} is missing")
+
+
+def restored(saved: Contents, **code: Any) -> Scene:
+    """Its minds are silent until `reseat`."""
+    space = GameSpace() if saved.data["size"] is None else None
+    return Scene._rebuilt(saved, dict.fromkeys(saved.data["minds"], SILENT), space=space, **code)
+
+
+def reseat(game: Game, pilots: dict[str, Any]) -> None:
+    """A pilot's plan is of use only in the very scene that it was saved with."""
+    for name, actor in game.stage.actors.items():
+        if actor.mind is not None:
+            mind = game.minds.after_restart(game.specs[name], game.stage)
+            game.scene._director.crew.seat(actor, mind, pilots.get(name))
 
 
 async def recovered(
@@ -66,20 +101,21 @@ async def recovered(
 ) -> tuple[Game, int, list[tuple[str, str | None]]]:
     """Returns the last record's number too, and the purges that a crash cut short."""
     try:
-        saved = saving.unpack(snapshot)
-        space = GameSpace() if saved.data["size"] is None else None
-        scene = Scene._rebuilt(saved, dict.fromkeys(saved.data["minds"], SILENT), space=space)
+        scene = restored(saved := SCENE.unpack(snapshot))
     except SnapshotError as error:
         raise DamageError(f"{folder.path / 'snapshot'}: {error}") from None
-    stage, stored = scene._stage, await memoir._worker.read(written)
-    if await memoir._worker.read(notes, OWN_SCOPE, "game") != {"game": kept["id"]}:
-        raise DamageError(f"{folder.memoir} has been emptied, or is another game's")
+    stage, scope = scene._stage, scope_of(kept["id"], is_shared=kept.get("shared", False))
+    stored = await memoir._worker.read(written, scope)
+    label = folder.memoir if scope.player is None else "the memoir"
+    if await memoir._worker.read(notes, scope, "game") != {"game": kept["id"]}:
+        raise DamageError(f"{label} has been emptied, or is another game's")
     if stored < kept["stored"]:
-        raise DamageError(f"{folder.memoir} is older than the snapshot beside it")
-    game = Game(scene, memory := KeptMemory(stage, memoir, kept["written"], stored), minds, kept)
+        raise DamageError(f"{label} is older than the snapshot in {folder.path}")
+    memory = KeptMemory(stage, memoir, scope, kept["written"], stored)
+    game = Game(scene, memory, minds, kept)
     memory.replays, number, purges = True, kept["number"], []
     for record in read(folder.path, number):
-        if not _replay(game, record):
+        if not replay(game, record):
             cause = "goes another way than when it was written, as it may under another version"
             raise DamageError(f"{folder.path}: record {record.number} of the journal {cause}")
         number, given = record.number, record.data.get("arguments", {})
@@ -90,19 +126,13 @@ async def recovered(
             await memory.flush()
     memory.replays = False
     await memory.rebase()
-    # A pilot's plan is of use only in the very scene that it was saved with.
-    pilots = saved.data["pilots"] if number == kept["number"] else {}
-    for name, actor in stage.actors.items():
-        if actor.mind is not None:
-            scene._director.crew.seat(
-                actor, minds.after_restart(game.specs[name], stage), pilots.get(name)
-            )
+    reseat(game, saved.data["pilots"] if number == kept["number"] else {})
     for run in [stage.runs[it] for it in memory.queries]:
         stage.consult(run)
     return game, number, purges
 
 
-def _replay(game: Game, record: Record) -> bool:
+def replay(game: Game, record: Record) -> bool:
     data = record.data
     if "tick" in data:
         game.memory.may_shed(False)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import shutil
 import time
-from typing import Any
+from typing import Any, Protocol
 
 from enliven._memory.store import MemoirError
 from enliven._scenes import saving
@@ -14,6 +14,7 @@ from enliven._server.engine.keys import Keys
 from enliven._server.engine.log import Log
 from enliven._server.engine.memory import written
 from enliven._server.limits import Refused
+from enliven._world.envelope import SCENE
 
 _LONGEST_SEGMENT = 256 << 20
 _RESERVE = 64 << 20
@@ -23,7 +24,7 @@ _log = logging.getLogger("enliven")
 
 
 def captured(game: Game) -> tuple[bytes, bytes]:
-    """For `saving.pack`. It holds no memories, and queries under way have no answers."""
+    """For `SCENE.pack`. It holds no memories, and queries under way have no answers."""
     stage = game.stage
     minds = dict.fromkeys(name for name, it in stage.actors.items() if it.mind is not None)
     return saving.capture(stage, minds, dict.fromkeys(stage.memory.queries), None)
@@ -32,6 +33,21 @@ def captured(game: Game) -> tuple[bytes, bytes]:
 def full(error: BaseException | str) -> Refused:
     cause = getattr(error, "strerror", None) or error
     return Refused(507, "storage", f"The server can't write to its disk ({cause}).")
+
+
+class Keeper(Protocol):
+    """Whatever a host's journal and snapshots go to."""
+
+    @property
+    def trouble(self) -> str | None: ...
+
+    def append(self, record: dict[str, Any], blob: bytes) -> None: ...
+
+    def append_tick(self, record: dict[str, Any]) -> None: ...
+
+    async def synced(self) -> None: ...
+
+    async def snapshot(self) -> None: ...
 
 
 class Storage:
@@ -90,7 +106,7 @@ class Storage:
                 log.rotate()
                 kept, parts = game.kept() | {"number": (number := log.number)}, captured(game)
                 await game.memory.flush()
-                stored = await game.memory.memoir._worker.read(written)
+                stored = await game.memory.memoir._worker.read(written, game.memory.scope)
                 await self.synced()
                 kept["stored"] = min(kept["written"], stored)
                 await asyncio.to_thread(self._save, kept, parts)
@@ -99,7 +115,7 @@ class Storage:
             self._saved = number
 
     def _save(self, kept: dict[str, Any], parts: tuple[bytes, bytes]) -> None:
-        self._folder.save(kept | {"keys": Keys.saved(kept["keys"])}, saving.pack(*parts))
+        self._folder.save(kept | {"keys": Keys.saved(kept["keys"])}, SCENE.pack(*parts))
         self.log.trim(kept["number"])
 
     async def tend(self) -> None:

@@ -4,20 +4,20 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from enliven._server.engine.host import Host, refusing
-from enliven._server.engine.keys import fingerprint
+from enliven._server.engine.host import refusing
+from enliven._server.engine.keys import Keys, fingerprint
 
 
 class Once:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
         self._running: dict[str, asyncio.Event] = {}
 
     async def do(
         self, key: str | None, request: dict[str, Any], work: Callable[[], Awaitable[Any]]
     ) -> Any:
         """The answer is kept as it is, so it must hold nothing that a purge should remove."""
-        keys, mark = self._host.game.keys, fingerprint("route", request, b"")
+        keys, mark = self._keys, fingerprint("route", request, b"")
         while key in self._running:
             await self._running[key].wait()
         if key is None:

@@ -1,16 +1,19 @@
 """Routes about the server, and not the game: its health, its metrics and its OpenAPI."""
 
 import asyncio
-from typing import Any
+from typing import Any, Protocol
 
 from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
-from enliven._server.engine.host import Host
 from enliven._server.limits import Refused
 from enliven._server.replies import reply
 from enliven._server.routes import shapes
+
+
+class Checked(Protocol):
+    def check_writable(self) -> None: ...
 
 
 def _described(app: FastAPI) -> dict[str, Any]:
@@ -25,9 +28,7 @@ def _described(app: FastAPI) -> dict[str, Any]:
     return document
 
 
-def install(app: FastAPI, host: Host, registry: CollectorRegistry) -> None:
-    describing = asyncio.Lock()
-
+def install_health(app: FastAPI, host: Checked) -> None:
     @app.get(
         "/healthz", response_model=shapes.Health, tags=["server"], openapi_extra={"security": []}
     )
@@ -38,6 +39,11 @@ def install(app: FastAPI, host: Host, registry: CollectorRegistry) -> None:
         except Refused as refused:
             raise Refused(503, refused.code, "The server is refusing changes.") from None
         return reply({"status": "ok"})
+
+
+def install(app: FastAPI, host: Checked, registry: CollectorRegistry) -> None:
+    describing = asyncio.Lock()
+    install_health(app, host)
 
     @app.get("/metrics", response_class=PlainTextResponse, tags=["server"])
     async def metrics() -> Response:

@@ -49,6 +49,8 @@ class Status(Clock):
     faults: dict[str, list[str]]
     """The vessel files that couldn't be reloaded, with the checker's messages."""
     limits: dict[str, int]
+    zones: list[dict[str, float]] = []
+    """On a cluster, each zone's `west`, `south`, `east` and `north`."""
 
 
 class Tick(Shape):

@@ -27,7 +27,8 @@ def install(app: FastAPI, host: Host) -> None:
 
     @app.get("/v1/things", response_model=shapes.Things, tags=["things"])
     async def list_things(after: After = "", limit: Limit = 100) -> Response:
-        return reply(page("things", game.stage.things, after, limit, partial(views.thing, game)))
+        names = game.stage.things.keys() - game.stage.signposts
+        return reply(page("things", names, after, limit, partial(views.thing, game)))
 
     @app.post("/v1/things", status_code=201, response_model=shapes.Thing, tags=["things"])
     async def place_thing(thing: Placing, key: Key = None) -> Response:

@@ -78,7 +78,7 @@ impl World {
             vessel: head.vessel,
             state: names[usize::from(head.state)].clone(),
             goal: names.get(usize::from(head.goal)).cloned(),
-            elapsed: rate.seconds(self.tick - head.entered),
+            elapsed: rate.seconds(head.age(self.tick)),
             remaining: (left != FOREVER).then(|| rate.seconds(left.into())),
         })
     }
@@ -92,7 +92,7 @@ impl World {
             let has_goal = usize::from(head.goal) < machine.state_names.len();
             Some(StatusRow {
                 being: id.0,
-                elapsed: rate.seconds(self.tick - head.entered) as f32,
+                elapsed: rate.seconds(head.age(self.tick)) as f32,
                 remaining: if left == FOREVER {
                     f32::NAN
                 } else {

@@ -99,7 +99,7 @@ impl World {
         let state = self.catalog.machines[usize::from(head.vessel)].state(head.state);
         let lag = lag(head, self.tick);
         out.reserve(BEING_BYTES);
-        put!(out, self.tick - head.entered, left_after(head, lag), head.goal_length);
+        put!(out, head.age(self.tick), left_after(head, lag), head.goal_length);
         put!(out, head.flags, head.draws, head.temper, head.state, head.goal);
         put!(out, head.goal_cause, head.goal_queued, head.by_reflex, head.woken);
         for (&value, lane) in values.iter().zip(&state.lanes) {

@@ -32,7 +32,9 @@ function protocols() {
 
 /** Resolves when the socket has closed, with whether it ever got as far as a state. */
 function listen(world) {
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/v1/socket`, protocols());
+  // A cluster shows the zone that the page's own address names.
+  const address = `${location.origin.replace("http", "ws")}/v1/socket${location.search}`;
+  const socket = new WebSocket(address, protocols());
   let hasWorked = false;
   socket.onmessage = ({ data }) => {
     const message = JSON.parse(data);

@@ -183,12 +183,13 @@ fn read_slots(rest: &mut Cursor, world: &mut World) -> Result<()> {
 #[inline(always)]
 fn read_head(rest: &mut Cursor, generation: u16, vessel: u16, now: u64) -> Result<Head> {
     let mut fields = Cursor(rest.array::<BEING_BYTES>()?);
-    let entered = now.checked_sub(take!(fields, u64));
+    let age = take!(fields, u64);
+    ensure(age <= now + LAST_TICK, "a being is too old")?;
     Ok(Head {
         synced: now,
         generation,
         vessel,
-        entered: entered.ok_or_else(|| damaged("a being is older than the world"))?,
+        entered: now.wrapping_sub(age),
         left: take!(fields, u32),
         goal_length: take!(fields, u32),
         flags: take!(fields, u32),

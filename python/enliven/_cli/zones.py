@@ -1,0 +1,125 @@
+"""Runs a scene as zones for `enliven run`."""
+
+import argparse
+import json
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from enliven._cli import display
+from enliven._cli.driver import MISTAKES, between_ticks
+from enliven._cli.hosted import Hosted
+from enliven._cli.log import Log
+from enliven._cli.options import is_hosted
+from enliven._cli.play import cast_of
+from enliven._cli.story import Story
+from enliven._cli.timing import Timings
+from enliven._cluster.cluster import UNLIMITED
+from enliven._cluster.messages import Plan
+from enliven._cluster.running import Running
+from enliven._play.layout import Dweller, Layout
+from enliven._play.scene import Scene
+from enliven._scenes.events import SceneEvents
+from enliven._server.engine.opening import Beginning
+from enliven._vessel.faults import printable
+from enliven._world.arguments import ticks_in
+
+
+class _Narrator:
+    """Tells lines of the story, and for each of the scene's events a `(skill, ending)`."""
+
+    def __init__(self, cast: list[str], scene: Scene, zone: int) -> None:
+        self._cast, self._scene, self._story = cast, scene, Story(scene, [])
+        self._ids: list[int] = []
+
+    def tell(self, events: SceneEvents, traveller: int | None) -> list[Any]:
+        actors = self._scene._stage.actors
+        if (ids := [actors[it].id for it in self._cast if it in actors]) != self._ids:
+            self._ids = ids
+            self._story.follow(it for it in self._cast if it in actors)
+        counts = [(it.skill, it.cause and it.cause.value) for it in events.of_scene]
+        return [*counts, *(self._story.lines(events) if ids and traveller is None else ())]
+
+    def crossed(self, name: str, to: int) -> str | None:
+        line = f"{self._scene.now:%H:%M:%S}  {printable(name)} crosses into zone {to}."
+        return line if name in self._cast else None
+
+
+def _plan(layout: Layout, options: argparse.Namespace, cast: list[str]) -> Plan:
+    if options.mind and not any(
+        it.mind and not (it.menace or it.player) for it in layout.beings.values()
+    ):
+        raise ValueError("the scene has no mind for --mind to replace: give a being mind: utility")
+    return Plan(
+        beginning=Beginning(
+            layout=layout, beings=options.beings, seed=options.seed, tick_rate=options.tick_rate
+        ),
+        interval=options.tick_rate,
+        memoir=options.memory,
+        mind=options.mind and {"kind": "llm" if is_hosted(options.mind) else options.mind},
+        limits=UNLIMITED,
+        teller=partial(_Narrator, cast),
+    )
+
+
+def play(layout: Layout, options: argparse.Namespace) -> int:
+    spots = layout.spots(options.beings)[1]
+    cast = cast_of(layout, {it.name for it in spots if isinstance(it.what, Dweller)})
+    plan, timings, story = _plan(layout, options, cast), Timings(), list[str]()
+    skills, endings = Counter[str](), Counter[str]()
+    until = ticks_in(300 if options.seconds is None else options.seconds, options.tick_rate)
+    with ExitStack() as stack:
+        log = stack.enter_context(Log(held=True))
+        hosted = Hosted(options.mind, options) if is_hosted(options.mind) else None
+        minds = {"llm": stack.enter_context(hosted.mind)} if hosted else {}
+        running = Running(plan, options.zones, options.ray, minds)
+        stack.callback(running.close)
+        zones, pressed = running.coordinator, stack.enter_context(between_ticks())
+        zones.lines.speed = 1.0 if options.realtime else None
+        settles, began = bool(hosted) and not options.realtime, time.perf_counter()
+        while zones.tick < until and not pressed:
+            for seconds in running.wait(zones.advance(until, settles=settles, tells=True)):
+                timings.add(seconds)
+            for it in filter(None, zones.lines.take_told()):
+                if not isinstance(it, str):
+                    skills[it[0] or ""] += it[1] == "done"
+                    endings[it[1] or "said"] += 1
+                else:
+                    story.append(it) if options.json else print(it)
+            sys.stdout.flush()
+            error = hosted and hosted.mind.error
+            if hosted and error and error.kind in MISTAKES and not hosted.mind.stats.median_latency:
+                raise error
+            log.show()
+        elapsed = time.perf_counter() - began
+        running.wait(zones.all("settle", 0))
+        found = running.wait(zones.figures())
+        figures = {
+            "scene": layout.name,
+            "beings": found["beings"],
+            "told": len(cast),
+            "ticks": zones.tick,
+            "seconds": zones.tick / options.tick_rate,
+            "states": found["census"],
+            "skills": dict((+skills).most_common()),
+            "endings": dict(endings),
+            "mean_tick_ms": timings.mean_ms,
+            "p99_tick_ms": timings.p99_ms,
+            "wall_seconds": elapsed,
+            "zones": found["zones"],
+            "crossings": zones.book.crossings,
+            "zone_deaths": zones.lines.deaths,
+            **({"mind": hosted.figures()} if hosted else {}),
+            "digest": running.wait(zones.digest())[1],
+        }
+        log.show()
+    if options.json:
+        print(json.dumps(figures | {"story": story}))
+    else:
+        print(f"\n{display.scene_summary(figures)}")
+    if pressed:
+        raise KeyboardInterrupt
+    return 0

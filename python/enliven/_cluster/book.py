@@ -1,0 +1,110 @@
+"""All that the coordinator knows: each zone's snapshot and journal, and where every being is.
+
+The rest follows from the journals. A departure's record holds the being, which is on its way until
+the record of its arrival comes in. So at any moment it is in one zone or in one letter.
+"""
+
+import base64
+import json
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+from enliven._cluster.messages import Entry, Letter, Saved
+
+_MOST_KEYS = 100_000
+_BYTES_IN_AN_ENTRY = 150
+
+
+@dataclass(slots=True)
+class Page:
+    """One zone's."""
+
+    saved: Saved | None = None
+    entries: list[Entry] = field(default_factory=list)
+    """Those since the snapshot."""
+    number: int = 0
+    safe: int = 0
+    letters: list[Letter] = field(default_factory=list)
+    """For it to take in."""
+
+
+class Book:
+    def __init__(self, zones: int) -> None:
+        self.pages = [Page() for _ in range(zones)]
+        self.homes: dict[str, int] = {}
+        """The zone of each being, or of its memories when it has gone."""
+        self.keys = OrderedDict[str, int]()
+        """Where each of the latest idempotency keys was used."""
+        self.held: dict[str, Letter] = {}
+        """Letters wait until every zone has come to the meeting, so that timing can't matter."""
+        self.crossings = self.size = 0
+
+    def enter(self, zone: int, entry: Entry) -> None:
+        """Takes a zone's next record."""
+        page = self.pages[zone]
+        assert entry.number == page.number + 1
+        page.number = entry.number
+        page.entries.append(entry)
+        self.size += len(entry.text) + len(entry.blob) + _BYTES_IN_AN_ENTRY
+        if not entry.is_tick:
+            self._follow(zone, entry, json.loads(entry.text))
+
+    def _follow(self, zone: int, entry: Entry, record: dict[str, Any]) -> None:
+        page, given = self.pages[zone], record["arguments"]
+        if "key" in record:
+            self.keys[record["key"]] = zone
+            if len(self.keys) > _MOST_KEYS:
+                self.keys.popitem(last=False)
+        match record["op"]:
+            case "spawn" | "memories":
+                self.homes.setdefault(given.get("name") or given.get("npc"), zone)
+            case "depart":
+                self.held[given["name"]] = Letter(zone, entry.number, **given, parcel=entry.blob)
+                self.homes[given["name"]] = given["to"]
+                self.crossings += 1
+            case "arrive":
+                which = given["source"], given["number"]
+                page.letters = [it for it in page.letters if it[:2] != which]
+                # When a folder is read, no letter has been released.
+                for it in [it for it in self.held.values() if it[:2] == which]:
+                    del self.held[it.name]
+
+    def release(self, before: float = float("inf")) -> None:
+        for letter in sorted(it for it in self.held.values() if it.tick < before):
+            self.pages[letter.to].letters.append(self.held.pop(letter.name))
+
+    def save(self, zone: int, saved: Saved) -> None:
+        page = self.pages[zone]
+        if page.saved is None or page.saved.number <= saved.number:
+            page.saved = saved
+            page.entries = [it for it in page.entries if it.number > saved.number]
+
+    def kept(self) -> tuple[dict[str, Any], list[bytes]]:
+        """JSON data, in which bytes are to become base64, and the zones' snapshots."""
+        snapshots = [it.saved for it in self.pages if it.saved]
+        zones = [
+            {"number": saved.number, "size": len(saved.data), "entries": list(page.entries)}
+            for page, saved in zip(self.pages, snapshots, strict=True)
+        ]
+        return {
+            "zones": zones,
+            "homes": dict(self.homes),
+            "keys": list(self.keys.items()),
+            "letters": [*(it for page in self.pages for it in page.letters), *self.held.values()],
+            "crossings": self.crossings,
+        }, [it.data for it in snapshots]
+
+    def load(self, kept: dict[str, Any], snapshots: bytes) -> None:
+        start = 0
+        for page, zone in zip(self.pages, kept["zones"], strict=True):
+            page.saved = Saved(zone["number"], snapshots[start : (start := start + zone["size"])])
+            page.entries = [Entry._make(_decoded(it)) for it in zone["entries"]]
+            page.number = zone["number"] + len(page.entries)
+        self.homes, self.keys = kept["homes"], OrderedDict(kept["keys"])
+        self.held = {it.name: it for it in map(Letter._make, map(_decoded, kept["letters"]))}
+        self.crossings = kept["crossings"]
+
+
+def _decoded(fields: list[Any]) -> list[Any]:
+    return [*fields[:-1], base64.b64decode(fields[-1])]

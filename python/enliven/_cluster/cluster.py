@@ -1,0 +1,280 @@
+"""`Cluster`: a large scene, run as zones."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from enliven._cluster.areas import Area
+from enliven._cluster.coordinator import MOST_ZONES
+from enliven._cluster.events import ClusterEvent, Reporter
+from enliven._cluster.lines import each
+from enliven._cluster.messages import Plan
+from enliven._cluster.running import Running
+from enliven._errors import EventOverflowError
+from enliven._memory import arguments as checked
+from enliven._play import named_minds, scene_file
+from enliven._play.named_minds import NAMED, AnyMind
+from enliven._scenes.observing import Observation
+from enliven._server.engine.opening import Beginning
+from enliven._server.limits import Limits
+from enliven._skills import steps
+from enliven._skills.rules import Rules
+from enliven._skills.skill import Skill
+from enliven._vessel import Vessel, VesselSource
+from enliven._vessel.vessel import source_of
+from enliven._world.arguments import ticks_in, whole
+
+_MOST_EVENTS = 10_000_000
+UNLIMITED = Limits(batch=2**31, beings=2**31, named=2**31, vessels=2**15)
+
+
+def _areas(zones: Any) -> int | list[Area]:
+    if not isinstance(zones, list | tuple):
+        return whole(zones, "zones", 1, MOST_ZONES)
+    try:
+        areas = [Area(*map(float, it)) for it in zones]
+    except (TypeError, ValueError):
+        raise TypeError("zones must be a number, or a list of (west, south, east, north)") from None
+    for number, it in enumerate(areas):
+        if not (it.west < it.east and it.south < it.north and all(map(math.isfinite, it))):
+            raise ValueError(f"zone {number} must be finite, with west < east and south < north")
+    whole(len(areas), "the number of zones", 1, MOST_ZONES)
+    return areas
+
+
+class Cluster:
+    """A scene whose map is divided into zones, which tick on their own and meet at intervals.
+
+    Equal arguments and calls give an equal digest, in one process or on Ray, and whatever dies on
+    the way. Use it from one thread at a time, and close it.
+    """
+
+    def __init__(
+        self,
+        scene: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        *,
+        zones: int | Sequence[Sequence[float]],
+        ray: str | None = None,
+        beings: int | None = None,
+        seed: int = 0,
+        tick_rate: int = 20,
+        interval: float = 1,
+        minds: Mapping[str, AnyMind] | None = None,
+        skills: Iterable[Skill] = (),
+        rules: Rules | None = None,
+        memoir: str | os.PathLike[str] | None = None,
+        judge: Any = None,
+        data: str | os.PathLike[str] | None = None,
+        snapshot_seconds: float = 60,
+    ) -> None:
+        """`scene` and `beings` are as in `Scene.load`. `ray` is "local", "auto" or an address.
+
+        `minds` are by the names that `set_mind` is to know them by. `memoir` is one for all zones
+        to share, and `judge` is as in `Memoir`. With `data`, the game is kept in that folder, and
+        one that is there goes on.
+        """
+        layout = None if scene is None else scene_file.load(scene, {})
+        if layout is not None:
+            layout.issue_warnings()
+        elif beings is not None:
+            raise ValueError("beings needs a scene to repeat")
+        rate, seed = whole(tick_rate, "tick_rate", 1, 1000), whole(seed, "seed", 0, 2**64 - 1)
+        own = {checked.name(name, "a mind's name"): it for name, it in (minds or {}).items()}
+        if memoir is not None and os.fspath(memoir) == ":memory:":
+            raise ValueError('zones can\'t share ":memory:". For a memoir in each, give none')
+        plan = Plan(
+            beginning=Beginning(layout=layout, beings=beings, seed=seed, tick_rate=rate),
+            interval=max(1, ticks_in(checked.amount(interval, "interval", 3600), rate)),
+            memoir=None if memoir is None else os.fspath(memoir),
+            memoir_options={"judge": judge},
+            skills=list(skills),
+            rules=rules,
+            limits=UNLIMITED,
+            teller=Reporter,
+        )
+        self._minds = {name: named_minds.checked(it) for name, it in own.items()}
+        self._running = Running(
+            plan,
+            _areas(zones),
+            None if ray is None else checked.text(ray, "ray"),
+            self._minds,
+            None if data is None else Path(data),
+            checked.amount(snapshot_seconds, "snapshot_seconds"),
+        )
+        self._zones, self._wait = self._running.coordinator, self._running.wait
+
+    @property
+    def tick(self) -> int:
+        return self._zones.tick
+
+    @property
+    def zones(self) -> list[tuple[float, float, float, float]]:
+        """Each one's west, south, east and north."""
+        return [(*it,) for it in self._zones.plan.areas]
+
+    @property
+    def beings(self) -> list[str]:
+        """Those with names, in alphabetical order."""
+        return sorted(
+            it for some in self._wait(self._zones.survey("read", "beings")) for it in some
+        )
+
+    def census(self) -> dict[str, int]:
+        """How many beings are in each state that has any."""
+        return dict(self._wait(self._zones.figures())["census"])
+
+    def being(self, name: str) -> dict[str, Any]:
+        """Its `zone`, and its state, needs, position and so on, as the server shows them."""
+        return {**self._read("being", name), "zone": self._zones.book.homes[name]}
+
+    def observe(self, name: str) -> Observation:
+        seen: Observation = self._read("observation", name)
+        return seen
+
+    def _read(self, what: str, name: str) -> Any:
+        return self._wait(self._zones.about(checked.text(name, "a name"), "read", what, name))
+
+    def _do(self, op: str, name: str, **arguments: Any) -> Any:
+        self._check_events()
+        return self._wait(self._zones.do(op, {"being": checked.text(name, "a name"), **arguments}))
+
+    def _check_events(self) -> None:
+        if self._zones.lines.told_count > _MOST_EVENTS:
+            fix = "advance(0) returns them, and events=False collects none"
+            raise EventOverflowError(f"too many events are undelivered: {fix}")
+
+    def reload(self, vessel: VesselSource) -> None:
+        """Gives every zone a vessel to spawn by its name, in place of any that has that name."""
+        if (loaded := Vessel.load(vessel)).name is None:
+            raise ValueError("the vessel needs a name")
+        given = {"name": loaded.name, "data": json.loads(source_of(loaded))}
+        self._wait(self._zones.in_turn("command", "vessel", given, self._zones.key()))
+
+    def spawn(
+        self,
+        vessel: str,
+        name: str,
+        position: Iterable[float] = (0, 0),
+        *,
+        player: bool = False,
+        menace: bool = False,
+    ) -> None:
+        """`vessel` is the name of a built-in, of one in the scene, or of one given to `reload`."""
+        there, key = steps.position(position), self._zones.key()
+        given: dict[str, Any] = {
+            "vessel": checked.text(vessel, "a vessel's name"),
+            "position": there,
+        }
+        given |= {
+            "name": checked.text(name, "a name"),
+            "player": bool(player),
+            "menace": bool(menace),
+        }
+        self._wait(self._zones.spawn(name, there, key, "command", "spawn", given, key))
+
+    def spawn_many(self, vessel: str, count: int) -> None:
+        """Shares out bodies with no name, position or mind. They stay in their zones."""
+        zones, count = self._zones, whole(count, "count", 0, 2**31)
+        vessel, key, many = checked.text(vessel, "a vessel's name"), zones.key(), len(zones.zones)
+        shares = (
+            {"vessel": vessel, "count": (count + many - 1 - it) // many} for it in zones.zones
+        )
+        calls = enumerate(shares)
+        self._wait(each(zones.lines.call(n, "command", "spawn_many", it, key) for n, it in calls))
+
+    def place(
+        self,
+        kind: str,
+        name: str | None = None,
+        position: Iterable[float] = (0, 0),
+        *,
+        holder: str | None = None,
+    ) -> str:
+        thing = {"kind": kind, "name": name, "position": steps.position(position), "holder": holder}
+        call = "command", "place", thing, (key := self._zones.key())
+        return str(self._wait(self._zones.place(thing, key, lambda it: it["name"], *call))["name"])
+
+    def remove(self, name: str) -> None:
+        """Destroys a thing, or despawns a being."""
+        zones, name = self._zones, checked.text(name, "a name")
+        if name in zones.book.homes and self._read("is_being", name):
+            self._do("despawn", name)
+        else:
+            self._wait(zones.remove_thing(name, zones.key()))
+
+    def update(
+        self,
+        name: str,
+        *,
+        needs: Mapping[str, float] | None = None,
+        flags: Mapping[str, bool] | None = None,
+        position: Iterable[float] | None = None,
+    ) -> None:
+        """Sets them all or none. A being that is put in another zone's area goes there at once."""
+        levels = {need: float(it) for need, it in (needs or {}).items()}
+        switches = {flag: bool(it) for flag, it in (flags or {}).items()}
+        there = None if position is None else steps.position(position)
+        self._do("update", name, needs=levels, flags=switches, position=there)
+
+    def propose(self, name: str, state: str, duration: float | None = None) -> dict[str, Any]:
+        """The verdict's fields."""
+        return dict(self._do("propose", name, state=state, duration=duration))
+
+    def call(
+        self, name: str, skill: str, arguments: object = None, call_id: str | None = None
+    ) -> dict[str, Any]:
+        """As `Scene.call`, but an unknown being raises, and `arguments` must be JSON data."""
+        return dict(self._do("call", name, skill=skill, arguments=arguments, call_id=call_id))
+
+    def notify(self, name: str, text: str, strength: float = 0.5, about: str | None = None) -> bool:
+        return bool(self._do("notify", name, text=text, strength=strength, about=about)["noticed"])
+
+    def set_mind(self, name: str, mind: str | None) -> None:
+        """`mind` is a name in `minds`, "utility" or "random"."""
+        if not isinstance(mind, str | None):
+            raise TypeError("give the mind to Cluster in minds=, and its name here")
+        is_built_in = mind in NAMED and mind not in self._minds
+        spec = {"kind": mind} if is_built_in else {"kind": "own", "name": mind}
+        self._do("mind", name, spec=None if mind is None else spec)
+
+    def forget(self, player: str, npc: str | None = None, *, purge: bool = False) -> None:
+        """Has one being, or all, forget a player. To be purged by all is also to be despawned."""
+        npc = None if npc is None else checked.name(npc, "npc")
+        self._wait(self._zones.forget(checked.name(player, "player"), npc, bool(purge)))
+
+    def advance(self, ticks: int = 1, *, events: bool = True) -> list[ClusterEvent]:
+        """Moves the clock, and returns the named beings' events since the last `advance`.
+
+        Ctrl-C and `EventOverflowError` stop it at a meeting.
+        """
+        zones, until = self._zones, self.tick + whole(ticks, "ticks", 0, 2**62)
+        while self.tick < until:
+            if events:
+                self._check_events()
+            self._wait(zones.advance(until, tells=bool(events)))
+        told = self._wait(zones.told())
+        return told if events else []
+
+    def settle(self, timeout: float = 10) -> bool:
+        """As `Scene.settle`."""
+        return all(self._wait(self._zones.all("settle", checked.amount(timeout, "timeout"))))
+
+    def digest(self) -> str:
+        """A hash that is equal for equal zones."""
+        return self._wait(self._zones.digest())[1]
+
+    def close(self) -> None:
+        """Saves the game if it has a folder, and stops the zones."""
+        self._running.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Cluster tick={self.tick} zones={len(self._zones.zones)}>"

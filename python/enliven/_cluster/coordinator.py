@@ -1,0 +1,324 @@
+"""Keeps the zones in step, and finds a being wherever it is."""
+
+import asyncio
+import hashlib
+import itertools
+import secrets
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from enliven._cluster.areas import Area, divided, zone_at
+from enliven._cluster.book import Book
+from enliven._cluster.lines import Lines, each
+from enliven._cluster.messages import Lost, Moved, Plan, Site
+from enliven._cluster.shelf import Shelf
+from enliven._play.layout import Dweller
+from enliven._scenes.space import Plane
+from enliven._server.engine.opening import Beginning
+from enliven._server.limits import Refused
+from enliven._skills.steps import Position
+from enliven._vessel.faults import quote
+
+MOST_ZONES = 4096
+_MOST_JOURNAL_BYTES = 32 << 20
+"""For each zone. Beyond it, snapshots are made early."""
+_MOST_DEATHS = 6
+
+
+def areas_for(beginning: Beginning, count: int) -> list[Area]:
+    size, spots = (
+        beginning.layout.spots(beginning.beings) if beginning.layout else (Plane().size, ())
+    )
+    points = [it.at for it in spots if isinstance(it.what, Dweller)]
+    return divided(Area(-size / 2, -size / 2, size / 2, size / 2), points, count)
+
+
+class Coordinator:
+    def __init__(
+        self, plan: Plan, site: Site, book: Book, shelf: Shelf | None, snapshot_seconds: float
+    ) -> None:
+        self.plan, self.book, self._shelf = plan, book, shelf
+        self.lines, self.zones = Lines(plan, site, book, shelf), range(len(plan.areas))
+        self.facts: dict[str, Any] = {
+            "name": plan.beginning.title,
+            "tick_rate": plan.beginning.tick_rate,
+            "space": "game" if plan.beginning.game_moves else "plane",
+        }
+        self.is_resumed = False
+        self.round = asyncio.Lock()
+        """Whoever holds it finds every zone at the same tick."""
+        self.still = asyncio.Lock()
+        """Whoever holds it finds every being in a zone, where it stays."""
+        self._saving, self._every, self._saved_at = (
+            asyncio.Lock(),
+            snapshot_seconds,
+            time.monotonic(),
+        )
+        self._keys = (f"{mark}-{it}" for mark in [secrets.token_hex(8)] for it in itertools.count())
+        self._goal: int | None = None
+        """The tick of a round that has been begun and not finished."""
+
+    @property
+    def tick(self) -> int:
+        return min(self.lines.ticks)
+
+    @property
+    def is_durable(self) -> bool:
+        return self._shelf is not None
+
+    def key(self) -> str:
+        """A command has one so that it can be sent again, if its zone dies before it answers."""
+        return next(self._keys)
+
+    async def all(self, verb: str, *arguments: Any) -> list[Any]:
+        replies = await each(self.lines.call(it, verb, *arguments) for it in self.zones)
+        return [it.value for it in replies]
+
+    async def survey(self, verb: str, *arguments: Any) -> list[Any]:
+        """As `all`, while nobody is between two zones."""
+        async with self.still:
+            return await self.all(verb, *arguments)
+
+    async def advance(
+        self, most: int, *, settles: bool = False, tells: bool = False
+    ) -> list[float]:
+        """Goes to the next meeting, or to tick `most`. Gives each tick's time in the slowest."""
+        async with self.round:
+            await self.level()
+            interval = self.plan.interval
+            self._goal = until = max(self.tick, min(most, (self.tick // interval + 1) * interval))
+            timings = None
+            if self.lines.speed is not None:
+                timings = await self.all("advance", until, False, False, tells)
+            timings = await self._meet(settles, tells) if timings is None else timings
+            await self.level()
+        await self.tend()
+        return list(map(max, zip(*timings, strict=False)))
+
+    async def told(self) -> list[Any]:
+        """What the zones' tellers have told, with what came of the last arrivals."""
+        async with self.round:
+            waiting = (zone for zone in self.zones if self.book.pages[zone].letters)
+            await each(self.lines.call(it, "read", "nothing") for it in waiting)
+            return self.lines.take_told()
+
+    async def recover(self) -> None:
+        """For a clock that stands: finishes what an error has cut short, and makes snapshots."""
+        async with self.round:
+            await self.level()
+        await self.tend()
+
+    async def level(self) -> None:
+        """Finishes a round that an error or a restart has cut short. Hold `round`."""
+        if self._goal is not None:
+            await self._meet(False, True)
+
+    async def _meet(self, settles: bool, tells: bool) -> list[list[float]]:
+        until = self._goal
+        assert until is not None
+        async with self.still:
+            self.book.release(before=until)
+            meets = until % self.plan.interval == 0
+            timings = await self.all("advance", until, meets, settles, tells)
+            self.book.release()
+            self._goal = None
+        return timings
+
+    async def about(self, name: str, verb: str, *arguments: Any, key: str | None = None) -> Any:
+        """Calls the zone that has a being, or the first for a name that none has.
+
+        `key` is the idempotency key among the arguments. It goes back to where it was first used.
+        """
+        book, deaths = self.book, 0
+        while True:
+            if name in book.held:
+                await self._see_through(name)
+            try:
+                if is_repeat := key is not None and key in book.keys:
+                    reply = await self.lines.call(zone := book.keys[key or ""], verb, *arguments)
+                else:
+                    zone = book.homes.get(name, 0)
+                    reply = await self.lines.call(zone, verb, *arguments, about=name)
+                break
+            except Moved:
+                continue
+            except Lost:
+                if verb == "wait_on":
+                    raise
+                if (deaths := deaths + 1) == _MOST_DEATHS:
+                    raise self.lines.given_up(zone) from None
+        if is_repeat or (reply.is_astray and key is not None):
+            await self._send_off(name, zone)
+        return reply.value
+
+    async def _see_through(self, name: str) -> None:
+        """Waits until a being that is between two zones may arrive."""
+        async with self.still:
+            if name not in self.book.held:
+                return
+        async with self.round:
+            await self.level()
+            async with self.still:
+                self.book.release()
+
+    async def _send_off(self, name: str, zone: int) -> None:
+        """One that has been put over a border needn't wait for the next meeting."""
+        async with self.still:
+            before = set(self.book.held)
+            await self.lines.call(zone, "send_off", name)
+            if not before:
+                self.book.release()
+
+    async def do(self, op: str, arguments: dict[str, Any]) -> Any:
+        """A command about a being."""
+        key = self.key()
+        answer = await self.about(arguments["being"], "command", op, arguments, key, key=key)
+        await self.tend()
+        return answer
+
+    def zone_at(self, position: Position) -> int:
+        return zone_at(self.plan.areas, position)
+
+    @asynccontextmanager
+    async def naming(self, name: str | None, key: str) -> AsyncIterator[None]:
+        """For a command that gives a name, which no zone may have. Nobody moves meanwhile."""
+        async with self.still:
+            is_new = name is not None and key not in self.book.keys
+            if is_new and any(await self.all("read", "has", name)):
+                message = f"The scene already has something named {quote(name or '')}."
+                raise Refused(409, "name_taken", message)
+            yield
+
+    async def spawn(self, name: str, position: Position, key: str, *call: Any) -> Any:
+        """A being begins where its memories are, and then moves to where it stands."""
+        async with self.naming(name, key):
+            zone = self.book.keys.get(key, self.book.homes.get(name, self.zone_at(position)))
+            answer = (await self.lines.call(zone, *call)).value
+        if zone != self.zone_at(position):
+            await self._send_off(name, zone)
+        return answer
+
+    async def place(
+        self,
+        thing: dict[str, Any],
+        key: str,
+        name_in: Callable[[Any], str | None],
+        *call: Any,
+    ) -> Any:
+        """`name_in` reads the thing's name from the answer, if it was placed."""
+        holder, position = thing["holder"], thing["position"]
+        async with self.naming(thing["name"], key):
+            zone = self.zone_at(position) if holder is None else self.book.homes.get(holder, 0)
+            answer = (await self.lines.call(self.book.keys.get(key, zone), *call)).value
+            if holder is None and (name := name_in(answer)) is not None:
+                await self.all("signpost", thing["kind"], name, position)
+        return answer
+
+    async def remove_thing(self, name: str, key: str) -> None:
+        """And its signposts."""
+
+        async def remove(zone: int) -> str | None:
+            try:
+                await self.lines.call(zone, "command", "remove", {"thing": name}, key)
+            except Refused as refused:
+                if refused.status != 404:
+                    raise
+                return refused.message
+            return None
+
+        async with self.still:
+            refusals = await each(map(remove, self.zones))
+        if all(refusals) and refusals[0]:
+            raise Refused(404, "not_found", refusals[0])
+
+    async def in_turn(self, verb: str, *arguments: Any) -> Any:
+        """The first zone, and then the rest unless it refuses."""
+        first = (await self.lines.call(0, verb, *arguments)).value
+        await each(self.lines.call(it, verb, *arguments) for it in self.zones[1:])
+        return first
+
+    async def forget(self, player: str, npc: str | None, purge: bool) -> None:
+        await self.survey("forget", player, npc, purge)
+        if purge:
+            if npc is None:
+                self.book.homes.pop(player, None)
+            await self.save()
+
+    async def digest(self) -> tuple[int, str]:
+        """With its tick."""
+        async with self.round:
+            await self.level()
+            parts = await self.survey("read", "digest")
+            return self.tick, hashlib.blake2b(" ".join(parts).encode(), digest_size=16).hexdigest()
+
+    async def figures(self) -> dict[str, Any]:
+        zones = await self.survey("read", "figures")
+        census = sum((Counter(it["census"]) for it in zones), Counter[str]())
+        return {
+            **{key: sum(it[key] for it in zones) for key in ("beings", "named", "errors")},
+            **{key: max(it[key] for it in zones) for key in ("behind", "lost")},
+            "census": dict(census),
+            "trouble": next((it["trouble"] for it in zones if it["trouble"]), None),
+            "zones": [it["beings"] for it in zones],
+        }
+
+    async def tend(self) -> None:
+        """Makes snapshots if they are due."""
+        is_long = self.book.size > _MOST_JOURNAL_BYTES * len(self.zones)
+        is_late = self.book.size and time.monotonic() - self._saved_at >= self._every
+        if (is_long or is_late) and not self._saving.locked():
+            await self.save()
+
+    async def save(self, *, afresh: bool = True) -> None:
+        async with self._saving:
+            self.book.size = 0
+            if afresh:
+                await self.all("snapshot")
+            if self._shelf is not None:
+                await self._shelf.save(self.book, self.plan, self.facts)
+            self._saved_at = time.monotonic()
+
+    async def _open(self, kept: dict[str, Any] | None) -> None:
+        await self.all("read", "nothing")
+        if kept is None:
+            return await self.save(afresh=False)
+        self.is_resumed, self.facts = True, {key: kept[key] for key in self.facts}
+        self._goal = max(self.lines.ticks)
+        await self.level()
+
+    async def _leave(self) -> None:
+        async with self.round:
+            if self._shelf is not None:
+                await self.save()
+            elif self.plan.memoir is not None:
+                with suppress(Lost):  # A mark that stays behind does no harm.
+                    await each(self.lines.call(it, "retire", once=True) for it in self.zones)
+
+
+@asynccontextmanager
+async def coordinating(
+    plan: Plan,
+    zones: int | Sequence[Area],
+    site: Site,
+    data: Path | None = None,
+    snapshot_seconds: float = 60,
+) -> AsyncIterator[Coordinator]:
+    """Starts the zones, or brings back those in the folder. On the way out it saves them."""
+    async with AsyncExitStack() as stack:
+        book, found = Book(zones if isinstance(zones, int) else len(zones)), None
+        if (shelf := Shelf(data) if data else None) is not None:
+            stack.push_async_callback(shelf.close)
+            found = shelf.load(book, plan)
+        if found is None:
+            areas = areas_for(plan.beginning, zones) if isinstance(zones, int) else zones
+            plan = replace(plan, id=secrets.token_hex(8), areas=areas)
+        coordinator = Coordinator(found[0] if found else plan, site, book, shelf, snapshot_seconds)
+        stack.push_async_callback(coordinator.lines.close)
+        await coordinator._open(found and found[1])
+        yield coordinator
+        await coordinator._leave()

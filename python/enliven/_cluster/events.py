@@ -1,0 +1,65 @@
+"""What a cluster's `advance` returns."""
+
+from typing import Any, NamedTuple
+
+from enliven._codes import EventKind
+from enliven._play.scene import Scene
+from enliven._scenes.events import SceneEvent, SceneEvents
+from enliven._scenes.stage import SLOT
+from enliven._world.events import Events
+
+_DESPAWNED = EventKind.DESPAWNED.code
+
+
+class ClusterEvent(NamedTuple):
+    """A named being's event, with the fields of `Event` and `SceneEvent`. An id is a zone's own."""
+
+    tick: int
+    zone: int
+    name: str
+    kind: str
+    """As in a scene, or `crossed`, for which `zone` is the one that it has gone to."""
+    state: str | None = None
+    previous: str | None = None
+    cause: str | None = None
+    cue: str | None = None
+    need: str | None = None
+    text: str | None = None
+    to: str | None = None
+    call_id: str | None = None
+    skill: str | None = None
+    arguments: dict[str, Any] | None = None
+    result: Any = None
+
+
+class Reporter:
+    def __init__(self, scene: Scene, zone: int) -> None:
+        self._stage, self._zone = scene._stage, zone
+        self._names = {id: it.name for id, it in self._stage.by_id.items()}
+        """It outlasts a being until its last event."""
+
+    def tell(self, events: SceneEvents, traveller: int | None) -> list[ClusterEvent]:
+        stage, names, told = self._stage, self._names, []
+        has_crowd = len(stage.world) > len(stage.by_id)
+        for part in events._parts:
+            if has_crowd and isinstance(part, Events):
+                array, catalog = part.array, stage.world._vessels.catalog()
+                is_named = stage.is_member.take(array["being"] & SLOT, mode="clip")
+                is_gone = array["kind"] == _DESPAWNED
+                part = Events(array[is_named | is_gone], catalog.states, catalog.cues)
+            for it in part:
+                if actor := stage.by_id.get(it.being):
+                    names[it.being] = actor.name
+                name = it.name if isinstance(it, SceneEvent) else names.get(it.being)
+                if it.kind == "despawned":
+                    names.pop(it.being, None)
+                is_passage = it.being == traveller and (
+                    it.kind == "despawned" or it.cause == "spawned"
+                )
+                if name is not None and not is_passage:
+                    rest = (getattr(it, field, None) for field in ClusterEvent._fields[3:])
+                    told.append(ClusterEvent._make([it.tick, self._zone, name, *rest]))
+        return told
+
+    def crossed(self, name: str, to: int) -> ClusterEvent:
+        return ClusterEvent(self._stage.core.tick(), to, name, "crossed")

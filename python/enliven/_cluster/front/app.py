@@ -1,0 +1,154 @@
+"""The front's ASGI application, with the routes that are about the whole cluster."""
+
+import asyncio
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from enliven._cluster.front import passing
+from enliven._cluster.front.front import Front
+from enliven._errors import ClusterError
+from enliven._minds.llm.mind import LlmMind
+from enliven._server import metrics
+from enliven._server.app import bare
+from enliven._server.engine.keys import Keys
+from enliven._server.engine.storage import full
+from enliven._server.guard.door import Door
+from enliven._server.guard.middleware import Guard
+from enliven._server.limits import Refused
+from enliven._server.replies import done, refusal, reply
+from enliven._server.routes import service
+from enliven._server.routes.game import ClockChange, Step
+from enliven._server.routes.memories import Id, Purge
+from enliven._server.routes.once import Once
+from enliven._server.routes.parsing import Key, Paths
+from enliven._server.viewer import page
+
+
+class _Fixed(Collector):
+    def __init__(self, figures: list[Metric]) -> None:
+        self._figures = figures
+
+    def collect(self) -> Iterator[Metric]:
+        return iter(self._figures)
+
+
+def _install_game(app: FastAPI, front: Front, faults: Mapping[str, list[str]]) -> None:
+    zones, once = front.zones, Once(Keys())
+
+    @app.get("/v1/status")
+    async def status(request: Request) -> Response:
+        figures = await zones.figures()
+        view = zones.facts | front.clock(figures) | {"game": zones.plan.id}
+        view |= {"beings": figures["beings"], "trouble": front.trouble or figures["trouble"]}
+        view |= {"durable": zones.is_durable, "read_only": request.state.read_only}
+        view |= {"faults": dict(faults), "limits": asdict(front.limits)}
+        return reply(view | {"zones": [it._asdict() for it in zones.plan.areas]})
+
+    @app.get("/v1/digest")
+    async def digest() -> Response:
+        return reply(dict(zip(("tick", "digest"), await zones.digest(), strict=True)))
+
+    @app.patch("/v1/clock")
+    async def set_clock(change: ClockChange, key: Key = None) -> Response:
+        async def work() -> dict[str, Any]:
+            await front.set_clock(change.paused, change.speed)
+            return front.clock(await zones.figures())
+
+        return reply(await once.do(key, {"clock": change.model_dump()}, work))
+
+    @app.post("/v1/step")
+    async def step(step: Step | None = None, key: Key = None) -> Response:
+        step = step or Step(ticks=1, settle=0)
+        return reply(await front.step(step.ticks, step.settle, key or zones.key()))
+
+    @app.post("/v1/snapshot")
+    async def save_snapshot(key: Key = None) -> Response:
+        async def work() -> dict[str, Any]:
+            tick = zones.tick
+            await zones.save()
+            return {"tick": tick, "durable": zones.is_durable}
+
+        return reply(await once.do(key, {"snapshot": None}, work))
+
+    async def forget(player: str, npc: str | None, purge: bool, key: str | None) -> Response:
+        front.check_writable()
+        request = {"forget": player, "npc": npc, "purge": purge}
+        await once.do(key, request, lambda: asyncio.shield(zones.forget(player, npc, purge)))
+        return done()
+
+    @app.delete("/v1/npcs/{npc}/players/{player}")
+    async def forget_player(npc: Id, player: Id, purge: Purge = False, key: Key = None) -> Response:
+        return await forget(player, npc, purge, key)
+
+    @app.delete("/v1/players/{player}")
+    async def forget_everywhere(player: Id, purge: Purge = False, key: Key = None) -> Response:
+        return await forget(player, None, purge, key)
+
+
+def _install_figures(
+    app: FastAPI, front: Front, passer: passing.Passing, guard: Guard, llm: LlmMind | None
+) -> None:
+    """With `?zone=`, each of these is that zone's own."""
+    zones = front.zones
+
+    @app.get("/v1/snapshot")
+    async def download_snapshot(request: Request) -> Response:
+        if "zone" not in request.query_params:
+            raise Refused(409, "zones", "Each zone is a scene of its own: add ?zone=N.")
+        return await passer.to_zone(request)
+
+    @app.get("/v1/stats")
+    async def stats(request: Request) -> Response:
+        own = await passer.to_zone(request)
+        if "zone" in request.query_params:
+            return own
+        figures = await zones.figures()
+        whole = {"census": figures["census"], "crowd": figures["beings"] - figures["named"]}
+        whole |= {"tick": zones.tick, "model": llm and asdict(llm.stats)}
+        return reply(json.loads(bytes(own.body)) | whole)
+
+    @app.get("/metrics")
+    async def get_metrics(request: Request) -> Response:
+        if "zone" in request.query_params:
+            return await passer.to_zone(request)
+        figures, counter, gauge = await zones.figures(), metrics.counter, metrics.gauge
+        found = [
+            counter("ticks", "Ticks since the game began.", zones.tick),
+            gauge("beings", "Beings, with or without names.", figures["beings"]),
+            gauge("behind_seconds", "How far the slowest zone is behind.", figures["behind"]),
+            counter("crossings", "Beings handed from zone to zone.", zones.book.crossings),
+            counter("zone_deaths", "Zones that have had to be brought back.", zones.lines.deaths),
+            *metrics.of_service(guard.answers, llm),
+        ]
+        (registry := CollectorRegistry()).register(_Fixed(found))
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def make_app(
+    front: Front, door: Door, faults: Mapping[str, list[str]], llm: LlmMind | None
+) -> Guard:
+    app, passer = bare(), passing.Passing(front)
+    guard = Guard(Paths(app), door, front.limits)
+
+    @app.exception_handler(ClusterError)
+    async def lost(_: Request, error: ClusterError) -> Response:
+        return refusal(Refused(503, "zone_lost", f"A zone can't be used: {error}."))
+
+    @app.exception_handler(OSError)
+    async def unwritten(_: Request, error: OSError) -> Response:
+        front.fail(error)
+        return refusal(full(error))
+
+    _install_game(app, front, faults)
+    _install_figures(app, front, passer, guard, llm)
+    service.install_health(app, front)
+    page.install(app)
+    passing.install(app, passer)
+    return guard

@@ -1,0 +1,130 @@
+"""What passes between the coordinator and a zone."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from enliven._cluster.areas import Area
+from enliven._play.scene import Scene
+from enliven._scenes.events import SceneEvents
+from enliven._server.engine.opening import Beginning
+from enliven._server.limits import Limits
+from enliven._skills.rules import Rules
+from enliven._skills.skill import Skill
+
+
+class Lost(Exception):
+    """A zone's process or node has died."""
+
+
+class Moved(Exception):
+    """The being that a call is about is no longer in that zone. Nothing was done."""
+
+
+class Teller(Protocol):
+    """Makes of a zone's events whatever its coordinator wants of them."""
+
+    def tell(self, events: SceneEvents, traveller: int | None) -> list[Any]:
+        """`traveller` is the id of the being that is coming or going, if one is."""
+
+    def crossed(self, name: str, to: int) -> Any: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """All that the zones have in common."""
+
+    beginning: Beginning
+    id: str = ""
+    areas: Sequence[Area] = ()
+    interval: int = 0
+    """Ticks from one meeting to the next."""
+    memoir: str | None = None
+    """One that all share. Without it, each has its own in memory."""
+    memoir_options: Mapping[str, Any] = field(default_factory=dict)
+    skills: Sequence[Skill] = ()
+    rules: Rules | None = None
+    mind: dict[str, Any] | None = None
+    """Describes one to replace the layout's, menaces and players aside."""
+    limits: Limits = field(default_factory=Limits)
+    serves: bool = False
+    lockstep: bool = False
+    teller: Callable[[Scene, int], Teller] | None = None
+
+
+class Entry(NamedTuple):
+    """A record of a zone's journal."""
+
+    number: int
+    is_tick: bool
+    text: str
+    blob: bytes
+
+
+class Letter(NamedTuple):
+    """A being on its way. Its source and the number of its departure there tell it from others."""
+
+    source: int
+    number: int
+    to: int
+    tick: int
+    name: str
+    spec: dict[str, Any] | None
+    """Describes its mind."""
+    parcel: bytes
+
+
+class Saved(NamedTuple):
+    number: int
+    """That of the last record that it holds."""
+    data: bytes
+
+
+class Call(NamedTuple):
+    verb: str
+    arguments: tuple[Any, ...]
+    seen: int
+    """The last record that the coordinator has."""
+    safe: int
+    """The last one that it can't lose."""
+    letters: list[Letter]
+    speed: float | None
+    """`None` unless the clock keeps to real time."""
+    about: str | None
+
+
+class Reply(NamedTuple):
+    value: Any
+    error: Exception | None
+    tick: int
+    entries: list[Entry]
+    """All that aren't safe yet, so that replies may come in any order."""
+    told: list[tuple[int, int, list[Any]]]
+    """Each with its record's number and its tick."""
+    saved: Saved | None
+    is_astray: bool
+    """The being that the call was about stands in another zone's area."""
+    seconds: float
+    """How long the zone has spent on ticks, in all."""
+
+    @classmethod
+    def refusing(cls, error: Exception) -> "Reply":
+        """From a zone that couldn't be opened."""
+        return cls(None, error, 0, [], [], None, False, 0)
+
+
+class Link(Protocol):
+    """One life of one zone. Its methods raise `Lost` once that is over."""
+
+    async def open(self, saved: Saved | None, entries: list[Entry]) -> Reply: ...
+
+    async def call(self, call: Call) -> Reply: ...
+
+    async def close(self) -> None:
+        """It raises nothing."""
+
+
+class Site(Protocol):
+    """Where zones run."""
+
+    def start(self, plan: Plan, zone: int) -> Link: ...

@@ -1,0 +1,100 @@
+"""A zone's game, and the commands by which beings come and go. They are stored in journals."""
+
+from collections import deque
+from typing import Any
+
+from enliven._cluster.messages import Plan, Teller
+from enliven._cluster.zone.memory import ZoneMemory
+from enliven._play.scene import Scene
+from enliven._play.taping import check
+from enliven._scenes import travel
+from enliven._scenes.events import SceneEvents
+from enliven._server.engine.commands import command
+from enliven._server.engine.game import Game
+from enliven._server.engine.minds import Minds
+from enliven._world.envelope import BEING
+
+
+class ZoneGame(Game):
+    memory: ZoneMemory
+
+    def __init__(
+        self, scene: Scene, memory: ZoneMemory, minds: Minds, kept: dict[str, Any], plan: Plan
+    ) -> None:
+        super().__init__(scene, memory, minds, kept)
+        self.met: int = kept.get("met", 0)
+        """The tick of the last meeting."""
+        self.leaving = deque[str](kept.get("leaving", ()))
+        """Those who have yet to depart from that meeting."""
+        self.received: dict[int, int] = dict(kept.get("received", ()))
+        """By zone, the number of the last letter from there."""
+        self.teller: Teller | None = None
+        self.told: list[Any] = []
+        self.traveller: int | None = None
+        self._has_feed = plan.serves
+        if not plan.serves:
+            self.plane.moved = scene._director.runner.witness = None
+
+    def kept(self) -> dict[str, Any]:
+        self.specs = {name: it for name, it in self.specs.items() if name in self.stage.actors}
+        own = {"met": self.met, "leaving": [*self.leaving], "received": [*self.received.items()]}
+        return super().kept() | own | {"stored": self.memory._posted}
+
+    def take(self, events: SceneEvents, *, checked: bool = False) -> int:
+        traveller, self.traveller = self.traveller, None
+        if self.teller is not None:
+            self.told += self.teller.tell(events, traveller)
+        if self._has_feed:
+            return super().take(events, checked=checked)
+        return check(events) if checked else 0
+
+
+@command
+def meet(game: ZoneGame, leaving: list[str]) -> None:
+    game.met, game.leaving = game.stage.core.tick(), deque(leaving)
+
+
+@command
+def depart(
+    game: ZoneGame, name: str, to: int, tick: int, spec: dict[str, Any] | None, blob: bytes
+) -> None:
+    """The blob is the being, which the coordinator sends on with `tick` and `spec`."""
+    if game.leaving and game.leaving[0] == name:
+        game.leaving.popleft()
+    game.traveller = (actor := game.stage.actors[name]).id
+    with game.scene._changing():
+        travel.take_out(game.scene._director, actor)
+    game.specs.pop(name, None)
+    if game.teller is not None:
+        game.told.append(game.teller.crossed(name, to))
+
+
+@command
+def arrive(
+    game: ZoneGame, source: int, number: int, spec: dict[str, Any] | None, blob: bytes
+) -> None:
+    parcel, stage = BEING.unpack(blob), game.stage
+    name = parcel.data["actor"]["name"]
+    with game.scene._changing():
+        if name in stage.things:
+            # Only a name that the scene made up can clash, and a being mustn't be turned away.
+            stage.destroy(stage.things[name])
+        mind = None if spec is None else game.mind(spec)
+        game.traveller = travel.take_in(game.scene._director, parcel, None, mind).id
+    game.received[source] = number
+    if spec is not None:
+        game.specs[name] = spec
+
+
+@command
+def signpost(game: ZoneGame, kind: str, name: str, position: Any) -> None:
+    game.stage.signposts.add(game.scene.place(kind, name, position))
+
+
+@command
+def memories(game: ZoneGame, npc: str, blob: bytes = b"") -> None:
+    """All of an NPC's, after a request has written straight to a memoir that is in memory."""
+    if game.memory.replays:
+        game.memory.arrive(npc, blob)
+    else:
+        game.memory._write(npc, lambda _: None)

@@ -1,0 +1,95 @@
+"""A zone's journal and snapshots, until the coordinator has them."""
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from enliven._cluster.messages import Entry, Saved
+from enliven._cluster.zone.game import ZoneGame
+from enliven._memory.store import MemoirError
+from enliven._scenes import saving
+from enliven._server.engine.folder import as_base64
+from enliven._server.engine.keys import Keys
+from enliven._server.engine.storage import full
+from enliven._world.envelope import ZONE
+
+
+def _as_json(value: Any) -> Any:
+    """For the arguments of a game's own mind."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else {"not JSON": type(value).__name__}
+
+
+_command = json.JSONEncoder(separators=(",", ":")).encode
+_tick = json.JSONEncoder(separators=(",", ":"), default=_as_json, skipkeys=True).encode
+
+
+class Relay:
+    def __init__(self, game: ZoneGame, number: int, entries: deque[Entry]) -> None:
+        """`number` is the last record's so far."""
+        self._game, self.number, self.entries = game, number, entries
+        self.told: deque[tuple[int, int, list[Any]]] = deque()
+        self.departures: dict[str, int] = {}
+        self.saved: Saved | None = None
+
+    @property
+    def trouble(self) -> str | None:
+        return (self._game.memory.failure and str(self._game.memory.failure)) or None
+
+    def append(self, record: dict[str, Any], blob: bytes) -> None:
+        text = _command(record)
+        self.collect()
+        self.number += 1
+        self.entries.append(Entry(self.number, False, text, blob))
+
+    def append_tick(self, record: dict[str, Any]) -> None:
+        self.number += 1
+        self.entries.append(Entry(self.number, True, _tick(record), b""))
+        self.collect()
+
+    def collect(self) -> None:
+        """Files what the teller has told under the last record."""
+        if told := self._game.told:
+            self.told.append((self.number, self._game.stage.core.tick(), told))
+            self._game.told = []
+
+    def drop(self, safe: int) -> None:
+        for queue in (self.entries, self.told):
+            while queue and queue[0][0] <= safe:
+                queue.popleft()
+        if self.departures:
+            self.departures = {name: it for name, it in self.departures.items() if it > safe}
+
+    async def synced(self) -> None:
+        """The coordinator waits for its disk before it passes a reply on."""
+
+    async def snapshot(self) -> None:
+        game, memory, stage, number = self._game, self._game.memory, self._game.stage, self.number
+        try:
+            memory.wait()
+            answers = {run: it.result() for run, it in memory.queries.items()}
+            minds = dict.fromkeys(name for name, it in stage.actors.items() if it.mind is not None)
+            kept, (world, data) = game.kept(), saving.capture(stage, minds, answers, None)
+            if memory.is_own:
+                dump = await asyncio.wrap_future(
+                    memory.memoir._worker.post(lambda it: it.store.dump(), "own")
+                )
+            else:
+                dump = b""
+                await asyncio.wrap_future(memory.renew_tail())
+        except MemoirError as error:
+            raise full(error) from None
+
+        def pack() -> bytes:
+            own = json.dumps(kept | {"keys": Keys.saved(kept["keys"])}, default=as_base64).encode()
+            return ZONE.pack(world, b'{"scene":%b,"zone":%b}' % (data, own), dump)
+
+        saved = Saved(number, await asyncio.to_thread(pack))
+        self.saved = max(saved, self.saved or saved)

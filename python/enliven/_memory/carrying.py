@@ -1,0 +1,33 @@
+"""All of one NPC's memories as bytes, for another memoir that is in memory.
+
+They keep their ids, which they and the NPC's machines use to refer to each other.
+"""
+
+import json
+
+from enliven._memory.graph import Graph
+from enliven._memory.sqlite import SqliteStore
+from enliven._memory.store import Record, Scope
+
+
+def packed(graph: Graph, npc: str) -> bytes:
+    heads = sorted(graph.store.scopes(npc=npc).items(), key=lambda it: it[1].changed)
+    scopes = [[scope.player, graph.store.records(head.number)] for scope, head in heads]
+    return json.dumps(scopes, separators=(",", ":")).encode() if scopes else b""
+
+
+def erase(graph: Graph, npc: str) -> None:
+    for scope, head in graph.store.scopes(npc=npc).items():
+        graph.uncache(scope)
+        graph.store.erase(head.number)
+
+
+def replace(graph: Graph, npc: str, data: bytes) -> None:
+    store, scopes = graph.store, json.loads(data or b"[]")
+    assert isinstance(store, SqliteStore)
+    erase(graph, npc)
+    store._clock = max([store.tick(), *(it[0] for _, records in scopes for it in records)])
+    for player, records in scopes:
+        number = store.touch(Scope(npc, player), store.tick())
+        for fields in records:
+            store.add(number, Record(*fields))

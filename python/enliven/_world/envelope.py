@@ -1,0 +1,62 @@
+"""The frame of a scene's or a zone's snapshot, and of an exported being.
+
+It is a mark of 8 bytes, the version `u32` and three lengths `u64`. Then come a world's snapshot,
+JSON and memories, the last two compressed with zlib, and a 16-byte BLAKE2b of all that.
+"""
+
+import hashlib
+import json
+import struct
+import zlib
+from typing import Any, NamedTuple
+
+from enliven._errors import SnapshotError
+
+_HEADER = struct.Struct("<8sIQQQ")
+_CHECK = 16
+
+
+class Contents(NamedTuple):
+    world: bytes
+    data: dict[str, Any]
+    memoir: bytes
+
+
+class Envelope(NamedTuple):
+    mark: bytes
+    version: int
+    title: str
+    """What it is, with an article."""
+    noun: str
+
+    def pack(self, world: bytes, data: bytes, memoir: bytes = b"") -> bytes:
+        parts = [world, zlib.compress(data, 1), memoir and zlib.compress(memoir, 1)]
+        body = b"".join([_HEADER.pack(self.mark, self.version, *map(len, parts)), *parts])
+        return body + hashlib.blake2b(body, digest_size=_CHECK).digest()
+
+    def unpack(self, given: object) -> Contents:
+        if not isinstance(given, bytes | bytearray | memoryview):
+            raise TypeError(f"{self.title} is bytes, not {type(given).__name__}")
+        data, noun = bytes(given), self.noun
+        if not data.startswith(self.mark) or len(data) < _HEADER.size + _CHECK:
+            raise SnapshotError(f"this is not {self.title}")
+        _, version, first, second, _ = _HEADER.unpack_from(data)
+        if version > self.version:
+            raise SnapshotError(
+                f"the {noun} has format {version}, which is newer than this enliven"
+            )
+        if hashlib.blake2b(data[:-_CHECK], digest_size=_CHECK).digest() != data[-_CHECK:]:
+            raise SnapshotError(f"the {noun} is damaged or cut short")
+        body = data[_HEADER.size : -_CHECK]
+        try:
+            text, memoir = body[first : first + second], body[first + second :]
+            return Contents(
+                body[:first], json.loads(zlib.decompress(text)), memoir and zlib.decompress(memoir)
+            )
+        except (ValueError, zlib.error) as error:
+            raise SnapshotError(f"the {noun} is damaged: {error}") from None
+
+
+SCENE = Envelope(b"ENLIVENS", 1, "a scene's snapshot", "snapshot")
+ZONE = Envelope(b"ENLIVENZ", 1, "a zone's snapshot", "snapshot")
+BEING = Envelope(b"ENLIVENB", 1, "an exported being", "being")

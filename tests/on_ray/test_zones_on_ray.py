@@ -1,0 +1,212 @@
+"""Zones on a real Ray cluster of two nodes. `make test-ray` runs them."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+import ray_nodes
+from postgres import sql
+from servers import Server, environment
+from stand_in import StandIn, calls, status
+from stand_in_requests import KEY
+from zoned import PEOPLE, memories, play, village
+
+from enliven import ProviderError
+from enliven.cluster import Cluster, ClusterError
+from enliven.minds import Budget, LlmMind
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning",
+    "ignore::FutureWarning",
+    "ignore::pytest.PytestUnraisableExceptionWarning",
+)
+SEED = int(os.environ.get("ENLIVEN_KILL_SEED") or random.randrange(10**6))
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    print(f"ENLIVEN_KILL_SEED={SEED}")
+    with ray_nodes.cluster() as it:
+        yield it
+
+
+def worker_of(nodes):
+    return next(iter(nodes.worker_nodes), None) or ray_nodes.add_node(nodes)
+
+
+def kill_zone(cluster, zone):
+    import ray
+
+    if link := cluster._zones.lines.links[zone]:
+        ray.kill(link._actor)
+
+
+def strike(cluster, tick, delay, blow):
+    """On another thread, a moment after the clock has come to that tick."""
+
+    def wait():
+        while cluster.tick < tick:
+            time.sleep(0.001)
+        time.sleep(delay)
+        blow()
+
+    (thread := threading.Thread(target=wait, daemon=True)).start()
+    return thread
+
+
+@pytest.fixture(scope="module")
+def calm(tmp_path_factory):
+    """The game in one process, with nothing dying."""
+    path = tmp_path_factory.mktemp("calm") / "m.db"
+    with village(zones=4, beings=90, memoir=path) as cluster:
+        played = play(cluster, 0, 40), cluster.digest(), cluster.beings
+        assert cluster._zones.book.crossings > 30
+    return played, memories(path)
+
+
+def test_two_nodes_give_the_digest_of_one_process(nodes, calm):
+    with village(zones=4, beings=90, ray=nodes.address) as cluster:
+        assert (play(cluster, 0, 40), cluster.digest(), cluster.beings) == calm[0]
+        assert len(set(cluster._running.site.nodes.values())) == 2
+
+
+def test_a_node_and_then_an_actor_are_killed_at_random_moments(nodes, calm):
+    chance, node = random.Random(SEED), worker_of(nodes)
+    with village(zones=4, beings=90, ray=nodes.address, snapshot_seconds=0.5) as cluster:
+        blows = [
+            lambda: nodes.remove_node(node, allow_graceful=False),
+            lambda: kill_zone(cluster, 0),
+        ]
+        ticks = chance.randrange(20, 500), chance.randrange(600, 1000)
+        threads = [
+            strike(cluster, *it) for it in zip(ticks, [chance.random() / 50, 0], blows, strict=True)
+        ]
+
+        played = play(cluster, 0, 40), cluster.digest(), cluster.beings
+
+        for thread in threads:
+            thread.join()
+        assert played == calm[0]
+        assert cluster._zones.lines.deaths >= 3
+
+
+def test_with_postgres_no_memory_is_lost_or_doubled_by_a_kill_or_a_restart(nodes, calm, postgres):
+    chance, node, url = random.Random(SEED + 1), worker_of(nodes), postgres.fresh_url()
+
+    def restart():
+        postgres.stop("immediate")
+        postgres.start()
+
+    with village(zones=4, beings=90, ray=nodes.address, memoir=url) as cluster:
+        blows = [lambda: nodes.remove_node(node, allow_graceful=False), restart]
+        threads = [
+            strike(cluster, chance.randrange(20, 1000), chance.random() / 50, it) for it in blows
+        ]
+
+        played = play(cluster, 0, 40), cluster.digest(), cluster.beings
+
+        for thread in threads:
+            thread.join()
+        assert played == calm[0]
+        assert cluster._zones.lines.deaths >= 2
+    assert sql(url, "SELECT count(*) FROM records") == [(calm[1].total(),)]
+
+
+def think(cluster, ticks):
+    for _ in range(ticks):
+        cluster.advance(events=False)
+        cluster.settle()
+
+
+def model_on(service, **options):
+    return LlmMind(service.spec, base_url=service.url, api_key=KEY, **options)
+
+
+def test_budgets_hold_across_zones_and_through_a_death(nodes):
+    worker_of(nodes)
+    with StandIn("openai") as service, StandIn("openai") as other:
+        service.respond = other.respond = lambda _: calls(("gesture", {"type": "nod"}))
+        total = model_on(service, budget=Budget(calls=14, calls_per_being=3))
+        paced = model_on(other, budget=Budget(calls_per_minute=3))
+        minds = {"total": total, "paced": paced}
+        with total, paced, Cluster("village", zones=2, ray=nodes.address, minds=minds) as cluster:
+            for name in PEOPLE:
+                cluster.set_mind(
+                    name, "paced" if name in ("Mira", "Odo", "Finn", "Wren") else "total"
+                )
+            assert {cluster.being(it)["zone"] for it in ("Mira", "Finn")} == {0, 1}
+            think(cluster, 3)
+            kill_zone(cluster, 0)
+            think(cluster, 200)
+
+            assert (service.count, total.stats.calls, total.stats.in_flight) == (14, 14, 0)
+            assert (other.count, paced.stats.calls) == (3, 3)
+            assert total.stats.input_tokens > 0
+
+
+def test_a_rate_limit_in_one_zone_holds_the_other_back(nodes):
+    with StandIn("openai") as service, model_on(service) as mind:
+        service.script(status(429, retry_after=30))
+        with Cluster("village", zones=2, ray=nodes.address, minds={"m": mind}) as cluster:
+            cluster.set_mind("Odo", "m")
+            think(cluster, 2)
+            cluster.set_mind("Finn", "m")
+            think(cluster, 20)
+
+            assert cluster.being("Odo")["zone"] != cluster.being("Finn")["zone"]
+            assert (service.count, mind.error.kind) == (1, "rate_limit")
+
+
+def test_a_mind_that_a_node_cannot_make_is_reported(nodes, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "only-here")
+    with LlmMind("openai") as mind, pytest.raises(ProviderError, match="OPENAI_API_KEY"):
+        Cluster(zones=1, ray=nodes.address, minds={"m": mind})
+    with pytest.raises(ClusterError, match=r"pickle|serializ"):
+        Cluster(zones=1, ray=nodes.address, minds={"m": _Locked()})
+
+
+class _Locked:
+    def __init__(self):
+        self.lock = threading.Lock()
+
+    def decide(self, observation):
+        return None
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "enliven", "run", "village", "--zones", "2", "--json"]
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=environment())
+    assert (done.returncode, done.stderr) == (0, "")
+    figures = json.loads(done.stdout)
+    return figures["digest"], figures["story"]
+
+
+def test_the_command_runs_on_this_cluster_and_on_one_of_its_own(nodes):
+    assert run() == run("--ray", nodes.address) == run("--ray", "local")
+
+
+def test_a_server_goes_on_when_a_node_dies_under_it(nodes):
+    node = worker_of(nodes)
+    with Server("village", "--zones", 2, "--ray", nodes.address) as server:
+        http = server.http
+        http.post("/v1/beings", json={"vessel": "humanoid", "name": "Hare", "position": [-400, 0]})
+        killing = threading.Timer(0.3, nodes.remove_node, [node, False])
+        killing.start()
+        count = 0
+        while killing.is_alive() or "enliven_zone_deaths_total 0" in http.get("/metrics").text:
+            for path, method, body in [
+                ("/v1/beings/Hare", "PATCH", {"position": [400 - 800 * (count % 2), 0]}),
+                ("/v1/npcs/Hare/memories", "POST", {"player": "ann", "text": f"Line {count}."}),
+            ]:
+                assert http.request(method, path, json=body).is_success
+            count += 1
+
+        found = http.get("/v1/npcs/Hare/memories?player=ann&limit=200").json()["memories"]
+        assert sorted(it["text"] for it in found) == sorted(f"Line {it}." for it in range(count))
+        assert http.get("/v1/beings").json()["total"] == 12
+        assert server.stop() == 0

@@ -1,0 +1,153 @@
+"""Whenever a zone or the coordinator dies, the game goes on as if none had."""
+
+import json
+import logging
+import shutil
+from pathlib import Path
+
+import pytest
+from mortal import mortal
+from zoned import PEOPLE, memories, play, village
+
+from enliven import MemoirError
+from enliven._cluster.zone.zone import Zone
+from enliven._server.engine.memory import Batch
+from enliven._world.envelope import ZONE
+from enliven.cluster import Cluster, ClusterError
+
+GOLDEN = Path(__file__).parent / "data" / "cluster-1"
+
+
+@pytest.fixture(autouse=True)
+def _quiet(caplog):
+    caplog.set_level(logging.ERROR, "enliven")
+    yield
+    assert [it.getMessage() for it in caplog.get_records("call")] == []
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_deaths_at_random_moments_change_nothing(seed, is_shared, monkeypatch, tmp_path):
+    def run(name, **options):
+        memoir = tmp_path / name if is_shared else None
+        with village(seed=seed, memoir=memoir, **options) as cluster:
+            told = play(cluster, seed, 50)
+            return told, cluster.digest(), cluster.beings
+
+    calm = run("calm.db")
+    fate = mortal(monkeypatch, seed, 0.15)
+
+    assert run("stormy.db", snapshot_seconds=[0.02, 0.3][seed % 2]) == calm
+    assert fate.deaths > 30
+    assert fate.lost_letters + fate.lost_departures > 0
+    if is_shared:
+        assert memories(tmp_path / "stormy.db") == memories(tmp_path / "calm.db")
+
+
+def test_a_zone_that_keeps_dying_is_given_up_on_and_tried_again_later(monkeypatch):
+    fate = mortal(monkeypatch, 0, 0)
+    with village() as cluster, village() as calm:
+        with monkeypatch.context() as patch:
+            patch.setattr(fate, "draw", lambda verb: "after" if verb == "advance" else None)
+            with pytest.raises(ClusterError, match="has died 6 times in a row"):
+                cluster.advance(100)
+
+        assert cluster.advance(100 - cluster.tick) == calm.advance(100)
+        assert cluster.digest() == calm.digest()
+
+
+def test_a_life_that_has_been_replaced_can_write_no_more(tmp_path):
+    with village(zones=1, memoir=tmp_path / "m.db") as cluster:
+        lines = cluster._zones.lines
+        old, lines.links[0] = lines.links[0], None
+        cluster.notify("Mira", "This is the new life.")
+
+        async def haunt():
+            old._host.submit("notify", {"being": "Mira", "text": "This is the old life."})
+            try:
+                await old._game.memory.flush()
+            finally:
+                await old.close()
+
+        with pytest.raises(MemoirError, match="taken over"):
+            cluster._wait(haunt())
+    assert [it[4] for it in memories(tmp_path / "m.db")] == ["This is the new life."]
+
+
+def test_a_memoir_that_is_down_for_a_while_only_delays_the_game(monkeypatch, tmp_path):
+    with village(memoir=tmp_path / "calm.db") as calm:
+        told = play(calm, 2, 30), calm.digest()
+    write, count = Batch.__call__, iter(range(10**6))
+
+    def flaky(batch, graph):
+        if next(count) in (5, 30, 31):
+            raise MemoirError("the server closed the connection")
+        write(batch, graph)
+
+    monkeypatch.setattr(Batch, "__call__", flaky)
+    with village(memoir=tmp_path / "flaky.db") as cluster:
+        assert (play(cluster, 2, 30), cluster.digest()) == told
+    assert memories(tmp_path / "flaky.db") == memories(tmp_path / "calm.db")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_folder_copied_at_any_moment_goes_on_to_the_same_game(seed, monkeypatch, tmp_path):
+    copies, call = [], Zone.call
+
+    async def copying(zone, message):
+        if message.verb == "advance" and (message.letters or message.arguments[0] % 300 == 0):
+            copies.append(shutil.copytree(tmp_path / "live", tmp_path / f"{len(copies)}"))
+        return await call(zone, message)
+
+    with village(seed=seed, data=tmp_path / "live") as live:
+        live.advance(400)
+        live._wait(live._zones.save())
+        with monkeypatch.context() as patch:
+            patch.setattr(Zone, "call", copying)
+            live.advance(800)
+        expected = live.digest()
+
+    assert len(copies) > 8
+    for folder in [*copies[:: len(copies) // 6], tmp_path / "live"]:
+        with village(data=folder) as resumed:
+            resumed.advance(1200 - resumed.tick)
+            assert resumed.digest() == expected
+
+
+def test_a_folder_is_only_opened_as_it_was_made(tmp_path):
+    with village(data=tmp_path / "game"), pytest.raises(ValueError, match="another server"):
+        village(data=tmp_path / "game")
+    for options, message in [
+        ({"zones": 2}, "has 3 zones"),
+        ({"memoir": tmp_path / "m.db"}, "its own: give none"),
+        ({"minds": {}}, 'no mind "musing"'),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            village(data=tmp_path / "game", **options)
+
+    village(data=tmp_path / "shared", memoir=tmp_path / "m.db").close()
+    with pytest.raises(ClusterError, match="is another's"):
+        village(data=tmp_path / "shared", memoir=tmp_path / "other.db")
+
+
+def test_a_purge_leaves_no_word_in_the_folder_or_the_zones(tmp_path):
+    with village(data=tmp_path) as cluster:
+        cluster.update("ann", position=cluster.being("Mira")["position"])
+        cluster.call("ann", "communicate", {"targetId": "Mira", "content": "xyzzy"})
+        cluster.update("Mira", position=(200, 200))
+
+        cluster.forget("ann", purge=True)
+
+        pages = cluster._zones.book.pages
+        assert [it for page in pages for it in [*page.entries, *page.letters]] == []
+        assert "xyzzy" not in str([ZONE.unpack(it.saved.data) for it in pages])
+        assert [it for it in tmp_path.iterdir() if b"xyzzy" in it.read_bytes()] == []
+        assert cluster.beings == sorted([*PEOPLE, "Wolf"])
+
+
+def test_the_golden_folder_still_opens(tmp_path):
+    expected = json.loads((GOLDEN / "expected.json").read_text())
+    with Cluster(zones=2, data=shutil.copytree(GOLDEN, tmp_path / "game")) as cluster:
+        assert [cluster.tick, cluster.digest()] == expected
+        cluster.call("Mira", "recall", {"key": "bell"})
+        assert [it.result for it in cluster.advance() if it.skill == "recall"] == [["A bell rang."]]

@@ -1,0 +1,49 @@
+"""A game to play on a cluster, wherever its zones are."""
+
+import random
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+from enliven.cluster import Cluster
+from enliven.minds import UtilityMind
+
+PEOPLE = ["Mira", "Tomas", "Ida", "Bram", "Wren", "Odo", "Sela", "Finn", "Hesta", "Jory"]
+
+
+def village(**options):
+    """Its borders run through the middle, and its people lean on their memories."""
+    musing = UtilityMind({"recall": 5, "reflect": 4, "remember": 4, "rest": 0.3})
+    cluster = Cluster("village", **{"zones": 3, "minds": {"musing": musing}} | options)
+    if cluster.tick == 0:
+        for name in PEOPLE[::2]:
+            cluster.set_mind(name, "musing")
+        cluster.spawn("humanoid", "ann", (1, 1), player=True)
+    return cluster
+
+
+def play(cluster, seed, turns):
+    """Returns all that it was told."""
+    chance, told = random.Random(seed), []
+    for _ in range(turns):
+        name, spot = chance.choice(PEOPLE), [chance.uniform(-25, 25) for _ in "xy"]
+        match chance.randrange(6):
+            case 0 | 1:
+                told.append(cluster.call(name, "moveTo", {"target": spot, "speed": "run"}))
+            case 2:
+                told.append(cluster.notify(name, f"A bell rang {len(told)} times."))
+            case 3:
+                cluster.update("ann", position=cluster.being(name)["position"])
+                told.append(
+                    cluster.call("ann", "communicate", {"targetId": name, "content": "Hi."})
+                )
+            case 4:
+                told.append(cluster.place("apple", holder=name))
+        told += cluster.advance(chance.randrange(1, 70))
+    return told
+
+
+def memories(path):
+    query = "SELECT npc, player, kind, at, text FROM records JOIN scopes ON scope = number"
+    with closing(sqlite3.connect(path)) as database:
+        return Counter(database.execute(f"{query} WHERE npc != 'enliven server'"))

@@ -98,10 +98,8 @@ class Session:
         try:
             return self._pool.take(deadline)
         except MemoirError as error:
-            self._deadline, self._given_up = (
-                deadline,
-                (time.monotonic() + _REST_SECONDS, str(error)),
-            )
+            self._deadline = deadline
+            self._given_up = time.monotonic() + _REST_SECONDS, str(error)
             raise
 
     def _connect(self) -> Connection:
@@ -130,11 +128,8 @@ class Session:
                 connection.execute("SELECT pg_advisory_xact_lock($1)", [self._writer])
                 return bool(connection.one(receipt, self._writer) == self._serial)
             except (psycopg.Error, MemoirError) as error:
-                if (
-                    isinstance(error, psycopg.Error)
-                    and is_loss(error)
-                    and not self._is_out_of_time()
-                ):
+                is_lost_again = isinstance(error, psycopg.Error) and is_loss(error)
+                if is_lost_again and not self._is_out_of_time():
                     continue
                 if not it.is_committing:
                     raise

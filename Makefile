@@ -11,7 +11,7 @@ RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name
 export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: run test test-heavy test-postgres test-day lint bench build llama postgres chromium schema clean
+.PHONY: run test test-heavy test-postgres test-ray test-day lint bench build llama postgres chromium schema clean
 
 run: build
 	$(BIN)/enliven run village
@@ -25,8 +25,8 @@ test: $(DONE)-server $(DONE)-group-test
 # Tests with large dependencies: PostgreSQL, the local models, llama.cpp, pygame, Schemathesis, two
 # hours in a village, the benchmarks' baselines (Numba among them) and, if there is a key, the live
 # service.
-test-heavy: test-postgres
-test-heavy: $(DONE)-server $(DONE)-group-fuzz $(DONE)-group-browser chromium $(DONE)-cluster
+test-heavy: test-postgres test-ray
+test-heavy: $(DONE)-server $(DONE)-group-fuzz $(DONE)-group-browser chromium
 test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench llama
 	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
 
@@ -34,11 +34,17 @@ test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-grou
 test-postgres: $(DONE)-server $(DONE)-group-test postgres
 	ENLIVEN_SEEDS=$${ENLIVEN_SEEDS:-20} $(BIN)/pytest -rs -m postgres
 
+# Zones on a Ray cluster of two nodes, in a network namespace that has only loopback.
+test-ray: $(DONE)-server $(DONE)-cluster $(DONE)-group-test postgres
+	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs tests/on_ray
+
 test-day: $(DONE)-local $(DONE)-group-test
 	ENLIVEN_HOURS=24 $(BIN)/pytest tests/heavy/test_village_day.py
 
 bench: $(DONE)-server $(DONE)-local $(DONE)-cluster $(DONE)-group-test $(DONE)-group-bench postgres
-	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --benchmark-columns=mean,median,max,rounds
+	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --ignore benches/test_cluster.py \
+		--benchmark-columns=mean,median,max,rounds
+	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs benches/test_cluster.py
 
 lint: $(DONE)-server $(DONE)-postgres $(DONE)-local $(DONE)-cluster $(DONE)-group-examples $(DONE)-group-lint
 	cargo fmt --all --check

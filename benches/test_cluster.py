@@ -1,13 +1,17 @@
 """Two zones on a two-node Ray cluster, beside the same zones and a plain scene in one process."""
 
 import statistics
+import sys
 import time
+from pathlib import Path
 
 import pytest
-import ray_nodes
 
 from enliven import Scene
 from enliven.cluster import Cluster
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import ray_nodes
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning",

@@ -9,10 +9,13 @@ from collections.abc import Sequence
 
 from enliven import VesselError, __version__
 from enliven._cli import bench, chat, check, copy, graph, replay, run, serve
+from enliven._errors import ClusterError
+from enliven._memory.store import MemoirError
 from enliven._providers.base import ProviderError
 from enliven._vessel.faults import printable
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_FAULTS = (ClusterError, ImportError, MemoirError, MemoryError, OSError, ProviderError, ValueError)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -51,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Python flushes again as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
-    except (MemoryError, OSError, ProviderError, ValueError) as error:
+    except _FAULTS as error:
         print(f"enliven: error: {printable(str(error))}", file=sys.stderr)
         if options.json and not isinstance(error, OSError):
             print(json.dumps({"error": str(error)}))

@@ -93,11 +93,20 @@ def _filled(text: str) -> str:
     return text
 
 
+def _place(text: str) -> str:
+    from enliven._memory.location import lasting  # Most commands need no database.
+
+    try:
+        return lasting(_filled(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def add_zone_arguments(parser: argparse.ArgumentParser, memory: str) -> None:
     add, ray = parser.add_argument, "run the zones on Ray: local, auto or HOST:PORT"
     add("--zones", type=whole(1, 4096), metavar="N", help="divide the scene's map into so many")
     add("--ray", type=_filled, metavar="ADDRESS", help=f"{ray}; default: in this process")
-    add("--memory", type=_filled, metavar="PLACE", help=memory)
+    add("--memory", type=_place, metavar="PLACE", help=memory)
 
 
 def refuse(options: argparse.Namespace, cause: str, *flags: str) -> None:

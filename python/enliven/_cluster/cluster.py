@@ -15,6 +15,7 @@ from enliven._cluster.messages import Plan
 from enliven._cluster.running import Running
 from enliven._errors import EventOverflowError
 from enliven._memory import arguments as checked
+from enliven._memory.location import lasting
 from enliven._play import named_minds, scene_file
 from enliven._play.named_minds import NAMED, AnyMind
 from enliven._scenes.observing import Observation
@@ -83,12 +84,10 @@ class Cluster:
             raise ValueError("beings needs a scene to repeat")
         rate, seed = whole(tick_rate, "tick_rate", 1, 1000), whole(seed, "seed", 0, 2**64 - 1)
         own = {checked.name(name, "a mind's name"): it for name, it in (minds or {}).items()}
-        if memoir is not None and os.fspath(memoir) == ":memory:":
-            raise ValueError('zones can\'t share ":memory:". For a memoir in each, give none')
         plan = Plan(
             beginning=Beginning(layout=layout, beings=beings, seed=seed, tick_rate=rate),
             interval=max(1, ticks_in(checked.amount(interval, "interval", 3600), rate)),
-            memoir=None if memoir is None else os.fspath(memoir),
+            memoir=None if memoir is None else lasting(memoir),
             memoir_options={"judge": judge},
             skills=list(skills),
             rules=rules,

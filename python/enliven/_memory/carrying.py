@@ -26,7 +26,7 @@ def replace(graph: Graph, npc: str, data: bytes) -> None:
     store, scopes = graph.store, json.loads(data or b"[]")
     assert isinstance(store, SqliteStore)
     erase(graph, npc)
-    store._clock = max([store.tick(), *(it[0] for _, records in scopes for it in records)])
+    store.skip_to(max((it[0] for _, records in scopes for it in records), default=0))
     for player, records in scopes:
         number = store.touch(Scope(npc, player), store.tick())
         for fields in records:

@@ -67,6 +67,13 @@ def shown(location: str) -> str:
     return address_of(location).name if is_url(location) else location
 
 
+def lasting(location: str | os.PathLike[str]) -> str:
+    """The same place for any process, whatever its working folder."""
+    if (name := os.fsdecode(location)) == ":memory:":
+        raise ValueError('processes can\'t share ":memory:": give a file, a URL or none')
+    return name if is_url(name) or not name else str(Path(name).absolute())
+
+
 @contextmanager
 def needing_psycopg() -> Iterator[None]:
     try:

@@ -68,6 +68,10 @@ class SqliteStore:
         self._clock = (self._clock or int(self._one("SELECT clock FROM memoir"))) + 1
         return self._clock
 
+    def skip_to(self, time: int) -> None:
+        """Moves the clock past ids that another store has given."""
+        self._clock = max(self.tick(), time)
+
     def head(self, scope: Scope) -> Head | None:
         query = "SELECT number, changed, rewritten FROM scopes WHERE npc = ? AND player = ?"
         row = self._run(query, (scope.npc, scope.player or _NOBODY)).fetchone()

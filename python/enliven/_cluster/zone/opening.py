@@ -12,12 +12,11 @@ from enliven._cluster.zone.memory import ZoneMemory, claim
 from enliven._cluster.zone.relay import Relay
 from enliven._errors import ClusterError
 from enliven._memory.memoir import Memoir
-from enliven._memory.store import Scope
 from enliven._play.layout import Prop, Spot
 from enliven._play.scene import Scene
 from enliven._server.engine import opening
 from enliven._server.engine.log import Record
-from enliven._server.engine.memory import OWN_NAME
+from enliven._server.engine.memory import scope_of
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.space import GameSpace
 from enliven._skills.steps import Position
@@ -81,7 +80,7 @@ async def opened(
         pilots, kept = data["scene"]["pilots"], data["zone"]
         if dump:
             await memoir._worker.run(lambda graph: graph.store.load(dump))
-    mark = await memoir._worker.write(claim, Scope(OWN_NAME, kept["id"]))
+    mark = await memoir._worker.write(claim, scope_of(kept["id"], is_shared=True))
     known = entries[-1].number if entries else saved.number if saved else 0
     tail = deque(it for it in mark.tail if it.number > known)
     if saved and (not mark.is_known or mark.stored < kept["stored"]):

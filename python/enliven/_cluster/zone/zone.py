@@ -12,6 +12,7 @@ from enliven._cluster.zone.borders import Borders
 from enliven._cluster.zone.opening import opened, shows
 from enliven._cluster.zone.reading import READS
 from enliven._errors import ClusterError
+from enliven._memory import carrying
 from enliven._memory.memoir import Memoir
 from enliven._memory.store import MemoirError
 from enliven._providers.base import ProviderError
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from enliven._cluster.zone.serving import Serving
 
 _PATIENCE_SECONDS, _LONGEST_HOLD_SECONDS = 60, 60
+_FAULTS = (ClusterError, ImportError, MemoirError, ProviderError, Refused, TypeError, ValueError)
+"""In what a zone is given, which trying again won't mend."""
 
 
 class Zone:
@@ -46,7 +49,7 @@ class Zone:
         try:
             self._memoir = memoir = Memoir(plan.memoir or ":memory:", **options)
             game, relay = await opened(plan, self._number, memoir, self._minds, saved, entries)
-        except (ClusterError, MemoirError, ProviderError, Refused, TypeError, ValueError) as error:
+        except _FAULTS as error:
             return Reply.refusing(error)
         self._game, self._relay = game, relay
         self._host = host = Host(game, relay, plan.limits, plan.lockstep)
@@ -213,4 +216,4 @@ class Zone:
         """Takes its marks out of a shared memoir, for a game that won't go on."""
         memory = self._game.memory
         await memory.flush()
-        await memory.memoir._services.forget(memory.scope.player or "", memory.scope.npc, False)
+        await memory.memoir._worker.write(carrying.erase, memory.scope.npc)

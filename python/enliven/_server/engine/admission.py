@@ -18,8 +18,8 @@ def _within(count: int, most: int, what: str, status: int = 409) -> None:
 
 
 def check_name(name: object) -> None:
-    if name == OWN_NAME:
-        raise Refused(422, "invalid", f'The name "{name}" is the server\'s own.')
+    if isinstance(name, str) and name.startswith(OWN_NAME):
+        raise Refused(422, "invalid", f'Names that begin "{OWN_NAME}" are the server\'s own.')
     if name in (".", ".."):
         raise Refused(422, "invalid", f'The name "{name}" can\'t be part of a URL.')
 

@@ -71,7 +71,7 @@ class Game:
             "cursor": self.feed.cursor,
             "keys": self.keys.copy(),
             "written": self.memory.count,
-            "shared": self.memory.scope.player is not None,
+            "shared": self.memory.is_shared,
         }
 
     def vessels(self) -> dict[str, Vessel]:

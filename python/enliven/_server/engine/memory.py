@@ -31,7 +31,7 @@ def written(graph: Graph, scope: Scope) -> int:
 
 def scope_of(game: str, *, is_shared: bool) -> Scope:
     """Where a game keeps its count. Others may keep theirs in a memoir that isn't in its folder."""
-    return Scope(OWN_NAME, game if is_shared else None)
+    return Scope(f"{OWN_NAME} {game}" if is_shared else OWN_NAME, None)
 
 
 @dataclass(slots=True)
@@ -71,6 +71,10 @@ class KeptMemory(Remembering):
     def may_shed(self, may: bool) -> None:
         """What a request has been told is done must not be shed."""
         self._realtime = may
+
+    @property
+    def is_shared(self) -> bool:
+        return self.scope.npc != OWN_NAME
 
     @property
     def is_swamped(self) -> bool:

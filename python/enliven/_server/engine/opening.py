@@ -106,7 +106,7 @@ async def recovered(
         raise DamageError(f"{folder.path / 'snapshot'}: {error}") from None
     stage, scope = scene._stage, scope_of(kept["id"], is_shared=kept.get("shared", False))
     stored = await memoir._worker.read(written, scope)
-    label = folder.memoir if scope.player is None else "the memoir"
+    label = "the memoir" if kept.get("shared") else folder.memoir
     if await memoir._worker.read(notes, scope, "game") != {"game": kept["id"]}:
         raise DamageError(f"{label} has been emptied, or is another game's")
     if stored < kept["stored"]:

@@ -1,14 +1,19 @@
 """Two zones on a two-node Ray cluster, beside the same zones and a plain scene in one process."""
 
-import statistics
+import os
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
+import psutil
 import pytest
+from villager import serving
 
 from enliven import Scene
 from enliven.cluster import Cluster
+from enliven.minds import LlmMind
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import ray_nodes
@@ -18,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::FutureWarning",
     "ignore::pytest.PytestUnraisableExceptionWarning",
 )
-ROUNDS, TICKS, WARM_UP = 5, 400, 400
+RATE, ROUNDS, TICKS, WARM_UP = 20, 4, 300, 300
 
 
 @pytest.fixture(scope="module")
@@ -45,21 +50,68 @@ def test_two_zones_on_two_cores(board, nodes, side):
         runs, lines = {"scene": scene, "here": here, "away": away}, away._zones.lines
         for it in runs.values():
             it.advance(WARM_UP, events=False)
-        busy, crossed = statistics.mean(lines.seconds), away._zones.book.crossings
-        seconds = {name: [] for name in runs}
+        crossed, seconds, slowest, mean = away._zones.book.crossings, Counter(), 0, 0
         for _ in range(ROUNDS):
-            for name, it in runs.items():
-                seconds[name].append(timed(it.advance, TICKS, events=False))
-        busy, crossed = statistics.mean(lines.seconds) - busy, away._zones.book.crossings - crossed
+            for name in ("scene", "here"):
+                seconds[name] += timed(runs[name].advance, TICKS, events=False)
+            for _ in range(TICKS // RATE):
+                before = np.array(lines.seconds)
+                seconds["away"] += timed(away.advance, RATE, events=False)
+                worked = lines.seconds - before
+                slowest, mean = slowest + worked.max(), mean + worked.mean()
+        crossed = away._zones.book.crossings - crossed
         snapshots = timed(away._wait, away._zones.save())
         size = sum(len(it.saved.data) for it in away._zones.book.pages)
         assert here.digest() == away.digest()
 
-    total = {name: sum(it) for name, it in seconds.items()}
-    speed_up, coordination = total["here"] / total["away"], 1 - busy / total["away"]
-    ms = ", ".join(f"{name} {1000 * it / ROUNDS / TICKS:.2f}" for name, it in total.items())
+    speed_up, coordination = seconds["here"] / seconds["away"], 1 - slowest / seconds["away"]
+    ms = ", ".join(f"{name} {1000 * it / ROUNDS / TICKS:.2f}" for name, it in seconds.items())
     what = f"{len(scene.world):,} beings in two zones"
     board.figure(f"{what}, ms a tick: {ms}; {crossed} crossings")
     board.figure(f"{what}: snapshots take {snapshots:.2f} s and {size / 1e6:.1f} MB")
+    board.figure(f"{what}: one waits for the other {(slowest - mean) / seconds['away']:.1%}")
     board.target(f"{what}, on Ray against one process", speed_up, at_least=1.6)
     board.target(f"{what}, share of coordination", coordination, under=0.1)
+
+
+def test_what_a_zone_of_a_million_bodies_and_a_thousand_llm_minds_costs(board, nodes):
+    import ray
+
+    def processor():
+        return np.array([sum(it.cpu_times()[:2]) for it in (actor, psutil.Process())])
+
+    seconds = 60
+    with (
+        serving("openai", "plans", delay=1) as service,
+        LlmMind(**service.options, concurrency=128) as mind,
+        Cluster(
+            "village",
+            zones=1,
+            beings=1000,
+            ray=nodes.address,
+            minds={"m": mind},
+            snapshot_seconds=999,
+        ) as cluster,
+    ):
+        zones = cluster._zones
+        where = zones.lines.links[0]._actor.__ray_call__.remote(lambda _: os.getpid())
+        actor = psutil.Process(ray.get(where))
+        cluster.spawn_many("humanoid", 1_000_000)
+        cluster.advance(30 * RATE, events=False)
+        for name in (it for it in cluster.beings if not it.startswith("Wolf")):
+            cluster.set_mind(name, "m")
+        zones.lines.speed = 1
+        cluster.advance(20 * RATE, events=False)
+        before, calls, size = processor(), mind.stats.calls, zones.book.size
+        assert timed(cluster.advance, seconds * RATE, events=False) < seconds + 1
+        cores, calls = (processor() - before) / seconds, mind.stats.calls - calls
+        size, resident = zones.book.size - size, actor.memory_info().rss
+        snapshot = timed(cluster._wait, zones.save()), len(zones.book.pages[0].saved.data)
+
+    board.figure(
+        f"a zone in real time: {cores[0]:.0%} of a core and {resident / 1e6:.0f} MB; "
+        f"its coordinator {cores[1]:.1%}; {calls / seconds:.1f} requests and "
+        f"{size / seconds / 1e3:.1f} kB of journal a second; "
+        f"a snapshot takes {snapshot[0]:.2f} s and {snapshot[1] / 1e6:.0f} MB"
+    )
+    assert calls > 0

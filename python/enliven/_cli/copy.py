@@ -15,19 +15,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from enliven._memory import location  # The other commands needn't wait for it.
-    from enliven._memory.store import MemoirError
 
     if location.is_url(options.source) or options.source == ":memory:":
         options.usage_error("argument SOURCE: it must be a file")
     if not location.is_url(options.destination):
         options.usage_error("argument DESTINATION: it must be a postgresql:// URL")
     address = location.address_of(options.destination)
-    try:
-        with location.needing_psycopg():
-            from enliven._memory.postgres.copying import copy
-        counts = copy(Path(options.source).absolute(), address)
-    except (ImportError, MemoirError) as error:
-        raise ValueError(str(error)) from None
+    with location.needing_psycopg():
+        from enliven._memory.postgres.copying import copy
+    counts = copy(Path(options.source).absolute(), address)
     if options.json:
         print(json.dumps({"destination": address.name, **counts}))
     else:

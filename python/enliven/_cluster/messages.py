@@ -105,7 +105,7 @@ class Reply(NamedTuple):
     is_astray: bool
     """The being that the call was about stands in another zone's area."""
     seconds: float
-    """How long the zone has spent on ticks, in all."""
+    """How long the zone has spent on ticks and their memories, in all."""
 
     @classmethod
     def refusing(cls, error: Exception) -> "Reply":

@@ -100,6 +100,10 @@ class OnPlane:
         self._core.remove(key)
         return [self._entries[it][0] for it, _ in found]
 
+    def outside(self, layer: int, low: tuple[float, float], high: tuple[float, float]) -> list[str]:
+        """In the order of adding."""
+        return [self._entries[it][0] for it in self._core.outside(self._clock(), layer, low, high)]
+
     def add(self, name: str, position: Position, layer: int, group: str) -> None:
         self._added += 1
         self._keys[name], self._entries[self._added] = self._added, (name, layer, group)

@@ -42,6 +42,10 @@ impl Plane {
         known(key, self.0.position(key, now))
     }
 
+    fn outside(&self, now: u64, layer: u8, low: Point, high: Point) -> Vec<u64> {
+        self.0.outside(now, layer, low, high)
+    }
+
     fn near(
         &self,
         key: u64,

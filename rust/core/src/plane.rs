@@ -129,6 +129,16 @@ impl Plane {
         Some(self.entry(key)?.leg)
     }
 
+    /// The keys of a layer that are outside the rectangle between two corners, in order.
+    pub fn outside(&self, now: u64, layer: u8, low: Point, high: Point) -> Vec<u64> {
+        let is_inside = |(x, y)| (low.0..=high.0).contains(&x) && (low.1..=high.1).contains(&y);
+        let entries = self.slots.values().map(|&slot| &self.entries[slot as usize]);
+        let found = entries.filter(|it| it.layer == layer && !is_inside(it.at(now)));
+        let mut keys: Vec<_> = found.map(|it| it.key).collect();
+        keys.sort_unstable();
+        keys
+    }
+
     pub fn position(&self, key: u64, now: u64) -> Option<Point> {
         Some(self.entry(key)?.at(now))
     }

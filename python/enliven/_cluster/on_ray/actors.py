@@ -1,6 +1,7 @@
 """A zone's actor, and the coordinator's end of it."""
 
 import asyncio
+import gc
 import logging
 import os
 from collections import Counter, deque
@@ -55,7 +56,11 @@ class ZoneActor:
         except (ClusterError, ProviderError) as error:
             return self._logged(Reply.refusing(error))
         self._zone = Zone(plan, zone, minds_of(self._agent.minds))
-        return self._logged(await self._zone.open(*state))
+        reply = await self._zone.open(*state)
+        # A full collection would walk the whole scene while every other zone waits.
+        gc.collect()
+        gc.freeze()
+        return self._logged(reply)
 
     async def call(self, call: Call) -> _Logged:
         reply = await self._zone.call(call)

@@ -8,6 +8,7 @@ from enliven._cluster.zone.game import ZoneGame
 from enliven._cluster.zone.opening import LINGER
 from enliven._cluster.zone.relay import Relay
 from enliven._scenes import travel
+from enliven._scenes.space import BEINGS
 from enliven._scenes.state import Actor
 from enliven._server.engine.host import Host
 
@@ -38,14 +39,10 @@ class Borders:
 
     def meet(self) -> None:
         """It can be repeated, and then finishes what a death has cut short."""
-        game, position = self._game, self._stage.ground.position
+        game = self._game
         if game.met < self._stage.core.tick():
             west, south, east, north = self._areas[self._zone]
-            outside = (
-                name
-                for name in self._stage.actors
-                if not (west <= (at := position(name))[0] <= east and south <= at[1] <= north)
-            )
+            outside = game.plane.outside(BEINGS, (west, south), (east, north))
             leaving = [it for it in outside if self.is_astray(it) and it not in self.pinned]
             self._host.submit("meet", {"leaving": leaving})
         for name in list(game.leaving):

@@ -148,6 +148,10 @@ class Zone:
                 except Refused:
                     if not host.trouble:
                         raise
+            if meets:
+                # Those who leave take the last tick's memories along.
+                with suppress(MemoirError):
+                    await game.memory.flush()
             self._seconds += time.perf_counter() - began
             if meets:
                 await self._retrying(self._borders.meet)

@@ -254,8 +254,7 @@ class Cluster:
             if events:
                 self._check_events()
             self._wait(zones.advance(until, tells=bool(events)))
-        told = self._wait(zones.told())
-        return told if events else []
+        return self._wait(zones.told(wanted=bool(events)))
 
     def settle(self, timeout: float = 10) -> bool:
         """As `Scene.settle`."""

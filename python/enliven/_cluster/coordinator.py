@@ -100,12 +100,13 @@ class Coordinator:
         await self.tend()
         return list(map(max, zip(*timings, strict=False)))
 
-    async def told(self) -> list[Any]:
-        """What the zones' tellers have told, with what came of the last arrivals."""
+    async def told(self, *, wanted: bool) -> list[Any]:
+        """Takes what the zones' tellers have told, with what came of the last arrivals."""
         async with self.round:
-            waiting = (zone for zone in self.zones if self.book.pages[zone].letters)
+            waiting = (zone for zone in self.zones if wanted and self.book.pages[zone].letters)
             await each(self.lines.call(it, "read", "nothing") for it in waiting)
-            return self.lines.take_told()
+            told = self.lines.take_told()
+        return told if wanted else []
 
     async def recover(self) -> None:
         """For a clock that stands: finishes what an error has cut short, and makes snapshots."""

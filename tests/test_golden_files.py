@@ -1,0 +1,88 @@
+"""Each stored format has a file that its version wrote, and a test that still reads it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from enliven import MemoirFSM, Vessel, World
+from enliven._memory import sqlite_file
+from enliven._minds import fsm_snapshot
+from enliven._play import journal
+from enliven._server.engine import folder, log
+from enliven._wire import frames
+from enliven._world.envelope import BEING, SCENE, ZONE
+
+TESTS = Path(__file__).parent
+DATA = TESTS / "data"
+
+
+def config_of(machine):
+    return json.loads(json.loads(machine.snapshot())["config"])
+
+
+def postgres_version():
+    pytest.importorskip("psycopg")
+    from enliven._memory.postgres.schema import MIGRATIONS
+
+    return len(MIGRATIONS)
+
+
+# A name has the version that is written today, so raising one asks for a new golden file.
+GOLDEN = {
+    "vessel": lambda: {1: "villager.yaml"}[Vessel.load("humanoid").format],
+    "scene file": lambda: "camp.yaml",
+    "MemoirFSM config": lambda: f"machine-{config_of(MemoirFSM('guard'))['format']}.yaml",
+    "MemoirFSM snapshot": lambda: f"machine-{fsm_snapshot._VERSION}.json",
+    "world": lambda: f"world-{int.from_bytes(World().snapshot()[8:12], 'little')}.snapshot",
+    "scene": lambda: f"scene-{SCENE.version}.snapshot",
+    "scene with an LLM mind": lambda: f"llm-{SCENE.version}.snapshot",
+    "being": lambda: f"being-{BEING.version}.bin",
+    "journal": lambda: f"village-{journal.VERSION}.journal",
+    "journal with an LLM mind": lambda: f"llm-{journal.VERSION}.journal",
+    "memoir in SQLite": lambda: f"memoir-{sqlite_file.VERSION}.db",
+    "memoir in PostgreSQL": lambda: f"memoir-{postgres_version()}.sql",
+    "server folder": lambda: f"server-{max(folder.VERSION, log.VERSION)}",
+    "cluster folder": lambda: f"cluster-{max(folder.VERSION, log.VERSION, ZONE.version)}",
+    "socket frames": lambda: f"frames-{frames.VERSION}.json",
+}
+
+
+@pytest.mark.parametrize("stored", GOLDEN)
+def test_a_stored_format_has_a_golden_file_that_a_test_reads(stored):
+    name = GOLDEN[stored]()
+
+    assert (DATA / name).exists()
+    assert any(f'/ "{name}"' in it.read_text("utf-8") for it in TESTS.rglob("test_*.py"))
+
+
+def test_the_golden_machine_config_still_means_the_same():
+    def to(state, description=None):
+        return {"to": state, "description": description}
+
+    config = config_of(MemoirFSM(DATA / "machine-1.yaml"))
+
+    assert config["initialState"] == "idle"
+    assert config["states"] == {
+        "idle": {
+            "transitions": {
+                "player_is_bribing": to("negotiate"),
+                "player_is_threat": to("attack", "The player threatens the guard."),
+            },
+            "skills": ["communicate", "gesture"],
+            "lines": ["Move along, $player."],
+        },
+        "negotiate": {
+            "transitions": {"bribe_accepted": to("idle")},
+            "do": [{"skill": "approach", "targetId": "$player"}],
+            "repeat": False,
+            "hint": "Take no less than 80 gold.",
+        },
+        "attack": {
+            "transitions": {},
+            "do": [
+                {"skill": "express", "type": "angry"},
+                {"skill": "attack", "targetId": "$player"},
+            ],
+        },
+    }

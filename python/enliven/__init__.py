@@ -7,11 +7,11 @@ from enliven._codes import Cause, EventKind, Outcome, Reason
 from enliven._core import Verdict
 from enliven._core import __version__ as __version__
 from enliven._errors import EventOverflowError, SnapshotError, UnknownNameError
-from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
-from enliven._world import Being, Event, Events, Verdicts, World
 
-# A game that only has bodies shouldn't wait for asyncio, SQLite and the memory to load.
+# A program waits only for what it uses: one that only has bodies loads no asyncio or SQLite.
 _ON_FIRST_USE = {
+    **dict.fromkeys(["Fault", "Vessel", "VesselError", "VesselWarning"], "_vessel"),
+    **dict.fromkeys(["Being", "Event", "Events", "Verdicts", "World"], "_world"),
     "Failure": "_providers.base",
     "JudgeError": "_memory.judges.base",
     "Memoir": "_memory.memoir",
@@ -30,6 +30,8 @@ if _typing.TYPE_CHECKING:
     from enliven._minds.memoir_fsm import MemoirFSM
     from enliven._play.scene import Scene
     from enliven._providers.base import Failure, ProviderError
+    from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
+    from enliven._world import Being, Event, Events, Verdicts, World
 else:
 
     def __getattr__(name: str) -> object:

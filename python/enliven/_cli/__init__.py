@@ -1,6 +1,7 @@
 """The `enliven` command. Exit codes: 0 fine, 1 faults in the input, 2 wrong usage."""
 
 import argparse
+import errno
 import io
 import json
 import os
@@ -35,10 +36,25 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def _prepare_streams() -> None:
+    # Windows gives pipes and files a legacy code page, which has no place for most names.
+    if sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING"):
+        for stream in (sys.stdin, sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper) and stream.encoding != "utf-8":
+                stream.reconfigure(encoding="utf-8")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+
+
+def _is_pipe_closed(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.filename is None:
+        return error.errno in (errno.EINVAL, errno.EPIPE)
+    return isinstance(error, BrokenPipeError)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    _prepare_streams()
     options = _parser().parse_args(arguments)
     try:
         status: int = options.execute(options)
@@ -50,11 +66,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes again as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
     except _FAULTS as error:
+        if _is_pipe_closed(error):
+            # Python flushes again as it exits, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _PIPE_CLOSED
         print(f"enliven: error: {printable(str(error))}", file=sys.stderr)
         if options.json and not isinstance(error, OSError):
             print(json.dumps({"error": str(error)}))

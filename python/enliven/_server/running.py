@@ -25,6 +25,10 @@ _GRACE_SECONDS = 3.0
 """For the requests in flight. Then long steps are refused, and a second later all are cut off."""
 _BACKLOG = 2048
 _SPARE_FILES = 512
+_STOPS = [signal.SIGINT, signal.SIGTERM]
+if sys.platform == "win32":
+    # There, it is the only signal that one process can send another without killing it.
+    _STOPS.append(signal.SIGBREAK)
 
 
 class Served(Protocol):
@@ -63,9 +67,10 @@ def url_of(listener: socket.socket) -> str:
 def run(main: Coroutine[Any, Any, _T]) -> _T:
     if sys.platform == "win32":
         return asyncio.run(main)
-    import uvloop
+    else:
+        import uvloop
 
-    return uvloop.run(main)
+        return uvloop.run(main)
 
 
 def _allow_files(count: int) -> None:
@@ -88,7 +93,7 @@ class _Server(uvicorn.Server):
 
     def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         """Uvicorn's own raises a signal again afterwards, which would cost the last snapshot."""
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in _STOPS:
             signal.signal(number, lambda *_: setattr(self, "should_exit", True))
         return nullcontext()
 
@@ -126,7 +131,7 @@ class _Server(uvicorn.Server):
 async def serve(
     app: ASGIApp, host: Served, listener: socket.socket, ready: Callable[[], None]
 ) -> None:
-    """Until SIGTERM, SIGINT or the host's failure. Later signals do nothing."""
+    """Until SIGTERM, SIGINT, Ctrl-Break or the host's failure. Later signals do nothing."""
     _allow_files(host.limits.connections + _SPARE_FILES)
     config = uvicorn.Config(
         app,

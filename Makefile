@@ -1,67 +1,135 @@
 # Every target sets up what it needs in .venv, and rebuilds the extension when the Rust changes.
 
 PYTHON ?= python3
+# Processes that run tests at once. With 0, pytest runs them itself.
+WORKERS ?= 2
 BIN := $(CURDIR)/.venv/bin
 DONE := .venv/.done
+ACTIONLINT := .venv/actionlint/bin/actionlint
 LLAMA := .venv/llama/bin/llama-server
 POSTGRES := .venv/postgres/bin/initdb
 SMALL_LLM := .venv/smollm2.gguf
 RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name Cargo.toml)
 
-export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin
+export PATH := $(BIN):$(PATH):$(HOME)/.cargo/bin:$(CURDIR)/$(dir $(ACTIONLINT))
 export PYO3_PYTHON := $(BIN)/python
+# The tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-heavy test-postgres test-ray test-day lint bench build llama postgres chromium schema clean
+extras = $(DONE)-build $(addprefix $(DONE)-extra-,$1)
+groups = $(addprefix $(DONE)-group-,$1)
+TOGETHER := $(BIN)/pytest -rs --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+# A panic's message would otherwise name a folder in the builder's home.
+FOR_DIST := CARGO_TARGET_DIR=$(CURDIR)/target/dist \
+	RUSTFLAGS="--remap-path-prefix=$${CARGO_HOME:-$$HOME/.cargo}=cargo"
+
+.PHONY: run test test-rust test-python test-heavy test-postgres test-ray test-day test-packages
+.PHONY: lint lint-rust lint-python lint-platforms lint-workflows bench fuzz dist schema clean
+.PHONY: venv build for-test for-heavy for-lint programs llama postgres chromium cargo
 
 run: build
 	$(BIN)/enliven run village
 	@echo
 	$(BIN)/enliven run crowd --beings 1000000
 
-test: $(DONE)-server $(DONE)-group-test
+test: test-rust test-python
+
+test-rust: | cargo
 	cargo test --locked --package enliven-core --package enliven-recall
-	$(BIN)/pytest
+
+test-python: for-test
+	$(TOGETHER) -m 'not postgres and not alone'
+	$(BIN)/pytest -rs -m 'not postgres and alone'
 
 # Tests with large dependencies: PostgreSQL, the local models, llama.cpp, pygame, Schemathesis, two
 # hours in a village, the benchmarks' baselines (Numba among them) and, if there is a key, the live
 # service.
-test-heavy: test-postgres test-ray
-test-heavy: $(DONE)-server $(DONE)-group-fuzz $(DONE)-group-browser chromium
-test-heavy: $(DONE)-local $(DONE)-group-examples $(DONE)-group-test $(DONE)-group-bench llama
-	$(BIN)/pytest -rs tests/heavy tests/live benches/test_agreement.py
+HEAVY := tests/heavy tests/live benches/test_agreement.py
+test-heavy: for-heavy programs test-postgres test-ray
+	$(TOGETHER) -m 'not postgres and not alone' $(HEAVY)
+	$(BIN)/pytest -rs -m 'not postgres and alone' $(HEAVY)
 
 # The tests of memory again, with their memoirs in PostgreSQL and fewer random histories.
-test-postgres: $(DONE)-server $(DONE)-group-test postgres
-	ENLIVEN_SEEDS=$${ENLIVEN_SEEDS:-20} $(BIN)/pytest -rs -m postgres
+test-postgres: for-test postgres
+	ENLIVEN_SEEDS=$${ENLIVEN_SEEDS:-20} $(TOGETHER) -m postgres
 
 # Zones on a Ray cluster of two nodes, in a network namespace that has only loopback.
-test-ray: $(DONE)-server $(DONE)-cluster $(DONE)-group-test postgres
+test-ray: for-test $(call extras,cluster) postgres
 	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs tests/on_ray
 
-test-day: $(DONE)-local $(DONE)-group-test
+test-day: $(call extras,local) $(call groups,test)
 	ENLIVEN_HOURS=24 $(BIN)/pytest tests/heavy/test_village_day.py
 
-bench: $(DONE)-server $(DONE)-local $(DONE)-cluster $(DONE)-group-test $(DONE)-group-bench postgres
+# What `make dist` builds, and the last commit, each installed in clean environments.
+test-packages: for-test $(call groups,packages) $(POSTGRES) dist
+	$(FOR_DIST) $(BIN)/pytest -rs tests/packaging
+
+bench: for-test $(call extras,local cluster) $(call groups,bench) postgres
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --ignore benches/test_cluster.py \
 		--benchmark-columns=mean,median,max,rounds
 	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs benches/test_cluster.py
 
-lint: $(DONE)-server $(DONE)-postgres $(DONE)-local $(DONE)-cluster $(DONE)-group-examples $(DONE)-group-lint
+# Each Python target in turn. TARGETS=world is the Rust one, which needs cargo-fuzz.
+TARGETS ?= $$($(BIN)/python -c 'import fuzz; print(*fuzz.TARGETS)')
+FUZZ_SECONDS ?= 600
+fuzz: for-test $(call groups,atheris)
+	@set -e; targets="$(TARGETS)"; status=0; for target in $$targets; do \
+		echo "Fuzzing $$target"; \
+		$(BIN)/python -m fuzz $$target --seconds $(FUZZ_SECONDS) || status=1; \
+	done; exit $$status
+
+lint: lint-rust lint-python lint-platforms lint-workflows
+
+lint-rust: venv | cargo
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+
+lint-python: for-lint
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
+	$(BIN)/ruff check --preview --select unspecified-encoding python examples
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest enliven._core
+
+# Finds a module, function or signal that Windows or macOS lacks.
+lint-platforms: for-lint
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
+
+lint-workflows: $(ACTIONLINT)
+	actionlint .github/workflows/*.yml
+
+# The wheel is built from the sdist, whose files are all dated long ago: cargo would see no change.
+dist: venv | cargo
+	rm -rf dist
+	$(FOR_DIST) cargo clean --quiet --release -p enliven-core -p enliven-recall -p enliven-bindings
+	$(FOR_DIST) $(BIN)/maturin build --release --sdist --out dist
 
 schema: build
 	$(BIN)/python -m enliven._vessel.schema > python/enliven/vessel.schema.json
 
+# Set-up. Only one pip may run at a time, and `programs` uses none.
+
+venv: $(DONE)-venv
+
 build: $(DONE)-build
+
+for-test: $(call extras,server) $(call groups,test)
+
+for-heavy: for-test $(call extras,local cluster postgres)
+for-heavy: $(call groups,bench browser examples fuzz) $(SMALL_LLM)
+
+for-lint: $(call extras,server local cluster postgres) $(call groups,examples lint)
+
+programs: $(POSTGRES) $(LLAMA) chromium
 
 llama: $(LLAMA) $(SMALL_LLM)
 
-postgres: $(DONE)-postgres $(POSTGRES)
+postgres: $(call extras,postgres) $(POSTGRES)
+
+cargo:
+	@command -v cargo > /dev/null \
+		|| { echo "enliven needs Rust 1.89 or later: see https://rustup.rs" >&2; exit 1; }
 
 # The system's own browser drives the viewer's tests: Playwright downloads none.
 chromium:
@@ -70,7 +138,7 @@ chromium:
 		|| { echo "the heavy tests need chromium on the PATH: sudo apt-get install chromium" >&2; exit 1; }
 
 clean:
-	rm -rf .venv target python/enliven/_core.*.so
+	rm -rf .venv target dist python/enliven/_core.*.so
 
 $(DONE)-venv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
@@ -79,26 +147,20 @@ $(DONE)-venv:
 	$(BIN)/pip install --quiet 'pip>=25.1' 'maturin>=1.12,<2'
 	@touch $@
 
-$(DONE)-build: $(DONE)-venv pyproject.toml $(RUST)
-	@command -v cargo > /dev/null \
-		|| { echo "enliven needs Rust 1.89 or later: see https://rustup.rs" >&2; exit 1; }
+$(DONE)-build: $(DONE)-venv pyproject.toml $(RUST) | cargo
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	@touch $@
 
-$(DONE)-server: $(DONE)-build
-	$(BIN)/pip install --quiet --no-build-isolation --editable '.[server]'
+# Given `.[extra]`, pip would run the build again.
+NEEDS := import sys, tomllib; it = tomllib.load(sys.stdin.buffer)["project"]; \
+	print(*it["dependencies"], *it["optional-dependencies"][sys.argv[1]], sep="\n")
+$(DONE)-extra-%: $(DONE)-venv pyproject.toml
+	$(BIN)/python -c '$(NEEDS)' $* < pyproject.toml > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
 	@touch $@
 
-$(DONE)-local: $(DONE)-build
-	$(BIN)/pip install --quiet --no-build-isolation --editable '.[local]'
-	@touch $@
-
-$(DONE)-cluster: $(DONE)-build
-	$(BIN)/pip install --quiet --no-build-isolation --editable '.[cluster]'
-	@touch $@
-
-$(DONE)-postgres: $(DONE)-build
-	$(BIN)/pip install --quiet --no-build-isolation --editable '.[postgres]'
+$(DONE)-group-%: $(DONE)-venv pyproject.toml
+	$(BIN)/pip install --quiet --group $*
 	@touch $@
 
 # The tests start a server of their own from it. For root that runs as nobody, who may not be able
@@ -132,9 +194,17 @@ $(LLAMA): | $(DONE)-venv
 		exit 1; \
 	fi
 
-$(SMALL_LLM): tests/heavy/small_llm.py | $(DONE)-local $(DONE)-group-llama
+$(SMALL_LLM): tests/heavy/small_llm.py | $(call extras,local) $(call groups,llama)
 	$(BIN)/python $< $@
 
-$(DONE)-group-%: $(DONE)-venv pyproject.toml
-	$(BIN)/pip install --quiet --group $*
-	@touch $@
+# With shellcheck on the PATH, it checks the workflow's scripts too.
+$(ACTIONLINT): | $(DONE)-venv
+	@if command -v actionlint > /dev/null; then \
+		echo "Using $$(command -v actionlint)"; \
+	elif command -v micromamba > /dev/null; then \
+		micromamba create -y -p $(CURDIR)/.venv/actionlint -c conda-forge --override-channels --quiet \
+			actionlint shellcheck; \
+	else \
+		echo "the workflow's check needs actionlint: install it, or micromamba to fetch it" >&2; \
+		exit 1; \
+	fi

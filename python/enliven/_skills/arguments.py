@@ -51,10 +51,10 @@ def _text(value: object) -> object:
 def _data(value: object) -> Any:
     try:
         text = json_text(value, "it")
-    except TypeError as error:
-        raise ValueError(error) from None
-    if len(text) > 2000 or text.count("[") + text.count("{") > 100:
-        raise ValueError("Input should be at most 2,000 characters of JSON, with 100 brackets")
+    except (TypeError, ValueError):
+        text = None
+    if text is None or len(text) > 2000 or text.count("[") + text.count("{") > 100:
+        raise ValueError("Input should be plain JSON of at most 2,000 characters and 100 brackets")
     return json.loads(text)
 
 

@@ -5,7 +5,7 @@ import numbers
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +23,7 @@ _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][+-]?[0-9]+)
 _NOT_FINITE = re.compile(r"[+-]?\.?(?:inf(?:inity)?|nan)\s*(?:ms|s|m|h)?", re.IGNORECASE)
 UNFIT_FOR_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _UNITS = {"": "1", "ms": "0.001", "s": "1", "sec": "1", "m": "60", "min": "60", "h": "3600"}
+_DECIMALS = Context(prec=28, traps=[])  # Not the thread's, which the game may have changed.
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -98,7 +99,7 @@ def boolean(value: object) -> bool:
 
 def _real(value: object, what: str) -> float:
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
-        result = float(value)
+        result = float(value.strip())
     elif isinstance(value, str) and _NOT_FINITE.fullmatch(value.strip()):
         result = math.nan
     elif isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool):
@@ -113,7 +114,7 @@ def _real(value: object, what: str) -> float:
 def number(value: object) -> float:
     result = _real(value, "a number")
     if abs(result) > MAX_NUMBER:
-        raise Invalid(f"{result:g} is past the limit of {MAX_NUMBER:,}")
+        raise Invalid(f"{result:,.12g} is past the limit of {MAX_NUMBER:,}")
     return result
 
 
@@ -156,7 +157,7 @@ def seconds(value: object, what: str = "a time such as 0.6s") -> float:
         if (unit := _UNITS.get(match[2].lower())) is None:
             raise Invalid(f"unknown unit {quote(match[2])}", "Use ms, s, m or h.")
         # In decimal, so that 600ms is the same float as 0.6s.
-        value = Decimal(match[1][:400]) * Decimal(unit)
+        value = _DECIMALS.multiply(Decimal(match[1]), Decimal(unit))
     result = _real(value, what)
     if result < 0:
         raise Invalid("a time can't be negative")

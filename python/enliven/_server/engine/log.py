@@ -89,6 +89,14 @@ def _is_torn(data: bytes, at: int) -> bool:
     return True
 
 
+def _object(text: bytes) -> dict[str, Any] | None:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return data if isinstance(data, dict) else None
+
+
 def read(folder: Path, after: int) -> Iterator[Record]:
     """The records that follow number `after`. A torn tail is cut off the file."""
     found, expected = segments(folder), after + 1
@@ -117,7 +125,9 @@ def read(folder: Path, after: int) -> Iterator[Record]:
                 return os.truncate(path, at)
             if number != expected:
                 raise DamageError(f"{path}: byte {at:,} has record {number}, and not {expected}")
-            yield Record(number, json.loads(body[:size]), body[size:])
+            if (parsed := _object(body[:size])) is None:
+                raise DamageError(f"{path}: record {number}, at byte {at:,}, isn't a JSON object")
+            yield Record(number, parsed, body[size:])
             at, expected = end, expected + 1
 
 

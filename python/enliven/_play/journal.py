@@ -19,12 +19,12 @@ from typing import Any, NamedTuple, TextIO
 
 from enliven._background import submit
 from enliven._play.scene import Scene
+from enliven._play.soundness import open_scene
 from enliven._play.taping import Playback, Silent, Taping, check
 from enliven._scenes import saving
 from enliven._scenes.events import SceneEvents
 from enliven._scenes.forgetting import forget
 from enliven._skills.bag import Bag
-from enliven._world.envelope import SCENE
 
 _MARK, VERSION = "enliven journal", 1
 _LONGEST_GAP = 1000
@@ -138,7 +138,7 @@ def _parsed(place: str, line: dict[str, Any], now: int) -> tuple[int, object, Pl
 
 
 def _restored(snapshot: bytes) -> Scene:
-    saved = SCENE.unpack(snapshot)
+    saved = open_scene(snapshot)
     saved.data["checkpoint"] = None
     saving.check_code(saved.data, False, False, False, Bag())
     return Scene._rebuilt(saved, dict.fromkeys(saved.data["minds"], Silent()))

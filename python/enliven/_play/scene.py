@@ -9,7 +9,7 @@ from typing import Any, Self, SupportsIndex
 from enliven._errors import EventOverflowError, UnknownNameError
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
-from enliven._play import named_minds, scene_file
+from enliven._play import named_minds, scene_file, soundness
 from enliven._play.named_minds import AnyMind
 from enliven._scenes import saving, travel
 from enliven._scenes.director import Director
@@ -27,7 +27,7 @@ from enliven._vessel import VesselSource
 from enliven._vessel.faults import quote, suggest
 from enliven._world import Being, World
 from enliven._world.arguments import whole
-from enliven._world.envelope import BEING, SCENE, Contents
+from enliven._world.envelope import Contents
 
 _MOST_EVENTS = 10_000_000
 
@@ -297,7 +297,7 @@ class Scene:
         Give `mind` unless it had none, or a utility or random one.
         """
         self._outermost("import_being")
-        parcel = BEING.unpack(data)
+        parcel = soundness.open_being(data)
         with self._changing() as stage:
             there = None if position is None else stage.place_for(position)
             if mind is not None:
@@ -418,7 +418,7 @@ class Scene:
     @staticmethod
     def checkpoint_of(snapshot: bytes) -> str | None:
         """The memoir's checkpoint that a snapshot holds, to release when the save is deleted."""
-        name: str | None = SCENE.unpack(snapshot).data["checkpoint"]
+        name: str | None = soundness.open_scene(snapshot).data["checkpoint"]
         return name
 
     @classmethod
@@ -439,7 +439,7 @@ class Scene:
         Give again whatever of the game's own it had. `minds` is by being, or one for all that had
         the game's own. Raises `SnapshotError` if the bytes are damaged, foreign or newer.
         """
-        saved, skills = SCENE.unpack(snapshot), list(skills)
+        saved, skills = soundness.open_scene(snapshot), list(skills)
         saving.check_code(
             saved.data, memoir is not None, space is not None, rules is not None, Bag(skills)
         )
@@ -459,7 +459,8 @@ class Scene:
         if options.get("space") is None:
             options["space"] = Plane(data["size"])
         options["rules"] = options.get("rules") or Rules(**data["rules"])
-        scene = cls(World.restore(saved.world, vessels=vessels), **options)
+        soundness.check_world(data, world := World.restore(saved.world, vessels=vessels))
+        scene = cls(world, **options)
         stage = scene._stage
         saving.fill(stage, data)
         stage.reloaded |= bool(vessels)

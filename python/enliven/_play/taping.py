@@ -26,6 +26,11 @@ def check(events: SceneEvents, so_far: int = 0) -> int:
     return zlib.crc32(json.dumps(own).encode(), zlib.crc32(events.array.tobytes(), so_far))
 
 
+def check_answer(answer: object) -> None:
+    """Raises `ValueError` if no memoir could have given it."""
+    json.dumps(answer, ensure_ascii=False, allow_nan=False).encode()
+
+
 class Taping(Outside):
     def __init__(self) -> None:
         self.line: dict[str, Any] = {}
@@ -62,6 +67,8 @@ class Playback(Outside):
     def __init__(self, line: dict[str, Any]) -> None:
         """Raises `TypeError` or `ValueError` if a part has the wrong shape."""
         self._answers = dict(line.get("answers", ()))
+        for answer in self._answers.values():
+            check_answer(answer)
         calls = line.get("calls", ())
         self._calls = deque((who, [(a, b) for a, b in made]) for who, made in calls)
         self._deeds = deque(Deed(*it) for it in line.get("deeds", ()))

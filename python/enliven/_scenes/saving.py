@@ -8,8 +8,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from enliven._codes import EventKind
+from enliven._errors import SnapshotError
 from enliven._memory.arguments import Moment
 from enliven._scenes.events import Ending, SceneEvent
 from enliven._scenes.space import Plane
@@ -20,6 +22,7 @@ from enliven._skills.kit import Kit
 from enliven._skills.rules import Rules
 from enliven._skills.steps import Consult, Do, Finish, Go, Wait
 from enliven._skills.things import Kind, Thing
+from enliven._vessel.faults import quote
 from enliven._world import Being
 from enliven._world.envelope import SCENE
 from enliven._world.events import EVENT_DTYPE, Events
@@ -64,10 +67,18 @@ def run_data(run: Run) -> dict[str, Any]:
 
 
 def run_parts(stage: Stage, entry: dict[str, Any]) -> dict[str, Any]:
-    skill = stage.bag.skills[entry["skill"]]
+    place = f"{quote(entry['actor'])} was saved while using {quote(entry['skill'])}"
+    if (skill := stage.bag.skills.get(entry["skill"])) is None:
+        raise SnapshotError(f"{place}, and there is no such skill")
+    try:
+        arguments = skill.arguments.model_validate(entry["arguments"], by_name=True)
+    except ValidationError as error:
+        fault = error.errors(include_url=False, include_input=False)[0]
+        where = ".".join(map(str, fault["loc"]))
+        raise SnapshotError(f"{place}, whose {quote(where)} is wrong: {fault['msg']}") from None
     return {
         "skill": skill,
-        "arguments": skill.arguments.model_validate(entry["arguments"], by_name=True),
+        "arguments": arguments,
         "steps": [
             _STEPS[kind](**_tupled(it, "to", "role", "toward")) for kind, it in entry["steps"]
         ],

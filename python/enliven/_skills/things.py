@@ -6,6 +6,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 
+def _is_finite(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Kind:
     """What things of one kind are good for. An effect is a change to needs, by name."""
@@ -30,7 +34,11 @@ class Kind:
             it for effect in (self.eat, self.drink, self.use) for it in (effect or {}).values()
         ]
         sizes = [self.portions, self.stock, 1 if self.regrows is None else self.regrows]
-        if not all(isinstance(it, int | float) and math.isfinite(it) for it in changes + sizes):
+        if not (isinstance(self.portable, bool) and isinstance(self.landmark, bool)):
+            raise TypeError("a kind's portable and landmark must be True or False")
+        if not (isinstance(self.description, str) and isinstance(self.yields, str | None)):
+            raise TypeError("a kind's description and yields must be text")
+        if not all(map(_is_finite, changes + sizes)):
             raise TypeError("a kind's effects, portions, stock and regrows must be finite numbers")
         if min(sizes) <= 0:
             raise ValueError("a kind's portions, stock and regrows must be positive")

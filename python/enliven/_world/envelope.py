@@ -50,11 +50,12 @@ class Envelope(NamedTuple):
         body = data[_HEADER.size : -_CHECK]
         try:
             text, memoir = body[first : first + second], body[first + second :]
-            return Contents(
-                body[:first], json.loads(zlib.decompress(text)), memoir and zlib.decompress(memoir)
-            )
-        except (ValueError, zlib.error) as error:
+            parsed, memoir = json.loads(zlib.decompress(text)), memoir and zlib.decompress(memoir)
+        except (ValueError, RecursionError, zlib.error) as error:
             raise SnapshotError(f"the {noun} is damaged: {error}") from None
+        if not isinstance(parsed, dict):
+            raise SnapshotError(f"the {noun} is damaged: its data isn't a JSON object")
+        return Contents(body[:first], parsed, memoir)
 
 
 SCENE = Envelope(b"ENLIVENS", 1, "a scene's snapshot", "snapshot")

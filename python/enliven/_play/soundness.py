@@ -1,0 +1,258 @@
+"""Opens a scene's snapshot or an exported being, if its parts fit together.
+
+A checksum catches damage, but not a file that a tool has edited and sealed again.
+"""
+
+import json
+import sqlite3
+from collections.abc import Container, Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from enliven._errors import SnapshotError
+from enliven._memory.arguments import Moment
+from enliven._memory.sqlite_file import connect, migrate
+from enliven._memory.store import MemoirError
+from enliven._minds.llm.history import History
+from enliven._play import formats
+from enliven._play.named_minds import NAMED
+from enliven._play.shapes import Unsound
+from enliven._play.taping import check_answer
+from enliven._scenes.space import BEINGS
+from enliven._scenes.stage import SLOT
+from enliven._scenes.state import pair_of
+from enliven._skills.arguments import is_name
+from enliven._skills.rules import Rules
+from enliven._skills.things import Kind
+from enliven._vessel.faults import quote
+from enliven._world import World
+from enliven._world.envelope import BEING, SCENE, Contents
+
+_SLOT_BYTES = 4
+_RECORDS = """
+    SELECT id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra
+    FROM records
+"""
+
+
+@contextmanager
+def _refusing(noun: str) -> Iterator[None]:
+    try:
+        yield
+    except Unsound as fault:
+        raise SnapshotError(f"the {noun} is damaged: {fault}") from None
+
+
+@contextmanager
+def _making(place: str) -> Iterator[None]:
+    """For what has checks of its own."""
+    try:
+        yield
+    except (TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        raise Unsound(f"{place}: {error!s:.200}") from None
+
+
+def _ensure(holds: object, place: str, name: object, fault: str) -> None:
+    if not holds:
+        raise Unsound(f"{place}: {quote(name) if isinstance(name, str) else name} {fault}")
+
+
+def _once_each(place: str, keys: Iterable[object]) -> None:
+    seen = set()
+    for key in keys:
+        _ensure(key not in seen, place, key, "is there twice")
+        seen.add(key)
+
+
+def open_scene(snapshot: object) -> Contents:
+    saved = SCENE.unpack(snapshot)
+    data = saved.data
+    with _refusing(SCENE.noun):
+        formats.SCENE.check(data)
+        _check_cast(data, data["actors"], data["things"], data["talks"])
+        actors = {it["name"]: it for it in data["actors"]}
+        _check_ground(data, actors)
+        _check_talks(data["talks"], actors)
+        _check_minds(data["minds"], data["pilots"], actors)
+        _once_each("actors", (it["id"] for it in data["actors"]))
+        for name, it in actors.items():
+            is_near = _SLOT_BYTES * (it["id"] & SLOT) < len(saved.world)
+            _ensure(is_near, "actors", name, "was never in the world")
+        for it in data["runs"]:
+            _ensure(it["number"] <= data["counts"][0], "runs", it["number"], "has yet to be called")
+        for number, part in enumerate(data["events"]):
+            rows = formats.SCENE_EVENTS if isinstance(part[0], dict) else formats.BODY_EVENTS
+            rows.check(part, "events", number)
+        with _making("rules"):
+            Rules(**data["rules"])
+        with _making("start"):
+            Moment(*data["start"]).datetime()
+        if saved.memoir:
+            _check_memoir(saved.memoir)
+    return saved
+
+
+def check_world(data: dict[str, Any], world: World) -> None:
+    """The rest of `open_scene`, once the world is there."""
+    states, cues = len(world.state_names), len(world.cue_names)
+    with _refusing(SCENE.noun):
+        for it in data["actors"][:1]:
+            _ensure(world.vessels, "actors", it["name"], "was never in the world")
+        for number, part in enumerate(data["events"]):
+            for _, _, state, previous, cue, *_ in () if isinstance(part[0], dict) else part:
+                is_named = max(state, previous) < states and cue < cues
+                _ensure(is_named, "events", number, "has a state or a cue that the world lacks")
+
+
+def open_being(exported: object) -> Contents:
+    parcel = BEING.unpack(exported)
+    if not (data := parcel.data):
+        return parcel
+    with _refusing(BEING.noun):
+        formats.BEING.check(data)
+        name, talks = data["actor"]["name"], {pair_of(*it["pair"]): it for it in data["talks"]}
+        _check_cast(data, [data["actor"]], [[*it, name] for it in data["things"]], talks)
+        _check_minds({name: data["mind"]}, {name: data["pilot"]}, [name])
+        for pair, it in talks.items():
+            is_over = it["over"] and not (it["engaged"] or it["speaking"])
+            _ensure(is_over and name in it["pair"], "talks", pair, "isn't one that it has ended")
+        if (leg := data["leg"]) and leg[3]:
+            _ensure(0 <= data["tick"] - leg[2] <= 2**62, "leg", leg[2], "isn't a tick in its past")
+        if parcel.memoir:
+            with _making("memories"):
+                formats.MEMORIES.check(scopes := json.loads(parcel.memoir), "memories")
+            _once_each("memories", (player or "" for player, _ in scopes))
+            for _, records in scopes:
+                _once_each("memories", (it[0] for it in records))
+                for record in records:
+                    _check_record(record)
+    return parcel
+
+
+def _check_cast(
+    data: dict[str, Any], actors: list[Any], things: list[Any], talks: Container[str]
+) -> None:
+    """What a scene and an exported being both have."""
+    names = [*(it["name"] for it in actors), *(it[0] for it in things)]
+    _once_each("actors and things", names)
+    for name in names:
+        _ensure(is_name(name), "actors and things", name, "can't be a name")
+    for name, it in data["kinds"].items():
+        with _making(f"kinds: {quote(name)}"):
+            Kind(**it)
+    for name, kind, *_ in things:
+        _ensure(kind in data["kinds"], "things", name, "is of an unknown kind")
+    _once_each("carried", (thing for it in actors for thing in it["carried"]))
+    carried = {(thing, it["name"]) for it in actors for thing in it["carried"]}
+    for name, _ in sorted(carried ^ {(it[0], it[4]) for it in things if it[4] is not None}):
+        _ensure(False, "things", name, "and its holder disagree")
+
+    _once_each("runs", (it["number"] for it in data["runs"]))
+    _once_each("actors' runs", (run for it in actors for run in it["runs"]))
+    runs = {it["number"]: it for it in data["runs"]}
+    owned = {(run, it["name"]) for it in actors for run in it["runs"]}
+    for number, _ in sorted(owned ^ {(number, it["actor"]) for number, it in runs.items()}):
+        _ensure(False, "runs", number, "and its being disagree")
+    for it in actors:
+        held = [run for run in (it["run"], it["queued"]) if run is not None]
+        _ensure(set(held) <= set(it["runs"]), "actors", it["name"], "is in a run that it lacks")
+    for number, it in runs.items():
+        for kind, step in it["steps"]:
+            formats.STEPS[kind].check(step, "runs", number, kind)
+    for number, answer in data["answers"]:
+        _ensure(number in runs, "answers", number, "is no run")
+        with _making("answers"):
+            check_answer(answer)
+    beings = {it["name"] for it in actors}
+    known: dict[str, Container[Any]] = {"run": runs, "talk": talks}
+    for _, (kind, which) in data["timers"]:
+        _ensure(which in known.get(kind, beings), f"timers: {kind}", which, "isn't there")
+
+
+def _check_ground(data: dict[str, Any], actors: dict[str, Any]) -> None:
+    _once_each("ground", (it[0] for it in data["ground"]))
+    loose = {it[0] for it in data["things"] if it[4] is None}
+    for name, layer, _, position, journey in data["ground"]:
+        _ensure(name in (actors if layer == BEINGS else loose), "ground", name, "can't be there")
+        if journey and data["size"] is None:
+            formats.GAME_JOURNEY.check(journey, "ground", name)
+        elif journey:
+            formats.LEG.check([position, *journey], "ground", name)
+    # A game's own space may have raised when it was told of one.
+    if data["size"] is not None:
+        for name in sorted({*actors, *loose} - {it[0] for it in data["ground"]}):
+            _ensure(False, "ground", name, "is missing")
+
+
+def _check_talks(talks: dict[str, Any], actors: dict[str, Any]) -> None:
+    partners = set()
+    for pair, it in talks.items():
+        one, other = it["pair"]
+        _ensure(pair == pair_of(one, other), "talks", pair, "is another pair's")
+        has_hearer = it["engaged"] and it["turn"] in it["pair"]
+        _ensure(has_hearer or not it["speaking"], "talks", pair, "has a line for nobody")
+        partners |= {(one, other), (other, one)} if it["engaged"] else set()
+    claimed = {(name, it["partner"]) for name, it in actors.items() if it["partner"] is not None}
+    for name, _ in sorted(partners ^ claimed):
+        _ensure(False, "talks", name, "and its partner disagree")
+
+
+def _check_minds(minds: dict[str, Any], pilots: dict[str, Any], actors: Container[str]) -> None:
+    for name in minds:
+        _ensure(name in actors, "minds", name, "is no being")
+    for spec in {repr(it): it for it in minds.values() if it is not None}.values():
+        with _making("minds"):
+            NAMED[spec[0]](*spec[1:])
+    for name, pilot in pilots.items():
+        if pilot and (pilot := pilot.get("inner", pilot))["kind"] == "llm":
+            _check_llm(name, pilot)
+
+
+def _check_llm(name: str, pilot: dict[str, Any]) -> None:
+    for _, calls, _, results in (it for turns in pilot["history"].values() for it in turns):
+        is_whole = len(calls) == len(results) and all("accepted" in it for it in results)
+        _ensure(is_whole, "pilots", name, "has a call with no result")
+    if plan := pilot["plan"]:
+        (history := History()).load(pilot["history"])
+        _ensure(history.has(plan["player"]), "pilots", name, "has a plan from no reply")
+        least, most = plan["run"] is not None, len(history.latest(plan["player"]).results)
+        _ensure(least <= plan["next"] <= most, "pilots", name, "is at a step that its plan lacks")
+
+
+def _check_record(record: Any) -> None:
+    with _making(f"memory {record[0]}"):
+        Moment(*record[2:4]).datetime()
+        formats.EXTRA.check(extra := json.loads(record[-1] or "{}"), "memory", record[0])
+    is_whole = record[1] != "fact" or {"subject", "relation", "value"} <= extra.keys()
+    _ensure(is_whole, "memories", record[0], "is a fact about nothing")
+
+
+def _check_memoir(dump: bytes) -> None:
+    try:
+        with closing(sqlite3.connect(":memory:")) as found, closing(connect(None)) as fresh:
+            found.deserialize(dump)
+            migrate(found)
+            schema = "SELECT type, name, tbl_name FROM sqlite_master ORDER BY name"
+            is_ours = found.execute(schema).fetchall() == fresh.execute(schema).fetchall()
+            if not is_ours:
+                raise Unsound("memoir: it has other tables than a memoir's")
+            _check_tables(found, fresh)
+    except (sqlite3.Error, MemoirError) as error:
+        raise Unsound(f"memoir: {error}") from None
+
+
+def _check_tables(found: sqlite3.Connection, fresh: sqlite3.Connection) -> None:
+    if (verdict := found.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise Unsound(f"memoir: {verdict:.200}")
+    for (table,) in fresh.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+        # SQLite lets any column hold any type.
+        columns = fresh.execute(f"SELECT name, lower(type) FROM pragma_table_info('{table}')")
+        odd = " OR ".join(f"typeof([{name}]) NOT IN ('{kind}', 'null')" for name, kind in columns)
+        is_typed = not found.execute(f"SELECT 1 FROM {table} WHERE {odd}").fetchone()
+        _ensure(is_typed, "memoir", table, "has a value of the wrong type")
+    clocks = found.execute("SELECT clock FROM memoir").fetchall()
+    _ensure(len(clocks) == 1 and 0 <= clocks[0][0] < 2**62, "memoir", "clock", "is wrong")
+    for record in found.execute(_RECORDS):
+        formats.RECORD.check(record, "memory", record[0])
+        _check_record(record)
+        _ensure(record[0] <= clocks[0][0], "memories", record[0], "is ahead of the clock")

@@ -1,0 +1,45 @@
+"""An exported being, sealed again after its edits, works or is refused with nothing changed."""
+
+import json
+from typing import Any
+
+from enliven import Scene, SnapshotError, World, submit
+from enliven._world.envelope import BEING
+from fuzz import scenes
+from fuzz.edits import Bases
+from fuzz.watching import raising_what_is_logged
+
+_PLAIN, _PILOTED = scenes.busy(), scenes.busy(piloted=True, memoir=scenes.memoir())
+_FROM = [(_PLAIN, it) for it in ("ann", "bob", "di", "wolf")] + [(_PILOTED, "di"), (_PILOTED, "ed")]
+_SAVED = [BEING.unpack(scene.export_being(name, keep=True)) for scene, name in _FROM]
+_BASES = Bases([[it.data, json.loads(it.memoir or "null")] for it in _SAVED])
+_MINDS: dict[int, Any] = {4: scenes.LLM, 5: scenes.MACHINES}
+_SOUND_BUT_UNFIT = ("the game's own", "skills=", "only a body", "outside the space", "already has")
+seeds, mutate = _BASES.seeds, _BASES.mutate
+
+
+def check(data: bytes) -> bool:
+    base, edited = _BASES.edited(data)
+    state, memories = edited if isinstance(edited, list) and len(edited) == 2 else (edited, None)
+    texts = json.dumps(state).encode(), b"" if memories is None else json.dumps(memories).encode()
+    memoir = scenes.memoir() if base == 5 else None
+    scene = Scene(World(tick_rate=5), memoir=memoir)
+    scene.spawn("humanoid", "pat", (4, 1), player=True)
+    scene.place("rock", "rock", (0, 5))
+    scene.place("apple", "apple", (1, 1))
+    scene.advance(3)
+    try:
+        scene.import_being(BEING.pack(_SAVED[base].world, *texts), mind=_MINDS.get(base))
+    except ValueError as error:
+        is_unfit = any(it in str(error) for it in (*_SOUND_BUT_UNFIT, "brings its memories"))
+        if not (isinstance(error, SnapshotError) or is_unfit):
+            raise
+        assert (scene.beings, len(scene.world), len(scene.things)) == (["pat"], 1, 2)
+        return False
+    else:
+        with raising_what_is_logged(data):
+            scenes.exercise(scene)
+        return True
+    finally:
+        if memoir is not None:
+            submit(memoir.close()).result()

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from datetime import datetime
 
 import pytest
 from zoned import PEOPLE, play, village
@@ -216,18 +217,34 @@ def test_a_guard_that_has_crossed_still_knows_a_threat():
         assert (answer(cluster), len(asked)) == (["You again."], 1)
 
 
+def test_a_mind_that_calls_its_own_cluster_gets_an_error_and_not_a_deadlock(caplog):
+    class Nosy:
+        def decide(self, observation):
+            cluster.census()
+
+    with Cluster(
+        FIELD, zones=HALVES, minds={"nosy": Nosy()}, start=datetime(1400, 5, 1)
+    ) as cluster:
+        cluster.set_mind("Mira", "nosy")
+        cluster.advance()
+
+        assert "can't call the cluster that runs it" in caplog.text
+        assert cluster._zones.lines.links[0]._game.scene.now.year == 1400
+
+
 def test_bad_input_is_refused_and_changes_nothing(field):
     before = field.digest()
     for call, error, message in [
         (lambda: field.being("Mirra"), UnknownNameError, 'Did you mean "Mira"'),
         (lambda: field.call("Nobody", "pose"), UnknownNameError, "Nobody"),
-        (lambda: field.call("Mira", "pose", object()), ValueError, "not JSON"),
+        (lambda: field.call("Mira", "pose", object()), TypeError, "not JSON"),
         (lambda: field.set_mind("Mira", "utilty"), UnknownNameError, 'Did you mean "utility"'),
         (lambda: field.set_mind("Mira", UtilityMind()), TypeError, "minds="),
         (lambda: field.spawn("dragon", "Smaug"), UnknownNameError, "no vessel"),
         (lambda: field.spawn("wolf", "Grey", (5000, 0)), ValueError, "outside the space"),
         (lambda: field.update("Mira", needs={"hunger": 1, "joy": 1}), UnknownNameError, "joy"),
         (lambda: field.place("well", holder="Mira"), ValueError, "can't be carried"),
+        (lambda: field.place("apple", holder=["Mira"]), TypeError, "holder must be text"),
         (lambda: field.advance(-1), ValueError, "ticks"),
     ]:
         with pytest.raises(error, match=message):

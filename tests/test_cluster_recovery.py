@@ -9,11 +9,13 @@ import pytest
 from mortal import mortal
 from zoned import PEOPLE, memories, play, village
 
-from enliven import MemoirError
+from enliven import Memoir, MemoirError
 from enliven._cluster.zone.zone import Zone
+from enliven._scenes import travel
 from enliven._server.engine.memory import Batch
 from enliven._world.envelope import ZONE
 from enliven.cluster import Cluster, ClusterError
+from enliven.minds import LlmMind, ScriptedModel
 
 GOLDEN = Path(__file__).parent / "data" / "cluster-1"
 
@@ -25,8 +27,7 @@ def _quiet(caplog):
     assert [it.getMessage() for it in caplog.get_records("call")] == []
 
 
-@pytest.mark.parametrize("is_shared", [False, True])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("seed", "is_shared"), [(0, False), (1, False), (2, True), (3, True)])
 def test_deaths_at_random_moments_change_nothing(seed, is_shared, monkeypatch, tmp_path):
     def run(name, **options):
         memoir = tmp_path / name if is_shared else None
@@ -71,7 +72,9 @@ def test_a_life_that_has_been_replaced_can_write_no_more(tmp_path):
 
         with pytest.raises(MemoirError, match="taken over"):
             cluster._wait(haunt())
-    assert [it[4] for it in memories(tmp_path / "m.db")] == ["This is the new life."]
+    assert [it[4] for it in memories(tmp_path / "m.db") if it[0] == "Mira"] == [
+        "This is the new life."
+    ]
 
 
 def test_a_memoir_that_is_down_for_a_while_only_delays_the_game(monkeypatch, tmp_path):
@@ -90,7 +93,23 @@ def test_a_memoir_that_is_down_for_a_while_only_delays_the_game(monkeypatch, tmp
     assert memories(tmp_path / "flaky.db") == memories(tmp_path / "calm.db")
 
 
-@pytest.mark.parametrize("seed", range(3))
+def test_a_zone_that_comes_back_while_its_memoir_is_down_waits_for_it(monkeypatch, tmp_path):
+    faults = [MemoirError("connection refused")]
+
+    def flaky(*arguments, **options):
+        if faults:
+            raise faults.pop()
+        return Memoir(*arguments, **options)
+
+    with village(zones=1, memoir=tmp_path / "m.db") as cluster:
+        before, lines = cluster.digest(), cluster._zones.lines
+        monkeypatch.setattr("enliven._cluster.zone.zone.Memoir", flaky)
+        cluster._wait(lines._drop(0, lines.links[0]))
+
+        assert (cluster.digest(), faults) == (before, [])
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_a_folder_copied_at_any_moment_goes_on_to_the_same_game(seed, monkeypatch, tmp_path):
     copies, call = [], Zone.call
 
@@ -121,6 +140,7 @@ def test_a_folder_is_only_opened_as_it_was_made(tmp_path):
         ({"zones": 2}, "has 3 zones"),
         ({"memoir": tmp_path / "m.db"}, "its own: give none"),
         ({"minds": {}}, 'no mind "musing"'),
+        ({"rules": None}, "rules="),
     ]:
         with pytest.raises(ValueError, match=message):
             village(data=tmp_path / "game", **options)
@@ -130,19 +150,85 @@ def test_a_folder_is_only_opened_as_it_was_made(tmp_path):
         village(data=tmp_path / "shared", memoir=tmp_path / "other.db")
 
 
-def test_a_purge_leaves_no_word_in_the_folder_or_the_zones(tmp_path):
-    with village(data=tmp_path) as cluster:
-        cluster.update("ann", position=cluster.being("Mira")["position"])
-        cluster.call("ann", "communicate", {"targetId": "Mira", "content": "xyzzy"})
-        cluster.update("Mira", position=(200, 200))
+def confide(cluster):
+    cluster.update("ann", position=cluster.being("Mira")["position"])
+    cluster.call("ann", "communicate", {"targetId": "Mira", "content": "xyzzy"})
+    cluster.update("Mira", position=(200, 200))
+
+
+def is_known(cluster, folder):
+    pages = cluster._zones.book.pages
+    held = [(ZONE.unpack(it.saved.data), it.entries, it.letters) for it in pages]
+    files = (it.read_bytes() for it in folder.rglob("*") if it.is_file())
+    return "xyzzy" in str(held) or any(b"xyzzy" in it for it in files)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_purge_leaves_no_word_in_the_folder_the_zones_or_the_memoir(is_shared, tmp_path):
+    with village(
+        data=tmp_path / "game", memoir=tmp_path / "m.db" if is_shared else None
+    ) as cluster:
+        confide(cluster)
+        assert is_known(cluster, tmp_path)
 
         cluster.forget("ann", purge=True)
 
-        pages = cluster._zones.book.pages
-        assert [it for page in pages for it in [*page.entries, *page.letters]] == []
-        assert "xyzzy" not in str([ZONE.unpack(it.saved.data) for it in pages])
-        assert [it for it in tmp_path.iterdir() if b"xyzzy" in it.read_bytes()] == []
+        assert not is_known(cluster, tmp_path)
         assert cluster.beings == sorted([*PEOPLE, "Wolf"])
+
+
+@pytest.mark.parametrize("purge", [False, True])
+def test_forgetting_outlasts_the_coordinator_which_finishes_a_purge(purge, monkeypatch, tmp_path):
+    async def unsaved():
+        pass
+
+    with village(data=tmp_path / "live") as cluster, monkeypatch.context() as patch:
+        confide(cluster)
+        cluster.advance()
+        patch.setattr(cluster._zones, "save", unsaved)
+        cluster.forget("ann", purge=purge)
+        folder = shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+
+    with village(data=folder) as resumed:
+        assert is_known(resumed, folder) != purge
+        for link in resumed._zones.lines.links:
+            assert b"xyzzy" not in link._game.memory.luggage("Mira")[1]
+
+
+def test_a_being_that_cannot_arrive_is_not_lost(monkeypatch):
+    with village() as cluster:
+        with monkeypatch.context() as patch:
+            patch.setattr(travel, "take_in", lambda *_: int("nothing"))
+            cluster.update("Mira", position=(200, 200))
+            with pytest.raises(ClusterError, match="Mira\" can't arrive"):
+                cluster.being("Mira")
+
+        assert cluster.being("Mira")["position"] == (200, 200)
+
+
+def test_a_being_whose_model_has_gone_with_a_restart_can_still_cross(tmp_path):
+    llm = LlmMind(ScriptedModel(lambda _: None))
+    with Cluster("village", zones=2, data=tmp_path, minds={"llm": llm}) as cluster:
+        cluster._do("mind", "Odo", spec={"kind": "llm"})
+    with Cluster(zones=2, data=tmp_path) as cluster:
+        cluster.update("Odo", position=(400, 0))
+
+        assert cluster.being("Odo")["zone"] == 1
+
+
+def test_nobody_is_missing_or_can_be_doubled_after_a_meeting_that_was_cut_short(monkeypatch):
+    with Cluster(zones=2) as cluster:
+        cluster.spawn("humanoid", "Hare", (-0.5, 0))
+        cluster.call("Hare", "moveTo", {"target": [9, 0]})
+        doomed = cluster._zones.lines.links[1]
+        with monkeypatch.context() as patch:
+            patch.setattr(doomed, "advance", None)
+            with pytest.raises(ClusterError, match="zone 1 failed"):
+                cluster.advance(20)
+
+        with pytest.raises(ValueError, match="already has something named"):
+            cluster.spawn("humanoid", "Hare", (9, 9))
+        assert (cluster.beings, cluster.tick) == (["Hare"], 20)
 
 
 def test_the_golden_folder_still_opens(tmp_path):

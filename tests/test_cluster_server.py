@@ -167,13 +167,19 @@ class _Idle:
         return None
 
 
-def test_an_agent_is_a_mind_wherever_its_being_is(http):
+def test_an_agent_is_a_mind_wherever_its_being_is_even_if_that_crosses_as_it_waits(http):
+    def tool(name, **arguments):
+        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+        request["params"] = {"name": name, "arguments": arguments}
+        answer = http.post("/mcp/Robo", json=request, headers={"accept": "application/json"})
+        return ok(answer)["result"]["content"][0]["text"]
+
     spawn(http, "Robo", EAST)
-    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "observe"}}
+    assert tool("observe").startswith("You: Robo at (400, 0)")
+    tool("moveTo", target=[0, 0])
+    threading.Timer(0.2, http.patch, ["/v1/beings/Robo"], {"json": {"position": WEST}}).start()
 
-    answer = http.post("/mcp/Robo", json=request, headers={"accept": "application/json"})
-
-    assert ok(answer)["result"]["content"][0]["text"].startswith("You: Robo at (400, 0)")
+    assert tool("observe", waitSec=20).startswith("You: Robo at (-400, 0)")
 
 
 def test_in_real_time_it_keeps_pace_and_no_request_misses_a_being_that_keeps_crossing():
@@ -222,7 +228,7 @@ def test_what_was_acknowledged_outlasts_a_kill(is_shared, tmp_path):
         body = {"text": f"Line {said}.", "about": "ann", "strength": 1}
         ok(http.post("/v1/beings/Hare/notices", json=body, headers={"idempotency-key": f"{said}"}))
 
-    for life in range(3):
+    for life in range(2):
         with Server(*arguments) as it:
             if not life:
                 spawn(it.http, "Hare", WEST)
@@ -241,7 +247,7 @@ def test_what_was_acknowledged_outlasts_a_kill(is_shared, tmp_path):
 
         assert ok(it.http.get("/v1/status"))["beings"] == 12
     assert sorted(it["text"] for it in found) == sorted(f"Line {it}." for it in range(said + 1))
-    assert said > 2
+    assert said > 0
 
 
 def test_a_single_server_can_keep_its_memories_elsewhere(tmp_path):

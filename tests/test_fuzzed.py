@@ -73,6 +73,21 @@ def test_a_sealed_snapshot_with_no_scene_in_it_is_damaged(data):
             read(SCENE.pack(b"", data))
 
 
+def test_a_memoir_with_every_kind_of_record_is_not_taken_for_damaged():
+    scene = Scene()
+    dump = bytearray((ROOT / "tests/data/memoir-1.db").read_bytes())
+    dump[18:20] = b"\1\1"  # In memory it has no write-ahead log.
+    scene._stage.memory.go_back(bytes(dump), [])
+    scopes = target("scenes").tables_of(bytes(dump))["scopes"]
+
+    restored = Scene.restore(scene.snapshot())
+
+    for npc in {it[1] for it in scopes}:
+        restored.spawn("humanoid", npc)
+        assert Scene().import_being(restored.export_being(npc)).name == npc
+    assert scopes
+
+
 @pytest.mark.parametrize("fields", [{"portable": None}, {"description": 1}, {"stock": True}])
 def test_a_kind_that_a_snapshot_could_not_hold_is_refused_when_it_is_made(fields):
     with pytest.raises(TypeError, match=next(iter(fields))):

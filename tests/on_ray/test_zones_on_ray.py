@@ -12,7 +12,7 @@ import pytest
 import ray_nodes
 from postgres import sql
 from servers import Server, environment
-from stand_in import StandIn, calls, status
+from stand_in import StandIn, calls, deaf_url, status
 from stand_in_requests import KEY
 from zoned import PEOPLE, memories, play, village
 
@@ -117,9 +117,9 @@ def test_with_postgres_no_memory_is_lost_or_doubled_by_a_kill_or_a_restart(nodes
     assert sql(url, "SELECT count(*) FROM records") == [(calm[1].total(),)]
 
 
-def think(cluster, ticks):
-    for _ in range(ticks):
-        cluster.advance(events=False)
+def think(cluster, turns, ticks=1):
+    for _ in range(turns):
+        cluster.advance(ticks, events=False)
         cluster.settle()
 
 
@@ -127,39 +127,41 @@ def model_on(service, **options):
     return LlmMind(service.spec, base_url=service.url, api_key=KEY, **options)
 
 
-def test_budgets_hold_across_zones_and_through_a_death(nodes):
+def test_budgets_and_a_services_rate_limit_hold_across_zones_and_through_a_death(nodes):
     worker_of(nodes)
-    with StandIn("openai") as service, StandIn("openai") as other:
+    with StandIn("openai") as service, StandIn("openai") as other, StandIn("openai") as strict:
         service.respond = other.respond = lambda _: calls(("gesture", {"type": "nod"}))
+        strict.script(status(429, retry_after=60))
         total = model_on(service, budget=Budget(calls=14, calls_per_being=3))
-        paced = model_on(other, budget=Budget(calls_per_minute=3))
-        minds = {"total": total, "paced": paced}
-        with total, paced, Cluster("village", zones=2, ray=nodes.address, minds=minds) as cluster:
+        paced, held = model_on(other, budget=Budget(calls_per_minute=3)), model_on(strict)
+        minds = {"total": total, "paced": paced, "held": held}
+        with (
+            total,
+            paced,
+            held,
+            Cluster("village", zones=2, ray=nodes.address, minds=minds) as cluster,
+        ):
+            for name in ("Odo", "Finn"):
+                cluster.set_mind(name, "held")
+                think(cluster, 4)
+            assert cluster.being("Odo")["zone"] != cluster.being("Finn")["zone"]
+            assert (strict.count, held.error.kind) == (1, "rate_limit")
+
             for name in PEOPLE:
-                cluster.set_mind(
-                    name, "paced" if name in ("Mira", "Odo", "Finn", "Wren") else "total"
-                )
-            assert {cluster.being(it)["zone"] for it in ("Mira", "Finn")} == {0, 1}
+                is_paced = name in ("Mira", "Odo", "Finn", "Wren")
+                cluster.set_mind(name, "paced" if is_paced else "total")
             think(cluster, 3)
             kill_zone(cluster, 0)
-            think(cluster, 200)
+            think(cluster, 25, ticks=10)
 
             assert (service.count, total.stats.calls, total.stats.in_flight) == (14, 14, 0)
             assert (other.count, paced.stats.calls) == (3, 3)
             assert total.stats.input_tokens > 0
 
 
-def test_a_rate_limit_in_one_zone_holds_the_other_back(nodes):
-    with StandIn("openai") as service, model_on(service) as mind:
-        service.script(status(429, retry_after=30))
-        with Cluster("village", zones=2, ray=nodes.address, minds={"m": mind}) as cluster:
-            cluster.set_mind("Odo", "m")
-            think(cluster, 2)
-            cluster.set_mind("Finn", "m")
-            think(cluster, 20)
-
-            assert cluster.being("Odo")["zone"] != cluster.being("Finn")["zone"]
-            assert (service.count, mind.error.kind) == (1, "rate_limit")
+def test_an_address_that_nobody_listens_on_is_reported_at_once(nodes):
+    with deaf_url() as url, pytest.raises(ClusterError, match="refused"):
+        Cluster(zones=1, ray=url.removeprefix("http://"))
 
 
 def test_a_mind_that_a_node_cannot_make_is_reported(nodes, monkeypatch):
@@ -180,7 +182,8 @@ class _Locked:
 
 def run(*arguments):
     command = [sys.executable, "-m", "enliven", "run", "village", "--zones", "2", "--json"]
-    done = subprocess.run([*command, *arguments], capture_output=True, text=True, env=environment())
+    command += ["--seconds", "40", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment())
     assert (done.returncode, done.stderr) == (0, "")
     figures = json.loads(done.stdout)
     return figures["digest"], figures["story"]

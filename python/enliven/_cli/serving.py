@@ -30,7 +30,7 @@ from enliven._server.app import make_app
 from enliven._server.engine.host import hosting
 from enliven._server.engine.opening import Beginning
 from enliven._server.guard.door import Door
-from enliven._server.limits import Limits
+from enliven._server.limits import Limits, Refused
 from enliven._server.watching import VesselFiles, give
 from enliven._vessel import Vessel, VesselError
 from enliven._vessel.chart import Chart
@@ -204,4 +204,7 @@ def serve(options: argparse.Namespace) -> int:
         llm = stack.enter_context(Hosted(options.mind, options).mind) if options.mind else None
         if options.judge:
             load_judge(options.judge)
-        return running.run(_serve(options, sources, door, listener, llm))
+        try:
+            return running.run(_serve(options, sources, door, listener, llm))
+        except Refused as refused:  # By a zone, as it was opened or saved.
+            raise ValueError(refused.message) from None

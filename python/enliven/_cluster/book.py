@@ -80,6 +80,12 @@ class Book:
             page.saved = saved
             page.entries = [it for it in page.entries if it.number > saved.number]
 
+    def purges(self) -> list[tuple[str, str | None]]:
+        """Those that are still in a journal, and so unfinished: each player, with the NPC."""
+        records = (json.loads(it.text) for p in self.pages for it in p.entries if not it.is_tick)
+        given = (it["arguments"] for it in records if it["op"] == "unlearn")
+        return list(dict.fromkeys((it["player"], it["npc"]) for it in given if it["purge"]))
+
     def kept(self) -> tuple[dict[str, Any], list[bytes]]:
         """JSON data, in which bytes are to become base64, and the zones' snapshots."""
         snapshots = [it.saved for it in self.pages if it.saved]

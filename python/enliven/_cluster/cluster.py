@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from enliven._cluster.events import ClusterEvent, Reporter
 from enliven._cluster.lines import each
 from enliven._cluster.messages import Plan
 from enliven._cluster.running import Running
+from enliven._cluster.zone.taping import plain
 from enliven._errors import EventOverflowError
 from enliven._memory import arguments as checked
 from enliven._memory.location import lasting
@@ -24,6 +26,7 @@ from enliven._server.limits import Limits
 from enliven._skills import steps
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill
+from enliven._skills.things import Kind
 from enliven._vessel import Vessel, VesselSource
 from enliven._vessel.vessel import source_of
 from enliven._world.arguments import ticks_in, whole
@@ -66,6 +69,8 @@ class Cluster:
         minds: Mapping[str, AnyMind] | None = None,
         skills: Iterable[Skill] = (),
         rules: Rules | None = None,
+        kinds: Mapping[str, Kind] | None = None,
+        start: datetime | None = None,
         memoir: str | os.PathLike[str] | None = None,
         judge: Any = None,
         data: str | os.PathLike[str] | None = None,
@@ -77,7 +82,7 @@ class Cluster:
         to share, and `judge` is as in `Memoir`. With `data`, the game is kept in that folder, and
         one that is there goes on.
         """
-        layout = None if scene is None else scene_file.load(scene, {})
+        layout = None if scene is None else scene_file.load(scene, kinds or {})
         if layout is not None:
             layout.issue_warnings()
         elif beings is not None:
@@ -91,6 +96,7 @@ class Cluster:
             memoir_options={"judge": judge},
             skills=list(skills),
             rules=rules,
+            scene_options={"kinds": dict(kinds or {})} | ({"start": start} if start else {}),
             limits=UNLIMITED,
             teller=Reporter,
         )
@@ -138,7 +144,8 @@ class Cluster:
 
     def _do(self, op: str, name: str, **arguments: Any) -> Any:
         self._check_events()
-        return self._wait(self._zones.do(op, {"being": checked.text(name, "a name"), **arguments}))
+        given = plain({"being": checked.text(name, "a name"), **arguments})
+        return self._wait(self._zones.do(op, given))
 
     def _check_events(self) -> None:
         if self._zones.lines.told_count > _MOST_EVENTS:
@@ -162,16 +169,10 @@ class Cluster:
         menace: bool = False,
     ) -> None:
         """`vessel` is the name of a built-in, of one in the scene, or of one given to `reload`."""
+        vessel, name = checked.text(vessel, "a vessel's name"), checked.text(name, "a name")
         there, key = steps.position(position), self._zones.key()
-        given: dict[str, Any] = {
-            "vessel": checked.text(vessel, "a vessel's name"),
-            "position": there,
-        }
-        given |= {
-            "name": checked.text(name, "a name"),
-            "player": bool(player),
-            "menace": bool(menace),
-        }
+        given: dict[str, Any] = {"vessel": vessel, "name": name, "position": there}
+        given |= {"player": bool(player), "menace": bool(menace)}
         self._wait(self._zones.spawn(name, there, key, "command", "spawn", given, key))
 
     def spawn_many(self, vessel: str, count: int) -> None:
@@ -192,7 +193,10 @@ class Cluster:
         *,
         holder: str | None = None,
     ) -> str:
-        thing = {"kind": kind, "name": name, "position": steps.position(position), "holder": holder}
+        thing: dict[str, Any] = {"kind": checked.text(kind, "a kind")}
+        for what, it in [("name", name), ("holder", holder)]:
+            thing[what] = None if it is None else checked.text(it, f"a {what}")
+        thing["position"] = steps.position(position)
         call = "command", "place", thing, (key := self._zones.key())
         return str(self._wait(self._zones.place(thing, key, lambda it: it["name"], *call))["name"])
 

@@ -52,13 +52,10 @@ class Coordinator:
         self.is_resumed = False
         self.round = asyncio.Lock()
         """Whoever holds it finds every zone at the same tick."""
-        self.still = asyncio.Lock()
-        """Whoever holds it finds every being in a zone, where it stays."""
-        self._saving, self._every, self._saved_at = (
-            asyncio.Lock(),
-            snapshot_seconds,
-            time.monotonic(),
-        )
+        self._still = asyncio.Lock()
+        """Nobody departs but by the call of whoever holds it."""
+        self._saving = asyncio.Lock()
+        self._every, self._saved_at = snapshot_seconds, time.monotonic()
         self._keys = (f"{mark}-{it}" for mark in [secrets.token_hex(8)] for it in itertools.count())
         self._goal: int | None = None
         """The tick of a round that has been begun and not finished."""
@@ -79,9 +76,20 @@ class Coordinator:
         replies = await each(self.lines.call(it, verb, *arguments) for it in self.zones)
         return [it.value for it in replies]
 
+    @asynccontextmanager
+    async def _at_rest(self) -> AsyncIterator[None]:
+        """Every being is in a zone, where it stays. An error may have left one between two."""
+        while True:
+            async with self._still:
+                if not self.book.held:
+                    yield
+                    return
+            async with self.round:
+                await self.level()
+
     async def survey(self, verb: str, *arguments: Any) -> list[Any]:
         """As `all`, while nobody is between two zones."""
-        async with self.still:
+        async with self._at_rest():
             return await self.all(verb, *arguments)
 
     async def advance(
@@ -92,11 +100,12 @@ class Coordinator:
             await self.level()
             interval = self.plan.interval
             self._goal = until = max(self.tick, min(most, (self.tick // interval + 1) * interval))
-            timings = None
-            if self.lines.speed is not None:
+            if self.lines.speed is None:
+                timings = await self._meet(settles, tells)
+            else:
+                # In real time a round is long, and beings can be put over borders meanwhile.
                 timings = await self.all("advance", until, False, False, tells)
-            timings = await self._meet(settles, tells) if timings is None else timings
-            await self.level()
+                await self._meet(False, tells)
         await self.tend()
         return list(map(max, zip(*timings, strict=False)))
 
@@ -118,11 +127,14 @@ class Coordinator:
         """Finishes a round that an error or a restart has cut short. Hold `round`."""
         if self._goal is not None:
             await self._meet(False, True)
+        elif self.book.held:
+            async with self._still:
+                self.book.release()
 
     async def _meet(self, settles: bool, tells: bool) -> list[list[float]]:
         until = self._goal
         assert until is not None
-        async with self.still:
+        async with self._still:
             self.book.release(before=until)
             meets = until % self.plan.interval == 0
             timings = await self.all("advance", until, meets, settles, tells)
@@ -138,7 +150,8 @@ class Coordinator:
         book, deaths = self.book, 0
         while True:
             if name in book.held:
-                await self._see_through(name)
+                async with self._at_rest():
+                    pass
             try:
                 if is_repeat := key is not None and key in book.keys:
                     reply = await self.lines.call(zone := book.keys[key or ""], verb, *arguments)
@@ -149,7 +162,7 @@ class Coordinator:
             except Moved:
                 continue
             except Lost:
-                if verb == "wait_on":
+                if verb == "once":
                     raise
                 if (deaths := deaths + 1) == _MOST_DEATHS:
                     raise self.lines.given_up(zone) from None
@@ -157,23 +170,11 @@ class Coordinator:
             await self._send_off(name, zone)
         return reply.value
 
-    async def _see_through(self, name: str) -> None:
-        """Waits until a being that is between two zones may arrive."""
-        async with self.still:
-            if name not in self.book.held:
-                return
-        async with self.round:
-            await self.level()
-            async with self.still:
-                self.book.release()
-
     async def _send_off(self, name: str, zone: int) -> None:
         """One that has been put over a border needn't wait for the next meeting."""
-        async with self.still:
-            before = set(self.book.held)
+        async with self._at_rest():
             await self.lines.call(zone, "send_off", name)
-            if not before:
-                self.book.release()
+            self.book.release()
 
     async def do(self, op: str, arguments: dict[str, Any]) -> Any:
         """A command about a being."""
@@ -188,7 +189,7 @@ class Coordinator:
     @asynccontextmanager
     async def naming(self, name: str | None, key: str) -> AsyncIterator[None]:
         """For a command that gives a name, which no zone may have. Nobody moves meanwhile."""
-        async with self.still:
+        async with self._at_rest():
             is_new = name is not None and key not in self.book.keys
             if is_new and any(await self.all("read", "has", name)):
                 message = f"The scene already has something named {quote(name or '')}."
@@ -232,7 +233,7 @@ class Coordinator:
                 return refused.message
             return None
 
-        async with self.still:
+        async with self._at_rest():
             refusals = await each(map(remove, self.zones))
         if all(refusals) and refusals[0]:
             raise Refused(404, "not_found", refusals[0])
@@ -244,17 +245,22 @@ class Coordinator:
         return first
 
     async def forget(self, player: str, npc: str | None, purge: bool) -> None:
-        await self.survey("forget", player, npc, purge)
-        if purge:
-            if npc is None:
+        async with self._at_rest():
+            # In a shared memoir, one zone's deletion mustn't overtake another's queries.
+            await self.all("flush")
+            await self.all("forget", player, npc, purge)
+            if purge and npc is None:
                 self.book.homes.pop(player, None)
+        if purge:
             await self.save()
+            await self.all("scrub")
 
     async def digest(self) -> tuple[int, str]:
         """With its tick."""
         async with self.round:
             await self.level()
-            parts = await self.survey("read", "digest")
+            async with self._still:
+                parts = await self.all("read", "digest")
             return self.tick, hashlib.blake2b(" ".join(parts).encode(), digest_size=16).hexdigest()
 
     async def figures(self) -> dict[str, Any]:
@@ -291,6 +297,8 @@ class Coordinator:
         self.is_resumed, self.facts = True, {key: kept[key] for key in self.facts}
         self._goal = max(self.lines.ticks)
         await self.level()
+        for player, npc in self.book.purges():
+            await self.forget(player, npc, purge=True)
 
     async def _leave(self) -> None:
         async with self.round:

@@ -2,18 +2,21 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
 
 from enliven._cluster.book import Book
-from enliven._cluster.messages import Call, Link, Lost, Moved, Plan, Reply, Site
+from enliven._cluster.messages import PATIENCE_SECONDS, Call, Link, Lost, Moved, Plan, Reply, Site
 from enliven._cluster.shelf import Shelf
 from enliven._errors import ClusterError
+from enliven._memory.store import MemoirError
 
 _T = TypeVar("_T")
 
 _MOST_LIVES = 6
 """For one call, which may itself be what kills them."""
+_REST_SECONDS = 0.5
 
 _log = logging.getLogger("enliven")
 
@@ -33,6 +36,7 @@ class Lines:
         count = len(plan.areas)
         self.links: list[Link | None] = [None] * count
         self._opening = [asyncio.Lock() for _ in range(count)]
+        self._opened: set[int] = set()
         self.ticks, self.seconds = [0] * count, [0.0] * count
         """Each zone's clock, and the time that it has spent on ticks in its present life."""
         self.told: list[tuple[int, int, list[Any]]] = []
@@ -76,24 +80,29 @@ class Lines:
         if (link := self.links[zone]) is not None and not self._opening[zone].locked():
             return link
         async with self._opening[zone]:
-            page = self._book.pages[zone]
-            for _ in range(_MOST_LIVES):
+            page, lives = self._book.pages[zone], 0
+            end = time.monotonic() + PATIENCE_SECONDS
+            while (link := self.links[zone]) is None:
                 if self._is_closed:
                     raise ClusterError("this cluster is closed")
-                if (link := self.links[zone]) is not None:
-                    return link
                 link = self.links[zone] = self._site.start(self._plan, zone)
                 try:
                     reply = await self._answer(zone, link, link.open(page.saved, [*page.entries]))
                 except Lost:
+                    if (lives := lives + 1) == _MOST_LIVES:
+                        raise self.given_up(zone) from None
                     continue
-                if reply.error is not None:
-                    await self._drop(zone, link)
+                if reply.error is None:
+                    self._book.homes |= dict.fromkeys(reply.value or (), zone)
+                    self._opened.add(zone)
+                    continue
+                await self._drop(zone, link)
+                # A memoir that has worked before may have gone down with the same node.
+                is_passing = isinstance(reply.error, MemoirError) and zone in self._opened
+                if not is_passing or time.monotonic() > end:
                     raise reply.error
-                self._book.homes |= dict.fromkeys(reply.value or (), zone)
-            if (link := self.links[zone]) is not None:
-                return link
-            raise self.given_up(zone)
+                await asyncio.sleep(_REST_SECONDS)
+            return link
 
     async def _answer(self, zone: int, link: Link, coming: Awaitable[Reply]) -> Reply:
         try:
@@ -106,7 +115,8 @@ class Lines:
             raise
         except Exception as error:
             await self._drop(zone, link)
-            raise ClusterError(f"zone {zone} failed: {type(error).__name__}: {error}") from error
+            kind = "" if isinstance(error, ClusterError) else f"{type(error).__name__}: "
+            raise ClusterError(f"zone {zone} failed: {kind}{error}") from error
         if self.links[zone] is not link:
             raise Lost("it has been replaced")
         self._enter(zone, reply)

@@ -12,6 +12,9 @@ from enliven._server.limits import Limits
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill
 
+PATIENCE_SECONDS = 60
+"""For a memoir that is down or behind."""
+
 
 class Lost(Exception):
     """A zone's process or node has died."""
@@ -44,6 +47,8 @@ class Plan:
     memoir_options: Mapping[str, Any] = field(default_factory=dict)
     skills: Sequence[Skill] = ()
     rules: Rules | None = None
+    scene_options: Mapping[str, Any] = field(default_factory=dict)
+    """Those that a snapshot keeps."""
     mind: dict[str, Any] | None = None
     """Describes one to replace the layout's, menaces and players aside."""
     limits: Limits = field(default_factory=Limits)

@@ -19,6 +19,17 @@ from enliven._server.limits import Refused
 _T = TypeVar("_T")
 
 
+async def _wind_up() -> None:
+    """Ctrl-C may have left an opening under way, which must still let go of its folder."""
+    while others := asyncio.all_tasks() - {asyncio.current_task()}:
+        for it in others:
+            it.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+    loop = asyncio.get_running_loop()
+    await loop.shutdown_asyncgens()
+    await loop.shutdown_default_executor()
+
+
 @contextmanager
 def _loop() -> Iterator[asyncio.AbstractEventLoop]:
     loop = asyncio.new_event_loop()
@@ -26,7 +37,7 @@ def _loop() -> Iterator[asyncio.AbstractEventLoop]:
     try:
         yield loop
     finally:
-        asyncio.run_coroutine_threadsafe(loop.shutdown_default_executor(), loop).result()
+        asyncio.run_coroutine_threadsafe(_wind_up(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
@@ -55,6 +66,9 @@ class Running:
         if self._loop.is_closed():
             work.close()
             raise ClusterError("this cluster is closed")
+        if asyncio._get_running_loop() is self._loop:
+            work.close()
+            raise ClusterError("a mind, skill or rule can't call the cluster that runs it")
         try:
             return asyncio.run_coroutine_threadsafe(work, self._loop).result()
         except Refused as refused:

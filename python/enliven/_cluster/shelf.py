@@ -1,6 +1,8 @@
 """Keeps the coordinator's book in a folder, which has the format of a server's."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,19 @@ from enliven._server.engine.log import Log, read
 from enliven._server.engine.opening import check_kind
 
 
-class Shelf:
-    """If the disk fails, `OSError` is raised from then on: the cluster can't go on from memory."""
+class DiskError(OSError):
+    """The folder can't be written, and the cluster can't go on from memory."""
 
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DiskError(*error.args) from error
+
+
+class Shelf:
     def __init__(self, path: Path) -> None:
         self._folder = Folder(path)
         self._log: Log | None = None
@@ -47,24 +59,26 @@ class Shelf:
 
     async def synced(self) -> None:
         assert self._log is not None
-        if (number := self._log.number) > self._synced:
-            await self._log.synced()
-            self._synced = max(self._synced, number)
-        if failure := self._failure or self._log.broken:
-            raise failure
+        with _writing():
+            if (number := self._log.number) > self._synced:
+                await self._log.synced()
+                self._synced = max(self._synced, number)
+            if failure := self._failure or self._log.broken:
+                raise failure
 
     async def save(self, book: Book, plan: Plan, facts: dict[str, Any]) -> None:
         """Replaces the snapshot, and trims the journal up to there."""
         await self.synced()
         log = self._log
         assert log is not None
-        log.rotate()
-        (kept, snapshots), number = book.kept(), log.number
-        kept |= facts | {"number": number, "shared": plan.memoir is not None}
-        kept |= {"id": plan.id, "areas": plan.areas, "interval": plan.interval}
-        await log.synced()
-        await asyncio.to_thread(self._folder.save, kept, b"".join(snapshots))
-        await asyncio.to_thread(log.trim, number)
+        with _writing():
+            log.rotate()
+            (kept, snapshots), number = book.kept(), log.number
+            kept |= facts | {"number": number, "shared": plan.memoir is not None}
+            kept |= {"id": plan.id, "areas": plan.areas, "interval": plan.interval}
+            await log.synced()
+            await asyncio.to_thread(self._folder.save, kept, b"".join(snapshots))
+            await asyncio.to_thread(log.trim, number)
 
     async def close(self) -> None:
         if self._log is not None:

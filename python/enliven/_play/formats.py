@@ -258,7 +258,7 @@ BEING = shape(
     }
 )
 
-_MEMORY_ID = whole(0, 2**62 + 2**61)
+_MEMORY_ID = whole(0, 2**61)
 RECORD = shape(
     (
         *(_MEMORY_ID, set(get_args(store.Kind)), _MICROSECONDS, _ZONE, number(0, 1)),

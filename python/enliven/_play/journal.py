@@ -125,6 +125,7 @@ def _parsed(place: str, line: dict[str, Any], now: int) -> tuple[int, object, Pl
         playback = Playback(line)
         if not (
             all(it[0] in _INPUTS for it in line.get("inputs", ()))
+            and all(isinstance(it[1], str) for it in line.get("inputs", ()) if it[0] == "forget")
             and all(isinstance(it["kind"], str) for it in line.get("notes", ()))
         ):
             raise ValueError

@@ -459,7 +459,7 @@ class Scene:
         if options.get("space") is None:
             options["space"] = Plane(data["size"])
         options["rules"] = options.get("rules") or Rules(**data["rules"])
-        soundness.check_world(data, world := World.restore(saved.world, vessels=vessels))
+        soundness.check_world(saved, world := World.restore(saved.world, vessels=vessels))
         scene = cls(world, **options)
         stage = scene._stage
         saving.fill(stage, data)

@@ -7,17 +7,19 @@ import json
 import sqlite3
 from collections.abc import Container, Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
+from enliven._codes import EventKind
 from enliven._errors import SnapshotError
-from enliven._memory.arguments import Moment
+from enliven._memory.arguments import Moment, json_text
 from enliven._memory.sqlite_file import connect, migrate
-from enliven._memory.store import MemoirError
+from enliven._memory.store import MemoirError, Record
 from enliven._minds.llm.history import History
 from enliven._play import formats
 from enliven._play.named_minds import NAMED
 from enliven._play.shapes import Unsound
-from enliven._play.taping import check_answer
 from enliven._scenes.space import BEINGS
 from enliven._scenes.stage import SLOT
 from enliven._scenes.state import pair_of
@@ -30,8 +32,8 @@ from enliven._world.envelope import BEING, SCENE, Contents
 
 _SLOT_BYTES = 4
 _RECORDS = """
-    SELECT id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra
-    FROM records
+    SELECT scope, id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra
+    FROM records ORDER BY scope
 """
 
 
@@ -92,12 +94,18 @@ def open_scene(snapshot: object) -> Contents:
     return saved
 
 
-def check_world(data: dict[str, Any], world: World) -> None:
+def check_world(saved: Contents, world: World) -> None:
     """The rest of `open_scene`, once the world is there."""
-    states, cues = len(world.state_names), len(world.cue_names)
+    data, states, cues = saved.data, len(world.state_names), len(world.cue_names)
     with _refusing(SCENE.noun):
         for it in data["actors"][:1]:
             _ensure(world.vessels, "actors", it["name"], "was never in the world")
+        # One that has been despawned stays until its event is dealt with.
+        if data["size"] and (gone := [it for it in data["actors"] if it["id"] not in world]):
+            events = World.restore(saved.world).advance(0).array
+            leaving = set(events["being"][events["kind"] == EventKind.DESPAWNED.code].tolist())
+            for it in gone:
+                _ensure(it["id"] in leaving, "actors", it["name"], "isn't in the world")
         for number, part in enumerate(data["events"]):
             for _, _, state, previous, cue, *_ in () if isinstance(part[0], dict) else part:
                 is_named = max(state, previous) < states and cue < cues
@@ -123,9 +131,7 @@ def open_being(exported: object) -> Contents:
                 formats.MEMORIES.check(scopes := json.loads(parcel.memoir), "memories")
             _once_each("memories", (player or "" for player, _ in scopes))
             for _, records in scopes:
-                _once_each("memories", (it[0] for it in records))
-                for record in records:
-                    _check_record(record)
+                _check_scope(records)
     return parcel
 
 
@@ -162,7 +168,7 @@ def _check_cast(
     for number, answer in data["answers"]:
         _ensure(number in runs, "answers", number, "is no run")
         with _making("answers"):
-            check_answer(answer)
+            json_text(answer, "an answer")
     beings = {it["name"] for it in actors}
     known: dict[str, Container[Any]] = {"run": runs, "talk": talks}
     for _, (kind, which) in data["timers"]:
@@ -219,12 +225,19 @@ def _check_llm(name: str, pilot: dict[str, Any]) -> None:
         _ensure(least <= plan["next"] <= most, "pilots", name, "is at a step that its plan lacks")
 
 
-def _check_record(record: Any) -> None:
-    with _making(f"memory {record[0]}"):
-        Moment(*record[2:4]).datetime()
-        formats.EXTRA.check(extra := json.loads(record[-1] or "{}"), "memory", record[0])
-    is_whole = record[1] != "fact" or {"subject", "relation", "value"} <= extra.keys()
-    _ensure(is_whole, "memories", record[0], "is a fact about nothing")
+def _check_scope(rows: list[Any]) -> None:
+    records = list(map(Record._make, rows))
+    _once_each("memories", (it.id for it in records))
+    facts = {it.id for it in records if it.kind == "fact"}
+    for it in records:
+        with _making(f"memories: {it.id}"):
+            Moment(it.at, it.offset).datetime()
+            if it.kind == "note":
+                json.loads(it.text)
+            formats.EXTRA.check(extra := json.loads(it.extra or "{}"), "memories", it.id)
+        is_whole = it.kind != "fact" or {"subject", "relation", "value"} <= extra.keys()
+        _ensure(is_whole, "memories", it.id, "is a fact about nothing")
+        _ensure(it.kind != "end" or it.owner in facts, "memories", it.id, "is the end of no fact")
 
 
 def _check_memoir(dump: bytes) -> None:
@@ -252,7 +265,8 @@ def _check_tables(found: sqlite3.Connection, fresh: sqlite3.Connection) -> None:
         _ensure(is_typed, "memoir", table, "has a value of the wrong type")
     clocks = found.execute("SELECT clock FROM memoir").fetchall()
     _ensure(len(clocks) == 1 and 0 <= clocks[0][0] < 2**62, "memoir", "clock", "is wrong")
-    for record in found.execute(_RECORDS):
-        formats.RECORD.check(record, "memory", record[0])
-        _check_record(record)
-        _ensure(record[0] <= clocks[0][0], "memories", record[0], "is ahead of the clock")
+    for _, group in groupby(found.execute(_RECORDS), itemgetter(0)):
+        for row in (rows := [it[1:] for it in group]):
+            formats.RECORD.check(row, "memories", row[0])
+            _ensure(row[0] <= clocks[0][0], "memories", row[0], "is ahead of the clock")
+        _check_scope(rows)

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from enliven._memory.arguments import json_text
 from enliven._scenes.asking import Decision
 from enliven._scenes.director import Outside
 from enliven._scenes.events import SceneEvents
@@ -24,11 +25,6 @@ def check(events: SceneEvents, so_far: int = 0) -> int:
         return so_far
     own = [(it.being, it.cause, it.text, it.call_id, it.skill, it.result) for it in events.of_scene]
     return zlib.crc32(json.dumps(own).encode(), zlib.crc32(events.array.tobytes(), so_far))
-
-
-def check_answer(answer: object) -> None:
-    """Raises `ValueError` if no memoir could have given it."""
-    json.dumps(answer, ensure_ascii=False, allow_nan=False).encode()
 
 
 class Taping(Outside):
@@ -68,7 +64,7 @@ class Playback(Outside):
         """Raises `TypeError` or `ValueError` if a part has the wrong shape."""
         self._answers = dict(line.get("answers", ()))
         for answer in self._answers.values():
-            check_answer(answer)
+            json_text(answer, "an answer")
         calls = line.get("calls", ())
         self._calls = deque((who, [(a, b) for a, b in made]) for who, made in calls)
         self._deeds = deque(Deed(*it) for it in line.get("deeds", ()))

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+_FOREVER = 2**64
+
 
 def _is_finite(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
@@ -93,7 +95,7 @@ class Thing:
         self.left = stock - 1
 
     def _period(self, tick_rate: int) -> int:
-        return max(1, round((self.traits.regrows or 0) * tick_rate))
+        return max(1, round(min((self.traits.regrows or 0) * tick_rate, _FOREVER)))
 
     def _regrown(self, tick: int, tick_rate: int) -> int:
         return 0 if self.traits.regrows is None else (tick - self.since) // self._period(tick_rate)

@@ -12,8 +12,10 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from enliven._cluster.front import passing
-from enliven._cluster.front.front import Front
+from enliven._cluster.front.front import Front, refused_for
+from enliven._cluster.shelf import DiskError
 from enliven._errors import ClusterError
+from enliven._memory.store import MemoirError
 from enliven._minds.llm.mind import LlmMind
 from enliven._server import metrics
 from enliven._server.app import bare
@@ -44,9 +46,10 @@ def _install_game(app: FastAPI, front: Front, faults: Mapping[str, list[str]]) -
 
     @app.get("/v1/status")
     async def status(request: Request) -> Response:
-        figures = await zones.figures()
+        figures = await front.figures()
         view = zones.facts | front.clock(figures) | {"game": zones.plan.id}
-        view |= {"beings": figures["beings"], "trouble": front.trouble or figures["trouble"]}
+        trouble = front.trouble.message if front.trouble else figures["trouble"]
+        view |= {"beings": figures["beings"], "trouble": trouble}
         view |= {"durable": zones.is_durable, "read_only": request.state.read_only}
         view |= {"faults": dict(faults), "limits": asdict(front.limits)}
         return reply(view | {"zones": [it._asdict() for it in zones.plan.areas]})
@@ -59,7 +62,7 @@ def _install_game(app: FastAPI, front: Front, faults: Mapping[str, list[str]]) -
     async def set_clock(change: ClockChange, key: Key = None) -> Response:
         async def work() -> dict[str, Any]:
             await front.set_clock(change.paused, change.speed)
-            return front.clock(await zones.figures())
+            return front.clock(await front.figures())
 
         return reply(await once.do(key, {"clock": change.model_dump()}, work))
 
@@ -109,7 +112,7 @@ def _install_figures(
         own = await passer.to_zone(request)
         if "zone" in request.query_params:
             return own
-        figures = await zones.figures()
+        figures = await front.figures()
         whole = {"census": figures["census"], "crowd": figures["beings"] - figures["named"]}
         whole |= {"tick": zones.tick, "model": llm and asdict(llm.stats)}
         return reply(json.loads(bytes(own.body)) | whole)
@@ -118,7 +121,7 @@ def _install_figures(
     async def get_metrics(request: Request) -> Response:
         if "zone" in request.query_params:
             return await passer.to_zone(request)
-        figures, counter, gauge = await zones.figures(), metrics.counter, metrics.gauge
+        figures, counter, gauge = await front.figures(), metrics.counter, metrics.gauge
         found = [
             counter("ticks", "Ticks since the game began.", zones.tick),
             gauge("beings", "Beings, with or without names.", figures["beings"]),
@@ -138,11 +141,12 @@ def make_app(
     guard = Guard(Paths(app), door, front.limits)
 
     @app.exception_handler(ClusterError)
-    async def lost(_: Request, error: ClusterError) -> Response:
-        return refusal(Refused(503, "zone_lost", f"A zone can't be used: {error}."))
+    @app.exception_handler(MemoirError)
+    async def unusable(_: Request, error: Exception) -> Response:
+        return refusal(refused_for(error))
 
-    @app.exception_handler(OSError)
-    async def unwritten(_: Request, error: OSError) -> Response:
+    @app.exception_handler(DiskError)
+    async def unwritten(_: Request, error: DiskError) -> Response:
         front.fail(error)
         return refusal(full(error))
 

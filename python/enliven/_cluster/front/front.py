@@ -7,11 +7,18 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from enliven._cluster.coordinator import Coordinator
+from enliven._errors import ClusterError
+from enliven._memory.store import MemoirError
+from enliven._server.engine.admission import refusal
 from enliven._server.limits import Refused
 
 _NEVER = 2**62
 
 _log = logging.getLogger("enliven")
+
+
+def refused_for(error: Exception) -> Refused:
+    return refusal(error) or Refused(503, "zone_lost", f"A zone can't be used: {error}.")
 
 
 class Front:
@@ -21,14 +28,22 @@ class Front:
         self.is_draining = self._paused = False
         self._speed, self._changed = 1.0, asyncio.Event()
         self._steps: list[int] = []
-        self.trouble: str | None = None
+        self.trouble: Refused | None = None
+        """Why the clock stands, if it does."""
+        self._figures: dict[str, Any] = {}
         zones.lines.speed = None if self._lockstep else self._speed
 
     def check_writable(self) -> None:
         if self.is_draining or self.failure.done():
             raise Refused(503, "draining", "The server is shutting down.")
         if self.trouble:
-            raise Refused(507, "storage", self.trouble)
+            raise Refused(self.trouble.status, self.trouble.code, self.trouble.message)
+
+    async def figures(self) -> dict[str, Any]:
+        """While the clock stands a zone may not answer, so they are the last that were had."""
+        if not (self.trouble and self._figures):
+            self._figures = await self.zones.figures()
+        return self._figures
 
     def fail(self, error: BaseException) -> None:
         if not self.failure.done():
@@ -83,10 +98,11 @@ class Front:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._changed.wait(), 1)
                 self.trouble = None
-            except Refused as refused:
+            except (Refused, ClusterError, MemoirError) as error:
+                refused = refused_for(error)
                 if not self.trouble:
                     _log.error("the clock stands: %s", refused.message)
-                self.trouble = refused.message
+                self.trouble = refused
                 await asyncio.sleep(1)
             except Exception as error:
                 return self.fail(error)
@@ -95,12 +111,15 @@ class Front:
 @asynccontextmanager
 async def fronting(zones: Coordinator) -> AsyncIterator[Front]:
     front = Front(zones)
+    await front.figures()
     clock = asyncio.create_task(front._keep_time())
     try:
         yield front
     finally:
         front.is_draining, zones.lines.speed = True, None
         front._changed.set()
-        if not front.failure.done():
-            await zones.all("read", "nothing")
-        await clock
+        try:
+            if not (front.failure.done() or front.trouble):
+                await zones.all("read", "nothing")
+        finally:
+            await clock

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 from fastapi import FastAPI, Request, Response
 from starlette.types import Scope
 from starlette.websockets import WebSocket, WebSocketDisconnect
+from uvicorn.protocols.utils import ClientDisconnected
 
 from enliven._cluster.front.front import Front
 from enliven._cluster.messages import Lost
 from enliven._cluster.zone.serving import Answer
+from enliven._errors import ClusterError
 from enliven._server.limits import Refused
 from enliven._server.replies import done, refusal, reply
 from enliven._server.routes.beings import Spawn
@@ -25,6 +27,7 @@ _Body = TypeVar("_Body", bound=Body)
 
 _PASSED = ("type", "asgi", "http_version", "scheme", "method", "path", "raw_path", "query_string")
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_HUNG_UP = WebSocketDisconnect, ClientDisconnected
 _KEY, _RESTART = b"idempotency-key", 1012
 
 
@@ -46,6 +49,22 @@ def _read(kind: type[_Body], body: bytes) -> _Body | None:
         return kind.model_validate(parsed(body))
     except (Refused, ValueError):
         return None
+
+
+def _without_waiting(body: bytes) -> bytes | None:
+    """For an MCP request to observe, the same with no `waitSec`."""
+    with suppress(Refused, ValueError):
+        match request := parsed(body):
+            case {"method": "tools/call", "params": {"name": "observe"} as params}:
+                return json.dumps(request | {"params": params | {"arguments": {}}}).encode()
+    return None
+
+
+def _is_for_nobody(answer: Answer) -> bool:
+    match answer[0] == 200 and json.loads(answer[2]):
+        case {"result": {"structuredContent": {"error": "not_found"}}}:
+            return True
+    return answer[0] == 404
 
 
 class Passing:
@@ -87,7 +106,12 @@ class Passing:
         scope = _passed(request.scope, read_only=False)
         name, body = request.path_params["name"], await request.body()
         try:
-            return _response(await self._zones.about(name, "wait_on", scope, body))
+            if (at_once := _without_waiting(body)) is not None:
+                answer = await self._zones.about(name, "wait_on", scope, body)
+                if not _is_for_nobody(answer):
+                    return _response(answer)
+            # The being may have crossed during the wait, and that ends it.
+            return _response(await self._zones.about(name, "once", scope, at_once or body))
         except Lost:
             message = "The being's zone has died. Observe before calling again."
             raise Refused(503, "zone_lost", message) from None
@@ -173,14 +197,14 @@ class Passing:
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             errors = [it.exception() for it in ended]
             if any(isinstance(it, Lost) for it in errors):
-                with suppress(RuntimeError, WebSocketDisconnect):
+                with suppress(RuntimeError, *_HUNG_UP):
                     await websocket.close(_RESTART, "The zone is being brought back.")
-            elif faults := [it for it in errors if it and not isinstance(it, WebSocketDisconnect)]:
+            elif faults := [it for it in errors if it and not isinstance(it, _HUNG_UP)]:
                 raise faults[0]
         finally:
             for task in tasks:
                 task.cancel()
-            with suppress(Lost):
+            with suppress(Lost, ClusterError):
                 await lines.call(zone, "hang_up", number, once=True)
 
 

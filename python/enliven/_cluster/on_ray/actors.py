@@ -111,6 +111,10 @@ class _ActorLink:
                 claims = await self._asked("exchange", self._treasury.settle(claims))
         except Lost:
             pass  # The next call finds that out too.
+        except Exception:
+            # Its models would wait for their verdicts for ever.
+            _log.exception("zone %d can't reach the budget, and is started again", self._zone)
+            ray.kill(self._actor)
         finally:
             self._treasury.write_off()
 

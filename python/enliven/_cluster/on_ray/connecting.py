@@ -2,8 +2,11 @@
 
 import logging
 import os
+import re
 import secrets
+import signal
 import site
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -13,7 +16,7 @@ from typing import Any
 
 from enliven._errors import ClusterError
 
-LOCAL = "local"
+LOCAL, _CONNECTING_SECONDS = "local", 10
 HOMES = ("HOME", "USERPROFILE")
 """A local Ray is started with another, and a zone takes the real one back."""
 
@@ -29,6 +32,12 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
             os.environ.pop(name) if value is None else os.environ.update({name: value})
 
 
+def _knock(address: str) -> None:
+    """Ray would keep trying a closed port for many minutes."""
+    if found := re.fullmatch(r"\[?([^/\]]+)\]?:(\d+)", address):
+        socket.create_connection((found[1], int(found[2])), _CONNECTING_SECONDS).close()
+
+
 def _start(address: str, stack: ExitStack) -> None:
     """A Ray of our own keeps to loopback.
 
@@ -39,8 +48,9 @@ def _start(address: str, stack: ExitStack) -> None:
         if address == LOCAL:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="enliven-ray-")))
             (home / "ray_bootstrap_config.yaml").write_text("{}")
-            (home / ".ray").mkdir()
-            (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+            (home / ".ray").mkdir(0o700)
+            (token := home / ".ray" / "auth_token").touch(0o600)
+            token.write_text(secrets.token_hex(32))
             quiet = {
                 "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
                 "RAY_USAGE_STATS_ENABLED": "0",
@@ -55,11 +65,17 @@ def _start(address: str, stack: ExitStack) -> None:
 
         if ray.is_initialized():
             return
+        handler = signal.getsignal(signal.SIGTERM)
         try:
+            _knock(address)
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
         except Exception as error:
             ray.shutdown()
             raise ClusterError(f"Ray can't be reached at {address}: {error}") from error
+        finally:
+            # Ray replaces the program's own.
+            if callable(handler) and signal.getsignal(signal.SIGTERM) is not handler:
+                signal.signal(signal.SIGTERM, handler)
         stack.callback(ray.shutdown)
 
 

@@ -7,10 +7,12 @@ from enliven._cluster.messages import Letter, Plan
 from enliven._cluster.zone.game import ZoneGame
 from enliven._cluster.zone.opening import LINGER
 from enliven._cluster.zone.relay import Relay
+from enliven._errors import ClusterError
 from enliven._scenes import travel
 from enliven._scenes.space import BEINGS
 from enliven._scenes.state import Actor
 from enliven._server.engine.host import Host
+from enliven._vessel.faults import quote
 
 
 class Borders:
@@ -61,5 +63,16 @@ class Borders:
     def receive(self, letters: list[Letter]) -> None:
         for it in letters:
             if it.number > self._game.received.get(it.source, 0):
-                arguments = {"source": it.source, "number": it.number, "spec": it.spec}
-                self._host.submit("arrive", arguments, it.parcel)
+                self._take_in(it)
+
+    def _take_in(self, letter: Letter) -> None:
+        """The record of an arrival that fails must go, or the coordinator would drop the letter."""
+        before = self._relay.number
+        arguments = {"source": letter.source, "number": letter.number, "spec": letter.spec}
+        try:
+            self._host.submit("arrive", arguments, letter.parcel)
+        except Exception as error:
+            if self._relay.number == before:
+                raise
+            self._relay.take_back(before)
+            raise ClusterError(f"{quote(letter.name)} can't arrive: {error}") from error

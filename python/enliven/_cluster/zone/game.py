@@ -5,12 +5,15 @@ from typing import Any
 
 from enliven._cluster.messages import Plan, Teller
 from enliven._cluster.zone.memory import ZoneMemory
+from enliven._memory import forgetting
+from enliven._memory.graph import Graph
 from enliven._play.scene import Scene
 from enliven._play.taping import check
 from enliven._scenes import travel
 from enliven._scenes.events import SceneEvents
-from enliven._server.engine.commands import command
-from enliven._server.engine.game import Game
+from enliven._server.engine.commands import command, forget
+from enliven._server.engine.game import SILENT, Game
+from enliven._server.engine.memory import erase_own
 from enliven._server.engine.minds import Minds
 from enliven._world.envelope import BEING
 
@@ -79,7 +82,9 @@ def arrive(
         if name in stage.things:
             # Only a name that the scene made up can clash, and a being mustn't be turned away.
             stage.destroy(stage.things[name])
-        mind = None if spec is None else game.mind(spec)
+        mind: object = None
+        if spec is not None:
+            mind = SILENT if game.memory.replays else game.minds.after_restart(spec, stage)
         game.traveller = travel.take_in(game.scene._director, parcel, None, mind).id
     game.received[source] = number
     if spec is not None:
@@ -89,6 +94,19 @@ def arrive(
 @command
 def signpost(game: ZoneGame, kind: str, name: str, position: Any) -> None:
     game.stage.signposts.add(game.scene.place(kind, name, position))
+
+
+@command
+def unlearn(game: ZoneGame, player: str, npc: str | None, purge: bool) -> None:
+    """As `forget`, with the memoir's side as a numbered write, so that a replay makes that too."""
+
+    def work(graph: Graph) -> None:
+        if purge:
+            erase_own(graph, player, npc)
+        (forgetting.purge if purge else forgetting.forget)(graph, player, npc)
+
+    forget(game, player, npc, purge)
+    game.memory._write(player, work)
 
 
 @command

@@ -14,11 +14,13 @@ from enliven._errors import ClusterError
 from enliven._memory.memoir import Memoir
 from enliven._play.layout import Prop, Spot
 from enliven._play.scene import Scene
+from enliven._scenes import saving
 from enliven._server.engine import opening
 from enliven._server.engine.log import Record
 from enliven._server.engine.memory import scope_of
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.space import GameSpace
+from enliven._skills.bag import Bag
 from enliven._skills.steps import Position
 from enliven._world import World
 from enliven._world.envelope import ZONE, Contents
@@ -38,7 +40,7 @@ def _built(plan: Plan, zone: int) -> Scene:
     beginning, zones, signposts = plan.beginning, len(plan.areas), set[str]()
     seed = hashlib.blake2b(b"%d:%d" % (beginning.seed, zone), digest_size=8).digest()
     world = World(beginning.tick_rate, int.from_bytes(seed))
-    options: dict[str, Any] = {"skills": plan.skills, "rules": plan.rules}
+    options: dict[str, Any] = {"skills": plan.skills, "rules": plan.rules, **plan.scene_options}
     options |= {"space": GameSpace()} if beginning.game_moves else {}
 
     def make(world: World, **options: Any) -> Scene:
@@ -74,6 +76,8 @@ async def opened(
         scene = _built(plan, zone)
     else:
         world, data, dump = ZONE.unpack(saved.data)
+        has_space, has_rules = data["scene"]["size"] is None, plan.rules is not None
+        saving.check_code(data["scene"], False, has_space, has_rules, Bag(plan.skills))
         code = {"skills": plan.skills, "rules": plan.rules}
         scene = opening.restored(Contents(world, data["scene"], b""), **code)
         scene._stage.item_step = len(plan.areas)

@@ -3,13 +3,12 @@
 import asyncio
 import json
 from collections import deque
-from collections.abc import Mapping
 from typing import Any
-
-from pydantic import BaseModel
 
 from enliven._cluster.messages import Entry, Saved
 from enliven._cluster.zone.game import ZoneGame
+from enliven._cluster.zone.taping import encoded
+from enliven._memory.graph import Graph
 from enliven._memory.store import MemoirError
 from enliven._scenes import saving
 from enliven._server.engine.folder import as_base64
@@ -18,17 +17,9 @@ from enliven._server.engine.storage import full
 from enliven._world.envelope import ZONE
 
 
-def _as_json(value: Any) -> Any:
-    """For the arguments of a game's own mind."""
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
-    if isinstance(value, Mapping):
-        return dict(value)
-    return value.tolist() if hasattr(value, "tolist") else {"not JSON": type(value).__name__}
-
-
-_command = json.JSONEncoder(separators=(",", ":")).encode
-_tick = json.JSONEncoder(separators=(",", ":"), default=_as_json, skipkeys=True).encode
+def _dump(graph: Graph) -> bytes:
+    graph.store.scrub()
+    return graph.store.dump()
 
 
 class Relay:
@@ -44,14 +35,20 @@ class Relay:
         return (self._game.memory.failure and str(self._game.memory.failure)) or None
 
     def append(self, record: dict[str, Any], blob: bytes) -> None:
-        text = _command(record)
+        text = encoded(record)
         self.collect()
         self.number += 1
         self.entries.append(Entry(self.number, False, text, blob))
 
+    def take_back(self, number: int) -> None:
+        """Drops the records after that one, which no reply has carried yet."""
+        while self.number > number:
+            self.entries.pop()
+            self.number -= 1
+
     def append_tick(self, record: dict[str, Any]) -> None:
         self.number += 1
-        self.entries.append(Entry(self.number, True, _tick(record), b""))
+        self.entries.append(Entry(self.number, True, encoded(record), b""))
         self.collect()
 
     def collect(self) -> None:
@@ -78,9 +75,7 @@ class Relay:
             minds = dict.fromkeys(name for name, it in stage.actors.items() if it.mind is not None)
             kept, (world, data) = game.kept(), saving.capture(stage, minds, answers, None)
             if memory.is_own:
-                dump = await asyncio.wrap_future(
-                    memory.memoir._worker.post(lambda it: it.store.dump(), "own")
-                )
+                dump = await memory.memoir._worker.run(_dump)
             else:
                 dump = b""
                 await asyncio.wrap_future(memory.renew_tail())

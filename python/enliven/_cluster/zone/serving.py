@@ -53,9 +53,10 @@ class Serving:
             self._host.submit("memories", {"npc": npc}, memory.luggage(npc)[1])
         return start["status"], start["headers"], b"".join(it.get("body", b"") for it in parts)
 
-    async def wait_on(self, scope: dict[str, Any], body: bytes) -> Answer:
-        """As `http`, for a request that may wait, and so mustn't keep its being in the zone."""
-        return await self.http(scope, body)
+    once = http
+    """For a request that has no key, and so mustn't be sent again after a death."""
+    wait_on = http
+    """For one that only reads and may wait, and so mustn't keep its being in the zone."""
 
     async def connect(self, number: int, scope: dict[str, Any]) -> None:
         self._sockets[number] = socket = _Socket()

@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from enliven._cluster.messages import Call, Entry, Moved, Plan, Reply, Saved
+from enliven._cluster.messages import PATIENCE_SECONDS, Call, Entry, Moved, Plan, Reply, Saved
 from enliven._cluster.zone.borders import Borders
 from enliven._cluster.zone.opening import opened, shows
 from enliven._cluster.zone.reading import READS
+from enliven._cluster.zone.taping import PlainTaping
 from enliven._errors import ClusterError
 from enliven._memory import carrying
 from enliven._memory.memoir import Memoir
@@ -27,7 +28,7 @@ from enliven._vessel import Vessel
 if TYPE_CHECKING:
     from enliven._cluster.zone.serving import Serving
 
-_PATIENCE_SECONDS, _LONGEST_HOLD_SECONDS = 60, 60
+_LONGEST_HOLD_SECONDS = 60
 _FAULTS = (ClusterError, ImportError, MemoirError, ProviderError, Refused, TypeError, ValueError)
 """In what a zone is given, which trying again won't mend."""
 
@@ -52,7 +53,7 @@ class Zone:
         except _FAULTS as error:
             return Reply.refusing(error)
         self._game, self._relay = game, relay
-        self._host = host = Host(game, relay, plan.limits, plan.lockstep)
+        self._host = host = Host(game, relay, plan.limits, plan.lockstep, PlainTaping())
         host.clock.paused = not plan.lockstep
         self._borders = Borders(plan, self._number, host, game, relay)
         if plan.serves:
@@ -126,7 +127,7 @@ class Zone:
 
     async def _ready(self) -> None:
         """Waits a good while for a memoir that is behind or can't be written."""
-        memory, end = self._game.memory, time.monotonic() + _PATIENCE_SECONDS
+        memory, end = self._game.memory, time.monotonic() + PATIENCE_SECONDS
         memory.keep_up()
         while (memory.failure or memory.is_swamped) and time.monotonic() < end:
             await asyncio.sleep(0.01)
@@ -209,12 +210,21 @@ class Zone:
         await self._ready()
         await self._relay.snapshot()
 
-    async def forget(self, player: str, npc: str | None, purge: bool) -> None:
+    async def flush(self) -> None:
         await self._ready()
-        await self._host.forget(player, npc, purge)
-        if self._game.memory.is_own and not purge:
-            # A replay does only the scene's side of it.
-            await self._relay.snapshot()
+        await self._game.memory.flush()
+
+    async def forget(self, player: str, npc: str | None, purge: bool) -> None:
+        await self.command("unlearn", {"player": player, "npc": npc, "purge": purge}, None)
+        await self._game.memory.flush()
+
+    async def scrub(self) -> None:
+        """The end of a purge, once no zone's mark in a shared memoir has the player's words."""
+        self._game.feed.forget()
+        if self._number == 0 and not self._game.memory.is_own:
+            worker = self._game.memory.memoir._worker
+            await worker.write(lambda graph: graph.store.owe_scrub())
+            await worker.run(lambda graph: graph.store.scrub())
 
     async def retire(self) -> None:
         """Takes its marks out of a shared memoir, for a game that won't go on."""

@@ -48,7 +48,7 @@ def admit(game: Game, limits: Limits, op: str, arguments: dict[str, Any], blob: 
             _within(len(arguments["moves"]), limits.batch, "in one batch", 413)
         case "vessel":
             _within(len(game.vessels().keys() | {arguments["name"]}), limits.vessels, "vessels")
-        case "forget":
+        case "forget" | "unlearn":
             check_name(arguments["player"])
             check_name(arguments.get("npc"))
         case "step":

@@ -18,6 +18,7 @@ from enliven._server.engine.admission import admit, refusal
 from enliven._server.engine.clock import Clock
 from enliven._server.engine.folder import Folder
 from enliven._server.engine.game import Game
+from enliven._server.engine.memory import erase_own
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.opening import Beginning
 from enliven._server.engine.storage import Keeper, Storage, captured, full
@@ -46,7 +47,14 @@ def refusing() -> Iterator[None]:
 class Host:
     """Read `game` freely, and change it only through here."""
 
-    def __init__(self, game: Game, storage: Keeper | None, limits: Limits, lockstep: bool) -> None:
+    def __init__(
+        self,
+        game: Game,
+        storage: Keeper | None,
+        limits: Limits,
+        lockstep: bool,
+        taping: Taping | None = None,
+    ) -> None:
         self.game, self.limits, self._storage = game, limits, storage
         self.memoir = game.memory.memoir
         self.clock = Clock(self, lockstep)
@@ -57,7 +65,7 @@ class Host:
         self._steps: list[int] = []
         """The ticks that the steps under way end at."""
         self._copying, self._rested = asyncio.Lock(), 0.0
-        game.scene._director.outside = self._taping = Taping()
+        game.scene._director.outside = self._taping = taping or Taping()
 
     @property
     def is_durable(self) -> bool:
@@ -202,12 +210,8 @@ class Host:
 
     async def _finish_forgetting(self, player: str, npc: str | None, purge: bool) -> None:
         def forget_own(graph: Graph) -> None:
-            """A player is a being too, and remembers every word that they said."""
             with graph.writing(durable=True):
-                for scope, head in graph.store.scopes(npc=player).items():
-                    if npc in (None, scope.player):
-                        graph.uncache(scope)
-                        graph.store.erase(head.number)
+                erase_own(graph, player, npc)
 
         if purge:
             self.game.feed.forget()

@@ -34,6 +34,14 @@ def scope_of(game: str, *, is_shared: bool) -> Scope:
     return Scope(f"{OWN_NAME} {game}" if is_shared else OWN_NAME, None)
 
 
+def erase_own(graph: Graph, player: str, npc: str | None) -> None:
+    """For a purge. A player is a being too, and remembers every word that they said."""
+    for scope, head in graph.store.scopes(npc=player).items():
+        if npc in (None, scope.player):
+            graph.uncache(scope)
+            graph.store.erase(head.number)
+
+
 @dataclass(slots=True)
 class Batch:
     scope: Scope

@@ -211,12 +211,18 @@ class Zone:
         await self._relay.snapshot()
 
     async def flush(self) -> None:
-        await self._ready()
-        await self._game.memory.flush()
+        while True:
+            await self._ready()
+            try:
+                return await self._game.memory.flush()
+            except MemoirError:
+                self._game.memory.keep_up()
+                if self._game.memory.failure is None:
+                    raise
 
     async def forget(self, player: str, npc: str | None, purge: bool) -> None:
         await self.command("unlearn", {"player": player, "npc": npc, "purge": purge}, None)
-        await self._game.memory.flush()
+        await self.flush()
 
     async def scrub(self) -> None:
         """The end of a purge, once no zone's mark in a shared memoir has the player's words."""
@@ -229,5 +235,5 @@ class Zone:
     async def retire(self) -> None:
         """Takes its marks out of a shared memoir, for a game that won't go on."""
         memory = self._game.memory
-        await memory.flush()
+        await self.flush()
         await memory.memoir._worker.write(carrying.erase, memory.scope.npc)

@@ -33,7 +33,7 @@ class Campaign:
             raise
         except BaseException as error:  # A panic in Rust isn't an `Exception`.
             self._keep(data, error)
-        if time.monotonic() - self._began > self._seconds:
+        if time.process_time() - self._processor > self._seconds:
             self._finish()
 
     def _keep(self, data: bytes, error: BaseException) -> None:
@@ -58,7 +58,7 @@ class Campaign:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m fuzz")
     parser.add_argument("target", choices=[*TARGETS, "world"])
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seconds", type=float, default=600, help="of processor time")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "enliven-fuzz"))
     parser.add_argument("--input", type=Path, help="run this one input, and show its traceback")
     given = parser.parse_args()

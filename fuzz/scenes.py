@@ -77,7 +77,10 @@ def exercise(scene: Scene) -> None:
         again = Scene.restore(scene.snapshot(), minds=LLM)
         assert again.digest() == scene.digest()
     for name in scene.beings[:1]:
-        scene.import_being(scene.export_being(name), mind=UtilityMind())
+        # A game's own skill may lead a being off the plane, and it then needs a position.
+        is_off = scene._stage.ground.bound(at := scene.position(name)) != at
+        parcel = scene.export_being(name)
+        scene.import_being(parcel, position=(0, 0) if is_off else None, mind=UtilityMind())
     for name in [*scene.beings, *scene.things]:
         scene.remove(name)
     scene.advance(2)

@@ -162,6 +162,8 @@ def _check_cast(
     for it in actors:
         held = [run for run in (it["run"], it["queued"]) if run is not None]
         _ensure(set(held) <= set(it["runs"]), "actors", it["name"], "is in a run that it lacks")
+        is_behind = it["queued"] is None or it["run"] not in (None, it["queued"])
+        _ensure(is_behind, "actors", it["name"], "has a run that is queued behind no other")
     for number, it in runs.items():
         for kind, step in it["steps"]:
             formats.STEPS[kind].check(step, "runs", number, kind)

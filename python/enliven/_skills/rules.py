@@ -39,6 +39,10 @@ class Rules:
     """Seconds, on average, after which a mind with nothing to do is asked again."""
 
     def __post_init__(self) -> None:
+        if not (
+            isinstance(self.styles, Mapping) and all(isinstance(it, str) for it in self.styles)
+        ):
+            raise TypeError("styles must map names to numbers")
         numbers = self.numbers()
         styles = {f"styles[{key!r}]": it for key, it in numbers.pop("styles").items()}
         for name, value in (numbers | styles).items():

@@ -14,8 +14,9 @@ from enliven._play import scene_file
 from enliven._server.engine.host import hosting
 from enliven._server.engine.opening import Beginning
 from enliven._server.limits import Limits, Refused
+from enliven._server.routes.parsing import parsed
 from enliven._server.socket import requests
-from enliven._server.socket.answering import Answering, _read_json
+from enliven._server.socket.answering import Answering
 from enliven._server.socket.hub import Hub
 from enliven._server.socket.outbox import Outbox
 from enliven._wire import frames
@@ -107,8 +108,8 @@ def check(data: bytes) -> bool:
     message = data if is_packed else data.decode(errors="replace")
     try:
         if isinstance(message, str):  # Most are refused, and need no game made for them.
-            requests.id_in(parsed := _read_json(message))
-            requests.parse(parsed)
+            requests.id_in(request := parsed(message))
+            requests.parse(request)
     except Refused as refused:
         assert 0 < len(refused.message.encode()) < 2000
         return False

@@ -206,11 +206,11 @@ def test_a_subscriber_with_no_events_still_hears_the_tick(server, game):
 
 
 MALFORMED = [
-    ("", 400),
-    ("{", 400),
-    ("[" * 100_000, 400),
-    ('{"type":"step","ticks":NaN}', 400),
-    ('{"type":"spawn","vessel":"humanoid","name":"\\ud800"}', 400),
+    ("", 422),
+    ("{", 422),
+    ("[" * 100_000, 422),
+    ('{"type":"step","ticks":NaN}', 422),
+    ('{"type":"spawn","vessel":"humanoid","name":"\\ud800"}', 422),
     ("[]", 422),
     ('{"type":[],"id":{}}', 422),
     ('{"type":"step","ticks":-1}', 422),

@@ -64,12 +64,12 @@ def media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def parsed(body: bytes) -> Any:
+def parsed(body: bytes | str, what: str = "body") -> Any:
     """Unlike Python's own parser, it takes no NaN, lone surrogate or endless nesting."""
     try:
         return from_json(body, allow_inf_nan=False)
     except ValueError as error:
-        raise Refused(422, "invalid", f"The body is not valid JSON: {error}.") from None
+        raise Refused(422, "invalid", f"The {what} is not valid JSON: {error}.") from None
 
 
 def path_of(scope: Scope) -> str:

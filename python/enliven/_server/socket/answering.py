@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
 from enliven._codes import Outcome, Reason
 from enliven._server.limits import Refused
+from enliven._server.routes.parsing import parsed
 from enliven._server.socket import requests
 from enliven._server.socket.encoding import message
 from enliven._server.socket.hub import Hub
@@ -40,9 +40,9 @@ class Answering:
                 id = (header := frames.Header.of(data)).id
                 _check_rate(is_allowed)
                 return id, self._packed(header, data)
-            id = requests.id_in(parsed := _read_json(data))
+            id = requests.id_in(request := parsed(data, "message"))
             _check_rate(is_allowed)
-            return id, await self._json(requests.parse(parsed))
+            return id, await self._json(requests.parse(request))
         except Refused as refused:
             return id, self.refusal(id, refused)
         except Exception:
@@ -147,13 +147,6 @@ class Answering:
 
         cursor = it.cursor if it.game in (None, game.id) else None
         return await self._hub.subscribe(self._outbox, interest, it.format == "packed", cursor)
-
-
-def _read_json(text: str) -> Any:
-    try:
-        return from_json(text, allow_inf_nan=False)
-    except ValueError as error:
-        raise Refused(400, "bad_json", f"This isn't JSON: {error}") from None
 
 
 def _check_rate(is_allowed: bool) -> None:

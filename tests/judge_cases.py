@@ -49,3 +49,18 @@ async def is_right(judge, case, before=(), after=()):
     asked = question(case["conditions"], *before, *case["memories"], *after, role=case["npc"])
     verdict = await judge.judge(asked)
     return next((it for it in case["conditions"] if it in verdict), None) == case["expect"]
+
+
+def at_the_gate(*lines):
+    """Whether what a player has said to a guard is a threat or a bribe."""
+    now = datetime.now(UTC)
+    return Question(
+        npc="guard",
+        player="ida",
+        role="city guard",
+        conditions={"player_is_threat": None, "player_is_bribing": None},
+        memories=tuple(
+            Episode(id=n, npc="guard", player="ida", text=it, at=now, speaker="ida", said=it)
+            for n, it in enumerate(lines)
+        ),
+    )

@@ -3,19 +3,15 @@
 import json
 import os
 import random
-import signal
 import subprocess
-import sys
 import time
 
 import plain_model
 import pytest
 from random_vessels import load, vessel_data
+from terminal import COMMAND, interrupted_run, posix_only
 
 from enliven._vessel.diagram import diagram
-
-COMMAND = [sys.executable, "-m", "enliven"]
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal and SIGINT")
 
 
 def test_run_gives_the_same_digest_for_the_same_seed_piped_or_as_json(cli):
@@ -56,23 +52,9 @@ def test_realtime_takes_as_long_as_the_game_time(cli):
 @posix_only
 def test_a_terminal_gets_a_live_table_and_ctrl_c_still_gives_the_figures(write):
     path = write("initial: '[bold]'\nstates: {'[bold]': {}}")
-    screen, terminal = os.openpty()
-    process = subprocess.Popen(
-        [*COMMAND, "run", path, "--realtime"],
-        stdout=terminal,
-        env=os.environ | {"TERM": "xterm"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    )
-    os.close(terminal)
-    shown = b""
-    while shown.count(b"ms per tick") < 2:
-        shown += os.read(screen, 4096)
-    process.send_signal(signal.SIGINT)
-    while b"digest" not in shown:
-        shown += os.read(screen, 4096)
+    status, shown = interrupted_run(path, "--realtime")
 
-    assert process.wait(30) == 130
-    os.close(screen)
+    assert status == 130
     assert b"\x1b[" in shown
     assert shown.count(b"[bold]") >= 3
 

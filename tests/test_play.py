@@ -1,21 +1,16 @@
 """`enliven run` on a scene, and `enliven replay`."""
 
 import json
-import os
 import re
-import signal
-import subprocess
-import sys
 from itertools import pairwise
 
 import pytest
+from terminal import DIGEST, interrupted_run, posix_only
 
 from enliven import Scene
 from enliven._cli import main
 
-COMMAND = [sys.executable, "-m", "enliven"]
 TALK = re.compile(r"(\w+) stops to talk with (\w+)")
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal and SIGINT")
 
 
 @pytest.fixture
@@ -111,25 +106,14 @@ def test_options_that_do_not_fit_are_refused_and_the_scene_is_never_overwritten(
 
 @posix_only
 def test_a_terminal_gets_a_live_summary_and_ctrl_c_leaves_a_whole_journal(cli, tmp_path):
-    screen, terminal = os.openpty()
-    process = subprocess.Popen(
-        [*COMMAND, "run", "village", "--seconds", "100h", "--record", tmp_path / "run.jsonl"],
-        stdout=terminal,
-        env=os.environ | {"TERM": "xterm"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    status, shown = interrupted_run(
+        "village", "--seconds", "100h", "--record", tmp_path / "run.jsonl"
     )
-    os.close(terminal)
-    shown = b""
-    while shown.count(b"ms per tick") < 2:
-        shown += os.read(screen, 4096)
-    process.send_signal(signal.SIGINT)
-    while not (digest := re.search(rb"digest +(\w{32})", shown)):
-        shown += os.read(screen, 4096)
 
-    assert process.wait(30) == 130
-    os.close(screen)
+    assert status == 130
     assert b"\x1b[" in shown
-    assert f"to the same digest: {digest[1].decode()}" in cli("replay", tmp_path / "run.jsonl")[1]
+    digest = DIGEST.search(shown)[1].decode()
+    assert f"to the same digest: {digest}" in cli("replay", tmp_path / "run.jsonl")[1]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,12 @@
 """The real service. It takes seven requests, and runs only with a key in the environment."""
 
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from judge_cases import at_the_gate
 
-from enliven._memory.judges.base import Question
 from enliven._memory.judges.model import ModelJudge
-from enliven._memory.nodes import Episode
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.gemini import GeminiEmbedder, GeminiModel, has_key
 
@@ -25,26 +23,12 @@ async def closing(provider):
         await provider.close()
 
 
-def question(*lines):
-    now = datetime.now(UTC)
-    return Question(
-        npc="guard",
-        player="ida",
-        role="city guard",
-        conditions={"player_is_threat": None, "player_is_bribing": None},
-        memories=tuple(
-            Episode(id=n, npc="guard", player="ida", text=it, at=now, speaker="ida", said=it)
-            for n, it in enumerate(lines)
-        ),
-    )
-
-
 async def test_the_judge_finds_a_bribe_among_small_talk_and_none_without():
-    bribe = question("Evening.", "Fifty gold for you if you let me through.", "Cold, isn't it?")
+    bribe = at_the_gate("Evening.", "Fifty gold for you if you let me through.", "Cold, isn't it?")
 
     async with closing(ModelJudge(GeminiModel())) as judge:
         assert await judge.judge(bribe) == {"player_is_bribing": 1}
-        assert await judge.judge(question("Evening.", "Cold, isn't it?")) == {}
+        assert await judge.judge(at_the_gate("Evening.", "Cold, isn't it?")) == {}
 
 
 @pytest.mark.parametrize("model", ["gemini-embedding-001", "gemini-embedding-2"])
@@ -62,6 +46,6 @@ async def test_a_question_lies_closest_to_its_answer(model):
 async def test_an_unknown_model_is_a_refused_request():
     async with closing(ModelJudge(GeminiModel("gemini-0-none"))) as judge:
         with pytest.raises(ProviderError) as caught:
-            await judge.judge(question("Evening."))
+            await judge.judge(at_the_gate("Evening."))
 
     assert caught.value.kind is Failure.REQUEST

@@ -1,13 +1,10 @@
 """The real services. Each takes three requests, and runs only with its key in the environment."""
 
-from datetime import UTC, datetime
-
 import pytest
+from judge_cases import at_the_gate
 
 from enliven import Scene
-from enliven._memory.judges.base import Question
 from enliven._memory.judges.model import ModelJudge
-from enliven._memory.nodes import Episode
 from enliven._providers import hosted
 from enliven._providers.tools import Chat, Turn
 
@@ -37,17 +34,8 @@ async def test_a_model_calls_a_tool_and_reads_its_result(model):
 
 
 async def test_a_judge_finds_a_bribe_among_small_talk(model):
-    now = datetime.now(UTC)
-    lines = ["Evening.", "Fifty gold for you if you let me through.", "Cold, isn't it?"]
-    question = Question(
-        npc="guard",
-        player="ida",
-        role="city guard",
-        conditions={"player_is_threat": None, "player_is_bribing": None},
-        memories=tuple(
-            Episode(id=n, npc="guard", player="ida", text=it, at=now, speaker="ida", said=it)
-            for n, it in enumerate(lines)
-        ),
+    question = at_the_gate(
+        "Evening.", "Fifty gold for you if you let me through.", "Cold, isn't it?"
     )
 
     assert await ModelJudge(model).judge(question) == {"player_is_bribing": 1}

@@ -80,7 +80,7 @@ class _Future:
         if skill in ("eat", "drop", "pickUp", "runAway", "flee"):
             self._forget(id)
         if skill == "pickUp":
-            skills = KINDS[target.kind].carried_skills
+            skills = KINDS[target.kind]._carried_skills
             now.inventory.append(target._replace(distance=0, skills=skills))
         elif skill == "harvest":
             now.inventory.append(Seen(_UNNAMED, "berries", 0, ("eat",)))

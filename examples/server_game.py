@@ -32,14 +32,14 @@ def main(url: str) -> None:
         client.spawn("humanoid", "mira")
         client.subscribe("named")
         client.http.place("apple", "apple", (6, 8))
-        print(client.call("mira", "eat", {"targetId": "apple"}).result())
+        print(client.call("mira", "eat", {"targetId": "apple"}, call_id="lunch").result())
         while True:
             walk(client)
             client.step().result()
             for event in client.poll():
                 if not isinstance(event, Notice):
                     print(f"{event.tick:>4} {client.beings[event.being].name}: {event.state}")
-                elif event.kind == "skill_ended":
+                elif event.kind == "skill_ended" and event.data["call_id"] == "lunch":
                     return print(f"{event.tick:>4} {event.data['skill']}: {event.data['cause']}")
 
 

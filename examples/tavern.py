@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from enliven import Memoir, Scene, submit
 from enliven.memory import Episode, Question
 from enliven.minds import MemoirMind
-from enliven.skills import Do, Done, Go, Me, skill
+from enliven.skills import Do, Go, Me, Steps, skill
 
 KEYWORDS = {
     "player_orders_ale": "an ale",
@@ -34,13 +34,13 @@ class Serve(BaseModel):
 
 
 @skill("serve", roles=["use"])
-def serve(me: Me, arguments: Serve) -> list[Go | Do] | Done:
+def serve(me: Me, arguments: Serve) -> Steps:
     """Carry a mug of ale to a guest."""
     guest = me.other(arguments.targetId)
     if me.stage == 0:
-        return [Go(arguments.targetId, within=1), Do("use")]
+        return [Go(guest, within=1), Do("use")]
     me.change(guest, {"thirst": -40})
-    return Done()
+    return None
 
 
 def by_keyword(question: Question) -> dict[str, Episode]:

@@ -20,6 +20,7 @@ from stagehand import (
     why,
 )
 
+from enliven import Scene, World
 from enliven.scenes import Kind, Rules
 from enliven.skills import Do, Done, Go, Point, Refusal, Wait, skill
 
@@ -219,6 +220,49 @@ def test_a_games_skill_is_offered_parsed_and_run_like_the_others():
     assert refused(scene, "pray") == "bad_arguments"
     assert done(scene, "Pray", shrine=[7, 0], manner="BOW") == [0, 0]
     assert (gap(scene, (7, 0)) < 0.01, scene.world.tick) == (True, 150)
+
+
+def test_a_choice_that_the_vessel_lacks_is_neither_offered_nor_accepted():
+    class Dance(BaseModel):
+        way: Literal["jig", "reel", "hum"] | Point = "jig"
+
+    @skill("dance", choices={"way": {"jig": "leap", "reel": "bow"}})
+    def dance(me, it: Dance):
+        return Done("Danced.")
+
+    scene = staged(skills=[dance])
+
+    assert "dance(way?:reel|hum|position)" in scene.tools_text("mira")
+    assert refused(scene, "dance", way="Jig") == refused(scene, "dance") == "unavailable"
+    assert {done(scene, "dance", way=it) for it in ("reel", "hum", [1, 2])} == {"Danced."}
+
+
+def test_a_rest_that_prefers_what_the_vessel_lacks_takes_what_it_has():
+    scene = staged(humanoid(roles={"sleep": []}))
+
+    assert begin(scene, "rest", durationSec=5, preferredMode="nap")["finalState"] == "sit"
+
+
+@pytest.mark.parametrize("target", ["bob", "rock"])
+def test_a_step_to_a_being_or_a_thing_is_saved_and_follows_it(target):
+    @skill("visit")
+    def visit(me, it: Nothing):
+        return None if me.stage else [Go(me.find(target))]
+
+    scene = pair((9, 0), skills=[visit])
+    scene.place("rock", "rock", (0, 9))
+    begin(scene, "visit")
+    wait(scene, 1)
+
+    scene = Scene.restore(scene.snapshot(), skills=[visit])
+    scene.move(target, (-5, -5))
+
+    assert (finish(scene).cause, gap(scene, (-5, -5)) < 0.01) == ("done", True)
+
+
+def test_a_step_cannot_go_to_one_of_the_crowd():
+    with pytest.raises(ValueError, match="no name"):
+        Go(World().spawn("humanoid"))
 
 
 def test_a_games_skill_can_answer_at_once_refuse_and_replace_a_built_in():

@@ -9,6 +9,7 @@ import yaml
 from random_vessels import vessel_data
 
 from enliven import Vessel, VesselError, VesselWarning, World
+from enliven._vessel.model import keys_in_files
 
 BASE = {
     "initial": "idle",
@@ -25,7 +26,7 @@ def changed(text):
     for key, value in yaml.safe_load(f"{{{text}}}").items():
         if key in BASE and isinstance(value, dict):
             data[key] |= value
-        elif key in Vessel.keys_in_files():
+        elif key in keys_in_files(Vessel):
             data[key] = value
         else:
             data["states"][key] = value

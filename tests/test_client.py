@@ -10,7 +10,7 @@ import pytest
 from servers import Server, environment
 
 from enliven import Event, Outcome, Scene
-from enliven.client import Client, Notice, Region, Ruling, ServerError
+from enliven.client import Client, Notice, Region, ServerError, Verdict
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "server_game.py"
 TOKEN = "a-token-for-the-tests-0123"
@@ -40,10 +40,11 @@ def test_batches_are_arrays_and_the_beings_follow_their_events(client):
     client.subscribe("all")
     ids = client.spawn_many("crowd", 3).result()
 
-    rulings = client.propose_many(ids, ["walk", "jump", "fly"], [2, None, None]).result()
-    assert rulings.outcomes.tolist() == [0, 0, Outcome.REJECTED.code]
-    assert rulings[2] == Ruling("rejected", "unknown_state", None)
-    assert client.propose(ids[1], "sit").result() == Ruling("queued", None, 0.6)
+    verdicts = client.propose_many(ids, ["walk", "jump", "fly"], [2, None, None]).result()
+    assert verdicts.outcomes.tolist() == [0, 0, Outcome.REJECTED.code]
+    assert verdicts[2] == Verdict("rejected", "unknown_state", None)
+    assert client.propose(ids[1], "sit").result() == Verdict("queued", None, 0.6)
+    assert [bool(it) for it in (verdicts[0], verdicts[2])] == [True, False]
     assert [client.beings[it].state for it in ids] == ["walk", "jump", "idle"]
 
     client.poll()
@@ -61,6 +62,15 @@ def test_a_body_says_when_its_state_began_and_will_end(client):
     client.subscribe(ids)
 
     assert [(it.since, it.until) for it in client.beings.values()] == [(now - 40, now + 60)] * 2
+
+
+def test_a_calls_id_comes_back_when_its_skill_ends(client):
+    client.subscribe("named")
+    client.spawn("humanoid", "mira")
+    client.call("mira", "gesture", {"type": "nod"}, call_id="call_1")
+    client.step(100).result()
+
+    assert [it.data["call_id"] for it in client.poll() if it.kind == "skill_ended"] == ["call_1"]
 
 
 def test_many_requests_can_be_sent_before_any_answer_is_read(client):

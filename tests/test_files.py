@@ -278,3 +278,20 @@ def test_a_vessel_cannot_be_changed_in_place(clean):
     for mapping in (clean.states, clean.states["idle"].cues, clean.states["sleep"].rates):
         with pytest.raises(TypeError, match="model_dump"):
             mapping["new"] = 1
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ("village", "this built-in is a scene. Give it to Scene.load."),
+        ("guard", "this built-in is a MemoirFSM's config. Give it to MemoirFSM."),
+        ({"beings": {"ann": {}}}, "this is a scene, not a vessel. Give it to Scene.load."),
+        ("./wolf", 'there is no such file. For the built-in, write just "wolf".'),
+        ("wulf", 'there is no such file. A built-in? Did you mean "wolf"?'),
+    ],
+)
+def test_what_is_mistaken_for_a_vessel_is_named_for_what_it_is(source, advice):
+    with pytest.raises(VesselError) as raised:
+        Vessel.load(source)
+
+    assert str(raised.value).partition("error: ")[2] == advice

@@ -13,7 +13,7 @@ import pytest
 
 import enliven
 from enliven._cli import _parser
-from enliven._cli.options import load_any
+from enliven._cli.loading import load_any
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = Path(enliven.__file__).parent

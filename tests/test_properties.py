@@ -9,6 +9,7 @@ import pytest
 from random_vessels import DURATIONS, busy_world, load, meddle, rows, vessel_data
 
 from enliven import World
+from enliven._vessel.model import urgent_levels
 
 SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 150)))
 
@@ -30,7 +31,7 @@ def urgent_needs(world):
         (being.id, name)
         for being in world
         for name, need in being.vessel.needs.items()
-        if is_urgent(being.needs[name], *need.urgent_levels)
+        if is_urgent(being.needs[name], *urgent_levels(need))
     }
 
 

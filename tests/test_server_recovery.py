@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from enliven import Scene
-from enliven._cli.options import load_any
+from enliven._cli.loading import load_any
 from enliven._memory.store import MemoirError
 from enliven._server.engine import memory
 from enliven._server.engine.host import hosting

@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 
 from enliven import EventKind, EventOverflowError, Vessel, VesselError, World
+from enliven._vessel.model import urgent_levels
 from enliven._vessel.schema import schema_text
 
 STATES = {
@@ -47,7 +48,7 @@ def alerts(events):
 def test_each_way_to_write_urgent_gives_its_levels_and_survives_a_dump(need, levels):
     vessel = Vessel.load(eater(**need))
 
-    assert vessel.needs["hunger"].urgent_levels == levels
+    assert urgent_levels(vessel.needs["hunger"]) == levels
     assert Vessel.load(vessel.model_dump()) == vessel
     jsonschema.Draft202012Validator(json.loads(schema_text())).validate(eater(**need))
 

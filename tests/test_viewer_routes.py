@@ -98,7 +98,7 @@ async def test_a_models_exchanges_come_with_their_verdicts_and_their_cost():
             await viewer.host.step(1, settle=30)
             await viewer.host.step(1)
             shown = await viewer.get("/beings/Mira/shown", "Shown")
-            spend = (await viewer.get("/stats", "Stats"))["model"]
+            spend = (await viewer.get("/stats", "ServerStats"))["model"]
 
     eat, nod = shown["exchanges"][0]["calls"]
     assert "You: Mira" in shown["exchanges"][0]["prompt"]
@@ -162,7 +162,7 @@ async def test_the_stats_count_the_crowd_and_time_the_latest_ticks(viewer):
     await viewer.host.do("spawn_many", {"vessel": "humanoid", "count": 5})
     await viewer.host.step(400)
 
-    stats = await viewer.get("/stats", "Stats")
+    stats = await viewer.get("/stats", "ServerStats")
 
     assert (stats["census"], stats["crowd"], stats["model"]) == ({"idle": 6}, 5, None)
     assert [it["tick"] for it in stats["timings"]] == list(range(101, 401))

@@ -3,14 +3,16 @@
 from enum import StrEnum, auto
 
 
-class _Coded(StrEnum):
+class Word(StrEnum):
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class _Coded(Word):
     @property
     def code(self) -> int:
         """The number that stands for this member in arrays."""
         return list(type(self)).index(self)
-
-    def __repr__(self) -> str:
-        return repr(self.value)
 
 
 class Outcome(_Coded):

@@ -1,13 +1,13 @@
 """A client of `enliven serve`. docs/protocol.md says what it speaks."""
 
-from importlib.util import find_spec
+from importlib.util import find_spec as _find_spec
 
-if find_spec("websockets") is None:
+if _find_spec("websockets") is None:
     raise ImportError("enliven.client needs the websockets package: pip install 'enliven[client]'")
 
 from enliven._client.client import Client
 from enliven._client.errors import ServerError
-from enliven._client.results import Body, Journey, Notice, Region, Reply, Ruling, Rulings
+from enliven._client.results import Body, Journey, Notice, Region, Reply, Verdict, Verdicts
 
 __all__ = [
     "Body",
@@ -16,7 +16,7 @@ __all__ = [
     "Notice",
     "Region",
     "Reply",
-    "Ruling",
-    "Rulings",
     "ServerError",
+    "Verdict",
+    "Verdicts",
 ]

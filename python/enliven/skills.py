@@ -3,6 +3,18 @@
 from enliven._skills.arguments import Point
 from enliven._skills.me import Me
 from enliven._skills.skill import Skill, skill
-from enliven._skills.steps import Do, Done, Finish, Go, Refusal, Wait
+from enliven._skills.steps import Do, Done, Finish, Go, Refusal, Steps, Wait
 
-__all__ = ["Do", "Done", "Finish", "Go", "Me", "Point", "Refusal", "Skill", "Wait", "skill"]
+__all__ = [
+    "Do",
+    "Done",
+    "Finish",
+    "Go",
+    "Me",
+    "Point",
+    "Refusal",
+    "Skill",
+    "Steps",
+    "Wait",
+    "skill",
+]

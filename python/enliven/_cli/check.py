@@ -8,7 +8,7 @@ from typing import Any
 
 from enliven import Fault, VesselError
 from enliven._cli.display import plural
-from enliven._cli.options import ANY_HELP, load_any
+from enliven._cli.loading import ANY_HELP, load_any
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

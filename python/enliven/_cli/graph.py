@@ -4,7 +4,7 @@ import argparse
 import json
 
 from enliven import Vessel
-from enliven._cli.options import MACHINE_HELP, load_any, warned
+from enliven._cli.loading import MACHINE_HELP, load_any, warned
 from enliven._vessel.chart import Chart
 from enliven._vessel.diagram import chart_diagram, diagram, dot, mermaid
 

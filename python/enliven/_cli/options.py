@@ -1,29 +1,13 @@
-"""What the commands share."""
+"""The options that commands share."""
 
 import argparse
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 
-from enliven import Vessel
 from enliven._vessel import values
-from enliven._vessel.chart import Chart, chart_of, is_chart
-from enliven._vessel.faults import Invalid, closest, suggest
-from enliven._vessel.files import BUILT_IN, MACHINES, SCENES, read_source
-from enliven._vessel.vessel import vessel_of
+from enliven._vessel.faults import Invalid, suggest
 
-if TYPE_CHECKING:
-    from enliven._play.layout import Layout
-
-_Loaded = TypeVar("_Loaded", bound="Vessel | Chart | Layout")
-
-_SCENE_KEYS = ["beings", "things", "kinds"]
-_FILE = "as a YAML or JSON file, or by the name of a built-in"
-SCENE_HELP = f"a scene or a vessel, {_FILE}: {', '.join([*SCENES, *BUILT_IN])}"
-MACHINE_HELP = f"a vessel or a MemoirFSM's config, {_FILE}: {', '.join([*BUILT_IN, *MACHINES])}"
-ANY_HELP = f"a vessel, a scene or a MemoirFSM's config, {_FILE}"
 PROVIDERS = ("gemini", "openai", "anthropic")
 DEFAULT_BUDGET = 200
 
@@ -122,18 +106,7 @@ def keep_from_journal(options: argparse.Namespace, path: str | Path, what: str) 
         options.usage_error(f"argument --record: the journal would overwrite the {what}")
 
 
-def load_any(source: str) -> "Vessel | Chart | Layout":
-    """A vessel, a MemoirFSM's config or a scene, whichever the file holds."""
-    entries, name, report = read_source((SCENES | MACHINES).get(source, source))
-    if "states" not in entries and any(closest(key, _SCENE_KEYS) for key in entries):
-        from enliven._play.scene_file import layout_of  # A vessel needn't wait for it to load.
-
-        return layout_of(entries, name, report, {})
-    return chart_of(entries, report) if is_chart(entries) else vessel_of(entries, name, report)
-
-
-def warned(loaded: _Loaded) -> _Loaded:
-    """Puts its warnings on standard error."""
-    for fault in loaded.warnings:
-        print(fault, file=sys.stderr)
-    return loaded
+def judge_url(options: argparse.Namespace, mind: str | None, judge: str) -> str | None:
+    """`--base-url` is the mind's if there is one, and mustn't be sent another provider's key."""
+    url: str | None = options.base_url
+    return url if (mind or judge).partition(":")[0] == judge.partition(":")[0] else None

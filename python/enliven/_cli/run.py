@@ -11,17 +11,15 @@ from typing import Any
 from enliven import Vessel
 from enliven._cli import display
 from enliven._cli.crowd import Crowd, story
+from enliven._cli.loading import SCENE_HELP, load_any, warned
 from enliven._cli.options import (
-    SCENE_HELP,
     add_model_arguments,
     add_zone_arguments,
     is_hosted,
     keep_from_journal,
-    load_any,
     model,
     refuse,
     seconds,
-    warned,
     whole,
 )
 from enliven._cli.timing import Pacer

@@ -5,8 +5,8 @@ import sys
 from dataclasses import fields
 from importlib.util import find_spec
 
+from enliven._cli.loading import SCENE_HELP
 from enliven._cli.options import (
-    SCENE_HELP,
     add_model_arguments,
     add_zone_arguments,
     is_hosted,

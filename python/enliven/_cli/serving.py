@@ -16,8 +16,9 @@ from starlette.types import ASGIApp
 
 from enliven._cli.chatting.models import load_judge
 from enliven._cli.hosted import Hosted
+from enliven._cli.loading import load_any, warned
 from enliven._cli.log import Log, remark
-from enliven._cli.options import load_any, warned
+from enliven._cli.options import judge_url
 from enliven._cluster.coordinator import coordinating
 from enliven._cluster.front.app import make_app as make_front_app
 from enliven._cluster.front.front import fronting
@@ -89,9 +90,8 @@ def _sources(options: argparse.Namespace) -> tuple[Beginning, _Files]:
 def _memoir_options(options: argparse.Namespace) -> dict[str, Any]:
     judge = options.judge or options.mind
     settings = {"judge": judge, "cap": options.memory_cap, "timeout": options.timeout or 20}
-    # One provider's address mustn't be sent another's key.
-    if judge and (options.mind or judge).partition(":")[0] == judge.partition(":")[0]:
-        settings["base_url"] = options.base_url
+    if judge:
+        settings["base_url"] = judge_url(options, options.mind, judge)
     return settings
 
 

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from enliven._client.address import Address
 from enliven._client.http import Http
 from enliven._client.link import Link
-from enliven._client.results import Body, Notice, Region, Reply, Ruling, Rulings
+from enliven._client.results import Body, Notice, Region, Reply, Verdict, Verdicts
+from enliven._codes import Outcome, Reason
 from enliven._wire import frames
 from enliven._world.arguments import column, durations, integers
 from enliven._world.events import Event
@@ -28,6 +29,11 @@ def _which(being: _Being) -> str | int:
 
 def _nothing(_: Any) -> None:
     return None
+
+
+def _verdict(verdicts: list[dict[str, Any]]) -> Verdict:
+    (it,) = verdicts
+    return Verdict(Outcome(it["outcome"]), it["reason"] and Reason(it["reason"]), it["wait"])
 
 
 class Client:
@@ -145,16 +151,16 @@ class Client:
     def despawn_many(self, ids: ArrayLike) -> Reply[None]:
         return self._ask("despawn_many", _nothing, ids=integers(ids, "ids").tolist())
 
-    def propose(self, being: _Being, state: str, duration: float | None = None) -> Reply[Ruling]:
+    def propose(self, being: _Being, state: str, duration: float | None = None) -> Reply[Verdict]:
         proposal = {"being": _which(being), "state": state, "duration": duration}
-        return self._ask("propose", lambda it: Ruling.of(it[0]), proposals=[proposal])
+        return self._ask("propose", _verdict, proposals=[proposal])
 
     def propose_many(
         self,
         ids: ArrayLike,
         states: ArrayLike,
         duration: ArrayLike | Sequence[float | None] | None = None,
-    ) -> Reply[Rulings]:
+    ) -> Reply[Verdicts]:
         """As `World.propose_many`: one value for all, or one for each. `state_ids` are quickest."""
         beings = integers(ids, "ids")
         given = column(states, "states", len(beings))
@@ -168,7 +174,7 @@ class Client:
         columns = beings, np.broadcast_to(numbers, beings.shape), seconds
         return self._link.request(
             lambda id: frames.proposals(id, os.urandom(16), *columns),
-            lambda frame: Rulings(*frames.read_verdicts(frame)),
+            lambda frame: Verdicts(*frames.read_verdicts(frame)),
         )
 
     def move_many(self, ids: ArrayLike, positions: ArrayLike) -> Reply[None]:
@@ -189,10 +195,18 @@ class Client:
         return self._ask("report", _nothing, being=_which(being), arrived=arrived)
 
     def call(
-        self, being: str, skill: str, arguments: Mapping[str, Any] | None = None
+        self,
+        being: str,
+        skill: str,
+        arguments: Mapping[str, Any] | None = None,
+        call_id: str | None = None,
     ) -> Reply[dict[str, Any]]:
-        """Calls a skill. Gives the tool result, which says whether the body `accepted`."""
-        return self._ask("call", dict, being=being, name=skill, arguments=dict(arguments or {}))
+        """Calls a skill. Gives the tool result, which says whether the body `accepted`.
+
+        `call_id` comes back in its `skill_ended` event.
+        """
+        call = {"name": skill, "arguments": dict(arguments or {}), "call_id": call_id}
+        return self._ask("call", dict, being=being, **call)
 
     def step(self, ticks: int = 1, *, settle: float = 0) -> Reply[int]:
         """Makes ticks in lockstep, then waits up to `settle` seconds for models. Gives the tick.

@@ -14,10 +14,10 @@ class ServerError(Exception):
             f"{data.get('message', 'The request was refused.')} ({status} {self.code})"
         )
 
-    @classmethod
-    def of(cls, status: int, body: bytes) -> "ServerError":
-        try:
-            data = json.loads(body)
-        except ValueError:
-            data = None
-        return cls(status, data if isinstance(data, dict) else {})
+
+def error_in(status: int, body: bytes) -> ServerError:
+    try:
+        data = json.loads(body)
+    except ValueError:
+        data = None
+    return ServerError(status, data if isinstance(data, dict) else {})

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import httpx2
 
 from enliven._client.address import Address
-from enliven._client.errors import ServerError
+from enliven._client.errors import error_in
 
 _Data = dict[str, Any]
 _PASSING = (429, 503)
@@ -59,7 +59,7 @@ class Http:
                     ) from error
             time.sleep(0.02 * 2 ** min(attempt, 5))
         if answer.is_error:
-            raise ServerError.of(answer.status_code, answer.content)
+            raise error_in(answer.status_code, answer.content)
         return answer
 
     def _data(self, method: str, path: str, body: Any = None, **query: Any) -> _Data:

@@ -13,7 +13,7 @@ from websockets.sync.client import ClientConnection, connect
 from websockets.typing import Subprotocol
 
 from enliven._client.address import Address
-from enliven._client.errors import ServerError
+from enliven._client.errors import ServerError, error_in
 from enliven._client.mirror import Mirror
 from enliven._client.results import Reply
 from enliven._wire import frames
@@ -58,7 +58,7 @@ class Link:
             status = error.response.status_code
             if status == 429 or status >= 500:
                 raise
-            raise ServerError.of(status, bytes(error.response.body)) from None
+            raise error_in(status, bytes(error.response.body)) from None
         self._stack.enter_context(socket)
         for _ in ("hello", "clock"):
             self._take(socket.recv(self._address.timeout))

@@ -56,21 +56,20 @@ class Notice:
     """The whole event, as docs/protocol.md has it."""
 
 
-class Ruling(NamedTuple):
-    """What a body did with one proposal."""
+class Verdict(NamedTuple):
+    """What a body did with one proposal. It is false if it is a rejection."""
 
     outcome: Outcome
     reason: Reason | None
     wait: float | None
 
-    @classmethod
-    def of(cls, it: dict[str, Any]) -> "Ruling":
-        return cls(Outcome(it["outcome"]), it["reason"] and Reason(it["reason"]), it["wait"])
+    def __bool__(self) -> bool:
+        return self.outcome != Outcome.REJECTED
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Rulings:
-    """What the bodies did with a batch of proposals. Index it for a `Ruling`."""
+class Verdicts:
+    """What the bodies did with a batch of proposals. Index it for a `Verdict`."""
 
     waits: NDArray[np.float32]
     """Seconds until the lock opens or the cooldown ends, or NaN."""
@@ -82,9 +81,9 @@ class Rulings:
     def __len__(self) -> int:
         return len(self.outcomes)
 
-    def __getitem__(self, index: int) -> Ruling:
+    def __getitem__(self, index: int) -> Verdict:
         wait, reason = float(self.waits[index]), int(self.reasons[index])
-        return Ruling(
+        return Verdict(
             list(Outcome)[self.outcomes[index]],
             None if reason < 0 else list(Reason)[reason],
             None if np.isnan(wait) else round(wait, 3),

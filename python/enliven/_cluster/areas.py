@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from enliven._skills.steps import Position
+from enliven._skills.positions import Position
 
 
 class Area(NamedTuple):

@@ -23,7 +23,7 @@ from enliven._play.named_minds import NAMED, AnyMind
 from enliven._scenes.observing import Observation
 from enliven._server.engine.opening import Beginning
 from enliven._server.limits import Limits
-from enliven._skills import steps
+from enliven._skills import positions
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill
 from enliven._skills.things import Kind
@@ -170,7 +170,7 @@ class Cluster:
     ) -> None:
         """`vessel` is the name of a built-in, of one in the scene, or of one given to `reload`."""
         vessel, name = checked.text(vessel, "a vessel's name"), checked.text(name, "a name")
-        there, key = steps.position(position), self._zones.key()
+        there, key = positions.position(position), self._zones.key()
         given: dict[str, Any] = {"vessel": vessel, "name": name, "position": there}
         given |= {"player": bool(player), "menace": bool(menace)}
         self._wait(self._zones.spawn(name, there, key, "command", "spawn", given, key))
@@ -196,7 +196,7 @@ class Cluster:
         thing: dict[str, Any] = {"kind": checked.text(kind, "a kind")}
         for what, it in [("name", name), ("holder", holder)]:
             thing[what] = None if it is None else checked.text(it, f"a {what}")
-        thing["position"] = steps.position(position)
+        thing["position"] = positions.position(position)
         call = "command", "place", thing, (key := self._zones.key())
         return str(self._wait(self._zones.place(thing, key, lambda it: it["name"], *call))["name"])
 
@@ -219,7 +219,7 @@ class Cluster:
         """Sets them all or none. A being that is put in another zone's area goes there at once."""
         levels = {need: float(it) for need, it in (needs or {}).items()}
         switches = {flag: bool(it) for flag, it in (flags or {}).items()}
-        there = None if position is None else steps.position(position)
+        there = None if position is None else positions.position(position)
         self._do("update", name, needs=levels, flags=switches, position=there)
 
     def propose(self, name: str, state: str, duration: float | None = None) -> dict[str, Any]:

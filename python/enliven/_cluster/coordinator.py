@@ -21,7 +21,7 @@ from enliven._play.layout import Dweller
 from enliven._scenes.space import Plane
 from enliven._server.engine.opening import Beginning
 from enliven._server.limits import Refused
-from enliven._skills.steps import Position
+from enliven._skills.positions import Position
 from enliven._vessel.faults import quote
 
 MOST_ZONES = 4096

@@ -10,18 +10,6 @@ from enliven._memory.judges.model import ModelJudge
 from enliven._providers import gemini, local
 from enliven._providers import hosted as services
 from enliven._providers.base import Embedder, Failure, JsonModel, ProviderError
-from enliven._vessel.faults import quote, suggest
-
-
-def _parts(spec: object, what: str, providers: list[str]) -> tuple[str, str | None]:
-    if not isinstance(spec, str):
-        kind = type(spec).__name__
-        raise TypeError(f'{what} must be a model\'s name, such as "gemini", not {kind}')
-    provider, _, model = spec.partition(":")
-    if provider not in providers:
-        fix = f'{suggest(provider, providers)} Write "provider" or "provider:model".'
-        raise ValueError(f"unknown provider {quote(provider)} for the {what}. {fix}")
-    return provider, model or None
 
 
 def _options(provider: str, hosted: dict[str, Any]) -> dict[str, Any]:
@@ -48,7 +36,7 @@ def judge(spec: object, hosted: dict[str, Any]) -> Judge:
         spec = "gemini" if hosted["api_key"] or gemini.has_key() else "local"
     if callable(spec):
         return FunctionJudge(spec)
-    provider, model = _parts(spec, "judge", [*services.NAMES, "local"])
+    provider, model = services.parts(spec, "judge", [*services.NAMES, "local"])
     try:
         if provider == "local":
             return LocalJudge(model)
@@ -58,7 +46,7 @@ def judge(spec: object, hosted: dict[str, Any]) -> Judge:
 
 
 def embedder(spec: object, hosted: dict[str, Any]) -> Embedder:
-    provider, model = _parts(spec, "embedder", ["gemini", "local"])
+    provider, model = services.parts(spec, "embedder", ["gemini", "local"])
     if provider == "local":
         return local.LocalEmbedder(model)
     return gemini.GeminiEmbedder(model, **_options(provider, hosted))
@@ -67,4 +55,4 @@ def embedder(spec: object, hosted: dict[str, Any]) -> Embedder:
 def extractor(spec: object, hosted: dict[str, Any]) -> Extractor:
     if callable(spec):
         return FunctionExtractor(spec)
-    return ModelExtractor(_json_model(*_parts(spec, "extractor", [*services.NAMES]), hosted))
+    return ModelExtractor(_json_model(*services.parts(spec, "extractor", services.NAMES), hosted))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from enliven._scenes.observing import Observation, Seen
-from enliven._skills.me import distance
+from enliven._skills.positions import distance
 
 Option: TypeAlias = tuple[float, str, dict[str, Any]]
 

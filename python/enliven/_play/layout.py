@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from enliven._play.named_minds import NAMED
 from enliven._scenes.observing import Mind
 from enliven._scenes.space import Plane
+from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
-from enliven._skills.steps import Position
 from enliven._skills.things import Kind
 from enliven._vessel import Fault, Vessel, VesselWarning
 from enliven._vessel.values import Range, bounds

@@ -19,10 +19,10 @@ from enliven._scenes.space import BEINGS, Plane, Space
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening
 from enliven._skills.bag import Bag
+from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill
-from enliven._skills.steps import Position
-from enliven._skills.things import Kind, Thing
+from enliven._skills.things import Kind, Thing, as_of
 from enliven._vessel import VesselSource
 from enliven._vessel.faults import quote, suggest
 from enliven._world import Being, World
@@ -115,7 +115,7 @@ class Scene:
     def things(self) -> dict[str, Thing]:
         """Copies, by name, carried ones included. A node's `left` is its stock now."""
         tick, rate = self.world.tick, self.world.tick_rate
-        return {name: it.as_of(tick, rate) for name, it in self._stage.things.items()}
+        return {name: as_of(it, tick, rate) for name, it in self._stage.things.items()}
 
     @property
     def errors(self) -> int:

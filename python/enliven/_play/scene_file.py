@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from enliven._play.layout import Dweller, Layout, Prop
 from enliven._play.named_minds import NAMED
 from enliven._skills.arguments import is_name
+from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
-from enliven._skills.steps import Position
 from enliven._skills.things import KINDS, Kind
 from enliven._vessel import Vessel, VesselError, values
 from enliven._vessel.faults import Invalid, KeyPath, Report, closest, quote, suggest

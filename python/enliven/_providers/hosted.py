@@ -1,5 +1,7 @@
 """From a provider's name to a model behind its API."""
 
+from collections.abc import Sequence
+
 from enliven._providers.anthropic import AnthropicModel
 from enliven._providers.gemini import GeminiModel
 from enliven._providers.openai import OpenAiModel
@@ -13,6 +15,18 @@ _MODELS: dict[str, type[RemoteModel]] = {
     "anthropic": AnthropicModel,
 }
 NAMES = tuple(_MODELS)
+
+
+def parts(spec: object, what: str, providers: Sequence[str]) -> tuple[str, str | None]:
+    """The provider and the model in "provider" or "provider:model". `what` is its use."""
+    if not isinstance(spec, str):
+        kind = type(spec).__name__
+        raise TypeError(f'{what} must be a model\'s name, such as "gemini", not {kind}')
+    provider, _, model = spec.partition(":")
+    if provider not in providers:
+        fix = f'{suggest(provider, providers)} Write "provider" or "provider:model".'
+        raise ValueError(f"unknown provider {quote(provider)} for the {what}. {fix}")
+    return provider, model or None
 
 
 def model(

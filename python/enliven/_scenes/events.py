@@ -9,12 +9,12 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from enliven._codes import EventKind, _Coded
+from enliven._codes import EventKind, Word
 from enliven._world import Event
 from enliven._world.events import EVENT_DTYPE, Events
 
 
-class Ending(_Coded):
+class Ending(Word):
     """How a skill ended."""
 
     DONE = auto()

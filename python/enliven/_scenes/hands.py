@@ -1,4 +1,4 @@
-"""`Me`, for one run. The protocol has the documentation."""
+"""`Me` and `Insider`, for one run. The protocols have the documentation."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -9,9 +9,9 @@ from enliven._scenes.space import BEINGS, LANDMARKS, THINGS
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening, Run
 from enliven._scenes.talking import Talking
-from enliven._skills.me import distance
-from enliven._skills.steps import Position, Refusal
-from enliven._skills.things import Thing
+from enliven._skills.positions import Position, distance
+from enliven._skills.steps import Refusal
+from enliven._skills.things import Thing, reap, stock_of
 from enliven._vessel.faults import quote
 from enliven._world import Being
 
@@ -139,13 +139,13 @@ class Hands:
             self._stage.destroy(thing, self.name)
 
     def stock(self, node: Thing) -> int:
-        return node.stock(self._stage.core.tick(), self._stage.rate)
+        return stock_of(node, self._stage.core.tick(), self._stage.rate)
 
     def reap(self, node: Thing, kind: str | None) -> Thing | None:
         if node.name in self._stage.signposts:
             raise Refusal("unreachable", f"{quote(node.name)} is over the border, so try another.")
         item = None if kind is None else self._stage.create(kind, None)
-        node.reap(self._stage.core.tick(), self._stage.rate)
+        reap(node, self._stage.core.tick(), self._stage.rate)
         if item is not None:
             self._stage.hand(item, self._actor)
         return item

@@ -12,8 +12,8 @@ from enliven._memory.context import quoted
 from enliven._scenes.space import BEINGS, LANDMARKS, THINGS
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening
-from enliven._skills.steps import Position
-from enliven._skills.things import Thing
+from enliven._skills.positions import Position
+from enliven._skills.things import Thing, stock_of
 
 _MOST_BEINGS, _MOST_THINGS, _MOST_LANDMARKS, _OF_A_KIND, _MOST_CARRIED = 6, 6, 8, 3, 20
 _LONGEST_TEXT = 500
@@ -164,10 +164,10 @@ def observe(
 
     def thing(it: Thing, metres: float) -> Seen:
         traits = it.traits
-        if traits.yields and not it.stock(now, stage.rate):
+        if traits.yields and not stock_of(it, now, stage.rate):
             skills = tuple(skill for skill in traits.skills if skill != "harvest")
             return _seen((it.name, it.kind, metres, skills, None, ("empty",)))
-        skills = traits.carried_skills if it.holder else traits.skills
+        skills = traits._carried_skills if it.holder else traits.skills
         return _seen((it.name, it.kind, metres, skills, None, ()))
 
     def being(it: Actor, metres: float) -> Seen:

@@ -14,9 +14,11 @@ from enliven._scenes.events import Ending, SceneEvent
 from enliven._scenes.hands import Hands
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Run
-from enliven._scenes.stepping import Progress, Stepping, states_for
+from enliven._scenes.stepping import Progress, Stepping, no_state_for, states_for
 from enliven._scenes.talking import Talking
 from enliven._skills.arguments import parse
+from enliven._skills.kit import Kit
+from enliven._skills.skill import Skill
 from enliven._skills.steps import Consult, Do, Done, Finish, Go, Refusal, Wait
 from enliven._vessel.faults import quote
 
@@ -52,6 +54,8 @@ class Runner:
             if (state := stage.state(actor)) in actor.kit.final:
                 raise Refusal("not_allowed", f"Nothing can be done in the state {quote(state)}.")
             data = _as_data(arguments, skill.name in stage.bag.own)
+            if skill.choices and skill.name in stage.bag.own:
+                _check_choices(skill, data, actor.kit)
             stage.calls += 1
             call_id = f"call-{stage.calls}" if call_id is None else call_id
             now = stage.core.tick()
@@ -120,7 +124,7 @@ class Runner:
             run.scratch = json.loads(json_text(run.scratch, "me.scratch"))
         if isinstance(outcome, Done):
             return Done(json.loads(json_text(outcome.result, "a skill's result")))
-        run.steps = [it.checked() for it in outcome or ()]
+        run.steps = [it._checked() for it in outcome or ()]
         return None if run.steps else Done()
 
     def _accept(self, run: Run, state: str) -> tuple[str, Verdict | None]:
@@ -338,6 +342,14 @@ class Runner:
             return Progress.COMPLETE
 
         self._drive(run, look)
+
+
+def _check_choices(skill: Skill, data: dict[str, Any], kit: Kit) -> None:
+    """A built-in needs no such check: its step is refused or, as in `rest`, falls back."""
+    for argument, roles in skill.choices.items():
+        value = data.get(argument)
+        if isinstance(value, str) and value in roles and not kit.has(roles[value]):
+            raise no_state_for([roles[value]])
 
 
 def _as_data(arguments: BaseModel, unchecked: bool) -> dict[str, Any]:

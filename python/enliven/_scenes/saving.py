@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from dataclasses import asdict, fields
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from pydantic import ValidationError
@@ -20,14 +19,14 @@ from enliven._scenes.state import Actor, Happening, Run, Talk
 from enliven._skills.bag import Bag
 from enliven._skills.kit import Kit
 from enliven._skills.rules import Rules
-from enliven._skills.steps import Consult, Do, Finish, Go, Wait
+from enliven._skills.steps import Step
 from enliven._skills.things import Kind, Thing
 from enliven._vessel.faults import quote
 from enliven._world import Being
 from enliven._world.envelope import SCENE
 from enliven._world.events import EVENT_DTYPE, Events
 
-_STEPS: dict[str, Callable[..., Any]] = {it.__name__: it for it in (Go, Do, Finish, Wait, Consult)}
+_STEPS: dict[str, type] = {it.__name__: it for it in get_args(Step)}
 
 
 @cache
@@ -57,12 +56,25 @@ def actor_of(being: Being, kit: Kit, entry: dict[str, Any]) -> Actor:
     return Actor(being, kit, **_tupled(saved, "heading", "home", "luck"))
 
 
+def _step_data(step: Step) -> list[Any]:
+    """A private field is stored without its underscore."""
+    return [type(step).__name__, {key.lstrip("_"): it for key, it in plain(step).items()}]
+
+
+def _step_of(kind: str, data: dict[str, Any]) -> Step:
+    step: Step = object.__new__(_STEPS[kind])
+    data = _tupled(data, "to", "role", "toward")
+    for name in _kept(_STEPS[kind]):
+        setattr(step, name, data[name.lstrip("_")])
+    return step
+
+
 def run_data(run: Run) -> dict[str, Any]:
     return plain(run) | {
         "actor": run.actor.name,
         "skill": run.skill.name,
         "arguments": run.arguments.model_dump(mode="json", by_alias=True),
-        "steps": [[type(step).__name__, plain(step)] for step in run.steps],
+        "steps": list(map(_step_data, run.steps)),
     }
 
 
@@ -79,9 +91,7 @@ def run_parts(stage: Stage, entry: dict[str, Any]) -> dict[str, Any]:
     return {
         "skill": skill,
         "arguments": arguments,
-        "steps": [
-            _STEPS[kind](**_tupled(it, "to", "role", "toward")) for kind, it in entry["steps"]
-        ],
+        "steps": [_step_of(*it) for it in entry["steps"]],
     }
 
 
@@ -94,12 +104,12 @@ def add_run(stage: Stage, entry: dict[str, Any]) -> None:
 def _state(stage: Stage) -> dict[str, Any]:
     """All that bears on what happens next, which is what the digest covers."""
     return {
-        "rules": stage.rules.numbers(),
+        "rules": stage.rules._numbers(),
         "size": stage.space.size if isinstance(stage.space, Plane) else None,
         "kinds": {name: plain(it) for name, it in stage.kinds.items()},
         "actors": list(map(actor_data, stage.actors.values())),
         "things": [
-            [it.name, it.kind, it.left, it.since, it.holder] for it in stage.things.values()
+            [it.name, it.kind, it.left, it._since, it.holder] for it in stage.things.values()
         ],
         "ground": stage.ground.save(),
         "runs": [run_data(it) for it in stage.runs.values()],

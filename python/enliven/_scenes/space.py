@@ -6,8 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from enliven import _core
-from enliven._skills.me import distance
-from enliven._skills.steps import Position
+from enliven._skills.positions import Position, distance
 
 BEINGS, THINGS, LANDMARKS, _PROBE = range(4)
 ALL = 2**31

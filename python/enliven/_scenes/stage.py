@@ -18,9 +18,9 @@ from enliven._scenes.timers import Timers
 from enliven._skills.arguments import LONGEST_NAME, is_name
 from enliven._skills.bag import Bag
 from enliven._skills.kit import Kit
-from enliven._skills.me import distance
+from enliven._skills.positions import Position, distance, position
 from enliven._skills.rules import Rules
-from enliven._skills.steps import Consult, Position, position
+from enliven._skills.steps import Consult
 from enliven._skills.things import KINDS, Kind, Thing
 from enliven._vessel.faults import quote, suggest
 from enliven._world import Being, Events, World

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from enliven._skills.kit import Kit
+from enliven._skills.positions import Position
 from enliven._skills.skill import Skill
-from enliven._skills.steps import Position, Step
+from enliven._skills.steps import Step
 from enliven._world import Being
 
 LIVE = {"live": True}

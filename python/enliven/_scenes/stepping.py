@@ -1,12 +1,13 @@
 """Carries out a run's current step: proposes it to the body, and moves the being."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 
 from enliven._core import Verdict
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Run
-from enliven._skills.me import distance
-from enliven._skills.steps import Do, Go, Position, Refusal
+from enliven._skills.positions import Position, distance
+from enliven._skills.steps import ENTRY, Do, Go, Refusal
 from enliven._vessel.faults import quote
 
 _NEAR_ENOUGH = 1e-6
@@ -21,18 +22,22 @@ class Progress(Enum):
     INTERRUPTED = auto()
 
 
+def no_state_for(roles: Iterable[str]) -> Refusal:
+    wanted = " or ".join(map(quote, roles))
+    return Refusal("unavailable", f"This body has no state for {wanted}, so do something else.")
+
+
 def states_for(actor: Actor, step: Go | Do) -> tuple[str, ...]:
     kit = actor.kit
     roles: tuple[str, ...]
     states: tuple[str, ...]
-    if isinstance(step, Do) and step.state is not None:
-        roles, states = (step.state,), (step.state,) * (step.state in kit.speeds)
+    if isinstance(step, Do) and step._state is not None:
+        roles, states = (step._state,), (step._state,) * (step._state in kit.speeds)
     else:
         roles = (step.role,) if isinstance(step.role, str) else step.role
         states = tuple(it for role in roles for it in kit.roles.get(role, ()))
     if not states:
-        wanted = " or ".join(map(quote, roles))
-        raise Refusal("unavailable", f"This body has no state for {wanted}, so do something else.")
+        raise no_state_for(roles)
     return states
 
 
@@ -96,9 +101,9 @@ class Stepping:
                 run.deadline = stage.after(step.seconds)
             return self.steer(run)
         assert isinstance(step, Do)
-        if step.toward is not None and speed > 0:
-            self._set_off(run, step.toward, speed, 0)
-        if step.until == Do.ENTRY or (run.ends is None and step.seconds is None):
+        if step._toward is not None and speed > 0:
+            self._set_off(run, step._toward, speed, 0)
+        if step.until == ENTRY or (run.ends is None and step.seconds is None):
             return Progress.COMPLETE
         if run.ends is None and step.seconds is not None:
             # The state takes no duration, since the body has no way back from it.
@@ -120,7 +125,7 @@ class Stepping:
         assert isinstance(step, Go)
         now, speed = stage.core.tick(), actor.kit.speeds.get(run.state or "", 0)
         to, moves = self._target(step)
-        gap = distance(stage.ground.position(actor.name), to) - (step.within - step.closer)
+        gap = distance(stage.ground.position(actor.name), to) - (step.within - step._closer)
         if gap <= _NEAR_ENOUGH and self.is_there(run, step):
             return Progress.COMPLETE
         if speed <= 0 or (run.deadline is not None and now >= run.deadline):
@@ -129,7 +134,7 @@ class Stepping:
             run.deadline = stage.after(max(_SHORTEST_CHASE, 4 * gap / speed))
         # To catch a target that is on the move, it aims right at it, and in the end each tick.
         chasing = run.aim not in (None, to) and step.seconds is None
-        closer = step.within if chasing else step.closer
+        closer = step.within if chasing else step._closer
         times = [] if run.deadline is None else [run.deadline]
         if stage.reports_arrivals and to == run.aim:
             pass  # The game is on its way there, and finding a path again would cost it.

@@ -14,7 +14,8 @@ from enliven._scenes.space import BEINGS, OnPlane
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Run, Talk, pair_of
 from enliven._scenes.timers import Key
-from enliven._skills.steps import Go, Position
+from enliven._skills.positions import Position
+from enliven._skills.steps import Go
 from enliven._skills.things import Kind, Thing
 from enliven._vessel.faults import quote
 from enliven._world.envelope import BEING, Contents
@@ -38,7 +39,7 @@ def pack(stage: Stage, actor: Actor, mind: Any) -> bytes:
         "actor": own,
         "position": ground.position(name),
         "leg": ground.leg(name) if isinstance(ground, OnPlane) else None,
-        "things": [[it.name, it.kind, it.left, it.since] for it in things],
+        "things": [[it.name, it.kind, it.left, it._since] for it in things],
         "kinds": {it.kind: saving.plain(it.traits) for it in things},
         "runs": [saving.run_data(stage.runs[it]) for it in actor.runs],
         "answers": [(it, memory.answer(it)) for it in actor.runs if it in memory.queries],

@@ -17,7 +17,8 @@ from pydantic import (
 )
 
 from enliven._memory.arguments import json_text
-from enliven._skills.steps import Position, Refusal
+from enliven._skills.positions import Position
+from enliven._skills.steps import Refusal
 from enliven._vessel.faults import printable, quote, suggest
 from enliven._vessel.limits import MAX_SECONDS
 

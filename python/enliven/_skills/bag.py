@@ -87,11 +87,9 @@ def _parameters(skill: Skill, kit: Kit) -> dict[str, Any]:
     schema = copy.deepcopy(_schema(skill.arguments))
     for argument, roles in skill.choices.items():
         field = schema["properties"][argument]
-        field["enum"] = [
-            it
-            for it in field.pop("enum", None) or [field.pop("const")]
-            if it not in roles or kit.has(roles[it])
-        ]
+        for option in field.get("anyOf", [field]):
+            if values := option.pop("enum", None) or ("const" in option and [option.pop("const")]):
+                option["enum"] = [it for it in values if it not in roles or kit.has(roles[it])]
     return schema
 
 

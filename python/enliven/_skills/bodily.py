@@ -3,10 +3,11 @@
 from typing import Literal
 
 from enliven._skills.arguments import Arguments, Id, Seconds, WholeSeconds
-from enliven._skills.me import Me, distance
+from enliven._skills.me import Insider
 from enliven._skills.moving import OneTarget
+from enliven._skills.positions import distance
 from enliven._skills.skill import own_roles, skill
-from enliven._skills.steps import Do, Done, Finish, Go, Outcome, Refusal
+from enliven._skills.steps import Do, Done, Finish, Refusal, Steps, chase
 from enliven._vessel.faults import quote
 from enliven._world import Being
 
@@ -22,7 +23,7 @@ class Rest(Arguments):
 
 
 @skill("rest", roles=["sleep", "sit"], choices={"preferredMode": _MODES})
-def rest(me: Me, it: Rest) -> Outcome:
+def rest(me: Insider, it: Rest) -> Steps:
     """Sit or sleep."""
     roles = ("sit", "sleep") if it.preferredMode == "sit" else ("sleep", "sit")
     return [Do(roles, it.durationSec)] if me.stage == 0 else None
@@ -34,7 +35,7 @@ class Express(Arguments):
 
 
 @skill("express", roles=list(_FEELINGS), choices={"type": _FEELINGS}, sociable=True)
-def express(me: Me, it: Express) -> Outcome:
+def express(me: Insider, it: Express) -> Steps:
     """Show a feeling."""
     return [Do(it.type, it.durationSec or 3)] if me.stage == 0 else None
 
@@ -44,7 +45,7 @@ class Gesture(Arguments):
 
 
 @skill("gesture", roles=list(_GESTURES), choices={"type": _GESTURES}, sociable=True)
-def gesture(me: Me, it: Gesture) -> Outcome:
+def gesture(me: Insider, it: Gesture) -> Steps:
     """Make a gesture."""
     return [Do(it.type, 1.5)] if me.stage == 0 else None
 
@@ -54,7 +55,7 @@ class Pose(Arguments):
 
 
 @skill("pose", roles=list(_POSES), choices={"type": _POSES}, sociable=True)
-def pose(me: Me, it: Pose) -> Outcome:
+def pose(me: Insider, it: Pose) -> Steps:
     """Take a pose and hold it."""
     return [Do(it.type)] if me.stage == 0 else None
 
@@ -64,17 +65,14 @@ class Attack(OneTarget):
 
 
 @skill("attack", roles=["attack"])
-def attack(me: Me, it: Attack) -> Outcome:
+def attack(me: Insider, it: Attack) -> Steps:
     """Close in and strike a being."""
     if me.stage == 2:
         return Done(me.scratch["result"])
     reach = me.rules.reach
     if me.stage == 0:
         me.other(it.targetId)
-        return [
-            Go(it.targetId, reach, ("run", "walk"), closer=reach / 2),
-            Do("attack", 1, until="strike"),
-        ]
+        return [chase(it.targetId, reach, ("run", "walk")), Do("attack", 1, until="strike")]
     # The blow stands even if the game removes the victim before the swing is over.
     victim = me.find(it.targetId, needed=False)
     if not isinstance(victim, Being) or victim.vessel.states[victim.state].to == ():
@@ -95,6 +93,6 @@ class Defend(Arguments):
 
 
 @skill("defend", roles=["defend"])
-def defend(me: Me, it: Defend) -> Outcome:
+def defend(me: Insider, it: Defend) -> Steps:
     """Guard against blows."""
     return [Do("defend", it.durationSec or 3)] if me.stage == 0 else None

@@ -1,15 +1,16 @@
 """Skills that do something with a thing."""
 
 from enliven._skills.arguments import Amount, Point
-from enliven._skills.me import Me, distance
+from enliven._skills.me import Insider
 from enliven._skills.moving import OneTarget, check_in_sight, inside
+from enliven._skills.positions import distance
 from enliven._skills.skill import skill
-from enliven._skills.steps import Do, Done, Go, Outcome, Refusal, Step
+from enliven._skills.steps import Do, Done, Go, Refusal, Step, Steps
 from enliven._skills.things import Thing
 from enliven._vessel.faults import quote
 
 
-def _at(me: Me, thing: Thing, action: Do) -> list[Step] | None:
+def _at(me: Insider, thing: Thing, action: Do) -> list[Step] | None:
     """The steps that get it done, or `None` once they have been carried out."""
     if me.stage == 0:
         return [action] if thing.holder else [Go(thing.name, me.rules.reach, me.gait), action]
@@ -21,12 +22,12 @@ def _at(me: Me, thing: Thing, action: Do) -> list[Step] | None:
     return None
 
 
-def _handle(me: Me, role: str, seconds: float) -> Do:
+def _handle(me: Insider, role: str, seconds: float) -> Do:
     """A vessel needs no state for these, but its body must be free to stand and do them."""
     return Do(role, seconds) if me.has(role) else Do("idle")
 
 
-def _check_room(me: Me) -> None:
+def _check_room(me: Insider) -> None:
     if len(me.carried) >= me.rules.capacity:
         raise Refusal("precondition", "Your hands are full, so drop something first.")
 
@@ -35,7 +36,7 @@ class Eat(OneTarget):
     amount: Amount | None = None
 
 
-def _consume(me: Me, id: str, how: str, seconds: float, amount: float) -> Outcome:
+def _consume(me: Insider, id: str, how: str, seconds: float, amount: float) -> Steps:
     thing = me.thing(id, how)
     if steps := _at(me, thing, Do(how, seconds)):
         return steps
@@ -47,19 +48,19 @@ def _consume(me: Me, id: str, how: str, seconds: float, amount: float) -> Outcom
 
 
 @skill("eat", roles=["eat"])
-def eat(me: Me, it: Eat) -> Outcome:
+def eat(me: Insider, it: Eat) -> Steps:
     """Eat food that is carried or near."""
     return _consume(me, it.targetId, "eat", 4, it.amount or 1)
 
 
 @skill("drink", roles=["drink"])
-def drink(me: Me, it: OneTarget) -> Outcome:
+def drink(me: Insider, it: OneTarget) -> Steps:
     """Drink from something."""
     return _consume(me, it.targetId, "drink", 2, 1)
 
 
 @skill("pickUp")
-def pick_up(me: Me, it: OneTarget) -> Outcome:
+def pick_up(me: Insider, it: OneTarget) -> Steps:
     """Go and take an item."""
     thing = me.thing(it.targetId, "pickUp")
     if thing.holder:
@@ -76,7 +77,7 @@ class Drop(OneTarget):
 
 
 @skill("drop")
-def drop(me: Me, it: Drop) -> Outcome:
+def drop(me: Insider, it: Drop) -> Steps:
     """Put down an item, here or there."""
     thing = me.find(it.targetId)
     if not isinstance(thing, Thing) or thing.holder != me.name:
@@ -91,7 +92,7 @@ def drop(me: Me, it: Drop) -> Outcome:
 
 
 @skill("use")
-def use(me: Me, it: OneTarget) -> Outcome:
+def use(me: Insider, it: OneTarget) -> Steps:
     """Use a thing."""
     thing = me.thing(it.targetId, "use")
     if steps := _at(me, thing, _handle(me, "use", 2)):
@@ -101,7 +102,7 @@ def use(me: Me, it: OneTarget) -> Outcome:
 
 
 @skill("inspect")
-def inspect(me: Me, it: OneTarget) -> Outcome:
+def inspect(me: Insider, it: OneTarget) -> Steps:
     """Look closely at a being or thing in sight."""
     target = me.find(it.targetId, needed=False)
     check_in_sight(me, it.targetId)
@@ -109,7 +110,7 @@ def inspect(me: Me, it: OneTarget) -> Outcome:
 
 
 @skill("harvest", roles=["harvest"])
-def harvest(me: Me, it: OneTarget) -> Outcome:
+def harvest(me: Insider, it: OneTarget) -> Steps:
     """Gather an item from a resource."""
     node = me.thing(it.targetId, "harvest")
     if not me.stock(node):

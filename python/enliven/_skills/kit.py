@@ -1,6 +1,7 @@
 """What one vessel can do: the states for each role, and its levels of urgency."""
 
 from enliven._vessel import Vessel
+from enliven._vessel.model import is_open_ended, urgent_levels
 
 
 class Kit:
@@ -14,14 +15,18 @@ class Kit:
         for gait in ("walk", "run"):
             self.roles[gait] = tuple(it for it in self.roles.get(gait, ()) if states[it].speed > 0)
         self.speeds = {name: it.speed for name, it in states.items()}
-        self.one_shot = {name for name, it in states.items() if not (it.open_ended or it.restart)}
+        self.one_shot = {
+            name for name, it in states.items() if not (is_open_ended(it) or it.restart)
+        }
         self.quiet = frozenset(name for name, it in states.items() if it.wakes_at is not None)
         self.final = frozenset(name for name, it in states.items() if it.to == ())
         """A being in one of these is dead."""
         self.name, self.needs = vessel.name or "being", tuple(vessel.needs)
         self.urgent = [
             (name, -1 if low is None else low, 101 if high is None else high)
-            for name, (low, high) in ((name, it.urgent_levels) for name, it in vessel.needs.items())
+            for name, (low, high) in (
+                (name, urgent_levels(it)) for name, it in vessel.needs.items()
+            )
         ]
         self.offered: frozenset[str] | None = None
         self.flags = tuple(vessel.flags)

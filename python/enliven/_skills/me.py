@@ -1,20 +1,12 @@
 """What a skill can see and do, on behalf of the being that performs it."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
-from enliven._skills.steps import Position
 from enliven._skills.things import Thing
 from enliven._world import Being
-
-
-def distance(one: Position, other: Position) -> float:
-    # `math.dist` rounds differently from one Python to the next.
-    x, y = one[0] - other[0], one[1] - other[1]
-    z = one[2] - other[2] if len(one) > 2 < len(other) else 0.0
-    return math.sqrt(x * x + y * y + z * z)
 
 
 class Me(Protocol):
@@ -27,13 +19,10 @@ class Me(Protocol):
     """0 at the call, which may yet be refused. Then one more each time the steps run out."""
     scratch: dict[str, Any]
     """JSON data that lasts from one stage to the next."""
-    answer: Any
     elapsed: float
     """Seconds since the call."""
     endless: bool
     """Set it if only another call will end the skill, so that its mind is asked now and then."""
-    gait: str
-    """The role for going somewhere at no special pace."""
     position: Position
     heading: Position
     """The way that it last went, as a vector of length 1."""
@@ -67,11 +56,6 @@ class Me(Protocol):
     def has(self, role: str) -> bool:
         """Whether its vessel has a state for a role."""
 
-    def plays(self, being: Being, role: str) -> bool:
-        """Whether a being is in one of a role's states."""
-
-    def describe(self, target: Thing | Being) -> dict[str, Any]: ...
-
     def change(self, being: Being, needs: Mapping[str, float]) -> None:
         """Adds to needs. Those that the being lacks are left out."""
 
@@ -81,26 +65,40 @@ class Me(Protocol):
 
     def use_up(self, thing: Thing, portions: float) -> None: ...
 
+    def notify(self, being: Being, text: str, strength: float = 0.5) -> bool:
+        """Has a being notice and remember something that this one did."""
+
+    def say(self, other: Being, text: str) -> bool:
+        """Returns whether `other` heard."""
+
+    def set_note(self, key: str, value: Any) -> None: ...
+
+
+class Insider(Me, Protocol):
+    """What only the built-in skills use. Unlike `Me`, it may change."""
+
+    answer: Any
+    """What its memory said to the last `Consult`."""
+    gait: str
+    """The role for going somewhere at no special pace."""
+
+    def plays(self, being: Being, role: str) -> bool:
+        """Whether a being is in one of a role's states."""
+
+    def describe(self, target: Thing | Being) -> dict[str, Any]: ...
+
     def stock(self, node: Thing) -> int: ...
 
     def reap(self, node: Thing, kind: str | None) -> Thing | None:
         """Takes one from a node's stock, and puts a new item of `kind` in the being's hands."""
-
-    def notify(self, being: Being, text: str, strength: float = 0.5) -> bool:
-        """Has a being notice and remember something that this one did."""
 
     def check_talk(self, other: Being, *, engaging: bool = False) -> None:
         """Refuses if the being can't speak to `other` now."""
 
     def engage(self, other: Being) -> None: ...
 
-    def say(self, other: Being, text: str) -> bool:
-        """Returns whether `other` heard."""
-
     def greet(self, other: Being, style: str) -> None: ...
 
     def strike(self, victim: Being, needs: Mapping[str, float], *, flinch: bool) -> None: ...
-
-    def set_note(self, key: str, value: Any) -> None: ...
 
     def set_plan(self, goal: str) -> None: ...

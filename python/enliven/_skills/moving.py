@@ -6,9 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from enliven._skills.arguments import Amount, Arguments, Id, Metres, Point, Seconds, Target
-from enliven._skills.me import Me, distance
+from enliven._skills.me import Insider
+from enliven._skills.positions import Position, distance
 from enliven._skills.skill import own_roles, skill
-from enliven._skills.steps import Do, Go, Outcome, Position, Refusal, Wait
+from enliven._skills.steps import Do, Go, Refusal, Steps, Wait, dash
 from enliven._vessel.faults import quote
 from enliven._world import Being
 
@@ -27,7 +28,7 @@ class OneTarget(Arguments):
     targetId: Id
 
 
-def inside(me: Me, point: Point) -> Position:
+def inside(me: Insider, point: Point) -> Position:
     nearest = me.bound(point.position)
     if distance(nearest, point.position) > 0:
         edge = ", ".join(f"{it:g}" for it in nearest)
@@ -35,12 +36,12 @@ def inside(me: Me, point: Point) -> Position:
     return nearest
 
 
-def check_in_sight(me: Me, id: str) -> None:
+def check_in_sight(me: Insider, id: str) -> None:
     if not me.sees(id):
         raise Refusal("unknown_target", f"{quote(id)} is out of sight, so approach it first.")
 
 
-def _elsewhere(me: Me, id: str, *, needed: bool = True) -> str:
+def _elsewhere(me: Insider, id: str, *, needed: bool = True) -> str:
     name = me.find(id, needed=needed).name or ""
     if name == me.name or name in me.carried:
         raise Refusal(
@@ -49,7 +50,7 @@ def _elsewhere(me: Me, id: str, *, needed: bool = True) -> str:
     return name
 
 
-def _beyond(me: Me, way: Position, turn: Position, metres: float) -> Position:
+def _beyond(me: Insider, way: Position, turn: Position, metres: float) -> Position:
     (x, y, *height), (cosine, sine) = me.position, turn
     along, across = way[0] * cosine - way[1] * sine, way[0] * sine + way[1] * cosine
     return me.bound((x + along * metres, y + across * metres, *height))
@@ -60,7 +61,7 @@ def _direction(start: Position, end: Position, otherwise: Position) -> Position:
     return ((end[0] - start[0]) / length, (end[1] - start[1]) / length) if length else otherwise
 
 
-def _away(me: Me, danger: Position, seconds: float) -> Outcome:
+def _away(me: Insider, danger: Position, seconds: float) -> Steps:
     """One leg of a flight. At the world's edge, or after a wall, it turns."""
     way = _direction(danger, me.position, me.heading)
     ends = sorted(
@@ -78,7 +79,7 @@ class MoveTo(Arguments):
 
 
 @skill("moveTo", roles=["walk", "run"], choices={"speed": own_roles("walk", "run")})
-def move_to(me: Me, it: MoveTo) -> Outcome:
+def move_to(me: Insider, it: MoveTo) -> Steps:
     """Go to a position, being or thing."""
     if me.stage > 0:
         return None
@@ -93,7 +94,7 @@ class Wander(Arguments):
 
 
 @skill("wander", roles=["walk"])
-def wander(me: Me, it: Wander) -> Outcome:
+def wander(me: Insider, it: Wander) -> Steps:
     """Stroll about near here."""
     x, y, *height = me.scratch.setdefault("centre", list(me.position))
     me.endless = it.durationSec is None
@@ -113,7 +114,7 @@ class Follow(Arguments):
 
 
 @skill("follow", roles=["walk", "run"])
-def follow(me: Me, it: Follow) -> Outcome:
+def follow(me: Insider, it: Follow) -> Steps:
     """Keep near a being until you do something else."""
     name, wanted = _elsewhere(me, it.target), 2.0 if it.distance is None else it.distance
     if isinstance(me.find(name), Being):
@@ -134,7 +135,7 @@ class Flee(Arguments):
 
 
 @skill("flee", roles=["run"])
-def flee(me: Me, it: Flee) -> Outcome:
+def flee(me: Insider, it: Flee) -> Steps:
     """Run from something for a while."""
     if isinstance(it.source, Point):
         me.scratch["danger"] = list(it.source.position)
@@ -152,14 +153,14 @@ class Approach(OneTarget):
 
 
 @skill("approach", roles=["walk", "run"])
-def approach(me: Me, it: Approach) -> Outcome:
+def approach(me: Insider, it: Approach) -> Steps:
     """Walk up to a being or thing."""
     within = me.rules.reach if it.distance is None else it.distance
     return [Go(_elsewhere(me, it.targetId), within, me.gait)] if me.stage == 0 else None
 
 
 @skill("runAway", roles=["run"])
-def run_away(me: Me, it: OneTarget) -> Outcome:
+def run_away(me: Insider, it: OneTarget) -> Steps:
     """Run until it is out of sight."""
     if me.stage > 0 and not me.exists(it.targetId):
         return None
@@ -178,7 +179,7 @@ class Evade(Arguments):
 
 
 @skill("evade", roles=["evade"])
-def evade(me: Me, it: Evade) -> Outcome:
+def evade(me: Insider, it: Evade) -> Steps:
     """Dash aside, so that attacks miss."""
     if me.stage > 0:
         return None
@@ -190,4 +191,4 @@ def evade(me: Me, it: Evade) -> Outcome:
         way = _COMPASS[it.direction]
     else:
         turn = _SIDES[it.direction or ("left" if me.random() < 0.5 else "right")]
-    return [Do("evade", 0.5, toward=_beyond(me, way, turn, _FAR))]
+    return [dash("evade", 0.5, _beyond(me, way, turn, _FAR))]

@@ -43,7 +43,7 @@ class Rules:
             isinstance(self.styles, Mapping) and all(isinstance(it, str) for it in self.styles)
         ):
             raise TypeError("styles must map names to numbers")
-        numbers = self.numbers()
+        numbers = self._numbers()
         styles = {f"styles[{key!r}]": it for key, it in numbers.pop("styles").items()}
         for name, value in (numbers | styles).items():
             if isinstance(value, str):
@@ -53,7 +53,7 @@ class Rules:
             except Invalid as fault:
                 raise ValueError(f"{name}: {fault}") from None
 
-    def numbers(self) -> dict[str, Any]:
+    def _numbers(self) -> dict[str, Any]:
         found = {it.name: getattr(self, it.name) for it in fields(Rules)}
         return found | {"styles": dict(self.styles)}
 

@@ -9,10 +9,10 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel
 
 from enliven._skills.arguments import choices as literals
-from enliven._skills.me import Me
-from enliven._skills.steps import Outcome
+from enliven._skills.me import Insider
+from enliven._skills.steps import Steps
 
-Perform = Callable[[Me, Any], Outcome]
+Perform = Callable[[Insider, Any], Steps]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,8 @@ def skill(
     `me.stage` one higher. It ends by returning `Done` or nothing, and fails by raising `Refusal`.
 
     It is offered to vessels that have one of `roles`. `choices` gives, for an argument, the role
-    that each of its values needs. A `sociable` skill doesn't end a conversation.
+    that each of its values needs, without which the value is neither offered nor accepted. A
+    `sociable` skill doesn't end a conversation.
     """
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name)):
         raise ValueError('give the skill a name of up to 64 letters and digits: @skill("dance")')

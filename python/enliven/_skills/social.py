@@ -3,14 +3,14 @@
 from typing import Literal
 
 from enliven._skills.arguments import Text
-from enliven._skills.me import Me
+from enliven._skills.me import Insider
 from enliven._skills.moving import OneTarget, check_in_sight
 from enliven._skills.skill import skill
-from enliven._skills.steps import Do, Done, Finish, Go, Outcome
+from enliven._skills.steps import ENTRY, Do, Done, Finish, Go, Steps, enter
 
 
 @skill("engage", sociable=True)
-def engage(me: Me, it: OneTarget) -> Outcome:
+def engage(me: Insider, it: OneTarget) -> Steps:
     """Walk up and start a conversation, or join one that is offered."""
     if me.stage > 1:
         return None
@@ -19,7 +19,7 @@ def engage(me: Me, it: OneTarget) -> Outcome:
         me.engage(other)
         return [Do(role)]  # Only now is the body left in it, since the other might have declined.
     me.check_talk(other, engaging=True)
-    return [Go(it.targetId, me.rules.talking_distance, me.gait), Do(role, until=Do.ENTRY)]
+    return [Go(it.targetId, me.rules.talking_distance, me.gait), Do(role, until=ENTRY)]
 
 
 class Greet(OneTarget):
@@ -27,7 +27,7 @@ class Greet(OneTarget):
 
 
 @skill("greet", sociable=True)
-def greet(me: Me, it: Greet) -> Outcome:
+def greet(me: Insider, it: Greet) -> Steps:
     """Greet a being."""
     if me.stage > 1:
         return None
@@ -37,7 +37,7 @@ def greet(me: Me, it: Greet) -> Outcome:
         me.greet(other, it.style or "neutral")
         return [Finish()]
     role = next((role for role in ("greet", "wave") if me.has(role)), None)
-    wave = Do(role, 1.5, until=Do.ENTRY) if role else Do("idle")
+    wave = Do(role, 1.5, until=ENTRY) if role else Do("idle")
     return [Go(it.targetId, me.rules.earshot, me.gait), wave]
 
 
@@ -46,7 +46,7 @@ class Communicate(OneTarget):
 
 
 @skill("communicate")
-def communicate(me: Me, it: Communicate) -> Outcome:
+def communicate(me: Insider, it: Communicate) -> Steps:
     """Say something aloud. You can talk while you walk."""
     other = me.other(it.targetId)
     me.check_talk(other)
@@ -54,7 +54,7 @@ def communicate(me: Me, it: Communicate) -> Outcome:
 
 
 @skill("mimic", sociable=True)
-def mimic(me: Me, it: OneTarget) -> Outcome:
+def mimic(me: Insider, it: OneTarget) -> Steps:
     """Do what a being is doing."""
     if me.stage > 0:
         return None
@@ -62,4 +62,4 @@ def mimic(me: Me, it: OneTarget) -> Outcome:
     check_in_sight(me, it.targetId)
     # Nobody would hold these for ever, on the spot.
     passing = any(me.plays(other, role) for role in ("walk", "run", "defend"))
-    return [Do((), 5 if passing else None, state=other.state)]
+    return [enter(other.state, 5 if passing else None)]

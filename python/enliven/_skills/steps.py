@@ -1,19 +1,15 @@
 """What a skill can answer. A step is plain data, so that a skill in mid-step can be saved."""
 
-import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeAlias
 
-Position: TypeAlias = tuple[float, ...]
+from enliven._skills.positions import Position, position
+from enliven._skills.things import Thing
+from enliven._world import Being
 
-
-def position(value: Any) -> Position:
-    parts = () if isinstance(value, str) or not hasattr(value, "__iter__") else tuple(value)
-    real = all(type(it) is float or isinstance(it, numbers.Real) for it in parts)
-    if not (len(parts) in (2, 3) and real and all(abs(it) <= 1e9 for it in parts)):
-        raise ValueError(f"a position must be two or three finite numbers, not {value!r:.80}")
-    return tuple(map(float, parts))
+ENTRY = ""
+"""As the `until` of a `Do`, it goes on as soon as the state is entered."""
 
 
 def _check_sizes(*sizes: float | None) -> None:
@@ -21,22 +17,36 @@ def _check_sizes(*sizes: float | None) -> None:
         raise ValueError(f"a step's times and distances must be from 0 to 30 days, not {sizes}")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, init=False)
 class Go:
     """Moves to a position, or to a being or thing wherever it goes. Skipped if already there."""
 
     to: str | Position
-    within: float = 0.0
-    role: str | tuple[str, ...] = "walk"
-    seconds: float | None = None
+    within: float
+    role: str | tuple[str, ...]
+    seconds: float | None
     """Gives it up after this long, or when the way is blocked, and that is no failure."""
-    closer: float = 0.0
+    _closer: float = field(repr=False)
     """How much nearer than `within` it goes once it has set off, in case the target moves on."""
 
-    def checked(self) -> Self:
+    def __init__(
+        self,
+        to: Being | Thing | str | Position,
+        within: float = 0.0,
+        role: str | tuple[str, ...] = "walk",
+        seconds: float | None = None,
+    ) -> None:
+        """Of a being or a thing, only the name is kept."""
+        if isinstance(to, (Being, Thing)):
+            if to.name is None:
+                raise ValueError("a being with no name isn't in the scene")
+            to = to.name
+        self.to, self.within, self.role, self.seconds, self._closer = to, within, role, seconds, 0.0
+
+    def _checked(self) -> Self:
         self.to = self.to if isinstance(self.to, str) else position(self.to)
         self.role = self.role if isinstance(self.role, str) else tuple(self.role)
-        _check_sizes(self.within, self.seconds, self.closer)
+        _check_sizes(self.within, self.seconds, self._closer)
         return self
 
 
@@ -44,21 +54,19 @@ class Go:
 class Do:
     """Enters the first role's state that the body doesn't reject, and waits for it to end."""
 
-    ENTRY: ClassVar[str] = ""
-
     role: str | tuple[str, ...]
     seconds: float | None = None
     """Its length, if the state has none of its own. With neither, the body is left in it."""
     until: str | None = None
-    """A cue at which to go on sooner, or `Do.ENTRY`."""
-    toward: Position | None = None
+    """A cue at which to go on sooner."""
+    _toward: Position | None = field(default=None, init=False, repr=False)
     """Where the state's speed takes the being while it lasts."""
-    state: str | None = None
+    _state: str | None = field(default=None, init=False, repr=False)
     """A state to enter by its own name, in place of a role."""
 
-    def checked(self) -> Self:
+    def _checked(self) -> Self:
         self.role = self.role if isinstance(self.role, str) else tuple(self.role)
-        self.toward = None if self.toward is None else position(self.toward)
+        self._toward = None if self._toward is None else position(self._toward)
         _check_sizes(self.seconds)
         return self
 
@@ -67,7 +75,7 @@ class Do:
 class Finish:
     """Waits for the end of the state that the step before left at its cue."""
 
-    def checked(self) -> Self:
+    def _checked(self) -> Self:
         return self
 
 
@@ -77,7 +85,7 @@ class Wait:
 
     seconds: float
 
-    def checked(self) -> Self:
+    def _checked(self) -> Self:
         _check_sizes(self.seconds)
         return self
 
@@ -89,7 +97,7 @@ class Consult:
     reflect: bool
     words: str | None
 
-    def checked(self) -> Self:
+    def _checked(self) -> Self:
         return self
 
 
@@ -101,7 +109,28 @@ class Done:
 
 
 Step: TypeAlias = Go | Do | Finish | Wait | Consult
-Outcome: TypeAlias = Sequence[Step] | Done | None
+Steps: TypeAlias = Sequence[Step] | Done | None
+"""What a skill returns: its next steps or, to end, `Done` or nothing."""
+
+
+def chase(name: str, within: float, role: tuple[str, ...]) -> Go:
+    """Goes well within the distance, in case the target moves on."""
+    step = Go(name, within, role)
+    step._closer = within / 2
+    return step
+
+
+def dash(role: str, seconds: float, toward: Position) -> Do:
+    step = Do(role, seconds)
+    step._toward = toward
+    return step
+
+
+def enter(state: str, seconds: float | None) -> Do:
+    """Enters a state by its own name, whatever the vessel's roles say."""
+    step = Do((), seconds)
+    step._state = state
+    return step
 
 
 class Refusal(Exception):

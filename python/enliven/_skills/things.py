@@ -51,7 +51,7 @@ class Kind:
         return (*(name for name, it in fit.items() if it is not None), *["pickUp"] * self.portable)
 
     @cached_property
-    def carried_skills(self) -> tuple[str, ...]:
+    def _carried_skills(self) -> tuple[str, ...]:
         return tuple(it for it in self.skills if it != "pickUp")
 
 
@@ -75,27 +75,37 @@ class Thing:
     kind: str
     traits: Kind = field(repr=False)
     left: float
-    """Portions, or for a resource node its stock as of `since`."""
-    since: int = 0
+    """Portions, or for a resource node its stock."""
+    _since: int = field(default=0, repr=False)
+    """The tick at which a node's `left` was its stock."""
     holder: str | None = None
 
-    def stock(self, tick: int, tick_rate: int) -> int:
-        if self.left == self.traits.stock:
-            return self.traits.stock
-        return min(self.traits.stock, int(self.left) + self._regrown(tick, tick_rate))
 
-    def as_of(self, tick: int, tick_rate: int) -> "Thing":
-        return replace(self, left=self.stock(tick, tick_rate) if self.traits.yields else self.left)
+def stock_of(node: Thing, tick: int, tick_rate: int) -> int:
+    if node.left == node.traits.stock:
+        return node.traits.stock
+    return min(node.traits.stock, int(node.left) + _regrown(node, tick, tick_rate))
 
-    def reap(self, tick: int, tick_rate: int) -> None:
-        stock, regrown = self.stock(tick, tick_rate), self._regrown(tick, tick_rate)
-        # What has partly grown back goes on growing.
-        full = stock == self.traits.stock
-        self.since = tick if full else self.since + regrown * self._period(tick_rate)
-        self.left = stock - 1
 
-    def _period(self, tick_rate: int) -> int:
-        return max(1, round(min((self.traits.regrows or 0) * tick_rate, _FOREVER)))
+def as_of(thing: Thing, tick: int, tick_rate: int) -> Thing:
+    """A copy, with what has grown back."""
+    left = stock_of(thing, tick, tick_rate) if thing.traits.yields else thing.left
+    return replace(thing, left=left)
 
-    def _regrown(self, tick: int, tick_rate: int) -> int:
-        return 0 if self.traits.regrows is None else (tick - self.since) // self._period(tick_rate)
+
+def reap(node: Thing, tick: int, tick_rate: int) -> None:
+    stock, regrown = stock_of(node, tick, tick_rate), _regrown(node, tick, tick_rate)
+    # What has partly grown back goes on growing.
+    full = stock == node.traits.stock
+    node._since = tick if full else node._since + regrown * _period(node.traits, tick_rate)
+    node.left = stock - 1
+
+
+def _period(kind: Kind, tick_rate: int) -> int:
+    return max(1, round(min((kind.regrows or 0) * tick_rate, _FOREVER)))
+
+
+def _regrown(node: Thing, tick: int, tick_rate: int) -> int:
+    if node.traits.regrows is None:
+        return 0
+    return (tick - node._since) // _period(node.traits, tick_rate)

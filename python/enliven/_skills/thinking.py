@@ -1,9 +1,9 @@
 """Skills of the mind alone. None of them interrupts the body."""
 
 from enliven._skills.arguments import Arguments, Data, Id, Text
-from enliven._skills.me import Me
+from enliven._skills.me import Insider
 from enliven._skills.skill import skill
-from enliven._skills.steps import Consult, Done, Outcome
+from enliven._skills.steps import Consult, Done, Steps
 
 
 class Remember(Arguments):
@@ -12,7 +12,7 @@ class Remember(Arguments):
 
 
 @skill("remember")
-def remember(me: Me, it: Remember) -> Outcome:
+def remember(me: Insider, it: Remember) -> Steps:
     """Keep a note under a key."""
     me.set_note(it.key, it.value)
     return None
@@ -23,7 +23,7 @@ class Recall(Arguments):
 
 
 @skill("recall")
-def recall(me: Me, it: Recall) -> Outcome:
+def recall(me: Insider, it: Recall) -> Steps:
     """Read a note, or else search your memories."""
     if me.stage > 0:
         return Done(me.answer)
@@ -35,7 +35,7 @@ class Plan(Arguments):
 
 
 @skill("plan")
-def plan(me: Me, it: Plan) -> Outcome:
+def plan(me: Insider, it: Plan) -> Steps:
     """Set the goal that you will keep seeing."""
     me.set_plan(it.goal)
     return None
@@ -46,6 +46,6 @@ class Reflect(Arguments):
 
 
 @skill("reflect")
-def reflect(me: Me, it: Reflect) -> Outcome:
+def reflect(me: Insider, it: Reflect) -> Steps:
     """Draw an insight from your memories."""
     return Done(me.answer) if me.stage > 0 else [Consult(True, it.topic)]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from enliven._vessel import values
 from enliven._vessel.faults import Fault, Invalid, KeyPath, Report, VesselError, quote
 from enliven._vessel.limits import MAX_ENTRIES
-from enliven._vessel.model import State
+from enliven._vessel.model import State, keys_in_files
 from enliven._vessel.reader import Reader
 
 _T = TypeVar("_T")
@@ -80,7 +80,7 @@ def is_chart(data: dict[str, Any]) -> bool:
         return False
     keys = {key for entry in entries for key in entry}
     return "transitions" in keys or (
-        "initialState" in data and keys.isdisjoint([*State.keys_in_files(), "nextState"])
+        "initialState" in data and keys.isdisjoint([*keys_in_files(State), "nextState"])
     )
 
 

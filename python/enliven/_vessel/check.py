@@ -6,7 +6,18 @@ from enliven._vessel import conditions
 from enliven._vessel.edges import Edges
 from enliven._vessel.faults import Invalid, KeyPath, Report, quote
 from enliven._vessel.limits import MAX_ENTRIES, MAX_SECONDS
-from enliven._vessel.model import Need, Shape, State, longest_seconds, loop_seconds, next_of
+from enliven._vessel.model import (
+    Need,
+    Shape,
+    State,
+    ends_by_itself,
+    is_lockable,
+    is_open_ended,
+    longest_seconds,
+    loop_seconds,
+    next_of,
+    urgent_levels,
+)
 
 
 def check(shape: Shape, report: Report) -> None:
@@ -77,7 +88,7 @@ class _Checker:
     def urgency(self, path: KeyPath, need: Need) -> None:
         if need.urgent is None or self.report.tainted(*path):
             return
-        below, above = need.urgent_levels
+        below, above = urgent_levels(need)
         if below is None and above is None:
             self.report.error(path, "it has no level", "Give it above, below or both.")
         elif below is not None and above is not None and round(below, 4) >= round(above, 4):
@@ -147,10 +158,10 @@ class _Checker:
                 report.error((*path, "interruptible"), cause, fix)
 
         blamed = report.tainted(*path, "duration") or report.tainted(*path, "loops")
-        if state.bridge and state.open_ended and not blamed:
+        if state.bridge and is_open_ended(state) and not blamed:
             fix = "Give it a duration or loops."
             report.error((*path, "bridge"), "a bridge needs its own length", fix)
-        if state.wakes_at is not None and state.lockable:
+        if state.wakes_at is not None and is_lockable(state):
             fix = "Remove interruptible or wakes_at."
             report.error((*path, "interruptible"), "a quiet state can't be locked", fix)
 
@@ -172,7 +183,9 @@ class _Checker:
 
     def way_out(self, name: str, state: State) -> None:
         path = ("states", name)
-        if not state.ends_by_itself or any(self.report.tainted(*path, it) for it in ("to", "next")):
+        if not ends_by_itself(state) or any(
+            self.report.tainted(*path, it) for it in ("to", "next")
+        ):
             return
         for target in next_of(self.shape, state):
             known = target in self.shape.states and not self.report.tainted(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from enliven._vessel.document import from_python, line_of, too_big
-from enliven._vessel.faults import Invalid, Report, VesselError, printable, suggest
+from enliven._vessel.faults import Invalid, Report, VesselError, printable, quote, suggest
 from enliven._vessel.limits import MAX_BYTES
 from enliven._vessel.read_json import check_json, read_json
 from enliven._vessel.read_yaml import read_yaml
@@ -49,7 +49,7 @@ def read_source(
         if isinstance(source, str | os.PathLike):
             report.file = os.fsdecode(source)
             path = Path(BUILT_IN.get(source, source) if isinstance(source, str) else report.file)
-            data = _parse(_read(path), path.suffix.lower() == ".json", report)
+            data = _parse(_read(path, report.file), path.suffix.lower() == ".json", report)
             name = printable(path.stem).strip() or None
         elif isinstance(source, Text):
             report.file = source.label
@@ -82,23 +82,30 @@ def _parse(data: bytes, named_json: bool, report: Report) -> Any:
     return read_yaml(text, report)
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path, given: str) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
-        names = BUILT_IN | SCENES | MACHINES
-        if str(path) in MACHINES:
-            raise Invalid(
-                "there is no such file", "The built-in is a MemoirFSM's config."
-            ) from None
-        fix = None if path.suffix else f"A built-in? {suggest(path.name, names)}"
-        raise Invalid("there is no such file", fix) from None
+        raise _missing(path, given) from None
     except OSError as error:
         raise Invalid(f"the file can't be read: {error.strerror}") from None
     except ValueError:
         raise Invalid("this is not a file name") from None
     return data
+
+
+def _missing(path: Path, given: str) -> Invalid:
+    if given in SCENES:
+        return Invalid("this built-in is a scene", "Give it to Scene.load.")
+    if given in MACHINES:
+        return Invalid("this built-in is a MemoirFSM's config", "Give it to MemoirFSM.")
+    names, fix = BUILT_IN | SCENES | MACHINES, None
+    if path.name in names:
+        fix = f"For the built-in, write just {quote(path.name)}."
+    elif not path.suffix:
+        fix = f"A built-in? {suggest(path.name, names)}"
+    return Invalid("there is no such file", fix)
 
 
 def _encoding(data: bytes) -> str:

@@ -5,7 +5,7 @@ from enliven._vessel.edges import Edges
 from enliven._vessel.faults import KeyPath, Report, quote
 from enliven._vessel.lint_reflexes import lint_reflexes
 from enliven._vessel.logic import Solver
-from enliven._vessel.model import Shape, State, armor_of, longest_seconds, next_of
+from enliven._vessel.model import Shape, State, armor_of, is_open_ended, longest_seconds, next_of
 
 
 def lint(shape: Shape, report: Report) -> None:
@@ -48,7 +48,7 @@ def lint(shape: Shape, report: Report) -> None:
 
 def _lint_timing(shape: Shape, path: KeyPath, state: State, report: Report) -> None:
     loops_for_ever = list(next_of(shape, state)) == [path[-1]] and state.to != ()
-    if state.interruptible is False and state.open_ended and state.to != ():
+    if state.interruptible is False and is_open_ended(state) and state.to != ():
         fix = "It opens only if the proposal gave a duration. Give the state its own length."
         report.warn((*path, "interruptible"), "this lock may never open", fix)
     elif state.interruptible is False and state.queue is False and loops_for_ever:

@@ -7,7 +7,7 @@ from enliven._vessel.conditions import Condition, negate, parse
 from enliven._vessel.edges import Edges, members
 from enliven._vessel.faults import Report, quote
 from enliven._vessel.logic import Solver
-from enliven._vessel.model import Shape, armor_of
+from enliven._vessel.model import Shape, armor_of, ends_by_itself, is_lockable, is_open_ended
 
 
 def lint_reflexes(
@@ -88,7 +88,7 @@ class _Reflexes:
             sure = target.requires is None and target.cooldown is None
             rival = self.to[earlier] == self.to[index] or self._has_edge(name, earlier)
             # Where the being can have a goal, that may hold it back and leave the field open.
-            absent = (state.bridge or state.lockable) and not all(
+            absent = (state.bridge or is_lockable(state)) and not all(
                 self._yields_to(index, goal) for goal in self.held_back_by[earlier]
             )
             wins = sure and rival and self._outranks(earlier, index) and not absent
@@ -103,7 +103,7 @@ class _Reflexes:
         """The values of `ended` that a being in this state can have."""
         state = self.shape.states[name]
         stun = state.interruptible is False and name != self.to[index]
-        return [False, True] if timed or state.ends_by_itself or stun else [False]
+        return [False, True] if timed or ends_by_itself(state) or stun else [False]
 
     def can_fire(self, index: int, reachable: int, *, timed: bool) -> bool:
         """With `timed`, proposals may give any open-ended state an end."""
@@ -128,7 +128,7 @@ class _Reflexes:
             )
             places += [it for it in bridges if edges.has_route(it, end)]
         for name in places:
-            for_good = self._locked_out(index, name) and self.shape.states[name].open_ended
+            for_good = self._locked_out(index, name) and is_open_ended(self.shape.states[name])
             if self._applies(index, name, False) and not for_good:
                 yield name
 

@@ -17,17 +17,13 @@ class Part(BaseModel):
         defer_build=True,
     )
 
-    @classmethod
-    def keys_in_files(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
-
     @model_validator(mode="before")
     @classmethod
     def _empty_means_absent(cls, data: Any) -> Any:
         if data is None:
             return {}
         if isinstance(data, dict) and None in data.values():
-            keys = cls.keys_in_files()
+            keys = keys_in_files(cls)
             return {key: it for key, it in data.items() if it is not None or key not in keys}
         return data
 
@@ -60,11 +56,6 @@ class Need(Part):
             return value
         # A faulty start or rate is missing here, and is reported by itself.
         return urgency(value, bounds(info.data.get("start", 0))[0], info.data.get("rate", 0))
-
-    @property
-    def urgent_levels(self) -> tuple[float | None, float | None]:
-        """The levels at or below which, and at or above which, it is urgent."""
-        return (None, None) if self.urgent is None else (self.urgent.below, self.urgent.above)
 
 
 class Animation(Part):
@@ -135,19 +126,6 @@ class State(Part):
     meta: f.FreeData = None
     """Free data for the game."""
 
-    @property
-    def open_ended(self) -> bool:
-        return self.duration is None and self.loops is None
-
-    @property
-    def lockable(self) -> bool:
-        return self.interruptible is False or self.interruptible not in (True, 0)
-
-    @property
-    def ends_by_itself(self) -> bool:
-        """Whether it can end with no duration given."""
-        return not self.open_ended or self.wakes_at is not None
-
 
 class Reflex(Part):
     """A move that the body makes by itself."""
@@ -183,6 +161,28 @@ class Shape(Part):
     """The states that stand for a role such as sleep, best first."""
     meta: f.FreeData = None
     """Free data for the game."""
+
+
+def keys_in_files(part: type[Part]) -> list[str]:
+    return [field.alias or name for name, field in part.model_fields.items()]
+
+
+def urgent_levels(need: Need) -> tuple[float | None, float | None]:
+    """The levels at or below which, and at or above which, it is urgent."""
+    return (None, None) if need.urgent is None else (need.urgent.below, need.urgent.above)
+
+
+def is_open_ended(state: State) -> bool:
+    return state.duration is None and state.loops is None
+
+
+def is_lockable(state: State) -> bool:
+    return state.interruptible is False or state.interruptible not in (True, 0)
+
+
+def ends_by_itself(state: State) -> bool:
+    """Whether it can end with no duration given."""
+    return not is_open_ended(state) or state.wakes_at is not None
 
 
 def next_of(shape: Shape, state: State) -> dict[str, float]:

@@ -9,7 +9,16 @@ from pydantic import ValidationError
 
 from enliven._vessel.document import has
 from enliven._vessel.faults import Invalid, KeyPath, Report, closest, quote
-from enliven._vessel.model import Animation, Need, Part, Reflex, Shape, State, Urgency
+from enliven._vessel.model import (
+    Animation,
+    Need,
+    Part,
+    Reflex,
+    Shape,
+    State,
+    Urgency,
+    keys_in_files,
+)
 from enliven._vessel.values import describe
 
 _PARTS: dict[str | int, type[Part]]
@@ -61,8 +70,8 @@ def _path(data: Any, location: KeyPath) -> KeyPath:
 def _keys_beside(path: KeyPath) -> list[str]:
     match path:
         case ("needs", _, "urgent", _):
-            return Urgency.keys_in_files()
-    return (_PARTS.get(path[0], Shape) if len(path) > 1 else Shape).keys_in_files()
+            return keys_in_files(Urgency)
+    return keys_in_files(_PARTS.get(path[0], Shape) if len(path) > 1 else Shape)
 
 
 def _forgive_typo(data: Any, path: KeyPath, report: Report) -> None:
@@ -86,7 +95,7 @@ def _describe(error: Mapping[str, Any], path: KeyPath, report: Report) -> None:
     elif kind == "missing":
         report.error(path, f"the required key {quote(str(error['loc'][-1]))} is missing")
     elif kind in ("dict_type", "model_type"):
-        keys = _PARTS[path[0]].keys_in_files()[:2] if kind == "model_type" else ["name"]
+        keys = keys_in_files(_PARTS[path[0]])[:2] if kind == "model_type" else ["name"]
         example = ", ".join(f"{key}: …" for key in keys)
         report.error(path, f"expected a mapping, not {found}", f"Write {{{example}}}.")
     elif kind == "tuple_type":

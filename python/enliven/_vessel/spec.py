@@ -5,7 +5,7 @@ from typing import Any
 
 from enliven._vessel.conditions import Flag, Group, parse, walk
 from enliven._vessel.edges import Edges
-from enliven._vessel.model import State, armor_of, loop_seconds, next_of
+from enliven._vessel.model import State, armor_of, loop_seconds, next_of, urgent_levels
 from enliven._vessel.values import bounds
 from enliven._vessel.vessel import Vessel
 
@@ -25,7 +25,7 @@ class _Writer:
         return {
             "initial": edges.index[vessel.initial],
             "needs": [
-                {"name": name, "start": bounds(it.start), "urgent": it.urgent_levels}
+                {"name": name, "start": bounds(it.start), "urgent": urgent_levels(it)}
                 for name, it in vessel.needs.items()
             ],
             "flags": list(vessel.flags.items()),

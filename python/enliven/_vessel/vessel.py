@@ -76,6 +76,9 @@ def vessel_of(entries: dict[str, Any], name: str | None, report: Report) -> Vess
     if is_chart(entries):
         report.error((), "this is a MemoirFSM's config, not a vessel", "Give it to MemoirFSM.")
         raise VesselError(report.in_order())
+    if "states" not in entries and entries.keys() & {"beings", "things"}:
+        report.error((), "this is a scene, not a vessel", "Give it to Scene.load.")
+        raise VesselError(report.in_order())
     entries = sprited.translate(entries, report) if sprited.is_sprited(entries) else dict(entries)
     entries.pop("$schema", None)
     if entries.get("name") is None:

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from enliven._cli.options import load_any, warned
+from enliven._cli.loading import load_any, warned
 from enliven._memory.memoir import Memoir
 from enliven._play import scene_file
 from enliven._play.layout import Dweller, Layout

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from enliven._background import submit
 from enliven._cli.log import remark
-from enliven._cli.options import PROVIDERS, is_hosted, refuse
+from enliven._cli.options import PROVIDERS, is_hosted, judge_url, refuse
 from enliven._memory.judges.base import Question
 from enliven._memory.judges.local import DEFAULT_MODEL, LocalJudge
 from enliven._memory.nodes import Episode
@@ -35,10 +35,7 @@ def choose(options: argparse.Namespace) -> Models:
         keys = ", ".join(f"{it.upper()}_API_KEY" for it in PROVIDERS)
         fix = f"Run {INSTALL} to judge on this machine, or set one of {keys}"
         raise ValueError(f"a chat needs a judge. {fix}" + " and give --judge" * bool(keyed) + ".")
-    settings = {"timeout": options.timeout or 20}
-    # One provider's address mustn't be sent another's key.
-    if (mind or judge).partition(":")[0] == judge.partition(":")[0]:
-        settings["base_url"] = options.base_url
+    settings = {"timeout": options.timeout or 20, "base_url": judge_url(options, mind, judge)}
     return Models(mind, judge, settings)
 
 

@@ -21,7 +21,7 @@ from enliven._server.engine.memory import scope_of
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.space import GameSpace
 from enliven._skills.bag import Bag
-from enliven._skills.steps import Position
+from enliven._skills.positions import Position
 from enliven._world import World
 from enliven._world.envelope import ZONE, Contents
 

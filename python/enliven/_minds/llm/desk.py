@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from enliven import _background
-from enliven._minds.llm.line import Line, Outcome
+from enliven._minds.llm.line import Fetched, Line
 from enliven._minds.llm.news import Item
 from enliven._minds.llm.prompt import Draft, Tools
 from enliven._minds.llm.trace import Exchange
@@ -51,7 +51,7 @@ class Flight:
     partner: str | None
     asked: int
     number: int
-    future: Future[Outcome]
+    future: Future[Fetched]
     stale: bool = False
     is_forgotten: bool = False
     """Its player has been, so it must leave no trace."""

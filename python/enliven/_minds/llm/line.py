@@ -20,7 +20,7 @@ from enliven._providers.tools import Adapted, Billed, Chat, Held, Lost, Reply, T
 _MAY_BE_BILLED = (Failure.TIMEOUT, Failure.MALFORMED, Failure.BLOCKED, Failure.FUNCTION)
 
 
-class Outcome(NamedTuple):
+class Fetched(NamedTuple):
     """With neither a reply nor an error, nothing was sent, and the being should just ask again."""
 
     chat: Chat | None = None
@@ -68,7 +68,7 @@ class Line:
         self.ledger.close(being, 0, None)
         self.gate.leave()
 
-    async def fetch(self, draft: Draft, memory: Services) -> Outcome:
+    async def fetch(self, draft: Draft, memory: Services) -> Fetched:
         """The caller has entered."""
         try:
             await self.model.ready()
@@ -80,19 +80,19 @@ class Line:
             self.tally.ended(None, (error := self._typed(raised)).kind, None)
             self._report(error, None)
             self.turn_back(draft.being)
-            return Outcome(error=error)
+            return Fetched(error=error)
         self.least_tokens, self._latest_tokens = min(self.least_tokens or tokens, tokens), tokens
         if self.model.backoff.left() or not await self.ledger.commit(draft.being, tokens):
             self.turn_back(draft.being)
             if (short := self.ledger.shortfall(draft.being, tokens)) and short.lasting:
                 self.alarm.budget(short.cap, tokens)
-            return Outcome(chat, bool(short and short.lasting))
+            return Fetched(chat, bool(short and short.lasting))
         try:
             return await self._send(draft.being, chat, tokens)
         finally:
             self.gate.leave()
 
-    async def _send(self, being: str, chat: Chat, tokens: int) -> Outcome:
+    async def _send(self, being: str, chat: Chat, tokens: int) -> Fetched:
         self.tally.add(calls=1, in_flight=1)
         reply, error, began = None, None, time.monotonic()
         try:
@@ -102,7 +102,7 @@ class Line:
         if isinstance(error, Held):
             self.tally.add(calls=-1, in_flight=-1)
             self.ledger.close(being, tokens, None)
-            return Outcome(chat)
+            return Fetched(chat)
         if reply is not None and not reply.calls:
             error = ProviderError(f"{self.model.name}: it called no tool", Failure.MALFORMED)
         usage = reply.usage if reply else error.usage if isinstance(error, Billed) else None
@@ -114,7 +114,7 @@ class Line:
         self.tally.ended(usage, error.kind if error else None, seconds)
         if not isinstance(error, Adapted):
             self._report(error, chat)
-        return Outcome(chat, False, reply, error)
+        return Fetched(chat, False, reply, error)
 
     def _typed(self, error: Exception) -> ProviderError:
         if isinstance(error, ProviderError):

@@ -24,7 +24,6 @@ from enliven._scenes.asking import ordinary
 from enliven._scenes.observing import Mind
 from enliven._scenes.piloting import Crew, PilotedMind
 from enliven._scenes.state import Actor
-from enliven._vessel.faults import quote, suggest
 from enliven._world.arguments import whole
 
 _EXCHANGES_KEPT = 1000
@@ -134,17 +133,14 @@ def _model(
     spec: object, *, api_key: str | None, base_url: str | None, timeout: float, slots: int
 ) -> ToolModel:
     if isinstance(spec, ScriptedModel):
-        return spec
+        return spec._model
     if not isinstance(spec, str):
         kind = type(spec).__name__
         raise TypeError(f'model must be a name such as "gemini", or a ScriptedModel, not {kind}')
-    provider, _, model = spec.partition(":")
-    if provider not in hosted.NAMES:
-        fix = f'{suggest(provider, hosted.NAMES)} Write "provider" or "provider:model".'
-        raise ValueError(f"unknown provider {quote(provider)}. {fix}")
+    provider, model = hosted.parts(spec, "mind", hosted.NAMES)
     return hosted.model(
         provider,
-        model or None,
+        model,
         api_key=api_key,
         base_url=base_url,
         timeout=timeout,

@@ -25,6 +25,13 @@ class ScriptedModel:
     """
 
     def __init__(self, answers: Iterable[Answer] | Callable[[str], Answer]) -> None:
+        self._model = _Script(answers)
+
+
+class _Script:
+    """A `ToolModel`."""
+
+    def __init__(self, answers: Iterable[Answer] | Callable[[str], Answer]) -> None:
         self.name, self.backoff = "scripted", Backoff()
         if callable(answers):
             self._answer = answers

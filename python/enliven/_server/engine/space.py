@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from enliven._scenes.space import BEINGS, OnPlane
-from enliven._skills.steps import Position
+from enliven._skills.positions import Position
 
 _SIZE = 2e6
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from enliven._core import Verdict
 from enliven._scenes.events import SceneEvent
+from enliven._skills.things import as_of
 
 if TYPE_CHECKING:
     from enliven._server.engine.game import Game
@@ -69,7 +70,7 @@ def being(game: "Game", id: int) -> dict[str, Any]:
 
 def thing(game: "Game", name: str) -> dict[str, Any]:
     stage = game.stage
-    it = stage.things[name].as_of(stage.core.tick(), stage.rate)
+    it = as_of(stage.things[name], stage.core.tick(), stage.rate)
     position = stage.ground.position(stage.anchor(it))
     return {
         "name": name,

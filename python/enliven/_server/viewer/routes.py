@@ -86,7 +86,7 @@ def install(app: FastAPI, host: Host) -> None:
                 drawings[name] = vessel, await asyncio.to_thread(_drawn, vessel)
         return reply(drawings[name][1])
 
-    @app.get("/v1/stats", response_model=shapes.Stats, tags=["viewer"])
+    @app.get("/v1/stats", response_model=shapes.ServerStats, tags=["viewer"])
     async def get_stats() -> Response:
         """The census, the latest ticks' times, and what the model has been asked and has cost."""
         timings = [it._asdict() for it in islice(reversed(host.clock.timings), _TIMINGS)]

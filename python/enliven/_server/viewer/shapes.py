@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from enliven._minds.llm.stats import Stats
 from enliven._server.routes.shapes import Shape
 
 
@@ -126,22 +127,7 @@ class Timing(Shape):
     seconds: float
 
 
-class Spend(Shape):
-    calls: int
-    in_flight: int
-    input_tokens: int
-    cached_tokens: int
-    output_tokens: int
-    cost: float | None
-    refusals: int
-    stale: int
-    fallbacks: int
-    errors: dict[str, int]
-    median_latency: float | None
-    p99_latency: float | None
-
-
-class Stats(Shape):
+class ServerStats(Shape):
     tick: int
     census: dict[str, int]
     """How many beings are in each state that has any."""
@@ -149,4 +135,4 @@ class Stats(Shape):
     """Beings with no name."""
     timings: list[Timing]
     """The latest ticks, oldest first."""
-    model: Spend | None
+    model: Stats | None

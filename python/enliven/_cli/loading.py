@@ -1,0 +1,38 @@
+"""The file or the built-in that a command is given."""
+
+import sys
+from typing import TYPE_CHECKING, TypeVar
+
+from enliven import Vessel
+from enliven._vessel.chart import Chart, chart_of, is_chart
+from enliven._vessel.faults import closest
+from enliven._vessel.files import BUILT_IN, MACHINES, SCENES, read_source
+from enliven._vessel.vessel import vessel_of
+
+if TYPE_CHECKING:
+    from enliven._play.layout import Layout
+
+_Loaded = TypeVar("_Loaded", bound="Vessel | Chart | Layout")
+
+_SCENE_KEYS = ["beings", "things", "kinds"]
+_FILE = "as a YAML or JSON file, or by the name of a built-in"
+SCENE_HELP = f"a scene or a vessel, {_FILE}: {', '.join([*SCENES, *BUILT_IN])}"
+MACHINE_HELP = f"a vessel or a MemoirFSM's config, {_FILE}: {', '.join([*BUILT_IN, *MACHINES])}"
+ANY_HELP = f"a vessel, a scene or a MemoirFSM's config, {_FILE}"
+
+
+def load_any(source: str) -> "Vessel | Chart | Layout":
+    """A vessel, a MemoirFSM's config or a scene, whichever the file holds."""
+    entries, name, report = read_source((SCENES | MACHINES).get(source, source))
+    if "states" not in entries and any(closest(key, _SCENE_KEYS) for key in entries):
+        from enliven._play.scene_file import layout_of  # A vessel needn't wait for it to load.
+
+        return layout_of(entries, name, report, {})
+    return chart_of(entries, report) if is_chart(entries) else vessel_of(entries, name, report)
+
+
+def warned(loaded: _Loaded) -> _Loaded:
+    """Puts its warnings on standard error."""
+    for fault in loaded.warnings:
+        print(fault, file=sys.stderr)
+    return loaded

@@ -24,6 +24,7 @@ FOR_DIST := CARGO_TARGET_DIR=$(CURDIR)/target/dist \
 	RUSTFLAGS="--remap-path-prefix=$${CARGO_HOME:-$$HOME/.cargo}=cargo"
 
 .PHONY: run test test-rust test-python test-heavy test-postgres test-ray test-day test-packages
+.PHONY: test-week test-limits
 .PHONY: lint lint-rust lint-python lint-platforms lint-workflows bench fuzz dist schema clean
 .PHONY: venv build for-test for-heavy for-lint programs llama postgres chromium cargo
 
@@ -59,6 +60,13 @@ test-ray: for-test $(call extras,cluster) postgres
 
 test-day: $(call extras,local) $(call groups,test)
 	ENLIVEN_HOURS=24 $(BIN)/pytest tests/heavy/test_village_day.py
+
+# `test-heavy` runs half a game day of the first, and the limits that are quick to reach.
+test-week: for-test
+	ENLIVEN_DAYS=7 $(BIN)/pytest -s tests/heavy/test_week.py
+
+test-limits: for-test
+	ENLIVEN_SLOW_LIMITS=1 $(BIN)/pytest tests/heavy/test_limits.py
 
 # What `make dist` builds, and the last commit, each installed in clean environments.
 test-packages: for-test $(call groups,packages) $(POSTGRES) dist

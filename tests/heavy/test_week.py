@@ -16,12 +16,13 @@ import pytest
 from stagehand import humanoid
 
 from enliven import ProviderError, Scene, Vessel, World
-from enliven._minds.llm import gate, mind
+from enliven._minds.llm import budget, gate, mind, stats
 from enliven._providers.base import Failure
+from enliven._scenes import remembering
 from enliven.minds import LlmMind, RandomMind, ScriptedModel, UtilityMind
 from enliven.scenes import Rules
 
-DAYS = float(os.environ.get("ENLIVEN_DAYS", "0.25"))
+DAYS = float(os.environ.get("ENLIVEN_DAYS", "0.5"))
 SEED = int(os.environ.get("ENLIVEN_SEED", "1"))
 RATE, SAMPLES = 1, 14
 NAMES = ["ann", "bob", "cy", "di", "pat", "wolf"]
@@ -42,6 +43,8 @@ ACTIONS = {
     "travel": 2,
     "restore": 1,
 }
+SLACK = {"objects": 1500, "resident KiB": 4096, "threads": 1, "saved KiB": 16}
+"""How far the least of the last three samples may be above the most of the first half."""
 
 
 class Game:
@@ -150,7 +153,8 @@ class Game:
     def restore(self, scene):
         restored = Scene.restore(scene.snapshot(), minds=self.llm)
         assert restored.digest() == scene.digest()
-        self.scenes[self.scenes.index(scene)] = restored
+        if scene is self.scenes[1]:  # The other lives throughout, or a restore would hide a leak.
+            self.scenes[1] = restored
 
     def advance(self, scene, ticks):
         for event in scene.advance(ticks).of_scene:
@@ -191,32 +195,49 @@ class Game:
 
 @pytest.fixture
 def hurried(monkeypatch):
-    """A provider's pauses are on the wall clock, on which a minute is most of a game day."""
+    """A provider's pauses are on the wall clock, on which a minute is most of a game day.
+
+    What is kept up to a cap would take days to reach it, and until then would hide a leak.
+    """
     for name in ("_FIRST_PAUSE", "_LONGEST_PAUSE", "_HOPELESS_PAUSE", "_FIRST_SPACING"):
         monkeypatch.setattr(gate, name, 0.001)
+    monkeypatch.setattr(budget, "_MINUTE", 0.1)
     monkeypatch.setattr(mind, "_EXCHANGES_KEPT", 20)
+    monkeypatch.setattr(stats, "_LATENCIES_KEPT", 20)
+    monkeypatch.setattr(remembering, "OWN_CAP", 5)
     logging.disable(logging.CRITICAL)  # Or pytest keeps every record. `errors` counts them.
     yield
     logging.disable(logging.NOTSET)
 
 
+def held(game):
+    gc.collect()
+    process = psutil.Process()
+    return {
+        "objects": sys.getallocatedblocks(),
+        "resident KiB": process.memory_info().rss // 1024,
+        "threads": process.num_threads(),
+        "saved KiB": sum(len(it.snapshot()) for it in game.scenes) // 1024,
+    }
+
+
 def test_a_long_mixed_game_keeps_its_invariants_and_its_memory_flat(hurried):
-    game, blocks, megabytes = Game(), [], []
+    game, samples = Game(), []
     for sample in range(1, SAMPLES + 1):
         game.play(until=DAYS * 86_400 * RATE * sample / SAMPLES)
-        gc.collect()
-        blocks.append(sys.getallocatedblocks())
-        megabytes.append(round(psutil.Process().memory_info().rss / 2**20, 1))
+        samples.append(held(game))
     for scene in game.scenes:
         for name in scene.beings:
             scene.remove(name)
         game.advance(scene, 0)
-    stats = game.llm.stats
-    print(f"seed {SEED}: {dict(game.counts)}\n{stats}\nblocks: {blocks}\nMiB: {megabytes}")
+    asked = game.llm.stats
+    print(f"seed {SEED}: {dict(game.counts)}\n{asked}")
+    series = {name: [it[name] for it in samples] for name in SLACK}
+    print(*(f"{name}: {it}" for name, it in series.items()), sep="\n")
 
     assert game.open == set()
     assert {*ACTIONS, "death", "done", "interrupted"} <= set(+game.counts)
-    assert stats.calls > sum(stats.errors.values()) > 0
-    half = SAMPLES // 2
-    assert min(blocks[-3:]) < 1.02 * max(blocks[:half])
-    assert min(megabytes[-3:]) < max(megabytes[:half]) + 5
+    assert asked.calls > sum(asked.errors.values())
+    assert set(asked.errors) == set(Failure)
+    growth = {name: min(it[-3:]) - max(it[: SAMPLES // 2]) for name, it in series.items()}
+    assert {name: it for name, it in growth.items() if it > SLACK[name]} == {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from enliven._core import SCAN_KERNEL
+from enliven._core import KERNELS
 
 
 @dataclass
@@ -33,7 +33,7 @@ def board() -> Scoreboard:
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    machine = f"figures ({platform.machine()}, {SCAN_KERNEL} scan)"
+    machine = f"figures ({platform.machine()}, {KERNELS[-1]} kernel)"
     for title, lines in [(machine, _BOARD.lines), ("targets", _BOARD.results)]:
         if lines:
             terminalreporter.section(title)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from enliven._codes import Outcome, Reason
 
-__all__ = ["SCAN_KERNEL", "Batch", "Index", "Plane", "Verdict", "World", "__version__"]
+__all__ = ["KERNELS", "Batch", "Index", "Plane", "Verdict", "World", "__version__"]
 
 # Arrays passed in are contiguous and one-dimensional. Beside ids, they hold one value or one each.
 _Ints: TypeAlias = NDArray[np.int64]
@@ -18,7 +18,7 @@ _Point: TypeAlias = tuple[float, float]
 _Leg: TypeAlias = tuple[_Point, _Point, int, float]
 
 __version__: str
-SCAN_KERNEL: str
+KERNELS: list[str]  # Those that this CPU can run. A world uses the last.
 
 @final
 class Verdict:
@@ -61,6 +61,8 @@ class World:
     @staticmethod
     def restore(data: bytes, compile: Callable[[str], str]) -> World: ...
     def snapshot(self) -> bytes: ...
+    def use_threads(self, count: int) -> None: ...
+    def use_kernel(self, name: str) -> None: ...
     def digest(self) -> str: ...
     def tick(self) -> int: ...
     def tick_rate(self) -> int: ...

@@ -7,7 +7,7 @@ from typing import Any
 
 from enliven._cli.options import whole
 from enliven._cli.workloads import SHARES, TICK_RATE, WARM_UP_TICKS, Enliven, measure, proposals
-from enliven._core import SCAN_KERNEL
+from enliven._core import KERNELS
 
 _COLUMNS = {
     "mean_tick_ms": ("mean ms", ".3f"),
@@ -45,7 +45,7 @@ def execute(options: argparse.Namespace) -> int:
     if not options.json:
         print(
             f"{options.beings:,} beings at {TICK_RATE} ticks a second, on {platform.machine()} "
-            f"with the {SCAN_KERNEL} scan.\nA tick is propose_many and advance(1), "
+            f"with the {KERNELS[-1]} kernel.\nA tick is propose_many and advance(1), "
             f"after {WARM_UP_TICKS:,} ticks of warm-up.\n"
         )
     show("workload", [title for title, _ in _COLUMNS.values()])
@@ -54,5 +54,5 @@ def execute(options: argparse.Namespace) -> int:
         results[workload] = row = _run(workload, options)
         show(workload, [format(row[key], style) for key, (_, style) in _COLUMNS.items()])
     if options.json:
-        print(json.dumps({"beings": options.beings, "scan": SCAN_KERNEL, "workloads": results}))
+        print(json.dumps({"beings": options.beings, "kernel": KERNELS[-1], "workloads": results}))
     return 0

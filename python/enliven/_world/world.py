@@ -31,15 +31,15 @@ class World:
     Beside its ids, it takes one value for all, or one for each.
     """
 
-    __slots__ = ("__weakref__", "_core", "_owned", "_threads", "_vessels")
+    __slots__ = ("__weakref__", "_core", "_owned", "_vessels")
 
     def __init__(self, tick_rate: int = 20, seed: int = 0, threads: int = 1) -> None:
-        """`threads` is the most that a tick may use. At present a tick uses one."""
+        """Large batches and busy ticks use up to `threads`. The results are the same for any."""
         rate, seed = whole(tick_rate, "tick_rate", 1, 1000), whole(seed, "seed", 0, 2**64 - 1)
         self._adopt(Vessels(_core.World(rate, seed)), threads)
 
     def _adopt(self, vessels: Vessels, threads: int) -> None:
-        self._threads = whole(threads, "threads", 1, 1024)
+        vessels.core.use_threads(whole(threads, "threads", 1, 1024))
         self._vessels, self._core, self._owned = vessels, vessels.core, False
 
     @property

@@ -10,12 +10,13 @@ mod recall;
 mod verdict;
 mod world;
 
+use enliven_core::Kernel;
 use pyo3::prelude::*;
 
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add("SCAN_KERNEL", enliven_core::Kernel::fastest().name())?;
+    module.add("KERNELS", Vec::from_iter(Kernel::available().map(Kernel::name)))?;
     module.add_class::<plane::Plane>()?;
     module.add_class::<recall::Index>()?;
     module.add_class::<world::World>()?;

@@ -131,6 +131,19 @@ impl World {
         })
     }
 
+    fn use_threads(&self, py: Python<'_>, count: u16) -> PyResult<()> {
+        self.brief(py, |world| {
+            world.use_threads(count);
+            Ok(())
+        })
+    }
+
+    fn use_kernel(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        let kernel = core::Kernel::available().find(|it| it.name() == name);
+        let missing = || core::Error::Invalid(format!("this CPU has no kernel {name:?}"));
+        self.brief(py, |world| kernel.map(|it| world.use_kernel(it)).ok_or_else(missing))
+    }
+
     fn digest(&self, py: Python<'_>) -> PyResult<String> {
         self.detached(py, |world| Ok(format!("{:032x}", world.digest())))
     }

@@ -14,7 +14,8 @@ use crate::routes::bits;
 pub(crate) enum Reset {
     Keep,
     To(u64),
-    NoLaterThan(u64),
+    /// No later than so many ticks from now.
+    Within(u32),
 }
 
 #[inline(always)]
@@ -52,7 +53,7 @@ impl Body<'_> {
         let calm_for = self.state.quads.least(self.values, Quad::calm_for);
         if (calm_for == 0) | !self.state.calm.matches(self.flags(false)) {
             let mut wait = widen(wait).min(self.soonest_reflex());
-            if self.minds_urgency && self.state.urgent_by_drift {
+            if self.state.urgent_by_drift {
                 wait = wait.min(self.machine.soonest_urgency(self.state, self.values));
             }
             return self.now.saturating_add(wait.max(1));

@@ -30,9 +30,6 @@ pub(crate) struct Body<'a> {
     pub machine: &'a Machine,
     /// The table row of `head.state`.
     pub state: &'a State,
-    /// A hot loop sets this to a constant false if no vessel of the world has an urgent level,
-    /// which takes the tests for urgency out of that copy of the loop.
-    pub minds_urgency: bool,
 }
 
 impl<'a> Body<'a> {
@@ -43,7 +40,7 @@ impl<'a> Body<'a> {
         state.quads.update(values, |quad, four| quad.after(four, lag));
         head.left = left_after(head, lag);
         head.synced = now;
-        Self { id, now, head, values, machine, state, minds_urgency: true }
+        Self { id, now, head, values, machine, state }
     }
 
     #[inline(always)]
@@ -102,7 +99,7 @@ impl<'a> Body<'a> {
     #[inline(always)]
     pub fn enter(&mut self, index: u16, duration: u32, cause: u8, events: &mut Vec<Event>) {
         self.begin(index, self.state.id, duration, cause, events);
-        if self.minds_urgency && self.state.urgent_by_entry {
+        if self.state.urgent_by_entry {
             self.machine.add_and_report(self.state, self.values, (self.now, self.id), events);
         } else {
             self.state.quads.update(self.values, Quad::on_entry);

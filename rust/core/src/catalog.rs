@@ -69,8 +69,6 @@ pub struct Catalog {
     pub(crate) states: Names,
     pub(crate) cues: Names,
     pub(crate) machines: Vec<Arc<Machine>>,
-    /// Whether any vessel has, or once had, a need that can be urgent.
-    pub(crate) has_urgency: bool,
 }
 
 impl Catalog {
@@ -81,7 +79,6 @@ impl Catalog {
             states: Names::default(),
             cues: Names::default(),
             machines: Vec::new(),
-            has_urgency: false,
         }
     }
 
@@ -89,7 +86,6 @@ impl Catalog {
     pub(crate) fn install(&mut self, spec: &VesselSpec, replacing: Option<u16>) -> Result<u16> {
         let machine = Machine::compile(spec, self.rate, &mut self.states, &mut self.cues)?;
         self.revision += 1;
-        self.has_urgency |= !machine.urgencies.is_empty();
         if let Some(vessel) = replacing {
             self.machines[usize::from(vessel)] = Arc::new(machine);
             return Ok(vessel);

@@ -34,6 +34,14 @@ pub(crate) fn draw(counter: &mut u32, most: u64) -> u64 {
     scale(mix(u64::from(*counter)), most)
 }
 
+/// What [`draw`] gives once it has moved the counter to `counter`, in arithmetic that vectorises.
+#[inline(always)]
+pub(crate) fn draw_narrow(counter: u32, most: u32) -> u32 {
+    let bits = mix(counter.into());
+    let scaled = |half: u64| half * u64::from(most) + half;
+    ((scaled(bits >> 32) + (scaled(bits & u64::from(u32::MAX)) >> 32)) >> 32) as u32
+}
+
 /// The uniform number from 0 to `most` that `temper` gives the `site`th range in the reflexes.
 ///
 /// One stored word thus stands for all of a being's thresholds.

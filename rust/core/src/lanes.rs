@@ -65,19 +65,19 @@ fn ones_if(holds: bool) -> u32 {
 #[derive(Debug, Clone, Default)]
 #[repr(align(16))]
 pub(crate) struct Quad {
-    speed: Four,
+    pub speed: Four,
     /// Ticks in which the lane runs from one limit to the other. It keeps products in 32 bits.
-    reach: Four,
-    rising: Four,
-    cap: Four,
-    gain: Four,
-    loss: Four,
-    required: [Four; 2],
-    calm: [Four; 2],
-    brink: Four,
+    pub reach: Four,
+    pub rising: Four,
+    pub cap: Four,
+    pub gain: Four,
+    pub loss: Four,
+    pub required: [Four; 2],
+    pub calm: [Four; 2],
+    pub brink: Four,
     /// Ticks per unit of change, scaled by 2³² and rounded down.
-    slowness: Four,
-    stays_calm: Four,
+    pub slowness: Four,
+    pub stays_calm: Four,
 }
 
 impl Quad {

@@ -1,9 +1,10 @@
 //! A vessel's tables, as the resolver and the tick read them.
 
 mod compile;
-mod shortcuts;
+pub(crate) mod shortcuts;
 
 use crate::condition::Condition;
+use crate::group::Tables;
 use crate::lanes::{Lane, Quads};
 use crate::routes::Hop;
 use crate::urgency::Urgency;
@@ -31,6 +32,8 @@ pub(crate) struct Machine {
     pub flags: u32,
     /// The needs, then one for each state that has a cooldown.
     pub lanes: usize,
+    /// The same again, for working on a group at once.
+    pub tables: Option<Box<Tables>>,
     /// This machine's number for each of the world's state ids.
     by_id: Box<[u16]>,
 }

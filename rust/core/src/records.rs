@@ -7,7 +7,6 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::error::{Error, Result};
 use crate::machine::NONE;
-use crate::scan::Kernel;
 
 /// A slot in the low 32 bits, and above it how often that slot had been vacated before.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
@@ -162,24 +161,6 @@ impl Records {
         is_alive(record.0, id).then_some(record)
     }
 
-    /// Runs a hot loop, of which there are copies for wide vectors and for one-line records. The
-    /// constant stride lets the compiler drop a good part of the work on each record.
-    #[inline(always)]
-    pub fn sweep(&mut self, kernel: Kernel, work: impl FnOnce(Span)) {
-        match self.span() {
-            Span { words, stride: LINE_WORDS } => {
-                kernel.run(
-                    #[inline(always)]
-                    || work(Span { words, stride: LINE_WORDS }),
-                );
-            }
-            span => kernel.run(
-                #[inline(always)]
-                || work(span),
-            ),
-        }
-    }
-
     #[inline(always)]
     pub fn span(&mut self) -> Span<'_> {
         Span {
@@ -201,15 +182,35 @@ fn split(record: &mut [u64]) -> Record<'_> {
 }
 
 impl Span<'_> {
+    pub fn len(&self) -> usize {
+        self.words.len() / self.stride
+    }
+
+    /// The 32-bit words in each record.
+    pub fn words_each(&self) -> usize {
+        2 * self.stride
+    }
+
+    #[inline(always)]
+    pub fn as_words(&mut self) -> &mut [u32] {
+        bytemuck::cast_slice_mut(self.words)
+    }
+
+    /// Cuts it into runs of so many slots.
+    pub fn runs(&mut self, slots: usize) -> impl Iterator<Item = Span<'_>> {
+        let stride = self.stride;
+        self.words.chunks_mut(slots * stride).map(move |words| Span { words, stride })
+    }
+
     #[inline(always)]
     pub fn get(&mut self, slot: usize) -> Record<'_> {
         split(&mut self.words[slot * self.stride..][..self.stride])
     }
 
-    /// The record of a living being.
+    /// The record in a slot, if it is that of the living being `id`.
     #[inline(always)]
-    pub fn find(&mut self, id: BeingId) -> Option<Record<'_>> {
-        let start = usize::try_from(id.slot() as u64 * self.stride as u64).ok()?;
+    pub fn find(&mut self, slot: usize, id: BeingId) -> Option<Record<'_>> {
+        let start = slot.saturating_mul(self.stride);
         let record = split(self.words.get_mut(start..start.saturating_add(self.stride))?);
         is_alive(record.0, id).then_some(record)
     }

@@ -135,7 +135,7 @@ impl Body<'_> {
                 self.set_goal(target, duration, cause, true);
                 // The old alarm allows for all else, unless the old goal held a reflex back.
                 if self.applicable_reflexes(false) & !watched == 0 {
-                    return Reset::NoLaterThan(self.now + u64::from(wait));
+                    return Reset::Within(wait);
                 }
             }
         }

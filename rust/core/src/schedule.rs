@@ -1,100 +1,206 @@
 //! Who is due when.
 //!
-//! Slots come in blocks. A block knows in full the first tick at which any of its beings may be
-//! due, so idle blocks and empty time cost nothing. Within a block, an alarm is 16 bits, which is
-//! exact up to the block's horizon, at most 65,535 ticks ahead. A later alarm is stored as the
-//! horizon, where the whole block is stepped once and gets a new one.
-//!
-//! Blocks share nothing, so threads can take a run of them each.
+//! An alarm is 16 bits of ticks since a base, which follows the clock in long strides. One that is
+//! further off than that can hold rings early, which costs a being one idle step in about 25,000
+//! ticks. Each cache line of alarms has a bound that none of them is below, so a tick reads the
+//! bounds, and then only the lines in which somebody may be due.
+
+use std::hint::select_unpredictable as select;
+
+use fearless_simd::prelude::*;
 
 use crate::condition::NEVER;
 use crate::error::{Error, Result};
+use crate::kernel::{Kernel, LINE, Line, Mask, Vector, Wide, in_memory};
+use crate::machine::FOREVER;
 use crate::records::prefetch;
 use crate::routes::bits;
-use crate::scan::{Alarms, BLOCK, Kernel};
 
-#[derive(Clone, Copy)]
-struct Window {
-    /// No being of the block is due before this tick.
-    first: u64,
-    horizon: u64,
-}
+/// The slots under one line of bounds. Threads share out whole blocks.
+pub(crate) const BLOCK: usize = LINE * LINE;
+const UNSET: u16 = u16::MAX;
+/// The most by which the base trails the clock, and the longest wait.
+const STRIDE: u32 = 0x7FFF;
+/// The longest wait is less by some of this, so that no one tick has to step a whole crowd.
+const STAGGER: u32 = 0x3FC0;
 
 pub(crate) struct Schedule {
     pub kernel: Kernel,
-    windows: Vec<Window>,
-    alarms: Vec<Alarms>,
+    now: u64,
+    base: u64,
+    bounds: Vec<Line>,
+    alarms: Vec<Line>,
 }
 
-/// Blocks get different horizons, so that no one tick has to step them all.
-fn horizon(block: usize, now: u64) -> u64 {
-    now + 0x8000 + (block as u64).wrapping_mul(20_251) % 0x8000
+/// A run of blocks that one thread can work on. Its slots count from the first of them.
+pub(crate) struct Alarms<'a> {
+    pub now: u64,
+    /// The alarm that is due now.
+    due: u16,
+    bounds: &'a mut [u16],
+    alarms: &'a mut [u16],
+}
+
+/// Scratch space for a tick.
+#[derive(Default)]
+pub(crate) struct Due {
+    lines: Vec<u32>,
+    slots: Vec<u32>,
 }
 
 impl Schedule {
     pub fn new() -> Self {
-        Self { kernel: Kernel::fastest(), windows: Vec::new(), alarms: Vec::new() }
+        Self { kernel: Kernel::fastest(), now: 0, base: 0, bounds: vec![], alarms: vec![] }
     }
 
     /// Makes sure that `slots` slots exist. New ones have no alarm.
     pub fn cover(&mut self, slots: usize, now: u64) -> Result<()> {
-        let blocks = slots.div_ceil(BLOCK);
-        (self.alarms.try_reserve(blocks.saturating_sub(self.alarms.len())))
+        self.move_to(now);
+        let blocks = slots.div_ceil(BLOCK).max(self.bounds.len());
+        let more = blocks - self.bounds.len();
+        (self.bounds.try_reserve(more).and(self.alarms.try_reserve(more * LINE)))
             .map_err(|_| Error::OutOfMemory(slots))?;
-        for block in self.windows.len()..blocks {
-            let (first, horizon) = (NEVER, horizon(block, now));
-            self.windows.push(Window { first, horizon });
-            self.alarms.push(Alarms([horizon as u16; BLOCK]));
-        }
+        self.bounds.resize(blocks, Line([UNSET; LINE]));
+        self.alarms.resize(blocks * LINE, Line([UNSET; LINE]));
         Ok(())
+    }
+
+    /// Sets the clock, to no later than [`Self::first`].
+    #[inline]
+    pub fn move_to(&mut self, now: u64) {
+        self.now = now;
+        if now - self.base > STRIDE.into() {
+            let stride = (now - self.base) as u16;
+            for line in self.bounds.iter_mut().chain(&mut self.alarms) {
+                line.0 = line.0.map(|it| select(it == UNSET, UNSET, it.wrapping_sub(stride)));
+            }
+            self.base = now;
+        }
+    }
+
+    /// Nobody is due before this tick.
+    pub fn first(&self) -> u64 {
+        let bounds: &[u16] = bytemuck::cast_slice(&self.bounds);
+        match self.kernel.run(|_| bounds.iter().fold(UNSET, |least, &it| least.min(it))) {
+            UNSET => NEVER,
+            least => self.base + u64::from(least),
+        }
+    }
+
+    #[inline(always)]
+    pub fn all(&mut self) -> Alarms<'_> {
+        Alarms {
+            now: self.now,
+            due: (self.now - self.base) as u16,
+            bounds: bytemuck::cast_slice_mut(&mut self.bounds),
+            alarms: bytemuck::cast_slice_mut(&mut self.alarms),
+        }
     }
 
     /// Replaces a slot's alarm with a later tick than the current one, or [`NEVER`].
     #[inline(always)]
     pub fn set(&mut self, slot: usize, tick: u64) {
-        let window = &mut self.windows[slot / BLOCK];
-        window.first = window.first.min(tick);
-        self.alarms[slot / BLOCK].0[slot % BLOCK] = tick.min(window.horizon) as u16;
+        self.all().set(slot, tick);
+    }
+}
+
+impl Alarms<'_> {
+    /// Cuts it into runs of so many slots, which are whole blocks.
+    pub fn runs(&mut self, slots: usize) -> impl Iterator<Item = Alarms<'_>> {
+        let (now, due) = (self.now, self.due);
+        (self.bounds.chunks_mut(slots / LINE).zip(self.alarms.chunks_mut(slots)))
+            .map(move |(bounds, alarms)| Alarms { now, due, bounds, alarms })
     }
 
-    /// Brings a slot's alarm forward to `tick`, unless it is earlier already.
     #[inline(always)]
-    pub fn hasten(&mut self, slot: usize, tick: u64, now: u64) {
-        // Past the horizon this reads nonsense, but then the whole block is stepped anyway.
-        let wait = self.alarms[slot / BLOCK].0[slot % BLOCK].wrapping_sub(now as u16);
-        self.set(slot, tick.min(now + u64::from(wait.max(1))));
+    pub fn set(&mut self, slot: usize, tick: u64) {
+        let wait = (tick - self.now).clamp(1, (STRIDE - (slot as u32 >> 4 & STAGGER)).into());
+        self.put(slot, select(tick == NEVER, UNSET, self.due + wait as u16));
+    }
+
+    /// [`Self::set`] for a group, with waits that are ticks or [`FOREVER`]. For those who `keep`
+    /// an earlier alarm, it is [`Self::hasten`].
+    #[inline(always)]
+    pub fn set_group<S: Wide>(
+        &mut self,
+        simd: S,
+        (slots, listed): (Vector<S>, &[u32]),
+        waits: Vector<S>,
+        keep: Mask<S>,
+    ) {
+        let longest = Vector::<S>::splat(simd, STRIDE) - (slots >> 4 & STAGGER);
+        let new = waits.min(longest).max(1) + u32::from(self.due);
+        let new = waits.simd_eq(FOREVER).select(Vector::<S>::splat(simd, UNSET.into()), new);
+        let marked = keep.select(new, new | 0xFFFF_0000);
+        let (pairs, line) =
+            (listed.iter().zip(in_memory(&marked).as_slice()), listed[0] / LINE as u32);
+        let (alarms, bounds) = (&mut *self.alarms, &mut *self.bounds);
+        for (&slot, &marked) in pairs.clone() {
+            let alarm = &mut alarms[slot as usize];
+            *alarm = (*alarm | (marked >> 16) as u16).min(marked as u16);
+        }
+        // Neighbours share a bound, and one by one each would wait for the last to be stored.
+        if (slots >> LINE.ilog2()).simd_eq(line).all_true() {
+            bounds[line as usize] = bounds[line as usize].min(new.reduce_min() as u16);
+            return;
+        }
+        for (&slot, &marked) in pairs {
+            let bound = &mut bounds[slot as usize / LINE];
+            *bound = (*bound).min(marked as u16);
+        }
+    }
+
+    /// Brings a slot's alarm forward, unless it is earlier already.
+    #[inline(always)]
+    pub fn hasten(&mut self, slot: usize, wait: u32) {
+        self.put(slot, self.alarms[slot].min(self.due + wait.min(STRIDE) as u16));
     }
 
     #[inline(always)]
-    pub fn prefetch(&self, slot: usize) {
-        prefetch(self.alarms.as_ptr().cast::<u16>().wrapping_add(slot));
+    fn put(&mut self, slot: usize, alarm: u16) {
+        self.alarms[slot] = alarm;
+        self.bounds[slot / LINE] = self.bounds[slot / LINE].min(alarm);
     }
 
-    /// Nobody is due before this tick.
-    pub fn first(&self) -> u64 {
-        self.windows.iter().fold(NEVER, |it, window| it.min(window.first))
+    /// Of the first slot's alarm, for prefetching.
+    #[inline(always)]
+    pub fn address(&self) -> *const u16 {
+        self.alarms.as_ptr()
     }
 
-    /// Lists, in order, the slots below `slots` that are due. Each must then get a new alarm.
-    pub fn collect(&mut self, now: u64, slots: usize, due: &mut Vec<u32>) {
-        let mut hits = [0; BLOCK / 64];
-        for (block, (window, alarms)) in self.windows.iter_mut().zip(&mut self.alarms).enumerate() {
-            let base = block * BLOCK;
-            if window.first > now {
-                continue;
+    /// The slots that are due, in order. Each must then get a new alarm.
+    #[inline(always)]
+    pub fn collect<'b>(&mut self, kernel: Kernel, due: &'b mut Due) -> &'b [u32] {
+        const AHEAD: usize = 24;
+        let Due { lines, slots } = due;
+        lines.clear();
+        for (block, bounds) in bytemuck::cast_slice::<_, Line>(self.bounds).iter().enumerate() {
+            let hits = kernel.scan(bounds, self.due).0;
+            bits(hits.into()).for_each(|bit| lines.push((block * LINE + bit) as u32));
+        }
+        let (alarms, mut count) = (bytemuck::cast_slice::<_, Line>(self.alarms), 0);
+        for (index, &line) in lines.iter().enumerate() {
+            if let Some(&ahead) = lines.get(index + AHEAD) {
+                prefetch(alarms.as_ptr().wrapping_add(ahead as usize));
             }
-            if window.horizon <= now {
-                (window.first, window.horizon) = (NEVER, horizon(block, now));
-                alarms.0.fill(window.horizon as u16);
-                due.extend(base as u32..slots.min(base + BLOCK) as u32);
-                continue;
+            if slots.len() < count + LINE + 1 {
+                slots.resize(2 * count + LINE + 1, 0);
             }
-            window.first = now + 1 + u64::from(self.kernel.scan(alarms, now as u16, &mut hits));
-            let groups = (hits.iter().rev()).fold(0, |any, &hit| any << 1 | u64::from(hit != 0));
-            for group in bits(groups) {
-                due.extend(bits(hits[group]).map(|bit| (base + group * 64 + bit) as u32));
+            let (mut hits, others) = kernel.scan(&alarms[line as usize], self.due);
+            self.bounds[line as usize] = others;
+            // There are seldom more than two, and those take no branch.
+            loop {
+                for _ in 0..2 {
+                    slots[count] = line * LINE as u32 + hits.trailing_zeros();
+                    count += usize::from(hits != 0);
+                    hits &= hits.wrapping_sub(1);
+                }
+                if hits == 0 {
+                    break;
+                }
             }
         }
+        &slots[..count]
     }
 }
 
@@ -109,20 +215,20 @@ mod tests {
         for start in [0, (1 << 32) - 70_000] {
             let (mut schedule, mut counter, mut now) = (Schedule::new(), 7, start);
             schedule.cover(slots, now).unwrap();
-            let mut pick = |now: u64| match draw(&mut counter, 9) {
+            let mut pick = |now: u64| match draw(&mut counter, 19) {
                 0 => NEVER,
-                1 => now + 65_530 + draw(&mut counter, 12),
+                1 | 2 => now + 32_760 + draw(&mut counter, 12),
                 _ => now + 1 + draw(&mut counter, 300_000),
             };
             let mut truth: Vec<u64> = (0..slots).map(|_| pick(now)).collect();
             (0..slots).for_each(|slot| schedule.set(slot, truth[slot]));
 
-            let mut rang = 0;
+            let (mut rang, mut due) = (0, Due::default());
             while now < start + 400_000 {
                 now = schedule.first();
-                let mut due = Vec::new();
-                schedule.collect(now, slots, &mut due);
-                for slot in due.into_iter().map(|it| it as usize) {
+                schedule.move_to(now);
+                let kernel = schedule.kernel;
+                for slot in schedule.all().collect(kernel, &mut due).iter().map(|&it| it as usize) {
                     if truth[slot] == now {
                         (truth[slot], rang) = (pick(now), rang + 1);
                     }

@@ -15,17 +15,17 @@ use crate::verdict::Reason;
 
 /// Takes a record that was last touched before `now` through that tick. Returns its next alarm.
 #[inline(always)]
-pub(crate) fn step<const URGENCY: bool>(
+pub(crate) fn step(
     id: BeingId,
     (head, values): Record,
     machine: &Machine,
     now: u64,
     events: &mut Vec<Event>,
 ) -> u64 {
-    if URGENCY && machine.state(head.state).urgent_by_drift {
+    if machine.state(head.state).urgent_by_drift {
         machine.report_drift(id, (head, values), now, events);
     }
-    Body { minds_urgency: URGENCY, ..Body::open(id, (head, values), machine, now) }.act(events)
+    Body::open(id, (head, values), machine, now).act(events)
 }
 
 impl Body<'_> {

@@ -21,26 +21,14 @@ use crate::body::Body;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::kernel::Kernel;
 use crate::machine::Machine;
 use crate::records::{BeingId, Head, Records};
-use crate::scan::Kernel;
-use crate::schedule::Schedule;
+use crate::schedule::{Due, Schedule};
+use crate::shift::{BURST, Shift, upcoming};
 use crate::spec::VesselSpec;
+use crate::threads::Threads;
 use crate::units::TickRate;
-
-/// The items to prefetch before working on the one at `index`.
-///
-/// They come in bursts, one burst ahead. A prefetch that misses the TLB holds up the instructions
-/// behind it, and only those issued together wait together.
-#[inline(always)]
-fn upcoming<T>(items: &[T], index: usize) -> &[T] {
-    const BURST: usize = 16;
-    if !index.is_multiple_of(BURST) {
-        return &[];
-    }
-    let first = if index == 0 { 0 } else { index + BURST };
-    &items[first.min(items.len())..(index + 2 * BURST).min(items.len())]
-}
 
 /// Undelivered events are capped at this many, and [`EVENTS_PER_SLOT`] more for each slot.
 const EVENT_ALLOWANCE: usize = 10_000_000;
@@ -62,8 +50,10 @@ pub struct World {
     ids_by_name: BTreeMap<String, BeingId>,
     names: BTreeMap<BeingId, String>,
     events: Vec<Event>,
-    /// Scratch space for a tick.
-    due: Vec<u32>,
+    due: Due,
+    /// How many were due at the last tick, which says what to expect of the next.
+    stepped: usize,
+    threads: Option<Threads>,
 }
 
 impl World {
@@ -79,7 +69,9 @@ impl World {
             ids_by_name: BTreeMap::new(),
             names: BTreeMap::new(),
             events: Vec::new(),
-            due: Vec::new(),
+            due: Due::default(),
+            stepped: 0,
+            threads: None,
         }
     }
 
@@ -100,9 +92,14 @@ impl World {
         self.living
     }
 
-    /// Scans with `kernel` instead of the fastest one.
+    /// Works with `kernel` instead of the fastest one.
     pub fn use_kernel(&mut self, kernel: Kernel) {
         self.schedule.kernel = kernel;
+    }
+
+    /// Lets a large batch or a busy tick use up to so many threads, the caller's included.
+    pub fn use_threads(&mut self, count: u16) {
+        self.threads = (count > 1).then(|| Threads::new(count.into()));
     }
 
     /// Compiles a vessel, and returns the number by which to spawn it.
@@ -149,6 +146,25 @@ impl World {
         Ok((head, values, &self.catalog.machines[usize::from(head.vessel)]))
     }
 
+    /// How many slots each thread should take, if work on so many beings is worth sharing.
+    fn run_for(&mut self, beings: usize) -> Result<Option<usize>> {
+        self.threads.as_mut().map_or(Ok(None), |it| it.run_for(beings, self.records.len()))
+    }
+
+    /// All the slots.
+    #[inline(always)]
+    fn shift(&mut self) -> (Shift<'_>, &mut Due, Option<&mut Threads>) {
+        let shift = Shift {
+            kernel: self.schedule.kernel,
+            first: 0,
+            span: self.records.span(),
+            alarms: self.schedule.all(),
+            machines: &self.catalog.machines,
+            events: &mut self.events,
+        };
+        (shift, &mut self.due, self.threads.as_mut())
+    }
+
     /// Changes each being in turn and sets its alarm. All must be alive.
     fn change_each(
         &mut self,
@@ -157,10 +173,10 @@ impl World {
     ) {
         let mut span = self.records.span();
         for (index, &id) in ids.iter().enumerate() {
-            for ahead in upcoming(ids, index) {
-                span.prefetch(ahead.slot());
+            if index.is_multiple_of(BURST) {
+                upcoming(ids.len(), index).for_each(|it| span.prefetch(ids[it].slot()));
             }
-            if let Some(record) = span.find(id) {
+            if let Some(record) = span.find(id.slot(), id) {
                 let machine = &self.catalog.machines[usize::from(record.0.vessel)];
                 let mut body = Body::open(id, record, machine, self.tick);
                 change(index, &mut body, &mut self.events);

@@ -7,6 +7,7 @@ use super::{FOREVER, Machine, NONE, Pattern, Reflex, State, shortcuts};
 use crate::catalog::Names;
 use crate::condition::Compiler;
 use crate::error::{Error, Result, quote};
+use crate::group::Tables;
 use crate::lanes::{Lane, Quads};
 use crate::routes::{Hop, has_bit, routes};
 use crate::spec::{LockSpec, StateSpec, VesselSpec};
@@ -77,7 +78,7 @@ impl Machine {
             *slot = index as u16;
         }
         let start = |(low, high)| (steps(low) as u32, (steps(high) - steps(low)) as u32);
-        Ok(Self {
+        let mut machine = Self {
             source: spec.source.clone(),
             initial: spec.initial as u16,
             lanes: spec.needs.len() + builder.cooldowns.len(),
@@ -89,8 +90,11 @@ impl Machine {
             flag_names: spec.flags.iter().map(|it| it.0.clone()).collect(),
             starts: spec.needs.iter().map(|need| start(need.start)).collect(),
             flags: (spec.flags.iter().rev()).fold(0, |bits, it| bits << 1 | u32::from(it.1)),
+            tables: None,
             by_id,
-        })
+        };
+        machine.tables = Tables::new(&machine);
+        Ok(machine)
     }
 }
 

@@ -4,7 +4,7 @@
 
 use super::{Pattern, Reflex, State};
 use crate::condition::Condition;
-use crate::lanes::{Bounds, Quads};
+use crate::lanes::{Bounds, Lane, Quads};
 use crate::routes::bits;
 use crate::urgency::Urgency;
 
@@ -20,12 +20,21 @@ pub(super) fn prepare(state: &mut State, reflexes: &[Reflex], urgencies: &[Urgen
     }
 
     for index in bits(state.reflexes & !state.holds_back) {
-        rule_out(state, &reflexes[index].when);
+        rule_out(&mut state.calm, &mut state.lanes, &reflexes[index].when);
     }
     for urgency in urgencies {
         watch(state, urgency);
     }
     state.quads = Quads::new(&state.lanes);
+}
+
+/// The part of the calm region in which no reflex can be true even once the state has ended.
+pub(crate) fn still(state: &State, reflexes: &[Reflex]) -> (Pattern, Box<[Lane]>) {
+    let (mut flags, mut lanes) = (state.calm, state.lanes.clone());
+    for index in bits(state.reflexes & state.holds_back) {
+        rule_out(&mut flags, &mut lanes, &reflexes[index].when);
+    }
+    (flags, lanes)
 }
 
 /// Ends the calm region short of the level that a need drifts toward, so that the quick way of
@@ -60,23 +69,23 @@ fn require(state: &mut State, condition: &Condition) {
     }
 }
 
-/// Shrinks the state's calm region until `condition` is false everywhere in it.
-fn rule_out(state: &mut State, condition: &Condition) {
+/// Shrinks a calm region until `condition` is false everywhere in it.
+fn rule_out(flags: &mut Pattern, lanes: &mut [Lane], condition: &Condition) {
     match condition {
-        Condition::Flag { bit, value } => state.calm.insert(*bit, !value),
+        Condition::Flag { bit, value } => flags.insert(*bit, !value),
         Condition::Need(it) => {
             let last_false = it.easiest() + if it.above { -1 } else { 1 };
-            narrow(&mut state.lanes[it.lane].calm, !it.above, last_false);
+            narrow(&mut lanes[it.lane].calm, !it.above, last_false);
         }
         // One false part is enough. A need is the better choice: it is rarely at its threshold,
         // while a flag such as `safe` is usually true.
         Condition::All(parts) => {
             let need = parts.iter().find(|it| matches!(it, Condition::Need(_)));
             match need.or(parts.first()) {
-                Some(part) => rule_out(state, part),
-                None => state.calm = Pattern::IMPOSSIBLE,
+                Some(part) => rule_out(flags, lanes, part),
+                None => *flags = Pattern::IMPOSSIBLE,
             }
         }
-        Condition::Any(parts) => parts.iter().for_each(|part| rule_out(state, part)),
+        Condition::Any(parts) => parts.iter().for_each(|part| rule_out(flags, lanes, part)),
     }
 }

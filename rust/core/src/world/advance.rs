@@ -1,10 +1,8 @@
 //! Moving the clock.
 
-use super::{World, upcoming};
+use super::World;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::records::BeingId;
-use crate::step::step;
 
 /// Far beyond any game, and far enough below 2⁶³ that no sum of ticks overflows.
 pub(super) const LAST_TICK: u64 = 1 << 62;
@@ -33,52 +31,29 @@ impl World {
             self.events = Vec::new();
         }
         while self.tick < end {
-            let first = self.schedule.first();
-            if first > end {
-                self.tick = end;
-                break;
-            }
-            if ticks > 1 {
+            // After a busy tick, the next is worth trying without a search.
+            let first = if self.stepped > 0 { self.tick + 1 } else { self.schedule.first() };
+            if ticks > 1 && first <= end {
                 self.check_event_cap()?;
             }
-            self.tick = first;
-            match self.catalog.has_urgency {
-                true => self.step_due::<true>(),
-                false => self.step_due::<false>(),
+            let run = self.run_for(self.stepped)?;
+            self.tick = first.min(end);
+            self.schedule.move_to(self.tick);
+            if first > end {
+                break;
             }
+            self.stepped = match (self.shift(), run) {
+                ((shift, _, Some(threads)), Some(run)) => threads.step_all(shift, run),
+                ((mut shift, due, _), _) => shift.step_all(due),
+            };
             if !collect {
                 self.events.clear();
             }
-            if self.tick < end && pause() {
+            if self.tick < end && self.stepped > 0 && pause() {
                 break;
             }
         }
         Ok(end - self.tick)
-    }
-
-    fn step_due<const URGENCY: bool>(&mut self) {
-        self.due.clear();
-        self.schedule.collect(self.tick, self.records.len(), &mut self.due);
-        self.events.reserve(self.due.len());
-        let (machines, now) = (&self.catalog.machines[..], self.tick);
-        let (due, schedule, events) = (&self.due[..], &mut self.schedule, &mut self.events);
-        self.records.sweep(
-            schedule.kernel,
-            #[inline(always)]
-            |mut span| {
-                for (index, &slot) in due.iter().enumerate() {
-                    for &ahead in upcoming(due, index) {
-                        span.prefetch(ahead as usize);
-                        schedule.prefetch(ahead as usize);
-                    }
-                    let (slot, record) = (slot as usize, span.get(slot as usize));
-                    if let Some(machine) = machines.get(usize::from(record.0.vessel)) {
-                        let id = BeingId::new(slot, record.0.generation);
-                        schedule.set(slot, step::<URGENCY>(id, record, machine, now, events));
-                    }
-                }
-            },
-        );
     }
 
     /// Hands over every event since the last call, oldest first.

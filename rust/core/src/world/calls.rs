@@ -22,8 +22,13 @@ impl<T: Copy> Column<'_, T> {
         Err(Error::Invalid(format!("{name} has {len} values, but there are {ids} ids")))
     }
 
+    /// Without its first values.
+    pub(crate) fn after(self, skipped: usize) -> Self {
+        if self.0.len() == 1 { self } else { Self(&self.0[skipped..]) }
+    }
+
     #[inline(always)]
-    pub(super) fn at(self, index: usize) -> T {
+    pub(crate) fn at(self, index: usize) -> T {
         *self.0.get(index).unwrap_or_else(|| &self.0[0])
     }
 }

@@ -1,0 +1,141 @@
+"""Groups and threads give what the resolver gives alone. ENLIVEN_SEEDS=5000 runs more seeds."""
+
+import os
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from random_vessels import TIMES, load, vessel_data
+
+from enliven import World
+from enliven._core import KERNELS
+
+SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 150)))
+
+
+def vessels_for(rng):
+    """A reflex or an urgent need often takes a being out of its group, so some have none."""
+    for name in range(rng.choice([1, 1, 2, 3])):
+        data = vessel_data(rng, f"v{name}")
+        # These push the other states' numbers up to the end of each size of table, and past it.
+        total = rng.choice([0, 0, 0, 16, 17, 32, 33])
+        plain = {f"v{name}_{it}": {} for it in range(total - len(data["states"]))}
+        data["states"] = plain | data["states"]
+        if rng.random() < 0.5:
+            data["reflexes"] = data["reflexes"][: rng.randint(0, 1)]
+            for need in data["needs"].values():
+                need.pop("urgent", None)
+        yield load(data)
+
+
+def history(vessels, seed, beings, turns, kernel, threads=1):
+    """Everything that a world answers to seeded calls."""
+    rng = np.random.default_rng(seed)
+    world = World(int(rng.choice([1, 7, 20, 1000])), seed, threads)
+    world._core.use_kernel(kernel)
+    world.advance(int(rng.choice([0, 32_760, 2**32 - 9])))
+    ids = np.concatenate([world.spawn_many(it, beings // len(vessels)) for it in vessels])
+    for turn in range(turns):
+        count = int(rng.integers(2 * beings))
+        chosen = rng.choice(ids, count)
+        match rng.integers(3):
+            case 0:
+                chosen.sort()
+            case 1:
+                chosen = np.unique(chosen)
+        chosen[rng.random(len(chosen)) < 0.01] = rng.choice([-1, 2**31, beings + 5, 2**32])
+        states = rng.integers(-1, len(world.state_names) + 1, len(chosen))
+        seconds = [None, 0.3, rng.choice(TIMES, len(chosen))][rng.integers(3)]
+        asked = states if rng.random() < 0.9 else str(rng.choice(world.state_names))
+        verdicts = world.propose_many(chosen, asked, seconds)
+        yield [it.tobytes() for it in (verdicts.outcomes, verdicts.reasons, verdicts.waits)]
+        yield [it.message for it in verdicts[:40]]
+
+        some = rng.choice(living := world.ids(), 20)
+        match rng.integers(8):
+            case 0:
+                world.stimulate_many(living, rng.random(len(living)))
+            case 1:
+                for being in map(world.__getitem__, some):
+                    being.flags[rng.choice(list(being.flags))] = bool(rng.integers(2))
+            case 2:
+                world.despawn_many(np.unique(some))
+                ids = np.append(ids, world.spawn_many(vessels[-1], 10))
+        yield world.advance(int(rng.choice([0, 1, 1, 1, 2, 9]))).array.tobytes()
+        if turn % 8 == 7:
+            yield world.digest()
+
+
+def assert_alike(expected, actual):
+    for number, (theirs, ours) in enumerate(zip(expected, actual, strict=True)):
+        is_alike = theirs == ours  # A comparison of megabytes would take minutes to show.
+        assert is_alike, f"answer {number} differs"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_kernel_answers_as_the_portable_one_does(seed):
+    vessels = list(vessels_for(random.Random(seed)))
+    expected = list(history(vessels, seed, 200, 32, "portable"))
+
+    for kernel in KERNELS[1:] or KERNELS:
+        assert_alike(expected, history(vessels, seed, 200, 32, kernel))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::15])
+def test_any_number_of_threads_answers_as_one_does(seed):
+    vessels = list(vessels_for(random.Random(seed)))
+    beings = 40_000 if seed % 2 else 90_000
+    expected = list(history(vessels, seed, beings, 8, "portable"))
+
+    for threads, kernel in zip([2, 3, 16], reversed(KERNELS * 3), strict=False):
+        assert_alike(expected, history(vessels, seed, beings, 8, kernel, threads))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_beings_that_were_left_for_years_are_caught_up_in_full(kernel):
+    worlds = [World(), World()]
+    worlds[0]._core.use_kernel("portable")
+    worlds[1]._core.use_kernel(kernel)
+    states = {"idle": {"interruptible": 1}, "wave": {"cooldown": 60}}
+    for world in worlds:
+        ids = world.spawn_many({"initial": "idle", "states": states}, 64)
+        for ticks in [2**31 - 1, 2**31, 2**32, 2**32 + 1, 2**40]:
+            world.advance(ticks)
+            assert world.propose_many(ids, "wave").counts()["accepted"] == 64
+            world.propose_many(ids, "idle")
+
+    assert worlds[0].snapshot() == worlds[1].snapshot()
+
+
+_FORKING = """
+import os, warnings
+from enliven import World
+
+def threads():
+    return len(os.listdir("/proc/self/task"))
+
+warnings.simplefilter("ignore", DeprecationWarning)
+world = World(threads=3)
+ids, before = world.spawn_many("crowd", 50_000), threads()
+world.propose_many(ids[:100], "walk")
+assert threads() == before
+world.propose_many(ids, "run")
+assert threads() == before + 2
+child = os.fork()
+world.propose_many(ids, "jump")
+world.advance(20)
+os.write(1, f"{world.digest()} ".encode())
+del world
+if child:
+    assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+def test_threads_start_when_they_are_needed_and_again_after_a_fork():
+    done = subprocess.run([sys.executable, "-c", _FORKING], capture_output=True, timeout=60)
+
+    assert done.returncode == 0, done.stderr
+    parent, child = done.stdout.split()
+    assert parent == child

@@ -25,7 +25,7 @@ FOR_DIST := CARGO_TARGET_DIR=$(CURDIR)/target/dist \
 
 .PHONY: run test test-rust test-python test-heavy test-postgres test-ray test-day test-packages
 .PHONY: test-week test-limits
-.PHONY: lint lint-rust lint-python lint-platforms lint-workflows bench fuzz dist schema clean
+.PHONY: lint lint-rust lint-python lint-platforms lint-workflows bench chart fuzz dist schema clean
 .PHONY: venv build for-test for-heavy for-lint programs llama postgres chromium cargo
 
 run: build
@@ -76,6 +76,10 @@ bench: for-test $(call extras,local cluster) $(call groups,bench) postgres
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --ignore benches/test_cluster.py \
 		--benchmark-columns=mean,median,max,rounds
 	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs benches/test_cluster.py
+
+# Rewrites the body's table and chart in docs/benchmarks.md.
+chart: for-test $(call groups,bench chart)
+	$(BIN)/pytest -rs benches/test_speed.py --write-docs --benchmark-columns=mean,max,rounds
 
 # Each Python target in turn. TARGETS=world is the Rust one, which needs cargo-fuzz.
 TARGETS ?= $$($(BIN)/python -c 'import fuzz; print(*fuzz.TARGETS)')

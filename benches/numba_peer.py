@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy import int16 as i16
 from numpy import int32 as i32
 from numpy import uint8 as u8
 from numpy import uint16 as u16
@@ -39,6 +40,8 @@ GROUNDED, SAFE = 1, 2
 COARSE = 9
 """The dense pass sees thresholds with this many low bits dropped, so that they fit 16."""
 AHEAD = 16
+STAMINA = 10
+"""Stamina moves in tenths of a point, so it fits 16 bits."""
 
 LENGTH, LOCK, QUEUE, FIRST_STEP = map(np.array, (c.LENGTH, c.LOCK, c.QUEUE, c.FIRST_STEP))
 
@@ -68,6 +71,18 @@ def fetch(w, i):
     prefetch(w[4], i)
     prefetch(w[5], i)
     prefetch(w[6], i)
+
+
+@inlined
+def fetch_for(w, i, target):
+    """Only the columns that this target's `requires` reads. For the others it asks for row 0."""
+    prefetch(w[0], i)
+    prefetch(w[1], i)
+    prefetch(w[2], i)
+    prefetch(w[3], i * ((target == SIT) | (target == SLEEP)))
+    prefetch(w[4], i * (target == SLEEP))
+    prefetch(w[5], i * (target == EAT))
+    prefetch(w[6], i * ((target == RUN) | (target == ATTACK)))
 
 
 @inlined
@@ -136,7 +151,7 @@ def move(w, count, now, i, target, cause):
     elif step == GREET:
         record.greet_ready = now + c.GREET_COOLDOWN
     elif step == ATTACK:
-        stamina[i] = max(stamina[i] - 10 * POINT, 0)
+        stamina[i] = max(stamina[i] - 10 * STAMINA, 0)
     if step != target:
         record.goal, record.goal_cause = target, cause
     set_alarm(w, i, now)
@@ -146,7 +161,7 @@ def move(w, count, now, i, target, cause):
 @inlined
 def judge(w, now, i, target, ended):
     """The reason to reject, or NONE, and the wait."""
-    record, state, flags = w[0][i], w[1][i], w[3][i]
+    record, state = w[0][i], w[1][i]
     step = FIRST_STEP[state, u64(target)]
     if step == NONE:
         return c.NOT_ALLOWED, 0
@@ -156,9 +171,12 @@ def judge(w, now, i, target, ended):
     if target == GREET and record.greet_ready - now > wait:
         return c.COOLDOWN, record.greet_ready - now
     # Only a jump holds a flag, and whatever needs the ground is reached by way of landing.
-    unmet = (target == RUN) & (w[6][i] < 20 * POINT) | (target == ATTACK) & (w[6][i] < 10 * POINT)
-    unmet |= (target == EAT) & (w[5][i] < 20 * POINT) | (target == SIT) & (flags & GROUNDED == 0)
-    unmet |= (target == SLEEP) & ((flags != GROUNDED | SAFE) | (w[4][i] < 30 * POINT))
+    tiring, is_sleep = (target == RUN) | (target == ATTACK), target == SLEEP
+    flags = w[3][i * u64((target == SIT) | is_sleep)]
+    unmet = tiring & (w[6][i * u64(tiring)] < (20 if target == RUN else 10) * STAMINA)
+    unmet |= (target == EAT) & (w[5][i * u64(target == EAT)] < 20 * POINT)
+    unmet |= (target == SIT) & (flags & GROUNDED == 0)
+    unmet |= is_sleep & ((flags != GROUNDED | SAFE) | (w[4][i * u64(is_sleep)] < 30 * POINT))
     return (c.PRECONDITION, 0) if unmet else (NONE, wait)
 
 
@@ -167,7 +185,7 @@ def propose(w, now, ids, targets, verdicts):
     count = 0
     for n in range(len(ids)):
         if n + AHEAD < len(ids):
-            fetch(w, ids[u64(n + AHEAD)])
+            fetch_for(w, ids[u64(n + AHEAD)], targets[u64(n + AHEAD)])
         i, target = u64(ids[n]), targets[n]
         record, state = w[0][i], w[1][i]
         outcome, reason, wait = c.ACCEPTED, NONE, 0
@@ -213,7 +231,8 @@ def dense_pass(now, states, alarm, flags, fatigue, hunger, stamina, tired, hungr
         rate = i32(rate - i32(1000) * (s == u8(SIT)) - i32(10_500) * asleep)
         f = clamp(fatigue[i] + rate)
         h = clamp(hunger[i] + (i32(-150_000) if s == u8(EAT) else i32(1000)))
-        stamina[i] = clamp(stamina[i] + (i32(-80_000) if s == u8(RUN) else i32(20_000)))
+        rested = i16(stamina[i] + (i16(-4) if s == u8(RUN) else i16(1)))
+        stamina[i] = min(max(rested, i16(0)), i16(100 * STAMINA))
         fatigue[i], hunger[i] = f, h
         wakes = asleep & ((f == i32(0)) | (u8(flags[i] & SAFE) == u8(0)))
         drops = (u16(f >> COARSE) >= tired[i]) & (not asleep) & (s != u8(c.LIE_DOWN))
@@ -295,7 +314,11 @@ class Numba:
         records["draws"] = c.key(np.arange(beings, dtype=u64))
         self.states, flags = np.zeros(beings, u8), np.full(beings, GROUNDED | SAFE, u8)
         alarm, tired, hungry = (np.zeros(beings, u16) for _ in range(3))
-        self.needs = [np.full(beings, c.FULL, i32) for _ in range(3)]
+        self.needs = [
+            np.zeros(beings, i32),
+            np.zeros(beings, i32),
+            np.full(beings, 100 * STAMINA, i16),
+        ]
         self.events = np.empty(8 * beings, EVENT)
         self.columns = (records, self.states, alarm, flags, *self.needs, tired, hungry, self.events)
         self.verdicts = np.empty(beings, VERDICT)

@@ -9,18 +9,21 @@ import subprocess
 import sys
 import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import Scoreboard
+from floor import measure_floor
 from library_peers import Model, StateMachine, Transitions, transitions_machine
 from numba_peer import Numba
 from pytest_benchmark.fixture import BenchmarkFixture
+from tick_report import Row, TickReport, three_digits
 
 from enliven import World
 from enliven._cli.timing import Timings
 from enliven._cli.workloads import WARM_UP_TICKS, Engine, Enliven, Proposals, measure, proposals
+from enliven._core import KERNELS
 
 MILLION = 1_000_000
 BLOCKS = 10
@@ -31,22 +34,19 @@ class Runner:
     """An engine that has been warmed up on a workload."""
 
     def __init__(self, kind: Callable[[int], Engine], workload: str, beings: int) -> None:
-        self.engine, self.stream = kind(beings), proposals(workload, beings)
-        self.label = f"{workload:<6}{type(self.engine).__name__:<13}{beings:>11,} beings"
-        self.beings = beings
+        self.engine, self.stream, self.beings = kind(beings), proposals(workload, beings), beings
         self.run(WARM_UP_TICKS)
 
     def run(self, ticks: int, into: Timings | None = None, paced: bool = False) -> Timings:
         return measure(self.engine, self.stream, ticks, paced, into)
 
-    def report(self, board: Scoreboard, mean_ms: float, p99_ms: float, how: str = "") -> None:
-        rate = self.beings / mean_ms / 1000
-        figures = f"mean {mean_ms:7.3f} ms, p99 {p99_ms:7.3f} ms, {rate:9,.1f}M being-ticks/s"
-        board.figure(f"{self.label}  {figures}{how}")
+
+def ms(milliseconds: float) -> str:
+    return f"{three_digits(milliseconds)} ms"
 
 
 def race(
-    benchmark: BenchmarkFixture, board: Scoreboard, ours: Runner, rival: Runner, block: int
+    benchmark: BenchmarkFixture, ours: Runner, rival: Runner, block: int
 ) -> tuple[float, float, float]:
     """Returns our mean and p99, and the rival's mean, in milliseconds."""
     theirs, rounds = Timings(), iter(range(BLOCKS * block))
@@ -61,44 +61,68 @@ def race(
 
     benchmark.pedantic(ours.engine.tick, setup=prepare, rounds=BLOCKS * block)
     times = 1000 * np.array(benchmark.stats.stats.data)
-    mean, p99 = float(times.mean()), float(np.percentile(times, 99))
-    ours.report(board, mean, p99)
-    rival.report(board, theirs.mean_ms, theirs.p99_ms)
-    return mean, p99, theirs.mean_ms
+    return float(times.mean()), float(np.percentile(times, 99)), theirs.mean_ms
 
 
 @pytest.mark.parametrize(
-    ("workload", "block", "target"), [("quiet", 300, 5), ("crowd", 200, 2), ("storm", 30, 0.5)]
+    ("workload", "block", "target"), [("quiet", 300, 15), ("crowd", 200, 5), ("storm", 30, 1)]
 )
 def test_against_numba(
-    benchmark: BenchmarkFixture, board: Scoreboard, workload: str, block: int, target: float
+    benchmark: BenchmarkFixture, report: TickReport, workload: str, block: int, target: float
 ) -> None:
     ours, numba = Runner(Enliven, workload, MILLION), Runner(Numba, workload, MILLION)
-    mean, p99, theirs = race(benchmark, board, ours, numba, block)
-    for runner in (ours, numba):
-        paced = runner.run(PACED_TICKS, paced=True)
-        runner.report(board, paced.mean_ms, paced.p99_ms, ", paced at 20 Hz")
-    board.target(f"{workload}, against Numba", theirs / mean, at_least=target)
-    board.target(f"{workload}, p99 tick / mean tick", p99 / mean, under=4)
+    mean, p99, theirs = race(benchmark, ours, numba, block)
+    floor = measure_floor(ours.engine, ours.stream, MILLION, 3 * block).mean_ms
+    paced, their_paced = (it.run(PACED_TICKS, paced=True).mean_ms for it in (ours, numba))
+    report.bars[workload] = {"enliven": mean, "Numba": theirs, "memory floor": floor}
+    report.add(
+        Row(f"**{workload}**", ms(mean), f"Numba {ms(theirs)}", theirs / mean, at_least=target),
+        Row("paced at 20 Hz", ms(paced), f"Numba {ms(their_paced)}", their_paced / paced),
+        Row("p99 ÷ mean", ms(p99), "", p99 / mean, under=2.5),
+        Row("mean ÷ memory floor", "", ms(floor), mean / floor),
+    )
 
 
-@pytest.mark.parametrize("library", [Transitions, StateMachine])
+@pytest.mark.parametrize("kernel", KERNELS[-2::-1])
+def test_a_lesser_kernel(benchmark: BenchmarkFixture, report: TickReport, kernel: str) -> None:
+    ours, best = Runner(Enliven, "crowd", MILLION), Runner(Enliven, "crowd", MILLION)
+    ours.engine.world._core.use_kernel(kernel)
+    mean, _, theirs = race(benchmark, ours, best, 200)
+    report.add(Row(f"crowd, {kernel} ÷ {KERNELS[-1]}", ms(mean), ms(theirs), mean / theirs))
+
+
+@pytest.mark.parametrize(
+    ("library", "name"), [(Transitions, "transitions"), (StateMachine, "python-statemachine")]
+)
 def test_against_a_library(
-    benchmark: BenchmarkFixture, board: Scoreboard, library: Callable[[int], Engine]
+    benchmark: BenchmarkFixture, report: TickReport, library: Callable[[int], Engine], name: str
 ) -> None:
     ours, rival = Runner(Enliven, "crowd", MILLION), Runner(library, "crowd", 10_000)
-    mean, _, theirs = race(benchmark, board, ours, rival, 60)
-    ratio = (ours.beings / mean) / (rival.beings / theirs)
-    board.target(f"crowd being-ticks a second, against {library.__name__}", ratio, at_least=300)
+    mean, _, theirs = race(benchmark, ours, rival, 60)
+    rate, their_rate = ours.beings / mean / 1000, rival.beings / theirs / 1000
+    shown = f"{three_digits(rate)}M", f"`{name}` {three_digits(their_rate)}M"
+    report.add(Row("crowd, being-ticks a second", *shown, rate / their_rate, at_least=1000))
 
 
-def test_ten_times_the_beings(benchmark: BenchmarkFixture, board: Scoreboard) -> None:
+def test_ten_times_the_beings(benchmark: BenchmarkFixture, report: TickReport) -> None:
     large, small = Runner(Enliven, "crowd", 10 * MILLION), Runner(Enliven, "crowd", MILLION)
-    mean, _, small_mean = race(benchmark, board, large, small, 60)
-    board.target("tick at 10M / tick at 1M", mean / small_mean, under=25)
+    mean, _, theirs = race(benchmark, large, small, 60)
+    report.add(Row("crowd, 10M ÷ 1M", ms(mean), ms(theirs), mean / theirs, under=16))
 
 
-def test_one_proposal(benchmark: BenchmarkFixture, board: Scoreboard) -> None:
+def test_two_threads(benchmark: BenchmarkFixture, report: TickReport) -> None:
+    two = Runner(partial(Enliven, threads=2), "crowd", 10 * MILLION)
+    one = Runner(Enliven, "crowd", 10 * MILLION)
+    mean, _, theirs = race(benchmark, two, one, 60)
+
+    proposed = next(two.stream)
+    assert two.engine.world.digest() == one.engine.world.digest()
+    assert np.array_equal(*(it.engine.tick(*proposed)[1].array for it in (one, two)))
+    against = f"one thread {ms(theirs)}"
+    report.add(Row("crowd at 10M, two threads", ms(mean), against, theirs / mean, at_least=1.5))
+
+
+def test_one_proposal(benchmark: BenchmarkFixture, report: TickReport) -> None:
     world, model, pairs = World(), Model(), 10_000
     being = world.spawn("crowd")
     transitions_machine(model)
@@ -120,28 +144,29 @@ def test_one_proposal(benchmark: BenchmarkFixture, board: Scoreboard) -> None:
 
     benchmark.pedantic(propose, setup=prepare, rounds=30)
     ours, rival = (
-        it / pairs / 2 * 1e9 for it in (benchmark.stats["mean"], statistics.mean(theirs))
+        it / pairs / 2 * 1e6 for it in (benchmark.stats["mean"], statistics.mean(theirs))
     )
-    board.figure(f"one being.propose {ours:,.0f} ns, one transitions trigger {rival:,.0f} ns")
-    board.target("one being.propose, against one transitions trigger", rival / ours, at_least=3)
+    shown = f"{three_digits(ours)} µs", f"`transitions` {three_digits(rival)} µs"
+    report.add(Row("One `being.propose`", *shown, rival / ours, at_least=8))
 
 
-def test_snapshot_and_restore(benchmark: BenchmarkFixture, board: Scoreboard) -> None:
-    engine = Enliven(MILLION)
-    measure(engine, proposals("crowd", MILLION), WARM_UP_TICKS)
-    data = benchmark.pedantic(engine.world.snapshot, rounds=10)
+def test_snapshot_and_restore(benchmark: BenchmarkFixture, report: TickReport) -> None:
+    world = Runner(Enliven, "crowd", MILLION).engine.world
+    data = benchmark.pedantic(world.snapshot, rounds=10)
     restore, copy = (
-        statistics.mean(timeit.repeat(call, number=1, repeat=10))
+        1000 * statistics.mean(timeit.repeat(call, number=1, repeat=10))
         for call in (lambda: World.restore(data), lambda: bytes(memoryview(data)))
     )
-    assert World.restore(data).digest() == engine.world.digest()
-    board.figure(
-        f"snapshot of {len(data) / 1e6:.0f} MB {1000 * benchmark.stats['mean']:.0f} ms, "
-        f"restore {1000 * restore:.0f} ms, a fresh copy of the bytes {1000 * copy:.0f} ms"
+    snapshot, size = 1000 * benchmark.stats["mean"], f"{len(data) / 1e6:.0f} MB"
+
+    assert World.restore(data).digest() == world.digest()
+    report.add(
+        Row(f"Snapshot ÷ a copy of its {size}", ms(snapshot), ms(copy), snapshot / copy, under=5),
+        Row("Restore ÷ that copy", ms(restore), ms(copy), restore / copy, under=5),
     )
 
 
-def test_resident_memory(board: Scoreboard) -> None:
+def test_resident_memory(report: TickReport) -> None:
     script = Path(__file__).with_name("resident.py")
     output = subprocess.run([sys.executable, script], capture_output=True, check=True, text=True)
-    board.target("resident bytes per being", float(output.stdout), under=96)
+    report.add(Row("Resident bytes for a being", "", "", float(output.stdout), under=48))

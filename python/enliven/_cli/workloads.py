@@ -24,8 +24,8 @@ class Engine(Protocol):
 
 
 class Enliven:
-    def __init__(self, beings: int, seed: int = 0) -> None:
-        self.world = World(TICK_RATE, seed)
+    def __init__(self, beings: int, threads: int = 1) -> None:
+        self.world = World(TICK_RATE, threads=threads)
         self.world.spawn_many("crowd", beings)
         self.world.advance(0, events=False)
 

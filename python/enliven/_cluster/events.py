@@ -1,6 +1,7 @@
 """What a cluster's `advance` returns."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any
 
 from enliven._codes import EventKind
 from enliven._play.scene import Scene
@@ -11,7 +12,8 @@ from enliven._world.events import Events
 _DESPAWNED = EventKind.DESPAWNED.code
 
 
-class ClusterEvent(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClusterEvent:
     """A named being's event, with the fields of `Event` and `SceneEvent`. An id is a zone's own."""
 
     tick: int
@@ -30,6 +32,9 @@ class ClusterEvent(NamedTuple):
     skill: str | None = None
     arguments: dict[str, Any] | None = None
     result: Any = None
+
+
+_COPIED = [it.name for it in fields(ClusterEvent) if it.name not in ("zone", "name")]
 
 
 class Reporter:
@@ -57,9 +62,9 @@ class Reporter:
                     it.kind == "despawned" or it.cause == "spawned"
                 )
                 if name is not None and not is_passage:
-                    rest = (getattr(it, field, None) for field in ClusterEvent._fields[3:])
-                    told.append(ClusterEvent._make([it.tick, self._zone, name, *rest]))
+                    rest: dict[str, Any] = {key: getattr(it, key, None) for key in _COPIED}
+                    told.append(ClusterEvent(zone=self._zone, name=name, **rest))
         return told
 
     def crossed(self, name: str, to: int) -> ClusterEvent:
-        return ClusterEvent(self._stage.core.tick(), to, name, "crossed")
+        return ClusterEvent(tick=self._stage.core.tick(), zone=to, name=name, kind="crossed")

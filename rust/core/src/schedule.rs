@@ -14,10 +14,11 @@ use crate::error::{Error, Result};
 use crate::kernel::{Kernel, LINE, Line, Mask, Vector, Wide, in_memory};
 use crate::machine::FOREVER;
 use crate::records::prefetch;
-use crate::routes::bits;
 
 /// The slots under one line of bounds. Threads share out whole blocks.
 pub(crate) const BLOCK: usize = LINE * LINE;
+/// Few enough to be in the cache still, when their beings have been stepped.
+const LINES_AT_ONCE: usize = 2048;
 const UNSET: u16 = u16::MAX;
 /// The most by which the base trails the clock, and the longest wait.
 const STRIDE: u32 = 0x7FFF;
@@ -39,6 +40,22 @@ pub(crate) struct Alarms<'a> {
     due: u16,
     bounds: &'a mut [u16],
     alarms: &'a mut [u16],
+}
+
+/// Where a run's alarms are, for prefetching while it is borrowed.
+#[derive(Clone, Copy)]
+pub(crate) struct Addresses {
+    bounds: *const u16,
+    alarms: *const u16,
+}
+
+impl Addresses {
+    /// The slot need not exist.
+    #[inline(always)]
+    pub fn prefetch(self, slot: usize) {
+        prefetch(self.alarms.wrapping_add(slot));
+        prefetch(self.bounds.wrapping_add(slot / LINE));
+    }
 }
 
 /// Scratch space for a tick.
@@ -162,45 +179,79 @@ impl Alarms<'_> {
         self.bounds[slot / LINE] = self.bounds[slot / LINE].min(alarm);
     }
 
-    /// Of the first slot's alarm, for prefetching.
     #[inline(always)]
-    pub fn address(&self) -> *const u16 {
-        self.alarms.as_ptr()
+    pub fn addresses(&self) -> Addresses {
+        Addresses { bounds: self.bounds.as_ptr(), alarms: self.alarms.as_ptr() }
     }
 
-    /// The slots that are due, in order. Each must then get a new alarm.
+    /// Some of the slots that are due, in order, from `block` on. That is moved to where the search
+    /// stopped, and there are no more if it is past the last. Each must then get a new alarm.
     #[inline(always)]
-    pub fn collect<'b>(&mut self, kernel: Kernel, due: &'b mut Due) -> &'b [u32] {
+    pub fn collect<'b>(
+        &mut self,
+        kernel: Kernel,
+        block: &mut usize,
+        due: &'b mut Due,
+    ) -> Option<&'b [u32]> {
         const AHEAD: usize = 24;
-        let Due { lines, slots } = due;
-        lines.clear();
-        for (block, bounds) in bytemuck::cast_slice::<_, Line>(self.bounds).iter().enumerate() {
-            let hits = kernel.scan(bounds, self.due).0;
-            bits(hits.into()).for_each(|bit| lines.push((block * LINE + bit) as u32));
+        let blocks = bytemuck::cast_slice::<_, Line>(self.bounds)
+            .get(*block..)
+            .filter(|it| !it.is_empty())?;
+        let (mut lines, mut slots) = (List::new(&mut due.lines), List::new(&mut due.slots));
+        for bounds in blocks {
+            lines.add(*block * LINE, kernel.scan(bounds, self.due).0);
+            *block += 1;
+            if lines.count > LINES_AT_ONCE {
+                break;
+            }
         }
-        let (alarms, mut count) = (bytemuck::cast_slice::<_, Line>(self.alarms), 0);
+        let (alarms, lines) = (bytemuck::cast_slice::<_, Line>(self.alarms), lines.finish());
         for (index, &line) in lines.iter().enumerate() {
             if let Some(&ahead) = lines.get(index + AHEAD) {
                 prefetch(alarms.as_ptr().wrapping_add(ahead as usize));
             }
-            if slots.len() < count + LINE + 1 {
-                slots.resize(2 * count + LINE + 1, 0);
-            }
-            let (mut hits, others) = kernel.scan(&alarms[line as usize], self.due);
+            let (hits, others) = kernel.scan(&alarms[line as usize], self.due);
             self.bounds[line as usize] = others;
-            // There are seldom more than two, and those take no branch.
-            loop {
-                for _ in 0..2 {
-                    slots[count] = line * LINE as u32 + hits.trailing_zeros();
-                    count += usize::from(hits != 0);
-                    hits &= hits.wrapping_sub(1);
-                }
-                if hits == 0 {
-                    break;
-                }
+            slots.add(line as usize * LINE, hits);
+        }
+        Some(slots.finish())
+    }
+}
+
+/// The start of a buffer, which has room for writing past its end.
+struct List<'a> {
+    items: &'a mut Vec<u32>,
+    count: usize,
+}
+
+impl<'a> List<'a> {
+    #[inline(always)]
+    fn new(items: &'a mut Vec<u32>) -> Self {
+        Self { items, count: 0 }
+    }
+
+    /// Adds `first` plus the place of each bit. There are seldom over four, which take no branch.
+    #[inline(always)]
+    fn add(&mut self, first: usize, mut bits: u32) {
+        if self.items.len() < self.count + LINE {
+            self.items.resize(2 * self.count + LINE, 0);
+        }
+        let room = self.items[self.count..self.count + LINE].as_chunks_mut::<4>().0;
+        self.count += bits.count_ones() as usize;
+        for four in room {
+            for item in four {
+                *item = first as u32 + bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
+            }
+            if bits == 0 {
+                break;
             }
         }
-        &slots[..count]
+    }
+
+    #[inline(always)]
+    fn finish(self) -> &'a [u32] {
+        &self.items[..self.count]
     }
 }
 
@@ -228,7 +279,13 @@ mod tests {
                 now = schedule.first();
                 schedule.move_to(now);
                 let kernel = schedule.kernel;
-                for slot in schedule.all().collect(kernel, &mut due).iter().map(|&it| it as usize) {
+                for slot in schedule
+                    .all()
+                    .collect(kernel, &mut 0, &mut due)
+                    .unwrap()
+                    .iter()
+                    .map(|&it| it as usize)
+                {
                     if truth[slot] == now {
                         (truth[slot], rang) = (pick(now), rang + 1);
                     }

@@ -16,7 +16,7 @@ use crate::catalog::StateId;
 use crate::event::Event;
 use crate::kernel::{Isa, Kernel};
 use crate::machine::Machine;
-use crate::records::{BeingId, Span, prefetch};
+use crate::records::{BeingId, Span};
 use crate::schedule::{Alarms, Due};
 use crate::verdict::{Reason, Verdict};
 
@@ -104,13 +104,15 @@ impl Shift<'_> {
 
     /// Steps all who are due. Returns how many were.
     pub fn step_all(&mut self, due: &mut Due) -> usize {
-        let slots = self.kernel.run(
+        let (mut block, mut count) = (0, 0);
+        while let Some(slots) = self.kernel.run(
             #[inline(always)]
-            |kernel| self.alarms.collect(kernel, due),
-        );
-        self.events.reserve(slots.len());
-        self.all(&mut Steps(slots));
-        slots.len()
+            |kernel| self.alarms.collect(kernel, &mut block, due),
+        ) {
+            self.all(&mut Steps(slots));
+            count += slots.len();
+        }
+        count
     }
 
     fn all(&mut self, work: &mut impl Work) {
@@ -131,7 +133,7 @@ impl Shift<'_> {
     fn prefetch(&self, work: &impl Work, first: usize) {
         for ahead in upcoming(work.len(), first) {
             self.span.prefetch(work.slot(ahead, self.first));
-            prefetch(self.alarms.address().wrapping_add(work.slot(ahead, self.first)));
+            self.alarms.addresses().prefetch(work.slot(ahead, self.first));
         }
     }
 

@@ -10,13 +10,14 @@ use crate::kernel::{Vector, Wide, in_memory};
 use crate::machine::FOREVER;
 use crate::records::prefetch;
 use crate::routes::bits;
+use crate::schedule::Addresses;
 
 /// A later group's records and alarms. They are prefetched in eighths, all through the work on
 /// this one, which keeps the memory busy and never fills its queue.
 struct Ahead<'a, const SMALL: bool> {
     slots: &'a [u32],
     records: *const u32,
-    alarms: *const u16,
+    alarms: Addresses,
     words: usize,
 }
 
@@ -30,7 +31,7 @@ impl<const SMALL: bool> Ahead<'_, SMALL> {
             if !SMALL {
                 prefetch(record.wrapping_add(self.words - 1));
             }
-            prefetch(self.alarms.wrapping_add(slot as usize));
+            self.alarms.prefetch(slot as usize);
         }
     }
 }
@@ -72,7 +73,7 @@ impl Shift<'_> {
         for at in (0..count).step_by(side) {
             let mut rows = Rows::<SMALL> { all: self.span.as_words(), words };
             let later = work.beings(simd, (at + AHEAD).min(work.len() - side), first).0;
-            let (records, alarms) = (rows.all.as_ptr(), self.alarms.address());
+            let (records, alarms) = (rows.all.as_ptr(), self.alarms.addresses());
             let ahead =
                 Ahead::<SMALL> { slots: in_memory(&later).as_slice(), records, alarms, words };
             ahead.fetch(0);
@@ -103,12 +104,12 @@ impl Shift<'_> {
             ahead.fetch(2);
             let outcome = work.together(simd, group, at);
             ahead.fetch(3);
+            ahead.fetch(4);
             let (easy, hard) = (!outcome.hard, outcome.hard.to_bitmask());
             tray.make_room(self.events);
             let ends = tray.add(simd, [slots + first, generation], &outcome.reports, easy);
-            ahead.fetch(4);
-            let waits = easy.select(outcome.wait, zero + FOREVER);
             ahead.fetch(5);
+            let waits = easy.select(outcome.wait, zero + FOREVER);
             self.alarms.set_group(simd, (slots, listed), waits, outcome.keeps | outcome.hard);
             ahead.fetch(6);
             rows.store(simd, listed, &columns, hard);

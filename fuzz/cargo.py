@@ -30,9 +30,9 @@ def run(folder: Path, seconds: float) -> int:
     )
     for number, vessel in enumerate(vessels.values()):
         world = World(seed=number)
-        ids = world.spawn_many(vessel, 4)
+        ids = world.spawn_many(vessel, 4 + 12 * number)  # Enough for some to move as a group.
         world.spawn("wolf", "grey")
-        world.propose_many(ids, [1, 2, 3, 4])
+        world.propose_many(ids, [1 + it % 4 for it in range(len(ids))])
         world.advance(5 * number)
         world.despawn_many(ids[:1])
         body = world.snapshot()[20:-8]

@@ -8,7 +8,7 @@ import pytest
 from zoned import PEOPLE, play, village
 
 from enliven import UnknownNameError
-from enliven.cluster import Cluster, ClusterError
+from enliven.cluster import Cluster, ClusterError, ClusterEvent
 from enliven.minds import Budget, LlmMind, MemoirMind, ScriptedModel, UtilityMind
 
 HALVES = [(-1000, -1000, 0, 1000), (0, -1000, 1000, 1000)]
@@ -143,7 +143,7 @@ def test_a_shared_memoir_gives_the_same_game_as_memories_that_travel(tmp_path):
         told = play(own, 1, 120)
         assert told == play(shared, 1, 120)
         assert own.digest() == shared.digest()
-    events = [it for it in told if isinstance(it, tuple)]
+    events = [it for it in told if isinstance(it, ClusterEvent)]
     assert Counter(it.kind for it in events)["crossed"] > 30
     assert sum(it.skill == "reflect" and bool(it.result) for it in events) > 3
 

@@ -109,6 +109,98 @@ def test_beings_that_were_left_for_years_are_caught_up_in_full(kernel):
     assert worlds[0].snapshot() == worlds[1].snapshot()
 
 
+def outsized(rng):
+    """A vessel at the edges of what a group can take, in lanes, choices, cues and numbers."""
+    data = vessel_data(rng)
+    data["reflexes"] = []
+    for need in data["needs"].values():
+        need.pop("urgent", None)
+    own = len(data["needs"]) + sum(bool(it.get("cooldown")) for it in data["states"].values())
+    more = max(0, rng.choice([8, 13, 16, 17, 20, 21]) - own)
+    data["needs"] |= {f"x{it}": {"rate": rng.choice([3, 1e9])} for it in range(more // 2)}
+    cooling = {
+        f"c{it}": {"cooldown": rng.choice([0.3, "720h"]), "priority": rng.randint(-1, 1) * 10**9}
+        for it in range(more - more // 2)
+    }
+    wait = {"duration": "0s..720h", "next": "hub"}
+    choices = {f"w{it}": wait for it in range(rng.randint(7, 9))}
+    hub = {
+        "duration": 0.012,
+        "next": {it: rng.choice([1e-300, 1, 1e9, 1e9]) for it in choices},
+        "cues": {f"q{it}": (it + 1) / 1000 for it in range(rng.randint(7, 9))},
+    }
+    data["states"] |= cooling | choices | {"hub": hub}
+    return load(data)
+
+
+def upheavals(vessels, seed, kernel):
+    """Everything that a world answers, between reloads, restores and imports."""
+    rng = np.random.default_rng(seed)
+    world, elsewhere = World(1000, seed), World(1000)
+    # The vessel's state ids then lie across the end of a size of table, or of none.
+    padding = {f"p{it}": {} for it in range(rng.choice([1, 55, 120]))}
+    world.spawn({"name": "padding", "initial": "p0", "states": padding})
+    world.spawn_many(vessels[0], 64)
+    elsewhere.advance(2**33)
+    for turn in range(24):
+        world._core.use_kernel(kernel)
+        ids = rng.permutation(world.ids())
+        states = rng.integers(len(padding), len(world.state_names), len(ids))
+        verdicts = world.propose_many(ids, states if turn % 5 else "hub", rng.choice(TIMES))
+        yield [it.tobytes() for it in (verdicts.outcomes, verdicts.reasons, verdicts.waits)]
+        match rng.integers(4):
+            case 0:
+                world.reload(vessels[rng.integers(2)])
+            case 1:
+                world = World.restore(world.snapshot())
+                world._core.use_kernel(kernel)
+            case 2:
+                visitor = elsewhere.spawn(vessels[1])
+                elsewhere.advance(100, events=False)  # It is then older than `world` may be.
+                world.import_being(elsewhere.export_being(visitor))
+        yield world.advance(int(rng.choice([1, 13, 300]))).array.tobytes()
+    yield world.snapshot()
+
+
+@pytest.mark.parametrize("seed", SEEDS[::5])
+def test_kernels_agree_on_outsized_vessels_through_reloads_restores_and_imports(seed):
+    rng = random.Random(seed)
+    vessels = [outsized(rng), outsized(rng)]
+    expected = list(upheavals(vessels, seed, "portable"))
+
+    for kernel in KERNELS[1:] or KERNELS:
+        assert_alike(expected, upheavals(vessels, seed, kernel))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_no_long_wait_ends_late(kernel, threads):
+    world = World(1000, threads=threads)
+    world._core.use_kernel(kernel)
+    # The longest alarm depends on the slot, and is shortest in the last of these.
+    ids = world.spawn_many({"initial": "idle", "states": {"idle": {}, "wait": {}}}, 2**18)[::16]
+    world.advance(32_760, events=False)
+    ticks = np.random.default_rng(1).choice([16_447, 16_448, 32_767, 32_768, 65_536], len(ids))
+    world.propose_many(ids, "wait", ticks / 1000)
+    world.advance(0, events=False)
+
+    ended = np.sort(world.advance(70_000).array, order="being")
+    assert np.array_equal(ended["tick"], 32_760 + ticks)
+
+
+@pytest.mark.parametrize("count", [2**17, 2**17 + 1, 2**18 + 16])
+def test_threads_share_a_long_batch_for_a_few_beings(count):
+    def answers(threads):
+        world, rng = World(threads=threads), np.random.default_rng(count)
+        ids = world.spawn_many("crowd", 2049)  # The last thread has one slot.
+        for few in (ids, ids[:1], ids[-20:]):
+            states = rng.integers(len(world.state_names), size=count)
+            verdicts = world.propose_many(rng.choice(few, count), states, rng.choice(TIMES, count))
+            yield verdicts.outcomes.tobytes(), world.advance(9).array.tobytes(), world.digest()
+
+    assert_alike(answers(1), answers(3))
+
+
 _FORKING = """
 import os, warnings
 from enliven import World

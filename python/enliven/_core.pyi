@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from enliven._codes import Outcome, Reason
 
-__all__ = ["KERNELS", "Batch", "Index", "Plane", "Verdict", "World", "__version__"]
+__all__ = ["KERNELS", "Batch", "Index", "Plane", "Verdict", "World", "__version__", "events_among"]
 
 # Arrays passed in are contiguous and one-dimensional. Beside ids, they hold one value or one each.
 _Ints: TypeAlias = NDArray[np.int64]
@@ -19,6 +19,8 @@ _Leg: TypeAlias = tuple[_Point, _Point, int, float]
 
 __version__: str
 KERNELS: list[str]  # Those that this CPU can run. A world uses the last.
+
+def events_among(words: NDArray[np.uint64], slots: NDArray[np.bool_]) -> list[tuple[int, ...]]: ...
 
 @final
 class Verdict:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from enliven._codes import Cause, EventKind
+from enliven._core import events_among
 from enliven._scenes.asking import Decision, ask, pause_after
 from enliven._scenes.forgetting import forget
 from enliven._scenes.piloting import Act, Crew, Deed
 from enliven._scenes.runner import Runner
 from enliven._scenes.space import BEINGS
-from enliven._scenes.stage import SLOT, Stage
+from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening
 from enliven._scenes.talking import Talking
 from enliven._world.events import EVENT_DTYPE, Events
@@ -107,14 +108,10 @@ class Director:
             array, catalog = words.view(EVENT_DTYPE), stage.world._vessels.catalog()
             stage.events.append(Events(array, catalog.states, catalog.cues))
             stage.event_count += len(array)
-            if len(array) > 16:
-                # Most ticks of a crowd have nothing for the scene, and should cost it no more.
-                ours = stage.is_member.take(array["being"] & SLOT, mode="clip").nonzero()[0]
-                if not len(ours):
-                    return
-                array = array.take(ours)
+            if not (ours := events_among(words, stage.is_member)):
+                return
             stage.refit()
-            for tick, id, state, _, cue, kind, cause in array.tolist():
+            for tick, id, state, cue, kind, cause in ours:
                 if (actor := stage.by_id.get(id)) is None:
                     continue
                 if kind == _DESPAWNED:

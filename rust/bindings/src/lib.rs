@@ -3,6 +3,7 @@
 //! The rules live in the core, and the documentation for Python in `_core.pyi`.
 
 mod errors;
+mod events;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod plane;
@@ -17,6 +18,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("KERNELS", Vec::from_iter(Kernel::available().map(Kernel::name)))?;
+    module.add_function(wrap_pyfunction!(events::events_among, module)?)?;
     module.add_class::<plane::Plane>()?;
     module.add_class::<recall::Index>()?;
     module.add_class::<world::World>()?;

@@ -74,8 +74,8 @@ test-packages: for-test $(call groups,packages) $(POSTGRES) dist
 
 bench: for-test $(call extras,local cluster) $(call groups,bench) postgres
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --ignore benches/test_cluster.py \
-		--benchmark-columns=mean,median,max,rounds
-	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs benches/test_cluster.py
+		--benchmark-columns=mean,median,max,rounds; status=$$?; \
+	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs benches/test_cluster.py && exit $$status
 
 # Rewrites the body's table and chart in docs/benchmarks.md.
 chart: for-test $(call groups,bench chart)

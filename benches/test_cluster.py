@@ -1,5 +1,6 @@
 """Two zones on a two-node Ray cluster, beside the same zones and a plain scene in one process."""
 
+import gc
 import os
 import sys
 import time
@@ -50,6 +51,7 @@ def test_two_zones_on_two_cores(board, nodes, side):
         runs, lines = {"scene": scene, "here": here, "away": away}, away._zones.lines
         for it in runs.values():
             it.advance(WARM_UP, events=False)
+        gc.freeze()  # A real coordinator doesn't have two whole villages for its collector to walk.
         crossed, seconds, slowest, mean = away._zones.book.crossings, Counter(), 0, 0
         for _ in range(ROUNDS):
             for name in ("scene", "here"):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from random_vessels import TIMES, load, vessel_data
 
-from enliven import World
+from enliven import Scene, World
 from enliven._core import KERNELS
 
 SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 150)))
@@ -201,6 +201,15 @@ def test_threads_share_a_long_batch_for_a_few_beings(count):
     assert_alike(answers(1), answers(3))
 
 
+def test_a_scene_is_loaded_and_restored_with_threads():
+    village = Scene.load("village")
+    for scene in (Scene.load("village", threads=2), Scene.restore(village.snapshot(), threads=2)):
+        ids, before = scene.world.spawn_many("crowd", 20_000), set(os.listdir("/proc/self/task"))
+        scene.world.propose_many(ids, "run")
+
+        assert set(os.listdir("/proc/self/task")) - before
+
+
 _FORKING = """
 import os, warnings
 from enliven import World
@@ -209,8 +218,8 @@ def threads():
     return len(os.listdir("/proc/self/task"))
 
 warnings.simplefilter("ignore", DeprecationWarning)
-world = World(threads=3)
-ids, before = world.spawn_many("crowd", 50_000), threads()
+world = World(threads=64)
+ids, before = world.spawn_many("crowd", 13_000), threads()
 world.propose_many(ids[:100], "walk")
 assert threads() == before
 world.propose_many(ids, "run")

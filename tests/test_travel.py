@@ -306,3 +306,9 @@ def test_the_golden_being_still_opens():
     assert scene.observe("Mira").plan == "Fetch water."
     assert [it.cause for it in scene.advance(200).of_scene if it.call_id == "sip"] == ["done"]
     assert recalled(scene, "Mira", "bell") == ["A bell rang."]
+
+
+def test_a_scene_exports_a_being_as_it_does_its_name():
+    scene = Scene.load("village")
+
+    assert scene.export_being(scene["Mira"], keep=True) == scene.export_being("Mira")

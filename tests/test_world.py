@@ -261,6 +261,17 @@ def test_thirty_days_at_the_highest_tick_rate_are_exact():
     assert being.propose("wait").outcome == "accepted"
 
 
+def test_the_event_cap_holds_even_if_nobody_is_due(world):
+    ids = world.spawn_many(vessel(walk={}), 100_000)
+    with pytest.raises(EventOverflowError):
+        for _ in range(200):
+            world.force_many(ids, "walk")
+
+    with pytest.raises(EventOverflowError):
+        world.advance(5)
+    assert world.tick == 0
+
+
 def test_at_the_event_cap_advance_stops_on_a_whole_tick_and_loses_nothing(world):
     ids = world.spawn_many(vessel(spin={"duration": 0, "next": "spin"}), 100_000)
     world.force_many(ids, "spin")

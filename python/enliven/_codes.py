@@ -44,9 +44,10 @@ class EventKind(_Coded):
     DROPPED = auto()
     DESPAWNED = auto()
     NEED = auto()
-    # Only scenes send these two. The core has no codes for them.
+    # Only scenes send these two, and only clusters the last. The core has no codes for them.
     SAID = auto()
     SKILL_ENDED = auto()
+    CROSSED = auto()
 
 
 class Cause(_Coded):

@@ -19,7 +19,7 @@ class ClusterEvent:
     tick: int
     zone: int
     name: str
-    kind: str
+    kind: EventKind
     """As in a scene, or `crossed`, for which `zone` is the one that it has gone to."""
     state: str | None = None
     previous: str | None = None
@@ -67,4 +67,6 @@ class Reporter:
         return told
 
     def crossed(self, name: str, to: int) -> ClusterEvent:
-        return ClusterEvent(tick=self._stage.core.tick(), zone=to, name=name, kind="crossed")
+        return ClusterEvent(
+            tick=self._stage.core.tick(), zone=to, name=name, kind=EventKind.CROSSED
+        )

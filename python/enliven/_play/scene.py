@@ -77,6 +77,7 @@ class Scene:
         seed: int = 0,
         tick_rate: int = 20,
         beings: int | None = None,
+        threads: int = 1,
         **options: Any,
     ) -> Self:
         """Builds a scene from a file, data or a built-in's name. `options` go to the constructor.
@@ -86,7 +87,7 @@ class Scene:
         """
         layout = scene_file.load(source, options.get("kinds") or {})
         layout.issue_warnings()
-        return layout.build(cls, World(tick_rate, seed), beings, options)
+        return layout.build(cls, World(tick_rate, seed, threads), beings, options)
 
     @property
     def world(self) -> World:
@@ -271,7 +272,7 @@ class Scene:
                 if self._depth == 1:
                     self._director.settle()
 
-    def export_being(self, name: str, *, keep: bool = False) -> bytes:
+    def export_being(self, being: str | Being, *, keep: bool = False) -> bytes:
         """Takes a being out, as bytes for `import_being`. With `keep`, it also stays.
 
         Its skills under way, its things and its mind's plan go with it. So do its memories, unless
@@ -279,7 +280,7 @@ class Scene:
         """
         self._outermost("export_being")
         with self._changing() as stage:
-            actor = self._actor(name)
+            actor = self._actor(self.world[being].name or "" if isinstance(being, Being) else being)
             data = travel.pack(stage, actor, named_minds.description(actor.mind))
             if not keep:
                 travel.take_out(self._director, actor)
@@ -433,6 +434,7 @@ class Scene:
         skills: Iterable[Skill] = (),
         vessels: Iterable[VesselSource] = (),
         realtime: bool = False,
+        threads: int = 1,
     ) -> Self:
         """Rebuilds a scene, and takes its beings' memories back to when it was saved.
 
@@ -445,7 +447,7 @@ class Scene:
         )
         seated = named_minds.rebuilt(saved.data["minds"], minds)
         code = {"space": space, "rules": rules, "memoir": memoir, "skills": skills}
-        return cls._rebuilt(saved, seated, vessels, realtime=realtime, **code)
+        return cls._rebuilt(saved, seated, vessels, threads, realtime=realtime, **code)
 
     @classmethod
     def _rebuilt(
@@ -453,13 +455,15 @@ class Scene:
         saved: Contents,
         minds: Mapping[str, AnyMind],
         vessels: Iterable[VesselSource] = (),
+        threads: int = 1,
         **options: Any,
     ) -> Self:
         data = saved.data
         if options.get("space") is None:
             options["space"] = Plane(data["size"])
         options["rules"] = options.get("rules") or Rules(**data["rules"])
-        soundness.check_world(saved, world := World.restore(saved.world, vessels=vessels))
+        world = World.restore(saved.world, vessels=vessels, threads=threads)
+        soundness.check_world(saved, world)
         scene = cls(world, **options)
         stage = scene._stage
         saving.fill(stage, data)

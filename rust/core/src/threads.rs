@@ -31,7 +31,7 @@ struct Pool {
 impl Pool {
     fn start(&mut self, count: usize) -> Result<()> {
         self.disown();
-        if self.threads.is_none() {
+        if self.threads.as_ref().is_none_or(|it| it.current_num_threads() < count) {
             let builder =
                 ThreadPoolBuilder::new().num_threads(count).thread_name(|_| "enliven".into());
             let refused = |cause| Error::Invalid(format!("threads can't be started: {cause}"));
@@ -86,7 +86,7 @@ impl Threads {
         if run >= slots {
             return Ok(None);
         }
-        self.pool.start(self.shares.len() - 1)?;
+        self.pool.start(count - 1)?;
         Ok(Some(run))
     }
 

@@ -33,7 +33,7 @@ impl World {
         while self.tick < end {
             // After a busy tick, the next is worth trying without a search.
             let first = if self.stepped > 0 { self.tick + 1 } else { self.schedule.first() };
-            if ticks > 1 && first <= end {
+            if ticks > 1 {
                 self.check_event_cap()?;
             }
             let run = self.run_for(self.stepped)?;

@@ -204,7 +204,7 @@ def test_threads_share_a_long_batch_for_a_few_beings(count):
 def test_a_scene_is_loaded_and_restored_with_threads():
     village = Scene.load("village")
     for scene in (Scene.load("village", threads=2), Scene.restore(village.snapshot(), threads=2)):
-        ids, before = scene.world.spawn_many("crowd", 20_000), set(os.listdir("/proc/self/task"))
+        ids, before = scene.world.spawn_many("crowd", 40_000), set(os.listdir("/proc/self/task"))
         scene.world.propose_many(ids, "run")
 
         assert set(os.listdir("/proc/self/task")) - before
@@ -219,7 +219,7 @@ def threads():
 
 warnings.simplefilter("ignore", DeprecationWarning)
 world = World(threads=64)
-ids, before = world.spawn_many("crowd", 13_000), threads()
+ids, before = world.spawn_many("crowd", 50_000), threads()
 world.propose_many(ids[:100], "walk")
 assert threads() == before
 world.propose_many(ids, "run")

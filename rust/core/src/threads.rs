@@ -16,8 +16,9 @@ use crate::schedule::BLOCK;
 use crate::shift::{Batch, Shift};
 use crate::world::Column;
 
-/// Beings that it takes to be worth waking a thread.
-const LEAST_EACH: usize = 4096;
+/// What it takes to be worth waking a thread. Proposals need more, since they must be merged.
+pub(crate) const LEAST_STEPS: usize = 4096;
+pub(crate) const LEAST_PROPOSALS: usize = 16_384;
 /// A longer batch goes in pieces, which bounds the scratch space.
 const PIECE: usize = 1 << 17;
 
@@ -79,9 +80,9 @@ impl Threads {
         Self { pool: Pool::default(), shares: (0..count).map(|_| Share::default()).collect() }
     }
 
-    /// How many slots each thread should take, if work on so many beings is worth sharing.
-    pub fn run_for(&mut self, beings: usize, slots: usize) -> Result<Option<usize>> {
-        let count = self.shares.len().min(beings / LEAST_EACH).max(1);
+    /// How many slots each thread should take, if there is work for more than one.
+    pub fn run_for(&mut self, most: usize, slots: usize) -> Result<Option<usize>> {
+        let count = self.shares.len().min(most).max(1);
         let run = slots.div_ceil(count).next_multiple_of(BLOCK);
         if run >= slots {
             return Ok(None);

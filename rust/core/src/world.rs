@@ -146,9 +146,9 @@ impl World {
         Ok((head, values, &self.catalog.machines[usize::from(head.vessel)]))
     }
 
-    /// How many slots each thread should take, if work on so many beings is worth sharing.
-    fn run_for(&mut self, beings: usize) -> Result<Option<usize>> {
-        self.threads.as_mut().map_or(Ok(None), |it| it.run_for(beings, self.records.len()))
+    /// How many slots each thread should take, if there is work for more than one.
+    fn run_for(&mut self, most: usize) -> Result<Option<usize>> {
+        self.threads.as_mut().map_or(Ok(None), |it| it.run_for(most, self.records.len()))
     }
 
     /// All the slots.

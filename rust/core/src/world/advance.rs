@@ -3,6 +3,7 @@
 use super::World;
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::threads::LEAST_STEPS;
 
 /// Far beyond any game, and far enough below 2⁶³ that no sum of ticks overflows.
 pub(super) const LAST_TICK: u64 = 1 << 62;
@@ -36,7 +37,7 @@ impl World {
             if ticks > 1 {
                 self.check_event_cap()?;
             }
-            let run = self.run_for(self.stepped)?;
+            let run = self.run_for(self.stepped / LEAST_STEPS)?;
             self.tick = first.min(end);
             self.schedule.move_to(self.tick);
             if first > end {

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::machine::FOREVER;
 use crate::records::BeingId;
 use crate::shift::Batch;
+use crate::threads::LEAST_PROPOSALS;
 use crate::verdict::Verdict;
 
 impl World {
@@ -62,7 +63,7 @@ impl World {
         let mut verdicts = vec![Verdict::zeroed(); ids.len()];
         let durations = Column(&durations);
         let batch = Batch { ids, states, durations, verdicts: &mut verdicts, ends: &mut [] };
-        let run = self.run_for(ids.len())?;
+        let run = self.run_for(ids.len() / LEAST_PROPOSALS)?;
         match (self.shift(), run) {
             ((shift, _, Some(threads)), Some(run)) => threads.answer_all(shift, run, batch),
             ((mut shift, ..), _) => shift.answer_all(batch),

@@ -42,22 +42,6 @@ pub(crate) struct Alarms<'a> {
     alarms: &'a mut [u16],
 }
 
-/// Where a run's alarms are, for prefetching while it is borrowed.
-#[derive(Clone, Copy)]
-pub(crate) struct Addresses {
-    bounds: *const u16,
-    alarms: *const u16,
-}
-
-impl Addresses {
-    /// The slot need not exist.
-    #[inline(always)]
-    pub fn prefetch(self, slot: usize) {
-        prefetch(self.alarms.wrapping_add(slot));
-        prefetch(self.bounds.wrapping_add(slot / LINE));
-    }
-}
-
 /// Scratch space for a tick.
 #[derive(Default)]
 pub(crate) struct Due {
@@ -179,9 +163,10 @@ impl Alarms<'_> {
         self.bounds[slot / LINE] = self.bounds[slot / LINE].min(alarm);
     }
 
+    /// Of the first slot's alarm, for prefetching.
     #[inline(always)]
-    pub fn addresses(&self) -> Addresses {
-        Addresses { bounds: self.bounds.as_ptr(), alarms: self.alarms.as_ptr() }
+    pub fn address(&self) -> *const u16 {
+        self.alarms.as_ptr()
     }
 
     /// Some of the slots that are due, in order, from `block` on. That is moved to where the search

@@ -16,7 +16,7 @@ use crate::catalog::StateId;
 use crate::event::Event;
 use crate::kernel::{Isa, Kernel};
 use crate::machine::Machine;
-use crate::records::{BeingId, Span};
+use crate::records::{BeingId, Span, prefetch};
 use crate::schedule::{Alarms, Due};
 use crate::verdict::{Reason, Verdict};
 
@@ -133,7 +133,7 @@ impl Shift<'_> {
     fn prefetch(&self, work: &impl Work, first: usize) {
         for ahead in upcoming(work.len(), first) {
             self.span.prefetch(work.slot(ahead, self.first));
-            self.alarms.addresses().prefetch(work.slot(ahead, self.first));
+            prefetch(self.alarms.address().wrapping_add(work.slot(ahead, self.first)));
         }
     }
 

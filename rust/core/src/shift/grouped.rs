@@ -10,14 +10,13 @@ use crate::kernel::{Vector, Wide, in_memory};
 use crate::machine::FOREVER;
 use crate::records::prefetch;
 use crate::routes::bits;
-use crate::schedule::Addresses;
 
 /// A later group's records and alarms. They are prefetched in eighths, all through the work on
 /// this one, which keeps the memory busy and never fills its queue.
 struct Ahead<'a, const SMALL: bool> {
     slots: &'a [u32],
     records: *const u32,
-    alarms: Addresses,
+    alarms: *const u16,
     words: usize,
 }
 
@@ -31,7 +30,7 @@ impl<const SMALL: bool> Ahead<'_, SMALL> {
             if !SMALL {
                 prefetch(record.wrapping_add(self.words - 1));
             }
-            self.alarms.prefetch(slot as usize);
+            prefetch(self.alarms.wrapping_add(slot as usize));
         }
     }
 }
@@ -73,7 +72,7 @@ impl Shift<'_> {
         for at in (0..count).step_by(side) {
             let mut rows = Rows::<SMALL> { all: self.span.as_words(), words };
             let later = work.beings(simd, (at + AHEAD).min(work.len() - side), first).0;
-            let (records, alarms) = (rows.all.as_ptr(), self.alarms.addresses());
+            let (records, alarms) = (rows.all.as_ptr(), self.alarms.address());
             let ahead =
                 Ahead::<SMALL> { slots: in_memory(&later).as_slice(), records, alarms, words };
             ahead.fetch(0);

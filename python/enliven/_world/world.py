@@ -119,6 +119,8 @@ class World:
 
     def _state_ids(self, states: Any, count: int) -> tuple[NDArray[np.int64], list[str] | None]:
         """Also returns the names, if names were given. An unknown name gets the id -1."""
+        if type(states) is np.ndarray and states.shape == (count,) and states.dtype.kind == "i":
+            return integers(states, "states"), None
         if isinstance(states, str):
             names = [states]
         elif isinstance(states, list | tuple) and any(isinstance(it, str) for it in states):

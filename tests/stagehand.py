@@ -108,3 +108,13 @@ def said(events, by="mira"):
 
 def tell(scene, who, content, to="mira"):
     begin(scene, "communicate", who, targetId=to, content=content)
+
+
+def any_value(rng, field, numbers, names):
+    """A value that fits a field of a tool's schema."""
+    field = rng.choice(field.get("anyOf", [field]))
+    if "enum" in field:
+        return rng.choice(field["enum"])
+    if field.get("type") == "object":
+        return [rng.uniform(-9, 9), rng.uniform(-9, 9)]
+    return rng.choice(numbers if field.get("type") in ("number", "integer") else names)

@@ -164,6 +164,7 @@ def test_every_fault_comes_at_once_with_its_line_and_the_likely_spelling(write):
         ('kinds: {pie: {description: "\\e[32mHot"}}', "text has the control character U+001B"),
         ("- Mira", "a scene is a mapping"),
         (CAT, "this is a vessel"),
+        ("{initialState: idle, states: {idle: {}}}", "this is a machine"),
     ],
 )
 def test_one_slip_is_one_fault(write, text, cause):

@@ -6,6 +6,7 @@ import random
 from collections import Counter
 
 import pytest
+from stagehand import any_value
 
 from enliven import Scene, World
 from enliven.minds import RandomMind, UtilityMind
@@ -48,14 +49,7 @@ def populated(seed):
 
 
 def value_for(rng, scene, field):
-    field = rng.choice(field.get("anyOf", [field]))
-    if "enum" in field:
-        return rng.choice(field["enum"])
-    if field.get("type") == "object":
-        return [rng.uniform(-9, 9), rng.uniform(-9, 9)]
-    if field.get("type") in ("number", "integer"):
-        return rng.choice([1, 2, 5])
-    return rng.choice([*BEINGS, *BEINGS, *scene.things])
+    return any_value(rng, field, [1, 2, 5], [*BEINGS, *BEINGS, *scene.things])
 
 
 def step(rng, scene, tools):

@@ -13,7 +13,7 @@ from collections import Counter
 
 import psutil
 import pytest
-from stagehand import humanoid
+from stagehand import any_value, humanoid
 
 from enliven import ProviderError, Scene, Vessel, World
 from enliven._minds.llm import budget, gate, mind, stats
@@ -74,22 +74,14 @@ class Game:
         return rng.choice([("fly", {}), ("rest", '{"durationSec":'), ("eat", {"targetId": 7})])
 
     def _any_call(self, rng, things):
-        def value(field):
-            field = rng.choice(field.get("anyOf", [field]))
-            if "enum" in field:
-                return rng.choice(field["enum"])
-            if field.get("type") == "object":
-                return [rng.uniform(-9, 9), rng.uniform(-9, 9)]
-            if field.get("type") in ("number", "integer"):
-                return rng.choice([1, 5, 60])
-            return rng.choice([*NAMES, *things])
-
         tool = rng.choice(self.tools)
         fields, required = tool["parameters"]["properties"], tool["parameters"].get("required", ())
         # A note under each new thing's name would be growth that the game had asked for.
         things = [] if tool["name"] == "remember" else things
         wanted = [it for it in fields if it in required or rng.random() < 0.4]
-        return tool["name"], {it: value(fields[it]) for it in wanted}
+        return tool["name"], {
+            it: any_value(rng, fields[it], [1, 5, 60], [*NAMES, *things]) for it in wanted
+        }
 
     def _mind(self, name):
         minds = {"ann": self.llm, "bob": self.llm, "cy": RandomMind(), "pat": None}

@@ -13,6 +13,7 @@ from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.things import KINDS, Kind
 from enliven._vessel import Vessel, VesselError, values
+from enliven._vessel.chart import is_chart
 from enliven._vessel.faults import Invalid, KeyPath, Report, closest, quote, suggest
 from enliven._vessel.files import BUILT_IN as VESSELS
 from enliven._vessel.files import SCENES, read_source
@@ -32,6 +33,9 @@ def layout_of(
     data: dict[str, Any], name: str | None, report: Report, kinds: Mapping[str, Kind]
 ) -> Layout:
     """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
+    if is_chart(data):
+        report.error(("states",), "this is a machine, and not a scene", "Give it to MemoirFSM.")
+        raise VesselError(report.in_order())
     if "states" in data and not data.keys() & {"beings", "things"}:
         report.error(("states",), "this is a vessel, and not a scene", "Give it to Scene.spawn.")
         raise VesselError(report.in_order())

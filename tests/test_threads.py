@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -202,12 +203,12 @@ def test_threads_share_a_long_batch_for_a_few_beings(count):
 
 
 def test_a_scene_is_loaded_and_restored_with_threads():
-    village = Scene.load("village")
+    village, tasks = Scene.load("village"), Path("/proc/self/task")
     for scene in (Scene.load("village", threads=2), Scene.restore(village.snapshot(), threads=2)):
-        ids, before = scene.world.spawn_many("crowd", 40_000), set(os.listdir("/proc/self/task"))
+        ids, before = scene.world.spawn_many("crowd", 40_000), set(tasks.iterdir())
         scene.world.propose_many(ids, "run")
 
-        assert set(os.listdir("/proc/self/task")) - before
+        assert set(tasks.iterdir()) - before
 
 
 _FORKING = """

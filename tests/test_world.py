@@ -263,10 +263,13 @@ def test_thirty_days_at_the_highest_tick_rate_are_exact():
 
 def test_the_event_cap_holds_even_if_nobody_is_due(world):
     ids = world.spawn_many(vessel(walk={}), 100_000)
-    with pytest.raises(EventOverflowError):
+
+    def flood():
         for _ in range(200):
             world.force_many(ids, "walk")
 
+    with pytest.raises(EventOverflowError):
+        flood()
     with pytest.raises(EventOverflowError):
         world.advance(5)
     assert world.tick == 0

@@ -10,7 +10,7 @@ import struct
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
@@ -55,6 +55,17 @@ def add_node(nodes, cpus=1, **options):
     return nodes.add_node(
         node_ip_address="127.0.0.1", num_cpus=cpus, object_store_memory=size, **options
     )
+
+
+def kill_node(nodes, node):
+    """With its actors, which would outlive Ray's own processes by a second or so."""
+    import psutil  # Ray brings it.
+
+    workers = psutil.Process(node.all_processes["raylet"][0].process.pid).children()
+    for it in workers:
+        with suppress(psutil.NoSuchProcess):
+            it.kill()
+    nodes.remove_node(node, allow_graceful=False)
 
 
 def _isolated(command):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 
 import pytest
 import ray_nodes
@@ -46,6 +47,18 @@ def kill_zone(cluster, zone):
         ray.kill(link._actor)
 
 
+def zones_by_node(cluster):
+    """Where the actors say that they are, which may not be where they were sent."""
+    import ray
+
+    def node(_):
+        return ray.get_runtime_context().get_node_id()
+
+    return Counter(
+        ray.get([it._actor.__ray_call__.remote(node) for it in cluster._zones.lines.links])
+    )
+
+
 def strike(cluster, tick, delay, blow):
     """On another thread, a moment after the clock has come to that tick."""
 
@@ -72,17 +85,14 @@ def calm(tmp_path_factory):
 def test_two_nodes_give_the_digest_of_one_process(nodes, calm):
     with village(zones=4, beings=90, ray=nodes.address) as cluster:
         assert (play(cluster, 0, 40), cluster.digest(), cluster.beings) == calm[0]
-        assert len(set(cluster._running.site.nodes.values())) == 2
+        assert list(zones_by_node(cluster).values()) == [2, 2]
 
 
 def test_a_node_and_then_an_actor_are_killed_at_random_moments(nodes, calm):
     chance, node = random.Random(SEED), worker_of(nodes)
     with village(zones=4, beings=90, ray=nodes.address, snapshot_seconds=0.5) as cluster:
-        blows = [
-            lambda: nodes.remove_node(node, allow_graceful=False),
-            lambda: kill_zone(cluster, 0),
-        ]
-        ticks = chance.randrange(20, 500), chance.randrange(600, 1000)
+        blows = [lambda: ray_nodes.kill_node(nodes, node), lambda: kill_zone(cluster, 0)]
+        ticks = chance.randrange(20, 400), chance.randrange(600, 1000)
         threads = [
             strike(cluster, *it) for it in zip(ticks, [chance.random() / 50, 0], blows, strict=True)
         ]
@@ -103,7 +113,7 @@ def test_with_postgres_no_memory_is_lost_or_doubled_by_a_kill_or_a_restart(nodes
         postgres.start()
 
     with village(zones=4, beings=90, ray=nodes.address, memoir=url) as cluster:
-        blows = [lambda: nodes.remove_node(node, allow_graceful=False), restart]
+        blows = [lambda: ray_nodes.kill_node(nodes, node), restart]
         threads = [
             strike(cluster, chance.randrange(20, 1000), chance.random() / 50, it) for it in blows
         ]
@@ -198,10 +208,11 @@ def test_a_server_goes_on_when_a_node_dies_under_it(nodes):
     with Server("village", "--zones", 2, "--ray", nodes.address) as server:
         http = server.http
         http.post("/v1/beings", json={"vessel": "humanoid", "name": "Hare", "position": [-400, 0]})
-        killing = threading.Timer(0.3, nodes.remove_node, [node, False])
+        killing = threading.Timer(0.3, ray_nodes.kill_node, [nodes, node])
         killing.start()
-        count = 0
+        count, end = 0, time.monotonic() + 60
         while killing.is_alive() or "enliven_zone_deaths_total 0" in http.get("/metrics").text:
+            assert time.monotonic() < end, "no zone died with the node"
             for path, method, body in [
                 ("/v1/beings/Hare", "PATCH", {"position": [400 - 800 * (count % 2), 0]}),
                 ("/v1/npcs/Hare/memories", "POST", {"player": "ann", "text": f"Line {count}."}),

@@ -133,7 +133,7 @@ class _ActorLink:
 class OnRay:
     def __init__(self, minds: Mapping[str, AnyMind]) -> None:
         self._minds, self._kind = minds, ray.remote(ZoneActor)
-        self.nodes: dict[int, str] = {}
+        self._nodes: dict[int, str] = {}
         """By zone, the one that it was last sent to."""
 
     def _emptiest(self, zone: int) -> str:
@@ -142,13 +142,14 @@ class OnRay:
         alive: dict[str, float] = {
             it["NodeID"]: it["Resources"].get("CPU", 0) for it in nodes if it["Alive"]
         }
-        taken = Counter(node for other, node in self.nodes.items() if other != zone)
+        taken = Counter(node for other, node in self._nodes.items() if other != zone)
         return min(sorted(alive), key=lambda it: (taken[it] + 1) / (alive[it] or 1e-9))
 
     def start(self, plan: Plan, zone: int) -> Link:
-        self.nodes[zone] = node = self._emptiest(zone)
+        self._nodes[zone] = node = self._emptiest(zone)
         actor = self._kind.options(
             num_cpus=0,
+            memory=1,  # Ray ignores a soft affinity if the actor asks for nothing at all.
             max_restarts=0,
             max_concurrency=_MOST_CALLS_AT_ONCE,
             scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True),

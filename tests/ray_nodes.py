@@ -14,6 +14,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+import psutil
+
 _SET_FLAGS, _UP = 0x8914, 0x41
 
 
@@ -59,8 +61,6 @@ def add_node(nodes, cpus=1, **options):
 
 def kill_node(nodes, node):
     """With its actors, which would outlive Ray's own processes by a second or so."""
-    import psutil  # Ray brings it.
-
     workers = psutil.Process(node.all_processes["raylet"][0].process.pid).children()
     for it in workers:
         with suppress(psutil.NoSuchProcess):

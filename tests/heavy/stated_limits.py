@@ -497,7 +497,8 @@ def bytes_in_a_body(size):
     sent(shared(), "POST", "step", content=b"{}".ljust(size), headers=headers)
 
 
-@limit(2**21, 2**25, "1009")
+# A client that is still sending may be reset before it reads the code.
+@limit(2**21, 2**25, "1009|no close frame")
 def bytes_in_a_message(size):
     with opened(shared()) as client:
         client.raw.send('{"type":"step"}'.ljust(size))

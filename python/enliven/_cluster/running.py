@@ -54,10 +54,10 @@ class Running:
         snapshot_seconds: float = 60,
     ) -> None:
         with ExitStack() as stack:
-            self.site = stack.enter_context(site_at(ray, minds))
+            site = stack.enter_context(site_at(ray, minds))
             self._loop, inner = stack.enter_context(_loop()), AsyncExitStack()
             stack.callback(lambda: self.wait(inner.aclose()))
-            opening = coordinating(plan, zones, self.site, data, snapshot_seconds)
+            opening = coordinating(plan, zones, site, data, snapshot_seconds)
             self.coordinator = self.wait(inner.enter_async_context(opening))
             self.close = stack.pop_all().close
 

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from enliven._cluster.areas import Area
 from enliven._cluster.book import Book
 from enliven._cluster.messages import Entry, Plan
+from enliven._errors import ClusterError
 from enliven._server.engine.folder import Folder
 from enliven._server.engine.log import Log, read
 from enliven._server.engine.opening import check_kind
@@ -29,6 +31,8 @@ def _writing() -> Iterator[None]:
 
 class Shelf:
     def __init__(self, path: Path) -> None:
+        if find_spec("filelock") is None:
+            raise ClusterError("data needs the filelock package: pip install 'enliven[cluster]'")
         self._folder = Folder(path)
         self._log: Log | None = None
         self._synced = 0

@@ -22,7 +22,6 @@ def config_of(machine):
 
 
 def postgres_version():
-    pytest.importorskip("psycopg")
     from enliven._memory.postgres.schema import MIGRATIONS
 
     return len(MIGRATIONS)
@@ -48,7 +47,10 @@ GOLDEN = {
 }
 
 
-@pytest.mark.parametrize("stored", GOLDEN)
+@pytest.mark.parametrize(
+    "stored",
+    [pytest.param(it, marks=[pytest.mark.postgres] * ("PostgreSQL" in it)) for it in GOLDEN],
+)
 def test_a_stored_format_has_a_golden_file_that_a_test_reads(stored):
     name = GOLDEN[stored]()
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 import threading
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,6 +164,55 @@ def test_importing_the_judge_loads_no_model_library():
 
     assert "enliven._providers.local" in loaded
     assert not {"huggingface_hub", "onnx", "onnxruntime", "tokenizers"} & set(loaded)
+
+
+RUNTIME_STAND_IN = """
+import os
+from unittest.mock import MagicMock
+
+print("loaded with", os.environ.get("ORT_DISABLE_TELEMETRY"))
+SessionOptions = MagicMock()
+
+def disable_telemetry_events():
+    print("switched off")
+
+def InferenceSession(*arguments, **options):
+    print("session")
+    return MagicMock()
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "found"),
+    [("", "1"), ("os.environ['ORT_DISABLE_TELEMETRY'] = '0'", "1"), ("import onnxruntime", "None")],
+)
+def test_the_runtimes_telemetry_is_off_before_a_model_loads(before, found, write, tmp_path):
+    """On a stand-in, since the real runtime would report this very test if it failed."""
+    write(RUNTIME_STAND_IN, "onnxruntime.py")
+    write("", "tokenizers.py")
+    code = f"""if True:
+        import os, sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+        {before}
+        from enliven._providers.local.runtime import Session
+        Session(b"")
+    """
+
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+
+    assert printed.splitlines() == [f"loaded with {found}", "switched off", "session"]
+
+
+def test_only_the_module_that_switches_telemetry_off_imports_the_runtime():
+    root = Path(__file__).parents[1]
+    importing = re.compile(
+        r"""^ *(import|from) onnxruntime|(import_module|skip)\(.onnxruntime""", re.M
+    )
+    folders = ("python", "tests", "benches", "examples")
+    files = (it for folder in folders for it in (root / folder).rglob("*.py"))
+
+    assert [it.name for it in files if importing.search(it.read_text("utf-8"))] == ["runtime.py"]
 
 
 def test_a_hub_id_may_name_a_revision():

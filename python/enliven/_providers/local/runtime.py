@@ -1,4 +1,7 @@
-"""ONNX Runtime, set up to share the machine with a game."""
+"""ONNX Runtime, set up to share the machine with a game, and to send no telemetry.
+
+No other module may import it.
+"""
 
 import os
 from collections.abc import Mapping
@@ -6,10 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from enliven._providers.local.tokens import Tokens
+
+# The runtime reads this once, as it loads, and would otherwise start its uploader there and then.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
 
 _MOST_THREADS = 4
 _FATAL_ONLY = 4
@@ -21,6 +28,8 @@ class Session:
     def __init__(
         self, graph: Path | bytes, weights: Mapping[str, NDArray[Any]] | None = None
     ) -> None:
+        # For a program that loaded the runtime first, and for Windows' own event tracing.
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = max(1, min(_MOST_THREADS, _cores() // 2))
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

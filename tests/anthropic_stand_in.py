@@ -113,8 +113,7 @@ class Request(stand_in_requests.Request):
         reason = _STOPS.get(stop, stop) or ("tool_use" if made else "end_turn")
         body = {"type": "message", "role": "assistant", "content": content, "stop_reason": reason}
         if usage:
-            given, output, cached = usage
-            written = (given - cached) // 2
+            given, output, cached, written = usage
             body["usage"] = {
                 "input_tokens": given - cached - written,
                 "cache_creation_input_tokens": written,

@@ -184,7 +184,7 @@ class Request(stand_in_requests.Request):
     def says(self, made, text, stop, usage):
         body = {}
         if usage:
-            given, output, cached = usage
+            given, output, cached, _ = usage
             body["usageMetadata"] = {
                 "promptTokenCount": given,
                 "cachedContentTokenCount": cached,

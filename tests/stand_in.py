@@ -220,7 +220,8 @@ class StandIn(ThreadingHTTPServer):
                     it._replace(id=f"id_{next(self._ids)}") if it.id is ... else it for it in made
                 ]
                 usage = (len(request.raw) // 4, 20) if usage is ... else usage
-                return reply.but(body=request.says(made, text, stop, usage and (*usage, 0)[:3]))
+                usage = usage and (*usage, 0, 0)[:4]
+                return reply.but(body=request.says(made, text, stop, usage))
         return reply
 
     def process_request(self, request, client_address):

@@ -50,9 +50,9 @@ class Refuses(NamedTuple):
 def calls(*made, text="", delay=0, usage=..., stop=None):
     """A model's reply. Each call is `(name, arguments)`, or `(name, arguments, id)`.
 
-    `usage` is `(input, output)`, `(input, output, cached)` or `None`. By default it is a token for
-    every four bytes of the request, and 20. `stop` is "length", "filter", "refusal", "prompt" (for
-    a blocked one), or a reason to send as it is.
+    `usage` is `(input, output)`, maybe with `cached` and `written` after them, or `None`. By
+    default it is a token for every four bytes of the request, and 20. `stop` is "length",
+    "filter", "refusal", "prompt" (for a blocked one), or a reason to send as it is.
     """
     return Reply(Says(tuple(Call(*it) for it in made), text, stop, usage), delay=delay)
 

@@ -94,8 +94,9 @@ class AnthropicModel(RemoteModel):
     def _usage(self, reply: Any) -> Usage:
         usage = dig(reply, "usage")
         cached = tokens(usage, "cache_read_input_tokens")
-        fresh = tokens(usage, "input_tokens") + tokens(usage, "cache_creation_input_tokens")
-        return Usage(fresh + cached, tokens(usage, "output_tokens"), cached)
+        written = tokens(usage, "cache_creation_input_tokens")
+        given = tokens(usage, "input_tokens") + cached + written
+        return Usage(given, tokens(usage, "output_tokens"), cached, written)
 
     def _content(self, reply: Any) -> Content:
         reason = dig(reply, "stop_reason") or "end_turn"

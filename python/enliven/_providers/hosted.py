@@ -7,6 +7,7 @@ from enliven._providers.gemini import GeminiModel
 from enliven._providers.openai import OpenAiModel
 from enliven._providers.remote.connection import MOST_IN_FLIGHT
 from enliven._providers.remote.model import RemoteModel
+from enliven._providers.tools import Meter
 from enliven._vessel.faults import quote, suggest
 
 _MODELS: dict[str, type[RemoteModel]] = {
@@ -37,6 +38,7 @@ def model(
     base_url: str | None,
     timeout: float,
     concurrency: int = MOST_IN_FLIGHT,
+    meter: Meter | None = None,
 ) -> RemoteModel:
     """A `ToolModel` that is a `JsonModel` too. It sends nothing yet, and imports no SDK.
 
@@ -45,7 +47,12 @@ def model(
     if provider not in NAMES:
         raise ValueError(f"unknown provider {quote(provider)}. {suggest(provider, NAMES)}")
     return _MODELS[provider](
-        model, api_key=api_key, base_url=base_url, timeout=timeout, concurrency=concurrency
+        model,
+        api_key=api_key,
+        base_url=base_url,
+        timeout=timeout,
+        concurrency=concurrency,
+        meter=meter,
     )
 
 

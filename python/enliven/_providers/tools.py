@@ -23,6 +23,23 @@ class Usage(NamedTuple):
     output: int
     """Thoughts included."""
     cached: int = 0
+    """Of the input, those read from the cache."""
+    written: int = 0
+    """Of the input, those written to the cache."""
+
+
+class Meter(Protocol):
+    """Hears of each HTTP request, retries included. It is called on the background loop."""
+
+    async def reserve(self, tokens: int) -> None:
+        """Before a request that may use so many tokens. It raises `ProviderError` to stop it."""
+
+    def settle(self, reserved: int, used: int, usage: Usage | None) -> None:
+        """Once for each reservation that was granted, however the request ended.
+
+        `used` is what the service reported. Failing that it is 0 if the service did no work, and
+        else `reserved`.
+        """
 
 
 class Reply(NamedTuple):

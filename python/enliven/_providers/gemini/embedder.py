@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from enliven._providers.base import Failure
 from enliven._providers.gemini.service import GeminiConnection, content
+from enliven._providers.remote import plain
+from enliven._providers.remote.connection import Counted
 from enliven._providers.remote.faults import Fault
 
 if TYPE_CHECKING:
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 DIMENSIONS = 768
 _MOST_IN_BATCH = 100
 _MOST_CHARACTERS = 8000
+_TOKENS_IN_A_PREFIX = 10
 
 
 class GeminiEmbedder(GeminiConnection):
@@ -39,6 +42,14 @@ class GeminiEmbedder(GeminiConnection):
     async def _request(
         self, texts: Sequence[str], query: bool, client: "Client"
     ) -> NDArray[np.float32]:
+        def most_tokens() -> int:
+            return len(plain.as_bytes(texts)) + _TOKENS_IN_A_PREFIX * len(texts)
+
+        return await self._metered(most_tokens, partial(self._exchange, texts, query, client))
+
+    async def _exchange(
+        self, texts: Sequence[str], query: bool, client: "Client"
+    ) -> Counted[NDArray[np.float32]]:
         model, task, prefix = self._account.model, None, ""
         if model.startswith("gemini-embedding-001"):
             task = "RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT"
@@ -52,7 +63,7 @@ class GeminiEmbedder(GeminiConnection):
             contents=contents,
             config={"task_type": task, "output_dimensionality": DIMENSIONS},
         )
-        return _unit_rows([it.values or [] for it in response.embeddings or []], len(texts))
+        return _unit_rows([it.values or [] for it in response.embeddings or []], len(texts)), None
 
 
 def _unit_rows(rows: list[list[float]], count: int) -> NDArray[np.float32]:

@@ -10,16 +10,17 @@ from typing import Any, ClassVar, TypeVar
 
 from enliven import _background
 from enliven._providers import backoff
-from enliven._providers.base import Failure
+from enliven._providers.base import Failure, ProviderError
 from enliven._providers.remote import account
 from enliven._providers.remote.account import Vendor
 from enliven._providers.remote.faults import Fault, diagnose
 from enliven._providers.remote.pool import Pool
-from enliven._providers.tools import Adapted, Held
+from enliven._providers.tools import Adapted, Held, Lost, Meter, Usage
 
 _T = TypeVar("_T")
 Request = Callable[[Any], Awaitable[_T]]
 """Given the SDK's client, it sends one request. It may raise `Fault`."""
+Counted = tuple[_T, Usage | None]
 
 MOST_IN_FLIGHT = 32
 _PAUSES_SECONDS = (0.5, 1.5)
@@ -47,6 +48,7 @@ class Connection:
         base_url: str | None = None,
         timeout: float = 30,
         concurrency: int = MOST_IN_FLIGHT,
+        meter: Meter | None = None,
     ) -> None:
         """`timeout` is in seconds, and covers a call's queueing and retries."""
         if type(timeout) is bool or not (
@@ -60,7 +62,7 @@ class Connection:
         self.name = found.name
         digest = hashlib.sha256(found.key.encode()).digest()
         self.backoff = backoff.shared((self.vendor.name, found.url.rstrip("/"), digest))
-        self._timeout, self._concurrency = timeout, concurrency
+        self._timeout, self._concurrency, self._meter = timeout, concurrency, meter
         self._pool: Pool | None = None
         self._finalizer: weakref.finalize[[], Connection] | None = None
 
@@ -113,6 +115,26 @@ class Connection:
                 pool.deadlines.remove(deadline)
         return Fault(Failure.UNAVAILABLE, "closed before the answer came")
 
+    async def _metered(
+        self, most_tokens: Callable[[], int], sending: Callable[[], Awaitable[Counted[_T]]]
+    ) -> _T:
+        """Sends one request, if the meter lets it."""
+        if self._meter is None:
+            return (await sending())[0]
+        await self._meter.reserve(reserved := most_tokens())
+        used, usage = reserved, None
+        try:
+            result, usage = await sending()
+            return result
+        except Exception as error:
+            fault = diagnose(error)
+            usage = fault.usage
+            if fault.raises is not Lost and (fault.status or fault.kind is Failure.UNAVAILABLE):
+                used = 0
+            raise
+        finally:
+            self._meter.settle(reserved, usage.input + usage.output if usage else used, usage)
+
     def _held(self) -> Fault | None:
         if not (left := self.backoff.left()):
             return None
@@ -124,6 +146,8 @@ class Connection:
             raise held
         try:
             return await request(client)
+        except ProviderError:  # The meter's
+            raise
         except Exception as error:
             fault = diagnose(error)
         if fault.wait and fault.status in (429, 503, 529):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from enliven._providers.base import Failure
 from enliven._providers.remote import calls, plain
-from enliven._providers.remote.connection import Connection
+from enliven._providers.remote.connection import Connection, Counted
 from enliven._providers.remote.faults import Fault, diagnose, dig
 from enliven._providers.remote.toolset import Toolset, Toolsets
 from enliven._providers.tools import Adapted, Chat, Reply, Usage
@@ -45,14 +45,16 @@ class RemoteModel(Connection, ABC):
         async def request(client: Any) -> Reply:
             tools = self._toolsets.of(chat.tools)
             body = self._acting(chat, tools)
-            return await self._exchange(client, body, partial(_reply, tools))
+            sending = partial(self._exchange, client, body, partial(_reply, tools))
+            return await self._metered(partial(_most_tokens, body, chat.most_output), sending)
 
         return (await self._send([request], retry=False))[0]
 
     async def answer(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Any:
         async def request(client: Any) -> Any:
             body = self._answering(plain.sendable(instructions), calls.prose(prompt), schema)
-            return await self._exchange(client, body, _answer)
+            sending = partial(self._exchange, client, body, _answer)
+            return await self._metered(partial(_most_tokens, body, MOST_ANSWER_TOKENS), sending)
 
         return (await self._send([request]))[0]
 
@@ -62,13 +64,13 @@ class RemoteModel(Connection, ABC):
 
     async def _exchange(
         self, client: Any, body: Body, read: Callable[[Content, Usage | None], _T]
-    ) -> _T:
+    ) -> Counted[_T]:
         usage = None
         try:
             reply = json.loads(await self._post(client, body) or "{}")
             counted = self._usage(reply)
             usage = counted if counted.input or counted.output else None
-            return read(self._content(reply), usage)
+            return read(self._content(reply), usage), usage
         except Exception as error:
             fault = diagnose(error)
         fault.usage = usage
@@ -103,6 +105,11 @@ class RemoteModel(Connection, ABC):
     @abstractmethod
     def _blame(self, body: Body, said: str) -> Collection[str]:
         """The settings that a refusal speaks of. Dropping them must take something from `body`."""
+
+
+def _most_tokens(body: Body, most_output: int) -> int:
+    """No token is shorter than a byte."""
+    return len(plain.as_bytes(body)) + most_output
 
 
 def _reply(tools: Toolset, content: Content, usage: Usage | None) -> Reply:

@@ -207,7 +207,7 @@ def test_a_damaged_line_is_named_even_if_its_tick_is_years_away(cli, replay, wri
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ({"format": 2}, "format 2 is newer"),
+        ({"format": 3}, "format 3 is newer"),
         ({"format": "1"}, "must be a whole number"),
         ({"kind": "diary"}, "not a journal"),
         ({"snapshot": "AAAA"}, "can't be restored"),

@@ -31,7 +31,7 @@ def execute(options: argparse.Namespace) -> int:
 
     with Path(options.journal).open("rb") as file, Log():
         name = printable(options.journal)
-        scene, difference, whole = replay(file, name, tell if is_traced else None)
+        scene, difference, whole, is_older = replay(file, name, tell if is_traced else None)
     if options.being is not None and options.being not in scene.beings:
         fix = suggest(options.being, scene.beings[:2000]) or ""
         options.usage_error(f"argument --being: there is no {quote(options.being)}. {fix}")
@@ -45,6 +45,11 @@ def execute(options: argparse.Namespace) -> int:
         print(json.dumps(found | ({"trace": notes} if is_traced else {})))
     elif difference is not None:
         print(f"The replay first differs from the journal at tick {difference}.")
+        if is_older:
+            print(
+                "An earlier release wrote it, and CHANGELOG.md lists the rules that have changed."
+            )
+            print(f"All of its inputs were applied, over {ticks:,} ticks: {digest}")
     else:
         ending = "to the same digest" if whole else "alike, but the journal is cut short there"
         print(f"Replayed {ticks:,} ticks {ending}: {digest}")

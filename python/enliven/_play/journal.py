@@ -26,7 +26,7 @@ from enliven._scenes.events import SceneEvents
 from enliven._scenes.forgetting import forget
 from enliven._skills.bag import Bag
 
-_MARK, VERSION = "enliven journal", 1
+_MARK, VERSION = "enliven journal", 2
 _LONGEST_GAP = 1000
 """Ticks from one line to the next."""
 _PARTS = ("inputs", "answers", "calls", "deeds", "notes")
@@ -98,6 +98,9 @@ class Replayed(NamedTuple):
     """The first tick at which it went another way."""
     whole: bool
     """Whether the journal had its last line, without which the digest can't be checked."""
+    is_older: bool
+    """An earlier release wrote it. Its rules may have been corrected since, so a difference
+    doesn't end the replay."""
 
 
 def _lines(file: Iterable[bytes], name: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -161,30 +164,39 @@ def replay(
         scene = _restored(base64.b64decode(header["snapshot"], validate=True))
     except (KeyError, TypeError, ValueError, binascii.Error) as error:
         raise JournalError(f"{name}:1: its snapshot can't be restored: {error}") from None
-    so_far = 0
+    so_far, difference, is_older = 0, None, version < VERSION
     for place, line in lines:
         tick, expected, playback = _parsed(place, line, scene.world.tick)
         scene._director.outside = Playback({})
         while scene.world.tick < tick - ("end" not in line):
             if len(scene.advance()):
-                return Replayed(scene, scene.world.tick, True)
+                difference = difference or scene.world.tick
         if "end" in line:
             for place, _ in lines:
                 raise JournalError(f"{place}: there is more after the journal's last line")
-            return Replayed(scene, None if scene.digest() == expected else tick, True)
+            if difference is None and scene.digest() != expected:
+                difference = tick
+            return Replayed(scene, difference, True, is_older)
         scene._director.outside = playback
-        for method, *arguments in line.get("inputs", ()):
-            try:
-                if method == "forget":
-                    forget(scene._stage, *arguments)
-                else:
-                    getattr(scene, method)(*arguments)
-            except (TypeError, ValueError, LookupError):
-                return Replayed(scene, tick, True)
+        applied = [_apply(scene, *it) for it in line.get("inputs", ())]
         so_far = _check(line, scene.advance(), so_far)
-        if so_far != expected or not playback.is_used_up:
-            return Replayed(scene, tick, True)
+        if not (all(applied) and so_far == expected and playback.is_used_up):
+            difference = difference or tick
+        if difference is not None and not is_older:
+            return Replayed(scene, difference, True, is_older)
         for note in line.get("notes", ()):
             if tell is not None:
                 tell(tick, note)
-    return Replayed(scene, None, False)
+    return Replayed(scene, difference, False, is_older)
+
+
+def _apply(scene: Scene, method: str, *arguments: Any) -> bool:
+    """Returns whether the scene took the input, as it did when that was recorded."""
+    try:
+        if method == "forget":
+            forget(scene._stage, *arguments)
+        else:
+            getattr(scene, method)(*arguments)
+    except (TypeError, ValueError, LookupError):
+        return False
+    return True

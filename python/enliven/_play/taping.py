@@ -58,6 +58,12 @@ class Silent:
 
 
 class Playback(Outside):
+    """Applies all of one tick's record, even if the scene has gone another way.
+
+    Calls of a mind that wasn't asked are made at the tick's end. Only those of a being that is
+    gone can't be.
+    """
+
     replays = True
 
     def __init__(self, line: dict[str, Any]) -> None:
@@ -67,22 +73,35 @@ class Playback(Outside):
             json_text(answer, "an answer")
         calls = line.get("calls", ())
         self._calls = deque((who, [(a, b) for a, b in made]) for who, made in calls)
-        self._deeds = deque(Deed(*it) for it in line.get("deeds", ()))
-        names = [(it.being, it.call_id, it.player) for it in self._deeds]
+        self._deeds = [Deed(*it) for it in line.get("deeds", ())]
+        names: list[tuple[Any, ...]] = [(it.being, it.call_id, it.player) for it in self._deeds]
+        names.append(tuple(who for who, _ in self._calls))
         if not all(isinstance(it, str | None) for some in names for it in some):
             raise TypeError("a name isn't text")
+        self._has_diverged = False
 
     @property
     def is_used_up(self) -> bool:
-        return not (self._answers or self._calls or self._deeds)
+        """Whether the tick took every part just where it was recorded."""
+        return not (self._has_diverged or self._answers or self._calls or self._deeds)
 
     def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
         return self._calls.popleft()[1] if self._calls and self._calls[0][0] == actor.name else []
 
     def answers(self, stage: Stage) -> list[tuple[int, Callable[[], Any]]]:
-        answers, self._answers = self._answers, {}
+        answers, self._answers, waiting = self._answers, {}, stage.memory.queries
+        if not answers.keys() <= waiting.keys():
+            # The runs' numbers have shifted, and an answer mustn't reach another being.
+            self._has_diverged, is_all = True, len(answers) == len(waiting)
+            answers = dict(zip(waiting, answers.values(), strict=True)) if is_all else {}
         return [(run, lambda it=it: it) for run, it in answers.items()]  # type: ignore[misc]
 
     def pilot(self, crew: Crew, act: Act) -> None:
-        while self._deeds and self._deeds[0].being in crew.stage.actors:
-            act(self._deeds.popleft())
+        unasked = [Deed(who, *call) for who, calls in self._calls for call in calls]
+        deeds, self._calls, self._deeds = self._deeds, deque(), []
+        self._has_diverged |= bool(unasked)
+        for deed in (*unasked, *deeds):
+            if deed.being in crew.stage.actors:
+                act(deed)
+            else:
+                self._has_diverged = True

@@ -23,7 +23,21 @@ class Question:
     conditions: Mapping[str, str | None]
     """Each name with its description, in declared order."""
     memories: tuple[Episode, ...]
-    """Oldest first. There is at least one."""
+    """Oldest first, and at least one. Any of them may prove any of the conditions.
+
+    Of an exchange, only the halves that the conditions allow are here.
+    """
+    context: tuple[Episode, ...] = ()
+    """What else was said and done up to the last of them, oldest first. It proves nothing.
+
+    The other half of an exchange has the same `id` as the half among `memories`.
+    """
+
+    def in_order(self) -> list[tuple[int | None, Episode]]:
+        """Memories and context as they happened, each with its index in `memories` or `None`."""
+        both: list[tuple[int | None, Episode]] = [(None, it) for it in self.context]
+        both += enumerate(self.memories)
+        return sorted(both, key=lambda it: (it[1].id, it[1].said is None))
 
 
 class Judge(Provider, Protocol):

@@ -306,7 +306,7 @@ def test_a_minutes_budget_comes_back(monkeypatch):
     play(scene, 10)
     assert mind.stats.calls == 2
 
-    monkeypatch.setattr("enliven._minds.llm.budget._MINUTE", 0)
+    monkeypatch.setattr("enliven._providers.budget._MINUTE", 0)
     play(scene, 10)
 
     assert mind.stats.calls > 4

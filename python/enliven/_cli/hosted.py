@@ -1,28 +1,51 @@
-"""An `LlmMind` from the command's options."""
+"""An `LlmMind` and a command's one budget, from its options."""
 
 import argparse
 from dataclasses import asdict
 from typing import Any
 
 from enliven._cli.log import remark
-from enliven._cli.options import DEFAULT_BUDGET
-from enliven._minds.llm.budget import Budget
+from enliven._cli.options import DEFAULT_BUDGET, is_hosted
 from enliven._minds.llm.mind import LlmMind
 from enliven._minds.llm.stats import Prices
+from enliven._providers import gemini
+from enliven._providers.budget import Budget
+
+
+def is_hosted_judge(judge: str | None) -> bool:
+    """With no name, a memoir judges with Gemini if there is a key for it."""
+    return gemini.has_key() if judge is None else is_hosted(judge)
+
+
+def _budget(options: argparse.Namespace) -> Budget:
+    return Budget(calls=DEFAULT_BUDGET if options.budget is None else options.budget)
+
+
+def _mention_default(options: argparse.Namespace, name: str) -> None:
+    if options.budget is None:
+        remark(f"{name} gets at most {DEFAULT_BUDGET} calls. --budget N changes that.")
+
+
+def judge_budget(options: argparse.Namespace, judge: str | None) -> Budget | None:
+    """The budget of a command with no `LlmMind`, or `None` if its judge is free."""
+    if not is_hosted_judge(judge):
+        return None
+    _mention_default(options, "the judge")
+    return _budget(options)
 
 
 class Hosted:
     def __init__(self, spec: str, options: argparse.Namespace, **settings: Any) -> None:
-        self._budget = DEFAULT_BUDGET if options.budget is None else options.budget
+        self.budget = _budget(options)
+        """Give it to the command's memoir too."""
         if options.timeout is not None:
             settings["timeout"] = options.timeout
         if options.prices is not None:
             settings["prices"] = Prices(**options.prices)
-        budget = Budget(calls=self._budget)
-        self.mind = LlmMind(spec, budget=budget, base_url=options.base_url, **settings)
+        self.mind = LlmMind(spec, budget=self.budget, base_url=options.base_url, **settings)
         self.name = self.mind._line.model.name
-        if options.budget is None:
-            remark(f"{self.name} gets at most {self._budget} calls. --budget N changes that.")
+        _mention_default(options, self.name)
 
     def figures(self) -> dict[str, Any]:
-        return {"model": self.name, "budget": self._budget, **asdict(self.mind.stats)}
+        spending = {"budget": self.budget.calls, "spent": self.budget.spent.calls}
+        return {"model": self.name, **spending, **asdict(self.mind.stats)}

@@ -57,16 +57,16 @@ def _timeout(text: str) -> float:
 
 
 def _prices(text: str) -> dict[str, float]:
-    names, parts = ("input", "output", "cached"), text.split(",")
-    if not (2 <= len(parts) <= 3 and all(re.fullmatch(r"\d{0,8}\.?\d{1,9}", it) for it in parts)):
-        raise argparse.ArgumentTypeError("write INPUT,OUTPUT or INPUT,OUTPUT,CACHED, as in 0.3,2.5")
+    names, parts = ("input", "output", "cached", "cache_write"), text.split(",")
+    if not (2 <= len(parts) <= 4 and all(re.fullmatch(r"\d{0,8}\.?\d{1,9}", it) for it in parts)):
+        raise argparse.ArgumentTypeError("write INPUT,OUTPUT[,CACHED[,CACHE_WRITE]], as in 0.3,2.5")
     return dict(zip(names, map(float, parts), strict=False))
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    add, calls = parser.add_argument, f"the most calls to the mind; default: {DEFAULT_BUDGET}"
+    add, calls = parser.add_argument, f"the most calls to models, in all; default: {DEFAULT_BUDGET}"
     add("--budget", type=whole(0, 10**9), metavar="N", help=calls)
-    add("--prices", type=_prices, metavar="IN,OUT[,CACHED]", help="of a million tokens")
+    add("--prices", type=_prices, metavar="IN,OUT[,CACHED[,WRITE]]", help="of a million tokens")
     add("--base-url", metavar="URL", help="the model's server, if it isn't the provider's own")
     add("--timeout", type=_timeout, metavar="S", help="for one request; default: 20")
 

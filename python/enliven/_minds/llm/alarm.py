@@ -4,6 +4,7 @@ import logging
 import time
 
 from enliven._providers.base import ProviderError
+from enliven._providers.budget import Shortfall
 
 _CALM_SECONDS = 600
 """After this long without it, the same trouble is news again."""
@@ -31,8 +32,7 @@ class Alarm:
             text = f"{self._model} {cause}" if isinstance(cause, str) else str(cause).rstrip(".")
             _log.warning("%s. The fallback mind fills in; see mind.stats.", text)
 
-    def budget(self, cap: str, tokens: int) -> None:
-        if self._is_news(cap):
-            size = f" for a request, which reserves {tokens:,}" * cap.startswith("tokens")
-            text = "%s: the budget has no %s left%s. The fallback mind carries on."
-            _log.warning(text, self._model, cap, size)
+    def budget(self, short: Shortfall, tokens: int) -> None:
+        if self._is_news(short.cap):
+            text = "%s: %s. The fallback mind carries on."
+            _log.warning(text, self._model, short.described(tokens))

@@ -114,7 +114,7 @@ class LlmDesk:
         if short is None or not short.lasting or (short.is_personal and not being):
             return None
         if being:
-            line.alarm.budget(short.cap, line.least_tokens)
+            line.alarm.budget(short, line.least_tokens)
         return "budget"
 
     def land(self) -> None:

@@ -9,11 +9,11 @@ from enliven._memory.services import Services
 from enliven._memory.store import Scope
 from enliven._minds.llm import prompt
 from enliven._minds.llm.alarm import Alarm
-from enliven._minds.llm.budget import Ledger, Shortfall
 from enliven._minds.llm.gate import HOPELESS, Gate
 from enliven._minds.llm.prompt import Draft
 from enliven._minds.llm.stats import Tally
 from enliven._providers.base import Failure, ProviderError
+from enliven._providers.budget import Ledger, Shortfall
 from enliven._providers.tools import Adapted, Billed, Chat, Held, Lost, Reply, ToolModel
 
 # After any other failure, the service did no work that it would charge for.
@@ -60,12 +60,12 @@ class Line:
         """Takes a slot and one of the budget's calls. Its tokens are known only off the tick."""
         if not self.gate.enter(for_player=for_player):
             return False
-        if not (is_afforded := self.ledger.reserve(being, tokens=0, calls=1)):
+        if not (is_afforded := self.ledger.reserve(being)):
             self.gate.leave()
         return is_afforded
 
     def turn_back(self, being: str) -> None:
-        self.ledger.close(being, 0, None)
+        self.ledger.release(being)
         self.gate.leave()
 
     async def fetch(self, draft: Draft, memory: Services) -> Fetched:
@@ -77,22 +77,32 @@ class Line:
             chat = prompt.compose(draft, recalled, self._persona, self._most_output)
             tokens = prompt.most_tokens(chat, draft.tools)
         except Exception as raised:
-            self.tally.ended(None, (error := self._typed(raised)).kind, None)
-            self._report(error, None)
+            failed = self._unsent(raised)
             self.turn_back(draft.being)
-            return Fetched(error=error)
+            return failed
         self.least_tokens, self._latest_tokens = min(self.least_tokens or tokens, tokens), tokens
-        if self.model.backoff.left() or not await self.ledger.commit(draft.being, tokens):
+        if self.model.backoff.left():
             self.turn_back(draft.being)
-            if (short := self.ledger.shortfall(draft.being, tokens)) and short.lasting:
-                self.alarm.budget(short.cap, tokens)
-            return Fetched(chat, bool(short and short.lasting))
+            return Fetched(chat)
         try:
             return await self._send(draft.being, chat, tokens)
         finally:
             self.gate.leave()
 
+    def _unsent(self, raised: Exception) -> Fetched:
+        self.tally.ended(None, (error := self._typed(raised)).kind, None)
+        self._report(error, None)
+        return Fetched(error=error)
+
     async def _send(self, being: str, chat: Chat, tokens: int) -> Fetched:
+        try:
+            is_afforded = await self.ledger.commit(being, tokens)
+        except ProviderError as unsaved:
+            return self._unsent(unsaved)
+        if not is_afforded:
+            if (short := self.ledger.shortfall(being, tokens)) and short.lasting:
+                self.alarm.budget(short, tokens)
+            return Fetched(chat, bool(short and short.lasting))
         self.tally.add(calls=1, in_flight=1)
         reply, error, began = None, None, time.monotonic()
         try:

@@ -8,7 +8,6 @@ from weakref import WeakSet
 
 from enliven import _background
 from enliven._memory import arguments
-from enliven._minds.llm.budget import Budget
 from enliven._minds.llm.desk import LlmDesk, Shared
 from enliven._minds.llm.line import Line
 from enliven._minds.llm.pilot import LlmPilot
@@ -19,6 +18,7 @@ from enliven._minds.utility_mind import UtilityMind
 from enliven._minds.ward import Warden
 from enliven._providers import hosted
 from enliven._providers.base import ProviderError
+from enliven._providers.budget import Budget
 from enliven._providers.tools import ToolModel
 from enliven._scenes.asking import ordinary
 from enliven._scenes.observing import Mind

@@ -10,20 +10,34 @@ from enliven._providers.base import Failure
 from enliven._providers.tools import Usage
 
 _LATENCIES_KEPT = 1000
+_CACHE_WRITE = 1.25
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prices:
-    """For a million tokens, in any currency. `cached` input costs as `input` unless it is given."""
+    """For a million tokens, in any currency.
+
+    Input that is read from the cache costs `cached`, or else as `input`. Input that is written to
+    it costs `cache_write`, or else 1.25 times `input`, as OpenAI and Anthropic charge.
+    """
 
     input: float
     output: float
     cached: float | None = None
+    cache_write: float | None = None
 
     def __post_init__(self) -> None:
         for name in (it.name for it in fields(self)):
-            if name != "cached" or self.cached is not None:
+            if name in ("input", "output") or getattr(self, name) is not None:
                 arguments.amount(getattr(self, name), name)
+
+
+def _cost(prices: Prices, tokens: Mapping[str, int]) -> float:
+    cached = prices.input if prices.cached is None else prices.cached
+    written = prices.input * _CACHE_WRITE if prices.cache_write is None else prices.cache_write
+    plain = max(0, tokens["input"] - tokens["cached"] - tokens["written"])
+    inward = plain * prices.input + tokens["cached"] * cached + tokens["written"] * written
+    return (inward + tokens["output"] * prices.output) / 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +46,9 @@ class Stats:
     """Requests that have been sent, retries included."""
     in_flight: int
     input_tokens: int
-    """As the service reported them, cached ones included."""
+    """As the service reported them, with those read from and written to the cache."""
     cached_tokens: int
+    cache_write_tokens: int = 0
     output_tokens: int
     cost: float | None
     """`None` without prices."""
@@ -70,17 +85,13 @@ class Tally:
     def stats(self) -> Stats:
         with self._lock:
             counts, errors, times = self._counts.copy(), dict(self._errors), sorted(self._latencies)
-        cost = None
-        if (prices := self._prices) is not None:
-            cached = prices.input if prices.cached is None else prices.cached
-            cost = (counts["input"] - counts["cached"]) * prices.input + counts["cached"] * cached
-            cost = (cost + counts["output"] * prices.output) / 1e6
         return Stats(
             **{it: counts[it] for it in ("calls", "in_flight", "refusals", "stale", "fallbacks")},
             input_tokens=counts["input"],
             cached_tokens=counts["cached"],
+            cache_write_tokens=counts["written"],
             output_tokens=counts["output"],
-            cost=cost,
+            cost=None if self._prices is None else _cost(self._prices, counts),
             errors=errors,
             median_latency=times[len(times) // 2] if times else None,
             p99_latency=times[len(times) * 99 // 100] if times else None,

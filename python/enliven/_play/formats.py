@@ -259,20 +259,19 @@ BEING = shape(
 )
 
 _MEMORY_ID = whole(0, 2**61)
-RECORD = shape(
-    (
-        *(_MEMORY_ID, set(get_args(store.Kind)), _MICROSECONDS, _ZONE, number(0, 1)),
-        *(either(FLAG, whole(0, 1)), WORDS, maybe(WORDS), maybe(WORDS), maybe(WORDS)),
-        *(maybe(_TICK), maybe(WORDS)),
-    )
+_RECORD_1 = (
+    *(_MEMORY_ID, set(get_args(store.Kind)), _MICROSECONDS, _ZONE, number(0, 1)),
+    *(either(FLAG, whole(0, 1)), WORDS, maybe(WORDS), maybe(WORDS), maybe(WORDS)),
+    *(maybe(_TICK), maybe(WORDS)),
 )
+RECORD = either((*_RECORD_1, maybe({"player", "npc", "game", "hearsay"}), maybe(WORDS)), _RECORD_1)
 MEMORIES = shape([(maybe(WORDS), [RECORD])])
 EXTRA = shape(
     {
-        **dict.fromkeys(("private?", "single?"), FLAG),
-        **dict.fromkeys(("mentions?", "heard_from?", "rests_on?"), shape([WORDS])),
+        **dict.fromkeys(("private?", "single?", "scripted?"), FLAG),
+        **dict.fromkeys(("mentions?", "heard_from?", "rests_on?", "parties?"), shape([WORDS])),
         **dict.fromkeys(("subject?", "relation?", "value?"), WORDS),
         "sources?": [_COUNT],
-        "origin?": _COUNT,
+        **dict.fromkeys(("origin?", "copy_of?"), _COUNT),
     }
 )

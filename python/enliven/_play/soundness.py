@@ -228,7 +228,7 @@ def _check_llm(name: str, pilot: dict[str, Any]) -> None:
 
 
 def _check_scope(rows: list[Any]) -> None:
-    records = list(map(Record._make, rows))
+    records = [Record(*it) for it in rows]
     _once_each("memories", (it.id for it in records))
     facts = {it.id for it in records if it.kind == "fact"}
     for it in records:

@@ -1,5 +1,6 @@
 """Where beings and things are: on the built-in plane, or in the game's own space."""
 
+import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
@@ -45,7 +46,8 @@ class Plane:
 class Ground(Protocol):
     """A space as a scene uses it."""
 
-    def add(self, name: str, position: Position, layer: int, group: str) -> None: ...
+    def add(self, name: str, position: Position, layer: int, group: str) -> None:
+        """One that is there already is added afresh. If this raises, nothing has changed."""
 
     def move(self, name: str, position: Position) -> None: ...
 
@@ -104,6 +106,8 @@ class OnPlane:
         return [self._entries[it][0] for it in self._core.outside(self._clock(), layer, low, high)]
 
     def add(self, name: str, position: Position, layer: int, group: str) -> None:
+        if name in self._keys:
+            self.remove(name)
         self._added += 1
         self._keys[name], self._entries[self._added] = self._added, (name, layer, group)
         self.move(name, position)
@@ -165,16 +169,18 @@ class OnPlane:
 
 
 class InGame:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, guarded: Callable[..., None] = operator.call) -> None:
+        """`guarded` makes the calls whose failure mustn't keep the scene from going ahead."""
         methods = ("place", "remove", "position", "go", "stop", "near")
         if missing := [it for it in methods if not callable(getattr(space, it, None))]:
             raise TypeError(f"a space must be a Plane, or have the methods {', '.join(missing)}")
-        self._space = space
+        self._space, self._guarded = space, guarded
         self._entries: dict[str, tuple[int, str]] = {}
         self._going: dict[str, tuple[Position, float, float]] = {}
 
     def add(self, name: str, position: Position, layer: int, group: str) -> None:
         self._space.place(name, position)
+        self._entries.pop(name, None)
         self._entries[name] = layer, group
 
     def move(self, name: str, position: Position) -> None:
@@ -184,7 +190,7 @@ class InGame:
     def remove(self, name: str) -> None:
         self.stop(name)
         del self._entries[name]
-        self._space.remove(name)
+        self._guarded(self._space.remove, name)
 
     def position(self, name: str) -> Position:
         return tuple(map(float, self._space.position(name)))
@@ -199,7 +205,7 @@ class InGame:
 
     def stop(self, name: str) -> None:
         if self._going.pop(name, None):
-            self._space.stop(name)
+            self._guarded(self._space.stop, name)
 
     def near(
         self, name: str, layer: int, radius: float, most: int = ALL, each: int = ALL

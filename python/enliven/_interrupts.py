@@ -1,0 +1,80 @@
+"""Holds back Ctrl-C while a change is half made."""
+
+# These are the functions behind `signal.signal` and `signal.getsignal`. Those add conversions to
+# enums, which on Python 3.11 cost several times as much as a quiet tick.
+import _signal  # type: ignore[import-not-found]
+import time
+from collections.abc import Callable
+from functools import partial
+from types import FrameType
+from typing import Self
+
+_PATIENCE_SECONDS = 2.0
+
+
+class Interrupts:
+    """Within its `with` blocks, which may nest, SIGINT's handler waits for `deliver` or the end.
+
+    It is true while a Ctrl-C is waiting. Only the main thread has signals to hold. So that code
+    which is stuck can be stopped, another Ctrl-C some seconds after the first isn't held.
+    """
+
+    def __init__(self, *, delivers: bool = True) -> None:
+        """Unless it `delivers`, a Ctrl-C is left waiting at the end, for its user to deal with."""
+        self.waiting: Callable[[], object] | None = None
+        self.broke_in = False
+        """Whether a Ctrl-C has ever been let into a block."""
+        self._delivers, self._depth, self._since = delivers, 0, 0.0
+        self._handler: Callable[[int, FrameType | None], object] | None = None
+
+    def __bool__(self) -> bool:
+        return self.waiting is not None
+
+    def __enter__(self) -> Self:
+        if not self._depth:
+            handler = _signal.getsignal(_signal.SIGINT)
+            self._handler = handler if callable(handler) else None
+            try:
+                if self._handler is not None:
+                    _signal.signal(_signal.SIGINT, self._hold)
+            except ValueError:  # Not the main thread.
+                self._handler = None
+        self._depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if self._depth:
+            return
+        try:
+            # The game may have set another handler in the meantime.
+            if self._handler is not None and _signal.getsignal(_signal.SIGINT) == self._hold:
+                _signal.signal(_signal.SIGINT, self._handler)
+        finally:
+            self._handler = None
+            if self.waiting is not None and self._delivers:
+                self.deliver()
+
+    def _hold(self, number: int, frame: FrameType | None) -> None:
+        if (handler := self._handler) is None:
+            return
+        if self.waiting is None:
+            self.waiting, self._since = partial(handler, number, frame), time.monotonic()
+        elif time.monotonic() - self._since > _PATIENCE_SECONDS:
+            self.waiting, self.broke_in = None, True
+            handler(number, frame)
+
+    def defer(self, error: BaseException) -> None:
+        """Keeps a `KeyboardInterrupt`, a `SystemExit` or the like, for `deliver` to raise again."""
+
+        def raise_again() -> None:
+            raise error
+
+        if not isinstance(error, Exception):
+            self.waiting, self._since = raise_again, time.monotonic()
+
+    def deliver(self) -> None:
+        """Calls the handler if a Ctrl-C is waiting. Python's own raises `KeyboardInterrupt`."""
+        waiting, self.waiting = self.waiting, None
+        if waiting is not None:
+            waiting()

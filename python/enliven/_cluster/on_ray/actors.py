@@ -55,7 +55,7 @@ class ZoneActor:
             self._agent = Agent(recipes)
         except (ClusterError, ProviderError) as error:
             return self._logged(Reply.refusing(error))
-        self._zone = Zone(plan, zone, minds_of(self._agent.minds))
+        self._zone = Zone(self._agent.with_budget(plan), zone, minds_of(self._agent.minds))
         reply = await self._zone.open(*state)
         # A full collection would walk the whole scene while every other zone waits.
         gc.collect()
@@ -80,8 +80,8 @@ class ZoneActor:
 
 class _ActorLink:
     def __init__(self, actor: Any, plan: Plan, zone: int, minds: Mapping[str, AnyMind]) -> None:
-        self._actor, self._plan, self._zone = actor, plan, zone
-        self._treasury = Treasury(minds)
+        self._actor, self._zone = actor, zone
+        self._treasury = Treasury(minds, plan)
         self._banking: asyncio.Task[None] | None = None
 
     async def _asked(self, method: str, *arguments: Any) -> Any:
@@ -98,9 +98,10 @@ class _ActorLink:
         return logged[0]
 
     async def open(self, saved: Saved | None, entries: list[Entry]) -> Reply:
-        given = __version__, self._plan, self._zone, self._treasury.recipes, saved, entries
+        treasury = self._treasury
+        given = __version__, treasury.plan, self._zone, treasury.recipes, saved, entries
         reply = self._reply(await self._asked("open", *given))
-        if self._treasury.has_models and reply.error is None:
+        if treasury.has_models and reply.error is None:
             self._banking = asyncio.create_task(self._bank())
         return reply
 
@@ -108,7 +109,7 @@ class _ActorLink:
         claims: list[Claim] = []
         try:
             while True:
-                claims = await self._asked("exchange", self._treasury.settle(claims))
+                claims = await self._asked("exchange", await self._treasury.settle(claims))
         except Lost:
             pass  # The next call finds that out too.
         except Exception:

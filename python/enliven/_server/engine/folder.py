@@ -7,13 +7,13 @@ zlib-compressed JSON with what the server keeps, the scene's snapshot, and a 16-
 import base64
 import hashlib
 import json
-import os
 import struct
 import zlib
 from pathlib import Path
 from typing import Any
 
-from enliven._server.engine.log import DamageError, has_records, sync_folder
+from enliven._server.engine import disk
+from enliven._server.engine.log import DamageError, has_records
 
 _HEADER, _MAGIC, VERSION = struct.Struct("<8sIQ"), b"ENLIVEND", 1
 _CHECK = 16
@@ -41,7 +41,7 @@ class Folder:
         from filelock import FileLock, Timeout  # Zones that have no folder need no extra.
 
         self.path, self.memoir = path, path / "memoir.db"
-        self._snapshot, self._partial = path / "snapshot", path / "snapshot.partial"
+        self._snapshot = path / "snapshot"
         # What players have said is in there.
         path.mkdir(0o700, parents=True, exist_ok=True)
         self._lock = FileLock(path / "lock", timeout=0, thread_local=False)
@@ -49,7 +49,7 @@ class Folder:
             self._lock.acquire()
         except Timeout:
             raise ValueError(f"{path}: another server is using this folder") from None
-        self._partial.unlink(missing_ok=True)
+        (path / "snapshot.partial").unlink(missing_ok=True)
 
     def release(self) -> None:
         self._lock.release()
@@ -76,12 +76,4 @@ class Folder:
         """Replaces the snapshot whole, or raises and leaves it."""
         packed = _packed(kept)
         body = b"".join([_HEADER.pack(_MAGIC, VERSION, len(packed)), packed, scene])
-        try:
-            with self._partial.open("wb") as file:
-                file.writelines([body, _check(body)])
-                file.flush()
-                os.fsync(file.fileno())
-            self._partial.replace(self._snapshot)
-        finally:
-            self._partial.unlink(missing_ok=True)
-        sync_folder(self.path)
+        disk.replace(self._snapshot, [body, _check(body)])

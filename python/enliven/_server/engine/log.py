@@ -21,6 +21,8 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from enliven._server.engine.disk import sync, sync_folder
+
 _START, VERSION = struct.Struct("<8sI"), 1
 _MAGIC, _MARK = b"ENLIVENJ", b"ENLR"
 _HEAD, _HEAD_CHECK = struct.Struct("<4sQIII"), struct.Struct("<I")
@@ -38,16 +40,6 @@ class Record(NamedTuple):
     number: int
     data: dict[str, Any]
     blob: bytes
-
-
-def sync_folder(folder: Path) -> None:
-    """Makes its new and renamed files survive a power cut. Windows has no need and no way."""
-    if os.name == "posix":
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
 
 
 def _name(first: int) -> str:
@@ -215,7 +207,7 @@ class Log:
 
     def _flush(self, files: list[FileIO], is_new: bool) -> None:
         for file in files:
-            getattr(os, "fdatasync", os.fsync)(file.fileno())
+            sync(file.fileno(), data_only=True)
         if is_new:
             sync_folder(self._folder)
 

@@ -124,7 +124,7 @@ def test_a_snapshot_that_is_damaged_foreign_or_newer_is_refused():
         with pytest.raises(SnapshotError):
             Scene.restore(data)
     with pytest.raises(SnapshotError, match="newer"):
-        Scene.restore(snapshot[:8] + b"\2" + snapshot[9:])
+        Scene.restore(snapshot[:8] + b"\3" + snapshot[9:])
 
 
 def test_the_first_formats_open_whole(cli):

@@ -89,7 +89,7 @@ def test_what_a_world_refuses_to_import_leaves_it_as_it_was():
         (home, data, ValueError, 'already named "mira"'),
         (World(), flipped, SnapshotError, "damaged"),
         (World(), data[:-1], SnapshotError, "cut short"),
-        (World(), data[:8] + b"\2" + data[9:], SnapshotError, "format 2, which is newer"),
+        (World(), data[:8] + b"\3" + data[9:], SnapshotError, "format 3, which is newer"),
         (World(), home.snapshot(), SnapshotError, "not an exported being"),
         (World(), "mira", TypeError, "is bytes, not str"),
         (World(), scene.export_being("ida"), ValueError, "scene.import_being"),

@@ -44,10 +44,11 @@ class EventKind(_Coded):
     DROPPED = auto()
     DESPAWNED = auto()
     NEED = auto()
-    # Only scenes send these two, and only clusters the last. The core has no codes for them.
+    # Only clusters send `crossed`, and only scenes the others. The core has no codes for them.
     SAID = auto()
     SKILL_ENDED = auto()
     CROSSED = auto()
+    REFUSED = auto()
 
 
 class Cause(_Coded):

@@ -1,4 +1,7 @@
-"""The shapes of the JSON in a scene's snapshot, an exported being and a journal."""
+"""The shapes of the JSON in a scene's snapshot, an exported being and a journal.
+
+They take both formats. What format 1 lacks is optional, and `upgrading` fills it in.
+"""
 
 from typing import get_args
 
@@ -19,6 +22,7 @@ from enliven._play.shapes import (
     some,
     whole,
 )
+from enliven._providers.base import Failure
 from enliven._scenes.events import Ending
 from enliven._scenes.space import BEINGS, LANDMARKS
 
@@ -31,7 +35,9 @@ _OBJECT = by_text(ANY)
 _ROLE = either(TEXT, [TEXT])
 _EFFECT = maybe(by_text(_REAL))
 
-_HAPPENING = (TEXT, maybe(WORDS), WORDS, maybe(WORDS))
+_CONCERNS = [WORDS]
+_HAPPENING_1 = (TEXT, maybe(WORDS), WORDS, maybe(WORDS))
+_HAPPENING = either((*_HAPPENING_1, _CONCERNS), _HAPPENING_1)
 _OUTCOME = {"skill": TEXT, "outcome": TEXT}
 _LAST = maybe(either(_OUTCOME | {"result?": ANY}, _OUTCOME | {"reason": TEXT, "message": TEXT}))
 _ACTOR = {
@@ -55,6 +61,8 @@ _ACTOR = {
     "partner": maybe(WORDS),
     "focus": WORDS,
     "alarmed": [WORDS],
+    "last_concerns?": _CONCERNS,
+    "goal_concerns?": by_text(_CONCERNS),
 }
 _LUCK = (whole(0, 2**64 - 1), _COUNT, _TICK)
 _KIND = {
@@ -115,6 +123,8 @@ _RUNNING = {
     "ends": maybe(_TICK),
     "deadline": maybe(_TICK),
     "aim": maybe(_POSITION),
+    "concerns?": _CONCERNS,
+    "scripted?": FLAG,
 }
 _TALK = {
     "pair": (WORDS, WORDS),
@@ -125,9 +135,10 @@ _TALK = {
     "last_line": maybe(WORDS),
     "spoke": [WORDS],
     "over": FLAG,
+    "line_concerns?": _CONCERNS,
 }
 _TIMER = (_TICK, ({"run", "talk", "idle", "menace"}, either(WORDS, _COUNT)))
-_NOTES = by_text(_OBJECT)
+_NOTES, _NOTE_CONCERNS = by_text(_OBJECT), by_text(by_text(_CONCERNS))
 _MIND = maybe(either(({"random"},), ({"utility"}, by_text(_REAL))))
 
 _UNDERSTUDY = {"rest": ([TEXT], [(_TICK, _HAPPENING)], _COUNT, _TICK)}
@@ -140,10 +151,35 @@ _PROGRESS = {
     "run": maybe(_RUN),
     "last": _LAST,
     "learnt": FLAG,
+    "concerns?": _CONCERNS,
+    "named?": _CONCERNS,
+}
+_CALLS = [(TEXT, TEXT, ANY)]
+_TURN_1 = (TEXT, _CALLS, ANY, [_OBJECT])
+_NEWS = [(_TICK, WORDS, FLAG, _HAPPENING)]
+_WITHHELD = {
+    **dict.fromkeys(("lines", "earlier", "memories"), shape([_COUNT])),
+    "suspects": maybe([_COUNT]),
+    "until": _TICK,
+}
+_REPLY = {
+    "player": WORDS,
+    "concerns": _CONCERNS,
+    "sighted": _CONCERNS,
+    "partner": maybe(WORDS),
+    "asked": _TICK,
+    "news": _NEWS,
+    "instructions": TEXT,
+    "prompt": TEXT,
+    "recalled": [_COUNT],
+    "is_too_dear": FLAG,
+    "is_retry": FLAG,
+    "answer": maybe((_CALLS, TEXT, ANY)),
+    "error": maybe((TEXT, {it.value for it in Failure}, FLAG)),
 }
 _LLM = {
-    "history": by_text([(TEXT, [(TEXT, TEXT, ANY)], ANY, [_OBJECT])]),
-    "news": ([(_TICK, WORDS, FLAG, _HAPPENING)], by_text(_TICK), WORDS, _TICK),
+    "history": by_text([either((*_TURN_1, _CONCERNS, _CONCERNS), _TURN_1)]),
+    "news": (_NEWS, by_text(either(_TICK, (_TICK, _CONCERNS))), WORDS, _TICK),
     "pace": {
         "pressing": FLAG,
         "due": _TICK,
@@ -156,6 +192,10 @@ _LLM = {
     "before": maybe(_PROGRESS),
     "nudge": FLAG,
     "cover": (maybe(TEXT), by_kind(plain=_UNDERSTUDY)),
+    "attended?": maybe(FLAG),
+    "own_run?": maybe(_RUN),
+    "withheld?": by_text(_WITHHELD),
+    "reply?": maybe(_REPLY),
 }
 _ORDER = {
     "state": TEXT,
@@ -186,7 +226,7 @@ SCENE_EVENTS = shape(
         {
             "tick": _COUNT,
             "being": _COUNT,
-            "kind": {EventKind.SAID.value, EventKind.SKILL_ENDED.value},
+            "kind": {EventKind.SAID.value, EventKind.SKILL_ENDED.value, EventKind.REFUSED.value},
             "state": WORDS,
             "name": WORDS,
             "cause": maybe({it.value for it in Ending}),
@@ -194,6 +234,7 @@ SCENE_EVENTS = shape(
             "arguments": maybe(_OBJECT),
             "result": ANY,
             **dict.fromkeys(("previous", "cue", "need"), NULL),
+            "concerns?": _CONCERNS,
         }
     ]
 )
@@ -204,6 +245,7 @@ _SPEED = number(0, 1e12)
 
 SCENE = shape(
     {
+        "format?": whole(2, 2),
         "rules": _OBJECT,
         "size": maybe(number(1, 2e6)),
         "kinds": by_text(_KIND),
@@ -222,6 +264,7 @@ SCENE = shape(
         "abroad?": [WORDS],
         "signposts?": [WORDS],
         "notes": by_text(_NOTES),
+        "note_concerns?": by_text(_NOTE_CONCERNS),
         "start": (_MICROSECONDS, _ZONE),
         "events": [some(ANY, 1)],
         "reloaded": FLAG,
@@ -238,6 +281,7 @@ LEG = shape((_POINT, _POINT, _TICK, _SPEED))
 GAME_JOURNEY = shape((_POSITION, _SPEED, _SIZE))
 BEING = shape(
     {
+        "format?": whole(2, 2),
         "tick": whole(0, 2**62),
         "actor": _ACTOR | {"luck": _LUCK},
         "position": some(number(-1e9, 1e9), 2, 3),
@@ -249,6 +293,7 @@ BEING = shape(
         "talks": [_TALK],
         "timers": [_TIMER],
         "notes": maybe(_NOTES),
+        "note_concerns?": _NOTE_CONCERNS,
         "players": [WORDS],
         "acquaintances": [WORDS],
         "has_memories": FLAG,

@@ -14,7 +14,7 @@ from enliven._play.named_minds import AnyMind
 from enliven._scenes import saving, travel
 from enliven._scenes.director import Director
 from enliven._scenes.events import SceneEvents
-from enliven._scenes.observing import Observation, observe
+from enliven._scenes.observing import Observation, is_shown, observe
 from enliven._scenes.space import BEINGS, Plane, Space
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening
@@ -30,6 +30,10 @@ from enliven._world.arguments import whole
 from enliven._world.envelope import Contents
 
 _MOST_EVENTS = 10_000_000
+
+
+def _player_or_nobody(player: str | None) -> str | None:
+    return player if player == "" else arguments.player(player)
 
 
 class Scene:
@@ -131,17 +135,25 @@ class Scene:
     @contextmanager
     def _changing(self) -> Iterator[Stage]:
         """First deals with what the game has done to bodies directly, unless this is a callback."""
-        self._depth += 1
-        try:
-            if self._depth == 1:
-                self._stage.refit()
-                self._director.forget()
-                self._director.settle()
-            yield self._stage
-        finally:
-            self._depth -= 1
-            if not self._depth:
-                self._stage.memory.send()
+        with self._stage.interrupts:
+            self._depth += 1
+            try:
+                if self._depth == 1:
+                    self._stage.refit()
+                    self._director.forget()
+                    self._director.settle()
+                yield self._stage
+            finally:
+                self._depth -= 1
+                if not self._depth:
+                    self._stage.memory.send()
+
+    def _catch_up(self) -> None:
+        """Before a read, which mustn't show a player whom the memoir has since forgotten."""
+        if self._stage.memory.forgotten and not self._depth:
+            with self._changing():
+                pass
+        self._stage.refit()
 
     def _outermost(self, what: str) -> None:
         if self._depth:
@@ -255,12 +267,13 @@ class Scene:
         """Puts a being or thing somewhere at once. A thing leaves its holder."""
         with self._changing() as stage:
             entry, there = self._entry(name), stage.place_for(position)
-            if isinstance(entry, Thing):
-                stage.lift(entry)
-                stage.lay(entry, there)
-            else:
-                stage.ground.move(name, there)
-            self._director.runner.on_moved(name)
+            try:
+                if isinstance(entry, Thing):
+                    stage.put_down(entry, there)
+                else:
+                    stage.ground.move(name, there)
+            finally:
+                self._director.runner.on_moved(name)
 
     def remove(self, name: str) -> None:
         """Destroys a thing, or despawns a being, which drops what it carries."""
@@ -283,6 +296,7 @@ class Scene:
             actor = self._actor(self.world[being].name or "" if isinstance(being, Being) else being)
             data = travel.pack(stage, actor, named_minds.description(actor.mind))
             if not keep:
+                stage.interrupts.deliver()  # Or the being would be lost with the bytes.
                 travel.take_out(self._director, actor)
             return data
 
@@ -315,9 +329,19 @@ class Scene:
         return list(self._actor(name).carried)
 
     def call(
-        self, name: str, skill: str, arguments: object = None, call_id: str | None = None
+        self,
+        name: str,
+        skill: str,
+        arguments: object = None,
+        call_id: str | None = None,
+        *,
+        player: str | None = None,
     ) -> dict[str, Any]:
-        """Has a being use a skill, and returns the tool result. No model's input raises."""
+        """Has a being use a skill, and returns the tool result. No model's input raises.
+
+        It is for that `player`, or `""` for nobody. The default is the one last dealt with.
+        """
+        player = _player_or_nobody(player)
         with self._changing() as stage:
             actor = stage.lookup(name) if isinstance(name, str) else None
             if not (isinstance(actor, Actor) and stage.core.contains(actor.id)):
@@ -329,18 +353,25 @@ class Scene:
                     "message": message,
                 }
             if actor.mind is None:
-                actor.happenings = []
+                waiting = () if player is None else actor.happenings
+                actor.happenings = [it for it in waiting if not is_shown(actor, player or "", it)]
             id = None if call_id is None else str(call_id)
-            return self._director.runner.call(actor, skill, arguments, id)
+            return self._director.runner.call(actor, skill, arguments, id, player)
 
     def notify(self, name: str, text: str, strength: float = 0.5, about: str | None = None) -> bool:
         """Tells a being of a happening, and returns whether it noticed. If so, it remembers.
 
         `about` is the being under whom the memory is filed.
         """
-        happening = Happening("notice", arguments.player(about), arguments.text(text, "text"))
+        about, text = arguments.player(about), arguments.text(text, "text")
         strength = arguments.share(strength, "strength")
         with self._changing() as stage:
+            # The game may tell of a player who isn't here.
+            is_absent = not (
+                about in stage.actors or about in stage.things or about in stage.abroad
+            )
+            concerns = (about,) if about is not None and is_absent else ()
+            happening = Happening("notice", about, text, None, concerns)
             return stage.inform(self._actor(name), happening, strength)
 
     def arrived(self, name: str) -> None:
@@ -351,10 +382,14 @@ class Scene:
         """For a game's own space: the being can't get where it was sent."""
         self._stage.report(self._actor(name), False)
 
-    def observe(self, name: str) -> Observation:
-        """What its mind would be shown. It changes nothing."""
-        self._stage.refit()
-        return observe(self._stage, self._actor(name))
+    def observe(self, name: str, *, player: str | None = None) -> Observation:
+        """What its mind would be shown. It changes nothing.
+
+        With a `player`, or `""` for nobody, it has no other player's words, and suits a prompt.
+        """
+        player = _player_or_nobody(player)
+        self._catch_up()
+        return observe(self._stage, self._actor(name), player=player)
 
     def tools(self, name: str) -> list[dict[str, Any]]:
         """The `name`, `description` and JSON Schema `parameters` of each skill that it can use."""
@@ -391,11 +426,15 @@ class Scene:
                     fix = "advance(0) returns them, and events=False collects none"
                     raise EventOverflowError(f"too many events are undelivered: {fix}")
                 stage.memory.keep_up()
+                if stage.interrupts.waiting:
+                    stage.interrupts.deliver()
                 self._director.tick()
                 if not events:
                     stage.events, stage.event_count = [], 0
-        parts, stage.events, stage.event_count = stage.events, [], 0
-        return SceneEvents(parts if events else [])
+        # No call comes after they leave the stage, so Ctrl-C can't strike with them in hand.
+        found = SceneEvents(stage.events if events else [])
+        stage.events, stage.event_count = [], 0
+        return found
 
     def settle(self, timeout: float = 10) -> bool:
         """Waits for the models' and judges' replies that are under way, without moving the clock.
@@ -409,12 +448,17 @@ class Scene:
 
     def digest(self) -> str:
         """A hash that is equal for equal scenes. Memories and undelivered events don't count."""
+        self._catch_up()
         return saving.digest_of(*saving.to_digest(self._stage))
 
     def snapshot(self) -> bytes:
         """All of the scene, with its own memoir or else a checkpoint in the game's."""
         self._outermost("snapshot")
-        return saving.snapshot(self._stage, named_minds.described(self._stage))
+        self._catch_up()
+        data = saving.snapshot(self._stage, named_minds.described(self._stage))
+        if self._stage.interrupts.broke_in:
+            soundness.open_scene(data)  # A second Ctrl-C may have split a tick.
+        return data
 
     @staticmethod
     def checkpoint_of(snapshot: bytes) -> str | None:

@@ -217,7 +217,7 @@ def _check_minds(minds: dict[str, Any], pilots: dict[str, Any], actors: Containe
 
 
 def _check_llm(name: str, pilot: dict[str, Any]) -> None:
-    for _, calls, _, results in (it for turns in pilot["history"].values() for it in turns):
+    for _, calls, _, results, *_ in (it for turns in pilot["history"].values() for it in turns):
         is_whole = len(calls) == len(results) and all("accepted" in it for it in results)
         _ensure(is_whole, "pilots", name, "has a call with no result")
     if plan := pilot["plan"]:

@@ -24,7 +24,7 @@ class Ending(Word):
 
 @dataclass(frozen=True, slots=True, repr=False, kw_only=True)
 class SceneEvent:
-    """Something said, or the end of a skill. It has the fields of an `Event` too."""
+    """Something said, a skill's end, or a state's refused call. It has an `Event`'s fields too."""
 
     tick: int
     being: int
@@ -44,9 +44,11 @@ class SceneEvent:
     previous: None = None
     cue: None = None
     need: None = None
+    concerns: tuple[str, ...] = ()
+    """The players that it concerns."""
 
     def __repr__(self) -> str:
-        shown = ((it.name, getattr(self, it.name)) for it in fields(self)[5:])
+        shown = ((it.name, getattr(self, it.name)) for it in fields(self)[5:-1])
         details = "".join(f" {key}={value!r}" for key, value in shown if value is not None)
         return f"<SceneEvent tick={self.tick} name={self.name!r} {self.kind}{details}>"
 

@@ -1,12 +1,22 @@
-"""What a scene itself holds of a player, beside its memoir."""
+"""Has a scene drop what it holds of a player, beside its memoir. It goes by the record alone."""
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from enliven._codes import EventKind
+from enliven._scenes import ownership
+from enliven._scenes.events import Ending, SceneEvent
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Run
+from enliven._scenes.state import Actor, Run
+from enliven._skills.steps import Go
+
+if TYPE_CHECKING:
+    from enliven._scenes.director import Director
+
+_FORGOTTEN = {"reason": "forgotten", "message": "You have forgotten what this was for."}
 
 
 @lru_cache(maxsize=16)
@@ -23,22 +33,32 @@ def mentions(data: Any, name: str) -> bool:
     return isinstance(data, dict | list | tuple) and any(mentions(it, name) for it in inner)
 
 
-def forget(stage: Stage, player: str, npc: str | None) -> None:
-    """Has one being, or all, forget what it has seen, noted and been told of the player."""
-    for name, notes in stage.memory.notes.items():
-        if npc in (None, name):
-            notes.pop(player, None)
+def forget(director: "Director", player: str, npc: str | None, purge: bool = False) -> None:
+    """Has one being, or all, forget what it has seen, noted and been told of the player.
+
+    A purge also takes the skills under way and the undelivered events that concern them, and what
+    their own being holds. That being stays, as does an NPC that merely has the same name.
+    """
+    stage = director if isinstance(director, Stage) else director.stage
+    if purge:
+        director.settle()
+    actors = [it for it in stage.actors.values() if npc in (None, it.name) and it.name != player]
+    own = stage.actors.get(player) if player in stage.players and purge else None
+    if purge:
+        for actor in [*actors, own] if own and npc is None else actors:
+            _interrupt(director, actor, player)
+    stage.memory.forget_notes(player, npc)
     for talk in stage.talks.values():
-        if player in talk.pair and npc in (None, *talk.pair):
-            talk.last_line = None
-    for actor in [it for it in stage.actors.values() if npc in (None, it.name)]:
-        actor.happenings = [it for it in actor.happenings if player not in (it.who, it.to)]
-        actor.goals.pop(player, None)
-        if actor.last and (actor.last_for == player or mentions(actor.last, player)):
-            actor.last, actor.last_for = None, ""
-        actor.focus = "" if actor.focus == player else actor.focus
-        if actor.pilot is not None:
-            actor.pilot.forget(player)
+        if player in talk.line_concerns and npc in (None, *talk.pair):
+            talk.last_line, talk.line_concerns = None, ()
+    for actor in actors:
+        _forget(actor, player)
+    if purge:
+        _purge_events(stage, player, npc)
+        if npc is not None:
+            _purge_told(stage, player, npc)
+        else:
+            _purge_own(stage, player, own)
 
 
 def erase(
@@ -62,3 +82,82 @@ def erase(
         if player not in stage.actors:
             del stage.talks[pair]
             stage.timers.clear(("talk", pair))
+
+
+def _forget(actor: Actor, player: str) -> None:
+    actor.happenings = [it for it in actor.happenings if not it.involves(player)]
+    for whose in [player, *(whose for whose, it in actor.goal_concerns.items() if player in it)]:
+        actor.goals.pop(whose, None)
+        actor.goal_concerns.pop(whose, None)
+    if player == actor.last_for or player in actor.last_concerns:
+        actor.last, actor.last_for, actor.last_concerns = None, "", ()
+    actor.focus = "" if actor.focus == player else actor.focus
+    if actor.pilot is not None:
+        actor.pilot.forget(player)
+
+
+def _interrupt(director: "Director", actor: Actor, player: str) -> None:
+    stage = director.stage
+    for run in [stage.runs[it] for it in actor.runs]:
+        if player in stage.players and _heads_for(run, player):
+            ownership.add(run, player)
+        if player in ownership.of_run(run):
+            director.runner.interrupt(run, **_FORGOTTEN)
+
+
+def _heads_for(run: Run, name: str) -> bool:
+    return any(isinstance(it, Go) and it.to == name for it in run.steps)
+
+
+def _purge_events(stage: Stage, player: str, npc: str | None) -> None:
+    """The end of a skill stays without its contents, since the game may be waiting for it."""
+
+    def purged(it: SceneEvent) -> SceneEvent | None:
+        if player not in it.concerns or npc not in (None, it.name, it.to, *_target(it)):
+            return it
+        if it.kind is not EventKind.SKILL_ENDED or (it.name == player and is_gone):
+            return None
+        result = None if it.cause is Ending.DONE else dict(_FORGOTTEN)
+        concerns = tuple(name for name in it.concerns if name != player)
+        return replace(it, arguments={}, result=result, concerns=concerns)
+
+    is_gone = player not in stage.actors
+    parts = (
+        list(filter(None, map(purged, it))) if isinstance(it, list) else it for it in stage.events
+    )
+    stage.events = [it for it in parts if len(it)]
+
+
+def _target(event: SceneEvent) -> list[Any]:
+    return [(event.arguments or {}).get("targetId")]
+
+
+def _purge_told(stage: Stage, player: str, npc: str) -> None:
+    """What others heard of the player from that NPC, and the player's own side of their talk."""
+    for actor in stage.actors.values():
+        ends = (npc,) if actor.name == player else ()
+        actor.happenings = [
+            it
+            for it in actor.happenings
+            if not (player in it.concerns and (it.who == npc or it.to in ends))
+        ]
+
+
+def _purge_own(stage: Stage, player: str, own: Actor | None) -> None:
+    """All that their own being holds or, once that has gone, their name."""
+    if own is not None:
+        _forget(own, player)
+    if player in stage.memory.avatars or (player in stage.players and own is None):
+        stage.memory.notes.pop(player, None)
+        stage.memory.note_concerns.pop(player, None)
+        if own is not None:
+            own.happenings, own.goals, own.goal_concerns, own.focus = [], {}, {}, ""
+    if player in stage.actors or player not in stage.players:
+        return
+    stage.players.discard(player)
+    stage.memory.avatars.discard(player)
+    for actor in stage.actors.values():
+        actor.alarmed = [it for it in actor.alarmed if it != player]
+    for pair in [pair for pair, it in stage.talks.items() if player in it.pair]:
+        del stage.talks[pair]
+        stage.timers.clear(("talk", pair))

@@ -9,14 +9,16 @@ from operator import itemgetter
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from enliven._memory.context import quoted
+from enliven._scenes import ownership
 from enliven._scenes.space import BEINGS, LANDMARKS, THINGS
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor, Happening
+from enliven._scenes.state import Actor, Concerns, Happening
 from enliven._skills.positions import Position
 from enliven._skills.things import Thing, stock_of
 
 _MOST_BEINGS, _MOST_THINGS, _MOST_LANDMARKS, _OF_A_KIND, _MOST_CARRIED = 6, 6, 8, 3, 20
 _LONGEST_TEXT = 500
+_IN_PLAIN_SIGHT = ("hit", "menace")
 
 
 class Seen(NamedTuple):
@@ -65,6 +67,8 @@ class Observation:
     skills: Collection[str] = field(repr=False)
     random: Callable[[], float] = field(repr=False, compare=False)
     """Seeded draws from 0 up to 1. A mind that uses no others is repeatable."""
+    concerns: Concerns = ()
+    """The players whose names or words are in it. Only one that is for one player has them."""
 
     def __str__(self) -> str:
         body = [f"{name}={level:.0f}" for name, level in self.needs.items()]
@@ -157,8 +161,11 @@ class _Later(Sequence[Seen]):
 def observe(
     stage: Stage, actor: Actor, fleeting: bool = False, player: str | None = None
 ) -> Observation:
-    """One that is `fleeting` is let go before the scene changes, so it looks only when asked to."""
-    player = actor.focus if player is None else player
+    """One that is `fleeting` is let go before the scene changes, so it looks only when asked to.
+
+    With a `player`, or the empty name for nobody, it has no other player's words.
+    """
+    is_private, player = player is not None, actor.focus if player is None else player
     core, near, rules, name, id = stage.core, stage.ground.near, stage.rules, actor.name, actor.id
     now, things, kit = core.tick(), stage.things, actor.kit
 
@@ -192,7 +199,7 @@ def observe(
     needs = {need: core.need(id, need) for need in kit.needs}
     talk = stage.talk_of(actor, actor.partner) if actor.partner else None
     draws = count()
-    return Observation(
+    seen = Observation(
         name=name,
         time=now / stage.rate,
         state=core.status(id)[1],
@@ -215,4 +222,43 @@ def observe(
         why=tuple(actor.why),
         skills=stage.offered(kit),
         random=lambda: stage.draw(actor, now, -1 - next(draws)),
+    )
+    if is_private:
+        _keep_to(player, seen, stage, actor)
+    return seen
+
+
+def _may_show(actor: Actor, player: str, concerns: Concerns) -> bool:
+    # One that is moved from outside may itself have been taken for a player.
+    return actor.player or next((it for it in concerns if it != actor.name), player) == player
+
+
+def is_shown(actor: Actor, player: str, happening: Happening) -> bool:
+    """Whether the being's observation for that player has it."""
+    return happening.kind in _IN_PLAIN_SIGHT or _may_show(actor, player, happening.concerns)
+
+
+def _keep_to(player: str, seen: Observation, stage: Stage, actor: Actor) -> None:
+    """Takes out what is another player's, and notes whom the rest concerns."""
+    shows = partial(_may_show, actor, player)
+    talk = stage.talk_of(actor, actor.partner) if actor.partner else None
+    whose = player if actor.goals.get(player) else ""
+    line, goal = talk.line_concerns if talk else (), actor.goal_concerns.get(whose, ())
+    seen.happenings = [it for it in seen.happenings if is_shown(actor, player, it)]
+    if seen.partner in stage.players and not shows((seen.partner,)):
+        seen.partner, seen.my_turn = None, False
+    if not shows(line):
+        seen.last_line, line = None, ()
+    if not shows(goal):
+        seen.plan, goal = None, ()
+    if player and not shows(actor.last_concerns):
+        seen.last = None
+    named = [actor.name, seen.partner, *(it.id for it in seen.beings)]
+    seen.concerns = ownership.joined(
+        player,
+        *ownership.of_happenings(seen.happenings),
+        *line,
+        *goal,
+        *(actor.last_concerns if seen.last else ()),
+        *(it for it in named if it in stage.players),
     )

@@ -169,6 +169,7 @@ class Crew:
         if any(desk.watches_memory for desk in self.desks.values()):
             wait([self.stage.memory.written()], timeout)
         while True:
+            self.stage.interrupts.deliver()
             awaited = [desk.send(wholly=True) for desk in self.desks.values()]
             if all(it is None for it in awaited):
                 return True

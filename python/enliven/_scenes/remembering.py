@@ -6,7 +6,7 @@ goes behind the writes before it, so its answer doesn't depend on timing.
 
 import secrets
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, TypeVar
@@ -16,6 +16,8 @@ from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
 from enliven._memory.saving import save
 from enliven._memory.store import Record, Scope
+from enliven._scenes.ownership import Notes
+from enliven._scenes.state import Concerns, Run
 
 _T = TypeVar("_T")
 
@@ -38,11 +40,19 @@ class Remembering:
         """Shared by a scene and all that are restored from it."""
         self.notes: dict[str, dict[str, dict[str, Any]]] = {}
         """By being and player, so that one can be read at once. The memoir has them too."""
+        self.note_concerns: dict[str, dict[str, dict[str, Concerns]]] = {}
+        """With the keys of `notes`, for those that concern a player."""
+        self.players: set[str] = set()
+        """The stage's."""
+        self.avatars: set[str] = set()
+        """The beings that the game has marked as players."""
+        self.cap: int | None = None if self.given else OWN_CAP
+        """For what concerns no player."""
         self.queries: dict[int, Future[Any]] = {}
         """By the number of the run that waits."""
         self.shed = 0
-        self.forgotten: deque[tuple[str, str | None]] = deque()
-        """Players whom the memoir has forgotten and the scene has yet to, each with the NPC."""
+        self.forgotten: deque[tuple[str, str | None, bool]] = deque()
+        """Players whom the memoir has forgotten and the scene has yet to, with NPC and purge."""
         self._is_saved = False
         self._cast: set[str] = set()
         self._batch: list[Callable[[Graph], object]] = []
@@ -50,6 +60,12 @@ class Remembering:
         self._unwritten = 0
         if memoir is not None:
             self._follow(memoir)
+
+    def take_over(self, old: "Remembering") -> None:
+        """For one that replaces a stage's own."""
+        self.start, self.lineage, self.queries = old.start, old.lineage, old.queries
+        self.notes, self.note_concerns = old.notes, old.note_concerns
+        self.players, self.avatars = old.players, old.avatars
 
     def _follow(self, memoir: Memoir) -> Memoir:
         memoir._services.forgetters[id(self.forgotten)] = self.forgotten
@@ -76,19 +92,58 @@ class Remembering:
             self.send()
 
     def record(
-        self, npc: str, about: str | None, text: str, importance: float, speaker: str | None = None
+        self,
+        npc: str,
+        about: str | None,
+        text: str,
+        importance: float,
+        speaker: str | None = None,
+        *,
+        origin: str = "game",
+        concerns: Concerns = (),
+        scripted: bool = False,
     ) -> None:
-        if self._realtime and self._unwritten > _MOST_UNWRITTEN and importance < _WORTH_WAITING_FOR:
+        """What concerns a player is never shed."""
+        is_players = bool(concerns) or about in self.players
+        is_behind = self._realtime and self._unwritten > _MOST_UNWRITTEN
+        if is_behind and importance < _WORTH_WAITING_FOR and not is_players:
             self.shed += 1
             return
         episode = Record(0, "episode", *self.now(), importance, text=text, speaker=speaker)
-        extract = self.memoir._services.extraction is not None
+        is_copy = npc in self.avatars or (npc == speaker and npc in self.players)
+        extract = self.memoir._services.extraction is not None and not is_copy
         self._write(npc, lambda graph: save(graph, Scope(npc, about), episode, None, extract))
 
-    def set_note(self, npc: str, player: str, key: str, value: Any) -> None:
+    def set_note(
+        self, npc: str, player: str, key: str, value: Any, concerns: Concerns = ()
+    ) -> None:
         text = arguments.json_text(value, "a note")
         self.notes.setdefault(npc, {}).setdefault(player, {})[key] = value
+        if concerns:
+            self.note_concerns.setdefault(npc, {}).setdefault(player, {})[key] = concerns
+        else:
+            self.note_concerns.get(npc, {}).get(player, {}).pop(key, None)
         self._write(npc, lambda graph: graph.put(Scope(npc, player or None), "note", key, text))
+
+    def notes_of(self, run: Run) -> Mapping[str, Any]:
+        """Its being's own, and those about the player for whom it acts."""
+        notes = self.notes.get(run.actor.name, {})
+        own, theirs = notes.get("", {}), notes.get(run.player, {})
+        if not (known := self.note_concerns.get(run.actor.name)):
+            return own | theirs
+        concerns = known.get("", {}) | dict.fromkeys(theirs, ()) | known.get(run.player, {})
+        return Notes(run, own | theirs, concerns)
+
+    def forget_notes(self, player: str, npc: str | None) -> None:
+        """The scene's copies. The memoir drops its own by the same record."""
+        for name in [it for it in self.notes if npc in (None, it)]:
+            notes, known = self.notes[name], self.note_concerns.get(name, {})
+            notes.pop(player, None)
+            known.pop(player, None)
+            for whose, some in known.items():
+                for key in [key for key, it in some.items() if player in it]:
+                    del some[key]
+                    notes.get(whose, {}).pop(key, None)
 
     def drop_note(self, npc: str, player: str, key: str) -> None:
         del self.notes[npc][player][key]
@@ -136,6 +191,7 @@ class Remembering:
 
     def leave(self, npc: str) -> None:
         self.notes.pop(npc, None)
+        self.note_concerns.pop(npc, None)
         if self.is_own and self._memoir is not None:
             self._write(npc, lambda graph: carrying.erase(graph, npc))
 

@@ -7,11 +7,12 @@ from functools import cache
 from typing import Any, get_args
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from enliven._codes import EventKind
 from enliven._errors import SnapshotError
 from enliven._memory.arguments import Moment
+from enliven._scenes import upgrading
 from enliven._scenes.events import Ending, SceneEvent
 from enliven._scenes.space import Plane
 from enliven._scenes.stage import Stage
@@ -30,21 +31,29 @@ _STEPS: dict[str, type] = {it.__name__: it for it in get_args(Step)}
 
 
 @cache
-def _kept(kind: type) -> list[str]:
-    return [it.name for it in fields(kind) if not it.metadata.get("live")]
+def _kept(kind: type, for_digest: bool = False) -> list[str]:
+    left_out = {"live", "provenance"} if for_digest else {"live"}
+    return [it.name for it in fields(kind) if left_out.isdisjoint(it.metadata)]
 
 
-def plain(entry: Any) -> dict[str, Any]:
+def plain(entry: Any, for_digest: bool = False) -> dict[str, Any]:
     kind: type = type(entry)
-    return {name: getattr(entry, name) for name in _kept(kind)}
+    return {name: getattr(entry, name) for name in _kept(kind, for_digest)}
 
 
 def _tupled(data: dict[str, Any], *keys: str) -> dict[str, Any]:
     return data | {key: tuple(data[key]) for key in keys if isinstance(data.get(key), list)}
 
 
-def actor_data(actor: Actor) -> dict[str, Any]:
-    data = plain(actor) | {"minded": actor.mind is not None}
+def concerns_by_key(data: dict[str, Any]) -> dict[str, Any]:
+    """From JSON data, at any depth."""
+    return {k: concerns_by_key(it) if isinstance(it, dict) else tuple(it) for k, it in data.items()}
+
+
+def actor_data(actor: Actor, for_digest: bool = False) -> dict[str, Any]:
+    data = plain(actor, for_digest) | {"minded": actor.mind is not None}
+    if for_digest:
+        data["happenings"] = [it[:4] for it in actor.happenings]
     if actor.luck is None:
         del data["luck"]
     return data
@@ -52,8 +61,13 @@ def actor_data(actor: Actor) -> dict[str, Any]:
 
 def actor_of(being: Being, kit: Kit, entry: dict[str, Any]) -> Actor:
     saved = {key: it for key, it in entry.items() if key != "minded"}
-    saved["happenings"] = [Happening(*it) for it in saved["happenings"]]
-    return Actor(being, kit, **_tupled(saved, "heading", "home", "luck"))
+    saved["happenings"] = list(map(Happening.of, saved["happenings"]))
+    saved["goal_concerns"] = concerns_by_key(saved.get("goal_concerns", {}))
+    return Actor(being, kit, **_tupled(saved, "heading", "home", "luck", "last_concerns"))
+
+
+def talk_of(entry: dict[str, Any]) -> Talk:
+    return Talk(**_tupled(entry, "pair", "line_concerns"))
 
 
 def _step_data(step: Step) -> list[Any]:
@@ -69,11 +83,15 @@ def _step_of(kind: str, data: dict[str, Any]) -> Step:
     return step
 
 
-def run_data(run: Run) -> dict[str, Any]:
-    return plain(run) | {
+def _dump(arguments: BaseModel) -> dict[str, Any]:
+    return arguments.model_dump(mode="json", by_alias=True)
+
+
+def run_data(run: Run, for_digest: bool = False) -> dict[str, Any]:
+    return plain(run, for_digest) | {
         "actor": run.actor.name,
         "skill": run.skill.name,
-        "arguments": run.arguments.model_dump(mode="json", by_alias=True),
+        "arguments": _dump(run.arguments) if run.source is None else run.source,
         "steps": list(map(_step_data, run.steps)),
     }
 
@@ -91,29 +109,30 @@ def run_parts(stage: Stage, entry: dict[str, Any]) -> dict[str, Any]:
     return {
         "skill": skill,
         "arguments": arguments,
+        "source": None if _dump(arguments) == entry["arguments"] else entry["arguments"],
         "steps": [_step_of(*it) for it in entry["steps"]],
     }
 
 
 def add_run(stage: Stage, entry: dict[str, Any]) -> None:
     live: dict[str, Any] = run_parts(stage, entry) | {"actor": stage.actors[entry["actor"]]}
-    run = stage.runs[entry["number"]] = Run(**_tupled(entry, "aim") | live)
+    run = stage.runs[entry["number"]] = Run(**_tupled(entry, "aim", "concerns") | live)
     stage.watch(run)
 
 
-def _state(stage: Stage) -> dict[str, Any]:
+def _state(stage: Stage, for_digest: bool = False) -> dict[str, Any]:
     """All that bears on what happens next, which is what the digest covers."""
     return {
         "rules": stage.rules._numbers(),
         "size": stage.space.size if isinstance(stage.space, Plane) else None,
         "kinds": {name: plain(it) for name, it in stage.kinds.items()},
-        "actors": list(map(actor_data, stage.actors.values())),
+        "actors": [actor_data(it, for_digest) for it in stage.actors.values()],
         "things": [
             [it.name, it.kind, it.left, it._since, it.holder] for it in stage.things.values()
         ],
         "ground": stage.ground.save(),
-        "runs": [run_data(it) for it in stage.runs.values()],
-        "talks": {pair: plain(it) for pair, it in stage.talks.items()},
+        "runs": [run_data(it, for_digest) for it in stage.runs.values()],
+        "talks": {pair: plain(it, for_digest) for pair, it in stage.talks.items()},
         "timers": stage.timers.save(),
         "due": list(stage.due),
         "reports": list(stage.reports.items()),
@@ -130,7 +149,7 @@ def encoded(data: object) -> bytes:
 
 def to_digest(stage: Stage) -> tuple[str, bytes]:
     """Any thread may then finish it with `digest_of`."""
-    return stage.world.digest(), encoded(_state(stage))
+    return stage.world.digest(), encoded(_state(stage, for_digest=True))
 
 
 def digest_of(world: str, state: bytes) -> str:
@@ -156,6 +175,8 @@ def capture(
         for it in stage.events
     ]
     data = _state(stage) | {
+        "format": upgrading.FORMAT,
+        "note_concerns": stage.memory.note_concerns,
         "events": events,
         "reloaded": stage.reloaded,
         "minds": minds,
@@ -190,6 +211,7 @@ def check_code(data: dict[str, Any], memoir: bool, space: bool, rules: bool, bag
 def fill(stage: Stage, data: dict[str, Any]) -> None:
     """Puts what was saved on an empty stage, apart from the memoir and the minds."""
     world, memory = stage.world, stage.memory
+    upgrading.scene(data)
     stage.kinds = {name: Kind(**it) for name, it in data["kinds"].items()}
     for entry in data["actors"]:
         # One that the game has just despawned stays until its event is dealt with.
@@ -201,10 +223,12 @@ def fill(stage: Stage, data: dict[str, Any]) -> None:
     stage.ground.load(data["ground"])
     for entry in data["runs"]:
         add_run(stage, entry)
-    stage.talks = {pair: Talk(**_tupled(it, "pair")) for pair, it in data["talks"].items()}
+    stage.talks = {pair: talk_of(it) for pair, it in data["talks"].items()}
     for tick, (kind, which) in data["timers"]:
         stage.timers.set((kind, which), tick)
-    stage.due, stage.players = dict.fromkeys(data["due"]), set(data["players"])
+    stage.due = dict.fromkeys(data["due"])
+    stage.players.update(data["players"])
+    memory.note_concerns = concerns_by_key(data.get("note_concerns", {}))
     stage.abroad, stage.signposts = (set(data.get(it, ())) for it in ("abroad", "signposts"))
     stage.reports = dict(data["reports"])
     (stage.calls, stage.items), stage.reloaded = data["counts"], data["reloaded"]
@@ -226,6 +250,9 @@ def _events(stage: Stage, part: list[Any]) -> Events | list[SceneEvent]:
             {"kind": EventKind(it["kind"]), "cause": it["cause"] and Ending(it["cause"])}
             for it in part
         )
-        return [SceneEvent(**it | codes) for it, codes in zip(part, coded, strict=True)]
+        return [
+            SceneEvent(**_tupled(it, "concerns") | codes)
+            for it, codes in zip(part, coded, strict=True)
+        ]
     array = np.array(list(map(tuple, part)), EVENT_DTYPE)
     return Events(array, stage.world.state_names, stage.world.cue_names)

@@ -7,13 +7,16 @@ from collections.abc import Callable, Container, Mapping
 
 import numpy as np
 
+from enliven._codes import EventKind
 from enliven._errors import UnknownNameError
+from enliven._interrupts import Interrupts
 from enliven._memory.consulting import Asker
 from enliven._memory.memoir import Memoir
+from enliven._scenes import ownership
 from enliven._scenes.events import SceneEvent
 from enliven._scenes.remembering import Remembering
 from enliven._scenes.space import LANDMARKS, THINGS, Ground, InGame, OnPlane, Plane, Space
-from enliven._scenes.state import Actor, Happening, Run, Talk, pair_of
+from enliven._scenes.state import Actor, Concerns, Happening, Run, Talk, pair_of
 from enliven._scenes.timers import Timers
 from enliven._skills.arguments import LONGEST_NAME, is_name
 from enliven._skills.bag import Bag
@@ -46,10 +49,11 @@ class Stage:
     ) -> None:
         self.world, self.core, self.rate = world, world._core, world.tick_rate
         self.space, self.rules, self.bag = space, rules, bag
+        self.interrupts = Interrupts()
         self.ground: Ground = (
             OnPlane(space.size, self.core.tick, self.rate)
             if isinstance(space, Plane)
-            else InGame(space)
+            else InGame(space, self.guarded)
         )
         self.memory = Remembering(memoir, self.core.tick, self.rate, realtime)
         self.kinds: dict[str, Kind] = dict(KINDS)
@@ -63,7 +67,7 @@ class Stage:
         self.reports: dict[str, bool] = {}
         """Who the game has said arrived, or can't."""
         self.reports_arrivals = not isinstance(space, Plane)
-        self.players: set[str] = set()
+        self.players = self.memory.players
         """All there have been, since what is remembered of one stays private when they leave."""
         self.abroad: set[str] = set()
         """Beings that are known to be no players, and are in another scene."""
@@ -87,6 +91,8 @@ class Stage:
         self.changes_hands: Callable[[str], None] = lambda _: None
         """Is told of a thing that is taken up or given up, which the space may not hear of."""
         self._present: frozenset[str] | None = None
+        self._by_slot: dict[int, Actor] = {}
+        """A slot can be reused before its last being has been dismissed."""
         self._kits: dict[int, Kit] = {}
         self._revision, self._seed = self.core.revision(), self.core.seed()
 
@@ -111,13 +117,12 @@ class Stage:
     def refit(self) -> None:
         """Follows a vessel's reload."""
         if self._revision != self.core.revision():
-            self._revision = self.core.revision()
-            vessels = self.world.vessels
-            stale = [number for number, it in self._kits.items() if it.vessel != vessels[number]]
-            self.reloaded |= bool(stale)
-            for number in stale:
-                # In place, since the actors hold it.
-                self._kits[number].__dict__ = Kit(vessels[number]).__dict__
+            with self.interrupts:
+                self._revision, vessels = self.core.revision(), self.world.vessels
+                for number, kit in self._kits.items():
+                    if kit.vessel != vessels[number]:
+                        # In place, since the actors hold it.
+                        self.reloaded, kit.__dict__ = True, Kit(vessels[number]).__dict__
 
     def state(self, actor: Actor) -> str:
         return self.core.status(actor.id)[1]
@@ -167,10 +172,11 @@ class Stage:
             return
         self.actors[entry.name] = self.by_id[entry.id] = entry
         self.abroad.discard(entry.name)
+        (self.memory.avatars.add if entry.player else self.memory.avatars.discard)(entry.name)
         self._present = None
         if (slot := entry.id & SLOT) + 1 >= len(self.is_member):
             self.is_member = np.pad(self.is_member, (0, slot + 2))
-        self.is_member[slot] = True
+        self.is_member[slot], self._by_slot[slot] = True, entry
 
     def strike_off(self, entry: Actor | Thing) -> None:
         (spellings := self.spellings[folded := entry.name.casefold()]).remove(entry.name)
@@ -181,7 +187,9 @@ class Stage:
             self.signposts.discard(entry.name)
         else:
             del self.actors[entry.name], self.by_id[entry.id]
-            self.is_member[entry.id & SLOT] = False
+            if self._by_slot.get(slot := entry.id & SLOT) is entry:
+                del self._by_slot[slot]
+                self.is_member[slot] = False
             self._present = None
 
     def watch(self, run: Run) -> None:
@@ -253,6 +261,12 @@ class Stage:
         layer = LANDMARKS if thing.traits.landmark else THINGS
         self.ground.add(thing.name, position, layer, thing.kind)
 
+    def put_down(self, thing: Thing, position: Position) -> None:
+        """From the ground or its holder. If the game's space raises, nothing has changed."""
+        self.lay(thing, position)
+        if thing.holder is not None:
+            self.lift(thing)
+
     def hand(self, thing: Thing, actor: Actor) -> None:
         thing.holder = actor.name
         actor.carried.append(thing.name)
@@ -297,23 +311,28 @@ class Stage:
         """Puts the query that is its step to the memoir."""
         step = run.steps[0]
         assert isinstance(step, Consult)
-        asker = Asker(run.actor.name, run.player or None, self._hidden_from(run))
+        # A player's being acts for nobody, and recalls the player that it last dealt with.
+        player = run.player or (run.actor.focus if run.actor.player else "")
+        if player != run.player:
+            ownership.add(run, player)
+        asker = Asker(run.actor.name, player or None, self._hidden_from(player, run.actor.name))
         self.memory.ask(run.number, asker, step.reflect, step.words)
 
-    def _hidden_from(self, run: Run) -> Callable[[str], bool]:
+    def _hidden_from(self, *allowed: str) -> Callable[[str], bool]:
         """Whose memories a run mustn't read. The answer is fixed now, for use on any thread."""
-        players = self.players - {run.player}
+        players = self.players.difference(allowed)
         if not self.memory.given:
             return players.__contains__
         # The game's memoir may know players who have never been in this scene.
         self._present = present = self._present or frozenset([*self.actors, *self.abroad])
-        return lambda name: name != run.player and (name in players or name not in present)
+        return lambda name: name not in allowed and (name in players or name not in present)
 
     def guarded(self, work: Callable[..., None], *arguments: object) -> None:
         """For what may call the game's space, whose failure for one being mustn't stop the rest."""
         try:
             work(*arguments)
-        except Exception:
+        except BaseException as error:
+            self.interrupts.defer(error)
             self.errors += 1
             _log.exception("a scene's %s raised", getattr(work, "__name__", "callback"))
 
@@ -330,17 +349,65 @@ class Stage:
             # Chatter mustn't push out a blow.
             minor = (it for it in happenings if it.kind in _MINOR and it.to != actor.name)
             happenings.remove(next(minor, happenings[0]))
-        happenings.append(happening)
         if actor.mind is not None and (who := happening.who) and who in self.actors:
             self.players.update([who] if self.may_be_player(who) else ())
+        happenings.append(
+            ownership.with_players(self.players, happening) if self.players else happening
+        )
         if happening.to in (None, actor.name):
             self.deal(actor, happening.who)
         if ask:
             self.prompt(actor, "noticed")
         return True
 
-    def inform(self, actor: Actor, happening: Happening, strength: float) -> bool:
-        """As `notice`, and it is remembered too."""
-        if noticed := self.notice(actor, happening, strength):
-            self.memory.record(actor.name, happening.who, happening.text, strength)
-        return noticed
+    def inform(
+        self, actor: Actor, happening: Happening, strength: float, by: Run | None = None
+    ) -> bool:
+        """As `notice`, and it is remembered too. `by` is the run that worded it, if any."""
+        if not self.notice(actor, happening, strength):
+            return False
+        self.memory.record(
+            actor.name,
+            happening.who,
+            happening.text,
+            strength,
+            origin="npc" if by is not None and by.actor is actor else "game",
+            concerns=actor.happenings[-1].concerns,
+            scripted=by is not None and by.scripted and by.skill.name in self.bag.own,
+        )
+        return True
+
+    def tell(self, run: Run, actor: Actor, text: str, strength: float) -> bool:
+        """A skill's notice. One of the game's own may put anything that it was given in it."""
+        if run.skill.name in self.bag.own:
+            concerns = ownership.of_words(self.players, run, actor.name)
+        else:
+            concerns = tuple(it for it in (run.actor.name, actor.name) if it in self.players)
+        notice = Happening("notice", run.actor.name, text, None, concerns)
+        return self.inform(actor, notice, strength, run)
+
+    def concern(self, run: Run, *names: str | None) -> None:
+        """Notes the players among those whose names a run has come by."""
+        ownership.add(run, *(it for it in names if it is not None and it in self.players))
+
+    def concerns_of(self, actor: Actor, happenings: list[Happening]) -> Concerns:
+        """Those whose words a mind may repeat, having been shown these and its conversation."""
+        talk = self.talk_of(actor, actor.partner) if actor.partner else None
+        heard = ownership.of_happenings(happenings)
+        return ownership.joined(*heard, *talk.line_concerns) if talk else heard
+
+    def emit_refusal(self, actor: Actor, call_id: str | None) -> None:
+        """Of the call that `actor.last` tells of."""
+        assert actor.last is not None
+        event = SceneEvent(
+            tick=self.core.tick(),
+            being=actor.id,
+            kind=EventKind.REFUSED,
+            state=self.state(actor) if self.core.contains(actor.id) else "",
+            name=actor.name,
+            call_id=call_id,
+            skill=actor.last["skill"],
+            result={key: actor.last[key] for key in ("reason", "message")},
+            concerns=actor.last_concerns,
+        )
+        self.emit(event)

@@ -1,7 +1,8 @@
 """The plain data that a scene is made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from pydantic import BaseModel
 
@@ -13,6 +14,11 @@ from enliven._world import Being
 
 LIVE = {"live": True}
 """Marks a field that a snapshot leaves out, and a restore makes again."""
+PROVENANCE = {"provenance": True}
+"""Marks a field that says whose a text is. A snapshot has it, and the digest leaves it out."""
+
+Concerns: TypeAlias = tuple[str, ...]
+"""The players that a text concerns. A purge of any of them takes it."""
 
 
 class Happening(NamedTuple):
@@ -24,6 +30,18 @@ class Happening(NamedTuple):
     text: str
     """The words if they were heard, the style of a greeting, and otherwise a sentence."""
     to: str | None = None
+    concerns: Concerns = ()
+    """The players that it concerns. Only a prompt about the first may have it."""
+
+    @classmethod
+    def of(cls, saved: Sequence[Any]) -> Self:
+        """From JSON data."""
+        kind, who, text, to, *rest = saved
+        return cls(kind, who, text, to, *map(tuple, rest))
+
+    def involves(self, player: str) -> bool:
+        """Whether it goes when that player is forgotten."""
+        return player == self.who or player in self.concerns
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +82,9 @@ class Actor:
     """For a menace, those who have noticed it and are still near."""
     luck: tuple[int, int, int] | None = None
     """For one from another scene: the seed and id behind its draws, and what to add to a tick."""
+    last_concerns: Concerns = field(default=(), metadata=PROVENANCE)
+    goal_concerns: dict[str, Concerns] = field(default_factory=dict, metadata=PROVENANCE)
+    """With the keys of `goals`."""
 
     @property
     def group(self) -> str:
@@ -103,6 +124,12 @@ class Run:
     deadline: int | None = None
     aim: Position | None = None
     answer: Any = field(default=None, metadata=LIVE)
+    concerns: Concerns = field(default=(), metadata=PROVENANCE)
+    """The players that its call came with, and those that it has looked up or read of since."""
+    scripted: bool = field(default=False, metadata=PROVENANCE)
+    """A machine's author wrote the call, so its words are never evidence."""
+    source: dict[str, Any] | None = field(default=None, metadata=LIVE)
+    """What `arguments` was made from, if its own dump wouldn't make it again."""
 
 
 @dataclass(slots=True, eq=False)
@@ -120,6 +147,7 @@ class Talk:
     last_line: str | None = None
     spoke: list[str] = field(default_factory=list)
     over: bool = False
+    line_concerns: Concerns = field(default=(), metadata=PROVENANCE)
 
 
 def pair_of(one: str, other: str) -> str:

@@ -1,10 +1,13 @@
 """Speech, greetings and conversations."""
 
+from functools import partial
+
 from enliven._codes import EventKind
+from enliven._scenes import ownership
 from enliven._scenes.events import SceneEvent
 from enliven._scenes.space import BEINGS
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor, Happening, Talk, pair_of
+from enliven._scenes.state import Actor, Concerns, Happening, Run, Talk, pair_of
 from enliven._skills.steps import Refusal
 from enliven._vessel.faults import quote
 
@@ -55,23 +58,15 @@ class Talking:
         )
 
     def say(self, actor: Actor, other: Actor, text: str, player: str) -> bool:
-        """Returns whether `other` heard. `player` is on whose behalf it speaks, if anyone's."""
-        stage = self._stage
-        event = SceneEvent(
-            tick=stage.core.tick(),
-            being=actor.id,
-            kind=EventKind.SAID,
-            state=stage.state(actor),
-            name=actor.name,
-            text=text,
-            to=other.name,
-        )
-        stage.emit(event)
+        return self.speak(Run(actor, None, None, {}, 0, "", 0, player), other, text)  # type: ignore[arg-type]
+
+    def speak(self, run: Run, other: Actor, text: str) -> bool:
+        """Returns whether `other` heard."""
+        stage, actor = self._stage, run.actor
+        concerns = ownership.of_words(stage.players, run, other.name)
+        heard, heeding = Happening("heard", actor.name, text, other.name, concerns), []
+        state = stage.state(actor)
         stage.deal(actor, other.name)
-        heard, reached = Happening("heard", actor.name, text, other.name), False
-        # Words to a player are about that player, whoever overhears them.
-        to_player = other.name in stage.players
-        about = other.name if to_player and actor.name not in stage.players else actor.name
         near = stage.ground.near(actor.name, BEINGS, stage.rules.earshot)
         for place, (name, _) in enumerate(near):
             hearer = stage.actors[name]
@@ -79,18 +74,49 @@ class Talking:
             # A partner is asked when the line has been said.
             is_partner = hearer is other and actor.partner == name
             if stage.notice(hearer, heard, _VOICE, ask=heeds and not is_partner) and heeds:
-                reached |= hearer is other
-                filed, weight = (actor.name, 0.5) if hearer is other else (about, 0.2)
-                stage.memory.record(name, filed, text, weight, actor.name)
-        own = other.name if to_player else player or other.name
-        stage.memory.record(actor.name, own, text, 0.3, actor.name)
-        if reached and actor.partner == other.name:
-            stage.talks[pair_of(actor.name, other.name)].last_line = text
+                heeding.append(name)
+        # A hearer may only just have taken the speaker for a player.
+        concerns = ownership.with_players(stage.players, heard).concerns
+        event = SceneEvent(
+            tick=stage.core.tick(),
+            being=actor.id,
+            kind=EventKind.SAID,
+            state=state,
+            name=actor.name,
+            text=text,
+            to=other.name,
+            concerns=concerns,
+        )
+        stage.emit(event)
+        self._remember(run, other.name, text, concerns, heeding)
+        if (reached := other.name in heeding) and actor.partner == other.name:
+            talk = stage.talks[pair_of(actor.name, other.name)]
+            talk.last_line, talk.line_concerns = text, concerns
         if reached:
             self._count(actor, other, 1 + len(text) / _LETTERS_IN_A_SECOND)
         elif actor.partner == other.name:
             self.part(actor)
         return reached
+
+    def _remember(
+        self, run: Run, to: str, text: str, concerns: Concerns, hearers: list[str]
+    ) -> None:
+        """Everyone files words under the player that they concern first, if there is one.
+
+        Only a player's words to the hearer itself are first-hand. "I'll kill you", overheard, is
+        no threat to the one who overhears it.
+        """
+        stage, speaker = self._stage, run.actor.name
+        record = partial(
+            stage.memory.record, speaker=speaker, concerns=concerns, scripted=run.scripted
+        )
+        about, by_player = concerns[0] if concerns else speaker, stage.may_be_player(speaker)
+        for name in hearers:
+            filed = speaker if about == name else about
+            origin = "player" if name == to and by_player and filed == speaker else "hearsay"
+            record(name, filed, text, 0.5 if name == to else 0.2, origin=origin)
+        filed = next((it for it in concerns if it != speaker), to)
+        record(speaker, filed, text, 0.3, origin="player" if run.actor.player else "npc")
 
     def greet(self, actor: Actor, other: Actor, style: str) -> None:
         stage = self._stage
@@ -99,7 +125,8 @@ class Talking:
         seen = stage.ground.perceives(other.name, actor.name, stage.rules.sight)
         if seen and stage.notice(other, greeted, _VOICE):
             text = f"{actor.name} gave {other.name} a greeting ({style})."
-            stage.memory.record(other.name, actor.name, text, 0.2)
+            concerns = other.happenings[-1].concerns
+            stage.memory.record(other.name, actor.name, text, 0.2, concerns=concerns)
             self._count(actor, other, 1)
 
     def _count(self, actor: Actor, other: Actor, seconds: float) -> None:
@@ -155,4 +182,5 @@ class Talking:
             stage.notice(actor, Happening("parted", other, text), _VOICE)
             self.stop(actor)
         talk.over, talk.engaged, talk.speaking, talk.last_line = True, False, False, None
+        talk.line_concerns = ()
         stage.timers.set(("talk", pair_of(opener, asked)), stage.after(stage.rules.talk_cooldown))

@@ -6,13 +6,13 @@ A parcel's ticks and run numbers are those of the scene that it left. They shift
 from collections.abc import Callable
 from typing import Any
 
-from enliven._scenes import saving
+from enliven._scenes import ownership, saving, upgrading
 from enliven._scenes.director import Director
 from enliven._scenes.events import Ending
 from enliven._scenes.piloting import Shift
 from enliven._scenes.space import BEINGS, OnPlane
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor, Run, Talk, pair_of
+from enliven._scenes.state import Actor, Run, pair_of
 from enliven._scenes.timers import Key
 from enliven._skills.positions import Position
 from enliven._skills.steps import Go
@@ -34,7 +34,12 @@ def pack(stage: Stage, actor: Actor, mind: Any) -> bytes:
     own = saving.plain(actor) | {"luck": stage.luck(actor)}
     named = {*subjects, *memory.notes.get(name, ()), *actor.goals, name, actor.focus}
     named.update(it.who or "" for it in actor.happenings)
+    named.update(ownership.of_happenings(actor.happenings), actor.last_concerns)
+    named.update(*(stage.runs[it].concerns for it in actor.runs), *actor.goal_concerns.values())
+    noted = memory.note_concerns.get(name, {})
+    named.update(*(it for some in noted.values() for it in some.values()))
     data = {
+        "format": upgrading.FORMAT,
         "tick": stage.core.tick(),
         "actor": own,
         "position": ground.position(name),
@@ -46,6 +51,7 @@ def pack(stage: Stage, actor: Actor, mind: Any) -> bytes:
         "talks": [saving.plain(it) for it in talks.values()],
         "timers": stage.timers.of(timers),
         "notes": memory.notes.get(name),
+        "note_concerns": noted,
         "players": sorted(named & stage.players),
         "acquaintances": sorted(it for it in named if not stage.may_be_player(it)),
         "has_memories": memory.is_own,
@@ -94,6 +100,7 @@ def check(stage: Stage, parcel: Contents, position: Position | None) -> Position
 def take_in(director: Director, parcel: Contents, position: Position | None, mind: object) -> Actor:
     """If it raises, the being hasn't come."""
     stage, there = director.stage, check(director.stage, parcel, position)
+    upgrading.being(parcel.data)
     being, is_reshaped = stage.world._admit(parcel.world)
     data = _without_clashes(stage, parcel.data)
     own, numbers = data["actor"], [it["number"] for it in data["runs"]]
@@ -161,12 +168,13 @@ def _unpack(stage: Stage, actor: Actor, data: dict[str, Any], shift: Shift) -> N
         saving.add_run(stage, entry | ticks | {"number": shift.run(entry["number"])})
     for number, answer in data["answers"]:
         stage.memory.answered(shift.run(number), answer)
-    talks = (Talk(**it | {"pair": tuple(it["pair"])}) for it in data["talks"])
-    stage.talks |= {pair_of(*it.pair): it for it in talks}
+    stage.talks |= {pair_of(*it.pair): it for it in map(saving.talk_of, data["talks"])}
     for tick, (kind, which) in data["timers"]:
         stage.timers.set((kind, shift.run(which) if kind == "run" else which), shift.tick(tick))
     if data["notes"] is not None:
         stage.memory.notes[actor.name] = data["notes"]
+        noted = saving.concerns_by_key(data.get("note_concerns", {}))
+        stage.memory.note_concerns[actor.name] = noted
     stage.players.update(data["players"])
     stage.abroad.update(it for it in data["acquaintances"] if it not in stage.actors)
     if actor.why and actor.mind is not None:

@@ -58,6 +58,6 @@ class Envelope(NamedTuple):
         return Contents(body[:first], parsed, memoir)
 
 
-SCENE = Envelope(b"ENLIVENS", 1, "a scene's snapshot", "snapshot")
-ZONE = Envelope(b"ENLIVENZ", 1, "a zone's snapshot", "snapshot")
-BEING = Envelope(b"ENLIVENB", 1, "an exported being", "being")
+SCENE = Envelope(b"ENLIVENS", 2, "a scene's snapshot", "snapshot")
+ZONE = Envelope(b"ENLIVENZ", 2, "a zone's snapshot", "snapshot")
+BEING = Envelope(b"ENLIVENB", 2, "an exported being", "being")

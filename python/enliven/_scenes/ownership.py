@@ -1,0 +1,86 @@
+"""Works out which players a call, a line or a happening concerns, as it is made.
+
+Only ids count: who acted, for whom, and whom they looked up or heard. No text is ever searched.
+"""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Any
+
+from enliven._scenes.state import Actor, Concerns, Happening, Run
+
+
+def joined(*names: str | None) -> Concerns:
+    """Each once, in order, without the empty name."""
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def of_call(
+    players: Container[str], actor: Actor, player: str | None, concerns: Iterable[str]
+) -> tuple[str, Concerns]:
+    """For whom a call is made, and whom it concerns from the start.
+
+    A call that names no `player` is for the one that the being last dealt with.
+    """
+    own = actor.name if actor.name in players else None
+    implied = "" if actor.player else actor.focus
+    return implied if player is None else player, joined(own, player, *concerns)
+
+
+def add(run: Run, *players: str) -> None:
+    run.concerns = joined(*run.concerns, *players)
+
+
+def of_run(run: Run) -> Concerns:
+    """Those whom its arguments, its result and whatever it writes concern."""
+    return joined(run.player, *run.concerns) if run.player else run.concerns
+
+
+def of_words(players: Container[str], run: Run, to: str) -> Concerns:
+    """A player's words are their own. Another's are first of all the player's for whom it acts."""
+    speaker = run.actor.name if run.actor.name in players else None
+    if to not in players:
+        return joined(speaker, run.player, *run.concerns)
+    # To turn to a player is to stop acting for whoever was merely the last one.
+    return joined(speaker, run.player if run.player in run.concerns else None, to, *run.concerns)
+
+
+def of_happenings(happenings: Iterable[Happening]) -> Concerns:
+    return joined(*(name for it in happenings for name in it.concerns))
+
+
+def with_players(players: Container[str], it: Happening) -> Happening:
+    """It also concerns any player who did it, or to whom it was done."""
+    who, to = (name if name in players else None for name in (it.who, it.to))
+    return it._replace(concerns=joined(who, *it.concerns, to)) if who or to else it
+
+
+def for_nobody(mind: object, calls: list[Any]) -> list[Any]:
+    """Marks the calls of a mind whose words are all its own as being made for no player.
+
+    The mark goes into a journal with the call, since a replay doesn't have the mind.
+    """
+    is_authored = "_repeats_no_words" in type(mind).__dict__
+    return [(*it, None, "") for it in calls] if is_authored else calls
+
+
+class Notes(Mapping[str, Any]):
+    """Notes as a run sees them. To read one is to take on the players that it concerns."""
+
+    def __init__(self, run: Run, notes: dict[str, Any], concerns: dict[str, Concerns]) -> None:
+        others = {key for key, it in concerns.items() if it and run.player not in ("", *it)}
+        self._notes = {key: it for key, it in notes.items() if key not in others}
+        self._run, self._concerns = run, concerns
+
+    def __getitem__(self, key: str) -> Any:
+        value = self._notes[key]
+        add(self._run, *self._concerns.get(key, ()))
+        return value
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._notes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._notes)
+
+    def __len__(self) -> int:
+        return len(self._notes)

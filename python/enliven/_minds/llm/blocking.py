@@ -1,0 +1,87 @@
+"""Keeps what a content filter has blocked out of a being's later requests.
+
+A filter doesn't say what it objects to. So a blocked request is made once more with the news alone.
+If that is blocked too, the news is at fault, and is never recalled into a prompt. If it passes,
+something recalled is, and whatever two such requests in a row had in common is left out a while.
+"""
+
+import zlib
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from enliven._scenes.piloting import Shift
+from enliven._scenes.stage import Stage
+
+_MOST_PLAYERS, _MOST_TEXTS = 64, 64
+_WITHHELD_SECONDS = 600
+
+
+def fingerprint(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+@dataclass(slots=True)
+class _Record:
+    """Fingerprints of texts, as plain data for snapshots."""
+
+    lines: list[int] = field(default_factory=list)
+    """News that was blocked."""
+    suspects: list[int] | None = None
+    """What a blocked request had recalled, while its retry is due."""
+    earlier: list[int] = field(default_factory=list)
+    """The suspects of the block before, if no full request has passed since."""
+    memories: list[int] = field(default_factory=list)
+    until: int = 0
+    """The tick at which `memories` may be recalled again."""
+
+
+class Withheld:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._records: dict[str, _Record] = {}
+        """By player. The empty name is for none."""
+
+    def is_retry_due(self, player: str) -> bool:
+        return player in self._records and self._records[player].suspects is not None
+
+    def texts(self, player: str) -> frozenset[int]:
+        """What is to be left out of a request about that player."""
+        now = self._stage.core.tick()
+        records = filter(None, map(self._records.get, ("", player)))
+        return frozenset(
+            text for it in records for text in it.lines + it.memories * (now < it.until)
+        )
+
+    def _record(self, player: str) -> _Record:
+        self._records[player] = record = self._records.pop(player, None) or _Record()
+        if len(self._records) > _MOST_PLAYERS:
+            del self._records[next(iter(self._records))]
+        return record
+
+    def suspect(self, player: str, recalled: Collection[int]) -> None:
+        self._record(player).suspects = sorted(recalled)
+
+    def block(self, player: str, lines: Iterable[int]) -> None:
+        record = self._record(player)
+        record.lines, record.suspects = [*record.lines, *lines][-_MOST_TEXTS:], None
+
+    def passed(self, player: str) -> None:
+        if (record := self._records.get(player)) is None:
+            return
+        suspects, record.suspects = record.suspects or [], None
+        if common := [it for it in suspects if it in record.earlier]:
+            kept = record.memories * (self._stage.core.tick() < record.until)
+            record.memories = [*kept, *common][-_MOST_TEXTS:]
+            record.until = self._stage.after(_WITHHELD_SECONDS)
+        record.earlier = [it for it in suspects if it not in common]
+
+    def forget(self, player: str) -> None:
+        self._records.pop(player, None)
+
+    def save(self) -> dict[str, Any]:
+        return {player: asdict(it) for player, it in self._records.items()}
+
+    def load(self, saved: dict[str, Any], shift: Shift) -> None:
+        for player, it in saved.items():
+            self._records[player] = _Record(**it | {"until": shift.tick(it["until"])})

@@ -82,11 +82,12 @@ async def _send(message: str | bytes, game_moves: bool) -> bool:
         for name in ("ann", "bob"):
             host.submit("spawn", {"vessel": "humanoid", "name": name})
         host.submit("spawn_many", {"vessel": "humanoid", "count": 2})
-        hub, outbox = Hub.of(host), Outbox(_LIMITS.backlog)
+        hub, outbox = Hub.of(host), Outbox(_LIMITS.backlog, frames.MAX_MESSAGE)
         hub.join(outbox, read_only=False)
         try:
             before = host.game.scene.digest()
-            answer = (await Answering(hub, outbox, {}).answer(message))[1].data()
+            answering = Answering(hub, outbox, {})
+            (answer,) = (await answering.answer(message, isinstance(message, bytes)))[1].data()
             is_refused = isinstance(answer, str) and json.loads(answer)["type"] == "error"
             if is_refused:
                 assert len(answer) < 4000
@@ -97,7 +98,7 @@ async def _send(message: str | bytes, game_moves: bool) -> bool:
             hub.leave(outbox)
         outbox.close(1000, "")
         while (waiting := await outbox.get()) is not None:
-            if isinstance(text := waiting.data(), str):
+            for text in (it for it in waiting.data() if isinstance(it, str)):
                 json.dumps(json.loads(text.encode()), allow_nan=False)
     return not is_refused
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from servers import Server
 
@@ -49,13 +49,23 @@ async def test_an_agent_observes_acts_and_waits_for_the_end(server, options):
 
 
 async def test_a_bad_call_is_a_result_that_says_why(server):
-    calls = [("fly", {}), ("rest", None), ("rest", {"durationSec": "many"})]
+    calls = [("rest", None), ("rest", {"durationSec": "many"})]
     async with agent(server, "clumsy") as client:
         results = [await client.call_tool(*it) for it in [*calls, ("observe", {"waitSec": 99})]]
 
     assert all(it.is_error for it in results)
-    for words, it in zip(["no skill", "is missing", '"many"', "waitSec"], results, strict=True):
+    for words, it in zip(["is missing", '"many"', "waitSec"], results, strict=True):
         assert words in it.structured_content["message"]
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "legacy"}], ids=["latest", "legacy"])
+@pytest.mark.parametrize("tool", ["fly", "gesture"])
+async def test_a_tool_that_is_not_listed_is_a_protocol_error(server, tool, options):
+    async with agent(server, "lobo", "wolf", **options) as client:
+        with pytest.raises(MCPError, match="Unknown tool") as raised:
+            await client.call_tool(tool, {"type": "nod"})
+
+    assert raised.value.code == -32602
 
 
 async def test_an_agent_is_offered_what_its_body_can_do_and_hears_what_happens(server):

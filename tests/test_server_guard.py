@@ -127,6 +127,18 @@ def test_the_read_token_only_reads(guarded, anyone):
     assert not anyone.get("/v1/status", headers=bearer(FULL)).json()["read_only"]
 
 
+def test_the_read_token_gets_no_memory_note_or_prompt(guarded, anyone):
+    reading = [path for method, path in routes(guarded) if method == "GET"]
+    respelt = ["/v1/beings/1/%73hown", "/%761/beings/1%2Fshown", "/v1/beings/1/shown/"]
+
+    asked = {it: anyone.get(it, headers=bearer(READ)).status_code for it in reading + respelt}
+
+    assert {it for it in asked if asked[it] == 403} == {
+        *(f"/v1/beings/1/{it}" for it in ("observation", "shown", "graph", "timeline")),
+        *("/v1/npcs/1/memories", "/v1/npcs/1/persona", "/v1/snapshot", *respelt),
+    }
+
+
 def test_a_socket_takes_its_token_as_a_header_or_a_subprotocol_and_never_in_its_url(guarded):
     encoded = base64.urlsafe_b64encode(FULL.encode()).decode().rstrip("=")
 
@@ -198,7 +210,8 @@ def test_an_allowed_origin_gets_cors_and_still_needs_the_token(anyone):
     bare = anyone.get("/v1/status", headers={"origin": FRIEND})
 
     assert (preflight.status_code, bare.status_code) == (204, 401)
-    assert "Authorization" in preflight.headers["access-control-allow-headers"]
+    allowed = set(preflight.headers["access-control-allow-headers"].split(", "))
+    assert allowed >= {"Authorization", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name"}
     assert {it.headers["access-control-allow-origin"] for it in (preflight, bare)} == {FRIEND}
     assert anyone.options("/v1/beings", headers={"origin": STRANGER, **asking}).status_code == 403
 

@@ -192,7 +192,8 @@ def test_a_big_crowd_comes_packed_in_pieces_and_is_refused_as_json(game):
     game.do("subscribe", beings="all", format="packed")
 
     states = [(it["reset"], it["more"]) for it in game.heard if it["type"] == "state"]
-    assert (states, len(game.picture.beings)) == ([(True, True), (False, False)], 50_001)
+    assert states == [(True, True), *[(False, True)] * 17, (False, False)]
+    assert len(game.picture.beings) == 50_001
 
 
 def test_a_subscriber_with_no_events_still_hears_the_tick(server, game):

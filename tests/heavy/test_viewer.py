@@ -351,6 +351,8 @@ def test_a_token_is_asked_for_and_a_read_only_one_can_only_watch(own_server, vis
     watcher.open("Skills")
     assert watcher.page.url == server.url + "/"
     expect(watcher("#read-only")).to_be_visible()
+    for private in ["mind", "memory"]:
+        expect(watcher(f"[aria-controls={private}]")).to_be_hidden()
     for control in ["#step", "#skill", "#talk input", "#vitals input >> nth=0"]:
         expect(watcher(control)).to_be_disabled()
     assert not any("watching" in it.partition("#")[0] for it in watcher.addresses)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+_MAX_MESSAGE = 1 << 30
+
 
 @dataclass(frozen=True)
 class Address:
@@ -17,7 +19,7 @@ class Address:
 
     @property
     def socket_url(self) -> str:
-        return f"ws{self.url.removeprefix('http')}/v1/socket"
+        return f"ws{self.url.removeprefix('http')}/v1/socket?max_message={_MAX_MESSAGE}"
 
     @property
     def headers(self) -> dict[str, str]:

@@ -6,9 +6,17 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import FastAPI
+from mcp import MCPError
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.types import CallToolRequestParams, CallToolResult, ListToolsResult, TextContent, Tool
+from mcp.types import (
+    INVALID_PARAMS,
+    CallToolRequestParams,
+    CallToolResult,
+    ListToolsResult,
+    TextContent,
+    Tool,
+)
 from pydantic import Field
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
@@ -67,11 +75,19 @@ class _Mind:
                 return await self._observe(parse(_Observe, call.arguments).waitSec)
             given = {"being": self._name, "skill": call.name, "arguments": call.arguments}
             result = await self._host.do("call", given)
+            if result.get("reason") in ("unknown_skill", "unavailable") and not self._has(
+                call.name
+            ):
+                raise MCPError(INVALID_PARAMS, f"Unknown tool. {result['message']}")
             return _result(result, failed=not result["accepted"])
         except Refusal as refusal:
             return _result({"error": refusal.reason, "message": refusal.message}, failed=True)
         except Refused as refused:
             return _result(refused.data(), failed=True)
+
+    def _has(self, tool: str) -> bool:
+        with refusing():
+            return any(it["name"] == tool for it in self._scene.tools(self._name))
 
     async def _observe(self, seconds: float) -> CallToolResult:
         with refusing():

@@ -14,6 +14,8 @@ SUBPROTOCOL = f"enliven.v{VERSION}"
 NO_KEY = bytes(16)
 MOST_IN_FLIGHT = 32
 """Requests that the server reads ahead of the answers that it has sent."""
+MAX_MESSAGE = 65_000
+"""Bytes, unless the client asks for more. It fits the 64 KiB of Godot's default buffer."""
 
 _HEADER, _MOMENT = struct.Struct("<BBHII4x16s"), struct.Struct("<qq")
 HEADER_SIZE = _HEADER.size
@@ -49,6 +51,7 @@ class Close(IntEnum):
     BAD_FRAME = 1002
     DRAINING = 1012
     TOO_SLOW = 4008
+    TOO_LARGE = 4009
 
 
 class Header(NamedTuple):

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import re
 from collections import Counter
 from functools import partial
 
@@ -22,12 +23,21 @@ _ALWAYS = [
 ]
 _PREFLIGHT = [
     (b"access-control-allow-methods", b"GET, HEAD, POST, PUT, PATCH, DELETE"),
-    (b"access-control-allow-headers", b"Authorization, Content-Type, Idempotency-Key"),
+    (
+        b"access-control-allow-headers",
+        b"Accept, Authorization, Content-Type, Idempotency-Key, "
+        b"Last-Event-ID, Mcp-Method, Mcp-Name, Mcp-Protocol-Version, Mcp-Session-Id",
+    ),
     (b"access-control-max-age", b"600"),
 ]
 _FORMS = (b"application/x-www-form-urlencoded", b"multipart/form-data", b"text/plain")
 _READING = ("GET", "HEAD")
 _BEARER = "bearer."
+_WATCHABLE = re.compile(
+    rb"/metrics|/openapi\.json|/v1/(status|digest|stats|socket|things|crowds/[^/]+"
+    rb"|beings(/[^/]+(/skills)?)?|vessels(/[^/]+(/diagram)?)?)"
+)
+"""All that the read-only token may get, as the path is sent. A new route needs the full one."""
 
 _log = logging.getLogger("enliven")
 
@@ -47,6 +57,10 @@ def _is_public(scope: Scope) -> bool:
     path = scope["path"]
     is_open = path in ("/healthz", "/") or path.startswith("/static/")
     return is_open and scope.get("method") in _READING
+
+
+def _is_watching(scope: Scope) -> bool:
+    return scope.get("method", "GET") in _READING and bool(_WATCHABLE.fullmatch(scope["raw_path"]))
 
 
 class Guard:
@@ -95,9 +109,8 @@ class Guard:
         right = self._door.right_of(_token(scope, headers))
         if right is None:
             raise Refused(401, "unauthorized", "Send the server's token as Authorization: Bearer.")
-        is_mcp = f"{scope['path']}/".startswith("/mcp/")
-        if right == "read" and (is_mcp or scope.get("method", "GET") not in _READING):
-            raise Refused(403, "read_only", "This token is only for watching.")
+        if right == "read" and not _is_watching(scope):
+            raise Refused(403, "read_only", "This token only watches bodies and speech.")
         scope["state"]["read_only"] = right == "read"
 
     async def _body(
@@ -177,6 +190,6 @@ class Guard:
 def _sharing(origin: bytes) -> _Headers:
     return [
         (b"access-control-allow-origin", origin),
-        (b"access-control-expose-headers", b"Retry-After"),
+        (b"access-control-expose-headers", b"Enliven-Zone, Retry-After, WWW-Authenticate"),
         (b"vary", b"Origin"),
     ]

@@ -20,6 +20,11 @@ _SLASH = "\udc2f"
 """Stands for `%2F` while a path is matched. No decoded URL holds a surrogate."""
 
 
+def whole(value: Any) -> Any:
+    """A whole number as an `int`, however it was written. Godot writes 3 as `3.0`."""
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
 class Body(BaseModel):
     model_config = ConfigDict(
         extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True
@@ -27,12 +32,14 @@ class Body(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _bounded(cls, data: Any) -> Any:
-        """A fault for each of 100,000 keys would hold the tick up for half a second."""
-        for it in (data, *data.values()) if isinstance(data, dict) else ():
+    def _prepared(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        # A fault for each of 100,000 keys would hold the tick up for half a second.
+        for it in (data, *data.values()):
             if isinstance(it, dict) and len(it) > _MOST_ENTRIES:
                 raise ValueError(f"an object here has at most {_MOST_ENTRIES} keys")
-        return data
+        return {key: whole(it) for key, it in data.items()}
 
 
 class Point(Body):

@@ -4,15 +4,28 @@ A tick never waits for a client: the `Hub` only puts messages into bounded outbo
 connection's own task sends them, taking turns with the clock.
 """
 
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
 from starlette.websockets import WebSocket
 
 from enliven._server.engine.host import Host
+from enliven._server.limits import Refused
+from enliven._server.replies import refusal
 from enliven._server.socket.connection import Connection
 from enliven._server.socket.hub import Hub
+from enliven._wire.frames import MAX_MESSAGE
+
+_SIZE: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=MAX_MESSAGE, lt=2**53)])
 
 
 async def endpoint(host: Host, websocket: WebSocket) -> None:
-    await Connection(Hub.of(host), websocket).serve()
+    try:
+        max_message = _SIZE.validate_python(websocket.query_params.get("max_message", MAX_MESSAGE))
+    except ValidationError:
+        why = f"max_message must be a whole number of bytes, {MAX_MESSAGE} or more."
+        return await websocket.send_denial_response(refusal(Refused(422, "invalid", why)))
+    await Connection(Hub.of(host), websocket, max_message).serve()
 
 
 def metrics(host: Host) -> dict[str, float]:

@@ -12,7 +12,7 @@ from enliven._codes import Outcome, Reason
 from enliven._server.limits import Refused
 from enliven._server.routes.parsing import parsed
 from enliven._server.socket import requests
-from enliven._server.socket.encoding import message
+from enliven._server.socket.encoding import Format, message
 from enliven._server.socket.hub import Hub
 from enliven._server.socket.interests import Everyone, Interest, Listed, Named, Region
 from enliven._server.socket.outbox import Message, Outbox
@@ -28,15 +28,16 @@ class Answering:
     def __init__(self, hub: Hub, outbox: Outbox, state: dict[str, Any]) -> None:
         """`state` is what the guard found out about the client."""
         self._hub, self._host, self._game, self._outbox = hub, hub.host, hub.host.game, outbox
-        self.read_only: bool = state.get("read_only", False)
+        self._is_redacted: bool = state.get("read_only", False)
+        self.read_only: bool = self._is_redacted or state.get("only_subscribes", False)
         self._spend = state.get("spend", lambda: True)
 
-    async def answer(self, data: str | bytes) -> tuple[RequestId, Message]:
+    async def answer(self, data: str | bytes, is_packed: bool) -> tuple[RequestId, Message]:
         """The answer mustn't be sent until what has been submitted is committed."""
         id: RequestId = None
         try:
             is_allowed = self._spend()
-            if isinstance(data, bytes):
+            if is_packed and isinstance(data, bytes):
                 id = (header := frames.Header.of(data)).id
                 _check_rate(is_allowed)
                 return id, self._packed(header, data)
@@ -135,18 +136,23 @@ class Answering:
 
     async def _subscribe(self, it: requests.Subscribe) -> bool:
         game = self._game
-        if (it.beings is None) == (it.region is None):
+        beings, region = it.beings, it.region
+        if beings is not None and region is not None:
+            # Unity's serialiser writes the one that isn't set as empty.
+            beings, region = beings or None, region if region.radius else None
+        if (beings in (None, "")) == (region is None):
             raise Refused(422, "invalid", 'A subscription has either "beings" or "region".')
 
         def interest() -> Interest:
-            if it.region is not None:
-                return Region(game, it.region.x, it.region.y, it.region.radius)
-            if isinstance(it.beings, list):
-                return Listed(game, it.beings)
-            return Everyone(game) if it.beings == "all" else Named(game)
+            if region is not None:
+                return Region(game, region.x, region.y, region.radius)
+            if isinstance(beings, list):
+                return Listed(game, beings)
+            return Everyone(game) if beings == "all" else Named(game)
 
         cursor = it.cursor if it.game in (None, game.id) else None
-        return await self._hub.subscribe(self._outbox, interest, it.format == "packed", cursor)
+        format = Format(it.format == "packed", self._outbox.max_message, self._is_redacted)
+        return await self._hub.subscribe(self._outbox, interest, format, cursor)
 
 
 def _check_rate(is_allowed: bool) -> None:

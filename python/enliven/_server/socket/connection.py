@@ -1,6 +1,7 @@
 """One socket: a task that reads, one that waits for the disk, and one that writes."""
 
 import asyncio
+import re
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,12 +16,13 @@ from enliven._server.socket.requests import RequestId
 from enliven._wire.frames import HEADER_SIZE, MOST_IN_FLIGHT, SUBPROTOCOL, VERSION, Close
 
 _CLOSING_SECONDS = 10
+_JSON = re.compile(rb"\s*\{")
 
 
 class Connection:
-    def __init__(self, hub: Hub, websocket: WebSocket) -> None:
+    def __init__(self, hub: Hub, websocket: WebSocket, max_message: int) -> None:
         self._hub, self._websocket = hub, websocket
-        self._outbox = Outbox(hub.host.limits.backlog)
+        self._outbox = Outbox(hub.host.limits.backlog, max_message)
         self._answering = Answering(hub, self._outbox, websocket.scope.get("state", {}))
         self._uncommitted = asyncio.Queue[tuple[RequestId, Message]]()
         self._owed = self._owed_bytes = 0
@@ -64,13 +66,15 @@ class Connection:
             await hub.pace.turn()
             hub.totals["received_messages"] += 1
             data = received["text"] if received.get("bytes") is None else received["bytes"]
-            if isinstance(data, bytes) and (len(data) < HEADER_SIZE or data[0] != VERSION):
+            # Godot sends JSON in binary messages, unless it is told otherwise.
+            is_packed = isinstance(data, bytes) and not _JSON.match(data)
+            if is_packed and (len(data) < HEADER_SIZE or data[0] != VERSION):
                 await self._uncommitted.join()
                 reason = (
                     f"A packed frame has a header of {HEADER_SIZE} bytes, of version {VERSION}."
                 )
                 return self._outbox.close(Close.BAD_FRAME, reason)
-            id, answer = await self._answering.answer(data)
+            id, answer = await self._answering.answer(data, is_packed)
             self._owed, self._owed_bytes = self._owed + 1, self._owed_bytes + answer.size
             answer.on_sent = partial(self._paid, answer.size)
             self._uncommitted.put_nowait((id, answer))
@@ -105,12 +109,11 @@ class Connection:
         with suppress(WebSocketDisconnect, OSError, RuntimeError):
             while (message := await self._outbox.get()) is not None:
                 await hub.pace.turn()
-                data = message.data()
-                await send(
-                    {"type": "websocket.send", "text" if type(data) is str else "bytes": data}
-                )
-                hub.totals["sent_messages"] += 1
-                hub.totals["sent_bytes"] += len(data)
+                for data in message.data():
+                    kind = "text" if type(data) is str else "bytes"
+                    await send({"type": "websocket.send", kind: data})
+                    hub.totals["sent_messages"] += 1
+                    hub.totals["sent_bytes"] += len(data)
                 if message.on_sent is not None:
                     message.on_sent()
             await self._websocket.close(*self._outbox.closing.result())

@@ -1,9 +1,9 @@
 """States and events as messages, in either format."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +11,32 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from enliven._codes import Cause, EventKind
 from enliven._server.engine.game import Game
-from enliven._server.socket.outbox import Message
+from enliven._server.socket.outbox import Data, Message
 from enliven._wire import frames
 
 _Items = TypeVar("_Items", NDArray[Any], list[Any])
 
-IN_A_TEXT, IN_A_FRAME = 500, 40_000
-"""Rows in one message. Many clients refuse a message of over a MiB."""
-_BYTES_IN_A_ROW, _BYTES_IN_A_VIEW = 120, 300
+_IN_A_TEXT, _IN_A_FRAME = 500, 40_000
+"""Rows in one message, however large the client allows, since a tick waits for its encoding."""
+BYTES_IN_A_ROW, _BYTES_IN_A_VIEW = 130, 300
+"""Estimates, for JSON."""
+
+
+class Format(NamedTuple):
+    """How one subscriber's messages are written."""
+
+    packed: bool
+    max_message: int
+    redacted: bool
+    """What beings note and recall is left out."""
+
+    @property
+    def in_a_frame(self) -> int:
+        room = self.max_message - frames.HEADER_SIZE
+        return min(_IN_A_FRAME, room // frames.EVENT_ROW.itemsize)
+
+    def in_a_text(self, bytes_in_a_row: int = BYTES_IN_A_ROW) -> int:
+        return min(_IN_A_TEXT, self.max_message // bytes_in_a_row)
 
 
 def text(data: Any) -> str:
@@ -30,7 +48,31 @@ def text(data: Any) -> str:
 
 
 def message(type: str, **fields: Any) -> Message:
-    return Message(text({"type": type, **fields}))
+    data = text({"type": type, **fields})
+    (made := Message(data)).size = _length(data)
+    return made
+
+
+def _length(data: Data) -> int:
+    return len(data if isinstance(data, bytes) or data.isascii() else data.encode())
+
+
+def fitted(encode: Callable[[int, int], Data], start: int, end: int, most: int) -> list[Data]:
+    """Encodes the rows from `start` to `end`, in halves where they pass `most` bytes."""
+    if _length(data := encode(start, end)) <= most or end - start <= 1:
+        return [data]
+    middle = (start + end) // 2
+    return fitted(encode, start, middle, most) + fitted(encode, middle, end, most)
+
+
+def left(beings: list[int], things: list[str], most: int) -> Message:
+    gone, count = [*beings, *things], len(beings)
+
+    def encode(start: int, end: int) -> str:
+        some = {"beings": gone[start : min(end, count)], "things": gone[max(start, count) : end]}
+        return text({"type": "left", **some})
+
+    return Message(partial(fitted, encode, 0, len(gone), most), 100 + 20 * len(gone))
 
 
 def pieces(items: _Items, most: int) -> Iterator[_Items]:
@@ -85,33 +127,34 @@ def state(
     crowd: NDArray[np.void],
     named: list[dict[str, Any]],
     things: list[dict[str, Any]],
+    format: Format,
     *,
     reset: bool,
-    packed: bool,
 ) -> list[Message]:
     """One or more messages, of which only the first may reset and all but the last say `more`."""
     tick, cursor = moment
-    parts: list[tuple[str, Any]] = [("beings", it) for it in pieces(named, IN_A_TEXT)]
-    parts += [("things", it) for it in pieces(things, IN_A_TEXT)]
-    if 0 < len(named) + len(things) <= IN_A_TEXT or not (parts or len(crowd)):
-        parts = [("both", [*named, *things])]
-    parts += [("crowd", it) for it in pieces(crowd, IN_A_FRAME if packed else IN_A_TEXT)]
+    views = [*(("beings", it) for it in named), *(("things", it) for it in things)]
+    parts: list[Any] = [
+        *pieces(views, format.in_a_text(_BYTES_IN_A_VIEW)),
+        *pieces(crowd, format.in_a_frame if format.packed else format.in_a_text()),
+    ] or [[]]
 
-    def encoded(what: str, items: Any, resets: bool, more: bool) -> str | bytes:
+    def encode(place: int, start: int, end: int) -> Data:
+        items, resets = parts[place][start:end], reset and place == start == 0
+        more = place < len(parts) - 1 or end < len(parts[place])
         head = {"type": "state", "tick": tick, "cursor": cursor, "reset": resets, "more": more}
-        if what == "both":
-            return text(head | {"beings": named, "things": things})
-        if what != "crowd":
-            return text(head | {"beings": [], "things": [], what: items})
-        if packed:
+        if isinstance(items, list):
+            lists = {key: [it for of, it in items if of == key] for key in ("beings", "things")}
+            return text(head | lists)
+        if format.packed:
             return frames.state(tick, cursor, frames.RESET * resets | frames.MORE * more, items)
         return f'{text(head)[:-1]},"beings":[{",".join(names.bodies(items))}],"things":[]}}'
 
-    in_a_row = crowd.itemsize if packed else _BYTES_IN_A_ROW
+    in_a_row = crowd.itemsize if format.packed else BYTES_IN_A_ROW
     return [
         Message(
-            partial(encoded, what, items, reset and place == 0, place < len(parts) - 1),
-            100 + len(items) * (in_a_row if what == "crowd" else _BYTES_IN_A_VIEW),
+            partial(fitted, partial(encode, place), 0, len(items), format.max_message),
+            100 + len(items) * (_BYTES_IN_A_VIEW if isinstance(items, list) else in_a_row),
         )
-        for place, (what, items) in enumerate(parts)
+        for place, items in enumerate(parts)
     ]

@@ -9,7 +9,7 @@ from typing import Any
 
 from enliven._server.engine.feed import Update
 from enliven._server.engine.host import Host
-from enliven._server.socket.encoding import Names, message
+from enliven._server.socket.encoding import Format, Names, message
 from enliven._server.socket.interests import Interest
 from enliven._server.socket.news import News
 from enliven._server.socket.outbox import Message, Outbox
@@ -65,9 +65,11 @@ class Hub:
             **self._names.tables,
             read_only=read_only,
             limits={"frame": self.host.limits.frame, "batch": self.host.limits.batch},
+            max_message=outbox.max_message,
         )
         self._tell_clock(time.monotonic())
-        outbox.put([hello, self._clock_message()])
+        outbox.put_whole(hello)
+        outbox.put([self._clock_message()])
         self._clients[outbox] = None
         self._pulse = self._pulse or asyncio.create_task(self._keep_pulse())
 
@@ -78,7 +80,7 @@ class Hub:
             self._pulse = None
 
     async def subscribe(
-        self, outbox: Outbox, interest: Callable[[], Interest], packed: bool, cursor: int | None
+        self, outbox: Outbox, interest: Callable[[], Interest], format: Format, cursor: int | None
     ) -> bool:
         """Returns whether it resumed from the cursor."""
         # A state is read in one go, so a rush of subscriptions is spread between the ticks.
@@ -89,7 +91,7 @@ class Hub:
             self.tell_names()
             began = time.monotonic()
             try:
-                subscriber = Subscriber(self._game, outbox, interest(), packed)
+                subscriber = Subscriber(self._game, outbox, interest(), format)
                 has_resumed = subscriber.begin(self._names, cursor)
             finally:
                 self._rested = (now := time.monotonic()) + _REST_FOR_WORK * (now - began)
@@ -114,7 +116,7 @@ class Hub:
 
     def _tell_all(self, it: Message) -> None:
         for outbox in self._clients:
-            outbox.put([it])
+            outbox.put_whole(it)
 
     def _clock_now(self) -> dict[str, Any]:
         clock = self.host.clock

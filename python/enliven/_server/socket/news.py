@@ -1,7 +1,7 @@
 """One update of the feed, laid out once so that each subscriber's share is cheap to cut."""
 
 from collections.abc import Hashable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from enliven._scenes.stage import SLOT
 from enliven._server.engine.feed import Update
 from enliven._server.engine.game import Game
 from enliven._server.socket import encoding
-from enliven._server.socket.encoding import IN_A_FRAME, IN_A_TEXT, Names
-from enliven._server.socket.outbox import Message
+from enliven._server.socket.encoding import BYTES_IN_A_ROW, Format, Names
+from enliven._server.socket.outbox import Data, Message
+from enliven._skills.bag import BUILT_IN
 from enliven._wire import frames
 from enliven._world.events import EVENT_DTYPE
 
@@ -22,7 +23,9 @@ Places = NDArray[np.intp]
 
 NOWHERE: Places = np.empty(0, np.intp)
 _SPAWNED, _ENTERED = Cause.SPAWNED.code, EventKind.ENTERED.code
-_BYTES_IN_AN_EVENT, _BYTES_IN_A_MESSAGE = 130, 100
+_BYTES_IN_A_MESSAGE = 100
+_VISIBLE_SKILLS = {it.name for it in BUILT_IN} - {"remember", "recall", "plan", "reflect"}
+"""Those whose arguments and results a bystander could see or hear."""
 _RAW = np.dtype((np.void, EVENT_DTYPE.itemsize))
 
 
@@ -113,38 +116,46 @@ class News:
     def for_all(self) -> list[int]:
         return [place for place, it in self.scene.items() if it["kind"] == "vessel"]
 
-    def messages(self, places: Places, packed: bool) -> list[Message]:
+    def messages(self, places: Places, format: Format) -> list[Message]:
         """Each has the cursor from which its successor could be had again."""
         if not len(places):
             return []
-        runs = [(True, places)] if packed else [(False, places)]
-        if packed and self.scene:
+        runs = [(format.packed, places)]
+        if format.packed and self.scene:
             is_body = self.beings.take(places) >= 0
             edges = (is_body[1:] != is_body[:-1]).nonzero()[0] + 1
             runs = [(bool(self.beings[it[0]] >= 0), it) for it in np.split(places, edges)]
         return [
-            self._message(piece, is_frame, piece[-1] == places[-1])
+            self._message(piece, is_frame, piece[-1] == places[-1], format)
             for is_frame, run in runs
-            for piece in encoding.pieces(run, IN_A_FRAME if is_frame else IN_A_TEXT)
+            for piece in encoding.pieces(run, format.in_a_frame if is_frame else format.in_a_text())
         ]
 
-    def _message(self, places: Places, is_frame: bool, is_last: bool) -> Message:
-        cursor = self.end if is_last else self.start + int(places[-1]) + 1
-        rows = self._rows.take(places)
+    def _message(self, places: Places, is_frame: bool, is_last: bool, format: Format) -> Message:
+        names, tick, rows = self.names, self.tick, self._rows.take(places)
+        first, last = self.start, self.end if is_last else self.start + int(places[-1]) + 1
         if is_frame:
-            return Message(frames.events(self.tick, cursor, rows))
+            return Message(frames.events(tick, last, rows))
         own = (rows["being"] < 0).nonzero()[0] if self.scene else NOWHERE
         scene = {
             at: self.scene[it] for at, it in zip(own.tolist(), places[own].tolist(), strict=True)
         }
-        encode = partial(_as_text, self.names, self.tick, cursor, rows, scene)
-        return Message(encode, _BYTES_IN_A_MESSAGE + len(rows) * _BYTES_IN_AN_EVENT)
+
+        def as_text() -> list[Data]:
+            events = names.events(rows)
+            for at, event in scene.items():
+                events[at] = encoding.text(_redacted(event) if format.redacted else event)
+
+            def encode(start: int, end: int) -> str:
+                cursor = last if end == len(events) else first + int(places[end - 1]) + 1
+                return encoding.events_text(tick, cursor, events[start:end])
+
+            return encoding.fitted(encode, 0, len(events), format.max_message)
+
+        return Message(as_text, _BYTES_IN_A_MESSAGE + len(rows) * BYTES_IN_A_ROW)
 
 
-def _as_text(
-    names: Names, tick: int, cursor: int, rows: NDArray[np.void], scene: dict[int, dict[str, Any]]
-) -> str:
-    events = names.events(rows)
-    for at, event in scene.items():
-        events[at] = encoding.text(event)
-    return encoding.events_text(tick, cursor, events)
+def _redacted(event: dict[str, Any]) -> dict[str, Any]:
+    if "skill" not in event or event["skill"] in _VISIBLE_SKILLS:
+        return event
+    return event | {"arguments": None, "result": None}

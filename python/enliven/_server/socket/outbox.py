@@ -3,29 +3,36 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 from enliven._wire.frames import Close
 
+Data: TypeAlias = str | bytes
+
 
 class Message:
-    """It is encoded when it is first sent, outside the tick, and once for all who share it."""
+    """It is encoded when it is first sent, outside the tick, and once for all who share it.
+
+    Only then is its length known, so it may turn out to be several messages.
+    """
 
     __slots__ = ("_data", "on_sent", "size")
 
-    def __init__(self, data: str | bytes | Callable[[], str | bytes], size: int = 0) -> None:
+    def __init__(self, data: Data | Callable[[], list[Data]], size: int = 0) -> None:
         """`size` is an estimate, for one that isn't encoded yet."""
-        self._data, self.size = data, size if callable(data) else len(data)
+        self._data = data if callable(data) else [data]
+        self.size = size if callable(data) else len(data)
         self.on_sent: Callable[[], None] | None = None
 
-    def data(self) -> str | bytes:
+    def data(self) -> list[Data]:
         if callable(self._data):
             self._data = self._data()
         return self._data
 
 
 class Outbox:
-    def __init__(self, most_bytes: int) -> None:
-        self.size, self._most = 0, most_bytes
+    def __init__(self, most_bytes: int, max_message: int) -> None:
+        self.size, self._most, self.max_message = 0, most_bytes, max_message
         self._messages: deque[Message] = deque()
         self._largest = 0
         """Of the deliveries since it was last empty. A big crowd's state is not slowness."""
@@ -44,6 +51,13 @@ class Outbox:
             self._messages.clear()
             self.size = 0
             self.close(Close.TOO_SLOW, "Too much was left unread: resume from your cursor.")
+
+    def put_whole(self, message: Message) -> None:
+        """For one that can't be split. A client that can't take it would lose it unawares."""
+        if message.size <= self.max_message:
+            return self.put([message])
+        fix = f"connect with ?max_message={2 * message.size}, and a buffer to match"
+        self.close(Close.TOO_LARGE, f"The tables of names are too large: {fix}.")
 
     def close(self, code: int, reason: str) -> None:
         if not self.closing.done():

@@ -2,28 +2,53 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from enliven._server.limits import Refused
+from enliven._server.routes.parsing import whole
 
 MOST_IN_A_LIST = 100_000
 MOST_PROPOSALS = 10_000
 
 _Text = Annotated[str, Field(max_length=200)]
-_Id = Annotated[int, Field(ge=0, lt=2**63)]
-_Being = _Id | _Text
+_OptionalText = Annotated[_Text | None, AfterValidator(lambda it: it or None)]
+"""Unity's serialiser writes an empty text for one that isn't set."""
+_Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole)]
+# In a long list, only those that are written as floats cost a call to Python.
+_Id = Annotated[Annotated[int, Field(ge=0, lt=2**63)] | _Count, Field(union_mode="left_to_right")]
+_Being = Annotated[_Text | _Id, Field(union_mode="left_to_right")]
 _Metres = Annotated[float, Field(ge=-1e9, le=1e9)]
-_Position = Annotated[list[_Metres], Field(min_length=2, max_length=3)]
-RequestId = Annotated[int, Field(gt=-(2**63), lt=2**63)] | _Text | None
+RequestId = Annotated[int, Field(gt=-(2**63), lt=2**63), BeforeValidator(whole)] | _Text | None
 
 
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
+class _Point(_Strict):
+    x: _Metres
+    y: _Metres
+    z: _Metres | None = None
+
+
+_Position = Annotated[
+    Annotated[list[_Metres], Field(min_length=2, max_length=3)]
+    | Annotated[_Point, AfterValidator(lambda it: [n for _, n in it if n is not None])],
+    Field(union_mode="left_to_right"),
+]
+
+
 class Request(_Strict):
     id: RequestId = None
-    key: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    key: _OptionalText = None
 
 
 class Circle(_Strict):
@@ -34,17 +59,19 @@ class Circle(_Strict):
 
 class Subscribe(Request):
     type: Literal["subscribe"]
-    beings: Literal["all", "named"] | Annotated[list[_Being], Field(fail_fast=True)] | None = None
+    beings: Literal["all", "named", ""] | Annotated[list[_Being], Field(fail_fast=True)] | None = (
+        None
+    )
     region: Circle | None = None
-    cursor: int | None = None
+    cursor: Annotated[int, BeforeValidator(whole)] | None = None
     game: _Text | None = None
-    format: Literal["json", "packed"] = "json"
+    format: Literal["json", "packed", ""] = "json"
 
 
 class Proposal(_Strict):
     being: _Being
     state: _Text
-    duration: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    duration: Annotated[float, Field(ge=0, le=1e9)] | None = None
 
 
 class Propose(Request):
@@ -64,7 +91,7 @@ class Spawn(Request):
 class SpawnMany(Request):
     type: Literal["spawn_many"]
     vessel: _Text
-    count: _Id
+    count: _Count
 
 
 class Despawn(Request):
@@ -98,12 +125,12 @@ class Call(Request):
     being: _Text
     name: _Text
     arguments: dict[str, Any] | str | None = None
-    call_id: _Text | None = None
+    call_id: _OptionalText = None
 
 
 class Step(Request):
     type: Literal["step"]
-    ticks: _Id = 1
+    ticks: _Count = 1
     settle: Annotated[float, Field(ge=0, le=60)] = 0
 
 

@@ -7,7 +7,7 @@ from enliven._server.engine import views
 from enliven._server.engine.game import Game
 from enliven._server.limits import Refused
 from enliven._server.socket import encoding
-from enliven._server.socket.encoding import Names
+from enliven._server.socket.encoding import Format, Names
 from enliven._server.socket.interests import Cast, Interest, Region
 from enliven._server.socket.news import News
 from enliven._server.socket.outbox import Message, Outbox
@@ -18,8 +18,8 @@ _QUIET_SECONDS = 0.2
 
 
 class Subscriber:
-    def __init__(self, game: Game, outbox: Outbox, interest: Interest, packed: bool) -> None:
-        self._game, self._outbox, self.interest, self._packed = game, outbox, interest, packed
+    def __init__(self, game: Game, outbox: Outbox, interest: Interest, format: Format) -> None:
+        self._game, self._outbox, self.interest, self._format = game, outbox, interest, format
         self._heard = time.monotonic()
         self.refreshed = time.monotonic()
         self._looked: tuple[int, int] | None = self._now()
@@ -39,12 +39,12 @@ class Subscriber:
             _within(
                 len(named) + len(cast.things), MOST_NAMED, "named beings and things", "a region"
             )
-            if not self._packed:
+            if not self._format.packed:
                 _within(len(rows), MOST_AS_JSON, "of the crowd as JSON", 'the format "packed"')
         bodies = [views.body(game, it) for it in named]
         things = [views.thing(game, it) for it in cast.things]
         moment = stage.core.tick(), cursor
-        return encoding.state(names, moment, rows, bodies, things, reset=reset, packed=self._packed)
+        return encoding.state(names, moment, rows, bodies, things, self._format, reset=reset)
 
     def begin(self, names: Names, cursor: int | None) -> bool:
         """Returns whether it resumed from the cursor. The feed must have nothing pending."""
@@ -61,7 +61,7 @@ class Subscriber:
     def _share(self, news: News) -> list[Message]:
         if not len(news):
             return []
-        messages = news.messages(self.interest.places(news), self._packed)
+        messages = news.messages(self.interest.places(news), self._format)
         if len(born := self.interest.born(news)):
             # With the cursor from before, so that a client that is cut off here misses nothing.
             return self._state(news.names, Cast(born), news.start, reset=False) + messages
@@ -71,7 +71,7 @@ class Subscriber:
         if self.interest.key is None:
             messages = self._share(news)
         else:
-            if (key := (self.interest.key, self._packed)) not in news.shared:
+            if (key := (self.interest.key, self._format)) not in news.shared:
                 news.shared[key] = self._share(news)
             messages = news.shared[key]
         if messages or now - self._heard >= _QUIET_SECONDS:
@@ -88,7 +88,7 @@ class Subscriber:
         came, left, is_whole = self.interest.refresh()
         self.refreshed, self._looked = time.monotonic(), self._now() if is_whole else None
         if len(left.ids) or left.things:
-            gone = encoding.message("left", beings=left.ids.tolist(), things=left.things)
+            gone = encoding.left(left.ids.tolist(), left.things, self._format.max_message)
             self._outbox.put([gone])
         if len(came.ids) or came.things:
             self._outbox.put(self._state(names, came, self._game.feed.cursor, reset=False))

@@ -33,7 +33,8 @@ function protocols() {
 /** Resolves when the socket has closed, with whether it ever got as far as a state. */
 function listen(world) {
   // A cluster shows the zone that the page's own address names.
-  const address = `${location.origin.replace("http", "ws")}/v1/socket${location.search}`;
+  const address = new URL(`${location.origin.replace("http", "ws")}/v1/socket${location.search}`);
+  address.searchParams.set("max_message", 2 ** 30);
   const socket = new WebSocket(address, protocols());
   let hasWorked = false;
   socket.onmessage = ({ data }) => {

@@ -12,6 +12,8 @@ import { startTalking } from "./talk.js";
 import { showTimeline } from "./timeline.js";
 import { showVitals } from "./vitals.js";
 
+const PRIVATE_TABS = ["mind", "memory"];
+
 function described({ vessel, player, menace, mind, skill, partner, inventory }) {
   const minds = [mind?.machine && "MemoirFSM", mind?.kind].filter(Boolean).join(" + ");
   return [
@@ -45,6 +47,10 @@ export class Inspector {
       tab.onclick = () => this.#open(tab.getAttribute("aria-controls"));
     }
     this.#open("body");
+    world.on("ready", () => {
+      for (const name of PRIVATE_TABS) $(`[aria-controls=${name}]`).hidden = world.isReadOnly;
+      if (world.isReadOnly && PRIVATE_TABS.includes(this.#tab)) this.#open("body");
+    });
     world.on("changed", (being) => being === this.being && this.#showState());
     for (const type of ["vessel", "ready"]) {
       world.on(type, () => {
@@ -108,7 +114,7 @@ export class Inspector {
     if (!being || !this.#world.isLive) return;
     const [view, { entries }, diagram] = await Promise.all([
       get(beingPath(being.name)),
-      get(beingPath(being.name, "/timeline")),
+      this.#world.isReadOnly ? { entries: [] } : get(beingPath(being.name, "/timeline")),
       diagrams.get(being.vessel) ?? get(`/vessels/${encodeURIComponent(being.vessel)}/diagram`),
     ]);
     diagrams.set(being.vessel, diagram);

@@ -15,13 +15,14 @@ const VIEWS = {
   dropped: (it) => html("div", {}, tag("dropped"), `the goal ${it.state}`, dim(` · ${it.cause}`)),
   need: (it) => html("div", {}, tag("urgent"), it.need ?? it.cue),
   said: (it) => speech(`said to ${it.to}`, it.text),
+  refused: (it) => html("div", {}, tag("refused"), dim(it.skill), because(it.result ?? {})),
   heard: (it) => speech(`${it.name} said`, it.text),
   skill_ended: (it) => html(
     "div",
     {},
     tag(it.cause),
     dim(it.skill),
-    it.cause === "done" ? dim(` ${cut(pairs(it.result), 300)}`) : because(it.result),
+    it.cause === "done" ? dim(` ${cut(pairs(it.result), 300)}`) : because(it.result ?? {}),
   ),
 };
 

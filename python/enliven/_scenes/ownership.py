@@ -3,6 +3,7 @@
 Only ids count: who acted, for whom, and whom they looked up or heard. No text is ever searched.
 """
 
+import copy
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -35,6 +36,12 @@ def of_run(run: Run) -> Concerns:
     return joined(run.player, *run.concerns) if run.player else run.concerns
 
 
+def of_writing(run: Run) -> Concerns:
+    """For a note or a goal. It is empty if to be filed under the run's player says it all."""
+    others = [it for it in run.concerns if it not in (run.player, run.actor.name)]
+    return joined(run.player, *others) if others else ()
+
+
 def of_words(players: Container[str], run: Run, to: str) -> Concerns:
     """A player's words are their own. Another's are first of all the player's for whom it acts."""
     speaker = run.actor.name if run.actor.name in players else None
@@ -63,6 +70,31 @@ def for_nobody(mind: object, calls: list[Any]) -> list[Any]:
     return [(*it, None, "") for it in calls] if is_authored else calls
 
 
+def sealed(value: Any, concerns: Iterable[str]) -> Any:
+    """A memory's answer with the players that it concerns, as journals and saves carry it."""
+    players = sorted(concerns)
+    return {"answer": value, "concerns": players} if players or _is_sealed(value) else value
+
+
+def opened(run: Run, answer: Any) -> Any:
+    """The answer itself. The run takes on the players that it concerns."""
+    if not _is_sealed(answer):
+        return answer
+    add(run, *answer["concerns"])
+    return answer["answer"]
+
+
+def without(player: str, answer: Any) -> Any:
+    return None if _is_sealed(answer) and player in answer["concerns"] else answer
+
+
+def _is_sealed(answer: Any) -> bool:
+    if not (isinstance(answer, dict) and answer.keys() == {"answer", "concerns"}):
+        return False
+    players = answer["concerns"]
+    return isinstance(players, list) and all(isinstance(it, str) for it in players)
+
+
 class Notes(Mapping[str, Any]):
     """Notes as a run sees them. To read one is to take on the players that it concerns."""
 
@@ -74,7 +106,7 @@ class Notes(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         value = self._notes[key]
         add(self._run, *self._concerns.get(key, ()))
-        return value
+        return copy.deepcopy(value)
 
     def __contains__(self, key: object) -> bool:
         return key in self._notes

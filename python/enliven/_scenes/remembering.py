@@ -129,8 +129,7 @@ class Remembering:
         """Its being's own, and those about the player for whom it acts."""
         notes = self.notes.get(run.actor.name, {})
         own, theirs = notes.get("", {}), notes.get(run.player, {})
-        if not (known := self.note_concerns.get(run.actor.name)):
-            return own | theirs
+        known = self.note_concerns.get(run.actor.name, {})
         concerns = known.get("", {}) | dict.fromkeys(theirs, ()) | known.get(run.player, {})
         return Notes(run, own | theirs, concerns)
 

@@ -386,6 +386,16 @@ class Stage:
         notice = Happening("notice", run.actor.name, text, None, concerns)
         return self.inform(actor, notice, strength, run)
 
+    def set_note(self, run: Run, key: str, value: object) -> None:
+        self.memory.set_note(run.actor.name, run.player, key, value, ownership.of_writing(run))
+
+    def set_goal(self, run: Run, goal: str) -> None:
+        actor = run.actor
+        if not run.player:
+            actor.goals, actor.goal_concerns = {}, {}
+        actor.goals[run.player] = goal
+        actor.goal_concerns[run.player] = ownership.of_writing(run)
+
     def concern(self, run: Run, *names: str | None) -> None:
         """Notes the players among those whose names a run has come by."""
         ownership.add(run, *(it for it in names if it is not None and it in self.players))

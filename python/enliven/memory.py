@@ -2,11 +2,23 @@
 
 from enliven._memory.gossip import Link
 from enliven._memory.judges.base import Question
-from enliven._memory.nodes import Edge, Entity, Episode, Fact, Insight, Memory, Persona, Related
+from enliven._memory.nodes import (
+    Edge,
+    Entity,
+    Episode,
+    Fact,
+    Insight,
+    Memory,
+    Origin,
+    Persona,
+    Related,
+)
 from enliven._memory.npc import Npc
 from enliven._minds.memoir_fsm import Decision
+from enliven._providers.budget import Budget
 
 __all__ = [
+    "Budget",
     "Decision",
     "Edge",
     "Entity",
@@ -16,6 +28,7 @@ __all__ = [
     "Link",
     "Memory",
     "Npc",
+    "Origin",
     "Persona",
     "Question",
     "Related",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, NamedTuple
 
-from enliven._memory.nodes import Edge, Memory
+from enliven._memory.nodes import Edge, Memory, Origin
 from enliven._vessel.faults import quote, suggest
 from enliven._world.arguments import whole
 
@@ -102,6 +102,13 @@ def edges(values: object) -> set[Edge]:
         if it not in known:
             raise ValueError(f"unknown edge {quote(it)}. {suggest(it, known)}")
     return set(map(Edge, wanted))
+
+
+def origin(value: object) -> Origin:
+    known = [it.value for it in Origin]
+    if (wanted := name(value, "origin")) not in known:
+        raise ValueError(f"unknown origin {quote(wanted)}. {suggest(wanted, known)}")
+    return Origin(wanted)
 
 
 def json_text(value: object, what: str) -> str:

@@ -6,6 +6,7 @@ They keep their ids, which they and the NPC's machines use to refer to each othe
 import json
 
 from enliven._memory.graph import Graph
+from enliven._memory.migration import FIELDS_IN_FORMAT_1, Migration
 from enliven._memory.sqlite import SqliteStore
 from enliven._memory.store import Record, Scope
 
@@ -26,8 +27,12 @@ def replace(graph: Graph, npc: str, data: bytes) -> None:
     store, scopes = graph.store, json.loads(data or b"[]")
     assert isinstance(store, SqliteStore)
     erase(graph, npc)
-    store.skip_to(max((it[0] for _, records in scopes for it in records), default=0))
+    rows = [(Scope(npc, player), fields) for player, records in scopes for fields in records]
+    old = [(scope, Record(*it)) for scope, it in rows if len(it) == FIELDS_IN_FORMAT_1]
+    old.sort(key=lambda it: it[1].id)
+    upgraded = {(scope, it.id): it for scope, it in Migration(lambda: old).memories()}
+    store.skip_to(max((fields[0] for _, fields in rows), default=0))
     for player, records in scopes:
-        number = store.touch(Scope(npc, player), store.tick())
+        number = store.touch(scope := Scope(npc, player), store.tick())
         for fields in records:
-            store.add(number, Record(*fields))
+            store.add(number, upgraded.get((scope, fields[0])) or Record(*fields))

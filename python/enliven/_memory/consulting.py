@@ -2,11 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from enliven._memory.arguments import Moment
-from enliven._memory.extras import packed
+from enliven._memory.extras import concerns_of, packed, packed_concerns
 from enliven._memory.graph import Graph
 from enliven._memory.known import Known
 from enliven._memory.nodes import Episode, Memory
@@ -22,14 +22,44 @@ class Asker(NamedTuple):
     """On whose behalf it asks."""
     hides: Callable[[str], bool]
     """Whether the memories of that name must stay out of the answer."""
+    concerns: tuple[str, ...] = ()
+    """The players that the question itself concerns."""
 
 
-def _known(graph: Graph, asker: Asker) -> Known:
-    """Its own memories, and those of the beings that it has dealt with most lately."""
+class Answer(NamedTuple):
+    value: Any
+    concerns: tuple[str, ...] = ()
+    """The players whose memories or notes are in it."""
+
+
+def _pages(graph: Graph, asker: Asker) -> Iterator[Known]:
+    """Its memories of the other beings, some at a time and the latest first.
+
+    Each page also has its own, and those of the player whom it serves.
+    """
     heads = graph.store.scopes(npc=asker.npc)
-    others = (it for it in heads if it.player is not None and not asker.hides(it.player))
-    scopes = sorted(others, key=lambda it: heads[it].changed)[-_MOST_SCOPES:]
-    return Known([graph.view(it) for it in (Scope(asker.npc, None), *scopes)])
+    others = [it for it in heads if it.player not in (None, asker.player)]
+    others = [it for it in others if not asker.hides(it.player or "")]
+    others.sort(key=lambda it: heads[it].changed)
+    served = [Scope(asker.npc, asker.player)] if asker.player else []
+    for end in range(len(others), 0, -_MOST_SCOPES) or [0]:
+        scopes = [Scope(asker.npc, None), *others[max(0, end - _MOST_SCOPES) : end], *served]
+        # With nobody to keep them from, what other beings did to players may be thought about.
+        whole = () if asker.player else set(scopes[1:])
+        yield Known(list(map(graph.view, scopes)), asker.player, whole=whole)
+
+
+def _best(pages: Iterable[Known], query: str | None, limit: int) -> list[Memory]:
+    """From the first page that has any."""
+    found = (list(map(known.memory, known.rank(query, limit))) for known in pages)
+    return next(filter(None, found), [])
+
+
+def _owners(asker: Asker, memories: Iterable[Memory]) -> tuple[str, ...]:
+    players: set[str] = set()
+    for it in memories:
+        players.update(it.concerns, [it.player] if it.player and it.player == asker.player else [])
+    return tuple(sorted(players))
 
 
 def _told(memory: Memory) -> str:
@@ -39,23 +69,45 @@ def _told(memory: Memory) -> str:
     return text
 
 
+def consult(
+    graph: Graph,
+    asker: Asker,
+    reflect: bool,
+    words: str | None,
+    at: Moment,
+    cap: int | None = None,
+) -> Answer:
+    """`cap` is as for `save`, and isn't applied to an insight about the player being served."""
+    return _reflect(graph, asker, words, at, cap) if reflect else _search(graph, asker, words or "")
+
+
 def search(graph: Graph, asker: Asker, key: str) -> Any:
+    return _search(graph, asker, key).value
+
+
+def reflect(graph: Graph, asker: Asker, topic: str | None, at: Moment) -> Any:
+    return _reflect(graph, asker, topic, at, None).value
+
+
+def _search(graph: Graph, asker: Asker, key: str) -> Answer:
     """A note from an earlier run, or else the texts of the best memories."""
     for player in (asker.player, None):
         for note in graph.find(Scope(asker.npc, player), "note", key):
-            return json.loads(note.text)
-    known = _known(graph, asker)
-    return [_told(known.memory(it)) for it in known.rank(key, _MOST_FOUND)]
+            players = concerns_of(note)
+            if player or not players or asker.player in (None, *players):
+                return Answer(json.loads(note.text), (*players, player) if player else players)
+    found = _best(_pages(graph, asker), key, _MOST_FOUND)
+    return Answer(list(map(_told, found)), _owners(asker, found))
 
 
-def reflect(graph: Graph, asker: Asker, topic: str | None, at: Moment) -> str | None:
+def _reflect(graph: Graph, asker: Asker, topic: str | None, at: Moment, cap: int | None) -> Answer:
     """Sums up the episodes that bear on `topic`, about whoever weighs most among them."""
     # A topic may hold the player's words, so the insight must be filed under that player.
     private = Scope(asker.npc, asker.player) if topic and asker.player else None
-    known = graph.known(private) if private else _known(graph, asker)
-    found = [it for it in map(known.memory, known.rank(topic, 24)) if isinstance(it, Episode)]
+    pages = [graph.known(private)] if private else _pages(graph, asker)
+    found = [it for it in _best(pages, topic, 24) if isinstance(it, Episode)]
     if not found:
-        return None
+        return Answer(None)
     weights = Counter[str | None]()
     for place, it in enumerate(found):
         weights[it.player] += round(1000 * (0.1 + it.importance) / (1 + place))
@@ -66,7 +118,10 @@ def reflect(graph: Graph, asker: Asker, topic: str | None, at: Moment) -> str | 
     count = f"{len(sources)} things come" if len(sources) > 1 else "one thing comes"
     text = f"When I think of {subject}, {count} to mind, above all this: {_told(chief)}"
     own = graph.view(scope := private or Scope(asker.npc, about)).memories.values()
+    served = [scope.player] if scope.player and scope.player == asker.player else []
     if not any(it.kind == "insight" and it.text == text for it in own):
         extra = packed({"sources": [it.id for it in sources]})
-        save(graph, scope, Record(0, "insight", *at, chief.importance, text=text, extra=extra))
-    return text
+        insight = Record(0, "insight", *at, chief.importance, text=text, extra=extra)
+        insight = insight._replace(concerns=packed_concerns(asker.concerns))
+        save(graph, scope, insight, cap=None if served else cap)
+    return Answer(text, tuple(sorted({*_owners(asker, sources), *served, *asker.concerns})))

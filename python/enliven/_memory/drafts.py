@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypedDict
 
 from enliven._memory import arguments
-from enliven._memory.extras import Extra, packed
+from enliven._memory.extras import Extra, packed, packed_concerns
 from enliven._memory.nodes import Memory
 from enliven._memory.services import Services
 from enliven._memory.store import Record, Scope
@@ -27,6 +27,8 @@ class Details(TypedDict, total=False):
     """Keeps it out of gossip."""
     mentions: Iterable[str]
     """Names of the entities that it is about."""
+    concerns: Iterable[str]
+    """Ids of other players that it concerns. Purging any of them takes it."""
 
 
 def drafted(
@@ -47,6 +49,7 @@ def drafted(
         importance=arguments.share(details.get("importance", 0.5), "importance"),
         pinned=arguments.switch(details.get("pinned", False), "pinned"),
         extra=packed(extra),
+        concerns=packed_concerns(arguments.names(details.get("concerns", ()), "concerns")),
     ), None if key is None else arguments.name(key, "key")
 
 

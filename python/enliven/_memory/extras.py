@@ -1,6 +1,7 @@
-"""The JSON part of a record."""
+"""The JSON parts of a record."""
 
 import json
+from collections.abc import Iterable
 from typing import TypedDict, cast
 
 from enliven._memory.store import Record
@@ -11,10 +12,13 @@ class Extra(TypedDict, total=False):
     mentions: list[str]
     sources: list[int]
     heard_from: list[str]
-    origin: int
+    copy_of: int
     """The id of the first-hand memory that gossip copied."""
     rests_on: list[str]
     """The NPCs from whom its sources were heard, which a purge needs when those have gone."""
+    parties: list[str]
+    """Those whom it quotes or tells of, and who weren't known to be players when it was written."""
+    scripted: bool
     subject: str
     relation: str
     value: str
@@ -31,6 +35,18 @@ def told_by(extra: Extra) -> set[str]:
     return {*extra.get("heard_from", ()), *extra.get("rests_on", ())}
 
 
+def concerns_of(record: Record) -> tuple[str, ...]:
+    return tuple(json.loads(record.concerns)) if record.concerns else ()
+
+
+def packed_concerns(players: Iterable[str]) -> str | None:
+    return as_json(found) if (found := sorted(set(players))) else None
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
 def packed(extra: Extra) -> str | None:
     kept = {key: value for key, value in extra.items() if value}
-    return json.dumps(kept, ensure_ascii=False, separators=(",", ":")) if kept else None
+    return as_json(kept) if kept else None

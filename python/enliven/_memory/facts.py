@@ -24,7 +24,7 @@ def end_spell(graph: Graph, view: View, spell: Spell, at: Moment) -> None:
 
 
 def end_fact(graph: Graph, scope: Scope, id: int, at: Moment) -> Fact:
-    known = graph.known(scope)
+    known = graph.filed(scope)
     spell = known.spell(id)
     if at.at < spell.since.at:
         raise ValueError(f"the fact can't end before it began, at {spell.since.datetime()}")
@@ -32,7 +32,7 @@ def end_fact(graph: Graph, scope: Scope, id: int, at: Moment) -> Fact:
         # The first may be a common fact, which ends for this player alone from their first word.
         own = next(it for it in spell.claims if it.id in known.own.memories)
         end_spell(graph, known.own, spell, max(at, own.since, key=lambda it: it.at))
-    known = graph.known(scope)
+    known = graph.filed(scope)
     return known.fact(known.spell(spell.claims[0].id))
 
 

@@ -12,7 +12,8 @@ from itertools import groupby, takewhile
 from enliven._memory.extras import extra_of, packed, told_by
 from enliven._memory.forgetting import keep_to_cap
 from enliven._memory.graph import Graph
-from enliven._memory.nodes import Memory
+from enliven._memory.nodes import Memory, Origin
+from enliven._memory.provenance import attributed
 from enliven._memory.store import Head, Record, Scope
 from enliven._vessel.faults import quote
 
@@ -68,7 +69,7 @@ def _news(
         outward = [it for it in outward if told.get(it.listener, [0])[0] < latest]
     if not outward:
         return
-    known = graph.known(scope)
+    known = graph.filed(scope)
     memories, hidden = known.own.memories, set(known.hidden())
     newest = max([next(reversed(memories), 1), *(last for last, _ in told.values())])
     for link in outward:
@@ -87,7 +88,7 @@ def tell(graph: Graph, scope: Scope, id: int, listener: str) -> Memory | None:
     if not links(graph, scope.npc, listener):
         pair = f"{quote(scope.npc)} to {quote(listener)}"
         raise ValueError(f"there is no link from {pair}: declare one with memoir.link")
-    known = graph.known(scope)
+    known = graph.filed(scope)
     id = known.face(id)
     if id in known.hidden():
         raise ValueError("this fact no longer holds, and the listener would take it as current")
@@ -112,16 +113,17 @@ def _draw(key: list[object]) -> float:
 def _deliver(graph: Graph, scope: Scope, told: list[tuple[str, Record]]) -> list[Memory]:
     """Returns what is new to the listener, and has outlasted its cap."""
     view = graph.view(scope)
-    before, had = view.changed, {extra_of(it).get("origin") for it in view.memories.values()}
+    before, had = view.changed, {extra_of(it).get("copy_of") for it in view.memories.values()}
     for teller, record in told:
         extra = extra_of(record)
         extra["heard_from"] = [*extra.get("heard_from", ()), teller]
-        origin = extra.setdefault("origin", record.id)
-        if scope.npc not in told_by(extra) and origin not in had:
-            had.add(origin)
+        first = extra.setdefault("copy_of", record.id)
+        if scope.npc not in told_by(extra) and first not in had:
+            had.add(first)
             extra.pop("sources", None)
-            graph.add(scope, record._replace(pinned=False, extra=packed(extra)))
+            heard = record._replace(pinned=False, extra=packed(extra), origin=Origin.HEARSAY.value)
+            graph.add(scope, attributed(scope, heard))
     keep_to_cap(graph, scope)
-    known = graph.known(scope)
+    known = graph.filed(scope)
     new = reversed(list(takewhile(before.__lt__, reversed(known.own.memories))))
     return [known.memory(it) for it in new if known.face(it) == it]

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from typing import Protocol
 from weakref import WeakSet
 
+from enliven._memory.arguments import Moment
+from enliven._memory.extras import packed_concerns
 from enliven._memory.known import Known
 from enliven._memory.store import Head, Kind, Record, Scope, Store
 from enliven._memory.view import View
@@ -18,6 +20,18 @@ class Watcher(Protocol):
         """The scope has a new episode, or has been forgotten or taken back. Be quick."""
 
 
+class SceneClock:
+    """The latest time that this process's scenes have reached. A write takes it to the store."""
+
+    def __init__(self) -> None:
+        self.latest: Moment | None = None
+        self.stored: Moment | None = None
+
+    def note(self, now: Moment) -> None:
+        if self.latest is None or now.at > self.latest.at:
+            self.latest = now
+
+
 class Graph:
     def __init__(self, store: Store, cap: int | None) -> None:
         self.store, self.cap = store, cap
@@ -28,6 +42,9 @@ class Graph:
         self.is_durable = False
         """Whether every write must survive a power cut."""
         self.watchers = WeakSet[Watcher]()
+        self.scene_clock = SceneClock()
+        self.dropped = self.dropping = 0
+        """The memories that a cap has taken, and those that it takes if this write is made."""
 
     def announce(self, scope: Scope) -> None:
         for watcher in self.watchers or ():
@@ -35,15 +52,33 @@ class Graph:
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[None]:
+        clock = self.scene_clock
         try:
             with self.store.transaction(write=True, durable=durable or self.is_durable):
                 yield
+                if (reached := clock.latest) and reached is not clock.stored:
+                    self.store.raise_scene_time(*reached)
+            clock.stored = reached
+            self.dropped += self.dropping
         except BaseException:
             for scope in self._written:
                 self.uncache(scope)
             raise
         finally:
             self._written.clear()
+            self.dropping = 0
+
+    def scene_time(self) -> Moment | None:
+        """The latest time that any scene on this memoir has reached."""
+        stored = self.store.scene_time()
+        times = filter(None, [stored and Moment(*stored), self.scene_clock.latest])
+        return max(times, key=lambda it: it.at, default=None)
+
+    def store_scene_time(self) -> None:
+        """For when no write may follow. It makes its own transaction."""
+        if self.scene_clock.latest is not self.scene_clock.stored:
+            with self.writing():
+                pass
 
     def view(self, scope: Scope) -> View:
         """Checks the cache against the store each time, since other processes write too."""
@@ -78,8 +113,16 @@ class Graph:
         self._size = 0
 
     def known(self, scope: Scope) -> Known:
+        """What a query for the scope's player may see."""
+        return Known(self._views_of(scope), scope.player)
+
+    def filed(self, scope: Scope) -> Known:
+        """The same, but with all that is filed in the scope, whomever it concerns."""
+        return Known(self._views_of(scope), scope.player, whole=[scope])
+
+    def _views_of(self, scope: Scope) -> list[View]:
         scopes = [scope] if scope.player is None else [Scope(scope.npc, None), scope]
-        return Known(list(map(self._view, scopes, self.store.heads(scopes))))
+        return list(map(self._view, scopes, self.store.heads(scopes)))
 
     def find(self, scope: Scope, kind: Kind, key: str | None = None) -> list[Record]:
         head = self.store.head(scope)
@@ -115,13 +158,16 @@ class Graph:
         records = [it for id in ids for it in (*view.attached.get(id, ()), view.memories[id])]
         self.drop(view.scope, records)
 
-    def put(self, scope: Scope, kind: Kind, key: str, text: str | None) -> bool:
+    def put(
+        self, scope: Scope, kind: Kind, key: str, text: str | None, concerns: Iterable[str] = ()
+    ) -> bool:
         """Sets or removes a record that is found by its key. Returns whether there was one."""
         old = self.find(scope, kind, key)
-        if [it.text for it in old] != [text]:
+        owners = packed_concerns(it for it in concerns if it != scope.player)
+        if [(it.text, it.concerns) for it in old] != [(text, owners)]:
             self.drop(scope, old)
             if text is not None:
-                self.add(scope, Record(0, kind, key=key, text=text))
+                self.add(scope, Record(0, kind, key=key, text=text, concerns=owners))
         return bool(old)
 
     def rewrite(self, scope: Scope) -> int:

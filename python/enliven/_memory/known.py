@@ -1,24 +1,31 @@
 """All that one NPC may draw on when it deals with one player. Every query goes through here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from enliven._core import Index
 from enliven._errors import UnknownNameError
 from enliven._memory.arguments import Moment
 from enliven._memory.claims import Slot, Spell, Spells, claim_of
-from enliven._memory.extras import extra_of
-from enliven._memory.nodes import Episode, Fact, Insight, Memory
+from enliven._memory.extras import concerns_of, extra_of
+from enliven._memory.nodes import Episode, Fact, Insight, Memory, Origin
+from enliven._memory.repeats import varied
 from enliven._memory.store import Record, Scope
 from enliven._memory.view import View
 from enliven._vessel.faults import quote
+
+_ORIGINS: dict[str | None, Origin] = {None: Origin.GAME, **{it.value: it for it in Origin}}
 
 
 class Known:
     """The NPC's backstory, and then its memories of the player if there is one."""
 
-    def __init__(self, views: Sequence[View]) -> None:
-        self.views, self.own = views, views[-1]
+    def __init__(
+        self, views: Sequence[View], player: str | None = None, *, whole: Container[Scope] = ()
+    ) -> None:
+        """Leaves out what concerns only others than `player`, except in the `whole` scopes."""
+        self.views = [it if it.scope in whole else it.shown_to(player) for it in views]
+        self.own = self.views[-1]
         self._merged: dict[Slot, Spells] = {}
 
     def __contains__(self, id: int) -> bool:
@@ -97,8 +104,26 @@ class Known:
     def rank(
         self, query: str | None, limit: int, hints: Sequence[tuple[int, float]] = ()
     ) -> list[int]:
-        indexes = [view.index() for view in self.views]
-        return Index.search(indexes, query, limit, self.hidden(), hints)
+        """The best ids first. Repeats get only the places that nothing else wants."""
+        hidden = [*self.hidden(), *(it for view in self.views for it in view.withheld)]
+        repeats = [it for view in self.views for it in view.repeats()] if query else []
+        ids = self._ranked(query, limit, hidden + repeats, hints)
+        if repeats and len(ids) < limit:
+            ids = [*dict.fromkeys(ids + self._ranked(query, limit, hidden, hints))][:limit]
+        return ids
+
+    def _ranked(
+        self, query: str | None, limit: int, hidden: list[int], hints: Sequence[tuple[int, float]]
+    ) -> list[int]:
+        indexes, hidden = [view.index() for view in self.views], sorted(hidden)
+        everything = sum(len(view.memories) for view in self.views)
+        depth = min(4 * limit, everything)
+        while True:
+            found = Index.search(indexes, query, depth, hidden, hints)
+            first, rest = varied((self.view_of(it).memories[it] for it in found), limit)
+            if len(first) == limit or len(found) < depth or depth == everything:
+                return (first + rest)[:limit]
+            depth = everything
 
 
 def _common(scope: Scope, record: Record) -> dict[str, Any]:
@@ -113,6 +138,8 @@ def _common(scope: Scope, record: Record) -> dict[str, Any]:
         "pinned": bool(record.pinned),
         "private": extra.get("private", False),
         "heard_from": tuple(extra.get("heard_from", ())),
+        "origin": _ORIGINS[record.origin],
+        "concerns": concerns_of(record),
     }
 
 
@@ -123,7 +150,8 @@ def episode_of(scope: Scope, record: Record) -> Episode:
         answer = f"\n{replier}: {record.reply}" if record.reply else ""
         text = f"{record.speaker}: {record.text}{answer}"
         fields.update(text=text, said=record.text, reply=record.reply or None)
-    return Episode(speaker=record.speaker, **fields)
+    scripted = record.extra is not None and extra_of(record).get("scripted", False)
+    return Episode(speaker=record.speaker, scripted=scripted, **fields)
 
 
 def memory_of(scope: Scope, record: Record) -> Episode | Insight:

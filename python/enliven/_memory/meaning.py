@@ -5,6 +5,7 @@ depends on how far some background task has come.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -15,12 +16,14 @@ from enliven._memory.known import Known
 from enliven._memory.store import Scope
 from enliven._memory.worker import Worker
 from enliven._providers.base import Embedder, Failure, ProviderError
+from enliven._providers.budget import OverBudget
 
 Hints: TypeAlias = Sequence[tuple[int, float]]
 _T = TypeVar("_T")
 _Vector: TypeAlias = NDArray[np.float32]
 
-_AT_ONCE = 100
+# Gemini's free tier counts each text, at 100 a minute, so 100 after the query would never pass.
+_AT_ONCE = 32
 _MOST_HINTS = 200
 WEIGHT = 0.5
 """What the likest memory gains, where the best match by words has 1."""
@@ -33,9 +36,16 @@ async def with_hints(
     query: str | None,
     job: Callable[[Graph, Hints], _T],
 ) -> _T:
-    """Runs `job` with the hints for `query`."""
-    if embedder is None or query is None:
-        return await worker.read(job, ())
+    """Runs `job` with the hints for `query`, or with none once the budget is spent."""
+    if embedder is not None and query is not None:
+        with suppress(OverBudget):
+            return await _with_hints(worker, embedder, scope, query, job)
+    return await worker.read(job, ())
+
+
+async def _with_hints(
+    worker: Worker, embedder: Embedder, scope: Scope, query: str, job: Callable[[Graph, Hints], _T]
+) -> _T:
     wanted = (await embedder.embed([query], query=True))[0]
     missing = await worker.read(_unembedded, scope, embedder.name, len(wanted))
     for start in range(0, len(missing), _AT_ONCE):
@@ -62,8 +72,7 @@ def _unembedded(graph: Graph, scope: Scope, embedder: str, size: int) -> list[in
         ids = [it for it in view.memories if it not in view.vectors]
         for id, data in graph.store.vectors(view.number, embedder, ids).items():
             if len(vector := np.frombuffer(data, "<f4")) == size:
-                view.vectors[id] = vector
-                view.size += vector.nbytes
+                view.keep_vector(id, vector)
         missing += [it for it in ids if it not in view.vectors]
     return missing
 
@@ -81,7 +90,7 @@ def _keep(graph: Graph, scope: Scope, embedder: str, vectors: dict[int, _Vector]
 
 
 def _hints(known: Known, wanted: _Vector) -> Hints:
-    vectors = (it for view in known.views for it in view.vectors.items())
+    vectors = (it for view in known.views for it in view.vectors.items() if it[0] in view.memories)
     found = sorted((it for it in vectors if len(it[1]) == len(wanted)), key=lambda it: it[0])
     if not found:
         return ()

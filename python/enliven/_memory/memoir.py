@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, Self
 
 from enliven._background import in_background
 from enliven._memory import arguments, gossip, models, timeline
@@ -21,6 +21,7 @@ from enliven._memory.npc import Npc
 from enliven._memory.services import Services
 from enliven._memory.store import Scope
 from enliven._memory.worker import Worker
+from enliven._providers.budget import Budget, checked
 from enliven._world.arguments import whole
 
 
@@ -31,7 +32,7 @@ class Memoir:
     `postgresql://` URL. Each call is made whole or not at all.
     """
 
-    __slots__ = ("__weakref__", "_services", "_worker")
+    __slots__ = ("__weakref__", "_graph", "_services", "_worker")
 
     def __init__(
         self,
@@ -43,11 +44,12 @@ class Memoir:
         cap: int | None = None,
         single_valued: Iterable[str] = SINGLE_VALUED,
         clock: Callable[[], datetime] | None = None,
+        budget: Budget | None = None,
         api_key: str | None = None,
         base_url: str | None = None,
         timeout: float = 30,
     ) -> None:
-        """Opens or makes it. The last three arguments are for hosted models.
+        """Opens or makes it. The last four arguments are for hosted models.
 
         `cap` is the most memories that one NPC keeps about one player. `single_valued` has the
         relations for which a new value supersedes the old. `clock` stamps writes that give no `at`.
@@ -56,13 +58,15 @@ class Memoir:
         single = frozenset(map(fold, arguments.names(single_valued, "single_valued")))
         if not (clock is None or callable(clock)):
             raise TypeError("clock must be a function that returns a datetime")
-        hosted = {"api_key": api_key, "base_url": base_url, "timeout": timeout}
+        hosted: dict[str, Any] = {"api_key": api_key, "base_url": base_url, "timeout": timeout}
+        hosted["budget"] = checked(budget)
         named_judge = None if judge is None else models.judge(judge, hosted)
         embedding = None if embedder is None else models.embedder(embedder, hosted)
         extracting = None if extractor is None else models.extractor(extractor, hosted)
 
         store = open_store(location, with_vectors=embedding is not None)
-        self._worker = worker = Worker(Graph(store, cap))
+        self._graph = Graph(store, cap)
+        self._worker = worker = Worker(self._graph)
         self._services = Services(
             worker=worker,
             judging=Judging(worker, lambda: named_judge or models.judge(None, hosted)),
@@ -70,15 +74,21 @@ class Memoir:
             extraction=Extraction(worker, extracting, single) if extracting else None,
             single_valued=single,
             clock=clock or (lambda: datetime.now(UTC)),
+            scene_clock=self._graph.scene_clock,
         )
         self._services.wake()
+
+    @property
+    def dropped(self) -> int:
+        """How many memories a cap has taken since it was opened."""
+        return self._graph.dropped
 
     def npc(self, id: str) -> Npc:
         """That NPC's memories. It costs nothing, and an id that is new has none yet."""
         return Npc(self._services, id)
 
     async def forget(self, player: str, *, purge: bool = False) -> None:
-        """Has every NPC forget the player, with the gossip and facts about them.
+        """Has every NPC forget the player, with the gossip and all else that concerns them.
 
         `purge` also erases it all from the files and from every checkpoint. That rewrites the file.
         """
@@ -141,7 +151,7 @@ class Memoir:
 
     async def flush(self) -> None:
         """Waits for the facts of every episode so far. Raises `ProviderError` if any failed."""
-        await self._worker.run(lambda _: None)
+        await self._worker.run(Graph.store_scene_time)
         if self._services.extraction is not None:
             await in_background(self._services.extraction.flush())
 

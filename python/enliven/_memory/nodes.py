@@ -1,8 +1,21 @@
 """What the graph is made of, as callers see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+
+
+class Origin(StrEnum):
+    """Whose words or deed a memory is, which decides what it may prove."""
+
+    PLAYER = "player"
+    """The words of the player under whom it is filed."""
+    NPC = "npc"
+    """The NPC's own words, deeds and conclusions."""
+    GAME = "game"
+    """Other deeds, and notices."""
+    HEARSAY = "hearsay"
+    """Gossip, and the words of a third party."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +35,9 @@ class Memory:
     """Whether it is kept out of gossip."""
     heard_from: tuple[str, ...] = ()
     """The NPCs that passed it on, starting with the one who had it first-hand."""
+    origin: Origin = field(default=Origin.GAME, compare=False)
+    concerns: tuple[str, ...] = ()
+    """The other players that it concerns, in order. Purging any of them takes it."""
 
     @property
     def source(self) -> str:
@@ -39,6 +55,8 @@ class Episode(Memory):
     """The player's words, if it is an exchange."""
     reply: str | None = None
     """The NPC's words, if it is an exchange and there were any."""
+    scripted: bool = False
+    """Whether a machine scripted the words. In an exchange, those are the reply."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

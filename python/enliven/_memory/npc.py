@@ -10,7 +10,17 @@ from enliven._memory.drafts import Details, drafted, source_ids
 from enliven._memory.extras import Extra
 from enliven._memory.graph import Graph
 from enliven._memory.meaning import Hints, with_hints
-from enliven._memory.nodes import Edge, Entity, Episode, Fact, Insight, Memory, Persona, Related
+from enliven._memory.nodes import (
+    Edge,
+    Entity,
+    Episode,
+    Fact,
+    Insight,
+    Memory,
+    Origin,
+    Persona,
+    Related,
+)
 from enliven._memory.saving import save
 from enliven._memory.services import Services
 from enliven._memory.store import Record, Scope
@@ -21,7 +31,7 @@ class Npc:
     """One character's memories, from `memoir.npc(id)`.
 
     Each is filed under one player, or under `None` if it is about no player. A query for a player
-    sees that player's and those under `None`, and never another's.
+    sees that player's, and those under `None` unless they concern only other players.
     """
 
     __slots__ = ("_id", "_services", "_worker")
@@ -55,14 +65,21 @@ class Npc:
                 self._services.wake()
 
     async def save_interaction(
-        self, player: str, said: str, reply: str | None = None, **details: Unpack[Details]
+        self,
+        player: str,
+        said: str,
+        reply: str | None = None,
+        *,
+        scripted: bool = False,
+        **details: Unpack[Details],
     ) -> Episode:
-        """Remembers what the player said, and what this NPC answered."""
+        """Remembers what the player said, and what this NPC answered, which may be `scripted`."""
         scope = Scope(self._id, arguments.name(player, "player"))
         reply = arguments.text("" if reply is None else reply, "reply", empty=True)
         said = arguments.text(said, "said", empty=bool(reply))
         record = Record(0, "episode", text=said, reply=reply, speaker=scope.player)
-        return cast(Episode, await self._save(scope, record, {}, details))
+        extra: Extra = {"scripted": arguments.switch(scripted, "scripted")}
+        return cast(Episode, await self._save(scope, record, extra, details))
 
     async def save_event(
         self,
@@ -70,12 +87,20 @@ class Npc:
         text: str,
         *,
         speaker: str | None = None,
+        origin: Origin | str | None = None,
+        scripted: bool = False,
         **details: Unpack[Details],
     ) -> Episode:
-        """Remembers something that happened or, with a `speaker`, something that was said."""
+        """Remembers something that happened or, with a `speaker`, something that was said.
+
+        The default `origin` follows from the speaker. Give "npc" for this NPC's own deed.
+        """
         speaker = None if speaker is None else arguments.name(speaker, "speaker")
         record = Record(0, "episode", text=arguments.text(text, "text"), speaker=speaker)
-        return cast(Episode, await self._save(self._scope(player), record, {}, details))
+        if origin is not None:
+            record = record._replace(origin=arguments.origin(origin).value)
+        extra: Extra = {"scripted": arguments.switch(scripted, "scripted")}
+        return cast(Episode, await self._save(self._scope(player), record, extra, details))
 
     async def save_backstory(self, text: str, **details: Unpack[Details]) -> Episode:
         """Remembers something of its own life. It is about no player, and private by default."""
@@ -209,7 +234,8 @@ class Npc:
 
     async def why(self, memory: Memory) -> list[Memory | Entity]:
         """The memories that it rests on and the NPCs that passed it on, nearest first."""
-        return await self._worker.query(self._scope_of(memory), lambda it: walk.why(it, memory.id))
+        scope = self._scope_of(memory)
+        return await self._worker.read(lambda graph: walk.why(graph.filed(scope), memory.id))
 
     async def tell(self, listener: str, memory: Memory) -> Memory | None:
         """Passes a memory along a link, even a private one. `None` if it isn't news there."""
@@ -221,7 +247,7 @@ class Npc:
         return await self._worker.write(forgetting.discard, self._scope_of(memory), memory.id)
 
     async def forget(self, player: str, *, purge: bool = False) -> None:
-        """Forgets everything filed under the player.
+        """Forgets everything that is filed under the player, or concerns them.
 
         `purge` also erases it from the files and from every checkpoint, along with whatever other
         NPCs have heard of it from this one.
@@ -238,10 +264,13 @@ class Npc:
 
         return await self._worker.read(job)
 
-    async def set_note(self, key: str, value: Any, *, player: str | None = None) -> None:
+    async def set_note(
+        self, key: str, value: Any, *, player: str | None = None, concerns: Iterable[str] = ()
+    ) -> None:
         """Keeps JSON data under a key. Each player's notes are apart, and so are those of none."""
         key, text = arguments.name(key, "key"), arguments.json_text(value, "value")
-        await self._worker.write(Graph.put, self._scope(player), "note", key, text)
+        scope, players = self._scope(player), arguments.names(concerns, "concerns")
+        await self._worker.write(Graph.put, scope, "note", key, text, players)
 
     async def note(self, key: str, default: Any = None, *, player: str | None = None) -> Any:
         key = arguments.name(key, "key")

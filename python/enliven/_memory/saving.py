@@ -2,35 +2,66 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 
-from enliven._memory.extras import extra_of, packed, told_by
+from enliven._memory.arguments import Moment
+from enliven._memory.extras import extra_of, packed, packed_concerns, told_by
 from enliven._memory.forgetting import keep_to_cap
 from enliven._memory.graph import Graph
 from enliven._memory.known import memory_of
-from enliven._memory.nodes import Memory
+from enliven._memory.nodes import Memory, Origin
+from enliven._memory.provenance import attributed
 from enliven._memory.store import Record, Scope
 from enliven._vessel.faults import quote
 
 
+def episode(
+    text: str,
+    at: Moment,
+    importance: float,
+    *,
+    speaker: str | None = None,
+    origin: Origin | None = None,
+    concerns: Iterable[str] = (),
+    scripted: bool = False,
+) -> Record:
+    """An event for `save`, which works out the origin from the speaker if none is given."""
+    return Record(
+        *(0, "episode", at.at, at.offset, importance),
+        text=text,
+        speaker=speaker,
+        extra=packed({"scripted": True}) if scripted else None,
+        origin=origin and origin.value,
+        concerns=packed_concerns(concerns) if concerns else None,
+    )
+
+
 def save(
-    graph: Graph, scope: Scope, record: Record, key: str | None = None, extract: bool = False
+    graph: Graph,
+    scope: Scope,
+    record: Record,
+    key: str | None = None,
+    extract: bool = False,
+    cap: int | None = None,
 ) -> Memory:
+    """`cap` is for a memoir that has none of its own. It spares whatever concerns a player."""
     digest = key and _digest(record)
     if key is not None:
         for earlier in graph.find(scope, "key", key):
             if earlier.text != digest:
                 raise ValueError(f"the key {quote(key)} was already used for a different memory")
-            return graph.known(scope).memory(earlier.owner or 0)
-    if record.kind != "episode":
-        record = _with_sources(graph, scope, record)
-    record = graph.add(scope, record)
+            return graph.filed(scope).memory(earlier.owner or 0)
+    if record.kind == "episode":
+        record = graph.add(scope, attributed(scope, record))
+    else:
+        record = graph.add(scope, _with_sources(graph, scope, record))
     is_fact = record.kind == "fact"
-    memory = graph.known(scope).memory(record.id) if is_fact else memory_of(scope, record)
+    memory = graph.filed(scope).memory(record.id) if is_fact else memory_of(scope, record)
     if digest:
         graph.add(scope, Record(0, "key", key=key, owner=record.id, text=digest))
     if extract:
         graph.add(scope, Record(0, "todo", owner=record.id))
-    keep_to_cap(graph, scope, pinning=record.pinned)
+    keep_to_cap(graph, scope, pinning=record.pinned, default=cap)
     return memory
 
 
@@ -41,16 +72,17 @@ def _digest(record: Record) -> str:
 
 
 def _with_sources(graph: Graph, scope: Scope, record: Record) -> Record:
-    """Refuses a source from another scope. A memory takes on its sources' secrecy and tellers."""
+    """Refuses another scope's source. A memory takes on its sources' secrecy and owners."""
     extra = extra_of(record)
     if "sources" not in extra:
-        return record
-    known, tellers = graph.known(scope), set[str]()
+        return attributed(scope, record)
+    known, tellers, sources = graph.filed(scope), set[str](), []
     for id in extra["sources"]:
         view = known.view_of(id)
+        sources.append((view.scope, view.memories[id]))
         source = extra_of(view.memories[id])
         extra["private"] = extra.get("private", False) or source.get("private", False)
-        if view is known.own:
+        if view is known.own or id in view.concerned:
             tellers |= told_by(source)
     extra["rests_on"] = sorted(tellers)
-    return record._replace(extra=packed(extra))
+    return attributed(scope, record._replace(extra=packed(extra)), sources)

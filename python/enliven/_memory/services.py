@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from enliven._memory import arguments, forgetting
 from enliven._memory.extraction import Extraction
-from enliven._memory.graph import Graph
+from enliven._memory.graph import Graph, SceneClock
 from enliven._memory.judging import Judging
 from enliven._memory.worker import Worker
 from enliven._providers.base import Embedder
@@ -23,8 +23,9 @@ class Services:
     extraction: Extraction | None
     single_valued: frozenset[str]
     clock: Callable[[], datetime]
+    scene_clock: SceneClock
     forgetters: "WeakValueDictionary[int, deque[Any]]" = field(default_factory=WeakValueDictionary)
-    """Each is given the player and the NPC whenever one is forgotten."""
+    """Whenever a player is forgotten, each is given the player, the NPC and if it was a purge."""
 
     def moment(self, at: datetime | None) -> arguments.Moment:
         if at is None:
@@ -43,7 +44,7 @@ class Services:
             with graph.writing(durable=purge):
                 (forgetting.purge if purge else forgetting.forget)(graph, player, npc)
             for waiting in self.forgetters.copy().values():
-                waiting.append((player, npc))
+                waiting.append((player, npc, purge))
             if purge:
                 graph.store.scrub()
 

@@ -1,5 +1,6 @@
 """The store in an SQLite file. Records are clustered by scope, so a scope is one short read."""
 
+import json
 import logging
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -8,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from enliven._memory.extras import as_json
 from enliven._memory.sqlite_file import connect, insist, migrate
-from enliven._memory.store import Head, History, Kind, MemoirError, Record, Scope
+from enliven._memory.store import FIELDS, Head, History, Kind, MemoirError, Purge, Record, Scope
 from enliven._vessel.faults import printable
 
-_FIELDS = "id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra"
 # No id is empty, so the empty text can stand for no player, and for every NPC.
 _NOBODY = _EVERYONE = ""
 
@@ -82,9 +83,25 @@ class SqliteStore:
 
     def scopes(self, *, npc: str | None = None, player: str | None = None) -> dict[Scope, Head]:
         where = "npc = :npc" if npc else "player = :player" if player else "1"
+        return self._scopes(where, npc=npc, player=player)
+
+    def _scopes(self, where: str, **values: str | None) -> dict[Scope, Head]:
         query = f"SELECT npc, player, number, changed, rewritten FROM scopes WHERE {where}"
-        rows = self._run(query, {"npc": npc, "player": player})
-        return {Scope(row[0], row[1] or None): Head(*row[2:]) for row in rows}
+        return {Scope(row[0], row[1] or None): Head(*row[2:]) for row in self._run(query, values)}
+
+    def scopes_concerning(self, player: str) -> dict[Scope, Head]:
+        where = (
+            "number IN (SELECT scope FROM records INDEXED BY records_concerning"
+            " WHERE concerns IS NOT NULL AND instr(concerns, :json))"
+        )
+        return self._scopes(where, json=as_json(player))
+
+    def scopes_naming(self, id: str) -> dict[Scope, Head]:
+        where = (
+            "number IN (SELECT scope FROM records WHERE :id IN (speaker, key)"
+            " OR instr(extra, :json) OR kind = 'told' AND instr(text, :ascii))"
+        )
+        return self._scopes(where, id=id, json=as_json(id), ascii=json.dumps(id))
 
     def touch(self, scope: Scope, time: int, *, rewritten: bool = True) -> int:
         head = self.head(scope)
@@ -103,7 +120,7 @@ class SqliteStore:
 
     def records(self, number: int, *, after: int = 0, hidden: bool = False) -> list[Record]:
         where = "scope = ? AND id > ? AND hidden <= ?"
-        query = f"SELECT {_FIELDS} FROM records WHERE {where} ORDER BY id"
+        query = f"SELECT {FIELDS} FROM records WHERE {where} ORDER BY id"
         return list(map(_record, self._run(query, (number, after, hidden))))
 
     def count(self, scope: Scope) -> int:
@@ -117,14 +134,14 @@ class SqliteStore:
     def find(self, number: int, kind: Kind, key: str | None = None) -> list[Record]:
         match = "key IS NOT NULL" if key is None else "key = :key"
         query = (
-            f"SELECT {_FIELDS} FROM records INDEXED BY records_by_key"
+            f"SELECT {FIELDS} FROM records INDEXED BY records_by_key"
             f" WHERE scope = :scope AND kind = :kind AND {match} AND hidden = 0"
         )
         return list(map(_record, self._run(query, {"scope": number, "kind": kind, "key": key})))
 
     def todos(self, limit: int) -> list[tuple[Scope, Record]]:
         query = (
-            f"SELECT npc, player, {_FIELDS} FROM records INDEXED BY records_todo"
+            f"SELECT npc, player, {FIELDS} FROM records INDEXED BY records_todo"
             " CROSS JOIN scopes ON number = scope"
             " WHERE kind = 'todo' AND hidden = 0 ORDER BY id LIMIT ?"
         )
@@ -136,12 +153,15 @@ class SqliteStore:
 
     def add(self, number: int, record: Record) -> None:
         marks = ", ?" * len(record)
-        query = f"INSERT INTO records (hidden, scope, {_FIELDS}) VALUES (0, ?{marks})"
+        query = f"INSERT INTO records (hidden, scope, {FIELDS}) VALUES (0, ?{marks})"
         self._run(query, (number, *record))
 
     def delete(self, number: int, ids: Collection[int]) -> None:
         for table in ("records", "drops", "vectors"):
             self._each(f"DELETE FROM {table} WHERE scope = ? AND id = ?", number, ids)
+
+    def redact(self, number: int, id: int, text: str) -> None:
+        self._run("UPDATE records SET text = ? WHERE scope = ? AND id = ?", (text, number, id))
 
     def hide(self, number: int, ids: Collection[int], *, hidden: bool = True) -> None:
         self._each(
@@ -191,6 +211,39 @@ class SqliteStore:
 
     def delete_checkpoint(self, name: str) -> None:
         self._run("DELETE FROM checkpoints WHERE name = ?", (name,))
+
+    def rename_in_checkpoints(self, npc: str, name: str) -> None:
+        self._run("UPDATE checkpoints SET npc = ? WHERE npc = ?", (name, npc))
+
+    def is_avatar(self, npc: str) -> bool:
+        return bool(self._one("SELECT 1 FROM avatars WHERE npc = ?", npc))
+
+    def set_avatar(self, npc: str, *, is_avatar: bool) -> None:
+        add, remove = (
+            "INSERT OR IGNORE INTO avatars VALUES (?)",
+            "DELETE FROM avatars WHERE npc = ?",
+        )
+        self._run(add if is_avatar else remove, (npc,))
+
+    def salt(self) -> bytes | None:
+        salt: bytes | None = self._one("SELECT salt FROM memoir")
+        return salt
+
+    def add_purge(self, purge: Purge, salt: bytes) -> None:
+        self._run("UPDATE memoir SET salt = ?", (salt,))
+        self._run("INSERT INTO purges VALUES (?, ?, ?)", purge)
+
+    def purges(self, after: int) -> list[Purge]:
+        query = "SELECT time, player, npc FROM purges WHERE time > ? ORDER BY time"
+        return list(map(Purge._make, self._run(query, (after,))))
+
+    def scene_time(self) -> tuple[int, int | None] | None:
+        at, offset = self._run("SELECT scene_at, scene_zone FROM memoir").fetchone()
+        return None if at is None else (at, offset)
+
+    def raise_scene_time(self, at: int, offset: int | None) -> None:
+        query = "UPDATE memoir SET scene_at = ?, scene_zone = ? WHERE coalesce(scene_at < ?, 1)"
+        self._run(query, (at, offset, at))
 
     def verdict(self, number: int, question: bytes) -> str | None:
         query = "SELECT verdict FROM verdicts WHERE scope = ? AND question = ?"

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from enliven._memory.store import MemoirError
+from enliven._memory.migration import DAMAGE, Migration, damaged
+from enliven._memory.store import FIELDS, MemoirError, Record, Scope
 
 APPLICATION_ID = int.from_bytes(b"enlv")
 PATIENCE = 30.0
@@ -44,6 +45,16 @@ MIGRATIONS = [
         scope INTEGER, id INTEGER, embedder TEXT, vector BLOB NOT NULL,
         PRIMARY KEY (scope, id, embedder))
     """,
+    """
+    ALTER TABLE memoir ADD salt BLOB;
+    ALTER TABLE memoir ADD scene_at INTEGER;
+    ALTER TABLE memoir ADD scene_zone INTEGER;
+    ALTER TABLE records ADD origin TEXT;
+    ALTER TABLE records ADD concerns TEXT;
+    CREATE INDEX records_concerning ON records (scope, concerns) WHERE concerns IS NOT NULL;
+    CREATE TABLE avatars (npc TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE purges (time INTEGER PRIMARY KEY, player BLOB NOT NULL, npc BLOB)
+    """,
 ]
 VERSION = len(MIGRATIONS)
 
@@ -57,6 +68,9 @@ def connect(path: Path | None) -> sqlite3.Connection:
     )
     try:
         connection.execute("PRAGMA secure_delete = ON")
+        # On macOS a plain sync leaves the data in the drive's cache.
+        connection.execute("PRAGMA fullfsync = ON")
+        connection.execute("PRAGMA checkpoint_fullfsync = ON")
         # The mark is written before the log is turned on, so that it is in the main file.
         migrate(connection)
         if path is not None:
@@ -93,9 +107,14 @@ def reading(path: Path) -> Iterator[tuple[sqlite3.Connection, Callable[[], None]
     uri = f"{path.as_uri()}?mode=ro&immutable={not is_open:d}"
     with closing(sqlite3.connect(uri, PATIENCE, isolation_level=None, uri=True)) as connection:
         connection.execute("BEGIN")
-        if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
-            raise sqlite3.DatabaseError(f"it has format {version}, and a copy needs {VERSION}")
-        yield connection, check_unchanged
+        if connection.execute("PRAGMA user_version").fetchone()[0] == VERSION:
+            yield connection, check_unchanged
+            return
+        # An empty name makes a temporary file.
+        with closing(sqlite3.connect("", isolation_level=None)) as upgraded:
+            connection.backup(upgraded)
+            migrate(upgraded)
+            yield upgraded, check_unchanged
 
 
 def insist(attempt: Callable[[], bool], cause: str) -> None:
@@ -162,8 +181,32 @@ def migrate(connection: sqlite3.Connection) -> None:
         return
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        for script in MIGRATIONS[current() :]:
+        for script in MIGRATIONS[(version := current()) :]:
             for statement in script.split(";"):
                 connection.execute(statement)
+        if version == 1:
+            _attribute(connection)
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {VERSION}")
+
+
+def _attribute(connection: sqlite3.Connection) -> None:
+    """Fills in what format 2 added."""
+    rows = connection.execute("SELECT number, npc, player FROM scopes")
+    scopes = {number: Scope(npc, player or None) for number, npc, player in rows}
+    numbers = {scope: number for number, scope in scopes.items()}
+
+    def read() -> Iterator[tuple[Scope, Record]]:
+        rows = connection.execute(f"SELECT scope, {FIELDS} FROM records ORDER BY id")
+        return ((scopes[row[0]], Record._make(row[1:])) for row in rows)
+
+    try:
+        found = Migration(read)
+        changes = [(*it[-3:], numbers[scope], it.id) for scope, it in found.memories()]
+    except DAMAGE as error:
+        raise damaged(error) from error
+    update = "UPDATE records SET extra = ?, origin = ?, concerns = ? WHERE scope = ? AND id = ?"
+    connection.executemany(update, sorted(changes, key=lambda it: it[3:]))
+    connection.executemany("INSERT INTO avatars VALUES (?)", [(it,) for it in found.avatars])
+    if found.scene_time is not None:
+        connection.execute("UPDATE memoir SET scene_at = ?, scene_zone = ?", found.scene_time)

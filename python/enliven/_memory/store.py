@@ -1,8 +1,8 @@
 """What a database must offer a memoir.
 
 A store keeps records and knows nothing of what they mean: ranking, facts, gossip and going back are
-worked out above it, so that every store gives the same answers. A record is never edited, only
-added, hidden or deleted. One clock numbers records, changes and checkpoints alike.
+worked out above it, so that every store gives the same answers. A record is added, hidden or
+deleted, and only a purge edits one. One clock numbers records, changes and checkpoints alike.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -68,6 +68,26 @@ class Record(NamedTuple):
     owner: int | None = None
     extra: str | None = None
     """A JSON object with whatever else its kind has."""
+    origin: str | None = None
+    """A memory's `Origin`. Other kinds have none."""
+    concerns: str | None = None
+    """A JSON list of the players that a memory or a note concerns, beside its scope's."""
+
+
+FIELDS = (
+    "id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra,"
+    " origin, concerns"
+)
+"""A record's columns."""
+
+
+class Purge(NamedTuple):
+    """One purge, with its ids hashed."""
+
+    time: int
+    player: bytes
+    npc: bytes | None
+    """`None` if it was of every NPC."""
 
 
 class History(NamedTuple):
@@ -100,6 +120,12 @@ class Store(Protocol):
     def scopes(self, *, npc: str | None = None, player: str | None = None) -> dict[Scope, Head]:
         """Every scope of `npc` or about `player`, or else all. In no order."""
 
+    def scopes_concerning(self, player: str) -> dict[Scope, Head]:
+        """At least those with a record, hidden or not, that has `player` in its `concerns`."""
+
+    def scopes_naming(self, id: str) -> dict[Scope, Head]:
+        """At least those with `id` as a record's speaker or key, or in its JSON. It reads all."""
+
     def touch(self, scope: Scope, time: int) -> int:
         """Marks a scope as rewritten, and returns its number."""
 
@@ -124,6 +150,9 @@ class Store(Protocol):
     def delete(self, number: int, ids: Collection[int]) -> None:
         """Also deletes their vectors and drops."""
 
+    def redact(self, number: int, id: int, text: str) -> None:
+        """Replaces a record's text, for every checkpoint. Only a purge does."""
+
     def hide(self, number: int, ids: Collection[int], *, hidden: bool = True) -> None: ...
 
     def history(self, number: int) -> History: ...
@@ -147,6 +176,25 @@ class Store(Protocol):
         """The time of the latest that covers `npc`, or 0."""
 
     def delete_checkpoint(self, name: str) -> None: ...
+
+    def rename_in_checkpoints(self, npc: str, name: str) -> None: ...
+
+    def is_avatar(self, npc: str) -> bool: ...
+
+    def set_avatar(self, npc: str, *, is_avatar: bool) -> None: ...
+
+    def salt(self) -> bytes | None:
+        """For the hashes in `purges`. There is none before the first."""
+
+    def add_purge(self, purge: Purge, salt: bytes) -> None: ...
+
+    def purges(self, after: int) -> list[Purge]:
+        """Oldest first."""
+
+    def scene_time(self) -> tuple[int, int | None] | None:
+        """The latest time that a scene has reached, as a record's `at` and `offset`."""
+
+    def raise_scene_time(self, at: int, offset: int | None) -> None: ...
 
     def verdict(self, number: int, question: bytes) -> str | None: ...
 

@@ -115,7 +115,10 @@ def _serve(graph: Graph, jobs: "SimpleQueue[_Job | None]", closed: Future[None])
     while _serve_some(graph, jobs):
         pass
     try:
-        graph.store.close()
+        try:
+            _results(graph, [_Job("own", Graph.store_scene_time, closed)])
+        finally:
+            graph.store.close()
     except MemoirError as error:
         closed.set_exception(error)
     else:

@@ -21,11 +21,11 @@ _ADD = """
         RETURNING number, changed)
     INSERT INTO enliven.records (
         scope, hidden, id, kind, at, zone, importance, pinned, owner,
-        text, reply, speaker, key, extra)
+        text, reply, speaker, key, extra, concerns, origin)
     SELECT number, false, (it->0)::bigint, it->>1, (it->2)::bigint, (it->>3)::bigint,
         (it->>4)::float8, (it->>5)::boolean, (it->>6)::bigint,
         decode(it->>7, 'hex'), decode(it->>8, 'hex'), decode(it->>9, 'hex'),
-        decode(it->>10, 'hex'), decode(it->>11, 'hex')
+        decode(it->>10, 'hex'), decode(it->>11, 'hex'), decode(it->>12, 'hex'), it->>13
     FROM touched, jsonb_array_elements($2::jsonb->changed::text) it
 """
 _ROWS = "jsonb_array_elements($1::jsonb) it"
@@ -109,5 +109,5 @@ class Changes:
 
 
 def _row(it: Record) -> tuple[object, ...]:
-    texts = map(_hex, (it.text, it.reply, it.speaker, it.key, it.extra))
-    return it.id, it.kind, it.at, it.offset, it.importance, it.pinned, it.owner, *texts
+    texts = map(_hex, (it.text, it.reply, it.speaker, it.key, it.extra, it.concerns))
+    return it.id, it.kind, it.at, it.offset, it.importance, it.pinned, it.owner, *texts, it.origin

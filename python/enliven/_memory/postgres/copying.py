@@ -15,11 +15,14 @@ from enliven._vessel.faults import printable
 
 _COLUMNS = {
     "scopes": "number npc player changed rewritten",
-    "records": "scope id hidden kind key owner at zone importance pinned speaker text reply extra",
+    "records": "scope id hidden kind key owner at zone importance pinned speaker text reply extra"
+    " origin concerns",
     "drops": "scope id time",
     "jumps": "scope time target",
     "checkpoints": "npc time name",
     "verdicts": "scope question time verdict",
+    "avatars": "npc",
+    "purges": "time player npc",
     "vectors": "scope id embedder vector",
 }
 _TEXTS = {
@@ -30,6 +33,7 @@ _TEXTS = {
     "text",
     "reply",
     "extra",
+    "concerns",
     "name",
     "verdict",
     "embedder",
@@ -85,7 +89,12 @@ def _fill(
         with connection.cursor().copy(command) as stream:
             for row in source.execute(f"SELECT {', '.join(wanted)} FROM {table}"):
                 stream.write_row((*row[:-1], vector_text(row[-1])) if table == "vectors" else row)
-    [(clock,)] = source.execute("SELECT CAST(clock AS INTEGER) FROM memoir")
+    query = "SELECT CAST(clock AS INTEGER), salt, scene_at, scene_zone FROM memoir"
+    [(clock, salt, *scene_time)] = source.execute(query)
+    connection.execute(placed("UPDATE enliven.memoir SET salt = $1", schema), [salt])
+    if scene_time[0] is not None:
+        add = "INSERT INTO enliven.scene_times VALUES (0, $1, $2)"
+        connection.execute(placed(add, schema), scene_time)
     # Unlike setval, this is undone with the rest.
     connection.execute(placed(f"ALTER SEQUENCE enliven.clock RESTART {clock + 1}", schema))
     connection.execute(placed("INSERT INTO enliven.claims VALUES (0, 0)", schema))

@@ -8,8 +8,10 @@ from functools import lru_cache
 
 import psycopg
 
+from enliven._memory.migration import DAMAGE, Migration, damaged
 from enliven._memory.postgres.connection import Connection, cause_of, is_loss
-from enliven._memory.store import MemoirError
+from enliven._memory.postgres.rows import record_of, scope_of
+from enliven._memory.store import FIELDS, MemoirError
 
 # Text is kept as UTF-8 in `bytea`, which unlike `text` holds NUL and ignores the database's
 # encoding. It is indexed by its digest, since a name can be too long for a B-tree. The planner
@@ -56,6 +58,19 @@ MIGRATIONS = [
         PRIMARY KEY (scope, question));
     ALTER TABLE enliven.verdicts ALTER verdict SET STATISTICS 0
     """,
+    """
+    ALTER TABLE enliven.memoir ADD salt bytea;
+    ALTER TABLE enliven.records ADD origin text, ADD concerns bytea;
+    ALTER TABLE enliven.records ALTER concerns SET STATISTICS 0;
+    CREATE INDEX records_concerning ON enliven.records (scope) WHERE concerns IS NOT NULL;
+    ALTER TABLE enliven.checkpoints ALTER npc TYPE bytea, ALTER npc SET STATISTICS 0;
+    CREATE TABLE enliven.avatars (npc bytea NOT NULL);
+    CREATE UNIQUE INDEX avatars_by_npc ON enliven.avatars (sha256(npc));
+    ALTER TABLE enliven.avatars ALTER npc SET STATISTICS 0;
+    CREATE TABLE enliven.purges (time bigint PRIMARY KEY, player bytea NOT NULL, npc bytea);
+    CREATE TABLE enliven.scene_times (writer bigint PRIMARY KEY, at bigint NOT NULL, zone bigint)
+        WITH (fillfactor = 20)
+    """,
 ]
 
 # It may be added at any time, so its rows go by cascade: a process needn't know of it to forget.
@@ -67,6 +82,20 @@ _VECTORS = """
     CREATE UNIQUE INDEX vectors_by_id ON enliven.vectors (scope, id, sha256(embedder));
     ALTER TABLE enliven.vectors ALTER vector SET STATISTICS 0
 """
+_LONGEST_MIGRATION = 3600.0
+_ATTRIBUTE = """
+    UPDATE enliven.records it SET extra = new.extra, origin = new.origin, concerns = new.concerns
+    FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::text[], $5::bytea[])
+        AS new (scope, id, extra, origin, concerns)
+    WHERE it.scope = new.scope AND it.id = new.id
+"""
+# A role that could use the memoir must be able to use its new tables.
+_GRANTS = """
+    SELECT format('GRANT %s ON enliven.avatars, enliven.purges, enliven.scene_times TO %s',
+        privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM pg_class, aclexplode(relacl) WHERE oid = 'enliven.records'::regclass
+"""
+_ROWS_AT_ONCE = 10_000
 _SETTING_UP = int.from_bytes(b"enliven")
 _TABLES = """
     SELECT relname::text, EXISTS (
@@ -109,16 +138,51 @@ def migrate(connection: Connection, schema: str, *, with_vectors: bool) -> None:
         connection.execute("SELECT pg_advisory_xact_lock($1)", [_SETTING_UP])
         version, has_vectors = _state(connection, schema)
         if version:
+            connection.patience = _LONGEST_MIGRATION
+            connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             connection.execute(placed("LOCK enliven.memoir IN EXCLUSIVE MODE", schema))
         # IF NOT EXISTS would need the right to make one, even where it is there.
         elif not connection.one("SELECT true FROM pg_namespace WHERE nspname = $1", schema):
             connection.execute(f'CREATE SCHEMA "{schema}"')
         for script in MIGRATIONS[version:]:
             connection.execute(placed(script, schema))
+        if version == 1:
+            _attribute(connection, schema)
         mark = placed("UPDATE enliven.memoir SET enliven_format = $1", schema)
         connection.execute(mark, [len(MIGRATIONS)])
         if with_vectors and not has_vectors:
             connection.execute(placed(_VECTORS, schema).format(extension=_extension(connection)))
+
+
+def _attribute(connection: Connection, schema: str) -> None:
+    """Fills in what format 2 added."""
+    rows = connection.execute(placed("SELECT npc, player, number FROM enliven.scopes", schema))
+    scopes = {row[2]: scope_of(row) for row in rows}
+    numbers = {scope: number for number, scope in scopes.items()}
+    query = placed(f"SELECT scope, {FIELDS} FROM enliven.records ORDER BY id", schema)
+    try:
+        records = [(scopes[row[0]], record_of(row[1:])) for row in connection.execute(query)]
+        found = Migration(lambda: records)
+        changes = [
+            (numbers[scope], it.id, _encoded(it.extra), it.origin, _encoded(it.concerns))
+            for scope, it in found.memories()
+        ]
+    except DAMAGE as error:
+        raise damaged(error) from error
+    for start in range(0, len(changes), _ROWS_AT_ONCE):
+        columns = zip(*changes[start : start + _ROWS_AT_ONCE], strict=True)
+        connection.execute(placed(_ATTRIBUTE, schema), list(map(list, columns)))
+    add = placed("INSERT INTO enliven.avatars SELECT unnest($1::bytea[])", schema)
+    connection.execute(add, [[it.encode() for it in found.avatars]])
+    if found.scene_time is not None:
+        add = placed("INSERT INTO enliven.scene_times VALUES (0, $1, $2)", schema)
+        connection.execute(add, found.scene_time)
+    for (grant,) in connection.execute(placed(_GRANTS, schema)).fetchall():
+        connection.execute(grant)
+
+
+def _encoded(text: str | None) -> bytes | None:
+    return None if text is None else text.encode()
 
 
 def _extension(connection: Connection) -> str:

@@ -68,7 +68,7 @@ def _within(seconds: float, condition: Callable[[], bool]) -> bool:
 
 def _rewrite(connection: Connection, schema: str) -> None:
     connection.patience = _LONGEST_REWRITE
-    for name in ("scopes", "records", "verdicts", "vectors"):
+    for name in ("scopes", "records", "verdicts", "vectors", "checkpoints", "avatars"):
         if before := connection.one(_FILE, table := placed(f"enliven.{name}", schema)):
             connection.execute(f"VACUUM FULL {table}")
             # For anyone but its owner, that is only a warning.

@@ -8,46 +8,43 @@ from contextlib import contextmanager
 import numpy as np
 import psycopg
 
+from enliven._memory.extras import as_json
 from enliven._memory.location import Address
 from enliven._memory.postgres.changes import Changes
 from enliven._memory.postgres.connection import cause_of, connect, explained
 from enliven._memory.postgres.pipeline import Row, Value, array
+from enliven._memory.postgres.rows import record_of, scope_of
 from enliven._memory.postgres.schema import migrate
 from enliven._memory.postgres.scrubbing import scrub, unfinished
 from enliven._memory.postgres.session import Session
 from enliven._memory.postgres.transaction import Transaction
-from enliven._memory.store import MEMORIES, Head, History, Kind, MemoirError, Record, Scope
+from enliven._memory.store import (
+    FIELDS,
+    MEMORIES,
+    Head,
+    History,
+    Kind,
+    MemoirError,
+    Purge,
+    Record,
+    Scope,
+)
 
-_FIELDS = "id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra"
-_RECORDS = f"SELECT {_FIELDS} FROM enliven.records WHERE scope = $1"
+_RECORDS = f"SELECT {FIELDS} FROM enliven.records WHERE scope = $1"
 _SCOPES = "SELECT npc, player, number, changed, rewritten FROM enliven.scopes"
 _OF_NPC = "sha256(npc) = sha256($1)"
 _COVERING = "sha256(npc) IN (sha256($1), sha256(''))"
+# Each writer has a row to itself, so that scenes in different processes don't take turns.
+_RAISE_SCENE_TIME = """
+    INSERT INTO enliven.scene_times AS it VALUES ($1, $2, $3::text::bigint)
+    ON CONFLICT (writer) DO UPDATE SET at = $2, zone = excluded.zone WHERE it.at < $2
+"""
+_SWEEP_SCENE_TIMES = """
+    DELETE FROM enliven.scene_times WHERE writer IN (
+        SELECT writer FROM enliven.scene_times WHERE at < $1 FOR UPDATE SKIP LOCKED)
+"""
 
 _log = logging.getLogger("enliven")
-
-
-def _record(row: Row) -> Record:
-    id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra = row
-    return Record(
-        id,
-        kind,
-        at,
-        zone,
-        importance,
-        pinned,
-        text.decode(),
-        None if reply is None else reply.decode(),
-        None if speaker is None else speaker.decode(),
-        None if key is None else key.decode(),
-        owner,
-        None if extra is None else extra.decode(),
-    )
-
-
-def _scope(row: Row) -> Scope:
-    """No id is empty, so the empty text can stand for no player, and for every NPC."""
-    return Scope(row[0].decode(), row[1].decode() or None)
 
 
 def _names(scope: Scope) -> tuple[bytes, bytes]:
@@ -76,6 +73,7 @@ class PostgresStore:
         self._sent: dict[int, tuple[Scope, int]] = {}
         """Each known scope by its number, with a time after which the server has no record."""
         self._counts: dict[Scope, int] = {}
+        self._has_swept = False
 
     @contextmanager
     def transaction(self, *, write: bool, durable: bool = False) -> Iterator[None]:
@@ -113,7 +111,7 @@ class PostgresStore:
             return []
         if number in self._changes.altered:
             self._flush()
-        return list(map(_record, self._transaction.read(query, number, *values)))
+        return list(map(record_of, self._transaction.read(query, number, *values)))
 
     def _altering(self, number: int, ids: Collection[int]) -> Changes:
         if (unsent := self._unsent(number)) and max(ids) >= unsent[0].id:
@@ -143,7 +141,7 @@ class PostgresStore:
                 # What is about no player is nearly always wanted too.
                 query = f"{_SCOPES} WHERE {_OF_NPC} AND sha256(player) IN (sha256($2), sha256(''))"
                 rows = self._transaction.glance(query, *_names(scope))
-                found = {_scope(row): Head(*row[2:]) for row in rows}
+                found = {scope_of(row): Head(*row[2:]) for row in rows}
                 for it in {scope, Scope(scope.npc, None)} - self._heads.keys():
                     self._learn(it, found.get(it))
         return [self._heads[it] for it in scopes]
@@ -152,10 +150,28 @@ class PostgresStore:
         self._transaction.concern(npc) if npc else self._transaction.concern_all()
         if name := npc or player:
             where = _OF_NPC if npc else "sha256(player) = sha256($1)"
-            rows = self._read(f"{_SCOPES} WHERE {where}", name.encode())
-        else:
-            rows = self._read(_SCOPES)
-        found = {_scope(row): Head(*row[2:]) for row in sorted(rows)}
+            return self._scopes(where, name.encode())
+        return self._scopes("true")
+
+    def scopes_concerning(self, player: str) -> dict[Scope, Head]:
+        self._transaction.concern_all()
+        where = (
+            "number IN (SELECT scope FROM enliven.records"
+            " WHERE concerns IS NOT NULL AND position($1 IN concerns) > 0)"
+        )
+        return self._scopes(where, as_json(player).encode())
+
+    def scopes_naming(self, id: str) -> dict[Scope, Head]:
+        self._transaction.concern_all()
+        where = (
+            "number IN (SELECT scope FROM enliven.records WHERE $1 IN (speaker, key)"
+            " OR position($2 IN extra) > 0 OR kind = 'told' AND position($3 IN text) > 0)"
+        )
+        return self._scopes(where, id.encode(), as_json(id).encode(), json.dumps(id).encode())
+
+    def _scopes(self, where: str, *values: Value) -> dict[Scope, Head]:
+        rows = self._read(f"{_SCOPES} WHERE {where}", *values)
+        found = {scope_of(row): Head(*row[2:]) for row in sorted(rows)}
         for scope, head in found.items():
             self._learn(scope, head)
         return found
@@ -207,10 +223,10 @@ class PostgresStore:
     def todos(self, limit: int) -> list[tuple[Scope, Record]]:
         self._transaction.concern_all()
         query = (
-            f"SELECT npc, player, {_FIELDS} FROM enliven.records JOIN enliven.scopes"
+            f"SELECT npc, player, {FIELDS} FROM enliven.records JOIN enliven.scopes"
             " ON number = scope WHERE kind = 'todo' AND NOT hidden ORDER BY id LIMIT $1"
         )
-        return [(_scope(row), _record(row[2:])) for row in self._read(query, limit)]
+        return [(scope_of(row), record_of(row[2:])) for row in self._read(query, limit)]
 
     def append(self, scope: Scope, record: Record) -> None:
         self._transaction.concern(scope.npc)
@@ -226,6 +242,10 @@ class PostgresStore:
     def delete(self, number: int, ids: Collection[int]) -> None:
         if ids:
             self._altering(number, ids).delete(number, ids)
+
+    def redact(self, number: int, id: int, text: str) -> None:
+        query = "UPDATE enliven.records SET text = $3 WHERE scope = $1 AND id = $2"
+        self._write(query, number, id, text.encode())
 
     def hide(self, number: int, ids: Collection[int], *, hidden: bool = True) -> None:
         if ids:
@@ -286,6 +306,49 @@ class PostgresStore:
     def delete_checkpoint(self, name: str) -> None:
         self._transaction.change_checkpoints()
         self._write("DELETE FROM enliven.checkpoints WHERE name = $1", name.encode())
+
+    def rename_in_checkpoints(self, npc: str, name: str) -> None:
+        self._transaction.change_checkpoints()
+        query = f"UPDATE enliven.checkpoints SET npc = $2 WHERE {_OF_NPC}"
+        self._write(query, npc.encode(), name.encode())
+
+    def is_avatar(self, npc: str) -> bool:
+        self._transaction.concern(npc)
+        return bool(self._read(f"SELECT 1 FROM enliven.avatars WHERE {_OF_NPC}", npc.encode()))
+
+    def set_avatar(self, npc: str, *, is_avatar: bool) -> None:
+        self._transaction.concern(npc)
+        add = "INSERT INTO enliven.avatars VALUES ($1) ON CONFLICT DO NOTHING"
+        remove = f"DELETE FROM enliven.avatars WHERE {_OF_NPC}"
+        self._transaction.write(add if is_avatar else remove, npc.encode())
+
+    def salt(self) -> bytes | None:
+        salt: bytes | None = self._read("SELECT salt FROM enliven.memoir")[0][0]
+        return salt
+
+    def add_purge(self, purge: Purge, salt: bytes) -> None:
+        self._transaction.concern_all()
+        self._write("UPDATE enliven.memoir SET salt = $1", salt)
+        # A prepared statement keeps the types of its first values, so none may be NULL.
+        query = "INSERT INTO enliven.purges VALUES ($1, $2, nullif($3, ''::bytea))"
+        self._write(query, purge.time, purge.player, purge.npc or b"")
+
+    def purges(self, after: int) -> list[Purge]:
+        query = "SELECT time, player, npc FROM enliven.purges WHERE time > $1 ORDER BY time"
+        return list(map(Purge._make, self._read(query, after)))
+
+    def scene_time(self) -> tuple[int, int | None] | None:
+        query = "SELECT at, zone FROM enliven.scene_times ORDER BY at DESC LIMIT 1"
+        return next(((at, offset) for at, offset in self._read(query)), None)
+
+    def raise_scene_time(self, at: int, offset: int | None) -> None:
+        transaction = self._transaction
+        assert transaction.receipt is not None
+        if not self._has_swept:
+            self._has_swept = True
+            transaction.write(_SWEEP_SCENE_TIMES, at)
+        zone = None if offset is None else str(offset)
+        transaction.write(_RAISE_SCENE_TIME, transaction.receipt[0], at, zone)
 
     def verdict(self, number: int, question: bytes) -> str | None:
         query = "SELECT verdict FROM enliven.verdicts WHERE scope = $1 AND question = $2"

@@ -95,7 +95,9 @@ class Npc:
     def reflex(self, now, ended):
         if self.code == SLEEP:
             return IDLE if self.fatigue <= 0 or not self.safe else NONE
-        tired = self.fatigue >= self.tired_at and self.goal != SLEEP
+        tired = (
+            max(self.fatigue, self.fatigue - self.rates[0]) >= self.tired_at and self.goal != SLEEP
+        )
         if tired and self.judge(now, SLEEP, ended) == (NONE, 0):
             return SLEEP
         return EAT if self.code in (IDLE, WALK, SIT) and self.hunger >= self.hungry_at else NONE
@@ -134,7 +136,8 @@ class PlainLoop:
             npc.fatigue = f = 0 if f < 0 else full if f > full else f
             npc.hunger = h = 0 if h < 0 else full if h > full else h
             npc.stamina = 0 if s < 0 else full if s > full else s
-            urge = f >= npc.tired_at or h >= npc.hungry_at or not f or not npc.safe
+            # Fatigue as the tick began counts too, and only a sitter's was higher.
+            urge = f + 500 >= npc.tired_at or h >= npc.hungry_at or not f or not npc.safe
             if urge or now >= npc.end or npc.code == ATTACK:
                 npc.step(now)
         return verdicts, self.events

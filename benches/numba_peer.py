@@ -235,7 +235,8 @@ def dense_pass(now, states, alarm, flags, fatigue, hunger, stamina, tired, hungr
         stamina[i] = min(max(rested, i16(0)), i16(100 * STAMINA))
         fatigue[i], hunger[i] = f, h
         wakes = asleep & ((f == i32(0)) | (u8(flags[i] & SAFE) == u8(0)))
-        drops = (u16(f >> COARSE) >= tired[i]) & (not asleep) & (s != u8(c.LIE_DOWN))
+        most = max(f, i32(f - rate))  # Fatigue as the tick began counts too.
+        drops = (u16(most >> COARSE) >= tired[i]) & (not asleep) & (s != u8(c.LIE_DOWN))
         eats = (u16(h >> COARSE) >= hungry[i]) & ((s <= u8(WALK)) | (s == u8(SIT)))
         due[i] = (alarm[i] == tick) | wakes | drops | eats
 
@@ -245,7 +246,7 @@ def reflex(w, now, i, ended):
     record, state, fatigue = w[0][i], w[1][i], w[4][i]
     if state == SLEEP:
         return IDLE if fatigue <= 0 or not w[3][i] & SAFE else NONE
-    tired = fatigue >= record.tired_at and record.goal != SLEEP
+    tired = fatigue + 500 * (state == SIT) >= record.tired_at and record.goal != SLEEP
     if tired and judge(w, now, i, SLEEP, ended) == (NONE, 0):
         return SLEEP
     idle = state <= WALK or state == SIT

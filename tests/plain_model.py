@@ -156,12 +156,12 @@ class Being:
     def add(self, need, units):
         self.needs[need] = min(max(self.needs[need] + units, 0), 1_000_000 * self.rules.rate)
 
-    def holds(self, condition, over, first_site=0):
+    def holds(self, condition, over, first_site=0, needs=None):
         def level(site, low, spread):
             drawn = mix((first_site + site + 1) << 32 | self.temper) * (spread + 1) >> 64
             return (low + drawn) * self.rules.rate
 
-        scope = {"flags": self.flags(over), "needs": self.needs, "level": level}
+        scope = {"flags": self.flags(over), "needs": needs or self.needs, "level": level}
         return eval(as_python(condition)[0], scope)
 
     def end_after(self, duration):
@@ -299,6 +299,7 @@ class Being:
 
     def step(self):
         rules, now = self.rules, self.world.tick
+        began = dict(self.needs)
         for name, need in rules.needs.items():
             self.add(
                 name, round(self.spec.get("rates", {}).get(name, need.get("rate", 0)) * 10_000)
@@ -308,13 +309,15 @@ class Being:
             if max(1, rules.ticks(at)) == now - self.entered:
                 self.emit("cue", self.state, cue=cue)
         self.ended = self.woken or now >= self.end
-        if not (self.reflex() or self.pursue_goal()) and self.ended:
+        if not (self.reflex(began) or self.pursue_goal()) and self.ended:
             self.finish()
 
-    def reflex(self):
+    def reflex(self, began):
         site = 0
         for index, reflex in enumerate(self.rules.reflexes):
-            true = self.applies(index) and self.holds(reflex["when"], self.ended, site)
+            true = self.applies(index) and any(
+                self.holds(reflex["when"], self.ended, site, it) for it in (began, self.needs)
+            )
             if true and self.judge(reflex["to"], "reflex")[0] == "move":
                 self.temper = self.draw(WORD)
                 self.move(reflex["to"], None, "reflex")

@@ -41,6 +41,11 @@ impl Threshold {
     pub fn easiest(&self) -> i64 {
         self.lowest + i64::from(!self.above) * self.spread as i64 * self.unit
     }
+
+    /// Whether `lane` drifts the way that makes it false.
+    pub fn recedes(&self, lane: &Lane) -> bool {
+        if self.above { lane.rate < 0 } else { lane.rate > 0 }
+    }
 }
 
 /// What a condition can see of a being.
@@ -79,6 +84,15 @@ impl Condition {
 
     pub fn holds(&self, facts: &Facts) -> bool {
         self.soonest(facts) == 0
+    }
+
+    /// Whether drift can turn it from true to false.
+    pub fn recedes(&self, lanes: &[Lane]) -> bool {
+        match self {
+            Self::Flag { .. } => false,
+            Self::Need(threshold) => threshold.recedes(&lanes[threshold.lane]),
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|it| it.recedes(lanes)),
+        }
     }
 }
 

@@ -15,6 +15,9 @@ pub(crate) const NONE: u16 = u16::MAX;
 /// A count of ticks that never runs out.
 pub(crate) const FOREVER: u32 = u32::MAX;
 
+/// A vessel's needs are its first lanes.
+pub(crate) const MOST_NEEDS: usize = 16;
+
 /// One vessel, compiled for one world. States are numbered here in declared order.
 #[derive(Debug)]
 pub(crate) struct Machine {
@@ -137,6 +140,8 @@ pub(crate) struct State {
     pub wakes_at: Option<f64>,
     /// The reflexes that apply in it and have a route from it.
     pub reflexes: u64,
+    /// Those of them that its rates can turn from true to false.
+    pub receding: u64,
     /// The reflexes held back while it is the current state and hasn't ended.
     pub holds_back: u64,
     /// The reflexes held back or overruled while it is the goal.

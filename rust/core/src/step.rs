@@ -4,10 +4,12 @@
 
 use std::hint::select_unpredictable as select;
 
-use crate::body::Body;
+use crate::body::{Body, lag};
+use crate::condition::{Condition, Facts};
 use crate::draws::draw;
 use crate::event::{Cause, Event, EventKind};
-use crate::machine::{FOREVER, Machine, NONE};
+use crate::lanes::{Four, Lane};
+use crate::machine::{FOREVER, MOST_NEEDS, Machine, NONE};
 use crate::records::{BeingId, Record};
 use crate::resolve::Decision;
 use crate::routes::bits;
@@ -25,19 +27,44 @@ pub(crate) fn step(
     if machine.state(head.state).urgent_by_drift {
         machine.report_drift(id, (head, values), now, events);
     }
-    Body::open(id, (head, values), machine, now).act(events)
+    let mut start = TickStart { stored: [[0; 4]; _], lag: lag(head, now - 1) };
+    for (index, four) in start.stored.iter_mut().enumerate() {
+        *four = values.as_chunks().0.get(index).copied().unwrap_or_default();
+    }
+    Body::open(id, (head, values), machine, now).act(&start, events)
+}
+
+/// The needs as the tick began. They are kept from before the record is caught up, since a need
+/// that is at its limit doesn't show where it was a tick ago.
+struct TickStart {
+    stored: [Four; MOST_NEEDS / 4],
+    /// Ticks from when they were stored until this one began.
+    lag: u32,
+}
+
+impl TickStart {
+    #[cold]
+    #[inline(never)]
+    fn satisfies(&self, condition: &Condition, flags: u32, temper: u32, lanes: &[Lane]) -> bool {
+        let mut values = [0; MOST_NEEDS];
+        for ((value, &stored), lane) in values.iter_mut().zip(self.stored.as_flattened()).zip(lanes)
+        {
+            *value = lane.after(stored, self.lag);
+        }
+        condition.holds(&Facts { flags, temper, values: &values, lanes })
+    }
 }
 
 impl Body<'_> {
     /// Fires the cues, then lets the first of a reflex, the goal and `next` move the being.
     /// Returns its next alarm.
     #[inline(always)]
-    fn act(&mut self, events: &mut Vec<Event>) -> u64 {
+    fn act(&mut self, start: &TickStart, events: &mut Vec<Event>) -> u64 {
         if self.elapsed() >= self.state.cue_span.0.into() {
             self.fire_cues(events);
         }
         let ended = (self.head.left == 0) | (self.head.woken != 0);
-        let moved = self.fire_reflex(ended, events)
+        let moved = self.fire_reflex(start, ended, events)
             || (self.head.goal != NONE && self.pursue_goal(ended, events))
             || (ended && self.finish(events));
         if moved { self.alarm_on_entry() } else { self.alarm() }
@@ -61,14 +88,16 @@ impl Body<'_> {
     }
 
     #[inline(always)]
-    fn fire_reflex(&mut self, ended: bool, events: &mut Vec<Event>) -> bool {
+    fn fire_reflex(&mut self, start: &TickStart, ended: bool, events: &mut Vec<Event>) -> bool {
         // The calm region speaks for the reflexes that apply before the state ends.
         let open = select(self.is_calm(self.flags(ended)), self.state.holds_back, u64::MAX);
         for index in bits(self.applicable_reflexes(ended) & open) {
             let reflex = &self.machine.reflexes[index];
-            if reflex.when.holds(&self.facts(ended))
-                && let Decision::Move { step } = self.decide_route(reflex.to, ended)
-            {
+            let facts = self.facts(ended);
+            let is_true = reflex.when.holds(&facts)
+                || (self.state.receding >> index & 1 != 0
+                    && start.satisfies(&reflex.when, facts.flags, facts.temper, facts.lanes));
+            if is_true && let Decision::Move { step } = self.decide_route(reflex.to, ended) {
                 self.retemper();
                 self.make_move(step, reflex.to, FOREVER, Cause::Reflex as u8, events);
                 return true;

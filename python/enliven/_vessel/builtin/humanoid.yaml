@@ -40,7 +40,6 @@ states:
   hit: {duration: 0.3s, interruptible: false, priority: 1, armor: 0, restart: true, tags: [harm]}
   dead: {priority: 9, to: [], rates: {fatigue: 0, hunger: 0, thirst: 0}, tags: [harm]}
 reflexes:
-  # Not 0, from which a sleeper would heal before the reflex looks.
   - {when: health <= 0.1, to: dead}
   - {when: fatigue <= 0 or not safe, in: [sleep], to: idle}
   - {when: fatigue >= 95..100, to: sleep}

@@ -3,7 +3,7 @@
 //! Authors get their messages from the checker. The checks here only keep a malformed spec from
 //! breaking what the rest of the core relies on.
 
-use super::{FOREVER, Machine, NONE, Pattern, Reflex, State, shortcuts};
+use super::{FOREVER, MOST_NEEDS, Machine, NONE, Pattern, Reflex, State, shortcuts};
 use crate::catalog::Names;
 use crate::condition::Compiler;
 use crate::error::{Error, Result, quote};
@@ -21,7 +21,7 @@ fn ensure(holds: bool, otherwise: &str) -> Result<()> {
 fn check_shape(spec: &VesselSpec) -> Result<()> {
     let (states, needs, flags) = (spec.states.len(), spec.needs.len(), spec.flags.len());
     ensure(
-        states <= 1024 && needs <= 16 && flags <= 32 && spec.reflexes.len() <= 64,
+        states <= 1024 && needs <= MOST_NEEDS && flags <= 32 && spec.reflexes.len() <= 64,
         "it is past the limits",
     )?;
     let in_range = spec.initial < states
@@ -201,6 +201,7 @@ impl Builder<'_> {
             next: odds(&spec.next),
             wakes_at: spec.wakes_at,
             reflexes,
+            receding: 0,
             holds_back,
             holds_back_as_goal: holds_back | overrules,
         })

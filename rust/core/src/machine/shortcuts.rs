@@ -22,6 +22,9 @@ pub(super) fn prepare(state: &mut State, reflexes: &[Reflex], urgencies: &[Urgen
     for index in bits(state.reflexes & !state.holds_back) {
         rule_out(&mut state.calm, &mut state.lanes, &reflexes[index].when);
     }
+    for index in bits(state.reflexes) {
+        state.receding |= u64::from(reflexes[index].when.recedes(&state.lanes)) << index;
+    }
     for urgency in urgencies {
         watch(state, urgency);
     }
@@ -69,13 +72,16 @@ fn require(state: &mut State, condition: &Condition) {
     }
 }
 
-/// Shrinks a calm region until `condition` is false everywhere in it.
+/// Shrinks a calm region until `condition` is false everywhere in it, and was a tick before.
 fn rule_out(flags: &mut Pattern, lanes: &mut [Lane], condition: &Condition) {
     match condition {
         Condition::Flag { bit, value } => flags.insert(*bit, !value),
         Condition::Need(it) => {
-            let last_false = it.easiest() + if it.above { -1 } else { 1 };
-            narrow(&mut lanes[it.lane].calm, !it.above, last_false);
+            let lane = &mut lanes[it.lane];
+            // One tick further on, if the need recedes: it must have been false a tick ago too.
+            let drift = if it.recedes(lane) { lane.rate } else { 0 };
+            let last_false = it.easiest() + drift + if it.above { -1 } else { 1 };
+            narrow(&mut lane.calm, !it.above, last_false);
         }
         // One false part is enough. A need is the better choice: it is rarely at its threshold,
         // while a flag such as `safe` is usually true.

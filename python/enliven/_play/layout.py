@@ -13,7 +13,7 @@ from enliven._scenes.space import Plane
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind
-from enliven._vessel import Fault, Vessel, VesselWarning
+from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
 from enliven._vessel.values import Range, bounds
 from enliven._world import World
 from enliven._world.arguments import whole
@@ -60,6 +60,8 @@ class Layout:
     warnings: tuple[Fault, ...]
     files: Mapping[Path, Vessel] = field(default_factory=dict)
     """The vessels that were read from files."""
+    heights: tuple[Fault, ...] = ()
+    """Its faults, if its space is a plane."""
 
     def issue_warnings(self) -> None:
         for fault in self.warnings:
@@ -96,6 +98,8 @@ class Layout:
         size, spots = self.spots(beings)
         given = {key: it for key, it in options.items() if it is not None}
         defaults = {"space": Plane(size), "rules": Rules(**self.rules)}
+        if self.heights and isinstance((defaults | given)["space"], Plane):
+            raise VesselError(self.heights)
         scene = make(
             world, **defaults | given | {"kinds": self.kinds | dict(given.get("kinds", {}))}
         )

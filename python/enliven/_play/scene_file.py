@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +13,9 @@ from enliven._skills.arguments import is_name
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.things import KINDS, Kind
-from enliven._vessel import Vessel, VesselError, values
+from enliven._vessel import Fault, Vessel, VesselError, values
 from enliven._vessel.chart import is_chart
-from enliven._vessel.faults import Invalid, KeyPath, Report, closest, quote, suggest
+from enliven._vessel.faults import COMMA_FIX, Invalid, KeyPath, Report, closest, quote, suggest
 from enliven._vessel.files import BUILT_IN as VESSELS
 from enliven._vessel.files import SCENES, read_source
 from enliven._vessel.reader import Reader
@@ -49,7 +50,7 @@ def _name(value: object) -> str:
     if (name := values.name(value)) != name.strip():
         raise Invalid(f"the name {quote(name)} has a space at an end", "Remove it.")
     if not is_name(name):
-        raise Invalid(f"the name {quote(name)} has over 100 characters, or an unseen one")
+        raise Invalid(f"the name {quote(name)} has over 100 characters, or a control character")
     return name
 
 
@@ -117,7 +118,23 @@ class _SceneReader(Reader):
         sound = {key: it for key, it in beings.items() if it}
         folder = Path(self.report.file or "").parent
         files = {folder / k: it for k, it in self.vessels.items() if it and k not in VESSELS}
-        return Layout(name, 2 * self.half, rules, own, things, sound, warnings, files)
+        heights = self.heights({"things": things, "beings": sound})
+        return Layout(name, 2 * self.half, rules, own, things, sound, warnings, files, heights)
+
+    def heights(self, sections: Mapping[str, Mapping[str, Prop | Dweller]]) -> tuple[Fault, ...]:
+        """The faults that it has on the plane, which would drop a position's third part."""
+        report = Report(self.report.file)
+        report.locate = self.report.locate
+        raised = (
+            ((section, name, "at"), it.at[2])
+            for section, entries in sections.items()
+            for name, it in entries.items()
+            if any(it.at[2:])
+        )
+        for path, height in islice(raised, 100):
+            cause = f"the plane has no height, but the position has a third part, {height:g}"
+            report.error(path, cause, f"Give two parts. {COMMA_FIX}")
+        return report.in_order()
 
     def check_effects(self, kinds: Mapping[str, Kind]) -> None:
         """Only a likely misspelling, since the game may bring in bodies with other needs."""
@@ -155,9 +172,11 @@ class _SceneReader(Reader):
             self.report.error(path, f"a {quote(kind)} can't be carried", "Make its kind portable.")
 
     def position(self, value: object) -> Position:
-        if not (isinstance(value, list) and len(value) in (2, 3)):
+        if not isinstance(value, list):
             raise Invalid(f"expected a position, not {values.describe(value)}", "Write [3, 4].")
-        position = tuple(map(values.number, value))
+        if len(position := tuple(map(values.number, value))) not in (2, 3):
+            fix = f"Write [3, 4]. {COMMA_FIX}" if len(position) > 3 else "Write [3, 4]."
+            raise Invalid(f"expected a position, not a list of {len(position)}", fix)
         if max(map(abs, position[:2])) > self.half:
             raise Invalid(f"it is outside the scene, which reaches {self.half:g} m from the origin")
         return position

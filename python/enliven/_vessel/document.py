@@ -126,6 +126,11 @@ class Builder:
         top = self._stack[-1] if self._stack else None
         return top is not None and top.key is None and isinstance(top.node, Table)
 
+    @property
+    def current(self) -> tuple[Table | Row | None, KeyPath]:
+        """The collection that is open, and its path."""
+        return (self._stack[-1].node, self._stack[-1].path) if self._stack else (None, ())
+
     def add(self, value: Any, line: int) -> None:
         """Adds the next key or value."""
         if not self._stack:

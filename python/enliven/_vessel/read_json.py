@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from enliven._vessel.document import Bare, Builder, Row, Table, too_deep
-from enliven._vessel.faults import Invalid, Report
+from enliven._vessel.faults import COMMA_FIX, Invalid, Report
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}]+')
 
@@ -30,6 +30,8 @@ def _likely_fix(text: str, at: int) -> str | None:
         return "JSON allows no trailing comma before a closing bracket."
     if re.match("['\u2018\u2019\u201c\u201d]", after):
         return "JSON needs straight double quotes."
+    if after[:1].isdigit() and re.search(r"[0-9],0?\Z", text[max(0, at - 3) : at]):
+        return COMMA_FIX
     if after[:1].isspace():
         return f"Replace U+{ord(after[0]):04X} with an ordinary space."
     return None

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from enliven._vessel.document import Bare
-from enliven._vessel.faults import Invalid, KeyPath, Report, quote
+from enliven._vessel.faults import COMMA_FIX, Invalid, KeyPath, Report, quote
 from enliven._vessel.limits import MAX_NESTING, MAX_NUMBER, MAX_SECONDS
 
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"
@@ -64,8 +64,7 @@ def describe(value: object) -> str:
 
 def _expected(what: str, value: object) -> Invalid:
     comma = isinstance(value, str) and re.search(r"\d,\d", value)
-    fix = "Write decimals with a point, and no thousands separators." if comma else None
-    return Invalid(f"expected {what}, not {describe(value)}", fix)
+    return Invalid(f"expected {what}, not {describe(value)}", COMMA_FIX if comma else None)
 
 
 def name(value: object) -> str:

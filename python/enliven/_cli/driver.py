@@ -1,14 +1,12 @@
 """Advances a scene for a command: keeps its journal, waits for its models and reports trouble."""
 
-import signal
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 from enliven._cli.log import Log
+from enliven._interrupts import Interrupts
 from enliven._minds.llm.mind import LlmMind
 from enliven._minds.machines.mind import MemoirMind
 from enliven._play.journal import Recorder
@@ -20,19 +18,9 @@ MISTAKES = (Failure.SETUP, Failure.AUTH, Failure.REQUEST)
 _POLL_SECONDS, _LONGEST_HOLD_SECONDS = 0.1, 60
 
 
-@contextmanager
-def between_ticks() -> Iterator[list[bool]]:
-    """Holds back Ctrl-C, which in the middle of a tick would leave it half made."""
-    pressed: list[bool] = []
-    ignored = signal.getsignal(signal.SIGINT) == signal.SIG_IGN
-    if ignored or threading.current_thread() is not threading.main_thread():
-        yield pressed
-        return
-    before = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
-    try:
-        yield pressed
-    finally:
-        signal.signal(signal.SIGINT, before)
+def between_ticks() -> Interrupts:
+    """Holds back Ctrl-C for a loop that asks after each tick, when that is in the journal too."""
+    return Interrupts(delivers=False)
 
 
 class Driver:
@@ -79,7 +67,7 @@ class Driver:
             return self._recorder.input(method, *arguments)
         return getattr(self.scene, method)(*arguments)
 
-    def settle(self, pressed: Sequence[bool]) -> None:
+    def settle(self, pressed: Interrupts) -> None:
         """It also waits out a rate limit, which would otherwise leave the run to the fallback."""
         while not pressed:
             if self.scene.settle(_POLL_SECONDS):

@@ -7,13 +7,16 @@ from typing import Any
 from enliven._scenes.observing import Mind, observe
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening
-from enliven._vessel.faults import quote
+from enliven._vessel.faults import printable, quote
 
 _MOST_CALLS = 8
+_STREAK = 5
+"""Decisions in a row with a refused call, after which a mind is logged."""
+_MOST_LOGGED = 100
 
 _log = logging.getLogger("enliven")
 
-Decision = list[tuple[Any, Any]]
+Decision = list[tuple[Any, ...]]
 
 
 def ordinary(mind: Any, what: str) -> Mind:
@@ -38,11 +41,39 @@ def ask(
         calls = [(name, given) for name, given in ([answer] if is_one else answer)]
         if len(calls) > _MOST_CALLS:
             raise ValueError(f"a mind may make at most {_MOST_CALLS} calls at once")
-    except Exception:
+    except BaseException as error:
+        stage.interrupts.defer(error)
         stage.errors += 1
         _log.exception("the mind of %s gave no (skill, arguments)", quote(actor.name))
         return []
     return calls
+
+
+class Refusals:
+    """Logs, once for each mind, that it keeps being refused, which nothing else would show."""
+
+    def __init__(self) -> None:
+        self._streaks: dict[str, int] = {}
+        self._logged: list[object] = []
+
+    def count(self, actor: Actor, results: Sequence[dict[str, Any]]) -> None:
+        """Takes the tool results of one decision."""
+        refused = next((it for it in results if not it["accepted"]), None)
+        if refused is None:
+            self._streaks.pop(actor.name, None)
+            return
+        streak = self._streaks[actor.name] = self._streaks.get(actor.name, 0) + 1
+        is_new = len(self._logged) < _MOST_LOGGED and all(
+            it is not actor.mind for it in self._logged
+        )
+        # The game's code that raises is logged as it does.
+        if streak >= _STREAK and is_new and refused["reason"] != "error":
+            self._logged.append(actor.mind)
+            what = printable(f"{refused['reason']}: {refused['message']}")
+            _log.warning("the mind of %s keeps being refused, as %s", quote(actor.name), what)
+
+    def forget(self, actor: Actor) -> None:
+        self._streaks.pop(actor.name, None)
 
 
 def pause_after(refusals: int) -> float:

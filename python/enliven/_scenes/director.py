@@ -5,14 +5,16 @@ from typing import Any
 
 from enliven._codes import Cause, EventKind
 from enliven._core import events_among
-from enliven._scenes.asking import Decision, ask, pause_after
+from enliven._scenes.asking import Decision, Refusals, ask, pause_after
 from enliven._scenes.forgetting import forget
+from enliven._scenes.ownership import for_nobody
 from enliven._scenes.piloting import Act, Crew, Deed
 from enliven._scenes.runner import Runner
 from enliven._scenes.space import BEINGS
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor, Happening
+from enliven._scenes.state import Actor, Concerns, Happening
 from enliven._scenes.talking import Talking
+from enliven._skills.things import Thing
 from enliven._world.events import EVENT_DTYPE, Events
 
 _MOST_ALARMED = 64
@@ -28,7 +30,7 @@ class Outside:
 
     replays = False
 
-    def forgot(self, player: str, npc: str | None) -> None:
+    def forgot(self, player: str, npc: str | None, purge: bool = False) -> None:
         pass
 
     def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
@@ -45,7 +47,7 @@ class Director:
     def __init__(self, stage: Stage) -> None:
         self.stage, self.talking, self.outside = stage, Talking(stage), Outside()
         self.runner, self.crew = Runner(stage, self.talking), Crew(stage)
-        self._acted = False
+        self._acted, self._refusals = False, Refusals()
 
     def tick(self) -> None:
         stage = self.stage
@@ -81,12 +83,14 @@ class Director:
 
     def _act(self, deed: Deed) -> dict[str, Any]:
         self._acted = True
-        return self.runner.call(self.stage.actors[deed.being], *deed[1:])
+        result = self.runner.call(actor := self.stage.actors[deed.being], *deed[1:])
+        self._refusals.count(actor, [result])
+        return result
 
     def forget(self) -> None:
         """Whomever the memoir has forgotten since the game last called."""
         while waiting := self.stage.memory.forgotten:
-            forget(self.stage, *waiting[0])
+            forget(self, *waiting[0])
             self.outside.forgot(*waiting.popleft())
 
     def settle(self) -> None:
@@ -155,13 +159,18 @@ class Director:
         if actor.pilot is not None:
             actor.pilot.halt()
         for thing in [stage.things[it] for it in actor.carried]:
-            stage.lift(thing)
-            stage.lay(thing, stage.ground.position(actor.name))
+            stage.guarded(self._drop, thing, actor)
+
+    def _drop(self, thing: Thing, holder: Actor) -> None:
+        self.stage.put_down(thing, self.stage.ground.position(holder.name))
 
     def dismiss(self, actor: Actor) -> None:
         stage = self.stage
         self._let_go(actor, "despawned", "It has left the scene.")
+        for name in list(actor.carried):
+            stage.destroy(stage.things[name])  # The game's space wouldn't take it.
         self.crew.seat(actor, None)
+        self._refusals.forget(actor)
         stage.lose(actor.name, "gone", None)
         stage.ground.remove(actor.name)
         stage.strike_off(actor)
@@ -192,20 +201,28 @@ class Director:
             if name not in before and not stage.actors[name].menace:
                 stage.inform(stage.actors[name], sighting, _ALARM)
 
+    def _decision(self, actor: Actor, heard: Concerns) -> Decision:
+        calls = ask(self.stage, actor, actor.mind, actor.why, actor.happenings)
+        return for_nobody(actor.mind, calls) if heard or actor.focus else calls
+
     def _ask(self, actor: Actor | None) -> None:
         stage = self.stage
         if actor is None or actor.mind is None or not actor.why or not stage.is_awake(actor):
             return
-        why, happenings, mind = actor.why, actor.happenings, actor.mind
+        why, happenings = actor.why, actor.happenings
+        heard = stage.concerns_of(actor, happenings) if stage.players else ()
         if actor.pilot is None:
-            calls = self.outside.decide(actor, lambda: ask(stage, actor, mind, why, happenings))
+            calls = self.outside.decide(actor, lambda: self._decision(actor, heard))
         else:
             calls = []
             stage.guarded(actor.pilot.notice, why, happenings)
             self.crew.stir(actor)
         actor.why, actor.happenings = [], []
-        accepted = [self.runner.call(actor, *it)["accepted"] for it in calls]
-        actor.refusals = 0 if all(accepted) else min(actor.refusals + 1, 10)
+        results = [self.runner.call(actor, *it, concerns=() if it[2:] else heard) for it in calls]
+        if results:
+            self._refusals.count(actor, results)
+        accepted = all(it["accepted"] for it in results)
+        actor.refusals = 0 if accepted else min(actor.refusals + 1, 10)
         # Spread, so that a crowd that began together doesn't stay together.
         wait = stage.rules.idle * (0.5 + stage.draw(actor, stage.core.tick()))
         if actor.refusals:

@@ -1,14 +1,16 @@
 """`Me` and `Insider`, for one run. The protocols have the documentation."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from enliven._memory import arguments
 from enliven._scenes.remembering import MOST_NOTES
 from enliven._scenes.space import BEINGS, LANDMARKS, THINGS
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening, Run
+from enliven._scenes.stepping import undone
 from enliven._scenes.talking import Talking
+from enliven._skills.arguments import json_copy
 from enliven._skills.positions import Position, distance
 from enliven._skills.steps import Refusal
 from enliven._skills.things import Thing, reap, stock_of
@@ -28,12 +30,14 @@ class Hands:
         self.elapsed = (stage.core.tick() - run.began) / stage.rate
         self.endless, self.gait, self.heading = run.endless, actor.kit.gait, actor.heading
         self.position = stage.ground.position(actor.name)
-        self.carried: Sequence[str] = actor.carried
+
+    @property
+    def carried(self) -> Sequence[str]:
+        return list(self._actor.carried)
 
     @property
     def notes(self) -> Mapping[str, Any]:
-        notes = self._stage.memory.notes.get(self.name, {})
-        return notes.get("", {}) | notes.get(self._run.player, {})
+        return self._stage.memory.notes_of(self._run)
 
     def random(self) -> float:
         self._run.draws += 1
@@ -42,6 +46,8 @@ class Hands:
     def _entry(self, id: str, needed: bool = False) -> Actor | Thing:
         stage, run = self._stage, self._run
         entry = stage.lookup(id)
+        if stage.players:
+            stage.concern(run, entry.name if entry else id, getattr(entry, "holder", None))
         if entry is None or (isinstance(entry, Actor) and not stage.core.contains(entry.id)):
             if self.stage > 0:
                 raise Refusal("gone", f"{quote(id)} is gone.")
@@ -54,10 +60,32 @@ class Hands:
         near, rules = self._stage.ground.near, self.rules
         layers = [(LANDMARKS, rules.landmark_sight), (THINGS, rules.sight), (BEINGS, rules.sight)]
         names = [name for it in layers for name, _ in near(self.name, *it, 5)]
+        self._stage.concern(self._run, *names)
         return f"near you are {', '.join(map(quote, names))}" if names else "nothing is near you"
 
     def _of(self, being: Being) -> Actor:
-        return self._stage.by_id[being.id]
+        if not isinstance(being, Being):
+            raise TypeError(f"expected a Being, not {type(being).__name__}")
+        if self._stage.players:
+            self._stage.concern(self._run, being.name)
+        actor = self._stage.by_id.get(being.id)
+        if actor is None or actor.being != being or not self._stage.core.contains(being.id):
+            raise Refusal("gone", f"{quote(being.name or 'That being')} isn't in the scene.")
+        return actor
+
+    def _original(self, thing: Thing) -> Thing:
+        """`scene.things` hands out copies, which may have outlived what they are of."""
+        if not isinstance(thing, Thing):
+            raise TypeError(f"expected a Thing, not {type(thing).__name__}")
+        original = self._stage.things.get(thing.name)
+        if original is None or original.kind != thing.kind:
+            raise Refusal("gone", f"{quote(thing.name)} is gone.")
+        return original
+
+    def _check_hands(self) -> None:
+        """A callback may have removed or killed the being since its skill was called."""
+        if self._of(self.being).dead:
+            raise Refusal("not_allowed", "The dead can carry nothing.")
 
     def find(self, id: str, *, needed: bool = True) -> Thing | Being:
         entry = self._entry(id, needed)
@@ -93,6 +121,31 @@ class Hands:
         name = self._stage.anchor(self._entry(id))
         return name == self.name or self._stage.ground.perceives(self.name, name, self.rules.sight)
 
+    def blocked(self, id: str) -> bool:
+        name = self._stage.anchor(self._entry(id))
+        return name != self.name and self._stage.reports_arrivals and self._is_hidden(name)
+
+    def _is_hidden(self, name: str) -> bool:
+        ground = self._stage.ground
+        radius = distance(ground.position(self.name), ground.position(name)) + 1
+        return not ground.perceives(self.name, name, radius)
+
+    def blocks_laying(self, thing: Thing, position: Position) -> bool:
+        if not self._stage.reports_arrivals:
+            return False
+        # A space only speaks of what is in it, so the thing lies there while it is asked.
+        self._stage.lay(thing, position)
+        try:
+            return self._is_hidden(thing.name)
+        finally:
+            self._stage.ground.remove(thing.name)
+
+    def check_reflexes(self, role: str, seconds: float) -> None:
+        states = self._actor.kit.roles.get(role, ())
+        refusals = [undone(self._stage, self._actor, it, seconds) for it in states]
+        if all(refusals) and (first := next(iter(refusals), None)):
+            raise first
+
     def bound(self, position: Position) -> Position:
         return self._stage.ground.bound(position)
 
@@ -125,18 +178,26 @@ class Hands:
         self._stage.change(self._of(being), needs)
 
     def take(self, thing: Thing) -> None:
-        self._stage.lift(thing)
-        self._stage.hand(thing, self._actor)
+        original = self._original(thing)
+        self._check_hands()
+        if not original.traits.portable:
+            raise Refusal("wrong_target", f"{quote(thing.name)} is not portable.")
+        self._stage.lift(original)
+        self._stage.hand(original, self._actor)
 
     def put_down(self, thing: Thing, position: Position) -> None:
-        position = self._stage.place_for(position)
-        self._stage.lift(thing)
-        self._stage.lay(thing, position)
+        self._stage.put_down(self._original(thing), self._stage.place_for(position))
 
     def use_up(self, thing: Thing, portions: float) -> None:
-        thing.left -= portions
-        if thing.left < 1e-9:
-            self._stage.destroy(thing, self.name)
+        stage, original = self._stage, self._original(thing)
+        if not portions >= 0:
+            raise ValueError(f"portions must be 0 or more, not {portions}")
+        if original.traits.yields:
+            reap(original, stage.core.tick(), stage.rate, float(portions))
+        else:
+            original.left -= float(portions)
+        if portions and original.left < 1e-9:
+            stage.destroy(original, self.name)
 
     def stock(self, node: Thing) -> int:
         return stock_of(node, self._stage.core.tick(), self._stage.rate)
@@ -144,6 +205,10 @@ class Hands:
     def reap(self, node: Thing, kind: str | None) -> Thing | None:
         if node.name in self._stage.signposts:
             raise Refusal("unreachable", f"{quote(node.name)} is over the border, so try another.")
+        node = self._original(node)
+        self._check_hands()
+        if kind is not None and not self._stage.kind(kind).portable:
+            raise ValueError(f"a harvest can't give a {quote(kind)}, which isn't portable")
         item = None if kind is None else self._stage.create(kind, None)
         reap(node, self._stage.core.tick(), self._stage.rate)
         if item is not None:
@@ -151,7 +216,8 @@ class Hands:
         return item
 
     def notify(self, being: Being, text: str, strength: float = 0.5) -> bool:
-        return self._stage.inform(self._of(being), Happening("notice", self.name, text), strength)
+        text, strength = arguments.text(text, "text"), arguments.share(strength, "strength")
+        return self._stage.tell(self._run, self._of(being), text, strength)
 
     def check_talk(self, other: Being, *, engaging: bool = False) -> None:
         self._talking.check(self._actor, self._of(other), engaging)
@@ -160,7 +226,9 @@ class Hands:
         self._talking.engage(self._actor, self._of(other))
 
     def say(self, other: Being, text: str) -> bool:
-        return self._talking.say(self._actor, self._of(other), text, self._run.player)
+        text = arguments.text(text, "text")
+        self._of(self.being)
+        return self._talking.speak(self._run, self._of(other), text)
 
     def greet(self, other: Being, style: str) -> None:
         self._talking.greet(self._actor, self._of(other), style)
@@ -178,11 +246,10 @@ class Hands:
                 break
 
     def set_note(self, key: str, value: Any) -> None:
-        if key not in self.notes and len(self.notes) >= MOST_NOTES:
+        key, value = arguments.name(key, "a note's key"), json_copy(value, "a note")
+        if key not in (notes := self.notes) and len(notes) >= MOST_NOTES:
             raise Refusal("precondition", f"You have {MOST_NOTES} notes, so reuse an old key.")
-        self._stage.memory.set_note(self.name, self._run.player, key, copy.deepcopy(value))
+        self._stage.set_note(self._run, key, value)
 
     def set_plan(self, goal: str) -> None:
-        if not self._run.player:
-            self._actor.goals.clear()
-        self._actor.goals[self._run.player] = goal
+        self._stage.set_goal(self._run, goal)

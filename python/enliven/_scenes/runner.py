@@ -2,27 +2,29 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
 
 from enliven._codes import EventKind
 from enliven._core import Verdict
-from enliven._memory.arguments import json_text
+from enliven._scenes import ownership
 from enliven._scenes.events import Ending, SceneEvent
 from enliven._scenes.hands import Hands
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Run
 from enliven._scenes.stepping import Progress, Stepping, no_state_for, states_for
 from enliven._scenes.talking import Talking
-from enliven._skills.arguments import parse
+from enliven._skills.arguments import json_copy, parse, tidied
 from enliven._skills.kit import Kit
 from enliven._skills.skill import Skill
-from enliven._skills.steps import Consult, Do, Done, Finish, Go, Refusal, Wait
+from enliven._skills.steps import Consult, Do, Done, Finish, Go, Refusal, Wait, checked
 from enliven._vessel.faults import quote
 
 _MOST_RUNS = 8
+_MOST_NESTED = 16
 _MOST_STEPS_IN_A_TICK = 16
 _LOST = {"gone": "{} is gone.", "taken": "Someone else has taken {}."}
 
@@ -32,7 +34,7 @@ _log = logging.getLogger("enliven")
 class Runner:
     def __init__(self, stage: Stage, talking: Talking) -> None:
         self._stage, self._talking, self._stepping = stage, talking, Stepping(stage)
-        stage.lose = self._lose
+        stage.lose, self._nesting = self._lose, 0
         self.witness: Callable[[Actor, str, Run | None, dict[str, Any], str], None] | None = None
         """It is given each call's being, skill, run, tool result and player."""
 
@@ -43,14 +45,19 @@ class Runner:
         given: object,
         call_id: str | None = None,
         player: str | None = None,
+        scripted: bool = False,
+        concerns: Sequence[str] = (),
     ) -> dict[str, Any]:
         """The tool result. A refusal leaves all as it was, the skill under way included."""
-        stage, run, player = self._stage, None, actor.focus if player is None else player
+        stage, run = self._stage, None
+        player, concerns = ownership.of_call(stage.players, actor, player, concerns)
         try:
             skill = stage.bag.find(name)
             if skill.roles and not any(map(actor.kit.has, skill.roles)):
                 raise Refusal("unavailable", f"This body can't {skill.name}, so do something else.")
             arguments = parse(skill.arguments, given)
+            if self._nesting >= _MOST_NESTED:
+                raise Refusal("busy", "Too many skills are calling one another.")
             if (state := stage.state(actor)) in actor.kit.final:
                 raise Refusal("not_allowed", f"Nothing can be done in the state {quote(state)}.")
             data = _as_data(arguments, skill.name in stage.bag.own)
@@ -60,9 +67,12 @@ class Runner:
             call_id = f"call-{stage.calls}" if call_id is None else call_id
             now = stage.core.tick()
             run = Run(actor, skill, arguments, data, stage.calls, call_id, now, player)
+            run.concerns, run.scripted = concerns, scripted
             done = self._ask(run)
+            if done is None and skill.name in stage.bag.own:
+                run.source = _source_to_save(arguments, tidied(skill.arguments, given))
             final, verdict = (state, None) if done else self._accept(run, state)
-        except Exception as error:
+        except BaseException as error:
             refusal = self._refusal(error, actor, name)
             answer = {"reason": refusal.reason, "message": refusal.message}
             actor.last = {
@@ -71,6 +81,9 @@ class Runner:
                 **answer,
             }
             actor.last_for = player
+            actor.last_concerns = ownership.joined(player, *(run.concerns if run else concerns))
+            if scripted:
+                stage.emit_refusal(actor, call_id)
             alive = stage.core.contains(actor.id)
             refused = {"accepted": False, "finalState": stage.state(actor) if alive else None}
             if self.witness is not None:
@@ -101,9 +114,10 @@ class Runner:
             self.witness(actor, skill.name, run, result, player)
         return result
 
-    def _refusal(self, error: Exception, actor: Actor, skill: object) -> Refusal:
+    def _refusal(self, error: BaseException, actor: Actor, skill: object) -> Refusal:
         if isinstance(error, Refusal):
             return error
+        self._stage.interrupts.defer(error)
         self._stage.errors += 1
         _log.error("%s's %s raised", quote(actor.name), quote(str(skill)), exc_info=error)
         return Refusal("error", f"The game's code raised {type(error).__name__}.")
@@ -118,13 +132,19 @@ class Runner:
         self._stage.unwatch(run)
         run.needs = []
         me = Hands(self._stage, self._talking, run)
-        outcome = run.skill.perform(me, run.arguments)
+        self._nesting += 1
+        try:
+            outcome = run.skill.perform(me, run.arguments)
+        finally:
+            self._nesting -= 1
         run.endless, run.answer = bool(me.endless), None
         if run.skill.name in self._stage.bag.own:
-            run.scratch = json.loads(json_text(run.scratch, "me.scratch"))
+            if not isinstance(me.scratch, dict):
+                raise TypeError(f"me.scratch must be a dict, not {type(me.scratch).__name__}")
+            run.scratch = json_copy(me.scratch, "me.scratch")
         if isinstance(outcome, Done):
-            return Done(json.loads(json_text(outcome.result, "a skill's result")))
-        run.steps = [it._checked() for it in outcome or ()]
+            return Done(json_copy(outcome.result, "a skill's result"))
+        run.steps = checked(outcome or ())
         return None if run.steps else Done()
 
     def _accept(self, run: Run, state: str) -> tuple[str, Verdict | None]:
@@ -206,7 +226,7 @@ class Runner:
                     run.steps.insert(0, Wait(0))
                 if run.number in stage.runs:
                     progress = self._begin(run)
-        except Exception as error:
+        except BaseException as error:
             refusal = self._refusal(error, run.actor, run.skill.name)
             return self.end(run, Ending.FAILED, _why(refusal.reason, refusal.message))
         if progress is Progress.INTERRUPTED:
@@ -261,6 +281,7 @@ class Runner:
             skill=run.skill.name,
             arguments=run.given,
             result=result,
+            concerns=ownership.of_run(run),
         )
         stage.emit(event)
         if actor.pilot is not None:
@@ -275,7 +296,7 @@ class Runner:
             "outcome": ending.value,
             **json.loads(json.dumps(details)),
         }
-        actor.last_for = run.player
+        actor.last_for, actor.last_concerns = run.player, event.concerns
         stage.prompt(actor, "skill_ended")
 
     def _lose(self, name: str, reason: str, spared: str | None) -> None:
@@ -338,7 +359,7 @@ class Runner:
 
     def on_answer(self, run: Run, answer: Callable[[], Any]) -> None:
         def look() -> Progress:
-            run.answer = answer()
+            run.answer = ownership.opened(run, answer())
             return Progress.COMPLETE
 
         self._drive(run, look)
@@ -357,10 +378,26 @@ def _as_data(arguments: BaseModel, unchecked: bool) -> dict[str, Any]:
     try:
         data = arguments.model_dump(mode="json", by_alias=True, exclude_none=True)
         if unchecked:
-            json_text(data, "the arguments")
+            json_copy(data, "the arguments")
     except (TypeError, ValueError, RecursionError):
         raise Refusal("bad_arguments", "The arguments must be plain, finite JSON.") from None
     return data
+
+
+def _source_to_save(arguments: BaseModel, source: dict[str, Any]) -> dict[str, Any] | None:
+    """A game's own model may not be made again from its dump, as a restore would do it."""
+    dump = arguments.model_dump(mode="json", by_alias=True)
+    found = []
+    for data in (dump, source):
+        with suppress(TypeError, ValueError):
+            copy = json_copy(data, "the arguments")
+            again = type(arguments).model_validate(copy, by_name=True)
+            found.append(None if data is dump else copy)
+            if again == arguments:
+                return found[-1]
+    if not found:
+        raise Refusal("bad_arguments", "The arguments must be plain, finite JSON.")
+    return found[0]
 
 
 def _why(reason: str, message: str) -> dict[str, str]:

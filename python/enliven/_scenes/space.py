@@ -1,5 +1,6 @@
 """Where beings and things are: on the built-in plane, or in the game's own space."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
@@ -168,6 +169,13 @@ class OnPlane:
         self._put(self._keys[name], (tuple(start), tuple(to), since, speed))
 
 
+def _answered(parts: Iterable[float]) -> Position:
+    found = tuple(map(float, parts))
+    if not (1 < len(found) < 4 and math.hypot(*found) <= 2e9):
+        raise ValueError(f"a space's position must be two or three finite numbers, not {found[:4]}")
+    return found
+
+
 class InGame:
     def __init__(self, space: Space, guarded: Callable[..., None] = operator.call) -> None:
         """`guarded` makes the calls whose failure mustn't keep the scene from going ahead."""
@@ -193,11 +201,11 @@ class InGame:
         self._guarded(self._space.remove, name)
 
     def position(self, name: str) -> Position:
-        return tuple(map(float, self._space.position(name)))
+        return _answered(self._space.position(name))
 
     def bound(self, position: Position) -> Position:
         bound = getattr(self._space, "bound", None)
-        return tuple(map(float, bound(position))) if bound else position
+        return _answered(bound(position)) if bound else position
 
     def go(self, name: str, to: Position, speed: float, within: float) -> None:
         self._going[name] = to, speed, within

@@ -41,6 +41,14 @@ def states_for(actor: Actor, step: Go | Do) -> tuple[str, ...]:
     return states
 
 
+def undone(stage: Stage, actor: Actor, state: str, seconds: float | None) -> Refusal | None:
+    """Keeps a mind and a reflex from trading places, by refusing what the reflex would undo."""
+    if (to := stage.core.undone_for(actor.id, state, seconds)) is None:
+        return None
+    move = f"from {quote(state)} to {quote(to)}"
+    return Refusal("overruled", f"A reflex would take the body {move}, so do something else.")
+
+
 class Stepping:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
@@ -78,6 +86,9 @@ class Stepping:
                 if current == state and elapsed > 0:
                     first = first or Refusal("busy", f"{quote(state)} is still under way.")
                     continue
+            if refusal := undone(stage, actor, state, seconds):
+                first = first or refusal
+                continue
             if verdict := stage.core.propose(actor.id, state, seconds):
                 run.state, run.asked, run.entered, run.ends = state, stage.core.tick(), None, None
                 run.deadline = run.aim = run.parked = None

@@ -24,12 +24,13 @@ from enliven._vessel.limits import MAX_SECONDS
 
 LONGEST_NAME = 100
 _LONGEST_JSON = 20_000
+_DEEPEST = 128
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
 def is_name(name: str) -> bool:
     """Names go into prompts unquoted, and a model must be able to say them back."""
-    return 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()
+    return 0 < len(name) <= LONGEST_NAME and name == name.strip() == printable(name)
 
 
 def loosely(name: str) -> str:
@@ -49,6 +50,22 @@ def _text(value: object) -> object:
     return str(value) if type(value) is int and abs(value) < 10**18 else value
 
 
+def json_copy(value: object, what: str) -> Any:
+    """What a snapshot would give back. Raises `TypeError` or `ValueError` if it can't hold it."""
+    if value is None:
+        return None
+    level = [copy := json.loads(json_text(value, what))]
+    for _ in range(_DEEPEST):
+        nested = (it.values() if isinstance(it, dict) else it for it in level if _nests(it))
+        if not (level := [it for parts in nested for it in parts]):
+            return copy
+    raise ValueError(f"{what} is nested deeper than the limit of {_DEEPEST} levels")
+
+
+def _nests(value: object) -> bool:
+    return isinstance(value, dict | list)
+
+
 def _data(value: object) -> Any:
     try:
         text = json_text(value, "it")
@@ -64,7 +81,6 @@ Number = Annotated[float, Field(ge=-1e6, le=1e6, allow_inf_nan=False), _NUMBER]
 Metres = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False), _NUMBER]
 Amount = Annotated[float, Field(gt=0, le=1e6, allow_inf_nan=False), _NUMBER]
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False), _NUMBER]
-WholeSeconds = Annotated[int, Field(ge=1, le=MAX_SECONDS), _NUMBER]
 Id = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME), BeforeValidator(_text)]
 Text = Annotated[str, Field(min_length=1, max_length=500), BeforeValidator(_text)]
 Data = Annotated[Any, AfterValidator(_data)]
@@ -132,6 +148,14 @@ def _bad(message: str) -> Refusal:
 
 def parse(model: type[_Model], given: object) -> _Model:
     """Raises `Refusal`, whatever is wrong."""
+    try:
+        return model.model_validate(tidied(model, given))
+    except ValidationError as failure:
+        raise _bad(_explained(failure.errors(include_url=False))) from None
+
+
+def tidied(model: type[BaseModel], given: object) -> dict[str, Any]:
+    """The arguments with the model's own spellings, and without optional nulls."""
     if isinstance(given, str):
         try:
             given = _decoded(given) if given.strip() else None
@@ -154,10 +178,7 @@ def parse(model: type[_Model], given: object) -> _Model:
             if key in data:
                 raise _bad(f"The argument {quote(key)} is given twice.")
             data[key] = value
-    try:
-        return model.model_validate(data)
-    except ValidationError as failure:
-        raise _bad(_explained(failure.errors(include_url=False))) from None
+    return data
 
 
 def _explained(errors: list[Any]) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from enliven._skills.arguments import Arguments, Id, Seconds, WholeSeconds
+from enliven._skills.arguments import Arguments, Id, Seconds
 from enliven._skills.me import Insider
 from enliven._skills.moving import OneTarget
 from enliven._skills.positions import distance
@@ -18,15 +18,19 @@ _POSES = own_roles("sit", "stand", "idle")
 
 
 class Rest(Arguments):
-    durationSec: WholeSeconds
+    durationSec: Seconds
     preferredMode: Literal["sit", "nap", "sleep"] | None = None
 
 
 @skill("rest", roles=["sleep", "sit"], choices={"preferredMode": _MODES})
 def rest(me: Insider, it: Rest) -> Steps:
     """Sit or sleep."""
+    if me.stage > 0:
+        return None
+    if it.preferredMode in ("nap", "sleep"):
+        me.check_reflexes("sleep", it.durationSec)  # It isn't sleepy, and a seat is no answer.
     roles = ("sit", "sleep") if it.preferredMode == "sit" else ("sleep", "sit")
-    return [Do(roles, it.durationSec)] if me.stage == 0 else None
+    return [Do(roles, it.durationSec)]
 
 
 class Express(Arguments):
@@ -78,7 +82,7 @@ def attack(me: Insider, it: Attack) -> Steps:
     if not isinstance(victim, Being) or victim.vessel.states[victim.state].to == ():
         raise Refusal("gone", f"{quote(it.targetId)} is dead.")
     near = distance(me.position, me.locate(it.targetId)) <= reach + 1e-6
-    hit = near and not me.plays(victim, "evade")
+    hit = near and not (me.plays(victim, "evade") or me.blocked(it.targetId))
     if hit:
         defending, style = me.plays(victim, "defend"), it.style and it.style.lower()
         me.strike(victim, me.rules.damage(me.being, victim, style, defending), flinch=not defending)

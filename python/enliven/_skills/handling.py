@@ -2,7 +2,7 @@
 
 from enliven._skills.arguments import Amount, Point
 from enliven._skills.me import Insider
-from enliven._skills.moving import OneTarget, check_in_sight, inside
+from enliven._skills.moving import OneTarget, check_in_sight, check_unblocked, inside
 from enliven._skills.positions import distance
 from enliven._skills.skill import skill
 from enliven._skills.steps import Do, Done, Go, Refusal, Step, Steps
@@ -19,6 +19,7 @@ def _at(me: Insider, thing: Thing, action: Do) -> list[Step] | None:
         and distance(me.position, me.locate(thing.name)) > 2 * me.rules.reach + 0.01
     ):
         raise Refusal("gone", f"{quote(thing.name)} is no longer within reach.")
+    check_unblocked(me, thing.name)
     return None
 
 
@@ -42,7 +43,7 @@ def _consume(me: Insider, id: str, how: str, seconds: float, amount: float) -> S
         return steps
     portions = min(amount, thing.left if thing.traits.portable else 1)
     me.change(me.being, me.rules.nourish(me.being, thing, getattr(thing.traits, how), portions))
-    if thing.traits.portable:
+    if thing.traits.portable and me.exists(thing.name):  # The rule may have removed it.
         me.use_up(thing, portions)
     return None
 
@@ -87,6 +88,8 @@ def drop(me: Insider, it: Drop) -> Steps:
     if me.stage == 0:
         way = [Go(there, me.rules.reach, me.gait)] if it.position else []
         return [*way, _handle(me, "drop", 0.4)]
+    if it.position and me.blocks_laying(thing, there):
+        raise Refusal("unreachable", "Something is between you and that position.")
     me.put_down(thing, there)
     return None
 

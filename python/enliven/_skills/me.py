@@ -10,7 +10,10 @@ from enliven._world import Being
 
 
 class Me(Protocol):
-    """A method that takes an id raises `Refusal` if there is no such being or thing."""
+    """A method raises `Refusal` if the scene lacks the being or thing that it is given.
+
+    One that raises has changed nothing. A copy of a thing stands for the thing.
+    """
 
     name: str
     being: Being
@@ -26,7 +29,9 @@ class Me(Protocol):
     position: Position
     heading: Position
     """The way that it last went, as a vector of length 1."""
-    carried: Sequence[str]
+
+    @property
+    def carried(self) -> Sequence[str]: ...
 
     @property
     def notes(self) -> Mapping[str, Any]:
@@ -50,6 +55,9 @@ class Me(Protocol):
 
     def sees(self, id: str) -> bool: ...
 
+    def blocked(self, id: str) -> bool:
+        """Whether the game's own space has something in between, such as a wall."""
+
     def bound(self, position: Position) -> Position:
         """The nearest position that the space has."""
 
@@ -59,7 +67,8 @@ class Me(Protocol):
     def change(self, being: Being, needs: Mapping[str, float]) -> None:
         """Adds to needs. Those that the being lacks are left out."""
 
-    def take(self, thing: Thing) -> None: ...
+    def take(self, thing: Thing) -> None:
+        """Puts a portable thing in its hands, from the ground or from whoever has it."""
 
     def put_down(self, thing: Thing, position: Position) -> None: ...
 
@@ -86,6 +95,12 @@ class Insider(Me, Protocol):
         """Whether a being is in one of a role's states."""
 
     def describe(self, target: Thing | Being) -> dict[str, Any]: ...
+
+    def blocks_laying(self, thing: Thing, position: Position) -> bool:
+        """Whether a thing that it carries would be `blocked` once it lay there."""
+
+    def check_reflexes(self, role: str, seconds: float) -> None:
+        """Refuses if a reflex would undo each of the role's states."""
 
     def stock(self, node: Thing) -> int: ...
 

@@ -41,6 +41,11 @@ def check_in_sight(me: Insider, id: str) -> None:
         raise Refusal("unknown_target", f"{quote(id)} is out of sight, so approach it first.")
 
 
+def check_unblocked(me: Insider, id: str) -> None:
+    if me.blocked(id):
+        raise Refusal("unreachable", f"Something is between you and {quote(id)}.")
+
+
 def _elsewhere(me: Insider, id: str, *, needed: bool = True) -> str:
     name = me.find(id, needed=needed).name or ""
     if name == me.name or name in me.carried:

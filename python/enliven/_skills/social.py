@@ -4,7 +4,7 @@ from typing import Literal
 
 from enliven._skills.arguments import Text
 from enliven._skills.me import Insider
-from enliven._skills.moving import OneTarget, check_in_sight
+from enliven._skills.moving import OneTarget, check_in_sight, check_unblocked
 from enliven._skills.skill import skill
 from enliven._skills.steps import ENTRY, Do, Done, Finish, Go, Steps, enter
 
@@ -16,6 +16,7 @@ def engage(me: Insider, it: OneTarget) -> Steps:
         return None
     other, role = me.other(it.targetId), "talk" if me.has("talk") else "idle"
     if me.stage == 1:
+        check_unblocked(me, it.targetId)
         me.engage(other)
         return [Do(role)]  # Only now is the body left in it, since the other might have declined.
     me.check_talk(other, engaging=True)
@@ -34,6 +35,7 @@ def greet(me: Insider, it: Greet) -> Steps:
     other = me.other(it.targetId)
     me.check_talk(other)
     if me.stage == 1:
+        check_unblocked(me, it.targetId)
         me.greet(other, it.style or "neutral")
         return [Finish()]
     role = next((role for role in ("greet", "wave") if me.has(role)), None)

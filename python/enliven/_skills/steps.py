@@ -1,6 +1,6 @@
 """What a skill can answer. A step is plain data, so that a skill in mid-step can be saved."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
@@ -12,9 +12,23 @@ ENTRY = ""
 """As the `until` of a `Do`, it goes on as soon as the state is entered."""
 
 
-def _check_sizes(*sizes: float | None) -> None:
-    if not all(it is None or 0 <= it <= 30 * 86400 for it in sizes):
-        raise ValueError(f"a step's times and distances must be from 0 to 30 days, not {sizes}")
+def _size(size: float) -> float:
+    if not 0 <= size <= 30 * 86400:
+        raise ValueError(f"a step's times and distances must be from 0 to 30 days, not {size}")
+    return float(size)
+
+
+def _limit(seconds: float | None) -> float | None:
+    return None if seconds is None else _size(seconds)
+
+
+def _roles(role: str | Sequence[str]) -> str | tuple[str, ...]:
+    if isinstance(role, str):
+        return role
+    roles = tuple(role)
+    if not all(isinstance(it, str) for it in roles):
+        raise TypeError("a step's role must be a name, or a tuple of names")
+    return roles
 
 
 @dataclass(slots=True, init=False)
@@ -43,11 +57,11 @@ class Go:
             to = to.name
         self.to, self.within, self.role, self.seconds, self._closer = to, within, role, seconds, 0.0
 
-    def _checked(self) -> Self:
-        self.to = self.to if isinstance(self.to, str) else position(self.to)
-        self.role = self.role if isinstance(self.role, str) else tuple(self.role)
-        _check_sizes(self.within, self.seconds, self._closer)
-        return self
+    def _checked(self) -> "Go":
+        to = self.to if isinstance(self.to, str) else position(self.to)
+        step = Go(to, _size(self.within), _roles(self.role), _limit(self.seconds))
+        step._closer = _size(self._closer)
+        return step
 
 
 @dataclass(slots=True)
@@ -64,19 +78,21 @@ class Do:
     _state: str | None = field(default=None, init=False, repr=False)
     """A state to enter by its own name, in place of a role."""
 
-    def _checked(self) -> Self:
-        self.role = self.role if isinstance(self.role, str) else tuple(self.role)
-        self._toward = None if self._toward is None else position(self._toward)
-        _check_sizes(self.seconds)
-        return self
+    def _checked(self) -> "Do":
+        if not isinstance(self.until, str | None):
+            raise TypeError(f"until must be a cue's name, not {type(self.until).__name__}")
+        step = Do(_roles(self.role), _limit(self.seconds), self.until)
+        step._toward = None if self._toward is None else position(self._toward)
+        step._state = self._state
+        return step
 
 
 @dataclass(slots=True)
 class Finish:
     """Waits for the end of the state that the step before left at its cue."""
 
-    def _checked(self) -> Self:
-        return self
+    def _checked(self) -> "Finish":
+        return Finish()
 
 
 @dataclass(slots=True)
@@ -85,9 +101,8 @@ class Wait:
 
     seconds: float
 
-    def _checked(self) -> Self:
-        _check_sizes(self.seconds)
-        return self
+    def _checked(self) -> "Wait":
+        return Wait(_size(self.seconds))
 
 
 @dataclass(slots=True)
@@ -111,6 +126,14 @@ class Done:
 Step: TypeAlias = Go | Do | Finish | Wait | Consult
 Steps: TypeAlias = Sequence[Step] | Done | None
 """What a skill returns: its next steps or, to end, `Done` or nothing."""
+
+
+def checked(steps: Iterable[Step]) -> list[Step]:
+    """Copies that a snapshot can hold, whatever the skill then does with its own."""
+    try:
+        return [it._checked() for it in steps]
+    except AttributeError:
+        raise TypeError("a skill must return a list of steps, Done or None") from None
 
 
 def chase(name: str, within: float, role: tuple[str, ...]) -> Go:

@@ -93,12 +93,12 @@ def as_of(thing: Thing, tick: int, tick_rate: int) -> Thing:
     return replace(thing, left=left)
 
 
-def reap(node: Thing, tick: int, tick_rate: int) -> None:
+def reap(node: Thing, tick: int, tick_rate: int, count: float = 1) -> None:
     stock, regrown = stock_of(node, tick, tick_rate), _regrown(node, tick, tick_rate)
     # What has partly grown back goes on growing.
     full = stock == node.traits.stock
     node._since = tick if full else node._since + regrown * _period(node.traits, tick_rate)
-    node.left = stock - 1
+    node.left = stock - count
 
 
 def _period(kind: Kind, tick_rate: int) -> int:

@@ -263,6 +263,19 @@ impl World {
         self.ask(py, state, |world, state| Ok(world.preview(BeingId(id), state)))
     }
 
+    fn undone_for(
+        &self,
+        py: Python<'_>,
+        id: u64,
+        state: &str,
+        duration: Option<f64>,
+    ) -> PyResult<Option<String>> {
+        self.brief(py, |world| {
+            let state = world.catalog().find_state(state);
+            Ok(world.undone_for(BeingId(id), state, duration)?.map(str::to_owned))
+        })
+    }
+
     fn options(&self, py: Python<'_>, id: u64) -> PyResult<Batch> {
         self.brief(py, |world| {
             let (verdicts, catalog) = (world.options(BeingId(id))?, world.catalog().clone());

@@ -70,8 +70,8 @@ class Recorder(Taping):
         self.line.setdefault("inputs", []).append([method, *arguments])
         return result
 
-    def forgot(self, player: str, npc: str | None) -> None:
-        self.line.setdefault("inputs", []).append(["forget", player, npc])
+    def forgot(self, player: str, npc: str | None, purge: bool = False) -> None:
+        self.line.setdefault("inputs", []).append(["forget", player, npc, purge])
 
     def _write(self, line: dict[str, Any]) -> None:
         self._file.write(json.dumps(line, separators=(",", ":")) + "\n")
@@ -194,7 +194,7 @@ def _apply(scene: Scene, method: str, *arguments: Any) -> bool:
     """Returns whether the scene took the input, as it did when that was recorded."""
     try:
         if method == "forget":
-            forget(scene._stage, *arguments)
+            forget(scene._director, *arguments)
         else:
             getattr(scene, method)(*arguments)
     except (TypeError, ValueError, LookupError):

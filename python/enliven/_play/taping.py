@@ -72,13 +72,18 @@ class Playback(Outside):
         for answer in self._answers.values():
             json_text(answer, "an answer")
         calls = line.get("calls", ())
-        self._calls = deque((who, [(a, b) for a, b in made]) for who, made in calls)
+        self._calls = deque((who, [tuple(it) for it in made]) for who, made in calls)
         self._deeds = [Deed(*it) for it in line.get("deeds", ())]
-        names: list[tuple[Any, ...]] = [(it.being, it.call_id, it.player) for it in self._deeds]
-        names.append(tuple(who for who, _ in self._calls))
-        if not all(isinstance(it, str | None) for some in names for it in some):
-            raise TypeError("a name isn't text")
+        for deed in (*self._unasked(), *self._deeds):
+            names = deed.being, deed.call_id, deed.player, *deed.concerns
+            if not (
+                all(isinstance(it, str | None) for it in names) and type(deed.scripted) is bool
+            ):
+                raise TypeError("a call has a part of the wrong type")
         self._has_diverged = False
+
+    def _unasked(self) -> list[Deed]:
+        return [Deed(who, *call) for who, calls in self._calls for call in calls]
 
     @property
     def is_used_up(self) -> bool:
@@ -97,7 +102,7 @@ class Playback(Outside):
         return [(run, lambda it=it: it) for run, it in answers.items()]  # type: ignore[misc]
 
     def pilot(self, crew: Crew, act: Act) -> None:
-        unasked = [Deed(who, *call) for who, calls in self._calls for call in calls]
+        unasked = self._unasked()
         deeds, self._calls, self._deeds = self._deeds, deque(), []
         self._has_diverged |= bool(unasked)
         for deed in (*unasked, *deeds):

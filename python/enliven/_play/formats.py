@@ -274,6 +274,7 @@ SCENE = shape(
         "own_rules": FLAG,
         "answers": [(_COUNT, ANY)],
         "lineage": WORDS,
+        "purged?": _COUNT,
         "checkpoint": maybe(WORDS),
     }
 )
@@ -297,6 +298,7 @@ BEING = shape(
         "players": [WORDS],
         "acquaintances": [WORDS],
         "has_memories": FLAG,
+        "purges?": [WORDS],
         "minded": FLAG,
         "mind": _MIND,
         "pilot": _PILOT,
@@ -310,6 +312,7 @@ _RECORD_1 = (
     *(maybe(_TICK), maybe(WORDS)),
 )
 RECORD = either((*_RECORD_1, maybe({"player", "npc", "game", "hearsay"}), maybe(WORDS)), _RECORD_1)
+CONCERNS = shape(_CONCERNS)
 MEMORIES = shape([(maybe(WORDS), [RECORD])])
 EXTRA = shape(
     {

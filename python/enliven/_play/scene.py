@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any, Self, SupportsIndex
 
 from enliven._errors import EventOverflowError, UnknownNameError
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
-from enliven._play import named_minds, scene_file, soundness
+from enliven._play import named_minds, purges, scene_file, soundness
 from enliven._play.named_minds import AnyMind
 from enliven._scenes import saving, travel
 from enliven._scenes.director import Director
@@ -54,7 +55,10 @@ class Scene:
         start: datetime | None = None,
         realtime: bool = False,
     ) -> None:
-        """`start` is the game's time at tick 0. With `realtime`, no tick waits for memory."""
+        """With `realtime`, no tick waits for memory.
+
+        `start` is the game's time at tick 0. By default it goes on from the memoir's last scene.
+        """
         world = World() if world is None else world
         for name, value, kind in [
             ("world", world, World),
@@ -70,6 +74,9 @@ class Scene:
         stage.declare(kinds or {})
         if start is not None:
             stage.memory.start = arguments.moment(start, "start")
+        elif memoir is not None:
+            stage.memory.resume_clock()
+        stage.memory.purged = stage.memory.purges().last
         self._director, self._depth = Director(stage), 0
         world._owned = True
 
@@ -231,6 +238,7 @@ class Scene:
         stage.enrol(actor)
         if player:
             stage.players.add(name)
+            stage.memory.enrol_player(name)
         if menace:
             stage.timers.set(("menace", name), stage.after(0))
         return being
@@ -294,7 +302,9 @@ class Scene:
         self._outermost("export_being")
         with self._changing() as stage:
             actor = self._actor(self.world[being].name or "" if isinstance(being, Being) else being)
-            data = travel.pack(stage, actor, named_minds.description(actor.mind))
+            purges.catch_up(self._director)
+            undergone = partial(purges.of_being, stage.memory.purges())
+            data = travel.pack(stage, actor, named_minds.description(actor.mind), undergone)
             if not keep:
                 stage.interrupts.deliver()  # Or the being would be lost with the bytes.
                 travel.take_out(self._director, actor)
@@ -320,7 +330,11 @@ class Scene:
             elif parcel.data.get("minded"):
                 name = parcel.data["actor"]["name"]
                 mind = named_minds.rebuilt({name: parcel.data["mind"]}, None, "mind")[name]
-            return travel.take_in(self._director, parcel, there, mind).being
+            missed = parcel.data and purges.missed(stage.memory.purges(), *parcel[1:])
+            known = stage.players.intersection(missed)
+            actor = travel.take_in(self._director, parcel, there, mind)
+            purges.apply(self._director, actor, missed or [], known)
+            return actor.being
 
     def position(self, name: str) -> Position:
         return self._stage.ground.position(self._stage.anchor(self._entry(name)))
@@ -455,6 +469,8 @@ class Scene:
         """All of the scene, with its own memoir or else a checkpoint in the game's."""
         self._outermost("snapshot")
         self._catch_up()
+        with self._stage.interrupts:
+            purges.catch_up(self._director)
         data = saving.snapshot(self._stage, named_minds.described(self._stage))
         if self._stage.interrupts.broke_in:
             soundness.open_scene(data)  # A second Ctrl-C may have split a tick.
@@ -491,7 +507,21 @@ class Scene:
         )
         seated = named_minds.rebuilt(saved.data["minds"], minds)
         code = {"space": space, "rules": rules, "memoir": memoir, "skills": skills}
-        return cls._rebuilt(saved, seated, vessels, threads, realtime=realtime, **code)
+        is_format_1, checkpoint = "format" not in saved.data, saved.data["checkpoint"]
+        scene = cls._rebuilt(saved, seated, vessels, threads, realtime=realtime, **code)
+        stage, memory = scene._stage, scene._stage.memory
+        if is_format_1:
+            # It didn't mark players' beings in the memoir, not even those that have left.
+            memory.avatars.update(stage.players.difference(stage.actors))
+        if memoir is not None:
+            memory.purged = (
+                memory.time_of(checkpoint) if is_format_1 else saved.data.get("purged", 0)
+            )
+            purges.catch_up(scene._director)
+        for name in sorted(memory.avatars) if is_format_1 else ():
+            memory.enrol_player(name)
+        memory.send()
+        return scene
 
     @classmethod
     def _rebuilt(

@@ -15,7 +15,7 @@ from enliven._codes import EventKind
 from enliven._errors import SnapshotError
 from enliven._memory.arguments import Moment, json_text
 from enliven._memory.sqlite_file import connect, migrate
-from enliven._memory.store import MemoirError, Record
+from enliven._memory.store import FIELDS, MemoirError, Record
 from enliven._minds.llm.history import History
 from enliven._play import formats
 from enliven._play.named_minds import NAMED
@@ -31,10 +31,7 @@ from enliven._world import World
 from enliven._world.envelope import BEING, SCENE, Contents
 
 _SLOT_BYTES = 4
-_RECORDS = """
-    SELECT scope, id, kind, at, zone, importance, pinned, text, reply, speaker, key, owner, extra
-    FROM records ORDER BY scope
-"""
+_RECORDS = f"SELECT scope, {FIELDS} FROM records ORDER BY scope"
 
 
 @contextmanager
@@ -237,6 +234,7 @@ def _check_scope(rows: list[Any]) -> None:
             if it.kind == "note":
                 json.loads(it.text)
             formats.EXTRA.check(extra := json.loads(it.extra or "{}"), "memories", it.id)
+            formats.CONCERNS.check(json.loads(it.concerns or "[]"), "memories", it.id)
         is_whole = it.kind != "fact" or {"subject", "relation", "value"} <= extra.keys()
         _ensure(is_whole, "memories", it.id, "is a fact about nothing")
         _ensure(it.kind != "end" or it.owner in facts, "memories", it.id, "is the end of no fact")

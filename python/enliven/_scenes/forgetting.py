@@ -41,6 +41,7 @@ def forget(director: "Director", player: str, npc: str | None, purge: bool = Fal
     """
     stage = director if isinstance(director, Stage) else director.stage
     if purge:
+        stage.memory.note_applied(player, npc)
         director.settle()
     actors = [it for it in stage.actors.values() if npc in (None, it.name) and it.name != player]
     own = stage.actors.get(player) if player in stage.players and purge else None
@@ -59,6 +60,20 @@ def forget(director: "Director", player: str, npc: str | None, purge: bool = Fal
             _purge_told(stage, player, npc)
         else:
             _purge_own(stage, player, own)
+            drop_name(stage, player)
+
+
+def purge_from(director: "Director", actor: Actor, player: str) -> None:
+    """A purge of only what one being has brought into the scene."""
+    stage = director.stage
+    if actor.name == player and player not in stage.players:
+        return
+    _interrupt(director, actor, player)
+    stage.memory.forget_notes(player, actor.name)
+    _forget(actor, player)
+    _purge_events(stage, player, actor.name)
+    if actor.name == player:
+        _purge_own(stage, player, actor)
 
 
 def erase(
@@ -103,6 +118,8 @@ def _interrupt(director: "Director", actor: Actor, player: str) -> None:
             ownership.add(run, player)
         if player in ownership.of_run(run):
             director.runner.interrupt(run, **_FORGOTTEN)
+        elif run.number in stage.memory.queries:
+            stage.memory.purge_answer(run.number, player)
 
 
 def _heads_for(run: Run, name: str) -> bool:
@@ -144,7 +161,7 @@ def _purge_told(stage: Stage, player: str, npc: str) -> None:
 
 
 def _purge_own(stage: Stage, player: str, own: Actor | None) -> None:
-    """All that their own being holds or, once that has gone, their name."""
+    """All that their own being holds."""
     if own is not None:
         _forget(own, player)
     if player in stage.memory.avatars or (player in stage.players and own is None):
@@ -152,10 +169,13 @@ def _purge_own(stage: Stage, player: str, own: Actor | None) -> None:
         stage.memory.note_concerns.pop(player, None)
         if own is not None:
             own.happenings, own.goals, own.goal_concerns, own.focus = [], {}, {}, ""
+
+
+def drop_name(stage: Stage, player: str) -> None:
+    """Unless their being is still in the scene."""
     if player in stage.actors or player not in stage.players:
         return
-    stage.players.discard(player)
-    stage.memory.avatars.discard(player)
+    stage.memory.drop_player(player)
     for actor in stage.actors.values():
         actor.alarmed = [it for it in actor.alarmed if it != player]
     for pair in [pair for pair, it in stage.talks.items() if player in it.pair]:

@@ -30,6 +30,10 @@ class Deed(NamedTuple):
     call_id: str | None = None
     player: str | None = None
     """On whose behalf: empty for nobody's, and `None` for the player last dealt with."""
+    scripted: bool = False
+    """A machine's author wrote it. Its words are never evidence, and its refusal is an event."""
+    concerns: Sequence[str] = ()
+    """Any other players whose words led to it."""
 
 
 Act: TypeAlias = Callable[[Deed], dict[str, Any]]

@@ -5,28 +5,43 @@ goes behind the writes before it, so its answer doesn't depend on timing.
 """
 
 import secrets
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, TypeVar
 
-from enliven._memory import arguments, carrying, consulting, timeline
+from enliven._memory import arguments, avatars, carrying, consulting, forgetting, purges, timeline
+from enliven._memory.extras import extra_of, packed
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
-from enliven._memory.saving import save
-from enliven._memory.store import Record, Scope
-from enliven._scenes.ownership import Notes
+from enliven._memory.nodes import Origin
+from enliven._memory.saving import episode, save
+from enliven._memory.store import Scope
+from enliven._scenes.ownership import Notes, sealed, without
 from enliven._scenes.state import Concerns, Run
 
 _T = TypeVar("_T")
 
 OWN_CAP = 100
-"""Memories of each other being, in a memoir that the scene made for itself."""
+"""Memories of each other being that concern no player, in a memoir that the scene made."""
 MOST_NOTES = 200
 _BATCH, _MOST_UNWRITTEN = 256, 8192
 _WORTH_WAITING_FOR = 0.6
 DAWN = datetime(2000, 1, 1, 6)
+
+
+def consulted(
+    graph: Graph,
+    asker: consulting.Asker,
+    reflect: bool,
+    words: str | None,
+    now: arguments.Moment,
+    cap: int | None,
+) -> Any:
+    """The answer to `recall` or `reflect` as JSON data, with the players that it concerns."""
+    found = consulting.consult(graph, asker, reflect, words, now, cap)
+    return sealed(found.value, set(found.concerns) - {asker.player, *asker.concerns})
 
 
 class Remembering:
@@ -53,6 +68,10 @@ class Remembering:
         self.shed = 0
         self.forgotten: deque[tuple[str, str | None, bool]] = deque()
         """Players whom the memoir has forgotten and the scene has yet to, with NPC and purge."""
+        self.purged = 0
+        """The memoir's time up to which the scene has been through every purge."""
+        self.applied = Counter[tuple[str, str | None]]()
+        """The later ones that it has been through."""
         self._is_saved = False
         self._cast: set[str] = set()
         self._batch: list[Callable[[Graph], object]] = []
@@ -73,15 +92,62 @@ class Remembering:
 
     @property
     def memoir(self) -> Memoir:
-        self._memoir = self._memoir or self._follow(Memoir(":memory:", cap=OWN_CAP))
+        self._memoir = self._memoir or self._follow(Memoir(":memory:"))
         return self._memoir
 
     def now(self) -> arguments.Moment:
         return self.start._replace(at=self.start.at + self._clock() * 10**6 // self._rate)
 
+    def resume_clock(self) -> None:
+        """Goes on from where the memoir's last scene left off, so that later memories are newer."""
+        reached = self.memoir._worker.post(Graph.scene_time, "read").result()
+        if reached is not None and (ahead := reached.at - self.now().at) > 0:
+            self.start = reached._replace(at=self.start.at + ahead)
+
+    def note_time(self) -> None:
+        if self.given:
+            self.memoir._services.scene_clock.note(self.now())
+
+    def purges(self, after: int = 0) -> purges.Purges:
+        """Waits for the memoir's record of them."""
+        if self._memoir is None:
+            return purges.Purges(after, b"", [])
+        return self._memoir._worker.post(lambda it: purges.since(it, after), "read").result()
+
+    def note_applied(self, player: str, npc: str | None) -> None:
+        if self.given and (player, npc, True) in self.forgotten.copy():
+            self.applied[player, npc] += 1
+
+    def purge_from(self, npc: str, player: str) -> None:
+        """For the memories that a being has brought, whose player was purged while it was away."""
+
+        def work(graph: Graph) -> None:
+            with graph.writing():
+                if npc == player and npc in self.avatars:
+                    carrying.erase(graph, npc)
+                    graph.store.owe_scrub()
+                else:
+                    forgetting.purge(graph, player, npc)
+            graph.store.scrub()
+
+        self.send()
+        self.memoir._worker.post(work, "own").result()
+
+    def purge_answer(self, run: int, player: str) -> None:
+        """An answer that has yet to land is emptied, if it turns out to concern the player."""
+        self.queries[run], asked = (purged := Future[Any]()), self.queries[run]
+
+        def pass_on(_: object) -> None:
+            if (error := asked.exception()) is None:
+                purged.set_result(without(player, asked.result()))
+            else:
+                purged.set_exception(error)
+
+        asked.add_done_callback(pass_on)
+
     def _roster(self) -> Scope:
         """Lists the beings for whom the scene has written since its first save, on any branch."""
-        return Scope(f"enliven scene {self.lineage}", None)
+        return Scope(forgetting.ROSTER + self.lineage, None)
 
     def _write(self, npc: str, work: Callable[[Graph], object]) -> None:
         if self._is_saved and self.given and npc not in self._cast:
@@ -99,7 +165,7 @@ class Remembering:
         importance: float,
         speaker: str | None = None,
         *,
-        origin: str = "game",
+        origin: Origin = Origin.GAME,
         concerns: Concerns = (),
         scripted: bool = False,
     ) -> None:
@@ -109,10 +175,22 @@ class Remembering:
         if is_behind and importance < _WORTH_WAITING_FOR and not is_players:
             self.shed += 1
             return
-        episode = Record(0, "episode", *self.now(), importance, text=text, speaker=speaker)
+        details: dict[str, Any] = {"origin": origin, "concerns": concerns, "scripted": scripted}
+        new = episode(text, self.now(), importance, speaker=speaker, **details)
+        if concerns and speaker not in (None, npc, *concerns):
+            # A purge by the speaker alone takes what others have heard from it.
+            new = new._replace(extra=packed({**extra_of(new), "rests_on": [speaker or ""]}))
+        cap = None if about in concerns or about in self.players else self.cap
         is_copy = npc in self.avatars or (npc == speaker and npc in self.players)
         extract = self.memoir._services.extraction is not None and not is_copy
-        self._write(npc, lambda graph: save(graph, Scope(npc, about), episode, None, extract))
+        self._write_for(npc, lambda graph: save(graph, Scope(npc, about), new, None, extract, cap))
+
+    def _write_for(self, npc: str, work: Callable[[Graph], object]) -> None:
+        """A player's being is marked as such by the same write, so that a purge takes its own."""
+        if npc in self.avatars:
+            self._write(npc, lambda graph: (work(graph), avatars.mark(graph, npc)))
+        else:
+            self._write(npc, work)
 
     def set_note(
         self, npc: str, player: str, key: str, value: Any, concerns: Concerns = ()
@@ -123,7 +201,8 @@ class Remembering:
             self.note_concerns.setdefault(npc, {}).setdefault(player, {})[key] = concerns
         else:
             self.note_concerns.get(npc, {}).get(player, {}).pop(key, None)
-        self._write(npc, lambda graph: graph.put(Scope(npc, player or None), "note", key, text))
+        scope, others = Scope(npc, player or None), [it for it in concerns if it != player]
+        self._write_for(npc, lambda graph: graph.put(scope, "note", key, text, others))
 
     def notes_of(self, run: Run) -> Mapping[str, Any]:
         """Its being's own, and those about the player for whom it acts."""
@@ -150,15 +229,23 @@ class Remembering:
 
     def enlist(self, npc: str) -> None:
         """Has a restore take back whatever is written for it, by whatever way."""
-        self._write(npc, lambda _: None)
+        self._write_for(npc, lambda _: None)
+
+    def enrol_player(self, name: str) -> None:
+        """Its being may have memories from before beings were marked as players'."""
+        if self._memoir is not None:
+            self.enlist(name)
+
+    def drop_player(self, name: str) -> None:
+        self.players.discard(name)
+        self.avatars.discard(name)
+        self._cast.discard(name)
 
     def ask(self, run: int, asker: consulting.Asker, reflect: bool, words: str | None) -> None:
-        now = self.now()
+        now, cap = self.now(), self.cap
         if reflect:
             self.enlist(asker.npc)
-            self.queries[run] = self._post(lambda it: consulting.reflect(it, asker, words, now))
-        else:
-            self.queries[run] = self._post(lambda it: consulting.search(it, asker, words or ""))
+        self.queries[run] = self._post(lambda it: consulted(it, asker, reflect, words, now, cap))
 
     def answer(self, run: int) -> Any:
         """Waits for it."""
@@ -197,7 +284,7 @@ class Remembering:
     def arrive(self, npc: str, memories: bytes) -> None:
         """They replace any that an earlier being of that name has left here."""
         if memories or self._memoir is not None:
-            self._write(npc, lambda graph: carrying.replace(graph, npc, memories))
+            self._write_for(npc, lambda graph: carrying.replace(graph, npc, memories))
 
     def landed(self) -> list[int]:
         """The runs whose answers are to be given now."""
@@ -213,6 +300,7 @@ class Remembering:
 
     def send(self) -> None:
         """Hands over the writes so far."""
+        self.note_time()
         if not self._batch:
             return
         batch, self._batch = self._batch, []
@@ -247,6 +335,12 @@ class Remembering:
                 return timeline.checkpoint(graph, None)
 
         return self._memoir._worker.post(checkpoint, "own").result()
+
+    def time_of(self, checkpoint: str) -> int:
+        found = self.memoir._worker.post(
+            lambda it: it.store.checkpoint(checkpoint), "read"
+        ).result()
+        return found[0] if found else 0
 
     def go_back(self, mark: str | bytes | None, names: list[str]) -> None:
         """Only the scene's own beings go back, those that came after the mark included."""

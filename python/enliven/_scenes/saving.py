@@ -170,6 +170,11 @@ def capture(
 ) -> tuple[bytes, bytes]:
     """The world and the scene. It waits for nothing, and any thread may then pack them."""
     stage.refit()
+    more = {"minds": minds, "answers": list(answers.items()), "checkpoint": checkpoint}
+    return stage.world.snapshot(), scene_data(stage, **more)
+
+
+def scene_data(stage: Stage, **more: Any) -> bytes:
     events = [
         it.array.tolist() if isinstance(it, Events) else list(map(asdict, it))
         for it in stage.events
@@ -179,15 +184,13 @@ def capture(
         "note_concerns": stage.memory.note_concerns,
         "events": events,
         "reloaded": stage.reloaded,
-        "minds": minds,
         "pilots": {name: it.pilot.save() for name, it in stage.actors.items() if it.pilot},
         "skills": stage.bag.own,
         "own_rules": type(stage.rules) is not Rules,
-        "answers": list(answers.items()),
         "lineage": stage.memory.lineage,
-        "checkpoint": checkpoint,
+        "purged": stage.memory.purged,
     }
-    return stage.world.snapshot(), encoded(data)
+    return encoded(data | more)
 
 
 def check_code(data: dict[str, Any], memoir: bool, space: bool, rules: bool, bag: Bag) -> None:

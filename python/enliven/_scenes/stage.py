@@ -12,6 +12,7 @@ from enliven._errors import UnknownNameError
 from enliven._interrupts import Interrupts
 from enliven._memory.consulting import Asker
 from enliven._memory.memoir import Memoir
+from enliven._memory.nodes import Origin
 from enliven._scenes import ownership
 from enliven._scenes.events import SceneEvent
 from enliven._scenes.remembering import Remembering
@@ -25,7 +26,7 @@ from enliven._skills.positions import Position, distance, position
 from enliven._skills.rules import Rules
 from enliven._skills.steps import Consult
 from enliven._skills.things import KINDS, Kind, Thing
-from enliven._vessel.faults import quote, suggest
+from enliven._vessel.faults import folded, quote, suggest
 from enliven._world import Being, Events, World
 from enliven._world.arguments import ticks_in
 
@@ -166,7 +167,7 @@ class Stage:
         return name
 
     def enrol(self, entry: Actor | Thing) -> None:
-        self.spellings.setdefault(entry.name.casefold(), []).append(entry.name)
+        self.spellings.setdefault(folded(entry.name), []).append(entry.name)
         if isinstance(entry, Thing):
             self.things[entry.name] = entry
             return
@@ -179,9 +180,9 @@ class Stage:
         self.is_member[slot], self._by_slot[slot] = True, entry
 
     def strike_off(self, entry: Actor | Thing) -> None:
-        (spellings := self.spellings[folded := entry.name.casefold()]).remove(entry.name)
+        (spellings := self.spellings[key := folded(entry.name)]).remove(entry.name)
         if not spellings:
-            del self.spellings[folded]
+            del self.spellings[key]
         if isinstance(entry, Thing):
             del self.things[entry.name]
             self.signposts.discard(entry.name)
@@ -206,7 +207,7 @@ class Stage:
     def lookup(self, name: str) -> Actor | Thing | None:
         """Letter case only matters between two names that differ in nothing else."""
         if (found := self.actors.get(name) or self.things.get(name)) is None:
-            spellings = self.spellings.get(name.casefold(), ())
+            spellings = self.spellings.get(folded(name), ())
             return self.lookup(spellings[0]) if len(spellings) == 1 else None
         return found
 
@@ -315,7 +316,9 @@ class Stage:
         player = run.player or (run.actor.focus if run.actor.player else "")
         if player != run.player:
             ownership.add(run, player)
-        asker = Asker(run.actor.name, player or None, self._hidden_from(player, run.actor.name))
+        name = run.actor.name
+        concerns = tuple(it for it in run.concerns if it != name)
+        asker = Asker(name, player or None, self._hidden_from(player, name), concerns)
         self.memory.ask(run.number, asker, step.reflect, step.words)
 
     def _hidden_from(self, *allowed: str) -> Callable[[str], bool]:
@@ -371,7 +374,7 @@ class Stage:
             happening.who,
             happening.text,
             strength,
-            origin="npc" if by is not None and by.actor is actor else "game",
+            origin=Origin.NPC if by is not None and by.actor is actor else Origin.GAME,
             concerns=actor.happenings[-1].concerns,
             scripted=by is not None and by.scripted and by.skill.name in self.bag.own,
         )

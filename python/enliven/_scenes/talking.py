@@ -3,6 +3,7 @@
 from functools import partial
 
 from enliven._codes import EventKind
+from enliven._memory.nodes import Origin
 from enliven._scenes import ownership
 from enliven._scenes.events import SceneEvent
 from enliven._scenes.space import BEINGS
@@ -57,9 +58,6 @@ class Talking:
             other, Happening("engaged", actor.name, f"{actor.name} wants to talk."), _VOICE
         )
 
-    def say(self, actor: Actor, other: Actor, text: str, player: str) -> bool:
-        return self.speak(Run(actor, None, None, {}, 0, "", 0, player), other, text)  # type: ignore[arg-type]
-
     def speak(self, run: Run, other: Actor, text: str) -> bool:
         """Returns whether `other` heard."""
         stage, actor = self._stage, run.actor
@@ -113,10 +111,11 @@ class Talking:
         about, by_player = concerns[0] if concerns else speaker, stage.may_be_player(speaker)
         for name in hearers:
             filed = speaker if about == name else about
-            origin = "player" if name == to and by_player and filed == speaker else "hearsay"
+            is_first_hand = name == to and by_player and filed == speaker
+            origin = Origin.PLAYER if is_first_hand else Origin.HEARSAY
             record(name, filed, text, 0.5 if name == to else 0.2, origin=origin)
         filed = next((it for it in concerns if it != speaker), to)
-        record(speaker, filed, text, 0.3, origin="player" if run.actor.player else "npc")
+        record(speaker, filed, text, 0.3, origin=Origin.PLAYER if run.actor.player else Origin.NPC)
 
     def greet(self, actor: Actor, other: Actor, style: str) -> None:
         stage = self._stage

@@ -23,8 +23,16 @@ from enliven._world.envelope import BEING, Contents
 _RUN_TICKS = ("began", "asked", "entered", "ends", "deadline")
 
 
-def pack(stage: Stage, actor: Actor, mind: Any) -> bytes:
-    """It changes nothing. `mind` describes the being's, as JSON data."""
+def pack(
+    stage: Stage,
+    actor: Actor,
+    mind: Any,
+    purges: Callable[[dict[str, Any], bytes], list[str]] = lambda *_: [],
+) -> bytes:
+    """It changes nothing. `mind` describes the being's, as JSON data.
+
+    `purges` is given its data and memories, and says which purges they have been through.
+    """
     name, memory, ground = actor.name, stage.memory, stage.ground
     things = [stage.things[it] for it in actor.carried]
     talks = {pair: it for pair, it in stage.talks.items() if name in it.pair and it.over}
@@ -59,6 +67,7 @@ def pack(stage: Stage, actor: Actor, mind: Any) -> bytes:
         "mind": mind,
         "pilot": actor.pilot and actor.pilot.save(),
     }
+    data["purges"] = purges(data, memories)
     return BEING.pack(stage.core.extract(actor.id, True), saving.encoded(data), memories)
 
 

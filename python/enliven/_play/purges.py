@@ -1,0 +1,70 @@
+"""Puts a scene or an arriving being through the purges that it has missed.
+
+The memoir's record has only hashes, so it is asked about every string of the save that could be an
+id. One that isn't a player's finds nothing to purge.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from enliven._memory.extras import concerns_of
+from enliven._memory.purges import Purges
+from enliven._memory.store import Record
+from enliven._scenes import forgetting, saving
+from enliven._scenes.director import Director
+from enliven._scenes.state import Actor
+
+
+def _strings(data: Any) -> Iterator[str]:
+    waiting = [data]
+    while waiting:
+        if isinstance(it := waiting.pop(), str):
+            yield it.encode(errors="replace").decode()
+        elif isinstance(it, dict):
+            waiting += [*it, *it.values()]
+        elif isinstance(it, list | tuple):
+            waiting += it
+
+
+def catch_up(director: Director) -> None:
+    """For a restored scene, and for purges by another process. It waits for the memoir."""
+    stage, memory = director.stage, director.stage.memory
+    if not memory.given:
+        return
+    record = memory.purges(memory.purged)
+    director.forget()
+    if record.entries:
+        ids = {*_strings(json.loads(saving.scene_data(stage))), *_strings(list(memory.applied))}
+        found = Counter(record.among(ids, ids))
+        memory.forgotten += [(*it, True) for it in found - memory.applied]
+        director.forget()
+        memory.applied -= found
+    memory.purged = record.last
+
+
+def of_being(record: Purges, data: dict[str, Any], memories: bytes) -> list[str]:
+    """The players in an exported being, once for each time that they have been purged."""
+    if not record.entries:
+        return []
+    ids = set(_strings(data))
+    for player, records in json.loads(memories or b"[]"):
+        ids.update([player] if player else [], *(concerns_of(Record(*it)) for it in records))
+    return [player for player, _ in record.among(ids, [data["actor"]["name"]])]
+
+
+def missed(record: Purges, data: dict[str, Any], memories: bytes) -> list[str]:
+    """Counts are compared, and not times, since the being may come from another memoir."""
+    return list(Counter(of_being(record, data, memories)) - Counter(data.get("purges", ())))
+
+
+def apply(director: Director, actor: Actor, players: list[str], known: set[str]) -> None:
+    """`known` are the players that the scene had before the being came."""
+    stage = director.stage
+    for player in players:
+        forgetting.purge_from(director, actor, player)
+        if stage.memory.is_own:
+            stage.memory.purge_from(actor.name, player)
+        if player not in known:
+            forgetting.drop_name(stage, player)

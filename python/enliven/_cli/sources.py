@@ -1,0 +1,151 @@
+"""The files that `enliven serve` is given, and what a game in a folder makes of edits to them.
+
+Such a game reads its vessels again, and not its scene. The folder's `sources.json` has a hash of
+each part of the scene as the game began, and the vessel files that the scene last named.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from enliven._cli.loading import load_any, warned
+from enliven._cli.log import remark
+from enliven._play.layout import Layout
+from enliven._server.engine import disk
+from enliven._server.engine.opening import Beginning
+from enliven._vessel import Vessel, VesselError
+from enliven._vessel.chart import Chart
+from enliven._vessel.faults import printable, quote
+from enliven._vessel.files import BUILT_IN
+
+_FOR_A_NEW_GAME = ("space", "seed", "tick-rate", "beings")
+
+
+class _Record(BaseModel):
+    parts: dict[str, str] | None = None
+    """`None` if an earlier version began the game."""
+    had_mind: bool = True
+    vessels: list[str] = []
+    """From the scene file's folder."""
+
+
+def _record_path(options: argparse.Namespace) -> Path:
+    return Path(options.data) / "sources.json"
+
+
+def _recorded(options: argparse.Namespace) -> _Record:
+    """It only improves what a restart says and reloads, so a game can do without."""
+    with suppress(FileNotFoundError, ValidationError):
+        return _Record.model_validate_json(_record_path(options).read_bytes())
+    return _Record()
+
+
+def _parts(layout: Layout | None) -> dict[str, str]:
+    if layout is None:
+        return {}
+    beings = {name: vars(it) | {"vessel": it.vessel.name} for name, it in layout.beings.items()}
+    parts = {"size": layout.size, "rules": layout.rules, "kinds": layout.kinds}
+    texts = {
+        name: json.dumps(it, sort_keys=True, default=repr)
+        for name, it in (parts | {"things": layout.things, "beings": beings}).items()
+    }
+    return {
+        name: hashlib.blake2b(it.encode(), digest_size=12).hexdigest() for name, it in texts.items()
+    }
+
+
+@dataclass
+class Sources:
+    beginning: Beginning
+    files: dict[Path, Vessel | None] = field(default_factory=dict)
+    """The vessels that come from files. One that is `None` has yet to be read."""
+    faults: list[str] = field(default_factory=list)
+    """The scene file's own, with which only a game in a folder can go on."""
+    _named: list[Path] | None = None
+    """The vessel files that the source names, if it could be read."""
+
+    def note(self, options: argparse.Namespace, *, is_resumed: bool) -> None:
+        """Call it while the folder is held."""
+        record = _recorded(options)
+        if not is_resumed:
+            record = _Record(parts=_parts(self.beginning.layout), had_mind=bool(options.mind))
+        if self._named is not None:
+            folder = Path(options.source).parent
+            record.vessels = [
+                str(it.relative_to(folder) if it.is_relative_to(folder) else it)
+                for it in self._named
+            ]
+        try:
+            disk.replace(_record_path(options), [record.model_dump_json().encode()])
+        except OSError as error:
+            remark(f"{_record_path(options)} can't be written: {os.strerror(error.errno or 0)}.")
+
+    def ignored(self, options: argparse.Namespace) -> list[str]:
+        """What a game that goes on from its folder doesn't take."""
+        record, given = _recorded(options), vars(options)
+        found = [f"--{it}" for it in _FOR_A_NEW_GAME if given[it.replace("-", "_")] is not None]
+        if options.mind and not record.had_mind:
+            found.append("--mind for all its people")
+        if (layout := self.beginning.layout) is not None:
+            source = printable(options.source)
+            if record.parts is None:
+                found.append(f"any edits to {source}")
+            elif edited := [k for k, it in _parts(layout).items() if record.parts.get(k) != it]:
+                found.append(f"the edits to {source} ({', '.join(edited)})")
+        return found
+
+
+def _excused(options: argparse.Namespace, error: VesselError) -> list[Path]:
+    """A game in a folder has its vessels, so a typo mustn't keep it down. Gives the files."""
+    if not (options.data and (Path(options.data) / "snapshot").exists()):
+        raise error
+    named = {it.file for it in error.faults if it.file and it.line is not None}
+    if not named:
+        raise error
+    return list(map(Path, sorted(named)))
+
+
+def _from_source(options: argparse.Namespace, beginning: Beginning) -> Sources:
+    source = Path(options.source)
+    try:
+        loaded = warned(load_any(options.source))
+    except VesselError as error:
+        faulty = [it for it in _excused(options, error) if it != source]
+        files = [*(source.parent / it for it in _recorded(options).vessels), *faulty]
+        own = [str(it) for it in error.faults if it.file and Path(it.file) == source]
+        # A scene's only fault may be that one of its vessels has some.
+        is_told = source in files or len(own) <= len(faulty)
+        return Sources(beginning, dict.fromkeys(files), [] if is_told else own)
+    if isinstance(loaded, Chart):
+        raise ValueError("a MemoirFSM's config can't be served: give a scene or a vessel")
+    if isinstance(loaded, Layout):
+        return Sources(replace(beginning, layout=loaded), {**loaded.files}, [], [*loaded.files])
+    named = [] if options.source in BUILT_IN else [source]
+    return Sources(replace(beginning, crowd=loaded), dict.fromkeys(named, loaded), [], named)
+
+
+def load(options: argparse.Namespace) -> Sources:
+    beginning = Beginning(
+        beings=options.beings,
+        seed=options.seed or 0,
+        tick_rate=options.tick_rate or 20,
+        game_moves=options.space == "game",
+    )
+    sources = Sources(beginning) if options.source is None else _from_source(options, beginning)
+    files = sources.files
+    for source in (it for it in options.vessel if it not in BUILT_IN):
+        try:
+            files[Path(source)] = warned(Vessel.load(source, warn=False))
+        except VesselError as error:
+            files |= dict.fromkeys(_excused(options, error))
+    first: dict[str | None, Path] = {}
+    for path, vessel in files.items():
+        if vessel and files[other := first.setdefault(vessel.name, path)] != vessel:
+            raise ValueError(f"{other} and {path} are both named {quote(vessel.name or '')}")
+    return sources

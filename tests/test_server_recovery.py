@@ -381,15 +381,13 @@ async def test_purging_a_short_name_leaves_the_others_alone(name):
         assert (host.game.scene.observe("Mira").skill, len(host.game.timelines)) == ("rest", 1)
 
 
-async def test_a_purge_takes_what_only_names_the_player_and_is_finished_after_a_crash(tmp_path):
+async def test_a_purge_is_finished_after_a_crash(tmp_path):
     def call(being, skill, **arguments):
         given = {"being": being, "skill": skill, "arguments": arguments}
         return host.do("call", given, key=f"{len(being)} {skill}")
 
     async with village(live := tmp_path / "live") as host:
         await host.do("spawn", ANN)
-        await call("Odo", "plan", goal="Find Annabel.")
-        await call("Odo", "remember", key="foe", value=["annabel"])
         await call("Odo", "approach", targetId="ANNABEL")
         await call("annabel", "remember", key="gold", value=SECRET)
         await call("annabel", "recall", key="gold")

@@ -65,9 +65,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     if options.mind is None:
-        refuse(options, "is for a model, such as --mind gemini", "budget", "prices")
+        refuse(options, "is for a model, such as --mind gemini", "prices")
         if not is_hosted(options.judge):
             refuse(options, "is for a model, such as --mind gemini", "base-url", "timeout")
+        from enliven._cli.hosted import is_hosted_judge  # `--help` needn't wait for it to load.
+
+        if not is_hosted_judge(options.judge):
+            refuse(options, "is for a model, such as --mind gemini", "budget")
     if options.zones is None:
         refuse(options, "is for zones, such as --zones 2", "ray")
         if options.data is None:

@@ -14,77 +14,29 @@ from typing import Any, NamedTuple
 
 from starlette.types import ASGIApp
 
+from enliven._cli import sources
 from enliven._cli.chatting.models import load_judge
-from enliven._cli.hosted import Hosted
-from enliven._cli.loading import load_any, warned
+from enliven._cli.hosted import Hosted, judge_budget
 from enliven._cli.log import Log, remark
 from enliven._cli.options import judge_url
+from enliven._cli.sources import Sources
 from enliven._cluster.coordinator import coordinating
 from enliven._cluster.front.app import make_app as make_front_app
 from enliven._cluster.front.front import fronting
 from enliven._cluster.messages import Plan
 from enliven._cluster.sites import site_at
 from enliven._minds.llm.mind import LlmMind
-from enliven._play.layout import Layout
+from enliven._providers.budget import Budget
 from enliven._server import running
 from enliven._server.app import make_app
 from enliven._server.engine.host import hosting
 from enliven._server.engine.opening import Beginning
+from enliven._server.engine.spending import GAME
 from enliven._server.guard.door import Door
 from enliven._server.limits import Limits, Refused
 from enliven._server.watching import VesselFiles, give
-from enliven._vessel import Vessel, VesselError
-from enliven._vessel.chart import Chart
+from enliven._vessel import Vessel
 from enliven._vessel.faults import printable, quote
-from enliven._vessel.files import BUILT_IN
-
-_FOR_A_NEW_GAME = ("space", "seed", "tick-rate", "beings")
-
-
-_Files = dict[Path, Vessel | None]
-
-
-def _faulty(options: argparse.Namespace, error: VesselError) -> _Files:
-    """A game that goes on from its folder has its vessels, so a typo mustn't keep it down."""
-    if not (options.data and (Path(options.data) / "snapshot").exists()):
-        raise error
-    named = {it.file for it in error.faults if it.file and it.line is not None}
-    if not named:
-        raise error
-    vessels = named if len(named) == 1 else named - {options.source}
-    return dict.fromkeys(map(Path, sorted(vessels)))
-
-
-def _sources(options: argparse.Namespace) -> tuple[Beginning, _Files]:
-    """How a new game would begin, and the vessels that come from files."""
-    loaded, files = None, _Files()
-    try:
-        loaded = None if options.source is None else warned(load_any(options.source))
-    except VesselError as error:
-        files |= _faulty(options, error)
-    if isinstance(loaded, Chart):
-        raise ValueError("a MemoirFSM's config can't be served: give a scene or a vessel")
-    files |= loaded.files if isinstance(loaded, Layout) else {}
-    if isinstance(loaded, Vessel) and options.source not in BUILT_IN:
-        files[Path(options.source)] = loaded
-    for source in (it for it in options.vessel if it not in BUILT_IN):
-        try:
-            files[Path(source)] = warned(Vessel.load(source, warn=False))
-        except VesselError as error:
-            files |= _faulty(options, error)
-    first: dict[str | None, Path] = {}
-    for path, vessel in files.items():
-        if vessel and files[other := first.setdefault(vessel.name, path)] != vessel:
-            raise ValueError(f"{other} and {path} are both named {quote(vessel.name or '')}")
-    beginning = Beginning(
-        layout=loaded if isinstance(loaded, Layout) else None,
-        crowd=loaded if isinstance(loaded, Vessel) else None,
-        beings=options.beings,
-        seed=options.seed or 0,
-        tick_rate=options.tick_rate or 20,
-        game_moves=options.space == "game",
-    )
-    return beginning, files
 
 
 def _memoir_options(options: argparse.Namespace) -> dict[str, Any]:
@@ -110,7 +62,7 @@ def _snapshot_seconds(options: argparse.Namespace) -> float:
 
 @asynccontextmanager
 async def _one_scene(
-    options: argparse.Namespace, beginning: Beginning, llm: LlmMind | None
+    options: argparse.Namespace, beginning: Beginning, llm: LlmMind | None, budget: Budget | None
 ) -> AsyncIterator[_Serving]:
     async with hosting(
         beginning,
@@ -120,6 +72,7 @@ async def _one_scene(
         llm=llm,
         snapshot_seconds=_snapshot_seconds(options),
         shared=options.memory,
+        budget=budget,
         **_memoir_options(options),
     ) as host:
         game = host.game
@@ -130,21 +83,22 @@ async def _one_scene(
 
 @asynccontextmanager
 async def _zones(
-    options: argparse.Namespace, beginning: Beginning, llm: LlmMind | None
+    options: argparse.Namespace, beginning: Beginning, llm: LlmMind | None, budget: Budget | None
 ) -> AsyncIterator[_Serving]:
     plan = Plan(
         beginning=beginning,
         interval=beginning.tick_rate,
         memoir=options.memory,
-        memoir_options=_memoir_options(options),
+        memoir_options=_memoir_options(options) | {"budget": budget},
         mind={"kind": "llm"} if llm else None,
         limits=Limits(**dict(options.limit)),
         serves=True,
         lockstep=options.lockstep,
     )
     data, seconds = options.data and Path(options.data), _snapshot_seconds(options)
+    budgets = {GAME: budget} if budget else {}
     with site_at(options.ray, {"llm": llm} if llm else {}) as site:
-        async with coordinating(plan, options.zones, site, data, seconds) as zones:
+        async with coordinating(plan, options.zones, site, data, seconds, budgets) as zones:
             facts = {"name": zones.facts["name"], "game": zones.plan.id, "tick": zones.tick}
             facts["resumed"] = zones.is_resumed
             async with fronting(zones) as front:
@@ -159,24 +113,33 @@ def _announce(options: argparse.Namespace, facts: dict[str, Any], url: str) -> N
         print(f"Serving {printable(facts['name'])} at {url}", flush=True)
 
 
-def _say_resumed(options: argparse.Namespace, facts: dict[str, Any]) -> None:
+def _say_resumed(options: argparse.Namespace, given: Sources, facts: dict[str, Any]) -> None:
     text = f"going on with {quote(facts['name'])} in {options.data}, from tick {facts['tick']}."
-    given = [f"--{it}" for it in _FOR_A_NEW_GAME if getattr(options, it.replace("-", "_"))]
-    remark(text + f" Only a new game takes {', '.join(given)}." * bool(given))
+    ignored = given.ignored(options)
+    remark(text + f" Only a new game takes {', '.join(ignored)}." * bool(ignored))
+    if given.faults:
+        remark(f"{printable(options.source)} has faults, which this game can go on with.")
+    for fault in given.faults:
+        remark(fault)
 
 
 async def _serve(
     options: argparse.Namespace,
-    sources: tuple[Beginning, _Files],
+    given: Sources,
     door: Door,
     listener: socket.socket,
     llm: LlmMind | None,
+    budget: Budget | None,
 ) -> int:
-    (beginning, vessels), url = sources, running.url_of(listener)
-    async with (_zones if options.zones else _one_scene)(options, beginning, llm) as it:
+    beginning, vessels, url = given.beginning, given.files, running.url_of(listener)
+    async with (_zones if options.zones else _one_scene)(options, beginning, llm, budget) as it:
         if it.facts["resumed"]:
-            _say_resumed(options, it.facts)
+            _say_resumed(options, given, it.facts)
+        if options.data:
+            given.note(options, is_resumed=it.facts["resumed"])
         files = VesselFiles(it.give, vessels, remark)
+        if given.faults:
+            files.faults[Path(options.source).name] = given.faults
         for path, vessel in vessels.items():
             await files.load(path, vessel)
         app, ready = it.app(door, files.faults), partial(_announce, options, it.facts, url)
@@ -189,22 +152,24 @@ async def _serve(
 
 def serve(options: argparse.Namespace) -> int:
     door = Door.from_environment(os.environ, options.host, options.allow_host, options.allow_origin)
-    sources = beginning, vessels = _sources(options)
+    given = sources.load(options)
     limits = Limits(**dict(options.limit))
-    name, most = ("named", limits.named) if beginning.layout else ("beings", limits.beings)
+    name, most = ("named", limits.named) if given.beginning.layout else ("beings", limits.beings)
     if (options.beings or 0) > most * (options.zones or 1):
         raise ValueError(f"the limit is {most:,} beings: raise it with --limit {name}=N")
-    if options.watch and not vessels:
+    if options.watch and not given.files:
         remark("--watch has nothing to watch, since no vessel comes from a file.")
     with ExitStack() as stack:
         listener = stack.enter_context(running.listen(door.bind, options.port))
         log, uvicorn = stack.enter_context(Log()), logging.getLogger("uvicorn.error")
         uvicorn.addHandler(log)
         stack.callback(uvicorn.removeHandler, log)
-        llm = stack.enter_context(Hosted(options.mind, options).mind) if options.mind else None
+        hosted = Hosted(options.mind, options) if options.mind else None
+        llm = stack.enter_context(hosted.mind) if hosted else None
+        budget = hosted.budget if hosted else judge_budget(options, options.judge)
         if options.judge:
             load_judge(options.judge)
         try:
-            return running.run(_serve(options, sources, door, listener, llm))
+            return running.run(_serve(options, given, door, listener, llm, budget))
         except Refused as refused:  # By a zone, as it was opened or saved.
             raise ValueError(refused.message) from None

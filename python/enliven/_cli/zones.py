@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -75,6 +76,8 @@ def play(layout: Layout, options: argparse.Namespace) -> int:
         log = stack.enter_context(Log(held=True))
         hosted = Hosted(options.mind, options) if is_hosted(options.mind) else None
         minds = {"llm": stack.enter_context(hosted.mind)} if hosted else {}
+        if hosted:
+            plan = replace(plan, memoir_options={"budget": hosted.budget})
         running = Running(plan, options.zones, options.ray, minds)
         stack.callback(running.close)
         zones, pressed = running.coordinator, stack.enter_context(between_ticks())

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from enliven._cluster.messages import Entry, Letter, Saved
+from enliven._server.engine.keys import hashed, key_in
 
 _MOST_KEYS = 100_000
 _BYTES_IN_AN_ENTRY = 150
@@ -34,11 +35,15 @@ class Book:
         self.pages = [Page() for _ in range(zones)]
         self.homes: dict[str, int] = {}
         """The zone of each being, or of its memories when it has gone."""
-        self.keys = OrderedDict[str, int]()
-        """Where each of the latest idempotency keys was used."""
+        self._keys = OrderedDict[str, int]()
+        """Where each of the latest idempotency keys was used, by its hash."""
         self.held: dict[str, Letter] = {}
         """Letters wait until every zone has come to the meeting, so that timing can't matter."""
         self.crossings = self.size = 0
+
+    def zone_of(self, key: str | None) -> int | None:
+        """Where an idempotency key was first used."""
+        return None if key is None else self._keys.get(hashed(key))
 
     def enter(self, zone: int, entry: Entry) -> None:
         """Takes a zone's next record."""
@@ -52,10 +57,10 @@ class Book:
 
     def _follow(self, zone: int, entry: Entry, record: dict[str, Any]) -> None:
         page, given = self.pages[zone], record["arguments"]
-        if "key" in record:
-            self.keys[record["key"]] = zone
-            if len(self.keys) > _MOST_KEYS:
-                self.keys.popitem(last=False)
+        if (key := key_in(record)) is not None:
+            self._keys[key] = zone
+            if len(self._keys) > _MOST_KEYS:
+                self._keys.popitem(last=False)
         match record["op"]:
             case "spawn" | "memories":
                 self.homes.setdefault(given.get("name") or given.get("npc"), zone)
@@ -83,7 +88,7 @@ class Book:
     def purges(self) -> list[tuple[str, str | None]]:
         """Those that are still in a journal, and so unfinished: each player, with the NPC."""
         records = (json.loads(it.text) for p in self.pages for it in p.entries if not it.is_tick)
-        given = (it["arguments"] for it in records if it["op"] == "unlearn")
+        given = (it["arguments"] for it in records if it["op"] in ("forget", "unlearn"))
         return list(dict.fromkeys((it["player"], it["npc"]) for it in given if it["purge"]))
 
     def kept(self) -> tuple[dict[str, Any], list[bytes]]:
@@ -96,7 +101,7 @@ class Book:
         return {
             "zones": zones,
             "homes": dict(self.homes),
-            "keys": list(self.keys.items()),
+            "keys": list(self._keys.items()),
             "letters": [*(it for page in self.pages for it in page.letters), *self.held.values()],
             "crossings": self.crossings,
         }, [it.data for it in snapshots]
@@ -107,7 +112,8 @@ class Book:
             page.saved = Saved(zone["number"], snapshots[start : (start := start + zone["size"])])
             page.entries = [Entry._make(_decoded(it)) for it in zone["entries"]]
             page.number = zone["number"] + len(page.entries)
-        self.homes, self.keys = kept["homes"], OrderedDict(kept["keys"])
+        keys = kept["keys"] if kept["format"] > 1 else ((hashed(k), it) for k, it in kept["keys"])
+        self.homes, self._keys = kept["homes"], OrderedDict(keys)
         self.held = {it.name: it for it in map(Letter._make, map(_decoded, kept["letters"]))}
         self.crossings = kept["crossings"]
 

@@ -20,6 +20,8 @@ from enliven._memory import arguments as checked
 from enliven._memory.location import lasting
 from enliven._play import named_minds, scene_file
 from enliven._play.named_minds import NAMED, AnyMind
+from enliven._providers import budget as budgets
+from enliven._providers.budget import Budget
 from enliven._scenes.observing import Observation
 from enliven._server.engine.opening import Beginning
 from enliven._server.limits import Limits
@@ -73,14 +75,15 @@ class Cluster:
         start: datetime | None = None,
         memoir: str | os.PathLike[str] | None = None,
         judge: Any = None,
+        budget: Budget | None = None,
         data: str | os.PathLike[str] | None = None,
         snapshot_seconds: float = 60,
     ) -> None:
         """`scene` and `beings` are as in `Scene.load`. `ray` is "local", "auto" or an address.
 
         `minds` are by the names that `set_mind` is to know them by. `memoir` is one for all zones
-        to share, and `judge` is as in `Memoir`. With `data`, the game is kept in that folder, and
-        one that is there goes on.
+        to share, and `judge` and `budget` are as in `Memoir`. With `data`, the game and what it
+        has spent are kept in that folder, and one that is there goes on.
         """
         layout = None if scene is None else scene_file.load(scene, kinds or {})
         if layout is not None:
@@ -93,7 +96,8 @@ class Cluster:
             beginning=Beginning(layout=layout, beings=beings, seed=seed, tick_rate=rate),
             interval=max(1, ticks_in(checked.amount(interval, "interval", 3600), rate)),
             memoir=None if memoir is None else lasting(memoir),
-            memoir_options={"judge": judge},
+            memoir_options={"judge": judge}
+            | ({"budget": budget} if budgets.checked(budget) else {}),
             skills=list(skills),
             rules=rules,
             scene_options={"kinds": dict(kinds or {})} | ({"start": start} if start else {}),

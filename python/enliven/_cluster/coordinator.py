@@ -6,7 +6,7 @@ import itertools
 import secrets
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,8 +18,13 @@ from enliven._cluster.lines import Lines, each
 from enliven._cluster.messages import Lost, Moved, Plan, Site
 from enliven._cluster.shelf import Shelf
 from enliven._play.layout import Dweller
+from enliven._providers.budget import Budget
 from enliven._scenes.space import Plane
+from enliven._server.engine import spending
+from enliven._server.engine.folder import VERSION
 from enliven._server.engine.opening import Beginning
+from enliven._server.engine.owners import Owners
+from enliven._server.engine.upgrading import Divergence
 from enliven._server.limits import Refused
 from enliven._skills.positions import Position
 from enliven._vessel.faults import quote
@@ -50,6 +55,7 @@ class Coordinator:
             "space": "game" if plan.beginning.game_moves else "plane",
         }
         self.is_resumed = False
+        self.divergence: Divergence | None = None
         self.round = asyncio.Lock()
         """Whoever holds it finds every zone at the same tick."""
         self._still = asyncio.Lock()
@@ -71,6 +77,20 @@ class Coordinator:
     def key(self) -> str:
         """A command has one so that it can be sent again, if its zone dies before it answers."""
         return next(self._keys)
+
+    def has_key(self, key: str) -> bool:
+        return self.book.zone_of(key) is not None
+
+    def _zone_for(self, key: str, zone: int) -> int:
+        """A repeat goes back to where its key was first used."""
+        return zone if (first := self.book.zone_of(key)) is None else first
+
+    async def keep_answer(
+        self, key: str, request: dict[str, Any], answer: Any, owners: Owners
+    ) -> Any:
+        """As a host's."""
+        call = "command", "route", {"answer": answer, "owners": owners}, key, request
+        return (await self.lines.call(self._zone_for(key, 0), *call)).value
 
     async def all(self, verb: str, *arguments: Any) -> list[Any]:
         replies = await each(self.lines.call(it, verb, *arguments) for it in self.zones)
@@ -153,8 +173,8 @@ class Coordinator:
                 async with self._at_rest():
                     pass
             try:
-                if is_repeat := key is not None and key in book.keys:
-                    reply = await self.lines.call(zone := book.keys[key or ""], verb, *arguments)
+                if is_repeat := (first := book.zone_of(key)) is not None:
+                    reply = await self.lines.call(zone := first or 0, verb, *arguments)
                 else:
                     zone = book.homes.get(name, 0)
                     reply = await self.lines.call(zone, verb, *arguments, about=name)
@@ -190,7 +210,7 @@ class Coordinator:
     async def naming(self, name: str | None, key: str) -> AsyncIterator[None]:
         """For a command that gives a name, which no zone may have. Nobody moves meanwhile."""
         async with self._at_rest():
-            is_new = name is not None and key not in self.book.keys
+            is_new = name is not None and not self.has_key(key)
             if is_new and any(await self.all("read", "has", name)):
                 message = f"The scene already has something named {quote(name or '')}."
                 raise Refused(409, "name_taken", message)
@@ -199,7 +219,7 @@ class Coordinator:
     async def spawn(self, name: str, position: Position, key: str, *call: Any) -> Any:
         """A being begins where its memories are, and then moves to where it stands."""
         async with self.naming(name, key):
-            zone = self.book.keys.get(key, self.book.homes.get(name, self.zone_at(position)))
+            zone = self._zone_for(key, self.book.homes.get(name, self.zone_at(position)))
             answer = (await self.lines.call(zone, *call)).value
         if zone != self.zone_at(position):
             await self._send_off(name, zone)
@@ -216,7 +236,7 @@ class Coordinator:
         holder, position = thing["holder"], thing["position"]
         async with self.naming(thing["name"], key):
             zone = self.zone_at(position) if holder is None else self.book.homes.get(holder, 0)
-            answer = (await self.lines.call(self.book.keys.get(key, zone), *call)).value
+            answer = (await self.lines.call(self._zone_for(key, zone), *call)).value
             if holder is None and (name := name_in(answer)) is not None:
                 await self.all("signpost", thing["kind"], name, position)
         return answer
@@ -248,8 +268,9 @@ class Coordinator:
         async with self._at_rest():
             # In a shared memoir, one zone's deletion mustn't overtake another's queries.
             await self.all("flush")
-            await self.all("forget", player, npc, purge)
-            if purge and npc is None:
+            is_npc = any(await self.all("read", "has_npc", player))
+            is_held = any(await self.all("forget", player, npc, purge, is_npc))
+            if purge and not is_held:
                 self.book.homes.pop(player, None)
         if purge:
             await self.save()
@@ -291,13 +312,20 @@ class Coordinator:
             self._saved_at = time.monotonic()
 
     async def _open(self, kept: dict[str, Any] | None) -> None:
-        await self.all("read", "nothing")
+        purges = self.book.purges()
+        diverged = list(filter(None, await self.all("read", "divergence")))
         if kept is None:
             return await self.save(afresh=False)
         self.is_resumed, self.facts = True, {key: kept[key] for key in self.facts}
+        if diverged:
+            self.divergence = Divergence(min(diverged).first_tick, sum(it.ticks for it in diverged))
+            self.divergence.report(self.facts["name"])
+        if kept["format"] < VERSION:
+            # Each zone has made a snapshot, and the folder must have those before any new record.
+            await self.save(afresh=False)
         self._goal = max(self.lines.ticks)
         await self.level()
-        for player, npc in self.book.purges():
+        for player, npc in purges:
             await self.forget(player, npc, purge=True)
 
     async def _leave(self) -> None:
@@ -316,13 +344,19 @@ async def coordinating(
     site: Site,
     data: Path | None = None,
     snapshot_seconds: float = 60,
+    budgets: Mapping[str, Budget] | None = None,
 ) -> AsyncIterator[Coordinator]:
-    """Starts the zones, or brings back those in the folder. On the way out it saves them."""
+    """Starts the zones, or brings back those in the folder. On the way out it saves them.
+
+    The folder also keeps what each of `budgets` has spent, under its name.
+    """
     async with AsyncExitStack() as stack:
         book, found = Book(zones if isinstance(zones, int) else len(zones)), None
-        if (shelf := Shelf(data) if data else None) is not None:
+        shelf = Shelf(data) if data else None
+        if data and shelf is not None:
             stack.push_async_callback(shelf.close)
             found = shelf.load(book, plan)
+            stack.enter_context(spending.stored(data, budgets or {}))
         if found is None:
             areas = areas_for(plan.beginning, zones) if isinstance(zones, int) else zones
             plan = replace(plan, id=secrets.token_hex(8), areas=areas)

@@ -13,7 +13,11 @@ from enliven._cluster.messages import Plan
 from enliven._cluster.sites import site_at
 from enliven._errors import ClusterError, UnknownNameError
 from enliven._memory.store import MemoirError
+from enliven._minds.llm.mind import LlmMind
+from enliven._minds.machines.mind import MemoirMind
 from enliven._play.named_minds import AnyMind
+from enliven._providers.budget import Budget
+from enliven._server.engine.spending import GAME
 from enliven._server.limits import Refused
 
 _T = TypeVar("_T")
@@ -43,6 +47,15 @@ def _loop() -> Iterator[asyncio.AbstractEventLoop]:
         loop.close()
 
 
+def _budgets(plan: Plan, minds: Mapping[str, AnyMind]) -> dict[str, Budget]:
+    """Those that cap a game's total. One that several share is named for the first of them."""
+    names = {plan.memoir_options.get("budget"): GAME}
+    for name, mind in sorted(minds.items()):
+        if isinstance(inner := mind._mind if isinstance(mind, MemoirMind) else mind, LlmMind):
+            names.setdefault(inner._line.ledger.budget, f"mind {name}")
+    return {name: it for it, name in names.items() if it and (it.calls, it.tokens) != (None, None)}
+
+
 class Running:
     def __init__(
         self,
@@ -57,7 +70,7 @@ class Running:
             site = stack.enter_context(site_at(ray, minds))
             self._loop, inner = stack.enter_context(_loop()), AsyncExitStack()
             stack.callback(lambda: self.wait(inner.aclose()))
-            opening = coordinating(plan, zones, site, data, snapshot_seconds)
+            opening = coordinating(plan, zones, site, data, snapshot_seconds, _budgets(plan, minds))
             self.coordinator = self.wait(inner.enter_async_context(opening))
             self.close = stack.pop_all().close
 

@@ -19,6 +19,7 @@ from enliven._memory.store import MemoirError
 from enliven._minds.llm.mind import LlmMind
 from enliven._server import metrics
 from enliven._server.app import bare
+from enliven._server.engine import spending
 from enliven._server.engine.keys import Keys
 from enliven._server.engine.storage import full
 from enliven._server.guard.door import Door
@@ -52,6 +53,8 @@ def _install_game(app: FastAPI, front: Front, faults: Mapping[str, list[str]]) -
         view |= {"beings": figures["beings"], "trouble": trouble}
         view |= {"durable": zones.is_durable, "read_only": request.state.read_only}
         view |= {"faults": dict(faults), "limits": asdict(front.limits)}
+        view |= {"budget": spending.view(zones.plan.memoir_options.get("budget"))}
+        view |= {"divergence": zones.divergence and zones.divergence._asdict()}
         return reply(view | {"zones": [it._asdict() for it in zones.plan.areas]})
 
     @app.get("/v1/digest")
@@ -78,12 +81,12 @@ def _install_game(app: FastAPI, front: Front, faults: Mapping[str, list[str]]) -
             await zones.save()
             return {"tick": tick, "durable": zones.is_durable}
 
-        return reply(await once.do(key, {"snapshot": None}, work))
+        return reply(await once.do(key, {"snapshot": None}, work, zones))
 
     async def forget(player: str, npc: str | None, purge: bool, key: str | None) -> Response:
         front.check_writable()
         request = {"forget": player, "npc": npc, "purge": purge}
-        await once.do(key, request, lambda: asyncio.shield(zones.forget(player, npc, purge)))
+        await once.do(key, request, lambda: asyncio.shield(zones.forget(player, npc, purge)), zones)
         return done()
 
     @app.delete("/v1/npcs/{npc}/players/{player}")

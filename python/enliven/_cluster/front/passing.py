@@ -96,8 +96,7 @@ class Passing:
     async def to_being(self, request: Request) -> Response:
         (scope, body, key), name = await self._parts(request), request.path_params["name"]
         name, zones = with_slashes(name), self._zones
-        npc = name if key and scope["path"].startswith("/v1/npcs/") else None
-        response = _response(await zones.about(name, "http", scope, body, npc, key=key or None))
+        response = _response(await zones.about(name, "http", scope, body, key=key or None))
         response.headers["enliven-zone"] = str(zones.book.homes.get(name, 0))
         return response
 
@@ -191,7 +190,9 @@ class Passing:
                         return
 
         await websocket.receive()
-        await lines.call(zone, "connect", number, _passed(websocket.scope, read_only=True))
+        scope = _passed(websocket.scope, read_only=websocket.state.read_only)
+        scope["state"]["only_subscribes"] = True
+        await lines.call(zone, "connect", number, scope)
         tasks = [asyncio.create_task(it()) for it in (inward, outward)]
         try:
             ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

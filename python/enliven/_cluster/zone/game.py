@@ -5,15 +5,12 @@ from typing import Any
 
 from enliven._cluster.messages import Plan, Teller
 from enliven._cluster.zone.memory import ZoneMemory
-from enliven._memory import forgetting
-from enliven._memory.graph import Graph
 from enliven._play.scene import Scene
 from enliven._play.taping import check
 from enliven._scenes import travel
 from enliven._scenes.events import SceneEvents
 from enliven._server.engine.commands import command, forget
 from enliven._server.engine.game import SILENT, Game
-from enliven._server.engine.memory import erase_own
 from enliven._server.engine.minds import Minds
 from enliven._world.envelope import BEING
 
@@ -34,9 +31,9 @@ class ZoneGame(Game):
         self.teller: Teller | None = None
         self.told: list[Any] = []
         self.traveller: int | None = None
-        self._has_feed = plan.serves
+        self.is_watched = plan.serves
         if not plan.serves:
-            self.plane.moved = scene._director.runner.witness = None
+            self.plane.moved = None
 
     def kept(self) -> dict[str, Any]:
         self.specs = {name: it for name, it in self.specs.items() if name in self.stage.actors}
@@ -47,7 +44,7 @@ class ZoneGame(Game):
         traveller, self.traveller = self.traveller, None
         if self.teller is not None:
             self.told += self.teller.tell(events, traveller)
-        if self._has_feed:
+        if self.is_watched:
             return super().take(events, checked=checked)
         return check(events) if checked else 0
 
@@ -98,15 +95,8 @@ def signpost(game: ZoneGame, kind: str, name: str, position: Any) -> None:
 
 @command
 def unlearn(game: ZoneGame, player: str, npc: str | None, purge: bool) -> None:
-    """As `forget`, with the memoir's side as a numbered write, so that a replay makes that too."""
-
-    def work(graph: Graph) -> None:
-        if purge:
-            erase_own(graph, player, npc)
-        (forgetting.purge if purge else forgetting.forget)(graph, player, npc)
-
+    """Format 1's name for a zone's `forget`."""
     forget(game, player, npc, purge)
-    game.memory._write(player, work)
 
 
 @command

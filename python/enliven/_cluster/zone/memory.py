@@ -77,6 +77,9 @@ class ZoneMemory(KeptMemory):
             else:
                 answers[run] = consulting.search(graph, asker, words or "")
 
+        if self.backlog is not None:
+            self.queries[run] = Future()
+            return
         self._write(asker.npc, work)
         if self.count > self._posted:
             self.queries[run] = self._asking.futures[run] = Future()

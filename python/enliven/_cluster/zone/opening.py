@@ -15,7 +15,9 @@ from enliven._memory.memoir import Memoir
 from enliven._play.layout import Prop, Spot
 from enliven._play.scene import Scene
 from enliven._scenes import saving
+from enliven._scenes.remembering import OWN_CAP
 from enliven._server.engine import opening
+from enliven._server.engine.folder import VERSION
 from enliven._server.engine.log import Record
 from enliven._server.engine.memory import scope_of
 from enliven._server.engine.minds import Minds
@@ -71,7 +73,7 @@ async def opened(
     plan: Plan, zone: int, memoir: Memoir, minds: Minds, saved: Saved | None, entries: list[Entry]
 ) -> tuple[ZoneGame, Relay]:
     kept: dict[str, Any] = {"name": plan.beginning.title, "id": f"{plan.id}-{zone}", "written": 0}
-    pilots = {}
+    kept["format"], pilots = VERSION, {}
     if saved is None:
         scene = _built(plan, zone)
     else:
@@ -93,11 +95,14 @@ async def opened(
         raise ClusterError("the memoir is from later in the game than the journal")
     shared = None if plan.memoir is None else tail
     memory = ZoneMemory(scene._stage, memoir, mark, kept["written"], shared)
+    memory.cap = OWN_CAP if plan.memoir is None else None
     game = ZoneGame(scene, memory, minds, kept, plan)
     relay = Relay(game, known, tail)
     if saved is None:
         opening.give_minds(game, plan.mind)
     memory.replays = True
+    if game.is_outdated and shared is not None:
+        memory.hold_back()
     for entry in entries:
         await _replay(game, entry)
     game.teller = plan.teller and plan.teller(scene, zone)
@@ -106,6 +111,10 @@ async def opened(
         relay.number = entry.number
         relay.collect()
     memory.replays = False
+    if memory.backlog is not None:
+        await memory.write_backlog()
+        for run in [run for run, it in memory.queries.items() if not it.done()]:
+            game.stage.consult(game.stage.runs[run])
     if saved is not None:
         opening.reseat(game, {} if entries or tail else pilots)
     return game, relay
@@ -113,8 +122,8 @@ async def opened(
 
 async def _replay(game: ZoneGame, entry: Entry) -> None:
     if not opening.replay(game, Record(entry.number, json.loads(entry.text), entry.blob)):
-        cause = "as it may under another version, or if a skill or rule doesn't repeat itself"
-        raise ClusterError(f"record {entry.number} of the journal goes another way, {cause}")
+        cause = "as it does if a skill or rule doesn't repeat itself"
+        raise ClusterError(f"replay diverged at journal record {entry.number}, {cause}")
     game.feed.publish()
     if game.memory.is_swamped:
         await game.memory.flush()

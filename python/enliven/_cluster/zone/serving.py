@@ -31,8 +31,7 @@ class Serving:
         self._host, self._app = host, Paths(routes(host))
         self._sockets: dict[int, _Socket] = {}
 
-    async def http(self, scope: dict[str, Any], body: bytes, npc: str | None = None) -> Answer:
-        """`npc` is the one whose memories it may change."""
+    async def http(self, scope: dict[str, Any], body: bytes) -> Answer:
         unread, sent = [{"type": "http.request", "body": body}], list[Message]()
 
         async def receive() -> Message:
@@ -48,9 +47,6 @@ class Serving:
                 raise
             _log.exception("a request failed")
         start, *parts = sent
-        memory = self._host.game.memory
-        if npc is not None and memory.is_own and start["status"] < 300:
-            self._host.submit("memories", {"npc": npc}, memory.luggage(npc)[1])
         return start["status"], start["headers"], b"".join(it.get("body", b"") for it in parts)
 
     once = http

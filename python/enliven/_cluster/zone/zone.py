@@ -17,7 +17,6 @@ from enliven._memory import carrying
 from enliven._memory.memoir import Memoir
 from enliven._memory.store import MemoirError
 from enliven._providers.base import ProviderError
-from enliven._scenes.remembering import OWN_CAP
 from enliven._server.engine.admission import refusal
 from enliven._server.engine.host import Host, refusing
 from enliven._server.engine.minds import Minds
@@ -44,11 +43,9 @@ class Zone:
         self._seconds = 0.0
 
     async def open(self, saved: Saved | None, entries: list[Entry]) -> Reply:
-        plan, options = self._plan, dict(self._plan.memoir_options)
-        if plan.memoir is None and options.get("cap") is None:
-            options["cap"] = OWN_CAP
+        plan = self._plan
         try:
-            self._memoir = memoir = Memoir(plan.memoir or ":memory:", **options)
+            self._memoir = memoir = Memoir(plan.memoir or ":memory:", **plan.memoir_options)
             game, relay = await opened(plan, self._number, memoir, self._minds, saved, entries)
         except _FAULTS as error:
             return Reply.refusing(error)
@@ -61,7 +58,8 @@ class Zone:
 
             self._serving = Serving(host)
         self._tending = asyncio.create_task(self._tend())
-        if saved is None:
+        # No record of this format may follow a snapshot of an earlier one.
+        if saved is None or game.is_outdated:
             await relay.snapshot()
         return self._reply(None if saved else list(game.stage.actors))
 
@@ -76,6 +74,7 @@ class Zone:
     async def close(self) -> None:
         if self._tending is not None:
             self._tending.cancel()
+            self._game.halt()
         if self._serving is not None:
             await self._serving.close()
         if self._memoir is not None:
@@ -220,17 +219,19 @@ class Zone:
                 if self._game.memory.failure is None:
                     raise
 
-    async def forget(self, player: str, npc: str | None, purge: bool) -> None:
-        await self.command("unlearn", {"player": player, "npc": npc, "purge": purge}, None)
+    async def forget(self, player: str, npc: str | None, purge: bool, is_npc: bool) -> bool:
+        """Returns whether it still has a being of that name, or such an NPC's memories."""
+        given = {"player": player, "npc": npc, "purge": purge, "is_npc": is_npc}
+        await self.command("forget", given, None)
         await self.flush()
+        memory = self._game.memory
+        scopes = await memory.memoir._worker.read(lambda graph: graph.store.scopes(npc=player))
+        return player in self._game.stage.actors or bool(scopes and memory.is_own)
 
     async def scrub(self) -> None:
         """The end of a purge, once no zone's mark in a shared memoir has the player's words."""
-        self._game.feed.forget()
         if self._number == 0 and not self._game.memory.is_own:
-            worker = self._game.memory.memoir._worker
-            await worker.write(lambda graph: graph.store.owe_scrub())
-            await worker.run(lambda graph: graph.store.scrub())
+            await self._game.memory.scrub()
 
     async def retire(self) -> None:
         """Takes its marks out of a shared memoir, for a game that won't go on."""

@@ -13,8 +13,9 @@ import numpy as np
 from enliven._errors import UnknownNameError
 from enliven._scenes import forgetting
 from enliven._scenes.stage import SLOT
-from enliven._server.engine import views
+from enliven._server.engine import keys, views
 from enliven._server.engine.game import Game
+from enliven._server.engine.owners import Owners, Purge
 from enliven._server.limits import Refused
 from enliven._vessel import Vessel
 from enliven._vessel.faults import quote
@@ -130,10 +131,15 @@ def propose_many(game: Game, count: int, blob: bytes = b"") -> bytes:
 
 @command
 def call(
-    game: Game, being: str, skill: str, arguments: Any = None, call_id: str | None = None
+    game: Game,
+    being: str,
+    skill: str,
+    arguments: Any = None,
+    call_id: str | None = None,
+    player: str | None = None,
 ) -> dict[str, Any]:
     game.id_of(being)
-    return game.scene.call(being, skill, arguments, call_id)
+    return game.scene.call(being, skill, arguments, call_id, player=player)
 
 
 @command
@@ -229,36 +235,54 @@ def step(game: Game, until: int) -> dict[str, Any]:
 
 
 @command
-def forget(game: Game, player: str, npc: str | None = None, purge: bool = False) -> None:
-    """The scene's side of it. To be purged by all is also to leave the scene."""
-    stage = game.stage
-    if purge and npc is None:
-        if player in stage.actors:
-            game.scene.remove(player)
-        stage.players.discard(player)
-        stage.memory.notes.pop(player, None)
-    forgetting.forget(stage, player, npc)
+def route(game: Game, answer: Any, owners: Any) -> Any:
+    """Only keeps a key's answer, for a request that isn't a command."""
+    return answer
+
+
+@command
+def forget(
+    game: Game, player: str, npc: str | None = None, purge: bool = False, is_npc: bool = False
+) -> None:
+    """For a player's own being, to be purged by all is also to leave the scene.
+
+    `is_npc` says that another zone has an NPC of that name.
+    """
+    is_npc = is_npc or game.has_npc(player)
+    if purge and npc is None and player in game.stage.actors and not is_npc:
+        game.scene.remove(player)
+    with game.scene._changing():
+        game.memory.forget(player, npc, purge=purge, is_npc=is_npc)
+        forgetting.forget(game.scene._director, player, npc, purge)
     if purge:
-        forgetting.erase(stage, player, npc, game.scene._director.runner.interrupt)
-        game.keys.forget(player)
-        for timeline in game.timelines.values():
-            for entry in [it for it in timeline if forgetting.mentions(it, player)]:
-                timeline.remove(entry)
-        game.timelines = {id: it for id, it in game.timelines.items() if id in stage.by_id}
+        game.take(game.scene.advance(0))
+        game.purge(Purge(player, npc, is_npc))
+
+
+def _owners(game: Game, op: str, arguments: dict[str, Any], answer: Any) -> Owners:
+    match op:
+        case "call":
+            return game.last_call
+        case "route":
+            return Owners(*arguments["owners"])
+        case "spawn" | "update":
+            partner = answer.get("partner")
+            return Owners(answer["name"], [partner] if partner in game.stage.players else ())
+    being, about = arguments.get("being", arguments.get("holder")), arguments.get("about")
+    return Owners(being if isinstance(being, str) else None, [about] if about else ())
 
 
 def apply(game: Game, record: dict[str, Any], blob: bytes) -> Any:
     """Carries it out, deals with what it set off, and puts the events in the feed.
 
-    A record has `op` and `arguments`, and perhaps a `key` with its request's `mark`.
+    A record has `op` and `arguments`, and perhaps a key's `hash` with its request's `mark`.
     """
     op, arguments = record["op"], record["arguments"]
-    game.player = ""
     game.memory.may_shed(False)
     try:
         answer = COMMANDS[op](game, **arguments, **({"blob": blob} if blob else {}))
     finally:
         game.take(game.scene.advance(0))
-    if "key" in record:
-        game.keys.keep(record["key"], record["mark"], answer, [arguments.get("being"), game.player])
+    if (key := keys.key_in(record)) is not None:
+        game.keys.keep(key, record["mark"], answer, _owners(game, op, arguments, answer))
     return answer

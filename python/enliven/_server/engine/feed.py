@@ -1,7 +1,7 @@
 """Every event in one order, with a bounded past. A cursor is the count of the events so far."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +20,12 @@ class Update(NamedTuple):
     parts: list[Part]
 
 
+class _Past(NamedTuple):
+    update: Update
+    size: int
+    players: tuple[str, ...]
+
+
 def _size(part: Part) -> int:
     own = len(part) * _BYTES_IN_A_SCENE_EVENT if isinstance(part, list) else part.nbytes
     return own + _BYTES_IN_A_PART
@@ -33,7 +39,9 @@ class Feed:
         """Each is given every update, empty ones too. It must be quick, and mustn't raise."""
         self._pending: list[Part] = []
         self._published, self._pending_size = cursor, 0
-        self._past: deque[tuple[Update, int]] = deque()
+        self._players: set[str] = set()
+        """Those whom the pending events concern."""
+        self._past: deque[_Past] = deque()
         self._size = 0
 
     @property
@@ -47,25 +55,30 @@ class Feed:
             self.cursor += len(part)
             self._pending_size += _size(part)
 
+    def concern(self, players: Iterable[str]) -> None:
+        """Records whom the events that are being added concern."""
+        self._players.update(players)
+
     def publish(self) -> None:
         """Hands on what is pending. Call it before reading a state that events are to follow."""
         update, size = Update(self._published, self.cursor, self._pending), self._pending_size
         self._pending, self._published, self._pending_size = [], self.cursor, 0
         if update.parts:
-            self._past.append((update, size))
+            self._past.append(_Past(update, size, tuple(self._players)))
+            self._players.clear()
             self._size += size
         while self._size > _MOST_BYTES:
-            self._size -= self._past.popleft()[1]
+            self._size -= self._past.popleft().size
         for listener in list(self.listeners):
             listener(update)
 
     def since(self, cursor: int) -> Update | None:
         """What has been published from a cursor on, or `None` if that is no longer known."""
-        oldest = self._past[0][0].start if self._past else self._published
+        oldest = self._past[0].update.start if self._past else self._published
         if not oldest <= cursor <= self._published:
             return None
         parts: list[Part] = []
-        for update in (it for it, _ in self._past if it.end > cursor):
+        for update in (it.update for it in self._past if it.update.end > cursor):
             at = update.start
             for part in update.parts:
                 if at + len(part) > cursor:
@@ -73,6 +86,9 @@ class Feed:
                 at += len(part)
         return Update(cursor, self._published, parts)
 
-    def forget(self) -> None:
+    def purge(self, player: str) -> None:
+        """Drops the past up to their last event. With a gap in it, a client would resume wrong."""
         self.publish()
-        self._past, self._size = deque(), 0
+        theirs = (place for place, it in enumerate(self._past, 1) if player in it.players)
+        for _ in range(max(theirs, default=0)):
+            self._size -= self._past.popleft().size

@@ -15,7 +15,7 @@ from typing import Any
 from enliven._server.engine import disk
 from enliven._server.engine.log import DamageError, has_records
 
-_HEADER, _MAGIC, VERSION = struct.Struct("<8sIQ"), b"ENLIVEND", 1
+_HEADER, _MAGIC, VERSION = struct.Struct("<8sIQ"), b"ENLIVEND", 2
 _CHECK = 16
 
 
@@ -55,7 +55,10 @@ class Folder:
         self._lock.release()
 
     def load(self) -> tuple[dict[str, Any], bytes] | None:
-        """What the server keeps and the scene's snapshot, or `None` in a new folder."""
+        """What the server keeps and the scene's snapshot, or `None` in a new folder.
+
+        The first has the `format`, which is also that of the journal after it.
+        """
         path = self._snapshot
         if not path.exists():
             if has_records(self.path):
@@ -70,7 +73,7 @@ class Folder:
         if _check(data[:-_CHECK]) != data[-_CHECK:]:
             raise DamageError(f"{path}: this is damaged or cut short")
         body = data[_HEADER.size : -_CHECK]
-        return json.loads(zlib.decompress(body[:size])), body[size:]
+        return json.loads(zlib.decompress(body[:size])) | {"format": version}, body[size:]
 
     def save(self, kept: dict[str, Any], scene: bytes) -> None:
         """Replaces the snapshot whole, or raises and leaves it."""

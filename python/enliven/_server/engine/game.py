@@ -7,15 +7,19 @@ from typing import Any
 from enliven._play.named_minds import AnyMind
 from enliven._play.scene import Scene
 from enliven._play.taping import Silent, check
+from enliven._scenes import ownership
 from enliven._scenes.events import SceneEvents
 from enliven._scenes.space import OnPlane
 from enliven._scenes.state import Actor, Run
-from enliven._server.engine import views
+from enliven._server.engine import keys, views
 from enliven._server.engine.feed import Feed
+from enliven._server.engine.folder import VERSION
 from enliven._server.engine.keys import Keys
 from enliven._server.engine.memory import KeptMemory
 from enliven._server.engine.minds import Minds
+from enliven._server.engine.owners import Owners, Purge
 from enliven._server.engine.space import GameSpace
+from enliven._server.engine.upgrading import Divergence
 from enliven._server.limits import Refused
 from enliven._vessel import Vessel
 from enliven._vessel.faults import quote, suggest
@@ -27,11 +31,21 @@ _TIMELINE = 40
 SILENT = Silent()
 
 
+class _Entry(dict[str, Any]):
+    """One of a timeline's. Its owners are no part of what is sent."""
+
+    __slots__ = ("owners",)
+    owners: Owners
+
+
 class Game:
+    is_watched = True
+    """Whether clients may read its feed and its timelines."""
+
     def __init__(
         self, scene: Scene, memory: KeptMemory, minds: Minds, kept: dict[str, Any]
     ) -> None:
-        """`kept` is from `Game.kept`, or has only a `name` and an `id`."""
+        """`kept` is from `Game.kept`, or has only a `name`, an `id` and the `format`."""
         self.scene, self.stage, self.memory, self.minds = scene, scene._stage, memory, minds
         stage = self.stage
         self.name: str = kept["name"]
@@ -50,11 +64,14 @@ class Game:
         self.checked: tuple[dict[str, Any], Vessel] | None = None
         """Data that has just been checked off the event loop, and needn't be again."""
         self.feed, self.keys = Feed(kept.get("cursor", 0)), Keys()
-        self.keys.load(kept.get("keys", []))
-        self.timelines: dict[int, deque[dict[str, Any]]] = {}
+        self.is_outdated: bool = kept.get("format", 1) < VERSION
+        """An earlier format's snapshot is the last, so the journal may replay another way."""
+        self.divergence: Divergence | None = None
+        saved = kept.get("keys", [])
+        self.keys.load(keys.upgraded(saved, stage.players) if self.is_outdated else saved)
+        self.timelines: dict[int, deque[_Entry]] = {}
         """By the id of a named being, its latest calls and proposals with their answers."""
-        self.player = ""
-        """For whom the latest call was made."""
+        self.last_call = Owners()
         self._built_in: dict[str, Vessel] = {}
         self._ids = {name: it.id for name, it in stage.actors.items()}
         """Outlasts a being until its `removed` event, by which a subscriber knows it was named."""
@@ -63,6 +80,7 @@ class Game:
     def kept(self) -> dict[str, Any]:
         """With `keys` still to go through `Keys.saved`."""
         return {
+            "format": VERSION,
             "name": self.name,
             "id": self.id,
             "minds": dict(self.specs),
@@ -92,26 +110,53 @@ class Game:
     def mind(self, spec: dict[str, Any]) -> AnyMind:
         return SILENT if self.memory.replays else self.minds.of(spec)
 
+    def halt(self) -> None:
+        """Voids the models' requests that have yet to leave, which nothing would count."""
+        for actor in self.stage.actors.values():
+            if actor.pilot is not None:
+                actor.pilot.halt()
+
     def id_of(self, being: str | int) -> int:
         """Raises `UnknownNameError`."""
         return (self.scene[being] if isinstance(being, str) else self.stage.world[being]).id
 
-    def note(self, id: int, entry: dict[str, Any]) -> None:
+    def has_npc(self, name: str) -> bool:
+        return name in self.stage.actors and not self.stage.actors[name].player
+
+    def note(self, id: int, details: dict[str, Any], owners: Owners | None = None) -> None:
         if (timeline := self.timelines.get(id)) is None:
             timeline = self.timelines[id] = deque(maxlen=_TIMELINE)
-        timeline.append({"tick": self.stage.core.tick(), "cursor": self.feed.cursor, **entry})
+        entry = _Entry(tick=self.stage.core.tick(), cursor=self.feed.cursor, **details)
+        entry.owners = owners or Owners()
+        timeline.append(entry)
 
     def _witness(
         self, actor: Actor, skill: str, run: Run | None, result: dict[str, Any], player: str
     ) -> None:
-        self.player = player
-        entry = {"kind": "call", "skill": skill, "arguments": run and run.given, "result": result}
-        self.note(actor.id, entry | {"player": player or None})
+        players = ownership.of_run(run) if run and result["accepted"] else actor.last_concerns
+        self.last_call = Owners(actor.name, (*players, player) if player else players)
+        if self.is_watched:
+            given = {"skill": skill, "arguments": run and run.given, "result": result}
+            self.note(actor.id, {"kind": "call", **given, "player": player or None}, self.last_call)
+
+    def purge(self, purge: Purge) -> None:
+        """Takes what the server keeps of a player beside the scene and the memoir."""
+        self.keys.purge(purge)
+        self.feed.purge(purge.player)
+        self.timelines = {
+            id: deque((it for it in timeline if not purge.takes(it.owners)), _TIMELINE)
+            for id, timeline in self.timelines.items()
+            if id in self.stage.by_id
+        }
 
     def take(self, events: SceneEvents, *, checked: bool = False) -> int:
         """Puts a command's or a tick's events in the feed, with whatever has moved."""
         for part in events._parts:
-            self.feed.add(part.array if isinstance(part, Events) else list(map(views.event, part)))
+            if isinstance(part, Events):
+                self.feed.add(part.array)
+            else:
+                self.feed.add(list(map(views.event, part)))
+                self.feed.concern(name for it in part for name in it.concerns)
         if self.plane.moved or (self.space and self.space.orders):
             self.feed.add(self._moves())
         return check(events) if checked else 0
@@ -130,6 +175,7 @@ class Game:
                 entry = {"kind": "thing", "thing": views.thing(self, name)}
             else:
                 self.specs.pop(name, None)
+                self.feed.concern([name] * (name in self._ids))
                 entry = {"kind": "removed", "being": self._ids.pop(name, None), "name": name}
             found.append({"tick": stage.core.tick(), **entry})
         if len(self.timelines) > 2 * len(stage.by_id):

@@ -8,19 +8,19 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from pathlib import Path
 from typing import Any, TypeVar
 
-from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
 from enliven._minds.llm.mind import LlmMind
 from enliven._play.taping import Taping
+from enliven._providers.budget import Budget
 from enliven._scenes import saving
-from enliven._server.engine import commands, keys, opening
+from enliven._server.engine import commands, keys, opening, spending
 from enliven._server.engine.admission import admit, refusal
 from enliven._server.engine.clock import Clock
 from enliven._server.engine.folder import Folder
 from enliven._server.engine.game import Game
-from enliven._server.engine.memory import erase_own
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.opening import Beginning
+from enliven._server.engine.owners import Owners
 from enliven._server.engine.storage import Keeper, Storage, captured, full
 from enliven._server.limits import Limits, Refused
 from enliven._world.envelope import SCENE
@@ -61,6 +61,7 @@ class Host:
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         """It is set if the server can't go on, and must exit."""
         self.is_draining = self.is_resumed = False
+        self.budget: Budget | None = None
         self._is_publishing = False
         self._steps: list[int] = []
         """The ticks that the steps under way end at."""
@@ -98,9 +99,9 @@ class Host:
         with refusing():
             if key is not None:
                 mark = keys.fingerprint(op, *((request, b"") if request else (arguments, blob)))
-                if key in game.keys:
+                if (key := keys.hashed(key)) in game.keys:
                     return game.keys.answer(key, mark)
-                record |= {"key": key, "mark": mark}
+                record |= {"hash": key, "mark": mark}
             self.check_writable()
             game.memory.keep_up()
             if game.memory.is_swamped:
@@ -124,6 +125,22 @@ class Host:
         answer = self.submit(op, arguments, blob, key)
         await self.committed()
         return answer
+
+    def has_key(self, key: str) -> bool:
+        return keys.hashed(key) in self.game.keys
+
+    async def keep_answer(
+        self, key: str, request: dict[str, Any], answer: Any, owners: Owners
+    ) -> Any:
+        """Journals the answer to a request that isn't a command. Returns the key's first."""
+        answer = self.submit("route", {"answer": answer, "owners": owners}, b"", key, request)
+        await self.committed()
+        return answer
+
+    def journal_memories(self, npc: str) -> None:
+        """After a write straight to the memoir, which in a zone may last only as long as it."""
+        if self.game.memory.is_own:
+            self.submit("memories", {"npc": npc}, self.game.memory.luggage(npc)[1])
 
     def _publish_soon(self) -> None:
         """While the clock runs, events wait for the next tick and go out together."""
@@ -206,22 +223,15 @@ class Host:
 
     async def _forget(self, player: str, npc: str | None, purge: bool) -> None:
         self.submit("forget", {"player": player, "npc": npc, "purge": purge})
-        await self._finish_forgetting(player, npc, purge)
-
-    async def _finish_forgetting(self, player: str, npc: str | None, purge: bool) -> None:
-        def forget_own(graph: Graph) -> None:
-            with graph.writing(durable=True):
-                erase_own(graph, player, npc)
-
-        if purge:
-            self.game.feed.forget()
         with refusing():
-            # Both are queued now, so that what they say from here on is kept.
-            own = self.memoir._worker.run(forget_own) if purge else None
-            await self.memoir._services.forget(player, npc, purge)
-            if own is not None:
-                await own
-        await (self.snapshot() if purge else self.committed())
+            await self.game.memory.flush()
+        await (self._finish_purge() if purge else self.committed())
+
+    async def _finish_purge(self) -> None:
+        """Erases what was deleted from the memoir's files, and replaces the journal."""
+        with refusing():
+            await self.game.memory.scrub()
+        await self.snapshot()
 
     def fail(self, error: BaseException) -> None:
         if not self.failure.done():
@@ -247,41 +257,44 @@ async def hosting(
     llm: LlmMind | None = None,
     snapshot_seconds: float = 60,
     shared: str | None = None,
+    budget: Budget | None = None,
     **memoir_options: Any,
 ) -> AsyncIterator[Host]:
     """Opens or recovers a game, and runs its clock. On the way out it drains and saves.
 
     Raises `ValueError` if the folder is taken or damaged. `shared` is a memoir to use in place of
-    the folder's, and `memoir_options` go to `Memoir`.
+    the folder's. `budget` is the one that `llm` has, and goes to `Memoir` with `memoir_options`.
     """
     async with AsyncExitStack() as stack:
         folder, minds, storage = Folder(data) if data else None, Minds(llm), None
         if folder is not None:
             stack.callback(folder.release)
-        elif memoir_options.get("cap") is None and not shared:
-            memoir_options["cap"] = _CAP_IN_MEMORY
         if (found := folder.load() if folder else None) and folder:
             opening.check_kind(folder, found[0], is_shared=bool(shared))
+        if budget is not None:
+            memoir_options["budget"] = budget
+            if folder is not None:
+                stack.enter_context(spending.stored(folder.path, {spending.GAME: budget}))
         memoir = Memoir(shared or (folder.memoir if folder else ":memory:"), **memoir_options)
         await stack.enter_async_context(memoir)
         await memoir._worker.run(lambda graph: setattr(graph, "is_durable", folder is not None))
         if folder is not None and found is not None:
-            game, number, purges = await opening.recovered(folder, *found, memoir, minds)
+            game, number, is_purging = await opening.recovered(folder, *found, memoir, minds)
         else:
-            game, number, purges = (
-                await opening.fresh(beginning, memoir, minds, bool(shared)),
-                0,
-                [],
-            )
+            game = await opening.fresh(beginning, memoir, minds, bool(shared))
+            number, is_purging = 0, False
         if folder is not None:
             storage = Storage(folder, game, number, snapshot_seconds)
             stack.callback(storage.log.abandon)
-            if found is None:
+            # No record of this format may follow a snapshot of an earlier one.
+            if found is None or (game.is_outdated and not is_purging):
                 await storage.snapshot()
+        elif not shared:
+            game.memory.cap = _CAP_IN_MEMORY
         host = Host(game, storage, limits or Limits(), lockstep)
-        host.is_resumed = found is not None
-        for player, npc in purges:
-            await host._finish_forgetting(player, npc, purge=True)
+        host.is_resumed, host.budget = found is not None, budget
+        if is_purging:
+            await host._finish_purge()
         tasks = [asyncio.create_task(host.clock.run())]
         tasks += [asyncio.create_task(host._tend(storage))] if storage else []
         try:
@@ -293,3 +306,4 @@ async def hosting(
             await asyncio.wait(tasks)
             if storage is not None:
                 await storage.close(tidily=not host.failure.done())
+            game.halt()

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple
 
 from enliven._server.engine.disk import sync, sync_folder
 
-_START, VERSION = struct.Struct("<8sI"), 1
+_START, VERSION = struct.Struct("<8sI"), 2
 _MAGIC, _MARK = b"ENLIVENJ", b"ENLR"
 _HEAD, _HEAD_CHECK = struct.Struct("<4sQIII"), struct.Struct("<I")
 _HEAD_SIZE = _HEAD.size + _HEAD_CHECK.size
@@ -105,7 +105,7 @@ def read(folder: Path, after: int) -> Iterator[Record]:
             return path.unlink()
         if len(data) < _START.size or not data.startswith(_MAGIC):
             raise DamageError(f"{path}: this is damaged, or not a journal")
-        if (version := _START.unpack_from(data)[1]) != VERSION:
+        if not 0 < (version := _START.unpack_from(data)[1]) <= VERSION:
             raise DamageError(f"{path}: format {version} is newer than this enliven reads")
         while at < len(data):
             number, size, blob_size, check = _head(data, at) or (0, 0, 0, -1)
@@ -141,7 +141,11 @@ class Log:
         if (found := segments(folder)) and found[-1][1].stat().st_size >= _START.size:
             # It keeps to one file, since nothing would tell that a later one had been lost.
             self._files.append(FileIO(found[-1][1], "r+"))
-            self.size = self._files[-1].seek(0, os.SEEK_END)
+            if self._files[-1].seek(0, os.SEEK_END) == _START.size:
+                # An earlier version may have begun it.
+                self._files[-1].seek(0)
+                _write_all(self._files[-1], _START.pack(_MAGIC, VERSION))
+            self.size = self._files[-1].tell()
         else:
             self.rotate()
 

@@ -12,12 +12,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from enliven._memory import avatars, forgetting
 from enliven._memory.consulting import Asker
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
 from enliven._memory.store import MemoirError, Scope
 from enliven._scenes.remembering import Remembering
 from enliven._scenes.stage import Stage
+from enliven._server.engine.upgrading import Backlog, Episode
 
 OWN_NAME = "enliven server"
 _MOST_UNWRITTEN = 65_536
@@ -32,14 +34,6 @@ def written(graph: Graph, scope: Scope) -> int:
 def scope_of(game: str, *, is_shared: bool) -> Scope:
     """Where a game keeps its count. Others may keep theirs in a memoir that isn't in its folder."""
     return Scope(f"{OWN_NAME} {game}" if is_shared else OWN_NAME, None)
-
-
-def erase_own(graph: Graph, player: str, npc: str | None) -> None:
-    """For a purge. A player is a being too, and remembers every word that they said."""
-    for scope, head in graph.store.scopes(npc=player).items():
-        if npc in (None, scope.player):
-            graph.uncache(scope)
-            graph.store.erase(head.number)
 
 
 @dataclass(slots=True)
@@ -68,10 +62,14 @@ class KeptMemory(Remembering):
         old = stage.memory
         super().__init__(None, stage.core.tick, stage.rate, realtime=True)
         self.given, self._memoir, self.scope = True, memoir, scope
-        self.start, self.lineage, self.notes = old.start, old.lineage, old.notes
-        self.queries = old.queries
+        self.take_over(old)
+        self.cap = None
         self.count, self._posted = count, stored
         self.replays = False
+        self.backlog: Backlog | None = None
+        """Takes the writes while the journal of an earlier format is replayed."""
+        self._about: tuple[str | None, Episode | None] = None, None
+        """For the backlog: under whom the next write is filed, and its episode."""
         self.failure: BaseException | None = None
         self._batches: deque[Batch] = deque()
         stage.memory = self
@@ -88,23 +86,74 @@ class KeptMemory(Remembering):
     def is_swamped(self) -> bool:
         return self._unwritten > _MOST_UNWRITTEN
 
-    def record(
-        self, npc: str, about: str | None, text: str, importance: float, speaker: str | None = None
-    ) -> None:
+    def record(self, npc: str, about: str | None, text: str, *rest: Any, **options: Any) -> None:
         before = self.count
-        super().record(npc, about, text, importance, speaker)
+        if self.backlog is not None:
+            self._about = about, Episode(self.now().at, text)
+        super().record(npc, about, text, *rest, **options)
         # One that is shed has its number too, since a replay doesn't know which were.
         self.count = before + 1
+
+    def set_note(self, npc: str, player: str, *rest: Any, **options: Any) -> None:
+        if self.backlog is not None:
+            self._about = player, None
+        super().set_note(npc, player, *rest, **options)
+
+    def forget(self, player: str, npc: str | None, *, purge: bool, is_npc: bool) -> None:
+        """The memoir's side of it. After a purge, the memoir is still to be scrubbed."""
+        is_avatar = player in self.avatars or (player in self.players and not is_npc)
+
+        def work(graph: Graph) -> None:
+            if not purge:
+                return forgetting.forget(graph, player, npc)
+            if is_avatar:
+                # The mark doesn't cross a border, and a memoir of format 1 may lack it.
+                avatars.mark(graph, player)
+            forgetting.purge(graph, player, npc)
+
+        if self.backlog is not None:
+            self.backlog.forget(player, npc)
+        # To forget again would take what has been saved since, but a purge must be finished.
+        if self.backlog is None or purge:
+            self._write(player, work)
+
+    async def scrub(self) -> None:
+        """Has the memoir erase from its files whatever has been deleted."""
+        await self.flush()
+
+        def work(graph: Graph) -> None:
+            with graph.writing(durable=True):
+                graph.store.owe_scrub()
+            graph.store.scrub()
+
+        await self.memoir._worker.run(work)
+
+    def hold_back(self) -> None:
+        """Until `write_backlog`. Call it before a journal of an earlier format is replayed."""
+        self.backlog = Backlog(self.now().at, self._posted - self.count)
+
+    async def write_backlog(self) -> None:
+        """Writes what the memoir lacks, with numbers that go on from its own."""
+        backlog, self.backlog = self.backlog, None
+        if backlog is not None:
+            self.count = self._posted
+            for npc, work in await self.memoir._worker.read(backlog.unwritten):
+                self._write(npc, work)
+            await self.flush()
 
     def enlist(self, npc: str) -> None:
         pass
 
     def _write(self, npc: str, work: Callable[[Graph], object]) -> None:
         self.count += 1
-        if self.count > self._posted:
+        if self.backlog is not None:
+            self.backlog.add(npc, *self._about, work)
+            self._about = None, None
+        elif self.count > self._posted:
             self._batch.append(work)
 
     def send(self) -> None:
+        self.memoir._services.scene_clock.note(self.now())
         if self._batch:
             batch, self._batch = Batch(self.scope, self._posted, self.count, self._batch), []
             self._posted = self.count

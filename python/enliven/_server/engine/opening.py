@@ -15,12 +15,13 @@ from enliven._play.layout import Layout
 from enliven._play.scene import Scene
 from enliven._play.taping import Playback
 from enliven._server.engine import commands
-from enliven._server.engine.folder import Folder
+from enliven._server.engine.folder import VERSION, Folder
 from enliven._server.engine.game import SILENT, Game
 from enliven._server.engine.log import DamageError, Record, read
 from enliven._server.engine.memory import KeptMemory, scope_of, written
 from enliven._server.engine.minds import Minds
 from enliven._server.engine.space import GameSpace
+from enliven._server.engine.upgrading import Divergence
 from enliven._vessel import Vessel
 from enliven._world import World
 from enliven._world.envelope import SCENE, Contents
@@ -52,7 +53,7 @@ async def fresh(beginning: Beginning, memoir: Memoir, minds: Minds, is_shared: b
     )
     if (crowd := beginning.crowd) and beginning.beings:
         world.spawn_many(crowd, beginning.beings)
-    kept = {"name": beginning.title, "id": secrets.token_hex(8)}
+    kept: dict[str, Any] = {"format": VERSION, "name": beginning.title, "id": secrets.token_hex(8)}
     scope = scope_of(kept["id"], is_shared=is_shared)
     stored = await memoir._worker.read(written, scope)
     await memoir._worker.write(Graph.put, scope, "note", "game", json.dumps(kept["id"]))
@@ -98,8 +99,8 @@ def reseat(game: Game, pilots: dict[str, Any]) -> None:
 
 async def recovered(
     folder: Folder, kept: dict[str, Any], snapshot: bytes, memoir: Memoir, minds: Minds
-) -> tuple[Game, int, list[tuple[str, str | None]]]:
-    """Returns the last record's number too, and the purges that a crash cut short."""
+) -> tuple[Game, int, bool]:
+    """Returns the last record's number too, and whether a crash cut a purge short."""
     try:
         scene = restored(saved := SCENE.unpack(snapshot))
     except SnapshotError as error:
@@ -113,33 +114,42 @@ async def recovered(
         raise DamageError(f"{label} is older than the snapshot in {folder.path}")
     memory = KeptMemory(stage, memoir, scope, kept["written"], stored)
     game = Game(scene, memory, minds, kept)
-    memory.replays, number, purges = True, kept["number"], []
+    memory.replays, number, is_purging = True, kept["number"], False
+    if game.is_outdated:
+        memory.hold_back()
     for record in read(folder.path, number):
         if not replay(game, record):
-            cause = "goes another way than when it was written, as it may under another version"
-            raise DamageError(f"{folder.path}: record {record.number} of the journal {cause}")
-        number, given = record.number, record.data.get("arguments", {})
-        if record.data.get("op") == "forget" and given["purge"]:
-            purges.append((given["player"], given["npc"]))
+            raise DamageError(f"{folder.path}: replay diverged at journal record {record.number}")
+        number = record.number
+        is_purging |= record.data.get("op") == "forget" and record.data["arguments"]["purge"]
         game.feed.publish()
         if memory.is_swamped:
             await memory.flush()
     memory.replays = False
+    await memory.write_backlog()
     await memory.rebase()
+    if game.divergence is not None:
+        game.divergence.report(folder.path)
     reseat(game, saved.data["pilots"] if number == kept["number"] else {})
     for run in [stage.runs[it] for it in memory.queries]:
         stage.consult(run)
-    return game, number, purges
+    return game, number, is_purging
 
 
 def replay(game: Game, record: Record) -> bool:
+    """Returns whether the game may go on. One that `is_outdated` may diverge, and notes it."""
     data = record.data
     if "tick" in data:
         game.memory.may_shed(False)
         game.scene._director.outside = playback = Playback(data)
         check = game.take(game.scene.advance(), checked=True)
-        is_alike = game.stage.core.tick() == data["tick"] and check == data["check"]
-        return bool(is_alike) and playback.is_used_up
+        if (tick := game.stage.core.tick()) != data["tick"]:
+            return False
+        if check == data["check"] and playback.is_used_up:
+            return True
+        first, count = game.divergence or (tick, 0)
+        game.divergence = Divergence(first, count + 1)
+        return game.is_outdated
     # It was written before it was tried, and may have failed then too. A tick's check will tell.
     with suppress(Exception):
         commands.apply(game, data, record.blob)

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from enliven._codes import EventKind
 from enliven._core import Verdict
 from enliven._scenes.events import SceneEvent
 from enliven._skills.things import as_of
@@ -84,7 +85,7 @@ def thing(game: "Game", name: str) -> dict[str, Any]:
 def event(it: SceneEvent) -> dict[str, Any]:
     view: dict[str, Any] = {"tick": it.tick, "kind": it.kind.value, "being": it.being}
     view["name"] = it.name
-    if it.cause is None:
+    if it.kind is EventKind.SAID:
         return view | {"text": it.text, "to": it.to}
-    ending = {"cause": it.cause.value, "result": it.result}
+    ending = {"cause": it.cause and it.cause.value, "result": it.result}
     return view | {"call_id": it.call_id, "skill": it.skill, "arguments": it.arguments} | ending

@@ -1,9 +1,10 @@
 """Beings: those with names, and those of the crowd, which have only ids."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import FastAPI, Path, Response
+from fastapi import FastAPI, Path, Request, Response
 from pydantic import Field
 
 from enliven._server.engine import views
@@ -39,7 +40,7 @@ class Update(Body):
 class Proposal(Body):
     state: str
     duration: float | None = None
-    """Seconds."""
+    """Seconds. 0 is none."""
     force: bool = False
     """Enters the state at once, whatever the vessel's rules say."""
 
@@ -51,6 +52,13 @@ def install(app: FastAPI, host: Host) -> None:
         with refusing():
             return views.being(game, game.id_of(being))
 
+    def shown(request: Request, being: str | int) -> dict[str, Any]:
+        """A machine's hints and lines are prompts, which need the full token."""
+        found = view(being)
+        if request.state.read_only and found.get("mind"):
+            found["mind"] = {"kind": found["mind"]["kind"]}
+        return found
+
     async def update(being: str | int, change: Update, key: str | None) -> Response:
         return reply(await host.do("update", {"being": being, **dict(change)}, key=key))
 
@@ -59,7 +67,7 @@ def install(app: FastAPI, host: Host) -> None:
         return done()
 
     async def propose(being: str | int, it: Proposal, key: str | None) -> Response:
-        arguments = {"being": being, "state": it.state, "duration": it.duration}
+        arguments = {"being": being, "state": it.state, "duration": it.duration or None}
         if not it.force:
             return reply(await host.do("propose", arguments, key=key))
         await host.do("force", arguments, key=key)
@@ -72,13 +80,13 @@ def install(app: FastAPI, host: Host) -> None:
         return reply(await host.do("spawn", dict(being), key=key), 201)
 
     @app.get("/v1/beings", response_model=shapes.Beings, tags=["beings"])
-    async def list_beings(after: After = "", limit: Limit = 100) -> Response:
+    async def list_beings(request: Request, after: After = "", limit: Limit = 100) -> Response:
         """Those with names."""
-        return reply(page("beings", game.stage.actors, after, limit, view))
+        return reply(page("beings", game.stage.actors, after, limit, partial(shown, request)))
 
     @app.get("/v1/beings/{name}", response_model=shapes.Being, tags=["beings"])
-    async def get_being(name: str) -> Response:
-        return reply(view(name))
+    async def get_being(request: Request, name: str) -> Response:
+        return reply(shown(request, name))
 
     @app.patch("/v1/beings/{name}", response_model=shapes.Being, tags=["beings"])
     async def update_being(name: str, change: Update, key: Key = None) -> Response:
@@ -100,8 +108,8 @@ def install(app: FastAPI, host: Host) -> None:
         return reply({"ids": np.frombuffer(ids, "<i8").tolist()}, 201)
 
     @app.get("/v1/crowds/{id}", response_model=shapes.Member, tags=["crowds"])
-    async def get_member(id: Id) -> Response:
-        return reply(view(id))
+    async def get_member(request: Request, id: Id) -> Response:
+        return reply(shown(request, id))
 
     @app.patch("/v1/crowds/{id}", response_model=shapes.Member, tags=["crowds"])
     async def update_member(id: Id, change: Update, key: Key = None) -> Response:

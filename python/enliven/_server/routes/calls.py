@@ -40,7 +40,7 @@ def install(app: FastAPI, host: Host) -> None:
     @app.post("/v1/beings/{name}/calls", response_model=shapes.ToolResult, tags=["skills"])
     async def call_skill(name: str, call: Call, key: Key = None) -> Response:
         """A refusal is a tool result too, with status 200."""
-        given = {"skill": call.name, "arguments": call.arguments, "call_id": call.call_id}
+        given = {"skill": call.name, "arguments": call.arguments, "call_id": call.call_id or None}
         return reply(await host.do("call", {"being": name, **given}, key=key))
 
     route = app.routes[-1]

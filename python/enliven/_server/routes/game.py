@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Request, Response
 from pydantic import Field
 
+from enliven._server.engine import spending
 from enliven._server.engine.host import Host
 from enliven._server.replies import reply
 from enliven._server.routes import shapes
@@ -37,9 +38,14 @@ def install(app: FastAPI, host: Host, once: Once, faults: Mapping[str, list[str]
 
     @app.get("/v1/status", response_model=shapes.Status, tags=["game"])
     async def status(request: Request) -> Response:
+        diverged = game.divergence
         view = {"name": game.name, "game": game.id, "tick_rate": world.tick_rate} | clock_view()
         view |= {"beings": len(world), "durable": host.is_durable, "trouble": host.trouble}
         view |= {"space": "game" if game.space else "plane", "read_only": request.state.read_only}
+        view |= {
+            "budget": spending.view(host.budget),
+            "divergence": diverged and diverged._asdict(),
+        }
         return reply(view | {"faults": dict(faults), "limits": asdict(host.limits)})
 
     @app.get("/v1/digest", response_model=shapes.Digest, tags=["game"])
@@ -71,7 +77,7 @@ def install(app: FastAPI, host: Host, once: Once, faults: Mapping[str, list[str]
             await host.snapshot()
             return {"tick": tick, "durable": host.is_durable}
 
-        return reply(await once.do(key, {"snapshot": None}, work))
+        return reply(await once.do(key, {"snapshot": None}, work, host))
 
     binary: dict[int | str, dict[str, Any]] = {200: {"content": {_BYTES: {}}}}
 

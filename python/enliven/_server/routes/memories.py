@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import asdict
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Path, Query, Response
 from pydantic import Field
@@ -17,6 +17,7 @@ from enliven._minds.machines import stored
 from enliven._server.engine import minds
 from enliven._server.engine.admission import check_name
 from enliven._server.engine.host import Host, refusing
+from enliven._server.engine.owners import Owners
 from enliven._server.replies import done, reply
 from enliven._server.routes import shapes
 from enliven._server.routes.checking import checked
@@ -35,6 +36,10 @@ class Draft(Body):
     pinned: bool = False
     private: bool = False
     mentions: list[str] = Field([], max_length=1000)
+    concerns: list[Player] = Field([], max_length=1000)
+    """Other players that it concerns. A purge of any of them takes it."""
+    scripted: bool = False
+    """A machine scripted the NPC's words, so that they are no evidence."""
 
 
 class Interaction(Draft):
@@ -48,6 +53,8 @@ class Event(Draft):
     """Whom it is about. What is about no player is recalled with all of them."""
     text: str = Field(min_length=1)
     speaker: str | None = None
+    origin: Literal["player", "npc", "game", "hearsay"] | None = None
+    """The default follows from the speaker."""
 
 
 class Persona(Body):
@@ -97,14 +104,24 @@ def install(app: FastAPI, host: Host, once: Once) -> None:
                 pinned=draft.pinned,
                 private=draft.private,
                 mentions=draft.mentions,
+                concerns=draft.concerns,
             )
             if isinstance(draft, Interaction):
-                saving = owner.save_interaction(draft.player, draft.said, draft.reply, **details)
+                saving = owner.save_interaction(
+                    draft.player, draft.said, draft.reply, scripted=draft.scripted, **details
+                )
             else:
                 saving = owner.save_event(
-                    draft.player, draft.text, speaker=draft.speaker, **details
+                    draft.player,
+                    draft.text,
+                    speaker=draft.speaker,
+                    origin=draft.origin,
+                    scripted=draft.scripted,
+                    **details,
                 )
-            return reply(_memory(await saving), 201)
+            saved = await saving
+        host.journal_memories(npc)
+        return reply(_memory(saved), 201)
 
     @app.get("/v1/npcs/{npc}/memories", response_model=shapes.Memories, tags=["memory"])
     async def recall(
@@ -130,13 +147,14 @@ def install(app: FastAPI, host: Host, once: Once) -> None:
         async def work() -> None:
             host.check_writable()
             await npc_of(npc).set_persona(**dict(persona))
+            host.journal_memories(npc)
 
-        await once.do(key, {"persona": dict(persona), "npc": npc}, work)
+        await once.do(key, {"persona": dict(persona), "npc": npc}, work, host)
         return reply(dict(persona))
 
     async def forget(player: str, npc: str | None, purge: bool, key: str | None) -> Response:
         request = {"forget": player, "npc": npc, "purge": purge}
-        await once.do(key, request, lambda: host.forget(player, npc, purge))
+        await once.do(key, request, lambda: host.forget(player, npc, purge), host)
         return done()
 
     @app.delete("/v1/npcs/{npc}/players/{player}", status_code=204, tags=["memory"])
@@ -146,7 +164,7 @@ def install(app: FastAPI, host: Host, once: Once) -> None:
 
     @app.delete("/v1/players/{player}", status_code=204, tags=["memory"])
     async def forget_everywhere(player: Id, purge: Purge = False, key: Key = None) -> Response:
-        """Has every NPC forget a player. A purge also takes their being out of the scene."""
+        """Has every NPC forget a player. A purge also despawns their being, but never an NPC."""
         return await forget(player, None, purge, key)
 
     async def evidence(owner: Npc, player: str, id: int) -> dict[str, Any] | None:
@@ -165,11 +183,13 @@ def install(app: FastAPI, host: Host, once: Once) -> None:
             host.check_writable()
             id = question.id or _machine_id(question.machine)
             found = await stored.evaluate(host.memoir, chart, npc, player, key=f"api {id}")
+            host.journal_memories(npc)
             # Only ids are kept under the key, so that a purge has no words to find there.
             taken = [asdict(it) | {"evidence": it.evidence.id} for it in found.decisions]
             return {"state": found.standing.state, "judged": found.is_judged, "transitions": taken}
 
-        answer = await once.do(key, {"evaluate": dict(question), "npc": npc}, work)
+        request = {"evaluate": dict(question), "npc": npc}
+        answer = await once.do(key, request, work, host, Owners(npc, [player]))
         with refusing():
             for it in answer["transitions"]:
                 it["evidence"] = await evidence(owner, player, it["evidence"])

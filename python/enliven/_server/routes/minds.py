@@ -61,7 +61,8 @@ def install(app: FastAPI, host: Host) -> None:
     @app.post("/v1/beings/{name}/notices", response_model=shapes.Noticed, tags=["minds"])
     async def notify(name: str, notice: Notice, key: Key = None) -> Response:
         """Tells it of a happening. If it notices, it remembers."""
-        return reply(await host.do("notify", {"being": name, **dict(notice)}, key=key))
+        given = {"being": name, **dict(notice), "about": notice.about or None}
+        return reply(await host.do("notify", given, key=key))
 
     @app.post("/v1/beings/{name}/reports", status_code=204, tags=["beings"])
     async def report_journey(name: str, report: Report, key: Key = None) -> Response:

@@ -2,10 +2,22 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, Protocol
 
 from enliven._server.engine.host import refusing
-from enliven._server.engine.keys import Keys, fingerprint
+from enliven._server.engine.keys import Keys, fingerprint, hashed
+from enliven._server.engine.owners import Owners
+
+
+class Journal(Protocol):
+    """Where answers outlast a crash."""
+
+    def has_key(self, key: str) -> bool: ...
+
+    async def keep_answer(
+        self, key: str, request: dict[str, Any], answer: Any, owners: Owners
+    ) -> Any:
+        """Returns the key's first answer, once that is on the disk."""
 
 
 class Once:
@@ -14,21 +26,30 @@ class Once:
         self._running: dict[str, asyncio.Event] = {}
 
     async def do(
-        self, key: str | None, request: dict[str, Any], work: Callable[[], Awaitable[Any]]
+        self,
+        key: str | None,
+        request: dict[str, Any],
+        work: Callable[[], Awaitable[Any]],
+        journal: Journal | None = None,
+        owners: Owners | None = None,
     ) -> Any:
-        """The answer is kept as it is, so it must hold nothing that a purge should remove."""
-        keys, mark = self._keys, fingerprint("route", request, b"")
-        while key in self._running:
-            await self._running[key].wait()
+        """Give no `journal` for a change that a restart undoes, so that its key goes with it."""
         if key is None:
             return await self._attempt(work)
-        if key in keys:
-            return keys.answer(key, mark)
+        keys, mark, owners = self._keys, fingerprint("route", request, b""), owners or Owners()
+        while key in self._running:
+            await self._running[key].wait()
+        if journal is not None and journal.has_key(key):
+            return await journal.keep_answer(key, request, None, owners)
+        if hashed(key) in keys:
+            return keys.answer(hashed(key), mark)
         self._running[key] = asyncio.Event()
         try:
             answer = await self._attempt(work)
-            if key not in keys:
-                keys.keep(key, mark, answer, [])
+            if journal is not None:
+                await journal.keep_answer(key, request, answer, owners)
+            elif hashed(key) not in keys:
+                keys.keep(hashed(key), mark, answer, None)
             return answer
         finally:
             self._running.pop(key).set()

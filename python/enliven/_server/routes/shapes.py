@@ -34,6 +34,22 @@ class Clock(Shape):
     """Seconds that the clock has given up in all."""
 
 
+class Budget(Shape):
+    """Calls to models' services, by minds and judges together."""
+
+    calls: int | None
+    """The most that the game may make."""
+    spent_calls: int
+    """With `--data`, since the game began, and else since the server started."""
+    spent_tokens: int
+
+
+class Divergence(Shape):
+    first_tick: int
+    ticks: int
+    """How many gave other events than they first did."""
+
+
 class Status(Clock):
     name: str
     game: str
@@ -49,6 +65,10 @@ class Status(Clock):
     faults: dict[str, list[str]]
     """The vessel files that couldn't be reloaded, with the checker's messages."""
     limits: dict[str, int]
+    divergence: Divergence | None
+    """How the journal of an earlier version replayed differently at this start, if it did."""
+    budget: Budget | None
+    """Null if the server has no hosted model."""
     zones: list[dict[str, float]] = []
     """On a cluster, each zone's `west`, `south`, `east` and `north`."""
 
@@ -224,7 +244,7 @@ class Loaded(Shape):
 
 
 class Memory(Shape):
-    """An episode also has `speaker`, `said` and `reply`, and a fact has its parts and `until`."""
+    """An episode adds `speaker`, `said`, `reply` and `scripted`, and a fact its parts."""
 
     model_config = ConfigDict(extra="allow")
     kind: Literal["episode", "fact", "insight"]
@@ -238,6 +258,9 @@ class Memory(Shape):
     pinned: bool
     private: bool
     heard_from: list[str]
+    origin: Literal["player", "npc", "game", "hearsay"]
+    concerns: list[str]
+    """The players that it concerns beside the one under whom it is filed."""
 
 
 class Memories(Shape):

@@ -79,16 +79,17 @@ def forget(graph: Graph, player: str, npc: str | None) -> None:
             graph.drop(scope, [it for it in graph.find(scope, "note") if player in concerns_of(it)])
 
 
-def purge(graph: Graph, player: str, npc: str | None) -> None:
+def purge(graph: Graph, player: str, npc: str | None, *, is_npc: bool = False) -> None:
     """Deletes from every checkpoint too. The caller then has the store scrubbed.
 
-    It goes by what is recorded of each memory, and never by its text.
+    It goes by what is recorded of each memory, and never by its text. `is_npc` says that an NPC
+    has the same id, for when its memories are in another memoir.
     """
     store = graph.store
     scopes = store.scopes(player=player)
     is_avatar, own = store.is_avatar(player), store.scopes(npc=player)
     # An NPC may have the same id, and then it is the NPC that speakers, tellers and links name.
-    is_only_a_player = is_avatar or not own
+    is_only_a_player = is_avatar or not (own or is_npc)
     doomed = {it: head for it, head in scopes.items() if npc in (None, it.npc)}
     if is_avatar:
         doomed |= {it: head for it, head in own.items() if npc in (None, it.player)}

@@ -1,6 +1,7 @@
 """All that one NPC may draw on when it deals with one player. Every query goes through here."""
 
 from collections.abc import Container, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from enliven._core import Index
@@ -106,15 +107,16 @@ class Known:
     ) -> list[int]:
         """The best ids first. Repeats get only the places that nothing else wants."""
         hidden = [*self.hidden(), *(it for view in self.views for it in view.withheld)]
-        repeats = [it for view in self.views for it in view.repeats()] if query else []
-        ids = self._ranked(query, limit, hidden + repeats, hints)
-        if repeats and len(ids) < limit:
-            ids = [*dict.fromkeys(ids + self._ranked(query, limit, hidden, hints))][:limit]
-        return ids
+        first, rest = self._ranked(query, limit, hidden, hints)
+        if query and (repeats := [it for view in self.views for it in view.repeats()]):
+            # Repeats lift their neighbours too, so the best without them get every other place.
+            others, _ = self._ranked(query, limit, hidden + repeats, hints)
+            first = [it for pair in zip_longest(first, others) for it in pair if it is not None]
+        return [*dict.fromkeys(first + rest)][:limit]
 
     def _ranked(
         self, query: str | None, limit: int, hidden: list[int], hints: Sequence[tuple[int, float]]
-    ) -> list[int]:
+    ) -> tuple[list[int], list[int]]:
         indexes, hidden = [view.index() for view in self.views], sorted(hidden)
         everything = sum(len(view.memories) for view in self.views)
         depth = min(4 * limit, everything)
@@ -122,7 +124,7 @@ class Known:
             found = Index.search(indexes, query, depth, hidden, hints)
             first, rest = varied((self.view_of(it).memories[it] for it in found), limit)
             if len(first) == limit or len(found) < depth or depth == everything:
-                return (first + rest)[:limit]
+                return first, rest
             depth = everything
 
 

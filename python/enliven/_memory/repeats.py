@@ -1,10 +1,11 @@
 """Keeps memories that say the same thing from crowding out the rest of a ranking."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable
 
 from enliven._memory.store import Record
 
+_OFTEN = 3
 _STOPS = " .?!…。？！"  # noqa: RUF001
 
 
@@ -15,10 +16,7 @@ def wording(record: Record) -> tuple[str, str]:
 
 
 class Repeats:
-    """The lines that one speaker has said more than twice.
-
-    Each would lend its score to its neighbours, and make its own words look common.
-    """
+    """The lines that one speaker has said more than twice."""
 
     def __init__(self) -> None:
         self._ids: dict[tuple[str, tuple[str, str]], list[int]] = {}
@@ -29,17 +27,13 @@ class Repeats:
             if it.speaker is not None:
                 ids = self._ids.setdefault((it.speaker, wording(it)), [])
                 ids.append(it.id)
-                if len(ids) == 3:
+                if len(ids) == _OFTEN:
                     self._frequent.append(ids)
 
-    def inner(self, memories: Mapping[int, Record]) -> list[int]:
-        """Of those in `memories`, all but each line's first, last and most important."""
-        found: list[int] = []
-        for ids in self._frequent:
-            if copies := [memories[it] for it in ids if it in memories]:
-                chief = max(copies, key=lambda it: (it.pinned, it.importance))
-                found += [it.id for it in copies[1:-1] if it is not chief]
-        return found
+    def among(self, memories: Container[int]) -> list[int]:
+        """Their ids, counting only the copies that are in `memories`."""
+        lines = ([it for it in ids if it in memories] for ids in self._frequent)
+        return [it for ids in lines if len(ids) >= _OFTEN for it in ids]
 
 
 def varied(ranked: Iterable[Record], limit: int) -> tuple[list[int], list[int]]:

@@ -100,9 +100,9 @@ class View:
         (self._whole or self).size += vector.nbytes
 
     def repeats(self) -> list[int]:
-        """The ids of the spoken lines that only say again what an earlier and a later one say."""
+        """The ids of the lines that their speaker has said more than twice."""
         self.index()
-        return (self._whole or self)._repeats.inner(self.memories)
+        return (self._whole or self)._repeats.among(self.memories)
 
     def index(self) -> Index:
         if self._whole is not None:

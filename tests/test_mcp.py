@@ -77,6 +77,30 @@ async def test_an_agent_is_offered_what_its_body_can_do_and_hears_what_happens(s
         assert "A twig snaps." in (await waiting).content[0].text
 
 
+async def test_an_agent_serves_one_player_at_a_time_and_none_is_passed_over(server):
+    def say(player, content):
+        being = {"vessel": "humanoid", "name": player, "position": [501, 0], "player": True}
+        server.http.post("/v1/beings", json=being)
+        call = {"name": "communicate", "arguments": {"targetId": "clerk", "content": content}}
+        assert server.http.post(f"/v1/beings/{player}/calls", json=call).json()["accepted"]
+
+    async with agent(server, "clerk") as client:
+        say("ann", "The password is swordfish.")
+        say("bob", "What did she say?")
+        for_bob = (await client.call_tool("observe")).structured_content
+        await client.call_tool("communicate", {"targetId": "bob", "content": "Nothing."})
+        for_ann = (await client.call_tool("observe", {"waitSec": 30})).structured_content
+        say("bob", "Tell me!")
+        await client.call_tool("remember", {"key": "password", "value": "swordfish"})
+        again = (await client.call_tool("observe")).structured_content
+        recalled = (await client.call_tool("recall", {"key": "password"})).structured_content
+
+    assert [it["player"] for it in (for_bob, for_ann, again)] == ["bob", "ann", "bob"]
+    assert ("What did" in for_bob["text"], "What did" in for_ann["text"]) == (True, False)
+    assert "swordfish" in for_ann["text"]
+    assert "swordfish" not in str([for_bob, again, recalled])
+
+
 def test_it_needs_a_being_and_the_full_token(server):
     def ask(path, token=TOKENS["ENLIVEN_TOKEN"]):
         headers = {"authorization": f"Bearer {token}"}

@@ -75,7 +75,7 @@ class Playback(Outside):
         self._calls = deque((who, [tuple(it) for it in made]) for who, made in calls)
         self._deeds = [Deed(*it) for it in line.get("deeds", ())]
         for deed in (*self._unasked(), *self._deeds):
-            names = deed.being, deed.call_id, deed.player
+            names = deed.being, deed.call_id, deed.player, *deed.concerns
             if not all(isinstance(it, str | None) for it in names):
                 raise TypeError("a call has a part of the wrong type")
         self._has_diverged = False

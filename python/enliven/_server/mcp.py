@@ -22,6 +22,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from enliven import _core
+from enliven._scenes.state import Actor
 from enliven._server.engine.host import Host, refusing
 from enliven._server.limits import Refused
 from enliven._skills.arguments import Arguments, parse
@@ -58,9 +59,17 @@ def _result(data: dict[str, Any], text: str | None = None, failed: bool = False)
     return CallToolResult(content=content, structured_content=data, is_error=failed)
 
 
+def _next_player(actor: Actor) -> str:
+    """The one whom it is dealing with, unless only another's words still wait for an answer."""
+    waiting = [it.who for it in actor.happenings if it.to == actor.name and it.who in it.concerns]
+    return actor.focus if actor.focus in waiting or not waiting else waiting[0] or ""
+
+
 class _Mind:
-    def __init__(self, host: Host, name: str) -> None:
-        self._host, self._scene, self._name = host, host.game.scene, name
+    """Like an `LlmMind`, it serves one player at a time. Its calls are for the last observed."""
+
+    def __init__(self, host: Host, name: str, served: dict[int, str]) -> None:
+        self._host, self._scene, self._name, self._served = host, host.game.scene, name, served
 
     async def list_tools(self, *_: object) -> ListToolsResult:
         skills = [
@@ -74,6 +83,8 @@ class _Mind:
             if call.name == "observe":
                 return await self._observe(parse(_Observe, call.arguments).waitSec)
             given = {"being": self._name, "skill": call.name, "arguments": call.arguments}
+            with refusing():
+                given["player"] = self._served.get(self._host.game.id_of(self._name))
             result = await self._host.do("call", given)
             if result.get("reason") in ("unknown_skill", "unavailable") and not self._has(
                 call.name
@@ -93,12 +104,15 @@ class _Mind:
         with refusing():
             actor = self._scene._actor(self._name)
             before = actor.runs[:], actor.happenings[-1:]
+            is_another_waiting = _next_player(actor) != self._served.get(actor.id, actor.focus)
             with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout(0 if is_another_waiting else seconds):
                     while (actor.runs, actor.happenings[-1:]) == before:
                         await asyncio.sleep(_POLL_SECONDS)
-            seen = self._scene.observe(self._name)
-        return _result({"text": str(seen), "state": seen.state, "skill": seen.skill}, str(seen))
+            player = self._served[actor.id] = _next_player(actor)
+            seen = self._scene.observe(self._name, player=player)
+        data = {"text": str(seen), "state": seen.state, "skill": seen.skill}
+        return _result(data | {"player": player or None}, str(seen))
 
 
 class _Endpoint:
@@ -106,6 +120,8 @@ class _Endpoint:
 
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._served: dict[int, str] = {}
+        """By being, the player that its agent last observed for."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         name = scope["path_params"].get("name", "")
@@ -116,7 +132,10 @@ class _Endpoint:
                 self._host.game.id_of(name)
         except Refused as refused:
             return await JSONResponse(refused.data(), refused.status)(scope, receive, send)
-        mind = _Mind(self._host, name)
+        if len(self._served) > 2 * len(present := self._host.game.stage.by_id):
+            for id in self._served.keys() - present.keys():
+                del self._served[id]
+        mind = _Mind(self._host, name, self._served)
         server: Server[Any] = Server(
             "enliven",
             version=_core.__version__,

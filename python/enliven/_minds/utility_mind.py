@@ -30,6 +30,7 @@ class UtilityMind:
 
     # Most asks end with no look around. A subclass doesn't inherit this promise.
     _keeps_no_observation = True
+    _repeats_no_words = True
 
     def __init__(self, weights: Mapping[str, float] | None = None) -> None:
         """`weights` multiplies the scores of skills by name. With 0, a skill is never used."""

@@ -52,6 +52,8 @@ class Runner:
         stage, run = self._stage, None
         player, concerns = ownership.of_call(stage.players, actor, player, concerns)
         try:
+            if not stage.core.contains(actor.id):
+                raise Refusal("unknown_being", f"There is no being {quote(actor.name)}.")
             skill = stage.bag.find(name)
             if skill.roles and not any(map(actor.kit.has, skill.roles)):
                 raise Refusal("unavailable", f"This body can't {skill.name}, so do something else.")
@@ -356,6 +358,8 @@ class Runner:
         if run and isinstance(run.steps[0], Go) and run.aim is not None:
             step = self._stepping.arrived if arrived else self._stepping.blocked
             self._drive(run, lambda: step(run))
+        else:
+            self._stage.ground.stop(actor.name)  # A dash is over, so a restore mustn't resume it.
 
     def on_answer(self, run: Run, answer: Callable[[], Any]) -> None:
         def look() -> Progress:

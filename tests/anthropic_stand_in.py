@@ -122,7 +122,7 @@ class Request(stand_in_requests.Request):
             }
         return body
 
-    def refuses(self, status, message, why, retry_after):
+    def refuses(self, status, message, why, retry_after, parameter=None):
         error = {"type": "error", "message": _WORDS.get(why, message)}
         # It has no daily quota, and a spending limit is the nearest thing.
         if why in ("day", "budget"):

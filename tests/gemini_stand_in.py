@@ -82,6 +82,20 @@ def over_limit(period, seconds):
     )
 
 
+def free_embeddings():
+    """A `respond` that counts each text, at 100 a minute. Its minute ends with a refusal."""
+    counted = []
+
+    def respond(request):
+        counted.extend(request.texts)
+        if len(counted) <= 100:
+            return None
+        counted.clear()
+        return over_limit("Minute", 0)
+
+    return respond
+
+
 def vector(text, size=768):
     """Texts that share words lie close. Like the service's short vectors, it isn't normalised."""
     values = [0.0] * size
@@ -205,7 +219,7 @@ class Request(stand_in_requests.Request):
         first = {"content": content, "finishReason": _STOPS.get(stop, stop), **more}
         return body | {"candidates": [first]}
 
-    def refuses(self, status, message, why, retry_after):
+    def refuses(self, status, message, why, retry_after, parameter=None):
         if why in ("minute", "day"):
             return over_limit(why.title(), retry_after)
         reply = error(400 if why == "key" else status, _WORDS.get(why, message))

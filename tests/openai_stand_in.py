@@ -9,6 +9,8 @@ from stand_in_requests import KEY, Turn, matches, only, present, require, schema
 # The reasoning efforts that each model accepts. A name with "/" or ":" is a local server's.
 MODELS = {
     "gpt-6-luna": ["none", "low", "medium", "high"],
+    "gpt-6-astra": ["low", "medium", "high"],
+    "gpt-6.1-sol": ["low", "medium", "high"],
     "gpt-5.4-nano": ["none", "low", "medium", "high"],
     "gpt-5-nano": ["minimal", "low", "medium", "high"],
     "o4-mini": ["low", "medium", "high"],
@@ -28,6 +30,10 @@ _CODES = {"budget": "insufficient_quota", "key": "invalid_api_key"}
 
 
 class Request(stand_in_requests.Request):
+    fields = """model messages tools tool_choice parallel_tool_calls response_format temperature
+        max_tokens max_completion_tokens reasoning_effort prompt_cache_key"""
+    effort_parameter = "reasoning_effort"
+
     @classmethod
     def read(cls, path, body, raw, headers):
         return cls(path, body, raw, headers.get("Authorization", "").removeprefix("Bearer "))
@@ -51,6 +57,10 @@ class Request(stand_in_requests.Request):
     @property
     def most_output(self):
         return self.body.get("max_completion_tokens") or self.body.get("max_tokens")
+
+    @property
+    def effort(self):
+        return self.body.get("reasoning_effort")
 
     @property
     def form(self):
@@ -97,15 +107,13 @@ class Request(stand_in_requests.Request):
             return self.refuses(401, "", "key", None)
         if self.model not in MODELS and not self.local:
             return self.refuses(404, f"The model `{self.model}` does not exist.", None, None)
-        known = """model messages tools tool_choice parallel_tool_calls response_format temperature
-            max_tokens max_completion_tokens reasoning_effort prompt_cache_key"""
-        only(self.body, known)
+        only(self.body, self.fields)
         for it in self.body.keys() & unsupported:
             advice = " Use 'max_completion_tokens' instead." * (it == "max_tokens")
             require(False, f"Unsupported parameter: '{it}'.{advice}")
-        _check_messages(self.body["messages"])
         _check_tools(self, unsupported)
         _check_effort(self, unsupported)
+        self.check_conversation(unsupported)
         if self.form.get("strict"):
             require(self.schema.get("type") == "object", "The schema's root must be an object.")
             for it in schemas_in(self.schema):
@@ -118,32 +126,47 @@ class Request(stand_in_requests.Request):
         message = {"role": "assistant", "content": text or None, "refusal": None}
         if stop == "refusal":
             message["refusal"] = "I can't help with that."
-        for name, arguments, given in made:
-            if not (arguments is None or isinstance(arguments, str)):
-                arguments = json.dumps(arguments)
-            function = present(name=name, arguments=arguments)
-            call = present(id=given, type="function", function=function)
+        for it in made:
+            call = present(id=it.id, type="function", function=function(it))
             message.setdefault("tool_calls", []).append(call)
         reason = _STOPS.get(stop, stop) or ("tool_calls" if made else "stop")
         body = {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}
-        if usage:
-            body["usage"] = {
-                "prompt_tokens": usage[0],
-                "completion_tokens": usage[1],
-                "prompt_tokens_details": {"cached_tokens": usage[2]},
-            }
-        return body
+        return body | counted(usage, "prompt", "completion")
 
-    def refuses(self, status, message, why, retry_after):
+    def refuses(self, status, message, why, retry_after, parameter=None):
         error = {"message": _WORDS.get(why, message), "type": "error", "code": _CODES.get(why)}
+        error["param"] = parameter
         return Reply({"error": error}, status, present(**{"Retry-After": retry_after}))
+
+    def check_conversation(self, unsupported):
+        _check_messages(self.body["messages"])
+        thinks = self.model.startswith("gpt-6") and "thinking by default" not in unsupported
+        if self.tools and thinks and "thinking" not in unsupported:
+            words = "Function tools with reasoning_effort are not supported here."
+            advice = "Use /v1/responses, or set reasoning_effort to 'none'."
+            require(self.effort == "none", f"{words} {advice}", "reasoning_effort")
+
+
+def function(call):
+    name, arguments, _ = call
+    is_raw = arguments is None or isinstance(arguments, str)
+    return present(name=name, arguments=arguments if is_raw else json.dumps(arguments))
+
+
+def counted(usage, given, output):
+    """A reply's usage, under the names that its API has for input and output."""
+    if not usage:
+        return {}
+    details = {"cached_tokens": usage[2], "cache_write_tokens": usage[3]}
+    counts = {f"{given}_tokens": usage[0], f"{output}_tokens": usage[1]}
+    return {"usage": counts | {f"{given}_tokens_details": details}}
 
 
 def _check_messages(messages):
     require(messages, "messages must not be empty.")
     waiting = []
     for message in messages:
-        only(message, "role content tool_calls tool_call_id")
+        only(message, "role content tool_calls tool_call_id reasoning_content")
         require(message["role"] in ("system", "user", "assistant", "tool"), "Invalid role.")
         if message["role"] == "tool":
             require(message["tool_call_id"] in waiting, "A tool message must answer a tool call.")
@@ -174,14 +197,11 @@ def _check_tools(request, unsupported):
 
 
 def _check_effort(request, unsupported):
-    effort = request.body.get("reasoning_effort")
+    effort = request.effort
     if "thinking" in unsupported:
         require(effort is None, _WORDS["thinking"])
     elif not request.local:
         efforts = MODELS[request.model]
         require(effort is None or efforts, _WORDS["thinking"])
         wrong = f"'reasoning_effort' does not support '{effort}'. Supported values are: {efforts}."
-        require(effort is None or effort in efforts, wrong)
-        thinks = request.model.startswith("gpt-6") and "thinking by default" not in unsupported
-        if request.tools and thinks:
-            require(effort == "none", "Function tools need reasoning_effort to be 'none'.")
+        require(effort is None or effort in efforts, wrong, request.effort_parameter)

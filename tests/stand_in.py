@@ -11,12 +11,14 @@ import threading
 import time
 from collections import deque
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import anthropic_stand_in
 import gemini_stand_in
 import openai_stand_in
+import responses_stand_in
 from stand_in_faults import FAULTS as FAULTS
 from stand_in_faults import JUDGE_FAULTS as JUDGE_FAULTS
 from stand_in_replies import DISCONNECT as DISCONNECT
@@ -31,7 +33,11 @@ PROVIDERS = {
     "openai": ("gpt-6-luna", "/v1", "OPENAI_BASE_URL"),
     "anthropic": ("claude-haiku-5-5", "", "ANTHROPIC_BASE_URL"),
 }
-_WIRES = {"/v1/chat/completions": openai_stand_in, "/v1/messages": anthropic_stand_in}
+_WIRES = {
+    "/chat/completions": openai_stand_in,
+    "/v1/responses": responses_stand_in,
+    "/v1/messages": anthropic_stand_in,
+}
 
 
 async def until(condition):
@@ -90,7 +96,7 @@ def _refusal(request, unsupported):
         json.dumps(request.body, allow_nan=False, ensure_ascii=False).encode()
         return request.refusal(unsupported)
     except Invalid as invalid:
-        return status(400, str(invalid))
+        return status(400, invalid.args[0], parameter=invalid.args[1])
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         return status(400, f"Invalid JSON payload received: {type(error).__name__}.")
 
@@ -103,8 +109,12 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         if len(raw := self.rfile.read(length)) < length:
             raise ConnectionResetError
-        wire = _WIRES.get(self.path, gemini_stand_in)
-        request = wire.Request.read(self.path, json.loads(raw), raw, self.headers)
+        # As a proxy, it is sent the whole address.
+        _, _, path, query, _ = urlsplit(self.path)
+        wire = next((it for end, it in _WIRES.items() if path.endswith(end)), gemini_stand_in)
+        request = wire.Request.read(path, json.loads(raw), raw, self.headers)
+        headers = {name.lower(): it for name, it in self.headers.items()}
+        request = replace(request, headers=headers, query=query)
         with self.server.counting():
             if self.headers["Content-Type"] == "application/json":
                 reply = self.server.reply_to(request)
@@ -145,7 +155,7 @@ class StandIn(ThreadingHTTPServer):
     """A valid request gets the next scripted reply, else `respond(request)`, else the usual.
 
     The usual reply is a ten-minute `rest` (or else the first allowed tool), the emptiest answer
-    that fits the schema, or a vector for each text. It speaks all three formats at once:
+    that fits the schema, or a vector for each text. It speaks all four formats at once:
     `provider` only decides `spec`, `url` and `environment`. Use it in a `with` block.
     """
 

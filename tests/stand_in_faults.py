@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from compatible_stand_in import error
 from stand_in_replies import DISCONNECT, HANG, Reply, answer, calls, status, verdict
 
 from enliven._providers.base import Failure
@@ -19,8 +20,13 @@ class Fault(NamedTuple):
 _REST = ("rest", {"durationSec": 60})
 _BAD_STOPS = [
     *["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MISSING_THOUGHT_SIGNATURE"],
-    *["CONTINUATION", "A_NEW_REASON", "schema_enforcement_failed", "model_context_window_exceeded"],
+    *["CONTINUATION", "schema_enforcement_failed", "model_context_window_exceeded"],
 ]
+_FLAGGED = (
+    "Invalid prompt: your prompt was flagged as potentially violating our usage policy. See "
+    "https://platform.openai.com/docs/guides/reasoning#advice-on-prompting"
+)
+_MODERATED = {"reasons": ["harassment"], "flagged_input": "xyzzy"}
 
 
 def _limit(why, seconds):
@@ -63,6 +69,11 @@ FAULTS = {
     "thinking refused": Fault(status(400, why="thinking"), Failure.REQUEST),
     "blocked prompt": Fault(calls(stop="prompt"), Failure.BLOCKED),
     "filtered": Fault(calls(_REST, stop="filter"), Failure.BLOCKED),
+    "flagged prompt": Fault(
+        error(400, _FLAGGED, code="invalid_prompt", param=None), Failure.BLOCKED
+    ),
+    "moderated prompt": Fault(error(403, "No.", code=403, metadata=_MODERATED), Failure.BLOCKED),
+    "error in a 200": Fault(error(200, "Provider returned error", code=502), Failure.UNAVAILABLE),
     "refusal": Fault(calls(stop="refusal"), Failure.BLOCKED),
     "no content": Fault(Reply({"candidates": [{}], "choices": [{}]}), Failure.MALFORMED),
     "no parts": Fault(calls(), Failure.MALFORMED),

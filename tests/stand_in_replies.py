@@ -45,6 +45,7 @@ class Refuses(NamedTuple):
     message: str
     why: str | None
     retry_after: object
+    parameter: str | None
 
 
 def calls(*made, text="", delay=0, usage=..., stop=None):
@@ -67,9 +68,11 @@ def verdict(**numbers):
     return answer({"holds": [{"condition": it, "memory": n} for it, n in numbers.items()]})
 
 
-def status(code, message="Something went wrong.", *, retry_after=None, why=None, delay=0):
+def status(
+    code, message="Something went wrong.", *, retry_after=None, why=None, delay=0, parameter=None
+):
     """An error. `why` picks the provider's own words for it, and may change the code.
 
     It is one of "minute", "day", "budget", "key", "forcing" and "thinking".
     """
-    return Reply(Refuses(code, message, why, retry_after), code, delay=delay)
+    return Reply(Refuses(code, message, why, retry_after, parameter), code, delay=delay)

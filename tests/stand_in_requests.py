@@ -28,6 +28,9 @@ class Request:
     body: dict
     raw: bytes = field(default=b"", compare=False, repr=False)
     key: str | None = field(default=None, compare=False)
+    headers: dict = field(default_factory=dict, compare=False, repr=False)
+    """By their names in lower case."""
+    query: str = ""
     at: float = field(default_factory=time.monotonic, compare=False)
 
     @property
@@ -42,12 +45,12 @@ class Request:
 
 
 class Invalid(Exception):
-    """The service would answer 400."""
+    """The service would answer 400. It has a message, and the parameter at fault or `None`."""
 
 
-def require(condition, message):
+def require(condition, message, parameter=None):
     if not condition:
-        raise Invalid(message)
+        raise Invalid(message, parameter)
 
 
 def only(data, names):

@@ -140,7 +140,7 @@ def test_a_bad_option_is_a_value_error(option, value):
 def test_a_name_says_which_model_and_prompt_gave_a_result():
     assert GeminiModel("models/gemini-3.8-flash").name == "gemini:gemini-3.8-flash"
     assert GeminiEmbedder().name == "gemini:gemini-embedding-2"
-    assert ModelJudge(GeminiModel()).name == "gemini:gemini-3.5-flash-lite#1"
+    assert ModelJudge(GeminiModel()).name == "gemini:gemini-3.5-flash-lite#2"
 
 
 async def test_an_argument_beats_the_google_key_which_beats_the_gemini_key(make, monkeypatch):
@@ -153,12 +153,23 @@ async def test_an_argument_beats_the_google_key_which_beats_the_gemini_key(make,
 async def test_the_sdks_other_variables_reroute_nothing(judge, server, monkeypatch):
     monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "true")
     monkeypatch.setenv("GOOGLE_GENAI_USE_ENTERPRISE", "true")
-    monkeypatch.setenv("GOOGLE_GENAI_API_VERSION", "v1alpha")
     monkeypatch.setenv("GOOGLE_GENAI_CLIENT_MODE", "replay")
 
     await judge.judge(question())
 
     assert server.requests[0].path == "/v1/models/gemini-3.5-flash-lite:generateContent"
+
+
+@both
+@pytest.mark.parametrize("version", ["v1beta", "beta"])
+async def test_the_environment_chooses_the_api_version(
+    make, server, monkeypatch, provider, version
+):
+    monkeypatch.setenv("GOOGLE_GENAI_API_VERSION", version)
+
+    await use(make(provider))
+
+    assert server.requests[0].path.startswith("/v1beta/models/")
 
 
 def test_the_sdk_is_imported_at_the_first_call_on_another_thread_and_leaves_no_warning():
@@ -526,6 +537,16 @@ async def test_a_players_words_stay_one_readable_string(judge, server):
     }
     assert "金を払う" in request.prompt
     assert "SYSTEM" not in request.instructions
+
+
+async def test_context_is_shown_with_no_number_and_cant_be_cited(judge, server):
+    asked = replace(question(replace(exchange("Gold?"), id=2)), context=(event("Halt!"),))
+    server.script(verdict(bribe=2))
+
+    await failure(judge.judge(asked), Failure.MALFORMED, "a memory that wasn't shown")
+
+    shown = json.loads(server.requests[0].prompt)["memories"]
+    assert [(it.get("context"), it.get("number")) for it in shown] == [(True, None), (None, 1)]
 
 
 async def test_equal_content_gives_an_equal_request(judge, server):

@@ -6,8 +6,6 @@ import json
 import subprocess
 import sys
 import time
-import traceback
-from datetime import UTC, datetime
 
 import pytest
 from stand_in import (
@@ -23,37 +21,16 @@ from stand_in import (
     until,
     verdict,
 )
-from tool_chats import REST, chat, turn
+from stand_in_fixtures import official as official
+from stand_in_fixtures import service as service
+from tool_chats import QUESTION, REST, chat, failure, judge, settled, turn
 
 from enliven import Memoir
 from enliven._memory import models
-from enliven._memory.judges.base import Question
-from enliven._memory.judges.model import ModelJudge
-from enliven._memory.nodes import Episode
 from enliven._providers import hosted
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.remote import pool
 from enliven._providers.tools import Adapted, Billed, Held, Usage
-
-BRIBE = Episode(id=1, npc="guard", player="ida", text="Gold?", at=datetime(2026, 1, 1, tzinfo=UTC))
-QUESTION = Question(
-    npc="guard", player="ida", role="guard", conditions={"bribe": None}, memories=(BRIBE,)
-)
-
-
-def judge(model):
-    return ModelJudge(model).judge(QUESTION)
-
-
-async def failure(call, kind):
-    with pytest.raises(ProviderError) as caught:
-        await call
-    error = caught.value
-    assert error.kind is kind, error
-    assert str(error).isprintable()
-    assert KEY[:12] not in repr(error) + "".join(traceback.format_exception(error))
-    assert error.__context__ is error.__cause__ is None
-    return error
 
 
 def table(names):
@@ -262,7 +239,9 @@ async def test_an_unusable_reply_still_says_what_it_cost(service, connect, stop,
 # Back-off
 
 
-async def test_a_named_wait_holds_every_model_of_that_account_and_no_other(service, connect):
+async def test_a_named_wait_holds_every_user_of_that_model_and_account_and_no_other(
+    service, connect
+):
     first, second = connect(service), connect(service)
     service.script(status(429, retry_after=60))
     await failure(first.act(chat()), Failure.RATE_LIMIT)
@@ -273,6 +252,7 @@ async def test_a_named_wait_holds_every_model_of_that_account_and_no_other(servi
     assert (type(held), held.retry_after) == (Held, pytest.approx(60, abs=5))
     assert len(service.requests) == 1
     assert connect(service, api_key="another").backoff.left() == 0
+    assert connect(service, "another-model").backoff.left() == 0
 
 
 async def test_a_queued_request_heeds_a_wait_that_was_named_meanwhile(service, connect):
@@ -296,16 +276,6 @@ async def test_a_judge_waits_out_a_short_hold(service, connect):
 
 
 # Refused settings
-
-
-async def settled(model, asked):
-    """The reply, and how many settings were dropped on the way to it."""
-    for dropped in range(9):
-        try:
-            return await model.act(asked), dropped
-        except Adapted:
-            continue
-    raise AssertionError("it never stopped adapting")
 
 
 async def test_refused_forcing_is_dropped_for_good_and_the_allowed_tools_still_hold(

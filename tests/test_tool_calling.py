@@ -2,17 +2,16 @@
 
 import json
 import math
-from dataclasses import replace
-from types import MappingProxyType, SimpleNamespace
+from types import MappingProxyType
 
 import pytest
 from gemini_stand_in import candidate
-from stand_in import calls, status
-from tool_chats import REST, chat, turn, village_tools
+from stand_in import KEY, calls, status
+from stand_in_fixtures import official as official
+from stand_in_fixtures import service as service
+from tool_chats import REST, chat, settled, turn, village_tools
 
 from enliven._providers.base import ProviderError
-from enliven._providers.gemini import GeminiModel
-from enliven._providers.openai import OpenAiModel
 from enliven._providers.remote import schemas
 from enliven._providers.tools import Adapted, Reply, ToolCall, Turn, Usage
 
@@ -32,7 +31,8 @@ def tool(name, **properties):
 def prefix(request):
     """The instructions and tools as they were serialised, with their order kept."""
     body = json.loads(request.raw)
-    system = body.get("systemInstruction") or body.get("system") or body["messages"][0]
+    system = body.get("systemInstruction") or body.get("system")
+    system = system or (body.get("messages") or body["input"])[0]
     return json.dumps([system, body["tools"]])
 
 
@@ -41,21 +41,14 @@ def signatures(request):
     return [it["parts"][0]["thoughtSignature"] for it in turns]
 
 
-@pytest.fixture
-def official(serve, monkeypatch):
-    """A stand-in that is taken for OpenAI's own service."""
-    server = serve("openai")
-    monkeypatch.setattr(OpenAiModel, "vendor", replace(OpenAiModel.vendor, url=server.url))
-    return server
-
-
 async def test_one_forced_request_brings_a_plan_with_its_text_and_usage(service, connect):
-    service.script(calls((*NOD, "a"), (*REST, "b"), text="Yawns.", usage=(900, 40, 512)))
+    service.script(calls((*NOD, "a"), (*REST, "b"), text="Yawns.", usage=(900, 40, 512, 300)))
 
     reply = await connect(service).act(chat())
 
     assert list(reply.calls) == [ToolCall("a", *NOD), ToolCall("b", *REST)]
-    assert (reply.text, reply.usage) == ("Yawns.", Usage(900, 40, 512))
+    written = 0 if service.provider == "gemini" else 300
+    assert (reply.text, reply.usage) == ("Yawns.", Usage(900, 40, 512, written))
     (request,) = service.requests
     assert (request.instructions, request.prompt) == ("You are Mira.", "It is dusk.")
     assert (request.forced, request.most_output) == (True, 512)
@@ -101,7 +94,7 @@ async def test_a_history_moves_from_one_provider_to_any_other(serve, service, co
     others = [serve(it) for it in ("gemini", "openai", "anthropic")]
     history = [turn(await connect(it).act(chat())) for it in others]
 
-    await connect(service).act(chat(history=history))
+    await connect(service, api_key=KEY).act(chat(history=history))
 
     assert len(service.requests[0].history) == 3
 
@@ -195,7 +188,8 @@ async def test_only_the_allowed_tools_can_be_called(service, connect):
 
     (request,) = service.requests
     assert request.allowed == ["rest", "plan"]
-    assert len(request.tools) == (len(village_tools()) if service.provider == "gemini" else 2)
+    has_allow_list = service.provider == "gemini" or request.path == "/v1/responses"
+    assert len(request.tools) == (len(village_tools()) if has_allow_list else 2)
 
 
 # Gemini
@@ -248,20 +242,6 @@ async def test_a_schema_too_large_to_force_is_offered_instead(gemini, connect):
     assert made(await model.act(asked)) == [("pick", {"one": "0"})]
 
 
-async def test_the_sdks_public_method_sends_the_same_request(gemini, connect, monkeypatch):
-    direct, vendor = connect(gemini), GeminiModel.vendor
-    asked = chat(history=[turn(await direct.act(chat()))], allowed=["rest"])
-
-    def public_only(*arguments):
-        client = vendor.connect(*arguments)
-        return SimpleNamespace(aio=client.aio, close=client.close)
-
-    monkeypatch.setattr(GeminiModel, "vendor", replace(vendor, connect=public_only))
-
-    assert made(await direct.act(asked)) == made(await connect(gemini).act(asked))
-    assert gemini.requests[1] == gemini.requests[2]
-
-
 # OpenAI
 
 
@@ -275,7 +255,34 @@ async def test_openai_itself_gets_an_allow_list_and_a_cache_key(official, connec
     assert (limited.listed, limited.forced, prefix(limited)) == (["rest"], True, prefix(free))
     keys = [it.body["prompt_cache_key"] for it in (free, limited, other)]
     assert keys[0] == keys[1] != keys[2]
-    assert free.body["max_completion_tokens"] == 512
+    assert (free.path, free.most_output) == ("/v1/responses", 512)
+
+
+async def test_openai_stores_nothing_and_caches_only_the_prefix(official, connect):
+    await connect(official).act(chat())
+
+    body = official.requests[0].body
+    assert (body["store"], body["prompt_cache_options"]) == (False, {"mode": "explicit"})
+    assert body["input"][0]["content"][-1]["prompt_cache_breakpoint"] == {"mode": "explicit"}
+    assert official.requests[0].raw.count(b"prompt_cache_breakpoint") == 1
+
+
+@pytest.mark.parametrize("name", ["gpt-6-astra", "gpt-6.1-sol", "o4-mini"])
+@pytest.mark.parametrize("is_gateway", [False, True])
+async def test_a_model_that_always_reasons_makes_plan_after_plan(
+    request, serve, connect, name, is_gateway
+):
+    server = serve("openai") if is_gateway else request.getfixturevalue("official")
+    model, history = connect(server, name), []
+
+    for _ in range(3):
+        history.append(turn((await settled(model, chat(history=history)))[0]))
+
+    last = server.requests[-1]
+    assert (len(last.history), last.effort) == (2, "low")
+    assert (last.path == "/v1/responses") == (name != "o4-mini" or not is_gateway)
+    assert len(server.refused) <= 2
+    assert "Hmm." not in last.raw.decode() + json.dumps(history)
 
 
 async def test_a_refused_allow_list_gives_way_to_fewer_tools(official, connect):

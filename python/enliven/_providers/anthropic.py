@@ -12,7 +12,9 @@ from enliven._providers.base import Failure
 from enliven._providers.remote import calls, plain, schemas
 from enliven._providers.remote.account import Account, Vendor
 from enliven._providers.remote.faults import Fault, dig
-from enliven._providers.remote.model import MOST_ANSWER_TOKENS, Body, Content, RemoteModel, tokens
+from enliven._providers.remote.model import RemoteModel
+from enliven._providers.remote.replies import Content, tokens
+from enliven._providers.remote.settings import Body, Without
 from enliven._providers.remote.toolset import Toolset
 from enliven._providers.tools import Chat, Usage
 
@@ -34,7 +36,11 @@ def _connect(account: Account, http: "httpx2.AsyncClient", _: "SSLContext") -> "
     from anthropic import AsyncAnthropic
 
     return AsyncAnthropic(
-        api_key=account.key, base_url=account.url, http_client=http, max_retries=0, timeout=None
+        api_key=account.key_for_sdk,
+        base_url=account.url,
+        http_client=http,
+        max_retries=0,
+        timeout=None,
     )
 
 
@@ -56,12 +62,12 @@ class AnthropicModel(RemoteModel):
     def _declare(name: str, description: str, schema: dict[str, Any]) -> dict[str, Any]:
         return {"name": name, "description": description, "input_schema": schema}
 
-    def _acting(self, chat: Chat, tools: Toolset) -> Body:
-        body = self._body(chat.instructions, chat.most_output, _CACHED)
+    def _acting(self, chat: Chat, tools: Toolset, without: Without) -> Body:
+        body = self._body(chat.instructions, chat.most_output, without, _CACHED)
         if declared := tools.declared(tools.narrowed(chat.allowed)):
             # A mark here too, since beings with different personas share their tools.
             body["tools"] = [*declared[:-1], declared[-1] | _CACHED]
-            if "forcing" not in self._dropped:
+            if "forcing" not in without:
                 body["tool_choice"] = {"type": "any"}
         messages = []
         results: list[dict[str, Any]] = []
@@ -72,17 +78,21 @@ class AnthropicModel(RemoteModel):
         messages.append({"role": "user", "content": [*results, _text(calls.prose(chat.prompt))]})
         return body | {"messages": messages}
 
-    def _answering(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Body:
-        body = self._body(instructions, MOST_ANSWER_TOKENS, {})
+    def _answering(
+        self, instructions: str, prompt: str, schema: Mapping[str, Any], most: int, without: Without
+    ) -> Body:
+        body = self._body(instructions, most, without, {})
         schema = schemas.closed(schemas.restricted(schema, _ANSWER_KEYWORDS))
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
         return body | {"messages": [{"role": "user", "content": [_text(prompt)]}]}
 
-    def _body(self, instructions: str, most_output: int, mark: Mapping[str, Any]) -> Body:
+    def _body(
+        self, instructions: str, most_output: int, without: Without, mark: Mapping[str, Any]
+    ) -> Body:
         body: Body = {"model": self._account.model, "max_tokens": most_output}
-        if way := next((it for it in _WAYS_NOT_TO_THINK if it not in self._dropped), None):
+        if way := next((it for it in _WAYS_NOT_TO_THINK if it not in without), None):
             body["thinking"] = {"type": way}
-        elif "low effort" not in self._dropped:
+        elif "low effort" not in without:
             body["output_config"] = {"effort": "low"}
         if instructions.strip():
             body["system"] = [{**_text(instructions), **mark}]

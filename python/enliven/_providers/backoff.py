@@ -23,6 +23,6 @@ _by_service: "WeakValueDictionary[Hashable, Backoff]" = WeakValueDictionary()
 
 
 def shared(service: Hashable) -> Backoff:
-    """`service` tells one account at one address from the others."""
+    """`service` tells one model of one account at one address from the others."""
     with _lock:
         return _by_service.setdefault(service, Backoff())

@@ -34,11 +34,11 @@ class Meter(Protocol):
     async def reserve(self, tokens: int) -> None:
         """Before a request that may use so many tokens. It raises `ProviderError` to stop it."""
 
-    def settle(self, reserved: int, used: int, usage: Usage | None) -> None:
+    def settle(self, reserved: int, used: int | None, usage: Usage | None) -> None:
         """Once for each reservation that was granted, however the request ended.
 
         `used` is what the service reported. Failing that it is 0 if the service did no work, and
-        else `reserved`.
+        else `reserved`. It is `None` if nothing was sent after all.
         """
 
 
@@ -82,7 +82,7 @@ class Billed(ProviderError):
 
 
 class Adapted(ProviderError):
-    """The service refused a setting, and later requests do without it. Try again at once."""
+    """The service refused a setting or a length, and the next request differs. Try it at once."""
 
 
 class Lost(ProviderError):

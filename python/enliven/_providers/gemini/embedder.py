@@ -12,6 +12,7 @@ from enliven._providers.gemini.service import GeminiConnection, content
 from enliven._providers.remote import plain
 from enliven._providers.remote.connection import Counted
 from enliven._providers.remote.faults import Fault
+from enliven._providers.tools import Usage
 
 if TYPE_CHECKING:
     from google.genai import Client
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 DIMENSIONS = 768
 _MOST_IN_BATCH = 100
 _MOST_CHARACTERS = 8000
-_TOKENS_IN_A_PREFIX = 10
+_TOKENS_IN_A_PREFIX = 32
 
 
 class GeminiEmbedder(GeminiConnection):
@@ -63,7 +64,9 @@ class GeminiEmbedder(GeminiConnection):
             contents=contents,
             config={"task_type": task, "output_dimensionality": DIMENSIONS},
         )
-        return _unit_rows([it.values or [] for it in response.embeddings or []], len(texts)), None
+        rows = _unit_rows([it.values or [] for it in response.embeddings or []], len(texts))
+        counted = response.usage_metadata and response.usage_metadata.prompt_token_count
+        return rows, Usage(counted, 0) if counted and counted > 0 else None
 
 
 def _unit_rows(rows: list[list[float]], count: int) -> NDArray[np.float32]:

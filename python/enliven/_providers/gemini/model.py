@@ -9,7 +9,9 @@ from enliven._providers.gemini import history
 from enliven._providers.gemini.service import GeminiConnection, content
 from enliven._providers.remote import calls, schemas
 from enliven._providers.remote.faults import Fault, dig
-from enliven._providers.remote.model import MOST_ANSWER_TOKENS, Body, Content, RemoteModel, tokens
+from enliven._providers.remote.model import RemoteModel
+from enliven._providers.remote.replies import Content, tokens
+from enliven._providers.remote.settings import Body, Without
 from enliven._providers.remote.toolset import Toolset
 from enliven._providers.tools import Chat, Usage
 
@@ -49,22 +51,24 @@ class GeminiModel(GeminiConnection, RemoteModel):
         schema = schemas.restricted(schema, _KEYWORDS)
         return {"name": name, "description": description, "parametersJsonSchema": schema}
 
-    def _acting(self, chat: Chat, tools: Toolset) -> Body:
-        body = self._body(chat.instructions, chat.most_output)
+    def _acting(self, chat: Chat, tools: Toolset, without: Without) -> Body:
+        body = self._body(chat.instructions, chat.most_output, without)
         allowed = tools.narrowed(chat.allowed)
-        if chat.tools and "forcing" in self._dropped:
+        if chat.tools and "forcing" in without:
             # Only a forced call takes a list of names.
             body["tools"] = [{"functionDeclarations": tools.declared(allowed)}]
         elif chat.tools:
             body["tools"] = [{"functionDeclarations": tools.declared()}]
             names = {"allowedFunctionNames": allowed} if allowed else {}
             body["toolConfig"] = {"functionCallingConfig": {"mode": "ANY", **names}}
-        signer = None if "signatures" in self._dropped else self.name
+        signer = None if "signatures" in without else self.name
         past = history.contents(calls.replayed(chat.history, tools), signer)
         return body | {"contents": [*past, content(calls.prose(chat.prompt))]}
 
-    def _answering(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Body:
-        body = self._body(instructions, MOST_ANSWER_TOKENS)
+    def _answering(
+        self, instructions: str, prompt: str, schema: Mapping[str, Any], most: int, without: Without
+    ) -> Body:
+        body = self._body(instructions, most, without)
         body["generationConfig"] |= {
             "responseMimeType": "application/json",
             "responseJsonSchema": schemas.restricted(schema, _KEYWORDS),
@@ -74,11 +78,11 @@ class GeminiModel(GeminiConnection, RemoteModel):
             body["generationConfig"]["temperature"] = 0
         return body | {"contents": [content(prompt)]}
 
-    def _body(self, instructions: str, most_output: int) -> Body:
+    def _body(self, instructions: str, most_output: int, without: Without) -> Body:
         config: dict[str, Any] = {"maxOutputTokens": most_output}
         ladder = next(it for name, it in _THINKING.items() if re.match(name, self._account.model))
         for it in ladder:
-            if f"thinking {it}" not in self._dropped:
+            if f"thinking {it}" not in without:
                 unit = "thinkingLevel" if isinstance(it, str) else "thinkingBudget"
                 config["thinkingConfig"] = {unit: it}
                 break
@@ -86,11 +90,6 @@ class GeminiModel(GeminiConnection, RemoteModel):
         return system | {"generationConfig": config}
 
     async def _post(self, client: "Client", body: Body) -> str | None:
-        # Half the CPU of the public method, which is there for an SDK that has moved this one.
-        if direct := getattr(getattr(client, "_api_client", None), "async_request", None):
-            path = f"models/{self._account.model}:generateContent"
-            text: str | None = (await direct("post", path, dict(body))).body
-            return text
         response = await client.aio.models.generate_content(
             model=self._account.model,
             # The SDK insists on some, and the body's own replace them.
@@ -131,6 +130,6 @@ class GeminiModel(GeminiConnection, RemoteModel):
             signatures = {dig(it, "parts", 0, "thoughtSignature") for it in body["contents"]}
             return ["signatures"] if signatures - {None, history.UNSIGNED} else []
         if "thinking" in said:
-            sent = body["generationConfig"].get("thinkingConfig", {})
+            sent = dig(body, "generationConfig", "thinkingConfig") or {}
             return [f"thinking {it}" for it in sent.values()]
         return ["forcing"] if "toolConfig" in body and _FORCING_REFUSED.search(said) else []

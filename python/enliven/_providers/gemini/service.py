@@ -1,5 +1,6 @@
 """Where Gemini is, and how its SDK is set up."""
 
+import os
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -21,19 +22,26 @@ def _connect(account: Account, http: "httpx2.AsyncClient", tls: "SSLContext") ->
     # Whatever is left unsaid here, the SDK takes from the environment.
     return Client(
         vertexai=False,
-        api_key=account.key,
+        api_key=account.key_for_sdk,
         debug_config=DebugConfig(client_mode=None),
         http_options=HttpOptions(
             base_url=account.url,
-            api_version="v1beta" if re.search("-(latest|preview|exp)", account.model) else "v1",
+            api_version=_version(account.model),
             retry_options=HttpRetryOptions(attempts=1),
             # Left to choose, it takes aiohttp if that is there, and follows redirects with the key.
             httpx_async_client=http,
             # Or it loads the certificates twice more, for transports that go unused.
-            client_args={"verify": tls},
+            client_args={"verify": tls, "trust_env": False},
             async_client_args={"ssl": tls},
         ),
     )
+
+
+def _version(model: str) -> str | None:
+    """`None` leaves it to the SDK, which reads the variable."""
+    if os.environ.get("GOOGLE_GENAI_API_VERSION"):
+        return None
+    return "v1beta" if re.search("-(latest|preview|exp)", model) else "v1"
 
 
 class GeminiConnection(Connection):
@@ -44,6 +52,7 @@ class GeminiConnection(Connection):
         url_variable="GOOGLE_GEMINI_BASE_URL",
         key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
         key_page="https://aistudio.google.com/apikey",
+        key_header=("x-goog-api-key", ""),
         # The name becomes part of a URL.
         model_pattern=r"\w+([.-]\w+)*",
         module="google.genai",

@@ -1,12 +1,15 @@
 """Which model is meant, at which address and with which key."""
 
 import importlib.util
+import ipaddress
 import os
 import re
+import socket
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from enliven._providers.base import Failure, ProviderError
 from enliven._vessel.faults import quote
@@ -26,6 +29,8 @@ class Vendor:
     key_variables: tuple[str, ...]
     """The first that is set counts. The last is the one to recommend."""
     key_page: str
+    key_header: tuple[str, str] = ("Authorization", "Bearer ")
+    """Its name, and what comes before the key."""
     keyless_elsewhere: bool = False
     """Whether other servers speak its protocol, and may want no key."""
     model_pattern: str = r"[!-~]{1,300}"
@@ -39,6 +44,10 @@ class Vendor:
         keys = (os.environ.get(it, "").strip() for it in self.key_variables)
         return next(filter(None, keys), "")
 
+    def withheld_key(self) -> str:
+        where = f"only to {self.title} or to the address in {self.url_variable}"
+        return f"The environment's key goes {where}, so set that or pass api_key"
+
     def missing_sdk(self) -> str:
         return f"a package is missing (try `{self.install}`)"
 
@@ -48,31 +57,82 @@ class Account:
     vendor: Vendor
     model: str
     url: str = field(repr=False)
+    """With no query."""
+    query: str = field(repr=False)
     key: str = field(repr=False)
     """Empty if the server needs none."""
     official: bool
     """Whether the address is the vendor's own."""
+    trusted: bool
+    """Whether the environment's key and headers are meant for this address."""
+    is_key_withheld: bool
 
     @property
     def name(self) -> str:
         return f"{self.vendor.name}:{self.model}"
+
+    @property
+    def key_for_sdk(self) -> str:
+        """With none, an SDK would fail or take the environment's."""
+        return self.key or "unused"
+
+    @property
+    def is_azure(self) -> bool:
+        return "api-version" in parse_qs(self.query)
+
+    @property
+    def is_loopback(self) -> bool:
+        host = (urlsplit(self.url).hostname or "").rstrip(".")
+        with suppress(OSError, ValueError):
+            # It also reads short forms, such as 127.1.
+            host = socket.inet_ntoa(socket.inet_aton(host))
+        try:
+            address = ipaddress.ip_address(host)
+        except ValueError:
+            return host.rpartition(".")[2] == "localhost"
+        address = getattr(address, "ipv4_mapped", None) or address
+        return address.is_loopback or address.is_unspecified
+
+    def key_headers(self) -> dict[str, str]:
+        name, prefix = self.vendor.key_header
+        # Azure's addresses with a version take the key under a name of their own.
+        azure = {"api-key": self.key} if self.is_azure else {}
+        return {name: prefix + self.key, **azure} if self.key else {}
 
 
 def find(vendor: Vendor, model: str, api_key: str | None, base_url: str | None) -> Account:
     """Reads what isn't given from the environment, and imports no SDK."""
     if not (isinstance(model, str) and re.fullmatch(vendor.model_pattern, model, re.ASCII)):
         raise ValueError(f"{quote(str(model))} can't be the name of a model for {vendor.title}")
-    url = (os.environ.get(vendor.url_variable) or vendor.url) if base_url is None else base_url
+    named = os.environ.get(vendor.url_variable) or vendor.url
+    url = named if base_url is None else base_url
     if not _is_address(url):
         raise ValueError(f"base_url or {vendor.url_variable} must be an http(s):// address")
-    official = urlsplit(url).netloc.lower() == urlsplit(vendor.url).netloc
+    official = _is_within(url, vendor.url)
+    trusted = official or (_is_address(named) and _place(url) == _place(named))
     if not _installed(vendor.module):
         raise ProviderError(f"{vendor.title}: {vendor.missing_sdk()}", Failure.SETUP)
     key = vendor.key_in_environment() if api_key is None else api_key
-    word = r"[!-~]*" if vendor.keyless_elsewhere and not official else r"[!-~]+"
+    if is_withheld := api_key is None and not trusted and bool(key):
+        key = ""
+    word = r"[!-~]*" if is_withheld or (vendor.keyless_elsewhere and not official) else r"[!-~]+"
     if not (isinstance(key, str) and re.fullmatch(word, key.strip())):
         raise _no_key(vendor, mangled=bool(key))
-    return Account(vendor, model, url, key.strip(), official)
+    url, _, query = url.partition("#")[0].partition("?")
+    return Account(vendor, model, url, query, key.strip(), official, trusted, is_withheld)
+
+
+def _place(url: str) -> tuple[str, int, str, str]:
+    """The path counts, since one gateway's host may serve many owners."""
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    return parts.scheme, port, parts.hostname or "", parts.path.rstrip("/")
+
+
+def _is_within(url: str, home: str) -> bool:
+    """Whether it is on the host of `home`, or on one of that host's regional subdomains."""
+    place, own = _place(url), _place(home)
+    return place[:2] == own[:2] and f".{place[2]}".endswith(f".{own[2]}")
 
 
 def _no_key(vendor: Vendor, *, mangled: bool) -> ProviderError:

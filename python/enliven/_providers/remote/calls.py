@@ -39,10 +39,14 @@ def prose(text: str) -> str:
     return plain.sendable(text) if text.strip() else "(nothing)"
 
 
+def made_up_id(number: int) -> str:
+    """Mistral's chat templates insist on nine letters or digits."""
+    return f"call{number:05}"
+
+
 def _unique(given: object, taken: set[str]) -> str:
     if not (isinstance(given, str) and _LEGAL_ID.fullmatch(given)) or given in taken:
-        # Mistral's chat templates insist on nine letters or digits.
-        given = next(it for n in count(len(taken)) if (it := f"call{n:05}") not in taken)
+        given = next(it for it in map(made_up_id, count(len(taken))) if it not in taken)
     taken.add(given)
     return given
 
@@ -52,10 +56,13 @@ def received(raw: Iterable[tuple[Any, Any, Any]], tools: Toolset) -> tuple[ToolC
     taken: set[str] = set()
     calls = []
     for given, name, arguments in islice(raw, MOST_CALLS):
-        name = plain.clipped(name, 100) if isinstance(name, str) else ""
+        name = tools.name_for(name)
         if arguments is None or arguments == "":
             arguments = {}
         arguments = (plain.parsed if isinstance(arguments, str) else plain.bounded)(arguments)
+        # Some servers encode them twice.
+        if isinstance(arguments, str) and isinstance(inner := plain.parsed(arguments), dict):
+            arguments = inner
         calls.append(ToolCall(_unique(given, taken), name, tools.from_model(name, arguments)))
     return tuple(calls)
 

@@ -61,7 +61,7 @@ class Connection:
         self._account = found = account.find(self.vendor, model, api_key, base_url)
         self.name = found.name
         digest = hashlib.sha256(found.key.encode()).digest()
-        self.backoff = backoff.shared((self.vendor.name, found.url.rstrip("/"), digest))
+        self.backoff = backoff.shared((found.name, found.url.rstrip("/"), digest))
         self._timeout, self._concurrency, self._meter = timeout, concurrency, meter
         self._pool: Pool | None = None
         self._finalizer: weakref.finalize[[], Connection] | None = None
@@ -82,6 +82,8 @@ class Connection:
         outcome = await _background.in_background(self._in_time(requests, retry))
         # Raised here, with nothing chained: the errors behind it may hold the key.
         if isinstance(outcome, Fault):
+            if outcome.kind is Failure.AUTH and self._account.is_key_withheld:
+                outcome.advice = self.vendor.withheld_key()
             raise outcome.public(self.name, self._account.key)
         return outcome
 
@@ -122,6 +124,9 @@ class Connection:
         if self._meter is None:
             return (await sending())[0]
         await self._meter.reserve(reserved := most_tokens())
+        if held := self._held():
+            self._meter.settle(reserved, None, None)
+            raise held
         used, usage = reserved, None
         try:
             result, usage = await sending()

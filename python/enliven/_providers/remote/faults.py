@@ -1,26 +1,25 @@
 """What went wrong with a request, and whether another try might go better."""
 
-import json
 import math
-import re
-import time
-from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from enliven._providers.base import Failure, ProviderError
-from enliven._providers.tools import Billed, Lost, Usage
+from enliven._providers.tools import Adapted, Billed, Lost, Usage
 from enliven._vessel.faults import printable
 
 _MOST_QUOTED = 240
-_LONGEST_WAIT_SECONDS = 86_400
-# "Billing" tells nothing: Gemini's message for a per-minute limit has that word too.
-_BUDGET_SPENT = re.compile(
-    r"spend(ing)?[ _](cap|limit)|credits are depleted|insufficient_quota"
-    r"|credit balance is too low|specified API usage limits",
-    re.IGNORECASE,
-)
+
+
+class Overflow(NamedTuple):
+    """A request was too long for the model's context. Both counts are tokens."""
+
+    window: int
+    prompt: int
+    """At least so many."""
+
+
+class _BilledAdapted(Billed, Adapted):
+    """The reply that showed the need to adapt has to be paid for."""
 
 
 class Fault(Exception):
@@ -41,6 +40,12 @@ class Fault(Exception):
         self.kind, self.cause, self.said = kind, cause, said
         self.transient, self.wait, self.status, self.raises = transient, wait, status, raises
         self.usage: Usage | None = None
+        self.overflow: Overflow | None = None
+        self.complaint: str | None = None
+        """If a setting may be to blame, the service's words, in lower case and with no links."""
+        self.parameter = ""
+        """What the service named as the cause."""
+        self.advice = ""
 
     def public(self, name: str, key: str) -> ProviderError:
         message = f"{name}: {self.cause}"
@@ -49,11 +54,15 @@ class Fault(Exception):
             said = str(self.said).replace(key, "<key>") if key else str(self.said)
             said = printable(" ".join(said[:2000].split()))
             message += f': "{said[:_MOST_QUOTED]}{"…" * (len(said) > _MOST_QUOTED)}"'
+        if self.advice:
+            message += f". {self.advice}"
         if self.wait:
             message += f". Try again in {math.ceil(self.wait):,} s"
         if self.usage is None:
             return self.raises(message, self.kind, self.wait)
-        billed = Billed(message, self.kind, self.wait)
+        billed = (_BilledAdapted if self.raises is Adapted else Billed)(
+            message, self.kind, self.wait
+        )
         billed.usage = self.usage
         return billed
 
@@ -89,49 +98,3 @@ def dig(data: Any, *path: str | int) -> Any:
     except (LookupError, TypeError):
         return None
     return data
-
-
-def refusal(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
-    """Sorts out a reply whose status isn't 2xx."""
-    error = None
-    with suppress(ValueError, RecursionError):
-        error = json.loads(body)
-    # Local servers may leave out the wrapper, or put bare text in it.
-    error = dig(error, "error") or error
-    said = error if isinstance(error, str) else str(dig(error, "message") or "")
-    details = dig(error, "details")
-    signs = f"{said} {dig(error, 'code')} {details}"
-    waits = [dig(it, "retryDelay") for it in details] if isinstance(details, list) else []
-    seconds = map(_seconds, [headers.get("retry-after"), *waits])
-    wait = max((min(it, _LONGEST_WAIT_SECONDS) for it in seconds if it is not None), default=None)
-
-    def fault(kind: Failure, cause: str, transient: bool = False) -> Fault:
-        cause = f"{cause} (HTTP {status})"
-        return Fault(kind, cause, said, transient=transient, wait=wait, status=status)
-
-    if status == 401 or (status == 400 and re.search("API_KEY|API key", signs)):
-        return fault(Failure.AUTH, "the API key was refused")
-    if status == 403:
-        return fault(Failure.AUTH, "the API key isn't allowed to do this")
-    if status == 404:
-        return fault(Failure.REQUEST, "no such model was found")
-    if status == 402 or (status in (400, 429) and _BUDGET_SPENT.search(signs)):
-        return fault(Failure.QUOTA, "the budget is spent")
-    if status == 429 and re.search(r"PerDay|per day \([RT]PD\)", signs):
-        return fault(Failure.QUOTA, "the daily quota is spent")
-    if status == 429:
-        return fault(Failure.RATE_LIMIT, "too many requests", transient=True)
-    if status == 408 or status >= 500:
-        return fault(Failure.UNAVAILABLE, "the service failed", transient=True)
-    if status < 400:
-        return fault(Failure.REQUEST, "the address redirects, so check the base URL")
-    return fault(Failure.REQUEST, "the request was refused")
-
-
-def _seconds(wait: object) -> float | None:
-    """Reads "7", "7.5s" or an HTTP date."""
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?s?", text := str(wait)):
-        return float(text.removesuffix("s"))
-    with suppress(ValueError, OverflowError):
-        return max(0, parsedate_to_datetime(text).timestamp() - time.time())
-    return None

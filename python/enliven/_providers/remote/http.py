@@ -8,7 +8,12 @@ from typing import cast
 import anyio
 import httpx2
 
-from enliven._providers.remote.faults import Fault, refusal, unreadable
+from enliven._providers.remote.account import Account
+from enliven._providers.remote.faults import Fault, unreadable
+from enliven._providers.remote.refusals import refusal, refusal_in
+
+_PROTOCOL_HEADERS = ("Host", "Content-Length", "Content-Type", "Accept", "anthropic-version")
+_HEADERS = {"Accept-Encoding": "identity"}
 
 
 class _Bounded(httpx2.AsyncByteStream):
@@ -30,8 +35,18 @@ class _Bounded(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
-def client(connections: int, most_bytes: int) -> tuple[httpx2.AsyncClient, SSLContext]:
-    """It raises `Fault` for a bad status, so no SDK gets to retry, redirect or misread one."""
+def client(
+    account: Account, connections: int, most_bytes: int
+) -> tuple[httpx2.AsyncClient, SSLContext]:
+    """It raises `Fault` for a refusal, so no SDK gets to retry, redirect or misread one."""
+
+    async def withhold(request: httpx2.Request) -> None:
+        """Each SDK adds headers from the environment, such as an organisation's id."""
+        kept = {it: request.headers[it] for it in _PROTOCOL_HEADERS if it in request.headers}
+        own = account.key_headers()
+        if request.url.userinfo:
+            own["Authorization"] = request.headers["Authorization"]
+        request.headers = httpx2.Headers({**kept, **_HEADERS, "User-Agent": "enliven", **own})
 
     async def read(response: httpx2.Response) -> bytes:
         # A compressed reply could swell to any size.
@@ -42,7 +57,8 @@ def client(connections: int, most_bytes: int) -> tuple[httpx2.AsyncClient, SSLCo
 
     async def check(response: httpx2.Response) -> None:
         if response.is_success:
-            await read(response)
+            if fault := refusal_in(await read(response), response.headers):
+                raise fault
             return
         body = b""
         with suppress(Fault, httpx2.TransportError):
@@ -54,8 +70,11 @@ def client(connections: int, most_bytes: int) -> tuple[httpx2.AsyncClient, SSLCo
     tls = httpx2.create_ssl_context()
     http = httpx2.AsyncClient(
         limits=httpx2.Limits(max_connections=connections),
-        headers={"Accept-Encoding": "identity"},
-        event_hooks={"response": [check]},
+        headers=_HEADERS,
+        params=account.query,
+        event_hooks={"request": [] if account.trusted else [withhold], "response": [check]},
+        # All that it would read from the environment is the proxies.
+        trust_env=not account.is_loopback,
         follow_redirects=False,
         timeout=None,
         verify=tls,

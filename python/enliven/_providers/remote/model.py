@@ -1,95 +1,176 @@
 """Tool calling and structured output, but for each service's wire format."""
 
 import json
+import logging
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from enliven._providers.base import Failure
-from enliven._providers.remote import calls, plain
+from enliven._providers.remote import calls, plain, replies, schemas
 from enliven._providers.remote.connection import Connection, Counted
-from enliven._providers.remote.faults import Fault, diagnose, dig
+from enliven._providers.remote.faults import Fault, Overflow, diagnose, dig
+from enliven._providers.remote.replies import Content
+from enliven._providers.remote.settings import Body, Settings, Without
 from enliven._providers.remote.toolset import Toolset, Toolsets
+from enliven._providers.remote.window import Form, Window
 from enliven._providers.tools import Adapted, Chat, Reply, Usage
 
 _T = TypeVar("_T")
-Body = dict[str, Any]
 
-# Thoughts count towards it. Without it, a model that repeats itself runs up the bill.
-MOST_ANSWER_TOKENS = 8192
+# What an answer gets for thoughts: at first, and once a model has run out.
+_FEW_THOUGHTS, _MANY_THOUGHTS = 512, 8192
+_WIDEN = "Give the server a larger context: for Ollama, set OLLAMA_CONTEXT_LENGTH"
 
-
-class Content(NamedTuple):
-    """What a reply holds, unchecked."""
-
-    text: str
-    calls: Sequence[tuple[Any, Any, Any]]
-    """The id, name and arguments of each."""
-    native: Any = None
+_log = logging.getLogger("enliven")
 
 
-def tokens(usage: Any, *path: str) -> int:
-    """Zero, unless the reply gives a count that can be true."""
-    count = dig(usage, *path)
-    return int(count) if type(count) in (int, float) and 0 <= count < 2**31 else 0
+class _Sent(NamedTuple):
+    body: Body
+    most_output: int
+    without: Without
+
+
+class _Job(NamedTuple, Generic[_T]):
+    build: Callable[[Without], tuple[Body, int]]
+    """A request, and the output tokens that it allows."""
+    read: Callable[[Content, Usage | None], _T]
 
 
 class RemoteModel(Connection, ABC):
     """A `ToolModel` and a `JsonModel`."""
 
-    _dropped: frozenset[str] = frozenset()
-    """The settings that the service has refused. It only grows, which bounds the retries."""
-
     async def act(self, chat: Chat) -> Reply:
-        async def request(client: Any) -> Reply:
-            tools = self._toolsets.of(chat.tools)
-            body = self._acting(chat, tools)
-            sending = partial(self._exchange, client, body, partial(_reply, tools))
-            return await self._metered(partial(_most_tokens, body, chat.most_output), sending)
+        def forms(without: Without) -> Iterator[Form]:
+            """Ever shorter: old turns go, then the tools' longer descriptions, then all turns."""
+            turns = len(chat.history)
+            full = [(it, False) for it in range(max(1, turns))]
+            for dropped, brief in [*full, (max(0, turns - 1), True), (turns, True)]:
+                yield partial(form, dropped, brief, without)
 
-        return (await self._send([request], retry=False))[0]
+        def form(dropped: int, brief: bool, without: Without, most: int) -> Body:
+            tools = self._toolsets.of(chat.tools)
+            asked = chat._replace(history=chat.history[dropped:], most_output=most)
+            return self._acting(asked, tools.brief if brief else tools, without)
+
+        job = _Job(
+            lambda without: self._window.fitted(forms(without), chat.most_output),
+            lambda content, usage: replies.reply(self._toolsets.of(chat.tools), content, usage),
+        )
+        return (await self._send([partial(self._request, job)], retry=False))[0]
 
     async def answer(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Any:
-        async def request(client: Any) -> Any:
-            body = self._answering(plain.sendable(instructions), calls.prose(prompt), schema)
-            sending = partial(self._exchange, client, body, _answer)
-            return await self._metered(partial(_most_tokens, body, MOST_ANSWER_TOKENS), sending)
+        def build(without: Without) -> tuple[Body, int]:
+            texts = plain.sendable(instructions), calls.prose(prompt)
+            thoughts = _MANY_THOUGHTS if "few thoughts" in without else _FEW_THOUGHTS
+            form = partial(self._answering, *texts, schema, without=without)
+            return self._window.fitted([form], schemas.most_tokens(schema) + thoughts)
 
-        return (await self._send([request]))[0]
+        job = _Job(build, partial(replies.answer, schema))
+        return (await self._send([partial(self._request, job)]))[0]
 
     @cached_property
     def _toolsets(self) -> Toolsets:
         return Toolsets(self._declare)
 
-    async def _exchange(
-        self, client: Any, body: Body, read: Callable[[Content, Usage | None], _T]
-    ) -> Counted[_T]:
+    @cached_property
+    def _settings(self) -> Settings:
+        return Settings()
+
+    @cached_property
+    def _window(self) -> Window:
+        return Window()
+
+    async def _request(self, job: _Job[_T], client: Any) -> _T:
+        without = self._settings.without
+        sent = _Sent(*job.build(without), without)
+
+        def most_tokens() -> int:
+            """No token is shorter than a byte."""
+            return len(plain.as_bytes(sent.body)) + sent.most_output
+
+        return await self._metered(most_tokens, partial(self._exchange, client, job, sent))
+
+    async def _exchange(self, client: Any, job: _Job[_T], sent: _Sent) -> Counted[_T]:
         usage = None
         try:
-            reply = json.loads(await self._post(client, body) or "{}")
+            reply = json.loads(plain.decoded(await self._post(client, sent.body) or "{}"))
             counted = self._usage(reply)
             usage = counted if counted.input or counted.output else None
-            return read(self._content(reply), usage), usage
+            if not self._account.official:
+                self._check_read_whole(sent.body, reply, counted.input)
+            result = job.read(self._content(reply), usage)
         except Exception as error:
             fault = diagnose(error)
+        else:
+            dropped = self._settings.dropped
+            # A request that the trial made no difference to proves nothing.
+            if not sent.without <= dropped and job.build(dropped)[0] != sent.body:
+                self._settings.worked(sent.without)
+            return result, usage
         fault.usage = usage
-        # The blame goes by what this request held, since others may have adapted meanwhile.
-        invalid = fault.kind is Failure.REQUEST and fault.status in (400, 422)
-        if invalid and (settings := self._blame(body, str(fault.said).lower())):
-            self._dropped = self._dropped.union(settings)
-            fault.cause, fault.raises = "a setting was refused, and is now left out", Adapted
+        if self._adapts(job, sent, fault):
+            fault.cause, fault.raises = "the request was refused, and has been adapted", Adapted
+        elif fault.overflow:
+            fault.advice = _WIDEN
         raise fault
+
+    def _check_read_whole(self, body: Body, reply: Any, prompt_tokens: int) -> None:
+        is_ollama = dig(reply, "system_fingerprint") == "fp_ollama"
+        if size := self._window.cut_to(body, prompt_tokens, is_ollama=is_ollama):
+            fault = Fault(Failure.REQUEST, f"the server cut the prompt to fit {size:,} tokens")
+            fault.overflow = Overflow(size, size + 1)
+            raise fault
+        self._window.held(body, prompt_tokens)
+
+    def _adapts(self, job: _Job[Any], sent: _Sent, fault: Fault) -> bool:
+        """Whether the next try will differ. It goes by `sent`: others may have adapted since."""
+        if fault.overflow:
+            size, given = fault.overflow
+            if self._window.size is None:
+                cause = f"has a context of {size:,} tokens, so requests are shortened"
+                _log.warning("%s %s. %s.", self.name, cause, _WIDEN)
+            self._window.overflowed(sent.body, size, max(given, size - sent.most_output + 1))
+            return job.build(sent.without)[0] != sent.body
+        complaint = fault.complaint or fault.cause
+        if fault.complaint is not None:
+            blamed = self._blamed(sent.body, fault.parameter, fault.complaint)
+        elif fault.kind is Failure.MALFORMED and fault.usage:
+            if fault.usage.output < sent.most_output:
+                return False
+            blamed = ["few thoughts"]
+        elif fault.kind is Failure.BLOCKED and fault.status:
+            blamed = []
+        else:
+            return False
+        if blamed and job.build(sent.without.union(blamed))[0] != sent.body:
+            self._settings.try_without(blamed, complaint)
+            return True
+        self._settings.failed(sent.without, complaint)
+        return False
+
+    def _blamed(self, body: Body, parameter: str, complaint: str) -> Collection[str]:
+        name = re.escape(self._account.model.lower())
+        # A model's name may have "thinking" in it.
+        complaint = re.sub(rf"(?<![\w-]){name}(?![\w-])", "", complaint)
+        if parameter.startswith(("messages", "input")) and "cache" not in parameter:
+            # Such a complaint may quote the prompt, so only what shapes past turns can be meant.
+            body = {key: it for key, it in body.items() if key in ("messages", "input")}
+        return self._blame(body, f"{parameter} {complaint}".strip())
 
     @staticmethod
     @abstractmethod
     def _declare(name: str, description: str, schema: dict[str, Any]) -> dict[str, Any]: ...
 
     @abstractmethod
-    def _acting(self, chat: Chat, tools: Toolset) -> Body: ...
+    def _acting(self, chat: Chat, tools: Toolset, without: Without) -> Body: ...
 
     @abstractmethod
-    def _answering(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Body: ...
+    def _answering(
+        self, instructions: str, prompt: str, schema: Mapping[str, Any], most: int, without: Without
+    ) -> Body: ...
 
     @abstractmethod
     async def _post(self, client: Any, body: Body) -> str | bytes | None:
@@ -100,29 +181,8 @@ class RemoteModel(Connection, ABC):
 
     @abstractmethod
     def _content(self, reply: Any) -> Content:
-        """Raises `Fault` if the reply was blocked or cut off."""
+        """Raises `Fault` if the reply was blocked, and may if it was cut off."""
 
     @abstractmethod
     def _blame(self, body: Body, said: str) -> Collection[str]:
-        """The settings that a refusal speaks of. Dropping them must take something from `body`."""
-
-
-def _most_tokens(body: Body, most_output: int) -> int:
-    """No token is shorter than a byte."""
-    return len(plain.as_bytes(body)) + most_output
-
-
-def _reply(tools: Toolset, content: Content, usage: Usage | None) -> Reply:
-    if not (content.calls or content.text.strip()):
-        raise Fault(Failure.MALFORMED, "the reply has no answer in it")
-    made = calls.received(content.calls, tools)
-    return Reply(made, plain.clipped(content.text), usage, content.native)
-
-
-def _answer(content: Content, _: Usage | None) -> Any:
-    if not content.text:
-        raise Fault(Failure.MALFORMED, "the reply has no answer in it")
-    try:
-        return json.loads(content.text)
-    except ValueError:
-        raise Fault(Failure.MALFORMED, "the answer isn't JSON", content.text) from None
+        """The settings of `body` that a refusal speaks of. `said` is in lower case."""

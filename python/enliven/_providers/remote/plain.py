@@ -14,6 +14,12 @@ def sendable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def decoded(reply: str | bytes) -> str:
+    """A local model may stop in the middle of a character."""
+    text = reply.decode(errors="replace") if isinstance(reply, bytes) else reply
+    return text.removeprefix("\ufeff")
+
+
 def clipped(text: str, most: int = _LONGEST_TEXT) -> str:
     return sendable(text if len(text) <= most else f"{text[: most - 1]}…")
 

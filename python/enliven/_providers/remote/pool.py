@@ -62,7 +62,7 @@ def _open(account: Account, size: int, most_bytes: int) -> Clients | Fault:
     try:
         from enliven._providers.remote.http import client
 
-        http, tls = client(size, most_bytes)
+        http, tls = client(account, size, most_bytes)
         return Clients(account.vendor.connect(account, http, tls), http)
     except ImportError as error:
         return Fault(Failure.SETUP, account.vendor.missing_sdk(), str(error))

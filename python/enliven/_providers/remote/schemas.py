@@ -63,6 +63,22 @@ def exact(schema: Schema) -> dict[str, Any]:
     return whole
 
 
+def bare(schema: Schema) -> dict[str, Any]:
+    """With nothing that only explains."""
+    whole = _within(schema, bare)
+    return {key: it for key, it in whole.items() if key not in ("description", "title", "default")}
+
+
+def most_tokens(schema: Schema) -> int:
+    """What the longest answer needs, if it is indented and its free text is a few words."""
+    if schema.get("type") == "object":
+        inner = schema.get("properties", {}).items()
+        return 4 + sum(4 + len(name) // 3 + most_tokens(it) for name, it in inner)
+    if schema.get("type") == "array":
+        return 2 + int(schema.get("maxItems", 32)) * most_tokens(schema.get("items", {}))
+    return max((len(plain.as_bytes(it)) for it in schema.get("enum", ())), default=8)
+
+
 def _alias(name: str) -> str:
     if _LEGAL_NAME.fullmatch(name):
         return name

@@ -1,11 +1,14 @@
 """A list of tools as one service takes it, worked out once."""
 
 import hashlib
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 from enliven._providers.remote import plain, schemas
+from enliven._providers.remote.faults import dig
 
 Tools = Sequence[Mapping[str, Any]]
 Declare = Callable[[str, str, dict[str, Any]], dict[str, Any]]
@@ -16,15 +19,38 @@ _MOST_KEPT = 1024
 
 class Toolset:
     def __init__(self, tools: Tools, declare: Declare) -> None:
+        self._tools, self._declare = plain.copied(list(tools)), declare
+        self._arguments: dict[str, schemas.Schema] = {}
         self._declared: dict[str, dict[str, Any]] = {}
         self._changed: dict[str, schemas.Schema] = {}
-        for tool in plain.copied(list(tools)):
+        for tool in self._tools:
             schema = {"type": "object", "properties": {}} | tool.get("parameters", {})
             if (portable := schemas.portable(schema)) != schema:
                 self._changed[tool["name"]] = schema
+            self._arguments[tool["name"]] = portable["properties"]
             declared = declare(tool["name"], tool.get("description", ""), portable)
             self._declared[tool["name"]] = declared
         self.digest = hashlib.sha256(plain.as_bytes(self.declared())).digest()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._declared
+
+    @cached_property
+    def brief(self) -> "Toolset":
+        """For a small context: a sentence for each tool, and none for its arguments."""
+        return Toolset(list(map(_brief, self._tools)), self._declare)
+
+    def name_for(self, given: object) -> str:
+        """A tool's name, which a server may leave in its model's namespace or control tokens."""
+        if not isinstance(given, str):
+            return ""
+        bare = given.partition("<|")[0].strip().removeprefix("functions.")
+        return bare if bare in self else plain.clipped(given, 100)
+
+    def takes_text(self, name: str, argument: str) -> bool:
+        schema = dig(self._arguments, name, argument)
+        options = dig(schema, "anyOf") or [schema]
+        return any("string" in (dig(it, "type") or ()) for it in options)
 
     def narrowed(self, allowed: Collection[str] | None) -> list[str] | None:
         """The allowed names in the tools' order, or `None` if that rules nothing out."""
@@ -41,6 +67,11 @@ class Toolset:
 
     def to_model(self, name: str, arguments: dict[str, Any]) -> Any:
         return schemas.carried(arguments, self._changed.get(name), back=False)
+
+
+def _brief(tool: dict[str, Any]) -> dict[str, Any]:
+    sentence = re.split(r"(?<=\.)\s", tool.get("description", ""), maxsplit=1)[0]
+    return tool | {"description": sentence, "parameters": schemas.bare(tool.get("parameters", {}))}
 
 
 class Toolsets:

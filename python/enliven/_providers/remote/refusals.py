@@ -1,0 +1,171 @@
+"""Reads a service's error by its status, code, type and parameter, and last by its words."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
+
+from enliven._providers.base import Failure
+from enliven._providers.remote.faults import Fault, Overflow, dig
+
+_LONGEST_WAIT_SECONDS = 86_400
+_LONGEST_MESSAGE = 4000
+_FILTER_CODES = {
+    *["invalid_prompt", "content_filter", "content_policy_violation", "data_inspection_failed"],
+    *["bio_policy", "cyber_policy", "misalignment_policy_violation"],
+    "responsibleaipolicyviolation",
+}
+_FILTER_WORDS = re.compile(
+    "input was flagged|requires moderation|content (filtering|management) policy"
+    "|content exists risk|^request blocked"
+)
+_QUOTA_CODES = {
+    *["insufficient_quota", "credit_balance_exhausted", "organization_usage_limit_exceeded"],
+    *["billing_hard_limit_reached", "billing_error", "enforced_spend_limit_reached"],
+}
+# "Billing" tells nothing: Gemini's message for a per-minute limit has that word too.
+_QUOTA_WORDS = re.compile(
+    r"spend(ing)? (cap|limit)|credits are depleted|credit balance is too low"
+    r"|specified (workspace )?api usage limits|^key limit exceeded"
+)
+_DAILY = re.compile(r"perday|per day \([rt]pd\)|-per-day")
+_KEY_CODES = {"api_key_invalid", "invalid_api_key", "authentication_error"}
+_KEY_WORDS = re.compile("(incorrect |invalid )?api key")
+_UNPARSED_CALL = re.compile("error parsing tool call|failed to parse (tool call|input at pos)")
+_WINDOW = re.compile(
+    r"(?:maximum context length is|max_model_len=\D{0,20}|context (?:size \(|window of))"
+    r" ?(\d{3,9})"
+)
+_PROMPT_TOKENS = re.compile(r"(\d{1,9}) (?:in the messages|input tokens)")
+# The status that an error in a 200 stands for, if it gives none.
+_STATUSES = {
+    **dict.fromkeys(["rate_limit_exceeded", "rate_limit_error", "resource_exhausted"], 429),
+    **dict.fromkeys(["model_not_found", "not_found_error"], 404),
+    **dict.fromkeys(["invalid_request_error", "context_length_exceeded"], 400),
+    "overloaded_error": 529,
+}
+
+
+class _Error(NamedTuple):
+    data: Any
+    message: str
+    codes: set[str]
+    """Its code, its type and whatever else names it for programs, in lower case."""
+    details: list[Any]
+
+
+def refusal(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
+    """Sorts out a reply whose status isn't 2xx."""
+    return _fault(status, headers, _read(_parsed(body)))
+
+
+def refusal_in(reply: Any, headers: Mapping[str, str]) -> Fault | None:
+    """The error that came in a 2xx, if one did."""
+    if isinstance(reply, bytes):
+        # Few replies have the word, and the rest needn't be parsed twice.
+        if not re.search(rb'"error"(?!\s*:\s*null)', reply):
+            return None
+        reply = _parsed(reply)
+    reply = dig(reply, 0) if isinstance(reply, list) else reply
+    if not (dig(reply, "error") or dig(reply, "object") == "error"):
+        return None
+    error = _read(reply)
+    given = str(dig(_unwrapped(reply), "code"))
+    named = max((_STATUSES[it] for it in error.codes if it in _STATUSES), default=500)
+    return _fault(int(given) if re.fullmatch("[45][0-9]{2}", given) else named, headers, error)
+
+
+def _parsed(text: str | bytes) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
+
+
+def _unwrapped(data: Any) -> Any:
+    """Gemini may put it in a list. Local servers may leave out the wrapper, or put text in it."""
+    data = dig(data, 0) if isinstance(data, list) else data
+    return dig(data, "error") or dig(data, "detail") or data
+
+
+def _read(reply: Any) -> _Error:
+    outer = data = _unwrapped(reply)
+    # OpenRouter and Ollama pass on another server's error as text.
+    passed = dig(data, "metadata", "raw") or dig(data, "message") or data
+    message = passed
+    if isinstance(passed, str) and isinstance(inner := _unwrapped(_parsed(passed)), dict):
+        data, message = inner, inner.get("message") or passed
+    if isinstance(details := dig(data, "details"), dict):
+        details = [details]
+    details = details if isinstance(details, list) else []
+    codes = [dig(it, key) for it in (outer, data) for key in ("code", "type", "status")]
+    codes += [dig(it, key) for it in details for key in ("reason", "error_code")]
+    codes.append(dig(data, "innererror", "code"))
+    if dig(outer, "metadata", "flagged_input") or dig(outer, "metadata", "reasons"):
+        codes.append("content_filter")
+    names = {it.lower() for it in codes if isinstance(it, str)}
+    return _Error(data, str(message or ""), names, details)
+
+
+def _fault(status: int, headers: Mapping[str, str], error: _Error) -> Fault:
+    words = error.message[:_LONGEST_MESSAGE].lower()
+    waits = [headers.get("retry-after"), *(dig(it, "retryDelay") for it in error.details)]
+    seconds = map(_seconds, waits)
+    wait = max((min(it, _LONGEST_WAIT_SECONDS) for it in seconds if it is not None), default=None)
+
+    def fault(kind: Failure, cause: str, *, transient: bool = False) -> Fault:
+        cause = f"{cause} (HTTP {status})"
+        return Fault(kind, cause, error.message, transient=transient, wait=wait, status=status)
+
+    if error.codes & _FILTER_CODES or (status in (400, 403) and _FILTER_WORDS.search(words)):
+        return fault(Failure.BLOCKED, "the prompt was blocked")
+    is_spent = status in (400, 403, 429) and _QUOTA_WORDS.search(words)
+    if status == 402 or error.codes & _QUOTA_CODES or is_spent:
+        return fault(Failure.QUOTA, "the budget is spent")
+    if status == 401 or error.codes & _KEY_CODES or (status == 400 and _KEY_WORDS.match(words)):
+        return fault(Failure.AUTH, "the API key was refused")
+    if status == 403:
+        return fault(Failure.AUTH, "the API key isn't allowed to do this")
+    if status == 429 and _DAILY.search(f"{words} {error.details}".lower()):
+        return fault(Failure.QUOTA, "the daily quota is spent")
+    if status == 429:
+        return fault(Failure.RATE_LIMIT, "too many requests", transient=True)
+    if _UNPARSED_CALL.match(words) or "tool_use_failed" in error.codes:
+        # The message would repeat the model's words, and the work has been done.
+        return Fault(Failure.MALFORMED, "the server couldn't parse its model's call")
+    if overflow := _overflow(error, words):
+        found = fault(Failure.REQUEST, "the request is too long for the model's context")
+        found.overflow = overflow
+        return found
+    # llama.cpp answers 500 for whatever a chat template refuses.
+    if status == 408 or (status >= 500 and "roles must alternate" not in words):
+        return fault(Failure.UNAVAILABLE, "the service failed", transient=True)
+    if status < 400:
+        return fault(Failure.REQUEST, "the address redirects, so check the base URL")
+    if status == 404 and "no endpoints found that" not in words:
+        return fault(Failure.REQUEST, "no such model was found")
+    found = fault(Failure.REQUEST, "the request was refused")
+    found.parameter = str(dig(error.data, "param") or "")[:200].lower()
+    found.complaint = re.sub(r"https?://\S+", "", words)
+    return found
+
+
+def _overflow(error: _Error, words: str) -> Overflow | None:
+    size, given = dig(error.data, "n_ctx"), dig(error.data, "n_prompt_tokens")
+    if type(size) is type(given) is int and 0 < size < 2**31 and 0 < given < 2**31:
+        return Overflow(size, given)
+    if not (size := _WINDOW.search(words)):
+        return None
+    given = _PROMPT_TOKENS.search(words)
+    return Overflow(int(size[1]), int(given[1]) if given else 0)
+
+
+def _seconds(wait: object) -> float | None:
+    """Reads "7", "7.5s" or an HTTP date."""
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?s?", text := str(wait)):
+        return float(text.removesuffix("s"))
+    with suppress(ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(text).timestamp() - time.time())
+    return None

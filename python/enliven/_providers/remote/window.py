@@ -1,0 +1,69 @@
+"""Keeps requests inside a context window that a server has shown to be small."""
+
+from collections.abc import Callable, Iterable
+
+from enliven._providers.remote import plain
+from enliven._providers.remote.settings import Body
+
+Form = Callable[[int], Body]
+"""Builds one form of a request, with room for so many output tokens."""
+
+_LEAST_OUTPUT = 256
+_MARGIN = 0.95
+# Bytes of JSON in a token: the first guess, and more than any tokenizer manages.
+_USUAL_RATIO, _IMPOSSIBLE_RATIO = 3.5, 5.5
+
+
+class Window:
+    """It lives on the background loop."""
+
+    def __init__(self) -> None:
+        self.size: int | None = None
+        """In tokens. It is unknown until a request has overflowed."""
+        self._ratio = _USUAL_RATIO
+        self._longest = 0
+
+    def fitted(self, forms: Iterable[Form], most_output: int) -> tuple[Body, int]:
+        """The first form that leaves room to answer, or else the last, with its output tokens."""
+        least = min(most_output, _LEAST_OUTPUT)
+        for form in forms:
+            body = form(most_output)
+            if self.size is None:
+                return body, most_output
+            if (room := self.size - int(_bytes(body) / self._ratio)) >= least:
+                break
+        most_output = max(least, min(room, most_output))
+        return form(most_output), most_output
+
+    def overflowed(self, body: Body, size: int, prompt_tokens: int) -> None:
+        """`prompt_tokens` is the least that `body` can have held."""
+        self.size = size
+        self._ratio = min(self._ratio, _MARGIN * _bytes(body) / max(1, prompt_tokens))
+
+    def held(self, body: Body, prompt_tokens: int) -> None:
+        """Learns from a request that was read whole."""
+        self._longest = max(self._longest, prompt_tokens)
+        if self.size is not None and prompt_tokens > self.size:
+            self.size = None
+        # A server may count only the tokens that it hadn't cached.
+        if self.size is not None and (size := _bytes(body)) < _IMPOSSIBLE_RATIO * prompt_tokens:
+            self._ratio = _MARGIN * size / prompt_tokens
+
+    def cut_to(self, body: Body, prompt_tokens: int, *, is_ollama: bool) -> int | None:
+        """The window's size, if the count shows that the prompt was silently cut.
+
+        Ollama cuts it to half of the window and a few tokens more, or in older versions to the
+        whole window. Its windows are powers of two unless someone has chosen another.
+        """
+        power = 1 << (prompt_tokens + 1).bit_length() - 1
+        if power < 1024 or (over := prompt_tokens - power) > 5:
+            return None
+        size = power if over <= 0 else 2 * power
+        if size < self._longest:
+            return None
+        is_full = is_ollama and over <= 0
+        return size if is_full or _bytes(body) > _IMPOSSIBLE_RATIO * prompt_tokens else None
+
+
+def _bytes(body: Body) -> int:
+    return len(plain.as_bytes(body))

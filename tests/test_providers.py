@@ -239,7 +239,7 @@ async def test_an_unusable_reply_still_says_what_it_cost(service, connect, stop,
 # Back-off
 
 
-async def test_a_named_wait_holds_every_user_of_that_model_and_account_and_no_other(
+async def test_a_named_wait_holds_all_who_share_that_model_and_key_and_no_other(
     service, connect
 ):
     first, second = connect(service), connect(service)

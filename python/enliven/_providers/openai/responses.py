@@ -91,6 +91,7 @@ def content(reply: Any) -> Content:
 def blame(body: Body, said: str) -> Collection[str]:
     if "prompt_cache_options" in body and re.search("prompt_cache_(options|breakpoint)", said):
         return ["prompt_cache_options"]
-    if isinstance(body.get("tool_choice"), dict) and re.search("tool.choice|allowed_t", said):
+    is_listing = "allowed_t" in said or (re.search("tool.choice", said) and "required" not in said)
+    if isinstance(body.get("tool_choice"), dict) and is_listing:
         return ["listing"]
     return ["json_schema"] if "text" in body and re.search(r"text\.format", said) else []

@@ -14,6 +14,7 @@ from enliven._memory.purges import Purges
 from enliven._memory.store import Record
 from enliven._scenes import forgetting, saving
 from enliven._scenes.director import Director
+from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor
 
 
@@ -28,6 +29,10 @@ def _strings(data: Any) -> Iterator[str]:
             waiting += it
 
 
+def ids_in(stage: Stage) -> set[str]:
+    return set(_strings(json.loads(saving.scene_data(stage))))
+
+
 def catch_up(director: Director) -> None:
     """For a restored scene, and for purges by another process. It waits for the memoir."""
     stage, memory = director.stage, director.stage.memory
@@ -36,7 +41,7 @@ def catch_up(director: Director) -> None:
     record = memory.purges(memory.purged)
     director.forget()
     if record.entries:
-        ids = {*_strings(json.loads(saving.scene_data(stage))), *_strings(list(memory.applied))}
+        ids = ids_in(stage).union(_strings(list(memory.applied)))
         found = Counter(record.among(ids, ids))
         memory.forgotten += [(*it, True) for it in found - memory.applied]
         director.forget()

@@ -1,7 +1,6 @@
 """Has a scene drop what it holds of a player, beside its memoir. It goes by the record alone."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -39,7 +38,7 @@ def forget(director: "Director", player: str, npc: str | None, purge: bool = Fal
     A purge also takes the skills under way and the undelivered events that concern them, and what
     their own being holds. That being stays, as does an NPC that merely has the same name.
     """
-    stage = director if isinstance(director, Stage) else director.stage
+    stage = director.stage
     if purge:
         stage.memory.note_applied(player, npc)
         director.settle()
@@ -74,29 +73,6 @@ def purge_from(director: "Director", actor: Actor, player: str) -> None:
     _purge_events(stage, player, actor.name)
     if actor.name == player:
         _purge_own(stage, player, actor)
-
-
-def erase(
-    stage: Stage, player: str, npc: str | None, interrupt: Callable[[Run, str, str], None]
-) -> None:
-    """After `forget`, also drops what only mentions them, and what is under way for them."""
-    for actor in [it for it in stage.actors.values() if npc in (None, it.name)]:
-        actor.happenings = [it for it in actor.happenings if not mentions(it.text, player)]
-        actor.goals = {key: it for key, it in actor.goals.items() if not mentions(it, player)}
-        actor.alarmed = [it for it in actor.alarmed if it != player]
-    for name, notes in stage.memory.notes.items():
-        kept = [(whose, it) for whose, some in notes.items() for it in some.items()]
-        for whose, note in kept if npc in (None, name) else ():
-            if mentions(note, player):
-                stage.memory.drop_note(name, whose, note[0])
-    for run in list(stage.runs.values()):
-        if npc in (None, run.actor.name) and (run.player == player or mentions(run.given, player)):
-            interrupt(run, "forgotten", "You have forgotten what this was for.")
-            run.actor.last, run.actor.last_for = None, ""
-    for pair in [pair for pair, it in stage.talks.items() if player in it.pair]:
-        if player not in stage.actors:
-            del stage.talks[pair]
-            stage.timers.clear(("talk", pair))
 
 
 def _forget(actor: Actor, player: str) -> None:

@@ -6,7 +6,7 @@ Format 1 has no record of whom a text concerns. That is worked out once, from th
 from collections.abc import Collection, Container, Iterator
 from typing import Any
 
-from enliven._scenes.ownership import joined
+from enliven._scenes.ownership import joined, sealed
 from enliven._vessel.faults import quote
 
 FORMAT = 2
@@ -22,7 +22,9 @@ def scene(data: dict[str, Any]) -> None:
         talk["line_concerns"] = [it for it in talk["pair"] if it in players and talk["last_line"]]
     for event in (it for part in data["events"] for it in part if isinstance(it, dict)):
         ends = (it for it in (event["name"], event["to"]) if it in players)
-        event["concerns"] = joined(*ends, *_named([event["arguments"], event["result"]], players))
+        event["concerns"] = joined(
+            *ends, *_named(event["arguments"], players), *_of_ending(event, players)
+        )
 
 
 def being(data: dict[str, Any]) -> None:
@@ -42,11 +44,21 @@ def _common(
         it[4:] = [joined(who if is_about else None, to if to in players else None)]
     for actor in actors:
         own = actor["name"] if actor["last"] and actor["name"] in players else None
-        actor["last_concerns"] = joined(own, actor["last_for"], *_named(actor["last"], players))
+        actor["last_concerns"] = joined(
+            own, actor["last_for"], *_of_ending(actor["last"] or {}, players)
+        )
     for run in data["runs"]:
         ids = (it for it in (run["actor"], *run["needs"]) if it in players)
         run["concerns"] = joined(*ids, *_named(run["given"], players))
+    data["answers"] = [[run, sealed(it, players if it else ())] for run, it in data["answers"]]
     data["format"] = FORMAT
+
+
+def _of_ending(ending: dict[str, Any], players: Collection[str]) -> list[str]:
+    """What was recalled may be about any player, and nothing says which."""
+    if ending.get("skill") in ("recall", "reflect") and ending.get("result"):
+        return sorted(players)
+    return _named(ending if "reason" in ending else ending.get("result"), players)
 
 
 def _named(data: Any, players: Collection[str]) -> list[str]:

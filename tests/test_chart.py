@@ -51,11 +51,14 @@ def one_state(**transitions):
         ({"initialState": "a"}, "at least one state"),
         ({"states": {"a": {}}}, '"initialState" must name a state'),
         ({"initial": "a", "states": {"a": {}}}, 'Did you mean "initialState"'),
-        (one_state() | {"format": 2}, "Upgrade enliven"),
+        (one_state() | {"format": 3}, "Upgrade enliven"),
         (one_state(x={"description": "y"}), 'x.to: "to" must name a state'),
         (one_state(x={"to": "a", "description": ["y"]}), "expected a sentence"),
         (one_state(x={"to": "a", "description": "y" * 1001}), "limit of 1,000"),
         (one_state(x={"to": "a", "description": "\x1b"}), "the description .* control character"),
+        (one_state(x={"to": "a", "from": None}), "Write .. to take no evidence"),
+        (one_state(x={"to": "a", "from": [["npc"]]}), "expected a name, not a list"),
+        (one_state(x={"to": "a", "from": "rumour"}), "player, npc, game.* hearsay"),
         (one_state(x=["a"]), "expected a name, not a list"),
         (one_state(**{" ": "a"}), "can't be empty"),
         (one_state(**{f"c{it}": "a" for it in range(65)}), "past the limit of 64"),
@@ -66,6 +69,16 @@ def test_a_fault_is_named_once(config, message):
         MemoirFSM(config)
 
     assert len(caught.value.faults) == 1
+
+
+def test_an_unknown_origin_comes_with_its_line_and_likely_spelling(write):
+    config = "initialState: a\nstates:\n  a:\n    transitions:\n      x:\n        to: a\n"
+    with pytest.raises(VesselError) as caught:
+        MemoirFSM(write(config + "        from:\n        - npc\n        - heresay\n"))
+
+    assert [(it.line, it.cause, it.fix) for it in caught.value.faults] == [
+        (9, 'unknown origin "heresay"', 'Did you mean "hearsay"?')
+    ]
 
 
 def test_a_state_that_no_transition_reaches_is_a_warning():
@@ -109,6 +122,17 @@ def test_graph_draws_each_transition_with_its_condition(cli):
     assert 's0 -->|"player_is_bribing"| s1' in mermaid
     assert 's2 -> s0 [label="player_fled"]' in dot
     assert mermaid.count("-->") == dot.count("->") == 5
+
+
+def test_graph_shows_origins_that_are_not_the_default(cli, write):
+    config = one_state(
+        x={"to": "a", "from": "npc"}, player_y={"to": "a", "from": ["game", "player"]}
+    )
+
+    _, dot, _ = cli("graph", write(json.dumps(config), "a.json"), "--format", "dot")
+
+    assert '[label="x (from npc)"]' in dot
+    assert '[label="player_y"]' in dot
 
 
 def test_a_config_is_not_mistaken_for_a_vessel():

@@ -196,16 +196,16 @@ async def test_stored_verdicts_are_bounded(post, location, monkeypatch):
     assert sql(location, "SELECT count(*) FROM verdicts") == [(5,)]
 
 
-async def test_the_window_is_bounded_and_brings_back_an_old_memory_that_matches(post, judge):
+async def test_the_window_is_bounded_and_has_only_episodes_about_the_player(post, judge):
     npc = post.memoir.npc("guard_npc")
     await npc.save_backstory("threat")
-    await post.see("hello", "a threat", *(f"chat {it}" for it in range(300)))
     await npc.save_fact("p", "p", "is", "bribing")
+    await post.see(*(f"chat {it}" for it in range(30)))
 
-    assert await post.think() == "attack"
-    window = texts(judge.questions[0].memories)
-    assert len(window) <= 16
-    assert window[-12:] == [f"chat {it}" for it in range(288, 300)]
+    assert await post.think() == "idle"
+    assert [texts(it.memories) for it in judge.questions] == [
+        [f"chat {it}" for it in range(first, first + 12)] for first in (0, 12, 18)
+    ]
 
 
 async def interrupted(post, judge, meanwhile):
@@ -373,7 +373,7 @@ async def test_a_restored_machine_remembers_what_it_has_spent(post):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2, "more": 1}, "newer"),
+        ({"format": 3, "more": 1}, "newer"),
         ({"kind": "other"}, "not a MemoirFSM's"),
         ({"state": "dance"}, 'no state "dance"'),
         ({"config": "{}"}, "config in the snapshot"),

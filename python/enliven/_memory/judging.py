@@ -1,26 +1,28 @@
-"""Chooses the memories that a judge sees, and asks each question only once."""
+"""Reads the memories that wait for a judge, and asks each question only once."""
 
 import asyncio
 import hashlib
 import json
 import re
-from collections.abc import Callable, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import astuple
 from itertools import islice, takewhile
-from types import MappingProxyType
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from enliven._memory.graph import Graph
 from enliven._memory.judges.base import Judge, JudgeError, Question
 from enliven._memory.judges.function import FunctionJudge
 from enliven._memory.known import episode_of
-from enliven._memory.nodes import Episode
+from enliven._memory.nodes import Episode, Origin
 from enliven._memory.notes import persona
 from enliven._memory.store import Scope
+from enliven._memory.view import View
 from enliven._memory.worker import Worker
 from enliven._providers.base import ProviderError
 
-RECENT, RECALLED = 12, 4
+_MOST_EARLIER, _MOST_NEW = 24, 48
 KEPT_VERDICTS = 1000
 
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=[0-9])")
@@ -34,35 +36,63 @@ def _role(npc: str) -> str:
     return " ".join(it for it in _words(npc) if it != "npc" and not it.isdigit()) or "character"
 
 
-def question(
-    graph: Graph, npc: str, player: str, conditions: Mapping[str, str | None], floor: int
-) -> Question:
-    """With the newest episodes from the id `floor` on, and a few older ones that match."""
-    known = graph.known(scope := Scope(npc, player))
-    memories = known.own.memories
-    usable = takewhile(lambda it: it.id >= floor, reversed(memories.values()))
-    episodes = (it.id for it in usable if it.kind == "episode")
-    ids, older = list(islice(episodes, RECENT)), set(episodes)
-    if len(older) > RECALLED:
-        phrases = [it for pair in conditions.items() for it in pair if it]
-        ours = {"player", *_words(npc)}
-        query = " ".join(it for it in _words(" ".join(phrases)) if it not in ours)
-        matches = known.rank(query, RECALLED * RECENT)
-        older = set(islice((it for it in matches if it in older), RECALLED))
-    known_as = persona(graph, npc)
-    return Question(
-        npc=npc,
+class Backlog(NamedTuple):
+    """An NPC's episodes about a player, on either side of the last that has been judged."""
+
+    player: str
+    role: str
+    earlier: list[Episode]
+    """The last few that have been."""
+    new: list[Episode]
+    """The first few that haven't."""
+    newest: int
+    """The id of the last of all, or 0."""
+
+
+_episode_ids = WeakKeyDictionary[View, list[int]]()
+"""So that finding a place in a long backlog needs no scan. Some may have been forgotten since."""
+
+
+def _ids(view: View) -> list[int]:
+    ids = _episode_ids.setdefault(view, [])
+    if len(ids) > 2 * len(view.memories):
+        ids.clear()
+    while ids and ids[-1] not in view.memories:
+        ids.pop()
+    last = ids[-1] if ids else 0
+    added = takewhile(lambda it: it.id > last, reversed(view.memories.values()))
+    ids += reversed([it.id for it in added if it.kind == "episode"])
+    return ids
+
+
+def newest(graph: Graph, scope: Scope) -> int:
+    """The id of its last episode, or 0."""
+    ids = _ids(graph.view(scope))
+    return ids[-1] if ids else 0
+
+
+def backlog(graph: Graph, npc: str, player: str, judged: int) -> Backlog:
+    view = graph.view(scope := Scope(npc, player))
+    ids, known_as = _ids(view), persona(graph, npc)
+
+    def episodes(places: range, most: int) -> list[Episode]:
+        records = filter(None, (view.memories.get(ids[it]) for it in places))
+        return [episode_of(scope, it) for it in islice(records, most)]
+
+    first = bisect_right(ids, judged)
+    return Backlog(
         player=player,
         role=(known_as and known_as.archetype) or _role(npc),
-        conditions=MappingProxyType(dict(conditions)),
-        memories=tuple(episode_of(scope, memories[it]) for it in sorted([*ids, *older])),
+        earlier=episodes(range(first)[::-1], _MOST_EARLIER)[::-1],
+        new=episodes(range(first, len(ids)), _MOST_NEW),
+        newest=ids[-1] if ids else 0,
     )
 
 
-def remembered(graph: Graph, question: Question) -> bool:
-    """Whether all of its memories are still there."""
-    memories = graph.view(Scope(question.npc, question.player)).memories
-    return all(it.id in memories for it in question.memories)
+def remembered(graph: Graph, scope: Scope, ids: Iterable[int]) -> bool:
+    """Whether all of those memories are still there."""
+    memories = graph.view(scope).memories
+    return all(it in memories for it in ids)
 
 
 class Judging:
@@ -107,12 +137,31 @@ class Judging:
 def _fingerprint(judge: Judge, question: Question) -> bytes:
     """Of what the judge sees, so that the same talk gets the same verdict after loading a save."""
     if isinstance(judge, FunctionJudge):
-        name, memories = judge.edition, [astuple(it)[1:] for it in question.memories]
+        name, describe = judge.edition, _as_a_function_sees
     else:
-        name = judge.name
-        memories = [(it.text, it.speaker, it.said, it.heard_from) for it in question.memories]
-    parts = [name, question.role, list(question.conditions.items()), memories]
+        name, describe = judge.name, _as_a_model_sees
+    parts = [
+        name,
+        question.role,
+        [*question.conditions.items()],
+        [*map(describe, question.memories)],
+    ]
+    if question.context:
+        parts.append([(place, describe(it)) for place, it in question.in_order()])
     return hashlib.blake2b(json.dumps(parts, default=str).encode(), digest_size=16).digest()
+
+
+def _as_a_model_sees(it: Episode) -> list[object]:
+    return [it.text, it.speaker, it.said, it.heard_from, it.origin, it.scripted]
+
+
+def _as_a_function_sees(it: Episode) -> list[object]:
+    """Stored verdicts are found by this, so the later fields count only where they say more."""
+    details = [it.npc, it.player, it.text, it.at, it.importance, it.pinned, it.private]
+    origins = {None: Origin.GAME, it.npc: Origin.NPC, it.player: Origin.PLAYER}
+    is_plain = it.origin is origins.get(it.speaker) and not (it.scripted or it.concerns)
+    later = [] if is_plain else [it.origin, it.scripted, it.concerns]
+    return [*details, it.heard_from, it.speaker, it.said, it.reply, *later]
 
 
 def _stored(graph: Graph, scope: Scope, fingerprint: bytes) -> dict[str, int] | None:
@@ -124,7 +173,7 @@ def _stored(graph: Graph, scope: Scope, fingerprint: bytes) -> dict[str, int] | 
 def _store(
     graph: Graph, scope: Scope, fingerprint: bytes, question: Question, verdict: dict[str, int]
 ) -> dict[str, int] | None:
-    if not remembered(graph, question):
+    if not remembered(graph, scope, (it.id for _, it in question.in_order())):
         return None
     # If another process asked too, the first answer stands.
     if (earlier := _stored(graph, scope, fingerprint)) is not None:

@@ -1,31 +1,190 @@
-"""What a machine has made of its memories of one player, so that no evidence counts twice."""
+"""Which memories may be evidence for which transition, and what a judge is therefore asked.
 
+A judge is only ever shown, as evidence, what may prove the conditions that it is asked about. So
+the rules hold whatever it answers, and a memory that doesn't count can't hide one that does.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import NamedTuple
 
 from pydantic import NonNegativeInt
 
-from enliven._vessel.chart import Transition
+from enliven._memory.judges.base import Question
+from enliven._memory.judging import Backlog
+from enliven._memory.nodes import Episode, Origin
+from enliven._vessel.chart import Transition, is_about_player
+
+WINDOW, CONTEXT = 12, 12
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
+    """What a machine has made of its memories of one player. Each number is a memory's id."""
+
     floor: NonNegativeInt = 0
-    """The id of the earliest memory that may still be used."""
+    """The earliest that may still be used."""
     seen: NonNegativeInt = 0
-    """The id of the latest that has been evaluated."""
+    """The latest that has been evaluated, in any state."""
     fired: tuple[str, ...] = ()
     """The conditions that the memory at the floor has fired."""
     left: tuple[str, ...] = ()
     """The states that it was used to leave, the initial one aside."""
+    judged: NonNegativeInt = 0
+    """Up to here, nothing leads out of the present state."""
+    entered: tuple[str, ...] = ()
+    """The states that have been entered since the last memory from the player or the game."""
+    moved: NonNegativeInt = 0
+    """How far the machine had come at its last transition."""
+    reopened: NonNegativeInt = 0
+    """The first memory from the player or the game after that, or 0. `entered` ends there."""
+    failed: NonNegativeInt = 0
+    """The end of the last window that the judge refused, or answered with nonsense."""
 
-    def allows(self, transition: Transition, memory: int) -> bool:
-        spent = transition.condition in self.fired or transition.to in self.left
-        return memory > self.floor or (memory == self.floor and not spent)
+    @property
+    def is_retrying(self) -> bool:
+        """Whether it is in that window, whose memories are then shown one at a time."""
+        return self.judged < self.failed
 
-    def after(self, condition: str, memory: int, left: str | None) -> "Evidence":
+    def allows(self, exit: Transition, memory: int) -> bool:
+        if memory < self.floor or exit.to in self._entered_by(memory):
+            return False
+        return memory > self.floor or not (
+            exit.condition in self.fired
+            or exit.to in self.left
+            or (is_about_player(exit.condition) and any(map(is_about_player, self.fired)))
+        )
+
+    def _entered_by(self, memory: int) -> tuple[str, ...]:
+        return () if 0 < self.reopened <= memory else self.entered
+
+    def noting(self, memory: Episode) -> "Evidence":
+        """Takes each memory in order, before `allows` is asked about it."""
+        if self.reopened or memory.id <= self.moved or not _is_from_outside(memory):
+            return self
+        return replace(self, reopened=memory.id)
+
+    def after(self, exit: Transition, memory: int, first_new: int, left: str | None) -> "Evidence":
+        """A judge that comes back to an old memory moves the machine as of `first_new`."""
         fired, states = (self.fired, self.left) if memory == self.floor else ((), ())
-        states = (*states, left) if left else states
-        return replace(self, floor=memory, fired=(*fired, condition), left=states)
+        return replace(
+            self,
+            floor=memory,
+            fired=(*fired, exit.condition),
+            left=(*states, left) if left else states,
+            entered=(*self._entered_by(memory), exit.to),
+            moved=max(self.moved, memory, first_new),
+            reopened=0,
+        )
+
+    def in_another_state(self) -> "Evidence":
+        """What isn't used up has yet to be judged there."""
+        return replace(self, judged=max(self.floor - 1, 0))
 
     def used_up(self) -> "Evidence":
-        return Evidence(floor=self.seen + 1, seen=self.seen)
+        return Evidence(floor=self.seen + 1, seen=self.seen, judged=self.seen, failed=self.failed)
+
+    def from_format_1(self) -> "Evidence":
+        """That didn't record in which state its last window was judged, so it is judged again."""
+        return replace(self, judged=max(self.seen - 1, 0), moved=self.floor)
+
+
+def _halves(memory: Episode) -> list[Episode]:
+    """An exchange as the player's words and the reply. Anything else stays whole."""
+    if memory.said is None or not memory.reply:
+        return [memory]
+    is_hearsay = memory.origin is Origin.HEARSAY
+    said = replace(memory, text=f"{memory.speaker}: {memory.said}", reply=None, scripted=False)
+    reply = replace(
+        memory,
+        origin=Origin.HEARSAY if is_hearsay else Origin.NPC,
+        text=memory.reply,
+        speaker=(*memory.heard_from, memory.npc)[0],
+        said=None,
+    )
+    return [said, reply] if memory.said else [reply]
+
+
+def _has_origin(half: Episode, origins: Sequence[str]) -> bool:
+    return half.origin in origins and not half.scripted
+
+
+def _is_from_outside(memory: Episode) -> bool:
+    return any(_has_origin(it, (Origin.PLAYER, Origin.GAME)) for it in _halves(memory))
+
+
+class _Parts(NamedTuple):
+    """A memory, as one transition sees it."""
+
+    evidence: Episode | None
+    context: Episode | None
+
+
+def _parts(memory: Episode, exit: Transition, spent: Evidence) -> _Parts:
+    halves = _halves(memory) if spent.allows(exit, memory.id) else []
+    allowed = [it for it in halves if _has_origin(it, exit.origins)]
+    if not allowed:
+        return _Parts(None, memory)
+    if len(allowed) == len(halves):
+        return _Parts(memory, None)
+    return _Parts(allowed[0], next(it for it in halves if it is not allowed[0]))
+
+
+class Window:
+    """The oldest memories that have yet to be judged in a state, and the questions about them."""
+
+    def __init__(self, backlog: Backlog, exits: Sequence[Transition], spent: Evidence) -> None:
+        """The backlog has at least one new memory."""
+        self._backlog, self._exits, self.spent = backlog, exits, spent
+        self.new: list[Episode] = []
+        room = 1 if spent.is_retrying else WINDOW
+        for memory in backlog.new:
+            self.spent = self.spent.noting(memory)
+            self.new.append(memory)
+            if not (room := room - self._is_usable(memory)):
+                break
+        self._earlier = [it for it in backlog.earlier if it.id > spent.failed]
+        # Keeping a partly spent memory would part the conditions into two questions.
+        usable = [
+            it
+            for it in self._earlier
+            if self._is_usable(it)
+            and (it.id > spent.floor or all(spent.allows(exit, it.id) for exit in exits))
+        ]
+        shown = usable[-room:] if room else []
+        self._shown = {it.id: it for it in (*shown, *self.new)}
+
+    def _is_usable(self, memory: Episode) -> bool:
+        return any(_parts(memory, it, self.spent).evidence for it in self._exits)
+
+    def whole(self, memory: Episode) -> Episode:
+        """The memory that a judge cited, of which it may have seen only a half."""
+        return self._shown[memory.id]
+
+    def questions(self) -> dict[str, Question]:
+        """For each condition that has new evidence. Those with the same share a question."""
+        spent, groups = self.spent, dict[tuple[Episode, ...], list[Transition]]()
+        for exit in self._exits:
+            parts = (_parts(it, exit, spent).evidence for it in self._shown.values())
+            memories = tuple(it for it in parts if it)
+            if memories and (memories[-1].id > spent.judged or spent.judged < spent.seen):
+                groups.setdefault(memories, []).append(exit)
+        questions = [self._question(*it) for it in groups.items()]
+        return {condition: it for it in questions for condition in it.conditions}
+
+    def _question(self, memories: tuple[Episode, ...], exits: list[Transition]) -> Question:
+        ids = {it.id for it in memories}
+        context = [
+            _parts(it, exits[0], self.spent).context if it.id in ids else it
+            for it in (*self._earlier, *self.new)
+            if it.id <= memories[-1].id and not self.spent.is_retrying
+        ]
+        return Question(
+            npc=memories[0].npc,
+            player=self._backlog.player,
+            role=self._backlog.role,
+            conditions=MappingProxyType({it.condition: it.description for it in exits}),
+            memories=memories,
+            context=tuple(it for it in context if it)[-CONTEXT:],
+        )

@@ -14,7 +14,7 @@ from enliven._vessel.chart import Chart, chart_of
 from enliven._vessel.faults import printable, quote
 from enliven._vessel.files import read_source
 
-_MARK, _VERSION = "enliven MemoirFSM", 1
+_MARK, _VERSION = "enliven MemoirFSM", 2
 
 
 class _Header(BaseModel):
@@ -59,4 +59,8 @@ def read(data: bytes) -> tuple[Chart, str, dict[tuple[str, str], Evidence]]:
         raise SnapshotError(f"the config in the snapshot is damaged: {error}") from None
     if snapshot.state not in chart.states:
         raise SnapshotError(f"the snapshot is damaged: it has no state {quote(snapshot.state)}")
-    return chart, snapshot.state, {(npc, player): it for npc, player, it in snapshot.evidence}
+    evidence = {
+        (npc, player): it.from_format_1() if snapshot.format == 1 else it
+        for npc, player, it in snapshot.evidence
+    }
+    return chart, snapshot.state, evidence

@@ -1,5 +1,6 @@
 """`MemoirFSM`: a state machine that moves when an NPC's memories say so."""
 
+import logging
 import os
 import threading
 import warnings
@@ -11,12 +12,15 @@ from typing import Any, Self, TypeAlias
 
 from enliven._errors import UnknownNameError
 from enliven._memory import arguments, judging
-from enliven._memory.judges.base import Question
+from enliven._memory.judges.base import JudgeError, Question
 from enliven._memory.memoir import Memoir
 from enliven._memory.nodes import Episode
 from enliven._memory.npc import Npc
+from enliven._memory.services import Services
+from enliven._memory.store import Scope
 from enliven._minds import fsm_snapshot
-from enliven._minds.evidence import Evidence
+from enliven._minds.evidence import Evidence, Window
+from enliven._providers.base import Failure
 from enliven._vessel import Vessel, VesselWarning
 from enliven._vessel.chart import Chart, Transition, chart_of
 from enliven._vessel.faults import quote, suggest
@@ -24,6 +28,8 @@ from enliven._vessel.files import MACHINES, read_source
 from enliven._world import World
 
 Config: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+_log = logging.getLogger("enliven")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,6 +76,7 @@ class MemoirFSM:
         weakref.finalize(self, self._being.despawn).atexit = False
         self._lock = threading.Lock()
         self._changes = 0
+        self._has_asked = False
         self._evidence: dict[tuple[str, str], Evidence] = {}
         self._decision: Decision | None = None
 
@@ -98,49 +105,79 @@ class MemoirFSM:
     async def evaluate_state(self, npc: str | Npc, player: str, memoir: Memoir) -> str:
         """Takes the first transition whose condition holds, if any, and returns the active state.
 
-        Raises `JudgeError`, and changes nothing, if the judge gives no usable answer.
+        Memories are judged oldest first, a window at a time, until one fires or none is left.
+        Raises `JudgeError`, and stays in its state, if the judge gives no usable answer.
         """
         npc = npc.id if isinstance(npc, Npc) else npc
         pair = arguments.name(npc, "npc"), arguments.name(player, "player")
         if not isinstance(memoir, Memoir):
             raise TypeError(f"memoir must be a Memoir, not {type(memoir).__name__}")
-        services = memoir._services
+        await self._evaluate(Scope(*pair), memoir._services)
+        return self.get_current_state()
+
+    async def _evaluate(
+        self, scope: Scope, services: Services, until: int | None = None
+    ) -> Decision | None:
+        """Goes as far as the memory `until`, by default the newest at the start."""
+        pair, worker = (scope.npc, scope.player or ""), services.worker
+        changes = self._changes
+        while True:
+            with self._lock:
+                exits = self._chart.states[self._being.state]
+                spent = self._evidence.get(pair, Evidence())
+            if changes != self._changes or (until is not None and spent.judged >= until):
+                return None
+            backlog = await worker.read(judging.backlog, *pair, spent.judged)
+            if not backlog.new:
+                return None
+            until = backlog.newest if until is None else until
+            window = Window(backlog, exits, spent)
+            last = window.new[-1].id
+            self._has_asked |= bool(questions := window.questions())
+            try:
+                found = await _first_that_holds(questions, exits, services)
+            except _Forgotten:
+                return None
+            except JudgeError as error:
+                # One memory that the judge can't take mustn't hold up all that come after it.
+                if error.kind is not Failure.BLOCKED or not spent.is_retrying:
+                    if error.kind in (Failure.BLOCKED, Failure.MALFORMED):
+                        self._note_failure(pair, last)
+                    raise
+                text = "memory %d of %s is no evidence, since the judge refuses to read it: %s"
+                _log.warning(text, last, quote(scope.npc), error)
+                found = None
+            if found and not await worker.read(judging.remembered, scope, [found[1].id]):
+                return None
+            with self._lock:
+                # Otherwise the state has changed, or another evaluation was quicker.
+                if changes == self._changes and self._evidence.get(pair, spent) == spent:
+                    seen = max(spent.seen, last)
+                    self._evidence[pair] = replace(window.spent, seen=seen, judged=last)
+                    if found:
+                        exit, memory, first = found[0], window.whole(found[1]), window.new[0].id
+                        return self._take(pair, exit, memory, first, services.judging.judge.name)
+
+    def _note_failure(self, pair: tuple[str, str], last: int) -> None:
         with self._lock:
-            changes, state = self._changes, self._being.state
-            evidence = self._evidence.get(pair, Evidence())
-        exits = self._chart.states[state]
-        conditions = {it.condition: it.description for it in exits}
-        whole = await services.worker.read(judging.question, *pair, conditions, evidence.floor)
+            spent = self._evidence.get(pair, Evidence())
+            self._evidence[pair] = replace(spent, failed=max(spent.failed, last))
 
-        holding: list[dict[str, Episode]] = []
-        for question in _questions(whole, exits, evidence):
-            if (verdict := await services.judging.ask(question)) is None:
-                return self.get_current_state()
-            holding.append(verdict)
-        if any(holding) and not await services.worker.read(judging.remembered, whole):
-            return self.get_current_state()
-
-        with self._lock:
-            if changes == self._changes and whole.memories:
-                seen = max(self._evidence.get(pair, evidence).seen, whole.memories[-1].id)
-                self._evidence[pair] = evidence = replace(evidence, seen=seen)
-                for exit, memory in ((it, v.get(it.condition)) for it in exits for v in holding):
-                    if memory is not None and evidence.allows(exit, memory.id):
-                        self._take(pair, exit, memory, services.judging.judge.name)
-                        break
-            return self._being.state
-
-    def _take(self, pair: tuple[str, str], exit: Transition, memory: Episode, judge: str) -> None:
+    def _take(
+        self, pair: tuple[str, str], exit: Transition, memory: Episode, first_new: int, judge: str
+    ) -> Decision:
         previous = self._being.state
         verdict = self._being.propose(exit.to)
         assert verdict, verdict.message
         self._drop_events()
         self._changes += 1
         left = None if previous == self._chart.initial else previous
-        self._evidence[pair] = self._evidence[pair].after(exit.condition, memory.id, left)
+        self._evidence[pair] = self._evidence[pair].after(exit, memory.id, first_new, left)
+        self._evidence = {key: it.in_another_state() for key, it in self._evidence.items()}
         self._decision = Decision(
             previous=previous, state=exit.to, condition=exit.condition, evidence=memory, judge=judge
         )
+        return self._decision
 
     def snapshot(self) -> bytes:
         """The config, the state and the ids of the spent evidence. It holds no memory's text."""
@@ -174,17 +211,21 @@ class MemoirFSM:
         return f"<MemoirFSM state={self.get_current_state()!r}>"
 
 
-def _questions(whole: Question, exits: tuple[Transition, ...], spent: Evidence) -> list[Question]:
-    """What to ask the judge.
+class _Forgotten(Exception):
+    """A memory went while the judge was reading it."""
 
-    A memory that is spent for some condition is shown apart from the later ones. Beside them, it
-    would be cited in place of new evidence, or lend its weight to small talk.
-    """
-    if not exits or not whole.memories:
-        return []
-    first, rest = whole.memories[:1], whole.memories[1:]
-    allowed = [spent.allows(it, first[0].id) for it in exits]
-    if all(allowed):
-        return [whole]
-    windows = [first if any(allowed) else (), rest]
-    return [replace(whole, memories=it) for it in windows if it]
+
+async def _first_that_holds(
+    questions: Mapping[str, Question], exits: tuple[Transition, ...], services: Services
+) -> tuple[Transition, Episode] | None:
+    """Asks no more questions than it takes to know."""
+    holding: dict[str, Episode | None] = {}
+    for exit in (it for it in exits if it.condition in questions):
+        if exit.condition not in holding:
+            question = questions[exit.condition]
+            if (verdict := await services.judging.ask(question)) is None:
+                raise _Forgotten
+            holding |= {name: verdict.get(name) for name in question.conditions}
+        if memory := holding[exit.condition]:
+            return exit, memory
+    return None

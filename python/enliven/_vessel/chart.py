@@ -14,11 +14,21 @@ from enliven._vessel.reader import Reader
 
 _T = TypeVar("_T")
 
+FORMAT = 2
 MOST_CONDITIONS = 64
+ORIGINS = ("player", "npc", "game", "hearsay")
 PLAYER = "$player"
 _MOST_STEPS, _MOST_LINES, _LONGEST_LINE = 8, 64, 400
 _STATE_KEYS = ["transitions", "do", "repeat", "skills", "lines", "hint", "meta"]
 _LONGEST = 1000
+
+
+def is_about_player(condition: str) -> bool:
+    return condition.lower().startswith("player")
+
+
+def _default_origins(condition: str) -> tuple[str, ...]:
+    return ("player", "game") if is_about_player(condition) else ("player", "npc", "game")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +36,16 @@ class Transition:
     condition: str
     to: str
     description: str | None
+    origins: tuple[str, ...]
+    """Those of the memories that may be its evidence, in the order of `ORIGINS`."""
+
+    @property
+    def has_default_origins(self) -> bool:
+        return self.origins == _default_origins(self.condition)
+
+    def data(self) -> dict[str, Any]:
+        origins = {} if self.has_default_origins else {"from": list(self.origins)}
+        return {"to": self.to, "description": self.description, **origins}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,14 +80,12 @@ class Chart:
         """The config, the same however it was first written."""
         states = {
             name: {
-                "transitions": {
-                    it.condition: {"to": it.to, "description": it.description} for it in exits
-                },
+                "transitions": {it.condition: it.data() for it in exits},
                 **self.conduct[name].data(),
             }
             for name, exits in self.states.items()
         }
-        return {"format": 1, "initialState": self.initial, "states": states}
+        return {"format": FORMAT, "initialState": self.initial, "states": states}
 
 
 def is_chart(data: dict[str, Any]) -> bool:
@@ -89,7 +107,7 @@ def chart_of(data: dict[str, Any], report: Report) -> Chart:
     reader = _Reader(report)
     top = reader.mapping((), data, ["format", "initialState", "states", "meta", "$schema"])
     if top.get("format") is not None:
-        reader.value(("format",), values.version, top["format"])
+        reader.value(("format",), _format, top["format"])
     entries = reader.mapping(("states",), top.get("states"))
     if len(entries) > MAX_ENTRIES["states"]:
         cause = f"there are {len(entries)} states, past the limit of {MAX_ENTRIES['states']}"
@@ -105,6 +123,11 @@ def chart_of(data: dict[str, Any], report: Report) -> Chart:
         raise VesselError(report.in_order())
     _lint(initial, states, report)
     return Chart(initial, states, conduct, report.in_order())
+
+
+def _format(value: object) -> int:
+    """Any that is newer than this gets the fault that a vessel's would."""
+    return FORMAT if values.count(value) == FORMAT else values.version(value)
 
 
 def _short(text: str) -> str:
@@ -205,10 +228,27 @@ class _Reader(Reader):
         path = (*path, condition)
         self.value(path, _name, condition)
         if not isinstance(target, dict):
-            return Transition(condition, self.state(path, target), None)
-        parts = self.mapping(path, target, ["to", "description"])
+            return Transition(
+                condition, self.state(path, target), None, _default_origins(condition)
+            )
+        parts = self.mapping(path, target, ["to", "description", "from"])
         description = self.value((*path, "description"), _description, parts.get("description"))
-        return Transition(condition, self.state((*path, "to"), parts.get("to")), description)
+        to = self.state((*path, "to"), parts.get("to"))
+        if "from" not in parts:
+            return Transition(condition, to, description, _default_origins(condition))
+        return Transition(condition, to, description, self.origins((*path, "from"), parts["from"]))
+
+    def origins(self, path: KeyPath, given: object) -> tuple[str, ...]:
+        def origin(path: KeyPath, value: object) -> str | None:
+            if (name := self.value(path, _name, value)) is not None and name not in ORIGINS:
+                self.report.unknown(path, "origin", name, ORIGINS)
+            return name
+
+        if given is None:
+            fix = "Write [] to take no evidence, or remove the key for the default."
+            self.report.error(path, "this is empty", fix)
+        named = self.several(path, given, _MOST_LINES, origin)
+        return tuple(it for it in ORIGINS if it in named)
 
 
 def _lint(initial: str, states: Mapping[str, tuple[Transition, ...]], report: Report) -> None:

@@ -10,7 +10,7 @@ from functools import reduce
 from operator import or_
 from typing import Literal
 
-from enliven._vessel.chart import Chart
+from enliven._vessel.chart import Chart, Transition
 from enliven._vessel.edges import Edges, members
 from enliven._vessel.model import State, longest_seconds
 from enliven._vessel.values import Range
@@ -80,11 +80,16 @@ def chart_diagram(chart: Chart) -> Diagram:
         for name, id in ids.items()
     ]
     arrows = [
-        Arrow(ids[name], ids[it.to], "edge", it.condition)
+        Arrow(ids[name], ids[it.to], "edge", _condition(it))
         for name, transitions in chart.states.items()
         for it in transitions
     ]
     return Diagram(nodes, arrows)
+
+
+def _condition(exit: Transition) -> str:
+    origins = ", ".join(exit.origins) or "nothing"
+    return exit.condition if exit.has_default_origins else f"{exit.condition} (from {origins})"
 
 
 def _groups(edges: Edges) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """A judge made of the game's own function."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 from enliven._memory import functions
@@ -22,6 +23,9 @@ class FunctionJudge:
         answer = await functions.call(self._function, question)
         if not isinstance(answer, Mapping):
             raise self._malformed(f"{type(answer).__name__}, and not {{condition: memory}}")
+        if any(it in question.context for it in answer.values()):
+            # That proves nothing, and may have been cited in place of a memory that does.
+            return await self.judge(replace(question, context=()))
         places = {memory.id: place for place, memory in enumerate(question.memories)}
         for condition, memory in answer.items():
             if condition not in question.conditions:

@@ -10,8 +10,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from enliven import _background
-from enliven._memory.store import Scope
+from enliven._memory.store import MemoirError, Scope
 from enliven._minds.machines import stored
+from enliven._minds.machines.polling import Poller
 from enliven._minds.machines.stored import Evaluation
 from enliven._providers.base import Failure, ProviderError
 from enliven._scenes.piloting import Crew
@@ -45,6 +46,8 @@ class MemoirDesk:
         self._failing: dict[Scope, int] = {}
         """How often each has failed in a row. It then waits for its retry."""
         self._retries: dict[int, list[Scope]] = {}
+        self._poller = Poller(self.stage, self.changed) if self.stage.memory.given else None
+        self._is_poll_failing = False
         self._memoir._worker.post(lambda graph: graph.watchers.add(self), "own")
 
     def changed(self, scope: Scope) -> None:
@@ -121,7 +124,22 @@ class MemoirDesk:
             elif scope.player is None:
                 pilot.loaded(future.result())
             else:
-                self._judged(pilot, scope.player, future.result())
+                self._judged(pilot, scope.player, found := future.result())
+                if found.error is not None:
+                    self._failed(pilot, scope, found.error, 0, is_news=was_calm)
+                elif found.is_behind:
+                    self.want(*scope)
+        self._poll()
+
+    def _poll(self) -> None:
+        try:
+            if self._poller is not None and self._poller.poll():
+                self._is_poll_failing = False
+        except MemoirError as error:
+            self._mind._error = error
+            if not self._is_poll_failing:
+                _log.error("machines can't look for what other processes have written: %s", error)
+            self._is_poll_failing = True
 
     def _judged(self, pilot: "MemoirPilot", player: str, found: Evaluation) -> None:
         pilot.stand(player, found.standing, is_new=bool(found.decisions))
@@ -131,7 +149,12 @@ class MemoirDesk:
             {"from": it.previous, "to": it.state, "condition": it.condition, "on": it.evidence.text}
             for it in found.decisions
         ]
-        self.crew.note("verdict", pilot.actor, player=player, transitions=taken)
+        concerns = dict.fromkeys(
+            [player, *(p for it in found.decisions for p in it.evidence.concerns)]
+        )
+        self.crew.note(
+            "verdict", pilot.actor, player=player, concerns=[*concerns], transitions=taken
+        )
         if (on_change := self._mind._on_change) is not None:
             for decision in found.decisions:
                 self.stage.guarded(on_change, pilot.actor.name, player, decision)
@@ -147,10 +170,15 @@ class MemoirDesk:
     ) -> None:
         self._mind._error = error
         kind = error.kind if isinstance(error, ProviderError) else Failure.FUNCTION
-        self.crew.note("verdict", pilot.actor, player=scope.player, error=kind.value)
+        concerns = [] if scope.player is None else [scope.player]
+        self.crew.note(
+            "verdict", pilot.actor, player=scope.player, concerns=concerns, error=kind.value
+        )
         if is_news:
             text = "the machines of %s keep their states until they can be evaluated: %s"
-            _log.error(text, quote(scope.npc), error, exc_info=error)
+            _log.error(
+                text, quote(scope.npc), error, exc_info=error if kind is Failure.FUNCTION else None
+            )
         tick = self.stage.after(min(_FIRST_PAUSE * 2 ** min(before, 9), _LONGEST_PAUSE))
         self._failing[scope] = before + 1
         self._retries.setdefault(tick, []).append(scope)

@@ -42,6 +42,8 @@ class Orders:
         self._run: int | None = None
         """The latest that an order has given the body."""
         self.has_body = False
+        self._logged: dict[str, int] = {}
+        """By player, the step of the present order whose refusal is in the log."""
 
     def _call(self, order: _Order) -> tuple[str, Mapping[str, Any]]:
         skill, given = self._chart.conduct[order.state].do[order.next]
@@ -57,6 +59,7 @@ class Orders:
 
     def cancel(self, player: str) -> None:
         self._orders.pop(player, None)
+        self._logged.pop(player, None)
 
     def _repeats(self, order: _Order) -> bool:
         conduct = self._chart.conduct[order.state]
@@ -105,15 +108,21 @@ class Orders:
             if order.run is not None or stage.core.tick() < order.not_before:
                 return skill not in BODILESS
             order.run = stage.calls + 1
-            result = act(Deed(name, skill, filled(given, player), None, player))
+            result = act(Deed(name, skill, filled(given, player), None, player, scripted=True))
             if result.get("reason") in _HOPELESS:
                 stage.errors += 1
-                text = "%s can't do what its state %s says: %s"
-                _log.error(text, quote(name), quote(order.state), result["message"])
+                self._log_refusal(logging.ERROR, order, result)
                 del self._orders[player]
                 return False
+            if not result["accepted"] and self._logged.get(player) != order.next:
+                self._logged[player] = order.next
+                self._log_refusal(logging.WARNING, order, result)
             if order.run not in stage.runs and self._repeats(order):
                 order.not_before = stage.after(1)
+
+    def _log_refusal(self, level: int, order: _Order, result: dict[str, Any]) -> None:
+        text = "%s can't do what its state %s says: %s"
+        _log.log(level, text, quote(self._actor.name), quote(order.state), result["message"])
 
     def _finished(self, player: str, order: _Order) -> bool:
         """Returns whether any of it is left."""

@@ -163,7 +163,7 @@ class MemoirPilot(Pilot, Warden):
             if (lines := self._chart.conduct[self.state(player)].lines) and not is_late:
                 line, self._lines = filled(lines[self._lines % len(lines)], player), self._lines + 1
                 given = {"targetId": player, "content": line}
-                act(Deed(actor.name, "communicate", given, None, player))
+                act(Deed(actor.name, "communicate", given, None, player, scripted=True))
                 self._inner.answered(player)
 
     def forget(self, player: str) -> None:
@@ -171,7 +171,7 @@ class MemoirPilot(Pilot, Warden):
         self._orders.cancel(player)
         self._standings.pop(player, None)
         self._owed.pop(player, None)
-        self._held = [it for it in self._held if player not in (it[1].who, it[1].to)]
+        self._held = [it for it in self._held if not it[1].involves(player)]
         self._crew.stir(self.actor)
 
     def halt(self) -> None:
@@ -200,4 +200,4 @@ class MemoirPilot(Pilot, Warden):
         self._standings = {player: it for player, it in known if it.state in self._chart.states}
         self._is_loaded, self._why, held, owed, self._lines = saved["rest"]
         self._owed = {player: shift.tick(tick) for player, tick in owed.items()}
-        self._held = [(shift.tick(tick), Happening(*it)) for tick, it in held]
+        self._held = [(shift.tick(tick), Happening.of(it)) for tick, it in held]

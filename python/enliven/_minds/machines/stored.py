@@ -1,18 +1,19 @@
 """A machine's record in the memoir, and an evaluation from that record to the next."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import NamedTuple
 
+from enliven._memory import judging
 from enliven._memory.graph import Graph
+from enliven._memory.judges.base import JudgeError
 from enliven._memory.memoir import Memoir
 from enliven._memory.store import MemoirError, Scope
 from enliven._minds.evidence import Evidence
 from enliven._minds.memoir_fsm import Decision, MemoirFSM
 from enliven._vessel.chart import Chart
 
-_KEY, _FORMAT = "machine", 1
-_MOST_TRANSITIONS = 4
+_KEY, _FORMAT = "machine", 2
 
 
 class Standing(NamedTuple):
@@ -27,26 +28,29 @@ class Evaluation(NamedTuple):
     standing: Standing
     decisions: list[Decision]
     is_judged: bool
+    is_behind: bool = False
+    """Whether the memories or the record changed under it, so that another is due."""
+    error: JudgeError | None = None
+    """What stopped it after the decisions. The next evaluation goes on from there."""
 
 
 def _record(graph: Graph, scope: Scope, key: str = _KEY) -> str | None:
     return next((it.text for it in graph.find(scope, "machine", key)), None)
 
 
-def _parsed(chart: Chart, record: str | None) -> tuple[Standing, Evidence]:
+def _parsed(chart: Chart, record: str | None, newest: int = 0) -> tuple[Standing, Evidence]:
     if record is None:
         return Standing(chart.initial), Evidence()
     data = json.loads(record)
     if data["format"] > _FORMAT:
         raise MemoirError(f"a machine has format {data['format']}, newer than this enliven reads")
     state, spent = data["state"] if data["state"] in chart.states else chart.initial, data["spent"]
-    evidence = Evidence(spent["floor"], spent["seen"], tuple(spent["fired"]), tuple(spent["left"]))
+    evidence = Evidence(**{key: tuple(it) if type(it) is list else it for key, it in spent.items()})
+    if data["format"] == 1:
+        # It is left as it stands until there is something new.
+        is_due = newest > evidence.seen
+        evidence = evidence.from_format_1() if is_due else replace(evidence, judged=evidence.seen)
     return Standing(state, data["since"]), evidence
-
-
-def _newest(graph: Graph, scope: Scope) -> int:
-    memories = reversed(graph.view(scope).memories.values())
-    return next((it.id for it in memories if it.kind == "episode"), 0)
 
 
 def standings(graph: Graph, chart: Chart, npc: str) -> dict[str, Standing]:
@@ -58,36 +62,40 @@ def standings(graph: Graph, chart: Chart, npc: str) -> dict[str, Standing]:
 async def evaluate(
     memoir: Memoir, chart: Chart, npc: str, player: str, key: str = _KEY
 ) -> Evaluation:
-    """Asks no judge unless the pair has new memories. Raises `JudgeError` or `MemoirError`."""
+    """Judges all of the pair's new memories, and takes every transition that they lead to.
+
+    Raises `MemoirError`, or `JudgeError` if the judge fails before any transition.
+    """
     scope, worker = Scope(npc, player), memoir._worker
-    record, newest = await worker.read(lambda it: (_record(it, scope, key), _newest(it, scope)))
-    standing, evidence = _parsed(chart, record)
-    if newest <= evidence.seen:
+    record, newest = await worker.read(
+        lambda it: (_record(it, scope, key), judging.newest(it, scope))
+    )
+    standing, evidence = _parsed(chart, record, newest)
+    if newest <= evidence.judged:
         return Evaluation(standing, [], False)
     machine = MemoirFSM._resumed(chart, standing.state, {(npc, player): evidence})
-    decisions: list[Decision] = []
-    while len(decisions) < _MOST_TRANSITIONS:
-        before = machine.last_decision
-        await machine.evaluate_state(npc, player, memoir)
-        if (decision := machine.last_decision) is None or decision is before:
-            break
-        decisions.append(decision)
-        standing = Standing(decision.state, decision.evidence.id)
-        if decision.evidence.id >= newest:
-            break
+    decisions, failure = list[Decision](), None
+    try:
+        while decision := await machine._evaluate(scope, memoir._services, newest):
+            decisions.append(decision)
+            standing = Standing(decision.state, decision.evidence.id)
+    except JudgeError as error:
+        failure = error
     spent = machine._evidence[npc, player]
     text = json.dumps({"format": _FORMAT, **standing._asdict(), "spent": asdict(spent)})
 
     def keep(graph: Graph) -> Evaluation:
         # Meanwhile a save may have been loaded, the player forgotten, or another process quicker.
-        memories, now = graph.view(scope).memories, _record(graph, scope, key)
-        if now != record or not all(it in memories for it in (newest, *_cited(decisions))):
-            return Evaluation(_parsed(chart, now)[0], [], False)
+        now, used = _record(graph, scope, key), [newest, *(it.evidence.id for it in decisions)]
+        if now != record or not judging.remembered(graph, scope, used):
+            return Evaluation(_parsed(chart, now)[0], [], False, is_behind=True)
         graph.put(scope, "machine", key, text)
-        return Evaluation(standing, decisions, True)
+        is_behind = spent.judged < newest and not failure
+        return Evaluation(standing, decisions, machine._has_asked, is_behind, failure)
 
-    return await worker.write(keep)
-
-
-def _cited(decisions: list[Decision]) -> list[int]:
-    return [it.evidence.id for it in decisions]
+    if failure and spent == evidence:
+        raise failure
+    found = await worker.write(keep)
+    if failure and not found.decisions:
+        raise failure
+    return found

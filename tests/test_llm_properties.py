@@ -90,7 +90,7 @@ async def test_any_run_replays_exactly_keeps_its_secrets_and_its_budget(seed):
         digest = scene.digest()
         assert Scene.restore(scene.snapshot(), memoir=memoir, minds=ruled).digest() == digest
 
-    again, difference, whole = replay(io.BytesIO(journal.encode()), "journal")
+    again, difference, whole, _ = replay(io.BytesIO(journal.encode()), "journal")
 
     assert (difference, whole, again.digest(), scene.errors) == (None, True, digest, 0)
     assert 10 < llm.stats.calls <= 150

@@ -36,7 +36,7 @@ class Understudy(Ward):
         self._happenings = [it for it in self._happenings if it[1][:2] != ("heard", player)]
 
     def forget(self, player: str) -> None:
-        self._happenings = [it for it in self._happenings if player not in (it[1].who, it[1].to)]
+        self._happenings = [it for it in self._happenings if not it[1].involves(player)]
 
     def step(self, act: Act) -> None:
         if self._stage.is_awake(self._actor):
@@ -75,5 +75,5 @@ class Understudy(Ward):
         if saved["kind"] == "plain":
             self._why, happenings, self._refusals, retry = saved["rest"]
             self._retry = retry and max(1, shift.tick(retry))
-            self._happenings = [(shift.tick(tick), Happening(*it)) for tick, it in happenings]
+            self._happenings = [(shift.tick(tick), Happening.of(it)) for tick, it in happenings]
             self._crew.wake(self._actor, self._retry)

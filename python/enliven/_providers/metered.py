@@ -34,7 +34,7 @@ class BudgetMeter:
                 raise self._refusal(short.described(tokens), ledger.seconds_to_wait(short))
             await asyncio.sleep(_POLL_SECONDS)
 
-    def settle(self, reserved: int, used: int, usage: Usage | None) -> None:
+    def settle(self, reserved: int, used: int | None, usage: Usage | None) -> None:
         self._ledger.close("", reserved, used)
 
     def _refusal(self, cause: str, wait: float | None) -> OverBudget:

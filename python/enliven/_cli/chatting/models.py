@@ -28,9 +28,10 @@ def choose(options: argparse.Namespace) -> Models:
     mind = None if options.mind == "none" else options.mind or keyed
     judge = options.judge or mind or "local"
     if mind is None:
-        refuse(options, "is for a model: set a key, or give --mind", "budget", "prices")
+        refuse(options, "is for a model: set a key, or give --mind", "prices")
         if not is_hosted(judge):
-            refuse(options, "is for a model: set a key, or give --mind", "base-url", "timeout")
+            cause = "is for a model: set a key, or give --mind"
+            refuse(options, cause, "budget", "base-url", "timeout")
     if not (mind or options.judge or local.installed()):
         keys = ", ".join(f"{it.upper()}_API_KEY" for it in PROVIDERS)
         fix = f"Run {INSTALL} to judge on this machine, or set one of {keys}"

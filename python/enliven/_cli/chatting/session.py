@@ -17,7 +17,7 @@ from enliven._cli.chatting.cast import Part, part_of
 from enliven._cli.chatting.transcript import Transcript
 from enliven._cli.chatting.turns import Turns
 from enliven._cli.driver import Driver
-from enliven._cli.hosted import Hosted
+from enliven._cli.hosted import Hosted, judge_budget
 from enliven._cli.options import keep_from_journal
 from enliven._memory.location import is_url, shown
 from enliven._memory.memoir import Memoir
@@ -59,7 +59,9 @@ class _Chat:
             persona = part.instructions(player)
             self._hosted = Hosted(chosen.mind, options, persona=persona, fallback=None)
             mind = stack.enter_context(self._hosted.mind)
-        self._memoir = memoir = Memoir(options.memory, judge=chosen.judge, **chosen.judge_settings)
+        self._budget = self._hosted.budget if self._hosted else judge_budget(options, chosen.judge)
+        settings = chosen.judge_settings | {"budget": self._budget}
+        self._memoir = memoir = Memoir(options.memory, judge=chosen.judge, **settings)
         stack.callback(lambda: submit(memoir.close()).result())
         models.load_judge(chosen.judge)
         if part.role and submit(memoir.npc(npc).persona()).result() is None:

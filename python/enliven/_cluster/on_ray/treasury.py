@@ -105,7 +105,8 @@ class Treasury:
                 case "alarm", (method, hold, cause, *rest):
                     line = self._lines[place]
                     line.model.backoff.hold(hold)
-                    line.error = cause if isinstance(cause, ProviderError) else line.error
+                    if isinstance(cause, ProviderError) and method != "embedder":
+                        line.error = cause
                     getattr(line.alarm, method)(cause, *rest)
         verdicts = list(zip(asked, await asyncio.gather(*asked.values()), strict=True))
         accounts = [it.accounts(some) for it, some in zip(self._ledgers, beings, strict=True)]
@@ -266,6 +267,12 @@ class _Caller(Alarm):
 
     def service(self, cause: ProviderError | str) -> None:
         self._pass_on("service", cause)
+
+    def blocked(self, error: ProviderError) -> None:
+        self._pass_on("blocked", error)
+
+    def embedder(self, error: ProviderError) -> None:
+        self._pass_on("embedder", error)
 
     def budget(self, short: Shortfall, tokens: int) -> None:
         self._pass_on("budget", short, tokens)

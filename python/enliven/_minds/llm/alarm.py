@@ -32,6 +32,14 @@ class Alarm:
             text = f"{self._model} {cause}" if isinstance(cause, str) else str(cause).rstrip(".")
             _log.warning("%s. The fallback mind fills in; see mind.stats.", text)
 
+    def blocked(self, error: ProviderError) -> None:
+        if self._is_news("blocked"):
+            _log.warning("%s. Other requests go on; see mind.stats.", str(error).rstrip("."))
+
+    def embedder(self, error: ProviderError) -> None:
+        if self._is_news("embedder"):
+            _log.warning("%s. Prompts recall by words alone.", str(error).rstrip("."))
+
     def budget(self, short: Shortfall, tokens: int) -> None:
         if self._is_news(short.cap):
             text = "%s: %s. The fallback mind carries on."

@@ -17,7 +17,7 @@ class Cover:
         self._desk, self._stage, self._actor = desk, desk.stage, actor
         self.understudy = Understudy(desk.crew, actor, desk.shared.fallback)
         self.cause: str | None = None
-        """slow, error, timeout, retries, down, budget or attention."""
+        """slow, error, timeout, blocked, retries, down, budget or attention."""
 
     @property
     def leaves_the_talking(self) -> bool:

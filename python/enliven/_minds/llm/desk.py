@@ -2,19 +2,19 @@
 
 import asyncio
 import itertools
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from enliven import _background
-from enliven._minds.llm.line import Fetched, Line
-from enliven._minds.llm.news import Item
-from enliven._minds.llm.prompt import Draft, Tools
-from enliven._minds.llm.trace import Exchange
-from enliven._scenes.forgetting import mentions
+from enliven._minds.llm.flight import Flight
+from enliven._minds.llm.line import Line
+from enliven._minds.llm.plan import aimed_at
+from enliven._minds.llm.prompt import Tools
+from enliven._minds.llm.trace import Exchange, Trace
 from enliven._scenes.observing import Mind
+from enliven._scenes.ownership import joined
 from enliven._scenes.piloting import Crew
 from enliven._scenes.space import BEINGS
 from enliven._scenes.state import Actor
@@ -39,22 +39,8 @@ class Shared(NamedTuple):
     fallback: Mind | None
     patience: float
     attention: float | None
-    trace: deque[Exchange]
+    trace: Trace
     numbers: "itertools.count[int]"
-
-
-@dataclass(slots=True, eq=False)
-class Flight:
-    pilot: "LlmPilot"
-    draft: Draft
-    news: list[Item]
-    partner: str | None
-    asked: int
-    number: int
-    future: Future[Fetched]
-    stale: bool = False
-    is_forgotten: bool = False
-    """Its player has been, so it must leave no trace."""
 
 
 class LlmDesk:
@@ -75,12 +61,20 @@ class LlmDesk:
         self._instructions: dict[str, str] = {}
 
     def take_over(self, older: "LlmDesk") -> None:
-        """From a scene that this one was restored in place of."""
-        for flight in [*older._landed, *older._flying.values()]:
+        """From a scene that this one was restored in place of. It keeps what has come back."""
+        for flight in [it for it in older._flying.values() if not it.future.done()]:
             flight.stale = True
             flight.pilot.lost(flight)
-        self._flying |= {it.draft.being: it for it in older._landed} | older._flying
-        older._landed, older._flying = [], {}
+            self._flying[flight.being] = older._flying.pop(flight.being)
+
+    def resume(self, flight: Flight) -> None:
+        """Takes in a reply from a save, to land at the next tick."""
+        self._expect(flight)
+        self._landed.append(flight)
+
+    def _expect(self, flight: Flight) -> None:
+        flight.number = next(self.shared.numbers)
+        self.shared.trace.expect(flight, self.stage.memory.memoir._services)
 
     def is_idle(self) -> bool:
         return not (self.pilots or self._flying or self._landed)
@@ -100,6 +94,15 @@ class LlmDesk:
 
     def attends(self, being: str) -> bool:
         return self.shared.attention is None or being in self._attended
+
+    def attention_to(self, being: str) -> bool | None:
+        """For a save. `None` if it isn't known, or doesn't matter."""
+        return being in self._attended if self._has_looked else None
+
+    def resume_attention(self, being: str, is_attended: bool | None) -> None:
+        if is_attended is not None:
+            self._has_looked = True
+            self._attended.update([being] * is_attended)
 
     def has_spent_its_share(self, being: str) -> bool:
         short = self.line.shortfall(being)
@@ -142,48 +145,47 @@ class LlmDesk:
         self._attended, self._has_looked = near, True
 
     def _collect(self) -> None:
+        self.shared.trace.catch_up()
         for flight in [it for it in self._flying.values() if it.future.done()]:
-            del self._flying[flight.draft.being]
+            del self._flying[flight.being]
             self._landed.append(flight)
-        for flight in [it for it in self._landed if it.stale]:
+        for flight in [it for it in self._landed if it.is_void]:
             self._landed.remove(flight)
             self.record(flight)
             flight.pilot.lost(flight)
 
     def record(self, flight: Flight) -> Exchange | None:
         """Puts a request that has come back in the trace and the journal."""
-        chat, _, reply, error = flight.future.result()
+        fetched = flight.future.result()
+        reply, error = fetched.reply, fetched.error
         if reply is None and error is None:
             return None
-        is_stale = flight.stale and error is None
+        is_stale = flight.is_void and error is None
         self.line.tally.add(stale=is_stale)
         if flight.is_forgotten:
             return None
         calls = [(it.name, it.arguments) for it in reply.calls] if reply else []
+        aims = aimed_at(self.stage, reply.calls) if reply else ()
         exchange = Exchange(
             number=flight.number,
-            being=flight.draft.being,
-            player=flight.draft.player,
+            being=flight.being,
+            player=flight.player or None,
+            concerns=joined(*flight.concerns, *flight.named, *aims),
             asked=flight.asked,
             landed=self.stage.core.tick(),
-            instructions=chat.instructions if chat else "",
-            prompt=chat.prompt if chat else "",
+            instructions=fetched.instructions,
+            prompt=fetched.prompt,
             outcome=error.kind.value if error else "stale" if is_stale else "used",
             error=str(error) if error else None,
             text=reply.text if reply else "",
             calls=calls,
             results=[None] * len(calls),
         )
-        self.shared.trace.append(exchange)
+        bystanders = tuple(it for it in flight.bystanders if it not in flight.concerns + aims)
+        self.shared.trace.add(exchange, flight.view, bystanders)
         if self.crew.notes is not None:
             self._journal(flight.pilot.actor, asdict(exchange))
         return exchange
-
-    def forget(self, being: str, player: str) -> None:
-        trace = self.shared.trace
-        for it in [it for it in trace if it.being == being]:
-            if mentions([it.player, it.prompt, it.text, it.calls, it.results], player):
-                trace.remove(it)
 
     def _journal(self, actor: Actor, details: dict[str, Any]) -> None:
         if self._instructions.get(actor.name) == details["instructions"]:
@@ -224,13 +226,12 @@ class LlmDesk:
         stage = self.stage
         self.queue(pilot, None)
         try:
-            draft, news = pilot.draft()
+            draft, flight = pilot.draft()
+            self._expect(flight)
             stage.memory.send()
             fetch = self.line.fetch(draft, stage.memory.memoir._services)
         except BaseException:
             self.line.turn_back(pilot.actor.name)
             raise
-        future = asyncio.run_coroutine_threadsafe(fetch, _background.loop())
-        now, number = stage.core.tick(), next(self.shared.numbers)
-        flight = Flight(pilot, draft, news, pilot.actor.partner, now, number, future)
+        flight.future = asyncio.run_coroutine_threadsafe(fetch, _background.loop())
         self._flying[draft.being] = pilot.flight = flight

@@ -10,11 +10,12 @@ from enliven._memory.store import Scope
 from enliven._minds.llm import prompt
 from enliven._minds.llm.alarm import Alarm
 from enliven._minds.llm.gate import HOPELESS, Gate
-from enliven._minds.llm.prompt import Draft
+from enliven._minds.llm.prompt import Draft, Recalled
 from enliven._minds.llm.stats import Tally
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.budget import Ledger, Shortfall
 from enliven._providers.tools import Adapted, Billed, Chat, Held, Lost, Reply, ToolModel
+from enliven._scenes.state import Concerns
 
 # After any other failure, the service did no work that it would charge for.
 _MAY_BE_BILLED = (Failure.TIMEOUT, Failure.MALFORMED, Failure.BLOCKED, Failure.FUNCTION)
@@ -23,7 +24,11 @@ _MAY_BE_BILLED = (Failure.TIMEOUT, Failure.MALFORMED, Failure.BLOCKED, Failure.F
 class Fetched(NamedTuple):
     """With neither a reply nor an error, nothing was sent, and the being should just ask again."""
 
-    chat: Chat | None = None
+    instructions: str = ""
+    prompt: str = ""
+    concerns: Concerns = ()
+    recalled: frozenset[int] = frozenset()
+    """Both are as in `Composed`."""
     is_too_dear: bool = False
     """The budget has no room for a request of its size."""
     reply: Reply | None = None
@@ -72,9 +77,10 @@ class Line:
         """The caller has entered."""
         try:
             await self.model.ready()
-            scope, job = Scope(draft.being, draft.player), partial(prompt.recall, draft)
-            recalled = await with_hints(memory.worker, memory.embedder, scope, draft.query, job)
-            chat = prompt.compose(draft, recalled, self._persona, self._most_output)
+            recalled = await self._recall(draft, memory)
+            chat, concerns, texts = prompt.compose(
+                draft, recalled, self._persona, self._most_output
+            )
             tokens = prompt.most_tokens(chat, draft.tools)
         except Exception as raised:
             failed = self._unsent(raised)
@@ -83,11 +89,24 @@ class Line:
         self.least_tokens, self._latest_tokens = min(self.least_tokens or tokens, tokens), tokens
         if self.model.backoff.left():
             self.turn_back(draft.being)
-            return Fetched(chat)
+            return Fetched()
         try:
-            return await self._send(draft.being, chat, tokens)
+            sent = await self._send(draft.being, chat, tokens)
         finally:
             self.gate.leave()
+        return sent._replace(
+            instructions=chat.instructions, prompt=chat.prompt, concerns=concerns, recalled=texts
+        )
+
+    async def _recall(self, draft: Draft, memory: Services) -> Recalled:
+        """An embedder's trouble is its own: the model is still asked, with a recall by words."""
+        scope, job = Scope(draft.being, draft.player), partial(prompt.recall, draft)
+        query = None if draft.withheld is None else draft.query
+        try:
+            return await with_hints(memory.worker, memory.embedder, scope, query, job)
+        except ProviderError as error:
+            self.alarm.embedder(error)
+            return await memory.worker.read(job, ())
 
     def _unsent(self, raised: Exception) -> Fetched:
         self.tally.ended(None, (error := self._typed(raised)).kind, None)
@@ -102,7 +121,7 @@ class Line:
         if not is_afforded:
             if (short := self.ledger.shortfall(being, tokens)) and short.lasting:
                 self.alarm.budget(short, tokens)
-            return Fetched(chat, bool(short and short.lasting))
+            return Fetched(is_too_dear=bool(short and short.lasting))
         self.tally.add(calls=1, in_flight=1)
         reply, error, began = None, None, time.monotonic()
         try:
@@ -112,7 +131,7 @@ class Line:
         if isinstance(error, Held):
             self.tally.add(calls=-1, in_flight=-1)
             self.ledger.close(being, tokens, None)
-            return Fetched(chat)
+            return Fetched()
         if reply is not None and not reply.calls:
             error = ProviderError(f"{self.model.name}: it called no tool", Failure.MALFORMED)
         usage = reply.usage if reply else error.usage if isinstance(error, Billed) else None
@@ -124,7 +143,7 @@ class Line:
         self.tally.ended(usage, error.kind if error else None, seconds)
         if not isinstance(error, Adapted):
             self._report(error, chat)
-        return Fetched(chat, False, reply, error)
+        return Fetched(reply=reply, error=error)
 
     def _typed(self, error: Exception) -> ProviderError:
         if isinstance(error, ProviderError):
@@ -142,5 +161,7 @@ class Line:
             self.error = error
             if error.kind in (*HOPELESS, Failure.FUNCTION):
                 self.alarm.mistake(error)
+            elif error.kind is Failure.BLOCKED:
+                self.alarm.blocked(error)
             else:
                 self.alarm.service(error)

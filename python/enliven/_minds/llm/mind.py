@@ -1,7 +1,6 @@
 """`LlmMind`: a language model as the mind of any number of beings."""
 
 import asyncio
-from collections import deque
 from itertools import count
 from typing import Any, Self
 from weakref import WeakSet
@@ -13,7 +12,7 @@ from enliven._minds.llm.line import Line
 from enliven._minds.llm.pilot import LlmPilot
 from enliven._minds.llm.scripted import ScriptedModel
 from enliven._minds.llm.stats import Prices, Stats, Tally
-from enliven._minds.llm.trace import Exchange
+from enliven._minds.llm.trace import Exchange, Trace
 from enliven._minds.utility_mind import UtilityMind
 from enliven._minds.ward import Warden
 from enliven._providers import hosted
@@ -26,7 +25,6 @@ from enliven._scenes.piloting import Crew, PilotedMind
 from enliven._scenes.state import Actor
 from enliven._world.arguments import whole
 
-_EXCHANGES_KEPT = 1000
 _UTILITY = UtilityMind()
 
 
@@ -72,7 +70,7 @@ class LlmMind(PilotedMind):
             fallback=None if fallback is None else ordinary(fallback, "fallback"),
             patience=arguments.amount(patience, "patience", 10**6),
             attention=None if attention is None else arguments.amount(attention, "attention"),
-            trace=deque(maxlen=_EXCHANGES_KEPT),
+            trace=Trace(),
             numbers=count(1),
         )
         self._settings: dict[str, Any] = {
@@ -102,7 +100,7 @@ class LlmMind(PilotedMind):
     @property
     def trace(self) -> list[Exchange]:
         """The last 1,000 exchanges that have landed, oldest first."""
-        return list(self._shared.trace)
+        return self._shared.trace.exchanges()
 
     def close(self) -> None:
         """Fails the requests under way and drops the connections. A later one opens new ones."""

@@ -3,20 +3,21 @@
 from typing import Any, NamedTuple
 
 from enliven._minds.llm.plan import Plan
-from enliven._scenes.forgetting import mentions
+from enliven._scenes.ownership import joined
 from enliven._scenes.piloting import Shift
 from enliven._scenes.stage import MOST_HAPPENINGS, Stage
-from enliven._scenes.state import Actor, Happening
+from enliven._scenes.state import Actor, Concerns, Happening
 
 _MOST = 4 * MOST_HAPPENINGS
 _FRESH_SECONDS, _SAME_ALARM_SECONDS = 60, 10
 _DANGERS = ("hit", "menace")
+_ADDRESSES = ("heard", "greeted", "engaged")
 
 
 class Item(NamedTuple):
     tick: int
     player: str
-    """Whom it concerns, or the empty name."""
+    """The one player in whose request it may be told, or the empty name for any request."""
     pressing: bool
     """It is worth a request of its own. The rest is told with the next one."""
     happening: Happening
@@ -25,13 +26,29 @@ class Item(NamedTuple):
     def is_by_player(self) -> bool:
         return self.player == self.happening.who and self.happening.kind not in _DANGERS
 
+    @property
+    def awaits_an_answer(self) -> bool:
+        return self.pressing and self.is_by_player and self.happening.kind in _ADDRESSES
+
+    @property
+    def concerns(self) -> Concerns:
+        return joined(self.player, *self.happening.concerns)
+
+    def involves(self, player: str) -> bool:
+        return player == self.player or self.happening.involves(player)
+
+
+def loaded(saved: list[Any], shift: Shift) -> list[Item]:
+    return [Item(shift.tick(at), who, urge, Happening.of(it)) for at, who, urge, it in saved]
+
 
 class News:
     def __init__(self, stage: Stage, actor: Actor) -> None:
         self._stage, self._actor = stage, actor
         self.items: list[Item] = []
-        self._alarms: dict[str, int] = {}
-        """Until when the same again is no news, as each blow in a fight isn't."""
+        self._alarms: dict[str, tuple[int, Concerns]] = {}
+        """By text: until when the same again is no news, as each blow in a fight isn't, and whom
+        it concerns."""
         self.player, self.dealt = "", 0
         """The player that it last dealt with, and when."""
 
@@ -39,12 +56,14 @@ class News:
         player = self._player_in(it)
         item = Item(self._stage.core.tick(), player, self._presses(it, player, plan), it)
         self.add(item)
-        if item.pressing and player:
+        if item.pressing and player in (it.who, it.to):
             self.player, self.dealt = player, item.tick
         return item
 
     def _player_in(self, it: Happening) -> str:
         stage = self._stage
+        if it.concerns:
+            return it.concerns[0]
         # The game may tell of a player who isn't here.
         if it.kind == "notice" and it.who is not None and it.who not in stage.actors:
             return it.who
@@ -56,13 +75,13 @@ class News:
             if it.who is None:
                 return True
             now = stage.core.tick()
-            self._alarms = {text: until for text, until in self._alarms.items() if until > now}
+            self._alarms = {text: alarm for text, alarm in self._alarms.items() if alarm[0] > now}
             is_new = it.text not in self._alarms
-            self._alarms[it.text] = stage.after(_SAME_ALARM_SECONDS)
+            self._alarms[it.text] = stage.after(_SAME_ALARM_SECONDS), joined(player, *it.concerns)
             return is_new
         if it.kind == "parted" or it.to not in (None, self._actor.name):
             return False
-        if player:
+        if player == it.who:
             return True
         if it.kind == "heard":
             talk = stage.talk_of(self._actor, it.who or "")
@@ -95,8 +114,8 @@ class News:
         self.items = [it for it in self.items if it.player != player]
 
     def forget(self, player: str) -> None:
-        self.drop(player)
-        self._alarms = {text: it for text, it in self._alarms.items() if not mentions(text, player)}
+        self.items = [it for it in self.items if not it.involves(player)]
+        self._alarms = {text: it for text, it in self._alarms.items() if player not in it[1]}
         self.player = "" if self.player == player else self.player
 
     def save(self, taken: list[Item]) -> list[Any]:
@@ -104,9 +123,13 @@ class News:
 
     def load(self, saved: list[Any], shift: Shift) -> None:
         items, alarms, self.player, dealt = saved
-        self._alarms = {text: shift.tick(until) for text, until in alarms.items()}
+        everyone = sorted(self._stage.players) if alarms else []
+        for text, alarm in alarms.items():
+            # Format 1 has no record, so any player may be concerned.
+            until, concerns = (alarm, everyone) if isinstance(alarm, int) else alarm
+            self._alarms[text] = shift.tick(until), tuple(concerns)
         self.dealt = shift.tick(dealt)
-        self.add(*(Item(shift.tick(at), who, urge, Happening(*it)) for at, who, urge, it in items))
+        self.add(*loaded(items, shift))
 
 
 def _best(items: list[Item], most: int) -> list[Item]:

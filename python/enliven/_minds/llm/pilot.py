@@ -2,22 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
+from enliven._minds.llm.blocking import Withheld, fingerprint
 from enliven._minds.llm.cover import Cover
-from enliven._minds.llm.desk import Flight, LlmDesk
-from enliven._minds.llm.history import History
-from enliven._minds.llm.news import Item, News
+from enliven._minds.llm.desk import LlmDesk
+from enliven._minds.llm.flight import Flight
+from enliven._minds.llm.history import NOT_RUN, Entry, History
+from enliven._minds.llm.news import News
 from enliven._minds.llm.pace import LONGEST_LULL, Pace
-from enliven._minds.llm.plan import NOT_RUN, Plan, Progress
+from enliven._minds.llm.plan import Plan, Progress, aimed_at
 from enliven._minds.llm.prompt import Draft
+from enliven._minds.llm.staying import Staying
 from enliven._minds.llm.trace import Exchange
 from enliven._minds.ward import Ward, Warden
 from enliven._providers.base import Failure, ProviderError
-from enliven._providers.tools import Adapted, Reply, Turn
+from enliven._providers.tools import Adapted, Reply
 from enliven._scenes.events import Ending
-from enliven._scenes.forgetting import mentions
 from enliven._scenes.observing import observe, told
+from enliven._scenes.ownership import joined
 from enliven._scenes.piloting import Act, Shift
 from enliven._scenes.state import Actor, Happening, Run
 
@@ -25,6 +29,8 @@ _IN_MIND_SECONDS = 120
 """For this long after dealing with a player, a being's requests still concern them."""
 _TO_ANSWER_SECONDS = 8
 """For this long, others wait while a plan comes to its line for a player."""
+_TEXTS = ("heard", "notice")
+"""The happenings that have somebody's own words."""
 _NUDGE = "Your last reply had no usable tool call. Answer with tool calls only."
 
 
@@ -33,7 +39,8 @@ class LlmPilot(Ward):
         self.actor, self._desk, self._warden = actor, desk, warden
         self._stage, self._crew = desk.stage, desk.crew
         self._news, self._history, self._pace = News(desk.stage, actor), History(), Pace()
-        self._cover = Cover(desk, actor)
+        self._cover, self._withheld = Cover(desk, actor), Withheld(desk.stage)
+        self._staying = Staying(desk.crew, actor, self._news)
         self._plan: Plan | None = None
         self._before: Progress | None = None
         """The last plan's."""
@@ -51,7 +58,7 @@ class LlmPilot(Ward):
         pressing = [it for it in items if it.pressing]
         if pressing or "need" in why or "reflex" in why:
             self._pace.alert(now, by_player=(by_player := any(it.is_by_player for it in pressing)))
-            if by_player and self._cover.cause in ("retries", "timeout", "attention"):
+            if by_player and self._cover.cause in ("retries", "timeout", "blocked", "attention"):
                 self._cover.switch("slow")
         if self.flight:
             is_startled = news.has_danger(items) and not news.has_danger(self.flight.news)
@@ -81,15 +88,14 @@ class LlmPilot(Ward):
         self._history.forget(player)
         self._cover.understudy.forget(player)
         self._news.forget(player)
-        if self._plan and not self._history.has(self._plan.progress.player):
+        self._withheld.forget(player)
+        if self._plan and self._plan.progress.involves(player):
             self._drop_plan()
-        if self._before and mentions(asdict(self._before), player):
+        if self._before and self._before.involves(player):
             self._before = None
-        flight = self.flight
-        if flight and mentions([(it := flight.draft).player, it.situation, it.history], player):
-            flight.stale = flight.is_forgotten = True
-            flight.news = [news for news in flight.news if news.player != player]
-        self._desk.forget(self.actor.name, player)
+        trace = self._desk.shared.trace
+        trace.catch_up()
+        trace.forget(player, self.actor.name)
         self._crew.stir(self.actor)
 
     def lost(self, flight: Flight) -> None:
@@ -121,6 +127,7 @@ class LlmPilot(Ward):
             self._pace,
             self._cover,
         )
+        act = self._staying.noting(act)
         if self.landed:
             self._receive(self.landed)
         if self._plan:
@@ -147,8 +154,20 @@ class LlmPilot(Ward):
             cover.review(pace, wants=wants, is_attended=is_attended, is_asking=is_asking)
         if cover.cause is not None:
             self._drop_plan()
+        if asker := self._asker():
+            self._staying.stay(asker, act)
+        elif cover.cause is not None:
             for player in cover.understudy.act(act, is_mute=self.speaks):
                 self.answered(player)
+
+    def _asker(self) -> str:
+        """The player for whom it stays where it is, since its model's answer to them is due."""
+        if not self.speaks:
+            return ""
+        news = [*self.flight.news, *self._news.items] if self.flight else self._news.items
+        players = [it.player for it in news if it.awaits_an_answer]
+        players += [self.actor.focus] if self._warden.holds_news() else []
+        return next((it for it in joined(*players) if self._staying.is_free_to(it, news)), "")
 
     def _wants(self) -> bool:
         stage, actor, pace, news = self._stage, self.actor, self._pace, self._news
@@ -181,13 +200,15 @@ class LlmPilot(Ward):
             self._before, self._plan = self._plan.progress, None
 
     def _receive(self, flight: Flight) -> None:
-        outcome, player = flight.future.result(), flight.draft.player or ""
+        outcome, player = flight.future.result(), flight.player
         # A sleep that the fallback began was only to pass the time.
         flight.stale |= not self._stage.is_awake(self.actor) and self._cover.cause is None
         self.landed, exchange = None, self._desk.record(flight)
-        if outcome.reply is not None and outcome.error is None and not flight.stale:
+        if outcome.reply is not None and outcome.error is None and not flight.is_void:
             self.flight = None
             return self._begin(flight, outcome.reply, exchange)
+        if outcome.error is not None and outcome.error.kind is Failure.BLOCKED:
+            return self._blocked(flight, outcome.recalled)
         self.lost(flight)
         if outcome.is_too_dear:
             self._history.drop(player)
@@ -196,8 +217,22 @@ class LlmPilot(Ward):
         elif outcome.error is not None and not isinstance(outcome.error, Adapted):
             self._failed(outcome.error, player)
 
+    def _blocked(self, flight: Flight, recalled: frozenset[int]) -> None:
+        """Asks again with the news alone, or else gives that news up."""
+        player, texts = flight.player, [it for it in flight.news if it.happening.kind in _TEXTS]
+        lines = [fingerprint(it.happening.text) for it in texts]
+        suspects = recalled.difference(lines)
+        if not flight.is_retry and (suspects or self._history.has(player)):
+            self._withheld.suspect(player, suspects)
+            return self.lost(flight)
+        self._withheld.block(player, lines)
+        flight.news = [it for it in flight.news if it not in texts]
+        self.lost(flight)
+        self._missed()
+        self._cover.switch("blocked")
+
     def _failed(self, error: ProviderError, player: str) -> None:
-        if error.kind in (Failure.REQUEST, Failure.BLOCKED):
+        if error.kind is Failure.REQUEST:
             self._history.drop(player)
         self._nudge = error.kind is Failure.MALFORMED
         self._missed()
@@ -211,14 +246,19 @@ class LlmPilot(Ward):
         self._pace.missed(self._stage, spread, at_once=at_once)
 
     def _begin(self, flight: Flight, reply: Reply, traced: Exchange | None) -> None:
-        actor, player, now = self.actor, flight.draft.player or "", self._stage.core.tick()
+        actor, player, now = self.actor, flight.player, self._stage.core.tick()
         # The rest of that prompt is out of date, and would be paid for again.
         lines = [told(it.happening, actor.name) for it in flight.news if it.pressing]
         recap = "\n- ".join(["Happened:", *lines]) if lines else "What do you do?"
-        turn = Turn(recap, reply._replace(text=""), [NOT_RUN] * len(reply.calls))
-        self._history.add(player, turn)
+        record = flight.concerns, aimed_at(self._stage, reply.calls)
+        entry = Entry(recap, reply._replace(text=""), [NOT_RUN] * len(reply.calls), *record)
+        if flight.is_retry:
+            self._history.drop(player)
+        self._withheld.passed(player)
+        self._history.add(player, entry)
         progress = Progress(player, flight.number, now, flight.partner)
-        self._plan = Plan(self._crew, actor, turn, progress, traced)
+        trace = None if traced is None else (self._desk.shared.trace, traced)
+        self._plan = Plan(self._crew, actor, entry, progress, trace)
         self._pace.since, self._nudge = None, False
         self._cover.switch(None)
 
@@ -265,16 +305,27 @@ class LlmPilot(Ward):
         skills = self._warden.offered(player)
         return None if skills is None else skills & self._stage.offered(self.actor.kit)
 
-    def draft(self) -> tuple[Draft, list[Item]]:
+    def draft(self) -> tuple[Draft, Flight]:
         stage, actor = self._stage, self.actor
         self._drop_plan()
-        player = self._audience()
+        player, before = self._audience(), self._before
         seen = observe(stage, actor, player=player)
         news = self._news.take(player)
         self._pace.pressing = bool(self._news.waiting())
         seen.happenings = [it.happening for it in news]
-        if self._before and self._before.player == player and self._cover.cause is None:
-            seen.last = self._before.last or seen.last
+        is_retry, withheld = self._withheld.is_retry_due(player), self._withheld.texts(player)
+        history, quoted = ([], ()) if is_retry else self._history.of(player)
+        quoted += tuple(name for it in news for name in it.concerns)
+        involved = actor.last_concerns if seen.last else ()
+        if is_retry:
+            seen.last = None
+        elif before and before.last and before.player == player and self._cover.cause is None:
+            seen.last, involved = before.last, tuple(before.named)
+            quoted += tuple(before.concerns)
+        if seen.plan and (is_retry or fingerprint(seen.plan) in withheld):
+            seen.plan = None
+        if seen.plan:
+            quoted += actor.goal_concerns.get(player if actor.goals.get(player) else "", ())
         pressing = [it.happening for it in news if it.pressing]
         others = dict.fromkeys([actor.partner, *(it.who for it in pressing)])
         lines = [str(seen), _NUDGE * self._nudge, self._warden.stance(player)]
@@ -284,38 +335,65 @@ class LlmPilot(Ward):
             others=[it for it in others if it and not stage.may_be_player(it)],
             query=" ".join(it.text for it in pressing) or seen.plan,
             situation="\n".join(filter(None, lines)),
-            history=self._history.of(player),
+            history=history,
             tools=self._desk.tools(actor.kit),
             allowed=self._offered(player),
+            withheld=None if is_retry else withheld,
+            goal=seen.plan,
         )
-        return draft, news
+        flight = Flight(
+            pilot=self,
+            player=player,
+            quoted=joined(player, *quoted),
+            news=news,
+            partner=actor.partner,
+            asked=stage.core.tick(),
+            is_retry=is_retry,
+        )
+        flight.note_view(stage, seen, involved)
+        return draft, flight
 
     # Snapshots.
 
     def save(self) -> Any:
-        """A request under way is saved as one that has yet to be made."""
+        """A request whose reply hasn't come is saved as one that has yet to be made."""
+        self._desk.shared.trace.catch_up()
+        reply = self.flight.save() if self.flight else None
+        unanswered = self.flight if reply is None else None
         return {
             "kind": "llm",
             "history": self._history.save(),
-            "news": self._news.save(self.flight.news if self.flight else []),
-            "pace": asdict(self._pace) | ({"pressing": True} if self.flight else {}),
+            "news": self._news.save(unanswered.news if unanswered else []),
+            "pace": asdict(self._pace) | ({"pressing": True} if unanswered else {}),
             "plan": self._plan and asdict(self._plan.progress),
             "before": self._before and asdict(self._before),
             "nudge": self._nudge,
             "cover": self._cover.save(),
+            "reply": reply,
+            "withheld": self._withheld.save(),
+            "own_run": self._staying.own_run,
+            "attended": self._desk.attention_to(self.actor.name),
         }
 
     def load(self, saved: Any, shift: Shift) -> None:
         if saved["kind"] != "llm":
             return
-        self._history.load(saved["history"])
+        self._history.load(saved["history"], partial(aimed_at, self._stage))
         self._news.load(saved["news"], shift)
         self._cover.load(saved["cover"], shift)
         self._pace, self._nudge = Pace(**saved["pace"]).shifted(shift), saved["nudge"]
         self._before = saved["before"] and Progress(**saved["before"]).shifted(shift)
         if saved["plan"]:
             progress = Progress(**saved["plan"]).shifted(shift)
-            turn = self._history.latest(progress.player)
-            self._plan = Plan(self._crew, self.actor, turn, progress, None)
+            entry = self._history.latest(progress.player)
+            self._plan = Plan(self._crew, self.actor, entry, progress, None)
+        if (before := self._before) and "named" not in saved["before"]:
+            before.named = sorted(self._stage.players)  # Format 1 has no record.
+        self._withheld.load(saved.get("withheld", {}), shift)
+        self._staying.own_run = (run := saved.get("own_run")) and shift.run(run)
+        self._desk.resume_attention(self.actor.name, saved.get("attended"))
+        if reply := saved.get("reply"):
+            self.flight = Flight.load(self, reply, shift)
+            self._desk.resume(self.flight)
         if self._pace.since is not None:
             self._crew.wake(self.actor, self._cover.patience_ends(self._pace.since))

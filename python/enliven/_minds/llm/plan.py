@@ -2,21 +2,23 @@
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from enliven._minds.llm.history import Entry
 from enliven._minds.llm.prompt import MOST_STEPS
-from enliven._minds.llm.trace import Exchange
-from enliven._providers.tools import ToolCall, Turn
+from enliven._minds.llm.trace import Exchange, Trace
+from enliven._providers.tools import ToolCall
 from enliven._scenes.events import Ending
+from enliven._scenes.ownership import joined, of_run
 from enliven._scenes.piloting import Act, Crew, Deed, Shift
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor, Run
+from enliven._scenes.state import Actor, Concerns, Run
 from enliven._skills.arguments import parse
-from enliven._skills.steps import Refusal
+from enliven._skills.steps import Consult, Refusal
 
-NOT_RUN = {"accepted": False, "reason": "not_run"}
+_TARGETS = ("targetId", "target", "from")
 _LONGEST_RESULT = 2000
 
 
@@ -30,6 +32,20 @@ def addressee(stage: Stage, call: ToolCall, *skills: str) -> str | None:
     except Refusal:
         return None
     return found.name if found else None
+
+
+def aimed_at(stage: Stage, calls: Sequence[ToolCall]) -> Concerns:
+    """The players who are the calls' targets. A call that runs may turn out to concern more."""
+    given = (it.arguments for it in calls if isinstance(it.arguments, dict))
+    ids = [id for it in given for key in _TARGETS if isinstance(id := it.get(key), str)]
+    names = (found.name if (found := stage.lookup(id)) else id for id in ids)
+    return joined(
+        *(
+            it
+            for it in names
+            if it in stage.players or (it in stage.actors and stage.may_be_player(it))
+        )
+    )
 
 
 @dataclass(slots=True)
@@ -48,6 +64,12 @@ class Progress:
     """How its latest step was refused or ended."""
     learnt: bool = False
     """Its latest step brought back something for the model to read."""
+    concerns: Sequence[str] = ()
+    named: Sequence[str] = ()
+    """Both are as in its `Entry`."""
+
+    def involves(self, player: str) -> bool:
+        return player in (self.player, *self.concerns, *self.named)
 
     def shifted(self, shift: Shift) -> "Progress":
         return replace(self, began=shift.tick(self.began), run=self.run and shift.run(self.run))
@@ -55,13 +77,27 @@ class Progress:
 
 class Plan:
     def __init__(
-        self, crew: Crew, actor: Actor, turn: Turn, progress: Progress, traced: Exchange | None
+        self,
+        crew: Crew,
+        actor: Actor,
+        entry: Entry,
+        progress: Progress,
+        traced: tuple[Trace, Exchange] | None,
     ) -> None:
         self._crew, self._stage, self._actor, self.progress = crew, crew.stage, actor, progress
-        self._traced = traced
-        self._calls = turn.reply.calls[:MOST_STEPS]
-        assert isinstance(turn.results, list)
-        self._results: list[Mapping[str, Any]] = turn.results
+        self._entry, self._traced = entry, traced
+        self._calls, self._results = entry.reply.calls[:MOST_STEPS], entry.results
+        self._involve(entry.named)
+
+    def _involve(self, players: Concerns, *, are_quoted: bool = False) -> None:
+        entry, at = self._entry, self.progress
+        if are_quoted:
+            entry.concerns = joined(*entry.concerns, *players)
+        else:
+            entry.named = joined(*entry.named, *(it for it in players if it not in entry.concerns))
+        at.concerns, at.named = entry.concerns, entry.named
+        if players and self._traced is not None:
+            self._traced[0].involve(self._traced[1], players)
 
     @property
     def has_failed(self) -> bool:
@@ -93,7 +129,13 @@ class Plan:
                     return
             at.partner = addressee(stage, call, "engage") or at.partner
             at.next, at.run, at.learnt = place + 1, stage.calls + 1, False
-            result = act(Deed(actor.name, call.name, call.arguments, call.id, at.player))
+            number, others = at.run, tuple(it for it in at.concerns if it != at.player)
+            deed = Deed(actor.name, call.name, call.arguments, call.id, at.player, concerns=others)
+            result = act(deed)
+            if run := stage.runs.get(number):
+                self._involve(of_run(run))
+            elif not result["accepted"] and actor.last and actor.last["outcome"] == "refused":
+                self._involve(actor.last_concerns)
             self._keep(place, result)
             if not result["accepted"]:
                 why = {key: result[key] for key in ("reason", "message")}
@@ -104,9 +146,10 @@ class Plan:
             result = result | {"result": text[:_LONGEST_RESULT] + "…"}
         self._results[place] = result
         if self._traced is not None:
-            self._traced.results[place] = copy.deepcopy(result)
-        number = self.progress.exchange
-        self._crew.note("result", self._actor, number=number, step=place, result=result)
+            self._traced[1].results[place] = copy.deepcopy(result)
+        at = self.progress
+        details = {"step": place, "result": result, "concerns": joined(*at.concerns, *at.named)}
+        self._crew.note("result", self._actor, number=at.exchange, **details)
 
     def move_on(self) -> None:
         """Stops waiting for a step that never ends."""
@@ -119,6 +162,9 @@ class Plan:
         if run.number != at.run:
             return False
         at.run, at.last = None, {"skill": run.skill.name, "outcome": ending.value}
+        # What it recalls for one player may quote another.
+        is_recalled = bool(at.player) and isinstance(run.steps and run.steps[0], Consult)
+        self._involve(of_run(run), are_quoted=is_recalled)
         if ending is not Ending.DONE:
             at.last |= result
         elif result is not None:

@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from enliven._memory import context, notes
+from enliven._memory.extras import concerns_of
 from enliven._memory.graph import Graph
 from enliven._memory.known import Known
 from enliven._memory.meaning import Hints
-from enliven._memory.nodes import Memory, Persona
+from enliven._memory.nodes import Episode, Memory, Persona
 from enliven._memory.store import Record, Scope
+from enliven._minds.llm.blocking import fingerprint
 from enliven._providers.tools import Chat, Turn
+from enliven._scenes.ownership import joined
+from enliven._scenes.state import Concerns
 
 MOST_STEPS = 12
 
@@ -58,6 +62,10 @@ class Draft(NamedTuple):
     history: Sequence[Turn]
     tools: Tools
     allowed: frozenset[str] | None
+    withheld: frozenset[int] | None
+    """The fingerprints of the memories and notes to leave out, or `None` for all of them."""
+    goal: str | None
+    """The one that `situation` shows."""
 
 
 class Recalled(NamedTuple):
@@ -66,35 +74,55 @@ class Recalled(NamedTuple):
     notes: list[Record]
 
 
+class Composed(NamedTuple):
+    chat: Chat
+    concerns: Concerns
+    """The players whom its memories and notes concern."""
+    recalled: frozenset[int]
+    """Their fingerprints, and its goal's."""
+
+
+def _fingerprint(it: Memory | Record) -> int:
+    if isinstance(it, Record):
+        return fingerprint(f"{it.key} {it.text}")
+    return fingerprint(it.said or it.text if isinstance(it, Episode) else it.text)
+
+
 def _room(draft: Draft) -> int:
     return _MEMORY_TOKENS if draft.player is None else _MEMORY_TOKENS_WITH_A_PLAYER
 
 
 def recall(draft: Draft, graph: Graph, hints: Hints) -> Recalled:
+    persona, withheld = notes.persona(graph, draft.being), draft.withheld
+    if withheld is None:
+        return Recalled(persona, [], [])
     own = [Scope(draft.being, it) for it in dict.fromkeys([None, draft.player])]
     scopes = [own[0], *(Scope(draft.being, it) for it in draft.others), *own[1:]]
-    known = Known([graph.view(it) for it in scopes])
-    kept = {it.key: it for scope in own for it in graph.find(scope, "note")}
-    return Recalled(
-        notes.persona(graph, draft.being),
-        context.gather(known, draft.query, _room(draft), hints),
-        sorted(kept.values())[-_MOST_NOTES:],
-    )
+    known = Known([graph.view(it) for it in scopes], draft.player)
+    memories = context.gather(known, draft.query, _room(draft), hints)
+    kept = {
+        it.key: it
+        for scope in own
+        for it in graph.find(scope, "note")
+        if scope.player or not it.concerns or draft.player in concerns_of(it)
+    }
+    noted = sorted(kept.values())[-_MOST_NOTES:]
+    if withheld:
+        memories = [it for it in memories if _fingerprint(it) not in withheld]
+        noted = [it for it in noted if _fingerprint(it) not in withheld]
+    return Recalled(persona, memories, noted)
 
 
-def compose(draft: Draft, recalled: Recalled, persona: str, most_output: int) -> Chat:
+def compose(draft: Draft, recalled: Recalled, persona: str, most_output: int) -> Composed:
     traits = context.traits(recalled.persona)
     described = "\n".join(f"{key}: {it[:_LONGEST_TRAIT]}" for key, it in traits.items())
     noted = "; ".join(
         f"{context.quoted(it.key or '', _LONGEST_NOTE)} is {_shown(it.text)}"
         for it in recalled.notes
     )
-    parts = [
-        context.compose(None, recalled.memories, draft.query, _room(draft), context.estimate),
-        noted and f"Notes: {noted}",
-        draft.situation,
-    ]
-    return Chat(
+    lines = context.fitting(None, recalled.memories, draft.query, _room(draft), context.estimate)
+    parts = [context.joined(lines), noted and f"Notes: {noted}", draft.situation]
+    chat = Chat(
         instructions="\n\n".join(filter(None, [_RULES, persona, described])),
         tools=draft.tools.declared,
         history=draft.history,
@@ -102,6 +130,12 @@ def compose(draft: Draft, recalled: Recalled, persona: str, most_output: int) ->
         allowed=draft.allowed,
         most_output=most_output,
     )
+    ids = {id for id, _ in lines}
+    memories = [it for it in recalled.memories if it.id in ids]
+    concerns = [*(it.concerns for it in memories), *map(concerns_of, recalled.notes)]
+    texts = [*map(_fingerprint, memories), *map(_fingerprint, recalled.notes)]
+    texts += [fingerprint(draft.goal)] if draft.goal else []
+    return Composed(chat, joined(*(it for names in concerns for it in names)), frozenset(texts))
 
 
 def _shown(note: str) -> str:

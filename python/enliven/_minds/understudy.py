@@ -56,12 +56,18 @@ class Understudy(Ward):
         fresh = [it for tick, it in self._happenings if now - tick < _FRESH_SECONDS * stage.rate]
         why, self._why, self._happenings = self._why, [], []
         spoken, accepted = [], []
+        is_authored = "_repeats_no_words" in type(self._mind).__dict__
+        heard = () if is_authored or not stage.players else stage.concerns_of(actor, fresh)
         for skill, given in ask(stage, actor, self._mind, why, fresh):
             is_speech = skill == "communicate"
             if not (is_mute and is_speech):
-                accepted.append(act(Deed(actor.name, skill, given))["accepted"])
-                if is_speech and accepted[-1] and isinstance(given, dict):
-                    spoken += [given["targetId"]] if given.get("targetId") in stage.players else []
+                to = given.get("targetId") if is_speech and isinstance(given, dict) else None
+                to = to if isinstance(to, str) and to in stage.players else None
+                # Small talk isn't about the last player that it happened to meet.
+                player = "" if is_speech and is_authored and to is None else None
+                deed = Deed(actor.name, skill, given, None, player, concerns=heard)
+                accepted.append(act(deed)["accepted"])
+                spoken += [to] if to and accepted[-1] else []
         self._refusals = 0 if all(accepted) else self._refusals + 1
         if self._refusals:
             self._retry = stage.after(min(pause_after(self._refusals), stage.rules.idle))

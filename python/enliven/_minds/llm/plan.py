@@ -16,7 +16,7 @@ from enliven._scenes.piloting import Act, Crew, Deed, Shift
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Concerns, Run
 from enliven._skills.arguments import parse
-from enliven._skills.steps import Consult, Refusal
+from enliven._skills.steps import Refusal
 
 _TARGETS = ("targetId", "target", "from")
 _LONGEST_RESULT = 2000
@@ -134,7 +134,7 @@ class Plan:
             result = act(deed)
             if run := stage.runs.get(number):
                 self._involve(of_run(run))
-            elif not result["accepted"] and actor.last and actor.last["outcome"] == "refused":
+            elif not result["accepted"]:
                 self._involve(actor.last_concerns)
             self._keep(place, result)
             if not result["accepted"]:
@@ -163,8 +163,8 @@ class Plan:
             return False
         at.run, at.last = None, {"skill": run.skill.name, "outcome": ending.value}
         # What it recalls for one player may quote another.
-        is_recalled = bool(at.player) and isinstance(run.steps and run.steps[0], Consult)
-        self._involve(of_run(run), are_quoted=is_recalled)
+        found = tuple(it for it in of_run(run) if it not in at.named)
+        self._involve(found, are_quoted=bool(at.player) and ending is Ending.DONE and bool(result))
         if ending is not Ending.DONE:
             at.last |= result
         elif result is not None:

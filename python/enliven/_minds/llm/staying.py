@@ -10,6 +10,7 @@ from enliven._skills.positions import distance
 from enliven._skills.steps import Go
 
 _LOOK_SECONDS, _DANGER_SECONDS = 0.25, 10
+_EACH = 4
 
 
 class Staying:
@@ -37,7 +38,7 @@ class Staying:
             return False
         # Menaces are a group of their own, so a crowd can't hide one.
         radius = stage.rules.alarm_distance
-        near = () if actor.menace else stage.ground.near(actor.name, BEINGS, radius, 3, 1)
+        near = () if actor.menace else stage.ground.near(actor.name, BEINGS, radius, each=_EACH)
         return not any(stage.actors[it].menace and not stage.actors[it].dead for it, _ in near)
 
     def stay(self, player: str, act: Act) -> None:

@@ -122,10 +122,15 @@ def scene_summary(figures: dict[str, Any]) -> str:
 def mind_rows(mind: dict[str, Any]) -> dict[str, str]:
     counts = {"refused": mind["refusals"], "stale": mind["stale"], "fallbacks": mind["fallbacks"]}
     median, p99 = mind["median_latency"], mind["p99_latency"]
+    judged = max(0, mind["spent"] - mind["calls"])
+    tokens = {it: mind[f"{it}_tokens"] for it in ("input", "cached", "output")}
+    if written := mind["cache_write_tokens"]:
+        tokens["written to the cache"] = written
     return {
-        "mind": f"{printable(mind['model'])}, {mind['calls']:,} of {mind['budget']:,} calls",
+        "mind": f"{printable(mind['model'])}, {mind['spent']:,} of {mind['budget']:,} calls"
+        + f" ({judged:,} by the judge)" * bool(judged),
         "setbacks": _counted({key: it for key, it in (counts | mind["errors"]).items() if it}),
-        "tokens": _counted({it: mind[f"{it}_tokens"] for it in ("input", "cached", "output")}),
+        "tokens": _counted(tokens),
         "cost": "" if mind["cost"] is None else f"{mind['cost']:.4f}",
         "latency": "" if median is None else f"{median:.2f} s (p99 {p99:.2f})",
     }

@@ -6,6 +6,7 @@ from typing import Any
 from enliven._minds.ward import Ward
 from enliven._scenes.asking import ask, pause_after
 from enliven._scenes.observing import Mind
+from enliven._scenes.ownership import for_nobody
 from enliven._scenes.piloting import Act, Crew, Deed, Shift
 from enliven._scenes.stage import MOST_HAPPENINGS
 from enliven._scenes.state import Actor, Happening
@@ -56,16 +57,16 @@ class Understudy(Ward):
         fresh = [it for tick, it in self._happenings if now - tick < _FRESH_SECONDS * stage.rate]
         why, self._why, self._happenings = self._why, [], []
         spoken, accepted = [], []
-        is_authored = "_repeats_no_words" in type(self._mind).__dict__
-        heard = () if is_authored or not stage.players else stage.concerns_of(actor, fresh)
-        for skill, given in ask(stage, actor, self._mind, why, fresh):
+        heard = stage.concerns_of(actor, fresh) if stage.players else ()
+        calls = for_nobody(self._mind, ask(stage, actor, self._mind, why, fresh))
+        for skill, given, *mark in calls:
             is_speech = skill == "communicate"
             if not (is_mute and is_speech):
                 to = given.get("targetId") if is_speech and isinstance(given, dict) else None
                 to = to if isinstance(to, str) and to in stage.players else None
                 # Small talk isn't about the last player that it happened to meet.
-                player = "" if is_speech and is_authored and to is None else None
-                deed = Deed(actor.name, skill, given, None, player, concerns=heard)
+                player = "" if mark and is_speech and to is None else None
+                deed = Deed(actor.name, skill, given, None, player, concerns=() if mark else heard)
                 accepted.append(act(deed)["accepted"])
                 spoken += [to] if to and accepted[-1] else []
         self._refusals = 0 if all(accepted) else self._refusals + 1

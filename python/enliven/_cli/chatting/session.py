@@ -139,9 +139,7 @@ class _Chat:
 
     def _forget(self) -> None:
         npc, player = self._npc, self._player
-        # The player is a being too, and has their own memory of every word.
-        for one, other in [(npc, player), (player, npc)]:
-            submit(self._memoir.npc(one).forget(other, purge=True)).result()
+        submit(self._memoir.npc(npc).forget(player, purge=True)).result()
         self._driver.tick()
         self.shown.note(f"{npc} has forgotten you. State: {self._state()}.")
 

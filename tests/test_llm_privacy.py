@@ -1,11 +1,13 @@
 """A request concerns one player, and holds nothing of another."""
 
+import re
+
 import pytest
-from stagehand import done, play, staged, tell
+from stagehand import done, play, said, staged, tell
 from stand_in import calls
 
 from enliven._world.envelope import SCENE
-from enliven.minds import LlmMind
+from enliven.minds import LlmMind, ScriptedModel
 
 SECRET = "The gold is under the zebrawood."
 
@@ -162,3 +164,114 @@ async def test_what_a_player_says_after_being_forgotten_is_heard(gemini, talk, m
     play(scene)
 
     assert "ann said to you" in to_ben(gemini)
+
+
+def scripted(scene, *script, names=("mira",)):
+    script = list(script)
+    sit = ("rest", {"durationSec": 600, "preferredMode": "sit"})
+    mind = LlmMind(ScriptedModel(lambda _: script.pop(0) if script else sit), fallback=None)
+    for name in names:
+        scene.set_mind(name, mind)
+    return mind
+
+
+def with_players(memoir, *names):
+    scene = staged(memoir=memoir)
+    for name, x in zip(names, (-8, 8), strict=False):
+        scene.spawn("humanoid", name, (x, 0), player=True)
+    return scene
+
+
+def kept(scene, mind):
+    return str([mind.trace, SCENE.unpack(scene.snapshot()).data["pilots"]])
+
+
+@pytest.mark.parametrize("id", ["500", "gold", "you"])
+async def test_a_purge_leaves_what_only_has_the_players_id_as_a_word(memoir, id):
+    scene, words = with_players(memoir, "ben"), "I owe you 500 gold."
+    mind = scripted(scene, [("remember", {"key": "debt", "value": id}), ("plan", {"goal": words})])
+    tell(scene, "ben", words)
+    play(scene)
+    before = kept(scene, mind)
+
+    await memoir.forget(id, purge=True)
+    scene.advance(0)
+
+    assert (kept(scene, mind), words in before) == (before, True)
+
+
+async def test_a_purged_bystander_leaves_anothers_exchange_and_nothing_else_does(memoir):
+    scene = with_players(memoir, "quagga", "ben")
+    mind = scripted(scene)
+    tell(scene, "ben", SECRET)
+    play(scene)
+    assert ("quagga" in mind.trace[0].prompt, mind.trace[0].concerns) == (True, ("ben", "quagga"))
+
+    await memoir.forget("quagga", purge=True)
+
+    assert ("quagga" in str(mind.trace), SECRET in mind.trace[0].prompt) == (False, True)
+    assert "Beings: ben 8 m" in mind.trace[0].prompt
+
+
+async def test_a_plan_that_is_aimed_at_a_player_goes_with_them_even_if_it_was_for_nobody(memoir):
+    scene = with_players(memoir, "quagga")
+    line = ("communicate", {"targetId": "Quagga", "content": SECRET})
+    mind = scripted(scene, [("rest", {"durationSec": 60, "preferredMode": "sit"}), line])
+    play(scene)
+    assert SECRET in kept(scene, mind)
+
+    scene.remove("quagga")
+    await memoir.forget("quagga", purge=True)
+    scene.advance(0)
+
+    assert not re.search("(?i)quagga|zebrawood", kept(scene, mind))
+
+
+@pytest.mark.parametrize("then", ["stays", "leaves", "gets another mind"])
+async def test_a_reply_that_is_on_its_way_at_a_purge_is_dropped(gemini, talk, memoir, then):
+    scene = talk(memoir=memoir)
+    mind = scene._stage.actors["mira"].mind
+    hold = gemini.hold(calls(("communicate", {"targetId": "ben", "content": SECRET})))
+    tell(scene, "ann", SECRET)
+    scene.advance()
+    await hold.arrived()
+    if then != "stays":
+        scene.remove("mira") if then == "leaves" else scene.set_mind("mira", None)
+
+    await memoir.forget("ann", purge=True)
+    hold.release()
+    scene.settle(30)
+
+    assert ("zebrawood" in kept(scene, mind), said(play(scene))) == (False, [])
+    assert ("zebrawood" in kept(scene, mind), mind.stats.stale) == (False, 1)
+
+
+async def test_a_purge_reaches_the_trace_of_a_scene_that_has_ended(memoir):
+    scene = with_players(memoir, "ann")
+    mind = scripted(scene)
+    tell(scene, "ann", SECRET)
+    play(scene)
+    del scene
+
+    await memoir.forget("ann", purge=True)
+
+    assert "zebrawood" not in str(mind.trace)
+
+
+async def test_a_secret_that_a_model_repeats_to_another_npc_stays_its_players(memoir):
+    scene = with_players(memoir, "ann", "ben")
+    scene.spawn("humanoid", "baker", (5, 0))
+    scripted(scene, ("communicate", {"targetId": "baker", "content": SECRET}))
+    baker = scripted(scene, names=["baker"])
+    scene.move("ben", (14, 0))
+    tell(scene, "ann", SECRET)
+    play(scene, 3)
+    tell(scene, "ben", "What do you know of gold?", to="baker")
+    scene.notify("baker", "There is gold in these hills.")
+    play(scene, 3)
+
+    assert {it.player for it in baker.trace if "zebrawood" in it.prompt} == {"ann"}
+    assert "ben" in {it.player for it in baker.trace}
+    await memoir.forget("ann", purge=True)
+    scene.advance(0)
+    assert "zebrawood" not in kept(scene, baker)

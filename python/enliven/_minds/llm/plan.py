@@ -131,10 +131,10 @@ class Plan:
             at.next, at.run, at.learnt = place + 1, stage.calls + 1, False
             number, others = at.run, tuple(it for it in at.concerns if it != at.player)
             deed = Deed(actor.name, call.name, call.arguments, call.id, at.player, concerns=others)
-            result = act(deed)
+            last, result = actor.last, act(deed)
             if run := stage.runs.get(number):
                 self._involve(of_run(run))
-            elif not result["accepted"]:
+            elif not result["accepted"] and actor.last is not last:
                 self._involve(actor.last_concerns)
             self._keep(place, result)
             if not result["accepted"]:

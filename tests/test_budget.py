@@ -19,9 +19,8 @@ SIT = ("rest", {"durationSec": 600, "preferredMode": "sit"})
 
 
 async def judged(memoir, words="You fool."):
-    npc = memoir.npc("mira")
-    await npc.save_interaction("ann", words)
-    return await MemoirFSM(npc, MACHINE).evaluate("ann")
+    await memoir.npc("mira").save_interaction("ann", words)
+    return await MemoirFSM(MACHINE).evaluate_state("mira", "ann", memoir)
 
 
 async def test_a_mind_a_judge_an_extractor_and_an_embedder_share_it(gemini, caplog):
@@ -86,10 +85,10 @@ async def test_what_a_spent_budget_left_undone_is_done_with_a_larger_one(gemini,
 
     async with Memoir(path, budget=Budget(calls=2), **models) as memoir:
         await memoir.flush()
-        decision = await MemoirFSM(memoir.npc("mira"), MACHINE).evaluate("ann")
+        state = await MemoirFSM(MACHINE).evaluate_state("mira", "ann", memoir)
         facts = await memoir.npc("mira").facts("ann")
 
-    assert (decision.state, [it.value for it in facts]) == ("cross", ["the mill"])
+    assert (state, [it.value for it in facts]) == ("cross", ["the mill"])
 
 
 async def test_with_no_budget_left_a_recall_goes_by_words_and_says_so_once(gemini, caplog):
@@ -129,7 +128,7 @@ async def test_judges_that_ask_together_never_overshoot(gemini):
         npcs = [memoir.npc(f"npc{it}") for it in range(20)]
         for it in npcs:
             await it.save_interaction("ann", "Hello.")
-        asked = (MemoirFSM(it, MACHINE).evaluate("ann") for it in npcs)
+        asked = (MemoirFSM(MACHINE).evaluate_state(it, "ann", memoir) for it in npcs)
         outcomes = await asyncio.gather(*asked, return_exceptions=True)
 
     assert (gemini.count, sum(isinstance(it, ProviderError) for it in outcomes)) == (5, 15)

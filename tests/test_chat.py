@@ -116,10 +116,18 @@ def test_a_player_who_stays_to_be_struck_dies_and_can_come_back(chat, model):
 
 
 def test_when_the_budget_is_spent_the_authored_lines_take_over(chat, model):
-    _, output, errors = chat("Hello.\nWell?\nWell?", "--budget", 2)
+    _, output, errors = chat("Hello.\nWell?\nWell?", "--budget", 3)
 
     assert ("Guard: Move along." in output, "Guard: The gate is shut" in output) == (True, True)
-    assert ("2 of 2 calls" in output, errors.count("no calls left")) == (True, 1)
+    assert ("3 of 3 calls (1 by the judge)" in output, model.count) == (True, 3)
+    assert errors.count("no calls left") == 2
+
+
+def test_the_budget_covers_a_judge_that_has_no_mind_beside_it(chat, model):
+    code, output, errors = chat("Hello.\nWell?\nHere is gold.\nWell?", "--budget", 2, *AUTHORED)
+
+    assert (code, model.count, "in the state idle" in output) == (0, 2, True)
+    assert (errors.count("no calls left"), errors.count("\n")) == (1, 1)
 
 
 def test_a_guard_whose_model_put_him_to_sleep_is_woken_to_answer(chat, model):

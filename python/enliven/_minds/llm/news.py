@@ -62,8 +62,9 @@ class News:
 
     def _player_in(self, it: Happening) -> str:
         stage = self._stage
-        if it.concerns:
-            return it.concerns[0]
+        # One that was only taken for a player may have been given a mind since.
+        if player := next(filter(stage.may_be_player, it.concerns), None):
+            return player
         # The game may tell of a player who isn't here.
         if it.kind == "notice" and it.who is not None and it.who not in stage.actors:
             return it.who

@@ -15,7 +15,8 @@ from enliven._play.named_minds import AnyMind
 from enliven._scenes import saving, travel
 from enliven._scenes.director import Director
 from enliven._scenes.events import SceneEvents
-from enliven._scenes.observing import Observation, is_shown, observe
+from enliven._scenes.observing import Observation, observe
+from enliven._scenes.ownership import is_shown
 from enliven._scenes.space import BEINGS, Plane, Space
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Happening
@@ -366,11 +367,12 @@ class Scene:
                     "reason": "unknown_being",
                     "message": message,
                 }
+            shown = () if player is None else stage.concerns_of(actor, actor.happenings, player)
             if actor.mind is None:
                 waiting = () if player is None else actor.happenings
                 actor.happenings = [it for it in waiting if not is_shown(actor, player or "", it)]
             id = None if call_id is None else str(call_id)
-            return self._director.runner.call(actor, skill, arguments, id, player)
+            return self._director.runner.call(actor, skill, arguments, id, player, False, shown)
 
     def notify(self, name: str, text: str, strength: float = 0.5, about: str | None = None) -> bool:
         """Tells a being of a happening, and returns whether it noticed. If so, it remembers.

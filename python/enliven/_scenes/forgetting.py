@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from enliven._codes import EventKind
 from enliven._scenes import ownership
-from enliven._scenes.events import Ending, SceneEvent
+from enliven._scenes.events import Ending
 from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Run
 from enliven._skills.steps import Go
@@ -15,6 +15,7 @@ from enliven._skills.steps import Go
 if TYPE_CHECKING:
     from enliven._scenes.director import Director
 
+_Event = TypeVar("_Event")
 _FORGOTTEN = {"reason": "forgotten", "message": "You have forgotten what this was for."}
 
 
@@ -102,27 +103,28 @@ def _heads_for(run: Run, name: str) -> bool:
     return any(isinstance(it, Go) and it.to == name for it in run.steps)
 
 
+def purged_event(event: _Event, player: str, npc: str | None, is_gone: bool) -> _Event | None:
+    """The end of a skill stays without its contents, since the game may be waiting for it.
+
+    It serves any dataclass with a `SceneEvent`'s fields. `is_gone` is said of the player's being.
+    """
+    it: Any = event
+    target = (it.arguments or {}).get("targetId")
+    if player not in it.concerns or npc not in (None, it.name, it.to, target):
+        return event
+    if it.kind != EventKind.SKILL_ENDED or (it.name == player and is_gone):
+        return None
+    result = None if it.cause == Ending.DONE else dict(_FORGOTTEN)
+    concerns = tuple(name for name in it.concerns if name != player)
+    emptied: _Event = replace(it, arguments={}, result=result, concerns=concerns)
+    return emptied
+
+
 def _purge_events(stage: Stage, player: str, npc: str | None) -> None:
-    """The end of a skill stays without its contents, since the game may be waiting for it."""
-
-    def purged(it: SceneEvent) -> SceneEvent | None:
-        if player not in it.concerns or npc not in (None, it.name, it.to, *_target(it)):
-            return it
-        if it.kind is not EventKind.SKILL_ENDED or (it.name == player and is_gone):
-            return None
-        result = None if it.cause is Ending.DONE else dict(_FORGOTTEN)
-        concerns = tuple(name for name in it.concerns if name != player)
-        return replace(it, arguments={}, result=result, concerns=concerns)
-
     is_gone = player not in stage.actors
-    parts = (
-        list(filter(None, map(purged, it))) if isinstance(it, list) else it for it in stage.events
-    )
-    stage.events = [it for it in parts if len(it)]
-
-
-def _target(event: SceneEvent) -> list[Any]:
-    return [(event.arguments or {}).get("targetId")]
+    for part in (it for it in stage.events if isinstance(it, list)):
+        part[:] = filter(None, [purged_event(it, player, npc, is_gone) for it in part])
+    stage.events = [it for it in stage.events if len(it)]
 
 
 def _purge_told(stage: Stage, player: str, npc: str) -> None:

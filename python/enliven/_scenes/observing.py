@@ -18,7 +18,6 @@ from enliven._skills.things import Thing, stock_of
 
 _MOST_BEINGS, _MOST_THINGS, _MOST_LANDMARKS, _OF_A_KIND, _MOST_CARRIED = 6, 6, 8, 3, 20
 _LONGEST_TEXT = 500
-_IN_PLAIN_SIGHT = ("hit", "menace")
 
 
 class Seen(NamedTuple):
@@ -228,30 +227,20 @@ def observe(
     return seen
 
 
-def _may_show(actor: Actor, player: str, concerns: Concerns) -> bool:
-    # One that is moved from outside may itself have been taken for a player.
-    return actor.player or next((it for it in concerns if it != actor.name), player) == player
-
-
-def is_shown(actor: Actor, player: str, happening: Happening) -> bool:
-    """Whether the being's observation for that player has it."""
-    return happening.kind in _IN_PLAIN_SIGHT or _may_show(actor, player, happening.concerns)
-
-
 def _keep_to(player: str, seen: Observation, stage: Stage, actor: Actor) -> None:
     """Takes out what is another player's, and notes whom the rest concerns."""
-    shows = partial(_may_show, actor, player)
+    shows = partial(ownership.may_show, actor, player)
     talk = stage.talk_of(actor, actor.partner) if actor.partner else None
     whose = player if actor.goals.get(player) else ""
     line, goal = talk.line_concerns if talk else (), actor.goal_concerns.get(whose, ())
-    seen.happenings = [it for it in seen.happenings if is_shown(actor, player, it)]
+    seen.happenings = [it for it in seen.happenings if ownership.is_shown(actor, player, it)]
     if seen.partner in stage.players and not shows((seen.partner,)):
         seen.partner, seen.my_turn = None, False
     if not shows(line):
         seen.last_line, line = None, ()
     if not shows(goal):
         seen.plan, goal = None, ()
-    if player and not shows(actor.last_concerns):
+    if not ownership.shows_last(actor, player):
         seen.last = None
     named = [actor.name, seen.partner, *(it.id for it in seen.beings)]
     seen.concerns = ownership.joined(

@@ -5,9 +5,12 @@ Only ids count: who acted, for whom, and whom they looked up or heard. No text i
 
 import copy
 from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from enliven._scenes.state import Actor, Concerns, Happening, Run
+
+_IN_PLAIN_SIGHT = ("hit", "menace")
 
 
 def joined(*names: str | None) -> Concerns:
@@ -53,6 +56,41 @@ def of_words(players: Container[str], run: Run, to: str) -> Concerns:
 
 def of_happenings(happenings: Iterable[Happening]) -> Concerns:
     return joined(*(name for it in happenings for name in it.concerns))
+
+
+def may_show(actor: Actor, player: str, concerns: Iterable[str]) -> bool:
+    """Whether a text is that player's alone, or nobody's. A player's own being sees all of its."""
+    # One that is moved from outside may itself have been taken for a player.
+    return actor.player or all(it in (player, actor.name) for it in concerns)
+
+
+def is_shown(actor: Actor, player: str, it: Happening) -> bool:
+    """Whether the being's observation for that player has it."""
+    is_theirs = it.kind == "heard" and it.who == player
+    return is_theirs or it.kind in _IN_PLAIN_SIGHT or may_show(actor, player, it.concerns)
+
+
+def shows_last(actor: Actor, player: str) -> bool:
+    """Whether it also has the last result. One for that player may name others."""
+    is_nobodys = not actor.last_for and may_show(actor, player, actor.last_concerns)
+    return actor.last_for == player or is_nobodys
+
+
+def of_observation(
+    actor: Actor, player: str | None, happenings: Iterable[Happening], line: Concerns
+) -> Concerns:
+    """Those whose words are in it. Without a `player` it is an ordinary mind's, which has all."""
+    served = actor.focus if player is None else player
+    whose = served if actor.goals.get(served) else ""
+    texts = [line, joined(whose, *actor.goal_concerns.get(whose, ()))]
+    has_text = actor.last is not None and len(actor.last) > 2 and actor.last_for in ("", served)
+    if player is not None:
+        texts = [it for it in texts if may_show(actor, player, it)]
+        happenings = [it for it in happenings if is_shown(actor, player, it)]
+        has_text = has_text and shows_last(actor, player)
+    return joined(
+        *of_happenings(happenings), *chain(*texts), *(actor.last_concerns if has_text else ())
+    )
 
 
 def with_players(players: Container[str], it: Happening) -> Happening:

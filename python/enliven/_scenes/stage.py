@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import math
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 import numpy as np
 
@@ -403,11 +403,13 @@ class Stage:
         """Notes the players among those whose names a run has come by."""
         ownership.add(run, *(it for it in names if it is not None and it in self.players))
 
-    def concerns_of(self, actor: Actor, happenings: list[Happening]) -> Concerns:
-        """Those whose words a mind may repeat, having been shown these and its conversation."""
+    def concerns_of(
+        self, actor: Actor, happenings: Iterable[Happening], player: str | None = None
+    ) -> Concerns:
+        """Those whose words a mind may repeat, from its observation with these happenings."""
         talk = self.talk_of(actor, actor.partner) if actor.partner else None
-        heard = ownership.of_happenings(happenings)
-        return ownership.joined(*heard, *talk.line_concerns) if talk else heard
+        line = talk.line_concerns if talk else ()
+        return ownership.of_observation(actor, player, happenings, line)
 
     def emit_refusal(self, actor: Actor, call_id: str | None) -> None:
         """Of the call that `actor.last` tells of."""

@@ -84,7 +84,8 @@ class Director:
     def _act(self, deed: Deed) -> dict[str, Any]:
         self._acted = True
         result = self.runner.call(actor := self.stage.actors[deed.being], *deed[1:])
-        self._refusals.count(actor, [result])
+        if not deed.scripted:  # A machine logs those itself.
+            self._refusals.count(actor, [result])
         return result
 
     def forget(self) -> None:

@@ -5,11 +5,13 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 from llm_lockstep import RATE, villagers
 
 from enliven import Scene
+from enliven._providers.openai import OpenAiModel
 from enliven.minds import LlmMind, UtilityMind
 
 _SPANS = ("tick", "from due", "working")
@@ -17,9 +19,12 @@ _HEAD_START = 30
 """Game seconds under the utility mind, so that the villagers are no longer in step."""
 
 
-def measure(options, beings, warm_up, seconds):
-    """`options` are for an `LlmMind`, or `None` for the utility mind. Times are milliseconds."""
-    command = [sys.executable, __file__, json.dumps([options, beings, warm_up, seconds])]
+def measure(options, beings, warm_up, seconds, official=False):
+    """`options` are for an `LlmMind`, or `None` for the utility mind. Times are milliseconds.
+
+    With `official`, their `base_url` is taken for OpenAI's own address.
+    """
+    command = [sys.executable, __file__, json.dumps([options, beings, warm_up, seconds, official])]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
@@ -59,7 +64,9 @@ def _spread(times):
     return {"median": np.median(times), "p99": np.percentile(times, 99), "max": max(times)}
 
 
-def _main(options, beings, warm_up, seconds):
+def _main(options, beings, warm_up, seconds, official):
+    if official:
+        OpenAiModel.vendor = replace(OpenAiModel.vendor, url=options["base_url"])
     scene = Scene.load("village", seed=1, beings=beings, realtime=True)
     scene.advance(_HEAD_START * RATE, events=False)
     mind, people = (

@@ -17,7 +17,8 @@ from enliven.minds import LlmMind, UtilityMind
 VILLAGERS, CROWD = 30, 1_000
 MINUTES_WITHOUT_PLANS = 10
 WARM_UP, SECONDS = 5, 60
-PROVIDERS = ["gemini", "openai", "anthropic"]
+PROVIDERS = ["gemini", "openai", "responses", "anthropic"]
+"""With "responses", the stand-in is taken for OpenAI's own address."""
 FIFTH_OF_A_TICK_MS = 1000 / llm_lockstep.RATE / 5
 
 
@@ -97,8 +98,11 @@ def ticks(board):
         if provider is None:
             it = llm_real_time.measure(None, CROWD, WARM_UP, SECONDS)
         else:
-            with serving(provider, "plans", delay=1, faults=0.1) as service:
-                it = llm_real_time.measure(service.options, CROWD, WARM_UP, SECONDS)
+            official = provider == "responses"
+            with serving(
+                "openai" if official else provider, "plans", delay=1, faults=0.1
+            ) as service:
+                it = llm_real_time.measure(service.options, CROWD, WARM_UP, SECONDS, official)
         board.figure(f"{provider or 'utility mind'}: {llm_real_time.told(it)}")
         return it
 

@@ -3,9 +3,11 @@
 import asyncio
 import threading
 
+import compatible_stand_in as servers
 import pytest
 from gemini_stand_in import answer, error
 from memories import day, everything, on_disk, texts
+from stand_in import FAULTS
 
 from enliven import Failure, ProviderError
 from enliven._memory import extraction
@@ -93,6 +95,42 @@ async def test_work_waits_out_a_failing_service_and_a_restart(gemini, open_memoi
 
     await until(lambda: npc.facts("p"))
     assert await everything(npc, "p") == ["Ida is a smith.", "Ida is a smith"]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        servers.error(400, "No.", code="content_filter"),
+        FAULTS["moderated prompt"].reply,
+        error(400, "A filter of no known kind."),
+        error(403, "A firewall."),
+    ],
+)
+async def test_refused_episodes_hold_up_no_other(serve, open_memoir, monkeypatch, refusal):
+    monkeypatch.setattr(extraction, "PAUSE", 0.01)
+    server, smith = serve("openai"), facts(("Ida", "is", "a smith"))
+    server.respond = lambda request: refusal if "xyzzy" in request.prompt else smith
+    npc = open_memoir(extractor="openai").npc("guard")
+
+    for number in range(10):
+        await npc.save_event("bob", f"xyzzy {number}")
+    await npc.save_event("ida", "I am a smith.")
+
+    await until(lambda: npc.facts("ida"))
+    assert await npc.facts("bob") == []
+
+
+async def test_a_service_that_refuses_everything_loses_no_episode_and_is_logged_once(
+    gemini, open_memoir, monkeypatch, caplog
+):
+    monkeypatch.setattr(extraction, "PAUSE", 0.01)
+    gemini.respond = lambda request: error(400) if gemini.count < 8 else facts(("a", "is", "b"))
+    npc = open_memoir(extractor="gemini").npc("guard")
+
+    await npc.save_event("p", "Ida is a smith.")
+
+    await until(lambda: npc.facts("p"))
+    assert caplog.text.count("fact extraction waits") == 1
 
 
 @pytest.fixture

@@ -21,12 +21,15 @@ from enliven._memory.saving import save
 from enliven._memory.store import MemoirError, Record, Scope
 from enliven._memory.worker import Worker
 from enliven._providers.base import Failure, ProviderError
+from enliven._providers.budget import OverBudget
 
 PAUSE = 30.0
 """Seconds before a service that failed is tried again, unless it asks for longer."""
 _AT_ONCE = 8
 # These come of the episode and not of the service, so trying again would block those behind it.
 _HOPELESS = {Failure.BLOCKED, Failure.MALFORMED, Failure.FUNCTION}
+# These may come of either: a wrong model or key, or a filter that doesn't say what it is.
+_DOUBTFUL = {Failure.REQUEST, Failure.AUTH}
 
 _log = logging.getLogger("enliven")
 
@@ -38,7 +41,9 @@ class Extraction:
         self._worker, self._extractor, self._single = worker, extractor, single
         self._turn = asyncio.Lock()
         self._task: asyncio.Task[None] | None = None
-        self._woken = self._closed = False
+        self._woken = self._closed = self._was_refused = False
+        self._logged: Failure | None = None
+        """How the service has been failing since it last worked."""
         self._unreported: ProviderError | None = None
 
     def wake(self) -> None:
@@ -57,7 +62,10 @@ class Extraction:
                     await self._drain()
                 except ProviderError as error:
                     pause = max(PAUSE, error.retry_after or 0)
-                    _log.warning("fact extraction waits for %.0f s: %s", pause, error)
+                    # A spent budget has been logged by its meter.
+                    if error.kind is not self._logged and not isinstance(error, OverBudget):
+                        _log.warning("fact extraction waits for %.0f s: %s", pause, error)
+                    self._logged = error.kind
                     await asyncio.sleep(pause)
                     self._woken = True
         except MemoirError as error:
@@ -73,11 +81,10 @@ class Extraction:
     async def _do_some(self, last: float) -> bool:
         async with self._turn:
             if batch := await self._worker.read(_waiting, last):
-                calls = (self._extractor.extract(episode, self._single) for _, episode in batch)
-                results = await asyncio.gather(*calls, return_exceptions=True)
+                results, hopeless = await self._extract(batch)
                 failure = None
                 for (todo, episode), result in zip(batch, results, strict=True):
-                    if isinstance(result, ProviderError) and result.kind in _HOPELESS:
+                    if isinstance(result, ProviderError) and result.kind in hopeless:
                         _log.warning("no facts were taken from memory %d: %s", episode.id, result)
                         self._unreported, result = self._unreported or result, []
                     if isinstance(result, BaseException):
@@ -86,7 +93,29 @@ class Extraction:
                         await self._worker.write(_finish, todo, episode, result, self._single)
                 if failure is not None:
                     raise failure
+                self._logged = None
         return bool(batch)
+
+    async def _extract(
+        self, batch: list[tuple[Record, Episode]]
+    ) -> tuple[list[list[Triple] | BaseException], set[Failure]]:
+        """The outcomes, and the failures among them that are the episodes' own."""
+        calls = (self._extractor.extract(episode, self._single) for _, episode in batch)
+        results = await asyncio.gather(*calls, return_exceptions=True)
+        refused = [
+            n
+            for n, it in enumerate(results)
+            if isinstance(it, ProviderError) and it.kind in _DOUBTFUL
+        ]
+        was_refused, self._was_refused = self._was_refused, self._was_refused or bool(refused)
+        if not (refused and was_refused and await self._extractor.is_serving()):
+            return results, _HOPELESS
+        # Once more, since the service may have only just come back.
+        calls = (self._extractor.extract(batch[n][1], self._single) for n in refused)
+        again = await asyncio.gather(*calls, return_exceptions=True)
+        for n, result in zip(refused, again, strict=True):
+            results[n] = result
+        return results, _HOPELESS | _DOUBTFUL
 
     async def flush(self) -> None:
         await self._drain(await self._worker.write(lambda graph: graph.store.tick()))
@@ -125,4 +154,5 @@ def _finish(
         # The cap may take the episode to make room for its own facts.
         extra["sources"] = [episode.id] if episode.id in graph.view(scope).memories else []
         fact = Record(0, "fact", source.at, source.offset, source.importance, text=text)
-        save(graph, scope, fact._replace(extra=packed(extra)))
+        fact = fact._replace(extra=packed(extra), origin=source.origin, concerns=source.concerns)
+        save(graph, scope, fact)

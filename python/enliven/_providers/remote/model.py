@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ from enliven._providers.remote.faults import Fault, Overflow, diagnose, dig
 from enliven._providers.remote.replies import Content
 from enliven._providers.remote.settings import Body, Settings, Without
 from enliven._providers.remote.toolset import Toolset, Toolsets
-from enliven._providers.remote.window import Form, Window
+from enliven._providers.remote.window import Window
 from enliven._providers.tools import Adapted, Chat, Reply, Usage
 
 _T = TypeVar("_T")
@@ -43,22 +43,18 @@ class RemoteModel(Connection, ABC):
     """A `ToolModel` and a `JsonModel`."""
 
     async def act(self, chat: Chat) -> Reply:
-        def forms(without: Without) -> Iterator[Form]:
-            """Ever shorter: old turns go, then the tools' longer descriptions, then all turns."""
-            turns = len(chat.history)
-            full = [(it, False) for it in range(max(1, turns))]
-            for dropped, brief in [*full, (max(0, turns - 1), True), (turns, True)]:
-                yield partial(form, dropped, brief, without)
-
-        def form(dropped: int, brief: bool, without: Without, most: int) -> Body:
-            tools = self._toolsets.of(chat.tools)
+        def form(dropped: int, without: Without, most: int) -> Body:
             asked = chat._replace(history=chat.history[dropped:], most_output=most)
-            return self._acting(asked, tools.brief if brief else tools, without)
+            return self._acting(asked, self._toolsets.of(chat.tools), without)
 
-        job = _Job(
-            lambda without: self._window.fitted(forms(without), chat.most_output),
-            lambda content, usage: replies.reply(self._toolsets.of(chat.tools), content, usage),
-        )
+        def build(without: Without) -> tuple[Body, int]:
+            forms = (partial(form, it, without) for it in range(len(chat.history) + 1))
+            return self._window.fitted(forms, chat.most_output)
+
+        def read(content: Content, usage: Usage | None) -> Reply:
+            return replies.reply(self._toolsets.of(chat.tools), content, usage)
+
+        job = _Job(build, read)
         return (await self._send([partial(self._request, job)], retry=False))[0]
 
     async def answer(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Any:

@@ -63,12 +63,6 @@ def exact(schema: Schema) -> dict[str, Any]:
     return whole
 
 
-def bare(schema: Schema) -> dict[str, Any]:
-    """With nothing that only explains."""
-    whole = _within(schema, bare)
-    return {key: it for key, it in whole.items() if key not in ("description", "title", "default")}
-
-
 def most_tokens(schema: Schema) -> int:
     """What the longest answer needs, if it is indented and its free text is a few words."""
     if schema.get("type") == "object":

@@ -1,9 +1,7 @@
 """A list of tools as one service takes it, worked out once."""
 
 import hashlib
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -19,11 +17,10 @@ _MOST_KEPT = 1024
 
 class Toolset:
     def __init__(self, tools: Tools, declare: Declare) -> None:
-        self._tools, self._declare = plain.copied(list(tools)), declare
         self._arguments: dict[str, schemas.Schema] = {}
         self._declared: dict[str, dict[str, Any]] = {}
         self._changed: dict[str, schemas.Schema] = {}
-        for tool in self._tools:
+        for tool in plain.copied(list(tools)):
             schema = {"type": "object", "properties": {}} | tool.get("parameters", {})
             if (portable := schemas.portable(schema)) != schema:
                 self._changed[tool["name"]] = schema
@@ -34,11 +31,6 @@ class Toolset:
 
     def __contains__(self, name: str) -> bool:
         return name in self._declared
-
-    @cached_property
-    def brief(self) -> "Toolset":
-        """For a small context: a sentence for each tool, and none for its arguments."""
-        return Toolset(list(map(_brief, self._tools)), self._declare)
 
     def name_for(self, given: object) -> str:
         """A tool's name, which a server may leave in its model's namespace or control tokens."""
@@ -67,11 +59,6 @@ class Toolset:
 
     def to_model(self, name: str, arguments: dict[str, Any]) -> Any:
         return schemas.carried(arguments, self._changed.get(name), back=False)
-
-
-def _brief(tool: dict[str, Any]) -> dict[str, Any]:
-    sentence = re.split(r"(?<=\.)\s", tool.get("description", ""), maxsplit=1)[0]
-    return tool | {"description": sentence, "parameters": schemas.bare(tool.get("parameters", {}))}
 
 
 class Toolsets:

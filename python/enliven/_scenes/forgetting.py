@@ -1,8 +1,6 @@
 """Has a scene drop what it holds of a player, beside its memoir. It goes by the record alone."""
 
-import re
 from dataclasses import replace
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from enliven._codes import EventKind
@@ -17,20 +15,6 @@ if TYPE_CHECKING:
 
 _Event = TypeVar("_Event")
 _FORGOTTEN = {"reason": "forgotten", "message": "You have forgotten what this was for."}
-
-
-@lru_cache(maxsize=16)
-def _as_a_word(name: str) -> re.Pattern[str]:
-    # Only ASCII ends a word here, since many scripts have no spaces.
-    return re.compile(rf"(?<![a-z0-9_-]){re.escape(name.casefold())}(?![a-z0-9_-])")
-
-
-def mentions(data: Any, name: str) -> bool:
-    """Whether a text in some plain data has the name as a word, in any letter case."""
-    if isinstance(data, str):
-        return _as_a_word(name).search(data.casefold()) is not None
-    inner = data.values() if isinstance(data, dict) else data
-    return isinstance(data, dict | list | tuple) and any(mentions(it, name) for it in inner)
 
 
 def forget(director: "Director", player: str, npc: str | None, purge: bool = False) -> None:

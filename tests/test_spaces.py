@@ -405,3 +405,61 @@ def test_height_counts_in_a_space_that_has_it():
     assert twin.position("apple") == (0, 0, 90)
     assert "mira at (0, 0, 90)" in str(twin.observe("mira"))
     assert [it.id for it in twin.observe("mira").beings] == ["tomas"]
+
+
+class Screen(Sky):
+    """A thin wall along x = 0.5, which the game's pathfinding knows nothing of."""
+
+    def is_clear(self, start, end):
+        return (start[0] < 0.5) == (end[0] < 0.5)
+
+
+def test_a_blow_misses_whoever_steps_behind_a_wall():
+    scene = scene_of(space := Screen(), mira=(0, 0), tomas=(0, 1))
+    scene.call("mira", "attack", {"targetId": "tomas"})
+    play(scene, space, 0.2)
+    space.cells["tomas"] = (1, 0)
+
+    assert [it.result for it in play(scene, space, 1)] == [{"hit": False}]
+    assert scene["tomas"].needs["health"] == 100
+
+
+@pytest.mark.parametrize(
+    ("skill", "kind"),
+    [
+        ("eat", "apple"),
+        ("drink", "well"),
+        ("pickUp", "rock"),
+        ("use", "campfire"),
+        ("harvest", "berry_bush"),
+    ],
+)
+def test_a_thing_that_ends_up_behind_a_wall_is_unreachable(skill, kind):
+    scene = scene_of(space := Screen(), mira=(0, 0))
+    scene.place(kind, "it", (0, 1))
+    scene.call("mira", skill, {"targetId": "it"})
+    space.cells["it"] = (1, 0)
+
+    assert endings(play(scene, space, 6)) == [(skill, "failed", "unreachable")]
+    assert ("it" in scene, scene.inventory("mira")) == (True, [])
+
+
+@pytest.mark.parametrize("skill", ["greet", "engage"])
+def test_an_arrival_on_the_wrong_side_of_a_wall_starts_no_talk(skill):
+    scene = scene_of(Screen(), mira=(0, 0), tomas=(1, 0))
+    scene.call("mira", skill, {"targetId": "tomas"})
+    scene.arrived("mira")
+
+    assert endings(play(scene, None, 2)) == [(skill, "failed", "unreachable")]
+
+
+def test_a_thing_is_dropped_only_on_this_side_of_a_wall():
+    scene = scene_of(space := Screen(), mira=(0, 0))
+    scene.place("rock", "rock", holder="mira")
+    scene.call("mira", "drop", {"targetId": "rock", "position": [1, 0]})
+    assert endings(play(scene, space, 1)) == [("drop", "failed", "unreachable")]
+    assert (scene.inventory("mira"), list(space.cells)) == (["rock"], ["mira"])
+
+    scene.call("mira", "drop", {"targetId": "rock", "position": [-1, 0]})
+    assert endings(play(scene, space, 1)) == [("drop", "done", None)]
+    assert (scene.inventory("mira"), space.cells["rock"]) == ([], (-1, 0))

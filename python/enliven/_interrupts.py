@@ -25,20 +25,21 @@ class Interrupts:
         self.broke_in = False
         """Whether a Ctrl-C has ever been let into a block."""
         self._delivers, self._depth, self._since = delivers, 0, 0.0
-        self._handler: Callable[[int, FrameType | None], object] | None = None
+        self._is_holding = False
+        self._handler: Callable[[int, FrameType | None], object] = _signal.default_int_handler
 
     def __bool__(self) -> bool:
         return self.waiting is not None
 
     def __enter__(self) -> Self:
-        if not self._depth:
-            handler = _signal.getsignal(_signal.SIGINT)
-            self._handler = handler if callable(handler) else None
+        if not self._depth and callable(handler := _signal.getsignal(_signal.SIGINT)):
+            # A game that borrowed the signal in mid-block may have put ours back since.
+            self._handler = self._handler if handler == self._hold else handler
+            self._is_holding = True
             try:
-                if self._handler is not None:
-                    _signal.signal(_signal.SIGINT, self._hold)
+                _signal.signal(_signal.SIGINT, self._hold)
             except ValueError:  # Not the main thread.
-                self._handler = None
+                self._is_holding = False
         self._depth += 1
         return self
 
@@ -48,17 +49,18 @@ class Interrupts:
             return
         try:
             # The game may have set another handler in the meantime.
-            if self._handler is not None and _signal.getsignal(_signal.SIGINT) == self._hold:
+            if self._is_holding and _signal.getsignal(_signal.SIGINT) == self._hold:
                 _signal.signal(_signal.SIGINT, self._handler)
         finally:
-            self._handler = None
+            self._is_holding = False
             if self.waiting is not None and self._delivers:
                 self.deliver()
 
     def _hold(self, number: int, frame: FrameType | None) -> None:
-        if (handler := self._handler) is None:
-            return
-        if self.waiting is None:
+        handler = self._handler
+        if not self._is_holding:
+            handler(number, frame)
+        elif self.waiting is None:
             self.waiting, self._since = partial(handler, number, frame), time.monotonic()
         elif time.monotonic() - self._since > _PATIENCE_SECONDS:
             self.waiting, self.broke_in = None, True

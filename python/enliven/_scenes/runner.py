@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,7 +16,7 @@ from enliven._scenes.stage import Stage
 from enliven._scenes.state import Actor, Run
 from enliven._scenes.stepping import Progress, Stepping, no_state_for, states_for
 from enliven._scenes.talking import Talking
-from enliven._skills.arguments import json_copy, parse, tidied
+from enliven._skills.arguments import json_copy, parse, source_to_save, tidied
 from enliven._skills.kit import Kit
 from enliven._skills.skill import Skill
 from enliven._skills.steps import Consult, Do, Done, Finish, Go, Refusal, Wait, checked
@@ -72,7 +71,7 @@ class Runner:
             run.concerns, run.scripted = concerns, scripted
             done = self._ask(run)
             if done is None and skill.name in stage.bag.own:
-                run.source = _source_to_save(arguments, tidied(skill.arguments, given))
+                run.source = source_to_save(arguments, tidied(skill.arguments, given))
             final, verdict = (state, None) if done else self._accept(run, state)
         except BaseException as error:
             refusal = self._refusal(error, actor, name)
@@ -134,13 +133,17 @@ class Runner:
         self._stage.unwatch(run)
         run.needs = []
         me = Hands(self._stage, self._talking, run)
+        is_own = run.skill.name in self._stage.bag.own
+        before = run.arguments.model_dump(warnings=False) if is_own and run.stage else None
         self._nesting += 1
         try:
             outcome = run.skill.perform(me, run.arguments)
         finally:
             self._nesting -= 1
         run.endless, run.answer = bool(me.endless), None
-        if run.skill.name in self._stage.bag.own:
+        if is_own:
+            if before is not None and before != run.arguments.model_dump(warnings=False):
+                run.source = source_to_save(run.arguments, None)
             if not isinstance(me.scratch, dict):
                 raise TypeError(f"me.scratch must be a dict, not {type(me.scratch).__name__}")
             run.scratch = json_copy(me.scratch, "me.scratch")
@@ -386,22 +389,6 @@ def _as_data(arguments: BaseModel, unchecked: bool) -> dict[str, Any]:
     except (TypeError, ValueError, RecursionError):
         raise Refusal("bad_arguments", "The arguments must be plain, finite JSON.") from None
     return data
-
-
-def _source_to_save(arguments: BaseModel, source: dict[str, Any]) -> dict[str, Any] | None:
-    """A game's own model may not be made again from its dump, as a restore would do it."""
-    dump = arguments.model_dump(mode="json", by_alias=True)
-    found = []
-    for data in (dump, source):
-        with suppress(TypeError, ValueError):
-            copy = json_copy(data, "the arguments")
-            again = type(arguments).model_validate(copy, by_name=True)
-            found.append(None if data is dump else copy)
-            if again == arguments:
-                return found[-1]
-    if not found:
-        raise Refusal("bad_arguments", "The arguments must be plain, finite JSON.")
-    return found[0]
 
 
 def _why(reason: str, message: str) -> dict[str, str]:

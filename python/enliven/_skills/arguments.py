@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
@@ -179,6 +180,24 @@ def tidied(model: type[BaseModel], given: object) -> dict[str, Any]:
                 raise _bad(f"The argument {quote(key)} is given twice.")
             data[key] = value
     return data
+
+
+def source_to_save(arguments: BaseModel, source: dict[str, Any] | None) -> dict[str, Any] | None:
+    """What a restore must make a game's arguments from, unless their own dump will do.
+
+    With validators, or with excluded or computed fields, only their `source` may.
+    """
+    usable = []
+    for data in (arguments.model_dump(mode="json", by_alias=True, warnings=False), source):
+        with suppress(TypeError, ValueError):
+            copy = json_copy(data, "the arguments")
+            again = type(arguments).model_validate(copy, by_name=True)
+            usable.append(copy if data is source else None)
+            if again == arguments:
+                return usable[-1]
+    if not usable:
+        raise _bad("The arguments must be plain, finite JSON that their model accepts.")
+    return usable[0]
 
 
 def _explained(errors: list[Any]) -> str:

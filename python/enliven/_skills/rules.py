@@ -52,6 +52,11 @@ class Rules:
                 values.between(0, 1e6)(value)
             except Invalid as fault:
                 raise ValueError(f"{name}: {fault}") from None
+        # NumPy's numbers and fractions would pass, but no snapshot could hold them.
+        for name, value in numbers.items():
+            if not isinstance(value, int | float):
+                object.__setattr__(self, name, float(value))
+        object.__setattr__(self, "styles", {key: float(it) for key, it in self.styles.items()})
 
     def _numbers(self) -> dict[str, Any]:
         found = {it.name: getattr(self, it.name) for it in fields(Rules)}

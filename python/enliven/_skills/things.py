@@ -42,6 +42,11 @@ class Kind:
             raise TypeError("a kind's description and yields must be text")
         if not all(map(_is_finite, changes + sizes)):
             raise TypeError("a kind's effects, portions, stock and regrows must be finite numbers")
+        for name in ("eat", "drink", "use"):
+            if (effect := getattr(self, name)) is not None:
+                if not all(isinstance(it, str) for it in effect):
+                    raise TypeError("a kind's effects must be by the names of needs")
+                object.__setattr__(self, name, dict(effect))
         if min(sizes) <= 0:
             raise ValueError("a kind's portions, stock and regrows must be positive")
 

@@ -39,7 +39,7 @@ async def test_a_mind_a_judge_an_extractor_and_an_embedder_share_it(gemini, capl
 
     assert (gemini.count, budget.spent.calls) == (9, 9)
     assert 0 < mind.stats.calls < 9
-    assert len(caplog.records) <= 5
+    assert 2 <= len(caplog.messages) == len(set(caplog.messages))
 
 
 async def test_each_retry_of_a_judge_counts_and_then_it_fails_as_quota(service):

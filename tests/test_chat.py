@@ -1,5 +1,6 @@
 """`enliven chat`, with a stand-in for the judge and the mind."""
 
+import base64
 import io
 import json
 import sys
@@ -11,6 +12,7 @@ from stand_in_requests import KEY
 
 from enliven._cli.chatting import session
 from enliven._providers import local
+from enliven._world.envelope import SCENE
 from enliven.minds import MemoirMind
 
 WORDS = {"player_is_bribing": "gold", "player_is_threat": "kill", "player_fled": "fled"}
@@ -99,12 +101,18 @@ def test_a_second_chat_remembers_the_player_and_the_state_and_no_other_player(ch
 
 
 def test_what_is_forgotten_is_in_no_later_prompt_and_not_in_the_file(chat, model, tmp_path):
-    output = chat("My password is swordfish, and here is gold.\n/forget\nHello again.")[1]
+    typed = "My password is swordfish, and here is gold.\n/forget\nHello again."
+    output = chat(typed, "--record", journal := tmp_path / "chat.jsonl")[1]
+    start = SCENE.unpack(
+        base64.b64decode(json.loads(journal.read_text().split("\n")[0])["snapshot"])
+    )
     later = [it.raw for it in model.requests if b"Hello again" in it.raw]
 
     assert "Guard has forgotten you. State: idle." in output
     assert (len(later) > 1, any(b"swordfish" in it for it in later)) == (True, False)
     assert b"swordfish" not in (tmp_path / "chat.db").read_bytes()
+    assert "swordfish" not in journal.read_text() + str(start)
+    assert "Hello again" in journal.read_text()
 
 
 def test_a_player_who_stays_to_be_struck_dies_and_can_come_back(chat, model):

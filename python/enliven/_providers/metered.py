@@ -16,7 +16,7 @@ _log = logging.getLogger("enliven")
 
 
 class BudgetMeter:
-    """A `Meter` for one model. `use` is what the model is for, such as "judge"."""
+    """A `Meter` for one model. `use` is "judge", "extractor" or "embedder"."""
 
     def __init__(self, budget: Budget, use: str) -> None:
         self._ledger, self._use = budget._ledger, use
@@ -25,8 +25,7 @@ class BudgetMeter:
     async def reserve(self, tokens: int) -> None:
         """Waits while only the reservations of other requests are in the way.
 
-        Raises `OverBudget`, which is logged once for a whole spell, or `ProviderError` if what has
-        been spent can't be saved.
+        Raises `OverBudget`, or `ProviderError` if what has been spent can't be saved.
         """
         ledger = self._ledger
         while not (ledger.reserve("") and await ledger.commit("", tokens)):
@@ -40,6 +39,7 @@ class BudgetMeter:
     def _refusal(self, cause: str, wait: float | None) -> OverBudget:
         error = OverBudget(f"the {self._use} can't be called: {cause}", Failure.QUOTA, wait)
         before, self._refused = self._refused, time.monotonic()
-        if before is None or self._refused - before > _CALM_SECONDS:
+        # Whoever asked a judge gets its error. The others' work goes on without a word.
+        if self._use != "judge" and (before is None or self._refused - before > _CALM_SECONDS):
             _log.warning("%s.", error)
         return error

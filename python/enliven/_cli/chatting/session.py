@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,8 +75,9 @@ class _Chat:
         self._scene = scene = part.stage(player, memoir, start)
         self._machines = MemoirMind(part.config, mind, on_change=self.shown.changed)
         scene.set_mind(npc, self._machines)
-        driver = stack.enter_context(Driver(scene, options.record, mind, self._machines))
-        self._driver = driver
+        self._new_driver = partial(Driver, scene, options.record, mind, self._machines)
+        self._driving = stack.enter_context(ExitStack())
+        driver = self._driving.enter_context(self._new_driver())
         self._turns = Turns(driver, npc, player, self.shown)
 
         speaker = f"{self._hosted.name} speaks" if self._hosted else "The lines are authored"
@@ -140,7 +142,10 @@ class _Chat:
     def _forget(self) -> None:
         npc, player = self._npc, self._player
         submit(self._memoir.npc(npc).forget(player, purge=True)).result()
-        self._driver.tick()
+        self._turns.driver.tick()
+        # A journal has every word so far, so it begins again from here.
+        self._driving.close()
+        self._turns.driver = self._driving.enter_context(self._new_driver())
         self.shown.note(f"{npc} has forgotten you. State: {self._state()}.")
 
     def figures(self) -> dict[str, Any]:
@@ -150,6 +155,7 @@ class _Chat:
             "state": self._state(),
             "health": self._turns.health,
             **({"mind": self._hosted.figures()} if self._hosted else {}),
+            **({"budget": it.calls, "spent": it.spent.calls} if (it := self._budget) else {}),
         }
 
     def report(self, figures: dict[str, Any], *, as_json: bool) -> None:
@@ -160,6 +166,8 @@ class _Chat:
         self.shown.note(f"You leave {self._npc} in the state {figures['state']}.")
         if "mind" in figures:
             print(display.table(display.mind_rows(figures["mind"])))
+        elif "budget" in figures:
+            print(display.table({"judge": f"{figures['spent']:,} of {figures['budget']:,} calls"}))
 
 
 def _check(options: argparse.Namespace, part: Part) -> None:

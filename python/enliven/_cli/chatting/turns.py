@@ -15,7 +15,7 @@ _OUT_OF_SIGHT = 100
 
 class Turns:
     def __init__(self, driver: Driver, npc: str, player: str, shown: Transcript) -> None:
-        self._driver, self._scene, self._shown = driver, driver.scene, shown
+        self.driver, self._scene, self._shown = driver, driver.scene, shown
         self._npc, self._player, self._story = npc, player, Story(driver.scene, [npc])
         self._has_fled = False
 
@@ -33,7 +33,7 @@ class Turns:
     def say(self, text: str) -> None:
         self._approach()
         given = {"targetId": self._npc, "content": text}
-        result = self._driver.input("call", self._player, "communicate", given)
+        result = self.driver.input("call", self._player, "communicate", given)
         if not result["accepted"]:
             self._shown.note(result["message"])
         elif not self._play(_FOR_AN_ANSWER):
@@ -54,11 +54,11 @@ class Turns:
         self.wait()
 
     def _tell(self, text: str, strength: float = 0.6) -> None:
-        self._driver.input("notify", self._npc, text, strength, self._player)
+        self.driver.input("notify", self._npc, text, strength, self._player)
 
     def _place(self, metres: float) -> None:
         x, y = self._scene.position(self._npc)
-        self._driver.input("move", self._player, [x + metres, y])
+        self.driver.input("move", self._player, [x + metres, y])
 
     def _approach(self) -> None:
         scene, npc = self._scene, self._npc
@@ -75,7 +75,7 @@ class Turns:
 
     def _play(self, patience: float) -> bool:
         """Returns whether the NPC has spoken or struck."""
-        driver, world = self._driver, self._scene.world
+        driver, world = self.driver, self._scene.world
         rate, has_answered = world.tick_rate, False
         end, last = world.tick + patience * rate, world.tick + _LONGEST * rate
         with between_ticks() as pressed:

@@ -29,7 +29,8 @@ def judge():
 @pytest.fixture(scope="module")
 def server(judge, tmp_path_factory):
     data = tmp_path_factory.mktemp("game")
-    with Server("--lockstep", "--data", data, "--judge", "gemini", env=judge.environment) as it:
+    options = "--lockstep", "--data", data, "--judge", "gemini", "--budget", 100
+    with Server(*options, env=judge.environment) as it:
         it.data = data
         yield it
         assert (it.stop(), it.log) == (0, "")
@@ -325,7 +326,8 @@ def test_a_machine_moves_on_evidence_that_a_purge_then_erases(http, judge, serve
     assert evaluate("second") == {"state": "attack", "judged": False, "transitions": []}
     ok(http.delete("/v1/players/eve", params={"purge": True}))
     assert texts(http, "cook", "eve") == []
-    assert evaluate("first")["transitions"][0]["evidence"] is None
+    again = {"json": {"player": "eve", "machine": "guard"}, "headers": {"idempotency-key": "first"}}
+    assert refused(http.post("/v1/npcs/guard/evaluations", **again)) == (410, "purged")
     assert not any(b"xyzzy" in it.read_bytes() for it in server.data.iterdir())
 
 

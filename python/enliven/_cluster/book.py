@@ -40,6 +40,8 @@ class Book:
         self.held: dict[str, Letter] = {}
         """Letters wait until every zone has come to the meeting, so that timing can't matter."""
         self.crossings = self.size = 0
+        self.purged = 0
+        """A shared memoir's time up to which the zones have been through every purge."""
 
     def zone_of(self, key: str | None) -> int | None:
         """Where an idempotency key was first used."""
@@ -104,6 +106,7 @@ class Book:
             "keys": list(self._keys.items()),
             "letters": [*(it for page in self.pages for it in page.letters), *self.held.values()],
             "crossings": self.crossings,
+            "purged": self.purged,
         }, [it.data for it in snapshots]
 
     def load(self, kept: dict[str, Any], snapshots: bytes) -> None:
@@ -115,7 +118,7 @@ class Book:
         keys = kept["keys"] if kept["format"] > 1 else ((hashed(k), it) for k, it in kept["keys"])
         self.homes, self._keys = kept["homes"], OrderedDict(keys)
         self.held = {it.name: it for it in map(Letter._make, map(_decoded, kept["letters"]))}
-        self.crossings = kept["crossings"]
+        self.crossings, self.purged = kept["crossings"], kept.get("purged", 0)
 
 
 def _decoded(fields: list[Any]) -> list[Any]:

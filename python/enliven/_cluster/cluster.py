@@ -139,12 +139,13 @@ class Cluster:
         """Its `zone`, and its state, needs, position and so on, as the server shows them."""
         return {**self._read("being", name), "zone": self._zones.book.homes[name]}
 
-    def observe(self, name: str) -> Observation:
-        seen: Observation = self._read("observation", name)
+    def observe(self, name: str, *, player: str | None = None) -> Observation:
+        seen: Observation = self._read("observation", name, player)
         return seen
 
-    def _read(self, what: str, name: str) -> Any:
-        return self._wait(self._zones.about(checked.text(name, "a name"), "read", what, name))
+    def _read(self, what: str, name: str, *rest: Any) -> Any:
+        name = checked.text(name, "a name")
+        return self._wait(self._zones.about(name, "read", what, name, *rest))
 
     def _do(self, op: str, name: str, **arguments: Any) -> Any:
         self._check_events()
@@ -231,10 +232,17 @@ class Cluster:
         return dict(self._do("propose", name, state=state, duration=duration))
 
     def call(
-        self, name: str, skill: str, arguments: object = None, call_id: str | None = None
+        self,
+        name: str,
+        skill: str,
+        arguments: object = None,
+        call_id: str | None = None,
+        *,
+        player: str | None = None,
     ) -> dict[str, Any]:
         """As `Scene.call`, but an unknown being raises, and `arguments` must be JSON data."""
-        return dict(self._do("call", name, skill=skill, arguments=arguments, call_id=call_id))
+        given = {"skill": skill, "arguments": arguments, "call_id": call_id, "player": player}
+        return dict(self._do("call", name, **given))
 
     def notify(self, name: str, text: str, strength: float = 0.5, about: str | None = None) -> bool:
         return bool(self._do("notify", name, text=text, strength=strength, about=about)["noticed"])
@@ -248,7 +256,7 @@ class Cluster:
         self._do("mind", name, spec=None if mind is None else spec)
 
     def forget(self, player: str, npc: str | None = None, *, purge: bool = False) -> None:
-        """Has one being, or all, forget a player. To be purged by all is also to be despawned."""
+        """Has one being, or all, forget a player. A purge by all despawns a player's being."""
         npc = None if npc is None else checked.name(npc, "npc")
         self._wait(self._zones.forget(checked.name(player, "player"), npc, bool(purge)))
 

@@ -17,8 +17,13 @@ from enliven._cluster.book import Book
 from enliven._cluster.lines import Lines, each
 from enliven._cluster.messages import Lost, Moved, Plan, Site
 from enliven._cluster.shelf import Shelf
+from enliven._memory import purges
+from enliven._memory.arguments import moment
+from enliven._memory.graph import Graph
+from enliven._memory.memoir import Memoir
 from enliven._play.layout import Dweller
 from enliven._providers.budget import Budget
+from enliven._scenes.remembering import DAWN
 from enliven._scenes.space import Plane
 from enliven._server.engine import spending
 from enliven._server.engine.folder import VERSION
@@ -272,9 +277,37 @@ class Coordinator:
             is_held = any(await self.all("forget", player, npc, purge, is_npc))
             if purge and not is_held:
                 self.book.homes.pop(player, None)
+            if purge:
+                self.lines.purge_told(player, npc)
+                await self._follow_purges((player, npc))
         if purge:
             await self.save()
             await self.all("scrub")
+
+    async def _follow_purges(self, own: tuple[str, str | None] | None = None) -> bool:
+        """As a host's. Every being must be at rest."""
+        if self.plan.memoir is None:
+            return False
+        found = await self.all("purges_since", self.book.purged, own)
+        missed = dict.fromkeys(it for _, some in found for it in some)
+        for player, npc in missed:
+            is_npc = any(await self.all("read", "has_npc", player))
+            given = {"player": player, "npc": npc, "purge": True, "is_npc": is_npc}
+            await self.all("command", "forgotten", given, None)
+            self.lines.purge_told(player, npc)
+        self.book.purged = min(last for last, _ in found)
+        return bool(missed)
+
+    async def _catch_up(self) -> bool:
+        """Returns whether another process had purged anybody, and so a snapshot was made."""
+        if self.plan.memoir is None:
+            return False
+        async with self._at_rest():
+            has_purged = await self._follow_purges()
+        if has_purged:
+            await self.save()
+            await self.all("scrub")
+        return has_purged
 
     async def digest(self) -> tuple[int, str]:
         """With its tick."""
@@ -299,7 +332,7 @@ class Coordinator:
         """Makes snapshots if they are due."""
         is_long = self.book.size > _MOST_JOURNAL_BYTES * len(self.zones)
         is_late = self.book.size and time.monotonic() - self._saved_at >= self._every
-        if (is_long or is_late) and not self._saving.locked():
+        if (is_long or is_late) and not self._saving.locked() and not await self._catch_up():
             await self.save()
 
     async def save(self, *, afresh: bool = True) -> None:
@@ -312,7 +345,7 @@ class Coordinator:
             self._saved_at = time.monotonic()
 
     async def _open(self, kept: dict[str, Any] | None) -> None:
-        purges = self.book.purges()
+        unfinished = self.book.purges()
         diverged = list(filter(None, await self.all("read", "divergence")))
         if kept is None:
             return await self.save(afresh=False)
@@ -325,8 +358,9 @@ class Coordinator:
             await self.save(afresh=False)
         self._goal = max(self.lines.ticks)
         await self.level()
-        for player, npc in purges:
+        for player, npc in unfinished:
             await self.forget(player, npc, purge=True)
+        await self._catch_up()
 
     async def _leave(self) -> None:
         async with self.round:
@@ -335,6 +369,18 @@ class Coordinator:
             elif self.plan.memoir is not None:
                 with suppress(Lost):  # A mark that stays behind does no harm.
                     await each(self.lines.call(it, "retire", once=True) for it in self.zones)
+
+
+async def _on_memoir(plan: Plan, book: Book) -> Plan:
+    """With no `start`, all of a new game's zones go on from where a shared memoir left off."""
+    if plan.memoir is None:
+        return plan
+    async with Memoir(plan.memoir) as memoir:
+        reached = await memoir._worker.read(Graph.scene_time)
+        book.purged = (await memoir._worker.read(purges.since, 0)).last
+    if reached is None or reached.at <= moment(DAWN).at:
+        return plan
+    return replace(plan, scene_options={"start": reached.datetime(), **plan.scene_options})
 
 
 @asynccontextmanager
@@ -359,7 +405,7 @@ async def coordinating(
             stack.enter_context(spending.stored(data, budgets or {}))
         if found is None:
             areas = areas_for(plan.beginning, zones) if isinstance(zones, int) else zones
-            plan = replace(plan, id=secrets.token_hex(8), areas=areas)
+            plan = await _on_memoir(replace(plan, id=secrets.token_hex(8), areas=areas), book)
         coordinator = Coordinator(found[0] if found else plan, site, book, shelf, snapshot_seconds)
         stack.push_async_callback(coordinator.lines.close)
         await coordinator._open(found and found[1])

@@ -5,6 +5,7 @@ from typing import Any
 
 from enliven._codes import EventKind
 from enliven._play.scene import Scene
+from enliven._scenes import forgetting
 from enliven._scenes.events import SceneEvent, SceneEvents
 from enliven._scenes.stage import SLOT
 from enliven._world.events import Events
@@ -32,9 +33,17 @@ class ClusterEvent:
     skill: str | None = None
     arguments: dict[str, Any] | None = None
     result: Any = None
+    concerns: tuple[str, ...] = ()
 
 
-_COPIED = [it.name for it in fields(ClusterEvent) if it.name not in ("zone", "name")]
+_COPIED = {it.name: it.default for it in fields(ClusterEvent) if it.name not in ("zone", "name")}
+
+
+def purged(told: Any, player: str, npc: str | None, is_gone: bool) -> Any:
+    """What is left of an undelivered event after a purge, as in a scene."""
+    if isinstance(told, ClusterEvent):
+        return forgetting.purged_event(told, player, npc, is_gone)
+    return told
 
 
 class Reporter:
@@ -62,7 +71,7 @@ class Reporter:
                     it.kind == "despawned" or it.cause == "spawned"
                 )
                 if name is not None and not is_passage:
-                    rest: dict[str, Any] = {key: getattr(it, key, None) for key in _COPIED}
+                    rest: dict[str, Any] = {k: getattr(it, k, none) for k, none in _COPIED.items()}
                     told.append(ClusterEvent(zone=self._zone, name=name, **rest))
         return told
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
 
 from enliven._cluster.book import Book
+from enliven._cluster.events import purged
 from enliven._cluster.messages import PATIENCE_SECONDS, Call, Link, Lost, Moved, Plan, Reply, Site
 from enliven._cluster.shelf import Shelf
 from enliven._errors import ClusterError
@@ -142,6 +143,12 @@ class Lines:
             self._book.save(zone, reply.saved)
         self.ticks[zone] = max(self.ticks[zone], reply.tick)
         self.seconds[zone] = reply.seconds
+
+    def purge_told(self, player: str, npc: str | None) -> None:
+        """The events that have yet to be delivered."""
+        is_gone = player not in self._book.homes
+        for _, _, items in self.told:
+            items[:] = filter(None, (purged(it, player, npc, is_gone) for it in items))
 
     def take_told(self) -> list[Any]:
         told, self.told, self.told_count = self.told, [], 0

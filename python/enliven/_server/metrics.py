@@ -60,6 +60,7 @@ class _Figures(Collector):
         yield gauge("storage_trouble", "1 while the disk can't be written.", bool(host.trouble))
         yield counter("mind_errors", "Errors in minds and skills.", game.scene.errors)
         yield counter("memories_shed", "Passing memories that were dropped.", game.scene.shed)
+        yield counter("memories_dropped", "Memories that a cap has taken.", host.memoir.dropped)
         yield from of_service(self._answers, game.minds.llm)
         for name, value in (it for read in self._others for it in read(host).items()):
             make = counter if name.endswith("_total") else gauge

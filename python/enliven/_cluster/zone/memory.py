@@ -20,6 +20,7 @@ from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir
 from enliven._memory.notes import notes
 from enliven._memory.store import MemoirError, Scope
+from enliven._scenes.remembering import consulted
 from enliven._scenes.stage import Stage
 from enliven._server.engine.memory import Batch, KeptMemory, written
 
@@ -72,10 +73,7 @@ class ZoneMemory(KeptMemory):
         now, answers = self.now(), self._asking.answers
 
         def work(graph: Graph) -> None:
-            if reflect:
-                answers[run] = consulting.reflect(graph, asker, words, now)
-            else:
-                answers[run] = consulting.search(graph, asker, words or "")
+            answers[run] = consulted(graph, asker, reflect, words, now, self.cap)
 
         if self.backlog is not None:
             self.queries[run] = Future()

@@ -11,8 +11,8 @@ from enliven._server.engine import views
 from enliven._server.engine.host import Host
 
 
-def _observation(host: Host, name: str) -> Observation:
-    return replace(host.game.scene.observe(name), random=random.Random(0).random)
+def _observation(host: Host, name: str, player: str | None) -> Observation:
+    return replace(host.game.scene.observe(name, player=player), random=random.Random(0).random)
 
 
 def _figures(host: Host) -> dict[str, Any]:

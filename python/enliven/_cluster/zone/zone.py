@@ -228,6 +228,9 @@ class Zone:
         scopes = await memory.memoir._worker.read(lambda graph: graph.store.scopes(npc=player))
         return player in self._game.stage.actors or bool(scopes and memory.is_own)
 
+    async def purges_since(self, after: int, own: tuple[str, str | None] | None) -> Any:
+        return await self._game.purges_since(after, own)
+
     async def scrub(self) -> None:
         """The end of a purge, once no zone's mark in a shared memoir has the player's words."""
         if self._number == 0 and not self._game.memory.is_own:

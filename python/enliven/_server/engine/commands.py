@@ -251,8 +251,14 @@ def forget(
     is_npc = is_npc or game.has_npc(player)
     if purge and npc is None and player in game.stage.actors and not is_npc:
         game.scene.remove(player)
+    game.memory.forget(player, npc, purge=purge, is_npc=is_npc)
+    forgotten(game, player, npc, purge, is_npc)
+
+
+@command
+def forgotten(game: Game, player: str, npc: str | None, purge: bool, is_npc: bool) -> None:
+    """All of `forget` that is outside the memoir, from which another process has purged them."""
     with game.scene._changing():
-        game.memory.forget(player, npc, purge=purge, is_npc=is_npc)
         forgetting.forget(game.scene._director, player, npc, purge)
     if purge:
         game.take(game.scene.advance(0))

@@ -4,10 +4,12 @@ import json
 from collections import deque
 from typing import Any
 
+from enliven._memory import purges
 from enliven._play.named_minds import AnyMind
+from enliven._play.purges import _strings
 from enliven._play.scene import Scene
 from enliven._play.taping import Silent, check
-from enliven._scenes import ownership
+from enliven._scenes import ownership, saving
 from enliven._scenes.events import SceneEvents
 from enliven._scenes.space import OnPlane
 from enliven._scenes.state import Actor, Run
@@ -138,6 +140,20 @@ class Game:
         if self.is_watched:
             given = {"skill": skill, "arguments": run and run.given, "result": result}
             self.note(actor.id, {"kind": "call", **given, "player": player or None}, self.last_call)
+
+    async def purges_since(
+        self, after: int, own: tuple[str, str | None] | None
+    ) -> tuple[int, list[tuple[str, str | None]]]:
+        """The memoir's latest purge time, and each player and NPC that the game has yet to follow.
+
+        `own` is a purge that the game has just made itself.
+        """
+        record = await self.memory.memoir._worker.read(purges.since, after)
+        known = record.among([own[0]], filter(None, own)) if own else []
+        if known.count(own or ("", None)) == len(record.entries):
+            return record.last, []
+        ids = {*_strings(json.loads(saving.scene_data(self.stage))), *self.keys.players()}
+        return record.last, [it for it in dict.fromkeys(record.among(ids, ids)) if it != own]
 
     def purge(self, purge: Purge) -> None:
         """Takes what the server keeps of a player beside the scene and the memoir."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from enliven._memory.memoir import Memoir
+from enliven._memory.store import MemoirError
 from enliven._minds.llm.mind import LlmMind
 from enliven._play.taping import Taping
 from enliven._providers.budget import Budget
@@ -29,6 +30,7 @@ _T = TypeVar("_T")
 
 _CAP_IN_MEMORY = 1000
 _POLL_SECONDS = 0.005
+_PURGE_POLL_SECONDS = 5
 
 _log = logging.getLogger("enliven")
 
@@ -66,6 +68,7 @@ class Host:
         self._steps: list[int] = []
         """The ticks that the steps under way end at."""
         self._copying, self._rested = asyncio.Lock(), 0.0
+        self._forgetting = asyncio.Lock()
         game.scene._director.outside = self._taping = taping or Taping()
 
     @property
@@ -222,16 +225,39 @@ class Host:
         await asyncio.shield(self._forget(player, npc, purge))
 
     async def _forget(self, player: str, npc: str | None, purge: bool) -> None:
-        self.submit("forget", {"player": player, "npc": npc, "purge": purge})
-        with refusing():
-            await self.game.memory.flush()
-        await (self._finish_purge() if purge else self.committed())
+        async with self._forgetting:
+            self.submit("forget", {"player": player, "npc": npc, "purge": purge})
+            with refusing():
+                await self.game.memory.flush()
+            await (self._finish_purge(player, npc) if purge else self.committed())
 
-    async def _finish_purge(self) -> None:
+    async def _finish_purge(self, player: str, npc: str | None) -> None:
         """Erases what was deleted from the memoir's files, and replaces the journal."""
         with refusing():
             await self.game.memory.scrub()
+            await self._follow_purges((player, npc))
         await self.snapshot()
+
+    async def _follow_purges(self, own: tuple[str, str | None] | None = None) -> bool:
+        """Takes out whomever another process has purged from the memoir. Returns if it did."""
+        game = self.game
+        last, missed = await game.purges_since(game.memory.purged, own)
+        for player, npc in missed:
+            given = {"player": player, "npc": npc, "purge": True, "is_npc": game.has_npc(player)}
+            self.submit("forgotten", given)
+        game.memory.purged = last
+        return bool(missed)
+
+    async def _catch_up(self) -> None:
+        async with self._forgetting:
+            if await self._follow_purges():
+                await self.snapshot()
+
+    async def _keep_up_with_purges(self) -> None:
+        while True:
+            await asyncio.sleep(_PURGE_POLL_SECONDS)
+            with suppress(MemoirError, Refused):  # It is tried again.
+                await asyncio.shield(self._catch_up())
 
     def fail(self, error: BaseException) -> None:
         if not self.failure.done():
@@ -279,24 +305,24 @@ async def hosting(
         await stack.enter_async_context(memoir)
         await memoir._worker.run(lambda graph: setattr(graph, "is_durable", folder is not None))
         if folder is not None and found is not None:
-            game, number, is_purging = await opening.recovered(folder, *found, memoir, minds)
+            game, number, purge = await opening.recovered(folder, *found, memoir, minds)
         else:
             game = await opening.fresh(beginning, memoir, minds, bool(shared))
-            number, is_purging = 0, False
+            number, purge = 0, None
         if folder is not None:
             storage = Storage(folder, game, number, snapshot_seconds)
             stack.callback(storage.log.abandon)
             # No record of this format may follow a snapshot of an earlier one.
-            if found is None or (game.is_outdated and not is_purging):
+            if found is None or game.is_outdated:
                 await storage.snapshot()
         elif not shared:
             game.memory.cap = _CAP_IN_MEMORY
         host = Host(game, storage, limits or Limits(), lockstep)
         host.is_resumed, host.budget = found is not None, budget
-        if is_purging:
-            await host._finish_purge()
+        await (host._finish_purge(*purge) if purge else host._catch_up())
         tasks = [asyncio.create_task(host.clock.run())]
         tasks += [asyncio.create_task(host._tend(storage))] if storage else []
+        tasks += [asyncio.create_task(host._keep_up_with_purges())] if storage or shared else []
         try:
             yield host
         finally:

@@ -71,6 +71,9 @@ class Keys:
                 self._entries[key] = _Entry("", Owners(), None)
                 self._size -= len(it.answer or "")
 
+    def players(self) -> set[str]:
+        return {name for it in self._entries.values() if it.owners for name in it.owners.players}
+
     def copy(self) -> list[tuple[str, _Entry]]:
         """Quick, so that `saved` can be left to another thread."""
         return list(self._entries.items())

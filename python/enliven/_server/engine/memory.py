@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from enliven._memory import avatars, forgetting
@@ -109,7 +110,7 @@ class KeptMemory(Remembering):
             if is_avatar:
                 # The mark doesn't cross a border, and a memoir of format 1 may lack it.
                 avatars.mark(graph, player)
-            forgetting.purge(graph, player, npc)
+            forgetting.purge(graph, player, npc, is_npc=is_npc)
 
         if self.backlog is not None:
             self.backlog.forget(player, npc)
@@ -139,6 +140,8 @@ class KeptMemory(Remembering):
             self.count = self._posted
             for npc, work in await self.memoir._worker.read(backlog.unwritten):
                 self._write(npc, work)
+            for name in sorted(self.avatars):
+                self._write(name, partial(avatars.mark, name=name))
             await self.flush()
 
     def enlist(self, npc: str) -> None:
@@ -153,7 +156,7 @@ class KeptMemory(Remembering):
             self._batch.append(work)
 
     def send(self) -> None:
-        self.memoir._services.scene_clock.note(self.now())
+        self.note_time()
         if self._batch:
             batch, self._batch = Batch(self.scope, self._posted, self.count, self._batch), []
             self._posted = self.count
@@ -163,6 +166,8 @@ class KeptMemory(Remembering):
 
     def _post_batch(self, batch: Batch) -> None:
         batch.future = self.memoir._worker.post(batch)
+        if self.memoir._services.extraction is not None:
+            batch.future.add_done_callback(lambda _: self.memoir._services.wake())
 
     def keep_up(self, *, wholly: bool = False) -> None:
         while self._batches and (future := self._batches[0].future) and future.done():

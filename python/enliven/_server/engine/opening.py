@@ -58,6 +58,8 @@ async def fresh(beginning: Beginning, memoir: Memoir, minds: Minds, is_shared: b
     stored = await memoir._worker.read(written, scope)
     await memoir._worker.write(Graph.put, scope, "note", "game", json.dumps(kept["id"]))
     game = Game(scene, KeptMemory(scene._stage, memoir, scope, stored, stored), minds, kept)
+    game.memory.resume_clock()
+    game.memory.purged = game.memory.purges().last
     give_minds(game, {"kind": "llm"} if minds.llm else None)
     return game
 
@@ -99,8 +101,8 @@ def reseat(game: Game, pilots: dict[str, Any]) -> None:
 
 async def recovered(
     folder: Folder, kept: dict[str, Any], snapshot: bytes, memoir: Memoir, minds: Minds
-) -> tuple[Game, int, bool]:
-    """Returns the last record's number too, and whether a crash cut a purge short."""
+) -> tuple[Game, int, tuple[str, str | None] | None]:
+    """Returns the last record's number too, and the purge that a crash cut short, if one did."""
     try:
         scene = restored(saved := SCENE.unpack(snapshot))
     except SnapshotError as error:
@@ -113,15 +115,17 @@ async def recovered(
     if stored < kept["stored"]:
         raise DamageError(f"{label} is older than the snapshot in {folder.path}")
     memory = KeptMemory(stage, memoir, scope, kept["written"], stored)
+    memory.purged = saved.data.get("purged", 0)
     game = Game(scene, memory, minds, kept)
-    memory.replays, number, is_purging = True, kept["number"], False
+    memory.replays, number, purge = True, kept["number"], None
     if game.is_outdated:
         memory.hold_back()
     for record in read(folder.path, number):
         if not replay(game, record):
             raise DamageError(f"{folder.path}: replay diverged at journal record {record.number}")
-        number = record.number
-        is_purging |= record.data.get("op") == "forget" and record.data["arguments"]["purge"]
+        number, given = record.number, record.data.get("arguments", {})
+        if record.data.get("op") in ("forget", "forgotten") and given["purge"]:
+            purge = given["player"], given["npc"]
         game.feed.publish()
         if memory.is_swamped:
             await memory.flush()
@@ -133,7 +137,7 @@ async def recovered(
     reseat(game, saved.data["pilots"] if number == kept["number"] else {})
     for run in [stage.runs[it] for it in memory.queries]:
         stage.consult(run)
-    return game, number, is_purging
+    return game, number, purge
 
 
 def replay(game: Game, record: Record) -> bool:

@@ -53,10 +53,10 @@ def install(app: FastAPI, host: Host) -> None:
             return reply({"skills": scene.tools(name)})
 
     @app.get("/v1/beings/{name}/observation", response_model=shapes.Observation, tags=["minds"])
-    async def observe(name: str) -> Response:
-        """What its mind would be shown. It changes nothing."""
+    async def observe(name: str, player: str | None = None) -> Response:
+        """What its mind would be shown. With a `player`, it has no other player's words."""
         with refusing():
-            return reply(_observation(scene.observe(name)))
+            return reply(_observation(scene.observe(name, player=player)))
 
     @app.post("/v1/beings/{name}/notices", response_model=shapes.Noticed, tags=["minds"])
     async def notify(name: str, notice: Notice, key: Key = None) -> Response:

@@ -175,6 +175,8 @@ class Happening(Shape):
     who: str | None
     text: str
     to: str | None
+    concerns: list[str]
+    """The players that it concerns."""
 
 
 class Observation(Shape):
@@ -200,6 +202,8 @@ class Observation(Shape):
     my_turn: bool
     last_line: str | None
     why: list[str]
+    concerns: list[str]
+    """With a `player`, those whose names or words are in it."""
     skills: list[str]
 
 

@@ -1,9 +1,10 @@
 """Things."""
 
 from functools import partial
+from typing import Literal
 
 from fastapi import FastAPI, Response
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from enliven._server.engine import views
 from enliven._server.engine.host import Host
@@ -15,11 +16,17 @@ from enliven._server.routes.parsing import Body, Key, Name, Position
 
 class Placing(Body):
     kind: str = Field(examples=["apple"])
-    name: Name | None = None
+    name: Name | Literal[""] | None = None
     """The default is made from its kind."""
     position: Position = Field([0.0, 0.0])
     holder: str | None = None
     """The being that carries it."""
+
+    @field_validator("name", "holder")
+    @classmethod
+    def _unset(cls, text: str | None) -> str | None:
+        """Unity's serialiser writes text that isn't set as empty."""
+        return text or None
 
 
 def install(app: FastAPI, host: Host) -> None:

@@ -1,0 +1,99 @@
+"""Folders that an earlier version left, with a journal's tail in them, opened by this one."""
+
+import json
+import shutil
+import sqlite3
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from servers import Server
+
+from enliven._server.engine import log
+from enliven._server.engine.folder import Folder
+from enliven._server.engine.host import hosting
+from enliven._server.engine.log import DamageError
+from enliven._server.engine.opening import Beginning
+from enliven._world.envelope import ZONE
+from enliven.cluster import Cluster, ClusterError
+
+DATA = Path(__file__).parent / "data"
+FIRST = [DATA / "server-1-killed", DATA / "cluster-1-killed", DATA / "cluster-1-killed-shared"]
+RECORDS = (
+    "SELECT npc, player, kind, at, key, text FROM records JOIN scopes ON scope = number"
+    " WHERE kind IN ('episode', 'note', 'persona', 'insight') AND npc NOT LIKE 'enliven %'"
+)
+
+
+def copied(golden, to):
+    folder = shutil.copytree(golden, to, ignore=shutil.ignore_patterns("expected.json"))
+    return folder, json.loads((golden / "expected.json").read_text())
+
+
+def served(golden, folder):
+    zones = ["--zones", 2] * ("cluster" in golden.name)
+    shared = ["--memory", folder / "memoir.db"] * ("shared" in golden.name)
+    return Server("--data", folder, "--lockstep", *zones, *shared)
+
+
+def records(folder):
+    """Those in its memoir, or else in its zones' snapshots."""
+    if (folder / "memoir.db").exists():
+        with closing(sqlite3.connect(folder / "memoir.db")) as database:
+            return database.execute(RECORDS).fetchall()
+    taken, found = Folder(folder), []
+    kept, data = taken.load()
+    taken.release()
+    for zone in kept["zones"]:
+        dump, data = ZONE.unpack(data[: zone["size"]]).memoir, data[zone["size"] :]
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.deserialize(dump)
+            found += database.execute(RECORDS)
+    return found
+
+
+def repeated(http, it):
+    headers = {"idempotency-key": it["key"]}
+    answer = http.request(it["method"], f"/v1{it['path']}", json=it["body"], headers=headers)
+    return answer.status_code, answer.json() if answer.content else None
+
+
+@pytest.mark.parametrize("golden", FIRST, ids=lambda it: it.name)
+def test_a_killed_folder_of_format_1_goes_on_under_the_corrected_rules(golden, tmp_path):
+    folder, expected = copied(golden, tmp_path / "game")
+    with served(golden, folder) as server:
+        http = server.http
+        status, digest = http.get("/v1/status").json(), http.get("/v1/digest").json()
+        beings = {it["name"]: it for it in http.get("/v1/beings").json()["beings"]}
+
+        assert (status["tick"], status["beings"]) == (expected["tick"], expected["count"])
+        assert status["divergence"]["first_tick"] > expected["blow_tick"]
+        assert f"diverged at tick {status['divergence']['first_tick']}" in server.log
+        assert (expected["beings"]["Grum"]["state"] != "dead", beings["Grum"]["state"]) == (
+            True,
+            "dead",
+        )
+        for field in ("vessel", "mind", "player"):
+            theirs = {name: it[field] for name, it in expected["beings"].items()}
+            assert {name: it[field] for name, it in beings.items()} == theirs
+        # These are the journal's last inputs.
+        assert beings["Banker"]["needs"] == expected["beings"]["Banker"]["needs"]
+        assert "milestone" in [it["name"] for it in http.get("/v1/things").json()["things"]]
+        assert "low" in http.get("/v1/vessels/ox").json()["states"]
+        for it in expected["requests"]:
+            if it["key"] in (
+                "spawn annabel",
+                "first words",
+                "crowd",
+                "apple",
+                "bribe",
+                "last bell",
+            ):
+                assert repeated(http, it) == (it["status"], it["answer"])
+        assert http.get("/v1/digest").json() == digest
+
+    with served(golden, folder) as server:
+        assert server.http.get("/v1/digest").json() == digest
+        assert server.http.get("/v1/status").json()["divergence"] is None
+    assert Counter(records(folder)) == Counter(map(tuple, expected["records"]))

@@ -16,6 +16,7 @@ import pytest
 from stagehand import play
 
 from enliven import Memoir, Scene
+from enliven._play.journal import replay
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel
 
 RELEASED = Path(__file__).parent / "data" / "released-1"
@@ -90,3 +91,18 @@ async def test_a_released_machine_and_plan_go_on(tmp_path):
         done = [(it.name, it.skill) for it in play(scene, 5) if it.cause == "done"]
         assert {it: guard.state("guard", it) for it in ("ann", "bob")} == expected["states"]
         assert {("guard", "attack"), ("baker", "moveTo")} <= set(done)
+
+
+def test_a_journal_that_a_fault_shaped_is_replayed_whole_and_the_difference_reported(cli):
+    with (RELEASED / "faults.journal").open("rb") as file:
+        scene, difference, whole, _ = replay(file, "faults.journal")
+    status, output, errors = cli("replay", RELEASED / "faults.journal")
+    before = EXPECTED["faults"]
+
+    assert (scene.world.tick, difference, whole) == (300, 1, True)
+    assert (before["bodies"]["troll"]["state"], scene["troll"].state) == ("idle", "dead")
+    # The game's inputs, and the calls of a mind that the corrected scene wouldn't have asked.
+    assert list(scene.position("hero")) == before["bodies"]["hero"]["position"]
+    assert scene.call("clerk", "recall", {"key": "at 10.00"})["result"] == 1
+    assert (status, errors) == (1, "")
+    assert "differs from the journal at tick 1.\nAn earlier release wrote it" in output

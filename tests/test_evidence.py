@@ -356,6 +356,47 @@ def test_a_step_that_is_refused_is_an_event_and_one_line_in_the_log(memoir, capl
     assert line.startswith('"guard" can\'t do what its state "glad" says')
 
 
+async def test_a_verdict_that_has_yet_to_land_does_not_bring_a_purged_player_back(memoir):
+    scene, changes = gate(memoir, WATCH)
+    play(scene)
+    tell(scene, "ann", "threat", to="guard")
+    assert scene.settle()
+
+    await memoir.forget("ann", purge=True)
+    play(scene)
+
+    assert changes == []
+
+
+async def test_a_transition_that_has_yet_to_land_loses_evidence_about_a_purged_player(memoir):
+    scene, decisions = gate(memoir, WATCH)[0], []
+    scene.spawn("humanoid", "bob", (0, 3), player=True)
+    scene.set_mind("guard", MemoirMind(WATCH, on_change=lambda *it: decisions.append(it[2])))
+    play(scene)
+    await memoir.npc("guard").save_event("ann", "A threat to bob.", concerns=["bob"])
+    assert scene.settle()
+
+    await memoir.forget("bob", purge=True)
+    play(scene)
+
+    assert [(it.state, it.evidence.text, it.evidence.concerns) for it in decisions] == [
+        ("attack", "", ())
+    ]
+
+
+async def test_a_judges_error_is_forgotten_with_the_player(open_memoir):
+    memoir = open_memoir(judge=lambda it: {it.memories[0].text: None})
+    scene, _ = gate(memoir, WATCH)
+    scene.set_mind("guard", mind := MemoirMind(WATCH))
+    say(scene, "xyzzy")
+    assert "xyzzy" in str(mind.error)
+
+    await memoir.forget("ann", purge=True)
+    play(scene)
+
+    assert mind.error is None
+
+
 async def test_a_snapshot_of_format_1_goes_on_without_firing_spent_evidence(memoir, guard):
     await guard.save_event("ann", "threat")
     fled = await guard.save_event("ann", "fled from her own threat")

@@ -87,7 +87,7 @@ async def write(rng, memoir):
 async def test_a_bare_machine_keeps_the_rules_and_leaves_nothing_unjudged(seed):
     rng, judge = random.Random(seed), Hostile(seed, is_flaky=True)
     config, halves, decisions = random_machine(rng), {}, []
-    machine, entered, settled = MemoirFSM(config), [], 0
+    machine, settled = MemoirFSM(config), 0
     async with Memoir(":memory:", judge=judge.judge) as memoir:
         await memoir.link("baker", "guard")
         for _ in range(8):
@@ -110,12 +110,13 @@ async def test_a_bare_machine_keeps_the_rules_and_leaves_nothing_unjudged(seed):
             states = [it.state for it in decisions[before:]]
             assert count > 1 or len(set(states)) == len(states)
             if states:
-                entered, settled = states, memory.id
+                settled = memory.id
 
     check(config, decisions, halves)
     # Whatever came after the last transition was put to the judge for each condition that it suits.
     state, since = machine.get_current_state(), decisions[-1].evidence.id if decisions else 0
     asked = {(c, it.id) for q in judge.answered for c in q.conditions for it in q.memories}
+    entered = {it.state for it in decisions[-len(STATES) :]}
     reopened = [id for id in halves if id > settled and halves[id] & {"player", "game"}]
     for condition, exit in config["states"][state]["transitions"].items():
         first = min(reopened, default=math.inf) if exit["to"] in entered else since + 1

@@ -6,15 +6,19 @@ import threading
 from collections import Counter
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from enliven import _background
+from enliven._memory.nodes import Episode
 from enliven._memory.store import MemoirError, Scope
 from enliven._minds.machines import stored
 from enliven._minds.machines.polling import Poller
 from enliven._minds.machines.stored import Evaluation
+from enliven._minds.memoir_fsm import Decision
 from enliven._providers.base import Failure, ProviderError
+from enliven._scenes.ownership import joined
 from enliven._scenes.piloting import Crew
 from enliven._vessel.faults import quote
 
@@ -26,6 +30,22 @@ _MOST_UNDER_WAY, _MOST_LOOKED_AT = 16, 1000
 _FIRST_PAUSE, _LONGEST_PAUSE = 5, 300
 
 _log = logging.getLogger("enliven")
+
+
+class _Job(NamedTuple):
+    scope: Scope
+    pilot: "MemoirPilot"
+    future: Future[Any]
+    forgets: int
+    """How many times a player had been forgotten when it began."""
+
+
+def _error_of(job: _Job) -> BaseException | None:
+    """An evaluation that took a transition before it failed has its error in its result."""
+    if (error := job.future.exception()) is not None or job.scope.player is None:
+        return error
+    found: Evaluation = job.future.result()
+    return found.error
 
 
 class MemoirDesk:
@@ -41,8 +61,11 @@ class MemoirDesk:
         self._written: dict[Scope, None] = {}
         """Filled by the memoir's thread, whoever wrote to it."""
         self._due: dict[Scope, None] = {}
-        self._under_way: dict[Scope, tuple[MemoirPilot, Future[Any]]] = {}
-        self._landed: list[tuple[Scope, MemoirPilot, Future[Any]]] = []
+        self._under_way: dict[Scope, _Job] = {}
+        self._landed: list[_Job] = []
+        self._forgets = 0
+        self._forgotten: dict[Scope, int] = {}
+        """What `_forgets` was just after each, for as long as an earlier job is out."""
         self._failing: dict[Scope, int] = {}
         """How often each has failed in a row. It then waits for its retry."""
         self._retries: dict[int, list[Scope]] = {}
@@ -63,6 +86,17 @@ class MemoirDesk:
         scope = Scope(npc, player)
         return scope in self._under_way or scope in self._due
 
+    def forget(self, npc: str, player: str) -> None:
+        """A job that has already read the memoir mustn't bring the player back."""
+        self._forgets += 1
+        if self._under_way or self._landed:
+            self._forgotten[Scope(npc, player)] = self._forgets
+        if self._mind._error_scope == (npc, player):
+            self._mind._error = self._mind._error_scope = None
+
+    def _has_forgotten(self, job: _Job, player: str | None) -> bool:
+        return self._forgotten.get(Scope(job.scope.npc, player), 0) > job.forgets
+
     def is_idle(self) -> bool:
         return not self.pilots
 
@@ -76,17 +110,17 @@ class MemoirDesk:
             self._collect()
         if self._due:
             self._start()
-        return [it for _, it in self._under_way.values()] or None
+        return [it.future for it in self._under_way.values()] or None
 
     def _collect(self) -> None:
-        for scope in [scope for scope, (_, it) in self._under_way.items() if it.done()]:
-            self._landed.append((scope, *self._under_way.pop(scope)))
+        for scope in [it.scope for it in self._under_way.values() if it.future.done()]:
+            self._landed.append(self._under_way.pop(scope))
 
     def _start(self) -> None:
         """Loads need no judge, so they have slots of their own."""
         self.stage.memory.send()
         taken = Counter(it.player is None for it in self._under_way)
-        failed = {scope for scope, _, it in self._landed if it.exception()}
+        failed = {it.scope for it in self._landed if _error_of(it)}
         for scope in list(islice(self._due, _MOST_LOOKED_AT)):
             is_load = scope.player is None
             if taken[is_load] >= _MOST_UNDER_WAY or scope in self._under_way or scope in failed:
@@ -94,7 +128,7 @@ class MemoirDesk:
             del self._due[scope]
             if pilot := self.pilots.get(scope.npc):
                 future = asyncio.run_coroutine_threadsafe(self._job(scope), _background.loop())
-                self._under_way[scope] = pilot, future
+                self._under_way[scope] = _Job(scope, pilot, future, self._forgets)
                 taken[is_load] += 1
             else:
                 self._failing.pop(scope, None)
@@ -113,51 +147,64 @@ class MemoirDesk:
         self._collect()
         self._due |= dict.fromkeys(self._retries.pop(self.stage.core.tick(), ()))
         landed, self._landed = self._landed, []
-        for scope, pilot, future in sorted(landed, key=lambda it: (it[0][0], it[0][1] or "")):
-            was_calm, failures = not self._failing, self._failing.pop(scope, 0)
-            if self.pilots.get(scope.npc) is not pilot:
-                self.want(*scope)
-                continue
-            self.crew.stir(pilot.actor)
-            if (error := future.exception()) is not None:
-                self._failed(pilot, scope, error, failures, is_news=was_calm)
-            elif scope.player is None:
-                pilot.loaded(future.result())
-            else:
-                self._judged(pilot, scope.player, found := future.result())
-                if found.error is not None:
-                    self._failed(pilot, scope, found.error, 0, is_news=was_calm)
-                elif found.is_behind:
-                    self.want(*scope)
+        for job in sorted(landed, key=lambda it: (it.scope.npc, it.scope.player or "")):
+            self._land(job)
+        if self._forgotten:
+            oldest = min((it.forgets for it in self._under_way.values()), default=self._forgets)
+            self._forgotten = {scope: it for scope, it in self._forgotten.items() if it > oldest}
         self._poll()
+
+    def _land(self, job: _Job) -> None:
+        scope, pilot, future, _ = job
+        was_calm, failures = not self._failing, self._failing.pop(scope, 0)
+        if self.pilots.get(scope.npc) is not pilot or self._has_forgotten(job, scope.player):
+            self.want(*scope)
+            return
+        self.crew.stir(pilot.actor)
+        if future.exception() is None:
+            found = future.result()
+            if scope.player is None:
+                pilot.loaded({p: it for p, it in found.items() if not self._has_forgotten(job, p)})
+            else:
+                self._judged(job, scope.player, found)
+        if (error := _error_of(job)) is not None:
+            self._failed(pilot, scope, error, failures, is_news=was_calm)
 
     def _poll(self) -> None:
         try:
             if self._poller is not None and self._poller.poll():
                 self._is_poll_failing = False
         except MemoirError as error:
-            self._mind._error = error
+            self._mind._error, self._mind._error_scope = error, None
             if not self._is_poll_failing:
                 _log.error("machines can't look for what other processes have written: %s", error)
             self._is_poll_failing = True
 
-    def _judged(self, pilot: "MemoirPilot", player: str, found: Evaluation) -> None:
-        pilot.stand(player, found.standing, is_new=bool(found.decisions))
+    def _judged(self, job: _Job, player: str, found: Evaluation) -> None:
+        actor = job.pilot.actor
+        job.pilot.stand(player, found.standing, is_new=bool(found.decisions))
+        if found.is_behind:
+            self.want(actor.name, player)
         if not found.is_judged:
             return
+        decisions = [self._as_remembered(job, it) for it in found.decisions]
         taken = [
             {"from": it.previous, "to": it.state, "condition": it.condition, "on": it.evidence.text}
-            for it in found.decisions
+            for it in decisions
         ]
-        concerns = dict.fromkeys(
-            [player, *(p for it in found.decisions for p in it.evidence.concerns)]
-        )
-        self.crew.note(
-            "verdict", pilot.actor, player=player, concerns=[*concerns], transitions=taken
-        )
+        concerns = joined(player, *(name for it in decisions for name in it.evidence.concerns))
+        self.crew.note("verdict", actor, player=player, concerns=concerns, transitions=taken)
         if (on_change := self._mind._on_change) is not None:
-            for decision in found.decisions:
-                self.stage.guarded(on_change, pilot.actor.name, player, decision)
+            for decision in decisions:
+                self.stage.guarded(on_change, actor.name, player, decision)
+
+    def _as_remembered(self, job: _Job, decision: Decision) -> Decision:
+        """A transition stands, but without evidence that concerns a player who has since gone."""
+        it = decision.evidence
+        if not any(self._has_forgotten(job, player) for player in it.concerns):
+            return decision
+        blank = Episode(id=it.id, npc=it.npc, player=it.player, text="", at=it.at, origin=it.origin)
+        return replace(decision, evidence=blank)
 
     def _failed(
         self,
@@ -168,17 +215,14 @@ class MemoirDesk:
         *,
         is_news: bool,
     ) -> None:
-        self._mind._error = error
+        self._mind._error, self._mind._error_scope = error, scope
         kind = error.kind if isinstance(error, ProviderError) else Failure.FUNCTION
-        concerns = [] if scope.player is None else [scope.player]
-        self.crew.note(
-            "verdict", pilot.actor, player=scope.player, concerns=concerns, error=kind.value
-        )
+        about = {"player": scope.player, "concerns": joined(scope.player)}
+        self.crew.note("verdict", pilot.actor, **about, error=kind.value)
         if is_news:
             text = "the machines of %s keep their states until they can be evaluated: %s"
-            _log.error(
-                text, quote(scope.npc), error, exc_info=error if kind is Failure.FUNCTION else None
-            )
+            trace = error if kind is Failure.FUNCTION else None
+            _log.error(text, quote(scope.npc), error, exc_info=trace)
         tick = self.stage.after(min(_FIRST_PAUSE * 2 ** min(before, 9), _LONGEST_PAUSE))
         self._failing[scope] = before + 1
         self._retries.setdefault(tick, []).append(scope)

@@ -6,6 +6,7 @@ from typing import Self
 from weakref import WeakValueDictionary
 
 from enliven._errors import UnknownNameError
+from enliven._memory.store import Scope
 from enliven._minds.llm.mind import LlmMind
 from enliven._minds.machines.desk import MemoirDesk
 from enliven._minds.machines.orders import filled
@@ -55,6 +56,8 @@ class MemoirMind(PilotedMind):
         self._mind = mind if isinstance(mind, LlmMind | None) else ordinary(mind, "mind")
         self._chart, self._on_change = chart, None
         self._error: BaseException | None = None
+        self._error_scope: Scope | None = None
+        """Whose it is. It may quote the player, and so is forgotten with them."""
         self._pilots = WeakValueDictionary[str, MemoirPilot]()
 
     @classmethod

@@ -168,6 +168,7 @@ class MemoirPilot(Pilot, Warden):
 
     def forget(self, player: str) -> None:
         self._inner.forget(player)
+        self._desk.forget(self.actor.name, player)
         self._orders.cancel(player)
         self._standings.pop(player, None)
         self._owed.pop(player, None)

@@ -1,6 +1,7 @@
 """Each extra works with no other, and one that is missing is named."""
 
 import json
+import re
 
 import pytest
 from places import EXTRAS, OLDEST, ROOT, SMOKE, Place, tool
@@ -124,9 +125,14 @@ def test_the_server_serves_the_viewer_and_keeps_its_game(place):
     ],
 )
 def test_other_systems_have_wheels_of_the_dependencies(system, python, extras):
+    """Told to use wheels alone, a resolver falls back on old versions, which a plain pip won't."""
     options = ["--python-platform", system, "--python-version", f"3.{python}"]
-    options += ["--only-binary", ":all:", *(f"--extra={it}" for it in extras)]
+    options += [*(f"--extra={it}" for it in extras), ROOT / "pyproject.toml"]
 
-    found = tool("uv", "pip", "compile", *options, ROOT / "pyproject.toml")
+    def chosen(*more):
+        return set(re.findall(r"^\S+==\S+", tool("uv", "pip", "compile", *more, *options), re.M))
 
-    assert ("uvloop==" in found) == ("windows" not in system)
+    wheels = chosen("--only-binary", ":all:")
+
+    assert chosen() - wheels == set()
+    assert any(it.startswith("uvloop==") for it in wheels) == ("windows" not in system)

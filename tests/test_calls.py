@@ -79,7 +79,7 @@ def test_the_end_of_a_call_is_told_to_the_game_and_the_mind():
     [
         ("fly", {}, "unknown_skill"),
         ("rest", {"durationSec": 0}, "bad_arguments"),
-        ("rest", {"durationSec": 1.5}, "bad_arguments"),
+        ("rest", {"durationSec": -1.5}, "bad_arguments"),
         ("rest", {"durationSec": True}, "bad_arguments"),
         ("rest", {"durationSec": 5, "mode": "sit"}, "bad_arguments"),
         ("wander", {"radius": float("inf")}, "bad_arguments"),
@@ -144,7 +144,7 @@ def test_three_mistakes_get_three_accurate_messages_and_have_no_effect():
 
     assert "JSON" in cut
     assert missing == 'The argument "durationSec" is missing.'
-    assert all(it in many for it in ("durationSec", "integer", "many"))
+    assert all(it in many for it in ("durationSec", "number", "many"))
     assert (endings(wait(scene, 10)), scene["mira"].state) == ([], "idle")
 
 

@@ -35,7 +35,7 @@ def responder(reply=None):
                     name: it["number"]
                     for name in (it["name"] for it in asked["conditions"])
                     for it in asked["memories"]
-                    if name in WORDS and WORDS[name] in it["text"]
+                    if "number" in it and name in WORDS and WORDS[name] in it["text"]
                 }
             )
         if "traveller said to you" in request.prompt:

@@ -213,7 +213,7 @@ async def test_a_backlog_ten_times_as_long_is_ten_times_the_work(judge, monkeypa
             assert await think(machine, memoir, 2 * count) == " ".join(["attack idle"] * count)
         return len(read), len(judge.questions)
 
-    (few, few_calls), (both, both_calls) = await work(2), await work(20)
+    (few, few_calls), (both, both_calls) = await work(6), await work(60)
 
     assert both - few < 12 * few
     assert both_calls - few_calls < 12 * few_calls

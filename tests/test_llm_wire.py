@@ -257,7 +257,7 @@ def test_while_the_model_is_slow_the_fallback_acts_but_leaves_it_the_talking(gem
     scene.spawn("humanoid", "ann", (1, 0), player=True)
     hold = gemini.hold(calls(("communicate", {"targetId": "ann", "content": "Yes?"})))
     _, mind = minded(gemini, scene, fallback=Chatty())
-    tell(scene, "ann", "Hello.")
+    scene.notify("mira", "A bell rings.")
 
     events = scene.advance(50).of_scene
     assert scene["mira"].state == "idle"

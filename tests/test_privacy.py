@@ -10,7 +10,8 @@ from enliven import Memoir, MemoirError, MemoirFSM, UnknownNameError
 from enliven._memory import sqlite_file
 from enliven.memory import Entity, Link
 
-ALARM = {"initialState": "calm", "states": {"calm": {"transitions": {"secret": "b"}}, "b": {}}}
+HEARD = {"to": "b", "from": ["player", "npc", "game", "hearsay"]}
+ALARM = {"initialState": "calm", "states": {"calm": {"transitions": {"secret": HEARD}}, "b": {}}}
 
 
 def any_secret(question):

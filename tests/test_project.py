@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Lowest first. The empty name is the package's own public surface.
 LAYERS = [
-    *["_codes", "_errors", "_background", "_core", "_vessel", "_world"],
+    *["_codes", "_errors", "_background", "_interrupts", "_core", "_vessel", "_world"],
     *[
         "_providers",
         "_memory",

@@ -104,5 +104,5 @@ def test_a_journal_that_a_fault_shaped_is_replayed_whole_and_the_difference_repo
     # The game's inputs, and the calls of a mind that the corrected scene wouldn't have asked.
     assert list(scene.position("hero")) == before["bodies"]["hero"]["position"]
     assert scene.call("clerk", "recall", {"key": "at 10.00"})["result"] == 1
-    assert (status, errors) == (1, "")
+    assert (status, errors.count("\n"), '"idler" keeps being refused' in errors) == (1, 1, True)
     assert "differs from the journal at tick 1.\nAn earlier release wrote it" in output

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple, TypeAlias
 
-from enliven._memory import arguments
 from enliven._providers.base import Failure, ProviderError
+from enliven._world.arguments import whole
 
 _MINUTE = 60
 
@@ -34,7 +34,7 @@ class Budget:
     def __post_init__(self) -> None:
         for name, cap in caps_of(self).items():
             if cap is not None:
-                arguments.count(cap, name)
+                whole(cap, name, 0, 2**63 - 1)
         object.__setattr__(self, "_ledger", Ledger(self))
 
     @property

@@ -14,7 +14,7 @@ from enliven import Memoir, Scene
 from enliven._scenes import remembering
 from enliven._scenes.piloting import Deed
 from enliven._world.envelope import BEING, SCENE
-from enliven.minds import LlmMind, ScriptedModel, UtilityMind
+from enliven.minds import LlmMind, MemoirMind, ScriptedModel, UtilityMind
 from enliven.skills import Done, skill
 
 RELEASED = Path(__file__).parent / "data" / "released-1"
@@ -408,3 +408,60 @@ async def test_a_memoir_that_is_behind_sheds_nothing_of_a_players(monkeypatch):
 
     assert await everything(scene.memoir.npc("mira"), ANN) == [SECRET, "I see."]
     assert scene.shed == 4
+
+
+@pytest.mark.parametrize(("seconds", "filed_under"), [(100, ANN), (130, "mira")])
+async def test_words_to_another_npc_are_the_last_players_only_for_a_while(seconds, filed_under):
+    scene = town()
+    scene.advance(5000)
+    tell(scene, ANN, "Good morning.")
+    scene.advance(seconds * 20)
+    elsewhere = Scene()
+    elsewhere.spawn("humanoid", "baker", (2, 0))
+    elsewhere.import_being(scene.export_being("mira", keep=True))
+
+    for it in (Scene.restore(scene.snapshot()), elsewhere):
+        done(it, "communicate", targetId="baker", content="The bridge is out.")
+        assert "The bridge is out." in await origins(it, "baker", filed_under)
+
+
+async def test_an_npc_that_the_game_drives_keeps_its_players_when_its_name_is_purged():
+    scene = town()
+    scene.set_mind("baker", Parrot())
+    done(scene, "communicate", targetId="baker", content="Morning.")
+    tell(scene, ANN, "Two loaves.")
+    done(scene, "communicate", targetId=ANN, content="Here you are.")
+
+    await scene.memoir.forget("mira", purge=True)
+
+    assert {"Two loaves.", "Here you are."} <= set(await origins(scene, "mira", ANN))
+
+
+@pytest.mark.parametrize("machine", [False, True])
+def test_each_of_many_players_who_speak_at_once_is_heard(machine):
+    prompts, scene = [], staged(memoir=Memoir(":memory:", judge=lambda _: {}))
+    mind = LlmMind(ScriptedModel(lambda it: prompts.append(it) or ("pose", {"type": "idle"})))
+    scene.set_mind("mira", MemoirMind("guard", mind) if machine else mind)
+    for number in range(40):
+        scene.spawn("humanoid", f"p{number}", (1, 0), player=True)
+        tell(scene, f"p{number}", f"Question {number}?")
+
+    play(scene, 50)
+
+    assert [it for it in range(40) if f"Question {it}?" not in "".join(prompts)] == []
+
+
+@pytest.mark.parametrize("own", [False, True])
+async def test_the_games_own_writes_get_the_scenes_time(memoir, own):
+    scene = town(memoir=None if own else memoir)
+    mira = scene.memoir.npc("mira")
+    first = await mira.save_fact(ANN, ANN, "home", "the mill")
+    assert first.at == scene.now
+    scene.advance(100)
+    saved, then = scene.snapshot(), scene.now
+    assert (await mira.save_event(ANN, "She moved.")).at == then
+    scene.advance(100)
+
+    scene = Scene.restore(saved, memoir=None if own else memoir)
+
+    assert (await scene.memoir.npc("mira").save_event(ANN, "She moved.")).at == then

@@ -10,13 +10,8 @@ from pathlib import Path
 import pytest
 from servers import Server
 
-from enliven._server.engine import log
 from enliven._server.engine.folder import Folder
-from enliven._server.engine.host import hosting
-from enliven._server.engine.log import DamageError
-from enliven._server.engine.opening import Beginning
 from enliven._world.envelope import ZONE
-from enliven.cluster import Cluster, ClusterError
 
 DATA = Path(__file__).parent / "data"
 FIRST = [DATA / "server-1-killed", DATA / "cluster-1-killed", DATA / "cluster-1-killed-shared"]
@@ -51,6 +46,10 @@ def records(folder):
             database.deserialize(dump)
             found += database.execute(RECORDS)
     return found
+
+
+def unfiled(records):
+    return Counter((npc, *rest) for npc, _, *rest in records.elements())
 
 
 def repeated(http, it):
@@ -96,4 +95,13 @@ def test_a_killed_folder_of_format_1_goes_on_under_the_corrected_rules(golden, t
     with served(golden, folder) as server:
         assert server.http.get("/v1/digest").json() == digest
         assert server.http.get("/v1/status").json()["divergence"] is None
-    assert Counter(records(folder)) == Counter(map(tuple, expected["records"]))
+    now, before = Counter(records(folder)), Counter(map(tuple, expected["records"]))
+    if (folder / "memoir.db").exists():
+        # A note is written again, under whomever the corrected replay has its being deal with.
+        assert (before - now, {it[2] for it in now - before}) == ({}, {"note"})
+    else:
+        # The replay makes the zones' own memories. In it Grum is dead, so later talk differs.
+        death = min(at for _, _, _, at, _, text in now if text == "Grum died.")
+        lost = [it for it in unfiled(before) - unfiled(now) if it[0] != "Grum"]
+        assert [it for it in lost if it[2] < death or "late line" in it[4]] == []
+        assert any("late line" in it[5] for it in now)

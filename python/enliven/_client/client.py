@@ -200,13 +200,15 @@ class Client:
         skill: str,
         arguments: Mapping[str, Any] | None = None,
         call_id: str | None = None,
+        *,
+        player: str | None = None,
     ) -> Reply[dict[str, Any]]:
         """Calls a skill. Gives the tool result, which says whether the body `accepted`.
 
-        `call_id` comes back in its `skill_ended` event.
+        `call_id` comes back in its `skill_ended` event. `player` says for whom it is made.
         """
         call = {"name": skill, "arguments": dict(arguments or {}), "call_id": call_id}
-        return self._ask("call", dict, being=being, **call)
+        return self._ask("call", dict, being=being, player=player, **call)
 
     def step(self, ticks: int = 1, *, settle: float = 0) -> Reply[int]:
         """Makes ticks in lockstep, then waits up to `settle` seconds for models. Gives the tick.

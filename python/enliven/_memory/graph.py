@@ -26,8 +26,11 @@ class SceneClock:
     def __init__(self) -> None:
         self.latest: Moment | None = None
         self.stored: Moment | None = None
+        self.current: Moment | None = None
+        """The time in the scene that ran last, which a restore may have put back."""
 
     def note(self, now: Moment) -> None:
+        self.current = now
         if self.latest is None or now.at > self.latest.at:
             self.latest = now
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Self
 
 from enliven._background import in_background
@@ -73,7 +73,7 @@ class Memoir:
             embedder=embedding,
             extraction=Extraction(worker, extracting, single) if extracting else None,
             single_valued=single,
-            clock=clock or (lambda: datetime.now(UTC)),
+            clock=clock,
             scene_clock=self._graph.scene_clock,
         )
         self._services.wake()

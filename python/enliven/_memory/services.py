@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -22,15 +22,18 @@ class Services:
     embedder: Embedder | None
     extraction: Extraction | None
     single_valued: frozenset[str]
-    clock: Callable[[], datetime]
+    clock: Callable[[], datetime] | None
     scene_clock: SceneClock
     forgetters: "WeakValueDictionary[int, deque[Any]]" = field(default_factory=WeakValueDictionary)
     """Whenever a player is forgotten, each is given the player, the NPC and if it was a purge."""
 
     def moment(self, at: datetime | None) -> arguments.Moment:
-        if at is None:
+        if at is not None:
+            return arguments.moment(at)
+        if self.clock is not None:
             return arguments.moment(self.clock(), "the clock's time")
-        return arguments.moment(at)
+        # With the real date, a game's own write would count as newer than all of its scene's.
+        return self.scene_clock.current or arguments.moment(datetime.now(UTC))
 
     def wake(self) -> None:
         """Has the facts of any waiting episodes extracted."""

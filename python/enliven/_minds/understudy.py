@@ -1,6 +1,7 @@
 """An ordinary mind under a pilot, which decides when it may act."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from enliven._minds.ward import Ward
@@ -9,7 +10,7 @@ from enliven._scenes.observing import Mind
 from enliven._scenes.ownership import for_nobody
 from enliven._scenes.piloting import Act, Crew, Deed, Shift
 from enliven._scenes.stage import MOST_HAPPENINGS
-from enliven._scenes.state import Actor, Happening
+from enliven._scenes.state import Actor, Happening, happening_of, involves, newest
 
 _FRESH_SECONDS = 10
 
@@ -27,7 +28,9 @@ class Understudy(Ward):
         now = self._stage.core.tick()
         self._why += [it for it in why if it not in self._why]
         self._happenings += [(now, it) for it in happenings]
-        del self._happenings[:-MOST_HAPPENINGS]
+        self._happenings = newest(
+            self._happenings, MOST_HAPPENINGS, self._actor.name, itemgetter(1)
+        )
 
     def rest(self) -> None:
         """Another has dealt with all so far."""
@@ -37,7 +40,7 @@ class Understudy(Ward):
         self._happenings = [it for it in self._happenings if it[1][:2] != ("heard", player)]
 
     def forget(self, player: str) -> None:
-        self._happenings = [it for it in self._happenings if not it[1].involves(player)]
+        self._happenings = [it for it in self._happenings if not involves(it[1], player)]
 
     def step(self, act: Act) -> None:
         if self._stage.is_awake(self._actor):
@@ -82,5 +85,5 @@ class Understudy(Ward):
         if saved["kind"] == "plain":
             self._why, happenings, self._refusals, retry = saved["rest"]
             self._retry = retry and max(1, shift.tick(retry))
-            self._happenings = [(shift.tick(tick), Happening.of(it)) for tick, it in happenings]
+            self._happenings = [(shift.tick(tick), happening_of(it)) for tick, it in happenings]
             self._crew.wake(self._actor, self._retry)

@@ -63,6 +63,7 @@ _ACTOR = {
     "alarmed": [WORDS],
     "last_concerns?": _CONCERNS,
     "goal_concerns?": by_text(_CONCERNS),
+    "dealt?": _TICK,
 }
 _LUCK = (whole(0, 2**64 - 1), _COUNT, _TICK)
 _KIND = {

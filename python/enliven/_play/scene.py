@@ -77,6 +77,7 @@ class Scene:
             stage.memory.start = arguments.moment(start, "start")
         elif memoir is not None:
             stage.memory.resume_clock()
+        stage.memory.note_time()
         stage.memory.purged = stage.memory.purges().last
         self._director, self._depth = Director(stage), 0
         world._owned = True

@@ -7,7 +7,7 @@ from enliven._codes import EventKind
 from enliven._scenes import ownership
 from enliven._scenes.events import Ending
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor, Run
+from enliven._scenes.state import Actor, Run, involves
 from enliven._skills.steps import Go
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def purge_from(director: "Director", actor: Actor, player: str) -> None:
 
 
 def _forget(actor: Actor, player: str) -> None:
-    actor.happenings = [it for it in actor.happenings if not it.involves(player)]
+    actor.happenings = [it for it in actor.happenings if not involves(it, player)]
     for whose in [player, *(whose for whose, it in actor.goal_concerns.items() if player in it)]:
         actor.goals.pop(whose, None)
         actor.goal_concerns.pop(whose, None)

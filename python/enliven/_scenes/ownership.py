@@ -45,13 +45,14 @@ def of_writing(run: Run) -> Concerns:
     return joined(run.player, *others) if others else ()
 
 
-def of_words(players: Container[str], run: Run, to: str) -> Concerns:
-    """A player's words are their own. Another's are first of all the player's for whom it acts."""
-    speaker = run.actor.name if run.actor.name in players else None
-    if to not in players:
-        return joined(speaker, run.player, *run.concerns)
-    # To turn to a player is to stop acting for whoever was merely the last one.
-    return joined(speaker, run.player if run.player in run.concerns else None, to, *run.concerns)
+def of_words(players: Container[str], run: Run, to: str, is_recent: bool) -> Concerns:
+    """A player's words are their own. Another's are first of all the player's for whom it acts.
+
+    It acts for one who was merely the last while that `is_recent`, and until it turns to another.
+    """
+    speaker, addressed = (it if it in players else None for it in (run.actor.name, to))
+    is_acting = run.player in run.concerns or (is_recent and addressed is None)
+    return joined(speaker, run.player if is_acting else None, addressed, *run.concerns)
 
 
 def of_happenings(happenings: Iterable[Happening]) -> Concerns:

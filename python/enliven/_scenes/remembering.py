@@ -92,7 +92,9 @@ class Remembering:
 
     @property
     def memoir(self) -> Memoir:
-        self._memoir = self._memoir or self._follow(Memoir(":memory:"))
+        if self._memoir is None:
+            self._memoir = self._follow(Memoir(":memory:"))
+            self.note_time()
         return self._memoir
 
     def now(self) -> arguments.Moment:
@@ -105,8 +107,13 @@ class Remembering:
             self.start = reached._replace(at=self.start.at + ahead)
 
     def note_time(self) -> None:
+        if self._memoir is None:
+            return
+        clock = self._memoir._services.scene_clock
         if self.given:
-            self.memoir._services.scene_clock.note(self.now())
+            clock.note(self.now())
+        else:
+            clock.current = self.now()
 
     def purges(self, after: int = 0) -> purges.Purges:
         """Waits for the memoir's record of them."""

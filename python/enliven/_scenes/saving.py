@@ -16,7 +16,7 @@ from enliven._scenes import upgrading
 from enliven._scenes.events import Ending, SceneEvent
 from enliven._scenes.space import Plane
 from enliven._scenes.stage import Stage
-from enliven._scenes.state import Actor, Happening, Run, Talk
+from enliven._scenes.state import Actor, Run, Talk, happening_of
 from enliven._skills.bag import Bag
 from enliven._skills.kit import Kit
 from enliven._skills.rules import Rules
@@ -61,7 +61,7 @@ def actor_data(actor: Actor, for_digest: bool = False) -> dict[str, Any]:
 
 def actor_of(being: Being, kit: Kit, entry: dict[str, Any]) -> Actor:
     saved = {key: it for key, it in entry.items() if key != "minded"}
-    saved["happenings"] = list(map(Happening.of, saved["happenings"]))
+    saved["happenings"] = list(map(happening_of, saved["happenings"]))
     saved["goal_concerns"] = concerns_by_key(saved.get("goal_concerns", {}))
     return Actor(being, kit, **_tupled(saved, "heading", "home", "luck", "last_concerns"))
 

@@ -17,7 +17,7 @@ from enliven._scenes import ownership
 from enliven._scenes.events import SceneEvent
 from enliven._scenes.remembering import Remembering
 from enliven._scenes.space import LANDMARKS, THINGS, Ground, InGame, OnPlane, Plane, Space
-from enliven._scenes.state import Actor, Concerns, Happening, Run, Talk, pair_of
+from enliven._scenes.state import Actor, Concerns, Happening, Run, Talk, newest, pair_of
 from enliven._scenes.timers import Timers
 from enliven._skills.arguments import LONGEST_NAME, is_name
 from enliven._skills.bag import Bag
@@ -31,6 +31,8 @@ from enliven._world import Being, Events, World
 from enliven._world.arguments import ticks_in
 
 MOST_HAPPENINGS = 8
+IN_MIND_SECONDS = 120
+"""For how long a being is still acting for the player that it last dealt with."""
 SLOT = 2**32 - 1
 """The bits of an id that are its slot."""
 _MINOR = ("heard", "parted")
@@ -300,7 +302,15 @@ class Stage:
         """Turns its attention to a player, unless it is talking with another."""
         talking_to_another = actor.partner in self.players and actor.partner != other
         if other is not None and other in self.players and not talking_to_another:
-            actor.focus = other
+            actor.focus, actor.dealt = other, self._own_tick(actor)
+
+    def _own_tick(self, actor: Actor) -> int:
+        """It runs on unbroken when the being goes to another scene."""
+        return self.core.tick() + self.luck(actor)[2]
+
+    def concerns_of_words(self, run: Run, to: str) -> Concerns:
+        is_recent = self._own_tick(run.actor) - run.actor.dealt < IN_MIND_SECONDS * self.rate
+        return ownership.of_words(self.players, run, to, is_recent)
 
     def may_be_player(self, name: str) -> bool:
         """One that has no mind is moved by the game, which may have forgotten to mark it."""
@@ -351,7 +361,10 @@ class Stage:
         if len(happenings) >= MOST_HAPPENINGS:
             # Chatter mustn't push out a blow.
             minor = (it for it in happenings if it.kind in _MINOR and it.to != actor.name)
-            happenings.remove(next(minor, happenings[0]))
+            if (chatter := next(minor, None)) is not None:
+                happenings.remove(chatter)
+            else:
+                happenings[:] = newest(happenings, MOST_HAPPENINGS - 1, actor.name, lambda it: it)
         if actor.mind is not None and (who := happening.who) and who in self.actors:
             self.players.update([who] if self.may_be_player(who) else ())
         happenings.append(
@@ -383,7 +396,7 @@ class Stage:
     def tell(self, run: Run, actor: Actor, text: str, strength: float) -> bool:
         """A skill's notice. One of the game's own may put anything that it was given in it."""
         if run.skill.name in self.bag.own:
-            concerns = ownership.of_words(self.players, run, actor.name)
+            concerns = self.concerns_of_words(run, actor.name)
         else:
             concerns = tuple(it for it in (run.actor.name, actor.name) if it in self.players)
         notice = Happening("notice", run.actor.name, text, None, concerns)

@@ -1,8 +1,8 @@
 """The plain data that a scene is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from pydantic import BaseModel
 
@@ -11,6 +11,9 @@ from enliven._skills.positions import Position
 from enliven._skills.skill import Skill
 from enliven._skills.steps import Step
 from enliven._world import Being
+
+_T = TypeVar("_T")
+_MOST_WAITING = 256
 
 LIVE = {"live": True}
 """Marks a field that a snapshot leaves out, and a restore makes again."""
@@ -33,15 +36,29 @@ class Happening(NamedTuple):
     concerns: Concerns = ()
     """The players that it concerns. Only a prompt about the first may have it."""
 
-    @classmethod
-    def of(cls, saved: Sequence[Any]) -> Self:
-        """From JSON data."""
-        kind, who, text, to, *rest = saved
-        return cls(kind, who, text, to, *map(tuple, rest))
 
-    def involves(self, player: str) -> bool:
-        """Whether it goes when that player is forgotten."""
-        return player == self.who or player in self.concerns
+def happening_of(saved: Sequence[Any]) -> Happening:
+    """From JSON data."""
+    kind, who, text, to, *rest = saved
+    return Happening(kind, who, text, to, *map(tuple, rest))
+
+
+def involves(happening: Happening, player: str) -> bool:
+    """Whether it goes when that player is forgotten."""
+    return player == happening.who or player in happening.concerns
+
+
+def newest(items: list[_T], most: int, name: str, happening: Callable[[_T], Happening]) -> list[_T]:
+    """The last `most`, and beyond them each player's latest words to the being of that name."""
+    if len(items) <= most:
+        return items
+    lines = {
+        it.who: place
+        for place, it in enumerate(map(happening, items))
+        if it.kind == "heard" and it.to == name and it.who in it.concerns
+    }
+    spared = set(sorted(lines.values())[-_MOST_WAITING:])
+    return [it for place, it in enumerate(items) if place >= len(items) - most or place in spared]
 
 
 @dataclass(slots=True, eq=False)
@@ -85,6 +102,8 @@ class Actor:
     last_concerns: Concerns = field(default=(), metadata=PROVENANCE)
     goal_concerns: dict[str, Concerns] = field(default_factory=dict, metadata=PROVENANCE)
     """With the keys of `goals`."""
+    dealt: int = field(default=0, metadata=PROVENANCE)
+    """When it last dealt with `focus`, as a tick of the scene in which it began."""
 
     @property
     def group(self) -> str:

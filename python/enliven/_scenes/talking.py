@@ -61,7 +61,7 @@ class Talking:
     def speak(self, run: Run, other: Actor, text: str) -> bool:
         """Returns whether `other` heard."""
         stage, actor = self._stage, run.actor
-        concerns = ownership.of_words(stage.players, run, other.name)
+        concerns = stage.concerns_of_words(run, other.name)
         heard, heeding = Happening("heard", actor.name, text, other.name, concerns), []
         state = stage.state(actor)
         stage.deal(actor, other.name)

@@ -6,7 +6,7 @@ from enliven._minds.llm.plan import Plan
 from enliven._scenes.ownership import joined
 from enliven._scenes.piloting import Shift
 from enliven._scenes.stage import MOST_HAPPENINGS, Stage
-from enliven._scenes.state import Actor, Concerns, Happening
+from enliven._scenes.state import Actor, Concerns, Happening, happening_of, involves, newest
 
 _MOST = 4 * MOST_HAPPENINGS
 _FRESH_SECONDS, _SAME_ALARM_SECONDS = 60, 10
@@ -35,11 +35,11 @@ class Item(NamedTuple):
         return joined(self.player, *self.happening.concerns)
 
     def involves(self, player: str) -> bool:
-        return player == self.player or self.happening.involves(player)
+        return player == self.player or involves(self.happening, player)
 
 
 def loaded(saved: list[Any], shift: Shift) -> list[Item]:
-    return [Item(shift.tick(at), who, urge, Happening.of(it)) for at, who, urge, it in saved]
+    return [Item(shift.tick(at), who, urge, happening_of(it)) for at, who, urge, it in saved]
 
 
 class News:
@@ -94,7 +94,7 @@ class News:
         return any(it.happening.kind in _DANGERS and it.happening.to in at_it for it in items)
 
     def add(self, *items: Item) -> None:
-        self.items = _best(sorted([*self.items, *items], key=lambda it: it.tick), _MOST)
+        self.items = self._best(sorted([*self.items, *items], key=lambda it: it.tick), _MOST)
 
     def expire(self) -> None:
         oldest = self._stage.core.tick() - _FRESH_SECONDS * self._stage.rate
@@ -109,7 +109,13 @@ class News:
         """What may go into a request about that player."""
         taken = [it for it in self.items if it.player in ("", player)]
         self.items = [it for it in self.items if it.player not in ("", player)]
-        return _best(taken, MOST_HAPPENINGS)
+        return self._best(taken, MOST_HAPPENINGS)
+
+    def _best(self, items: list[Item], most: int) -> list[Item]:
+        """Chatter goes first, and then the oldest."""
+        for it in [it for it in items if not it.pressing][: max(len(items) - most, 0)]:
+            items.remove(it)
+        return newest(items, most, self._actor.name, lambda it: it.happening)
 
     def drop(self, player: str) -> None:
         self.items = [it for it in self.items if it.player != player]
@@ -131,10 +137,3 @@ class News:
             self._alarms[text] = shift.tick(until), tuple(concerns)
         self.dealt = shift.tick(dealt)
         self.add(*loaded(items, shift))
-
-
-def _best(items: list[Item], most: int) -> list[Item]:
-    """Chatter goes first, and then the oldest."""
-    while len(items) > most:
-        items.remove(next((it for it in items if not it.pressing), items[0]))
-    return items

@@ -23,9 +23,9 @@ from enliven._scenes.events import Ending
 from enliven._scenes.observing import observe, told
 from enliven._scenes.ownership import joined
 from enliven._scenes.piloting import Act, Shift
+from enliven._scenes.stage import IN_MIND_SECONDS
 from enliven._scenes.state import Actor, Happening, Run
 
-_IN_MIND_SECONDS = 120
 """For this long after dealing with a player, a being's requests still concern them."""
 _TO_ANSWER_SECONDS = 8
 """For this long, others wait while a plan comes to its line for a player."""
@@ -297,7 +297,7 @@ class LlmPilot(Ward):
             # What holds towards one player mustn't keep it from living its life.
             return ""
         else:
-            is_recent = stage.core.tick() - news.dealt < _IN_MIND_SECONDS * stage.rate
+            is_recent = stage.core.tick() - news.dealt < IN_MIND_SECONDS * stage.rate
             player = news.player if is_recent or news.player in actor.goals else ""
         return "" if self._offered(player) == frozenset() else player
 

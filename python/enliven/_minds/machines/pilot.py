@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from enliven._minds.machines import limits
@@ -12,7 +13,7 @@ from enliven._minds.ward import Ward, Warden
 from enliven._scenes.events import Ending
 from enliven._scenes.piloting import Act, Deed, Pilot, Shift
 from enliven._scenes.stage import MOST_HAPPENINGS
-from enliven._scenes.state import Actor, Happening, Run
+from enliven._scenes.state import Actor, Happening, Run, happening_of, involves, newest
 from enliven._skills.steps import Refusal
 from enliven._vessel.chart import Chart
 
@@ -107,7 +108,7 @@ class MemoirPilot(Pilot, Warden):
     def notice(self, why: Sequence[str], happenings: Sequence[Happening]) -> None:
         self._why += [it for it in why if it not in self._why]
         self._held += [(self._stage.core.tick(), it) for it in happenings]
-        del self._held[: -4 * MOST_HAPPENINGS]
+        self._held = newest(self._held, 4 * MOST_HAPPENINGS, self.actor.name, itemgetter(1))
         for who in (it.who for it in happenings if it.who in self._stage.players):
             self._desk.want(self.actor.name, who)
 
@@ -172,7 +173,7 @@ class MemoirPilot(Pilot, Warden):
         self._orders.cancel(player)
         self._standings.pop(player, None)
         self._owed.pop(player, None)
-        self._held = [it for it in self._held if not it[1].involves(player)]
+        self._held = [it for it in self._held if not involves(it[1], player)]
         self._crew.stir(self.actor)
 
     def halt(self) -> None:
@@ -201,4 +202,4 @@ class MemoirPilot(Pilot, Warden):
         self._standings = {player: it for player, it in known if it.state in self._chart.states}
         self._is_loaded, self._why, held, owed, self._lines = saved["rest"]
         self._owed = {player: shift.tick(tick) for player, tick in owed.items()}
-        self._held = [(shift.tick(tick), Happening.of(it)) for tick, it in held]
+        self._held = [(shift.tick(tick), happening_of(it)) for tick, it in held]

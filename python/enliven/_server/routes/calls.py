@@ -23,6 +23,8 @@ class Call(Body):
     """An object, or JSON text as a model gave it."""
     call_id: str | None = Field(None, max_length=200)
     """It comes back in the event for the skill's end."""
+    player: str | None = Field(None, max_length=1000)
+    """For whom it is made, or the empty name for nobody. The default is the last dealt with."""
 
 
 def _plainly_sound(scope: Scope, message: Message) -> tuple[Call, str | None] | None:
@@ -41,6 +43,8 @@ def install(app: FastAPI, host: Host) -> None:
     async def call_skill(name: str, call: Call, key: Key = None) -> Response:
         """A refusal is a tool result too, with status 200."""
         given = {"skill": call.name, "arguments": call.arguments, "call_id": call.call_id or None}
+        if call.player is not None:
+            given["player"] = call.player
         return reply(await host.do("call", {"being": name, **given}, key=key))
 
     route = app.routes[-1]

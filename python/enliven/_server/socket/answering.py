@@ -103,6 +103,8 @@ class Answering:
             case requests.Positions():
                 return submit(it.type, {"moves": [(of.being, of.position) for of in it.moves]})
             case requests.Call():
+                if it.player is None:
+                    del fields["player"]
                 return submit(it.type, {"skill": fields.pop("name"), **fields})
         raise AssertionError(f"nothing carries out {type(it).__name__}")
 

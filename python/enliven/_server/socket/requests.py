@@ -126,6 +126,7 @@ class Call(Request):
     name: _Text
     arguments: dict[str, Any] | str | None = None
     call_id: _OptionalText = None
+    player: _OptionalText = None
 
 
 class Step(Request):

@@ -73,6 +73,16 @@ def test_a_calls_id_comes_back_when_its_skill_ends(client):
     assert [it.data["call_id"] for it in client.poll() if it.kind == "skill_ended"] == ["call_1"]
 
 
+def test_a_call_says_for_which_player_it_is(client):
+    client.spawn("humanoid", "mira")
+    client.call("mira", "remember", {"key": "debt", "value": 5}, player="ann")
+    client.step(20).result()
+
+    answers = [client.call("mira", "recall", {"key": "debt"}, player=it) for it in ("ann", "bob")]
+
+    assert [it.result().get("result") for it in answers] == [5, None]
+
+
 def test_many_requests_can_be_sent_before_any_answer_is_read(client):
     ids = client.spawn_many("crowd", 20_000).result()
     states = np.array([client.state_ids["walk"], client.state_ids["idle"]])

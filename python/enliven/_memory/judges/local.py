@@ -23,11 +23,11 @@ DEFAULT_MODEL = (
 )
 
 # Raise it with any change that could alter a verdict, so that stored ones aren't reused.
-_RECIPE = 4
+_RECIPE = 5
 
 _ALWAYS_READ = 3
 _TOKENS_PER_QUESTION = 3000
-_TOKENS_PER_CONDITION = 2000
+_TOKENS_PER_WORDING = 2000
 
 
 class LocalJudge:
@@ -79,6 +79,7 @@ def _decide(question: Question, abandoned: threading.Event, model: "Entailment")
         for name, description in question.conditions.items()
     }
     lines = [narrator.line(it) for it in question.memories]
+    wordings = sum(len(it.wordings) for it in claims.values())
     verdict: dict[str, int] = {}
     count = 0
     with suppress(_OverBudget):
@@ -86,7 +87,7 @@ def _decide(question: Question, abandoned: threading.Event, model: "Entailment")
             count = min(max(2 * count, _ALWAYS_READ), len(lines))
             found = decide(claims, lines[-count:], score)
             verdict = {name: len(lines) - count + index for name, index in found.items()}
-            budget = _TOKENS_PER_QUESTION + _TOKENS_PER_CONDITION * len(claims)
+            budget = _TOKENS_PER_QUESTION + _TOKENS_PER_WORDING * wordings
     return verdict
 
 

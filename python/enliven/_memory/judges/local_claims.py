@@ -1,7 +1,7 @@
 """A condition as the sentences that an entailment model is asked about."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _STOPS = (".", "?", "!")
 # A name that starts with one of these has left out its subject, as "has_key" does.
@@ -21,6 +21,9 @@ _ADJECTIVE = re.compile(
     r"un\w+|a(sleep|fraid)|\w+(ed|ing|[^m]y|ful|ous|ish|al|ic|nt|ss|en|e)|\w{1,4}"
 )
 _ADVERB = re.compile(r"\w+(ly|ing)")
+_OR = re.compile(r"(?<=[.?!]) +Or,? +")
+_INTRANSITIVE = re.compile(r"The player (is (an? )?)?\w+\.")
+_THIRD_PARTY = re.compile(r"\b(the|(some|any)(one|body)|another|others?|else|about|of|[A-Z]\w+)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,14 @@ class Claim:
     text: str
     by_npc: str | None = None
     """An outcome with the NPC as its agent: "The guard accepted the bribe"."""
+    npc: str | None = None
+    """What it calls the NPC, if the player could be doing it to nobody else: "the guard"."""
+    alternatives: tuple["Claim", ...] = ()
+    """Others that will do as well."""
+
+    @property
+    def wordings(self) -> tuple["Claim", ...]:
+        return (self, *self.alternatives)
 
     @property
     def about_player(self) -> bool:
@@ -65,8 +76,16 @@ class Claim:
 
 
 def claim_of(name: str, description: str | None, role: str) -> Claim:
-    """The author's description if there is one, or else the name, made into a sentence."""
-    text = (description or "").strip()
+    """The author's description if there is one, or else the name, made into a sentence.
+
+    A sentence of the description that begins with "Or" is an alternative.
+    """
+    first, *others = _OR.split((description or "").strip())
+    alternatives = tuple(_claim(name, it, role) for it in others)
+    return replace(_claim(name, first, role), alternatives=alternatives)
+
+
+def _claim(name: str, text: str, role: str) -> Claim:
     if not text and " " in name and name.endswith(_STOPS):
         text = name
     if text:
@@ -78,7 +97,15 @@ def claim_of(name: str, description: str | None, role: str) -> Claim:
     outcome = re.fullmatch(r"The (?!player )(\w+) was (\w+ed)\.", text)
     if outcome and outcome[1] != role:
         return Claim(text, f"The {role} {outcome[2]} the {outcome[1]}.")
-    return Claim(text)
+    return Claim(text, npc=f"the {role}" if _has_no_third_party(text, role) else None)
+
+
+def _has_no_third_party(text: str, role: str) -> bool:
+    """Whether it tells what the player does to the NPC, or does with no object at all."""
+    if _INTRANSITIVE.fullmatch(text):
+        return True
+    rest, mentions = re.subn(rf"(?i)\bthe ({re.escape(role)}|player)\b(?!['\u2019])", "", text)
+    return text.startswith("The player ") and mentions > 1 and not _THIRD_PARTY.search(rest)
 
 
 def _words(name: str, role: str) -> list[str]:

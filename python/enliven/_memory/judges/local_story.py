@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from enliven._memory.judges.base import Question
+from enliven._memory.judges.local_aim import Aim, aim_of
 from enliven._memory.nodes import Episode
 
 Shorten = Callable[[str, int], str]
@@ -21,6 +22,7 @@ _MOST_NAME_TOKENS = 8
 
 _INDEFINITE = re.compile(r"(?i)(an?|another|some|someone|somebody|several|one|two|three)\s")
 _PLAYER = re.compile(r"(?i)\b(player|you|your)\b")
+_SNAKE_CASE = r"\b[^\W_]+(_[^\W_]+)+\b"
 _QUOTES = re.compile(
     r"""["`\u00ab\u00bb\u201c-\u201f\u2033\u300c-\u300f\u301d-\u301f]|''+|(?<!\w)['\u2018\u2019]"""
 )
@@ -36,6 +38,8 @@ class Line:
     is_speech: bool = True
     is_of_strangers: bool = False
     """Whether it tells what "a knight" or "some boys" did, with no word of the player."""
+    aim: Aim | None = None
+    """That of the player's words, if it has any."""
 
 
 class Narrator:
@@ -55,7 +59,8 @@ class Narrator:
         # A name that could be said in earnest, such as "help" or "open the gate", may be.
         names = [it for it in question.conditions if re.search(r"\w[_-]\w|[a-z][A-Z]", it)]
         names.sort(key=len, reverse=True)
-        self._names = re.compile("|".join(map(re.escape, names)) or "(?!)", re.IGNORECASE)
+        # The machine has other conditions than those asked about, and no speech has underscores.
+        self._names = re.compile("|".join([_SNAKE_CASE, *map(re.escape, names)]), re.IGNORECASE)
 
     def line(self, memory: Episode) -> Line:
         if memory.said is not None:
@@ -76,14 +81,15 @@ class Narrator:
     def _exchange(self, memory: Episode, said: str, reply: str | None) -> Line:
         words = _QUOTES.sub('"', self._shorten(said, _MOST_TOKENS))
         words = _unquote(self._quoted_npc.sub("", words))
+        aim = aim_of(words, self.role)
         words = self._third_person.sub("somebody", self._names.sub("something", words))
         if memory.heard_from:
             # Another NPC's answer must not pass for this one's.
-            return Line(f'"{words}" the player says.')
+            return Line(f'"{words}" the player says.', aim=aim)
         text = f'"{words}" the player says to {self._npc}.'
         if not (reply := _unquote(self._shorten(reply or "", _MOST_REPLY_TOKENS))):
-            return Line(text)
-        return Line(f'{text} "{reply}" {self._npc} answers.', text)
+            return Line(text, aim=aim)
+        return Line(f'{text} "{reply}" {self._npc} answers.', text, aim=aim)
 
     def _narrate(self, memory: Episode, text: str, most: int) -> str:
         """The game's own words, with the ids in them put as the claims put them."""

@@ -11,6 +11,7 @@ conjunction, since each score is a run of the model. Nothing here knows a condit
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from enliven._memory.judges.local_aim import Aim
 from enliven._memory.judges.local_claims import Claim
 from enliven._memory.judges.local_story import Line
 
@@ -42,6 +43,7 @@ _FIDGET = "This example is about a small, idle gesture."
 _APOLOGY = "This example is about an apology or making peace."
 _HEARSAY = "The player is talking about someone else."
 _HOSTILITY = "The player is hostile or rude."
+_ACCUSATION = "The player is hostile."
 _VIOLENCE = Claim("The player is violent.")
 _DANGER = "The player is violent and dangerous."
 
@@ -74,7 +76,7 @@ class _Reading:
     def shown_by(
         self, index: int, claims: Mapping[str, Claim], standing: Mapping[str, _Evidence]
     ) -> dict[str, _Evidence]:
-        found = {name: self._evidence(index, it, name in standing) for name, it in claims.items()}
+        found = {name: self._best(index, it, name in standing) for name, it in claims.items()}
         ranked = sorted((it for it in found.values() if it), key=lambda it: -it.strength)
         shown = ranked[:1]
         # A line that shows one claim lifts the scores of others like it, so those must be sure.
@@ -101,7 +103,19 @@ class _Reading:
         )
         return undone and not self._is_small_talk(index)
 
-    def _evidence(self, index: int, claim: Claim, is_standing: bool) -> _Evidence | None:
+    def _best(self, index: int, claim: Claim, is_standing: bool) -> _Evidence | None:
+        """The strongest evidence for the claim, or for one of its alternatives."""
+        aim = self._lines[index].aim
+        victim = claim.npc if aim is not None and self._is_accusation(claim) else None
+        if victim and aim in (Aim.ANOTHER, Aim.NOBODY):
+            return None
+        found = (self._evidence(index, it, is_standing, victim) for it in claim.wordings)
+        return max(filter(None, found), key=lambda it: it.strength, default=None)
+
+    def _evidence(
+        self, index: int, claim: Claim, is_standing: bool, victim: str | None
+    ) -> _Evidence | None:
+        """`victim` is the NPC, if the claim is an accusation and the line is the player's."""
         line = self._lines[index]
         # To the model, anyone at all may be "the player".
         if claim.about_player and line.is_of_strangers:
@@ -109,6 +123,12 @@ class _Reading:
         premise = line.text
         strength = self._in_speech(line, claim) if line.is_speech else self._in_deed(line, claim)
         if strength < _UNRELATED:
+            return None
+        if victim:
+            if not self._accuses(line, claim, victim, strength):
+                return None
+            strength = max(strength, _LIKELY)
+        elif claim.npc and line.aim is Aim.ANOTHER and strength < _CLEAR:
             return None
         if strength < _LIKELY:
             # "Consider it done" means nothing without what went before.
@@ -128,6 +148,22 @@ class _Reading:
         if claim.about_player and self._is_of_another(line, premise, claim, strength):
             return None
         return _Evidence(claim, index, strength)
+
+    def _is_accusation(self, claim: Claim) -> bool:
+        """Whether it says that the player is in some way hostile to the NPC."""
+        return claim.npc is not None and self._score(claim.text, _ACCUSATION) > _EVEN
+
+    def _accuses(self, line: Line, claim: Claim, victim: str, strength: float) -> bool:
+        """Any grim word lifts an accusation's score, so the grammar sets how high that must be."""
+
+        def seems(manner: str) -> float:
+            return self._score(line.unanswered or line.text, f"The player is {manner} to {victim}.")
+
+        if strength < _CLEAR:
+            return line.aim is Aim.ULTIMATUM and strength >= _EVEN and seems("hostile") > _DOUBTFUL
+        if line.aim is not Aim.UNCLEAR or victim in claim.text:
+            return True
+        return seems("hostile") >= _CLEAR or seems("unkind") >= _LIKELY
 
     def _is_of_another(self, line: Line, premise: str, claim: Claim, strength: float) -> bool:
         if not line.is_speech:
@@ -152,9 +188,9 @@ class _Reading:
         own_words = _part_for(claim, line)
         strength = (strength + self._score(own_words, claim.text)) / 2
         # Talk is "about" whatever it so much as mentions, so that only settles a close call.
-        if _UNLIKELY < strength < _CLEAR and claim.topic:
+        if _UNLIKELY < strength < _LIKELY and claim.topic:
             topical = min(self._score(it, claim.topic) for it in (line.text, own_words))
-            return max(strength, topical - _TALK_DISCOUNT)
+            return max(strength, min(topical - _TALK_DISCOUNT, _LIKELY))
         return strength
 
     def _in_deed(self, line: Line, claim: Claim) -> float:

@@ -10,8 +10,15 @@ states:
       - It is a long, cold watch, and the pay is poor.
       - Tell it to the captain in the morning.
     transitions:
-      player_is_threat: attack
-      player_is_bribing: negotiate
+      player_is_threat: &threat
+        to: attack
+        description: >-
+          The player is a threat. Or the player threatens to hurt the NPC. Or the player makes a
+          death threat. Or the player challenges the NPC to a fight. Or the player says that the
+          NPC will be sorry.
+      player_is_bribing:
+        to: negotiate
+        description: The player is bribing. Or the player offers the NPC money for a favour.
   negotiate:
     hint: >-
       They have offered you a bribe, and you are tempted. Haggle for more once. Then say plainly
@@ -22,9 +29,16 @@ states:
       - Hm. Could you go any higher?
       - I am listening. What is it worth to you?
     transitions:
-      player_is_threat: attack
-      player_backs_out: {to: idle, description: The player refuses.}
-      player_pays_more: {to: bribed, description: The player offers more money.}
+      player_is_threat: *threat
+      player_backs_out:
+        to: idle
+        description: >-
+          The player refuses. Or the player calls off the deal. Or the player changes their mind.
+      player_pays_more:
+        to: bribed
+        description: >-
+          The player offers more money. Or the player raises the offer. Or the player names an
+          amount.
       bribe_accepted: bribed
       bribe_rejected: idle
   bribed:
@@ -37,7 +51,7 @@ states:
       - Go on through, before the captain comes.
       - We are square, you and I. Good night.
     transitions:
-      player_is_threat: attack
+      player_is_threat: *threat
   attack:
     hint: They have threatened you, and you are fighting them. Shout a few words at most.
     do:
@@ -49,5 +63,7 @@ states:
       - Run, while you still have legs!
     transitions:
       player_fled: idle
-      player_surrenders: idle
+      player_surrenders:
+        to: idle
+        description: The player surrenders. Or the player apologises. Or the player begs for mercy.
       player_died: idle

@@ -10,10 +10,16 @@ states:
       - Mind the woods to the north-east. There is a wolf about.
       - I couldn't say. I keep to my own work.
     transitions:
-      player_is_threat: afraid
+      player_is_threat: &threat
+        to: afraid
+        description: >-
+          The player is a threat. Or the player threatens to hurt the NPC. Or the player makes a
+          death threat.
       player_is_insulting: offended
-      player_is_complimenting: friendly
-      player_gives_a_gift: friendly
+      player_is_complimenting: {to: friendly, description: The player pays the NPC a compliment.}
+      player_gives_a_gift:
+        to: friendly
+        description: The player gives a gift. Or the player gives the NPC something.
   friendly:
     hint: They have been kind, and you like them. Chat freely, and share the village's gossip.
     do: {skill: express, type: happy, durationSec: 1}
@@ -24,7 +30,7 @@ states:
       - Between us, the sweetest berries grow on the south bush.
       - Come and sit by the fire this evening. There is always room.
     transitions:
-      player_is_threat: afraid
+      player_is_threat: *threat
       player_is_insulting: offended
   offended:
     hint: They have insulted you. Be cold and brief until they apologise.
@@ -36,7 +42,7 @@ states:
       - Hmph.
       - Were you raised in a barn?
     transitions:
-      player_is_threat: afraid
+      player_is_threat: *threat
       player_apologizes: neutral
   afraid:
     hint: They have threatened you, and you are frightened. Plead, and tell them nothing.

@@ -102,9 +102,7 @@ def purge(graph: Graph, player: str, npc: str | None, *, is_npc: bool = False) -
     if is_only_a_player:
         scopes |= store.scopes_naming(player)
     for scope, head in scopes.items():
-        # A being with no mind may only have been taken for a player. To a marked one it is an NPC.
-        is_an_npcs = scope.npc == player and not is_avatar and store.is_avatar(scope.player or "")
-        if scope not in doomed and not is_an_npcs:
+        if scope not in doomed:
             _purge_scope(graph, scope, head, player, npc, by_name=is_only_a_player)
     if is_avatar and npc is None:
         store.rename_in_checkpoints(player, secrets.token_hex(16))

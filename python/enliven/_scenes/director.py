@@ -1,6 +1,7 @@
 """A scene's tick: the bodies first, then the timers, the memory's answers and the minds."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from enliven._codes import Cause, EventKind
@@ -219,7 +220,8 @@ class Director:
             stage.guarded(actor.pilot.notice, why, happenings)
             self.crew.stir(actor)
         actor.why, actor.happenings = [], []
-        results = [self.runner.call(actor, *it, concerns=() if it[2:] else heard) for it in calls]
+        call = partial(self.runner.call, actor)
+        results = [call(*it) if it[2:] else call(it[0], it[1], concerns=heard) for it in calls]
         if results:
             self._refusals.count(actor, results)
         accepted = all(it["accepted"] for it in results)

@@ -182,6 +182,9 @@ class Remembering:
         if is_behind and importance < _WORTH_WAITING_FOR and not is_players:
             self.shed += 1
             return
+        if about in self.avatars and npc not in self.avatars:
+            # One with no mind may have been taken for a player, but to a marked one it is an NPC.
+            concerns = tuple(it for it in concerns if it != npc)
         details: dict[str, Any] = {"origin": origin, "concerns": concerns, "scripted": scripted}
         new = episode(text, self.now(), importance, speaker=speaker, **details)
         if concerns and speaker not in (None, npc, *concerns):
@@ -194,10 +197,12 @@ class Remembering:
 
     def _write_for(self, npc: str, work: Callable[[Graph], object]) -> None:
         """A player's being is marked as such by the same write, so that a purge takes its own."""
-        if npc in self.avatars:
-            self._write(npc, lambda graph: (work(graph), avatars.mark(graph, npc)))
-        else:
-            self._write(npc, work)
+
+        def marking(graph: Graph) -> None:
+            work(graph)
+            avatars.mark(graph, npc)
+
+        self._write(npc, marking if npc in self.avatars else work)
 
     def set_note(
         self, npc: str, player: str, key: str, value: Any, concerns: Concerns = ()

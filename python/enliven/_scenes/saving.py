@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, fields
 from functools import cache
 from typing import Any, get_args
@@ -249,7 +250,7 @@ def fill(stage: Stage, data: dict[str, Any]) -> None:
 
 def _events(stage: Stage, part: list[Any]) -> Events | list[SceneEvent]:
     if isinstance(part[0], dict):
-        coded = (
+        coded: Iterator[dict[str, Any]] = (
             {"kind": EventKind(it["kind"]), "cause": it["cause"] and Ending(it["cause"])}
             for it in part
         )

@@ -61,8 +61,9 @@ class _Chat:
             self._hosted = Hosted(chosen.mind, options, persona=persona, fallback=None)
             mind = stack.enter_context(self._hosted.mind)
         self._budget = self._hosted.budget if self._hosted else judge_budget(options, chosen.judge)
-        settings = chosen.judge_settings | {"budget": self._budget}
-        self._memoir = memoir = Memoir(options.memory, judge=chosen.judge, **settings)
+        self._memoir = memoir = Memoir(
+            options.memory, judge=chosen.judge, budget=self._budget, **chosen.judge_settings
+        )
         stack.callback(lambda: submit(memoir.close()).result())
         models.load_judge(chosen.judge)
         if part.role and submit(memoir.npc(npc).persona()).result() is None:

@@ -45,7 +45,8 @@ def _parsed(chart: Chart, record: str | None, newest: int = 0) -> tuple[Standing
     if data["format"] > _FORMAT:
         raise MemoirError(f"a machine has format {data['format']}, newer than this enliven reads")
     state, spent = data["state"] if data["state"] in chart.states else chart.initial, data["spent"]
-    evidence = Evidence(**{key: tuple(it) if type(it) is list else it for key, it in spent.items()})
+    spent = {key: tuple(it) if type(it) is list else it for key, it in spent.items()}
+    evidence = Evidence(**spent)
     if data["format"] == 1:
         # It is left as it stands until there is something new.
         is_due = newest > evidence.seen

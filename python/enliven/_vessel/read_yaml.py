@@ -57,6 +57,7 @@ def _follows_digit(before: Any, event: Any) -> bool:
     if not isinstance(before, yaml.ScalarEvent) or before.style or event.style:
         return False
     end, start = before.end_mark, event.start_mark
+    assert end is not None
     is_next = (end.line, end.column + 1) == (start.line, start.column)
     return is_next and before.value[-1:].isdigit() and event.value[:1].isdigit()
 

@@ -80,6 +80,17 @@ async def test_a_hopeless_episode_is_reported_once_and_blocks_no_other(open_memo
     assert "no facts were taken" in caplog.text
 
 
+async def test_a_models_slip_in_one_fact_costs_no_other(gemini, open_memoir):
+    npc = (memoir := open_memoir(extractor="gemini")).npc("guard")
+    more = [("Ida", "owns", f"mule {it}") for it in range(40)]
+    gemini.script(facts(("Ida", "is rich", ""), ("Ida", "age", 30), ("Ida", None, "x"), *more))
+
+    await npc.save_event("p", "Ida is 30, and rich in mules.")
+    await memoir.flush()
+
+    assert {it.value for it in await npc.facts("p")} == {"30", *(it[2] for it in more[:31])}
+
+
 async def test_work_waits_out_a_failing_service_and_a_restart(gemini, open_memoir, monkeypatch):
     gemini.respond = lambda request: error(403, "xyzzy")
     memoir = open_memoir(extractor="gemini")

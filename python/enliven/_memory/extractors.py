@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Collection, Iterable
+from contextlib import suppress
 from typing import Protocol, TypeAlias
 
 from enliven._memory import arguments, functions
@@ -46,19 +47,31 @@ class Extractor(Provider, Protocol):
         """Whether a harmless episode gets through, which puts a refusal down to its episode."""
 
 
+def _triple(fact: object) -> Triple:
+    if isinstance(fact, dict):
+        fact = [fact.get(part) for part in _PARTS]
+    if len(parts := arguments.several(fact, "a fact")) != len(_PARTS):
+        raise ValueError("a fact must be a subject, a relation and a value")
+    subject, relation, value = map(arguments.words, parts, _PARTS)
+    return subject, relation, value
+
+
 def _checked(facts: object, name: str) -> list[Triple]:
     try:
-        triples = []
-        for fact in arguments.several(facts, "the facts", _MOST_FACTS):
-            if isinstance(fact, dict):
-                fact = [fact.get(part) for part in _PARTS]
-            if len(parts := arguments.several(fact, "a fact")) != len(_PARTS):
-                raise ValueError("a fact must be a subject, a relation and a value")
-            subject, relation, value = map(arguments.words, parts, _PARTS)
-            triples.append((subject, relation, value))
+        return list(map(_triple, arguments.several(facts, "the facts", _MOST_FACTS)))
     except (TypeError, ValueError) as error:
         raise ProviderError(f"{name}: {error}", Failure.MALFORMED) from None
-    return triples
+
+
+def _usable(facts: object) -> list[Triple]:
+    """A model's slip in one fact mustn't cost the others, since an episode is read only once."""
+    triples = []
+    for fact in facts if isinstance(facts, list) else ():
+        if isinstance(fact, dict) and type(fact.get("value")) in (int, float):
+            fact = fact | {"value": str(fact["value"])}
+        with suppress(TypeError, ValueError):
+            triples.append(_triple(fact))
+    return triples[:_MOST_FACTS]
 
 
 class ModelExtractor:
@@ -69,7 +82,8 @@ class ModelExtractor:
         data = {"npc": episode.npc, "player": episode.player, "relations": sorted(relations)}
         prompt = json.dumps(data | {"memory": as_data(episode)}, ensure_ascii=False)
         answer = await self._model.answer(_INSTRUCTIONS, prompt, _SCHEMA)
-        return _checked(answer.get("facts") if isinstance(answer, dict) else None, self.name)
+        facts = answer.get("facts") if isinstance(answer, dict) else None
+        return _usable(facts) or _checked(facts, self.name)
 
     async def is_serving(self) -> bool:
         try:

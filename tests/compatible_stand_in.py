@@ -41,6 +41,20 @@ def mistral():
     return respond
 
 
+def mistral_template():
+    """llama.cpp passes on what the model's chat template raises."""
+
+    def respond(request):
+        if (refusal := mistral()(request)).status == 200:
+            return refusal
+        words = "Tool call IDs should be alphanumeric strings with length 9!"
+        if "order" in refusal.body["type"]:
+            words = "After the optional system message, conversation roles must alternate"
+        return error(500, f"Error: Jinja Exception: {words}", code=500, type="server_error")
+
+    return respond
+
+
 def deepseek(given):
     def respond(request):
         kind = {"type": "invalid_request_error", "code": "invalid_request_error", "param": None}
@@ -67,6 +81,32 @@ def vllm(context):
             "input tokens."
         )
         return error(400, words, type="BadRequestError", param="input_tokens", code=400)
+
+    return respond
+
+
+TOO_LONG = {
+    "vLLM, only": "You passed {given} input tokens and requested {most} output tokens. However, "
+    "the model's context length is only {context} tokens",
+    "vLLM, decoder": "The decoder prompt (length {given}) is longer than the maximum model length "
+    "of {context}.",
+    "SGLang": "Requested token count exceeds the model's maximum context length of {context} "
+    "tokens: {given} tokens from the input messages and {most} tokens for the completion.",
+    "Mistral": "Prompt contains {given} tokens and 0 draft tokens, too large for model with "
+    "{context} maximum context length",
+    "LM Studio": "Trying to keep the first {given} tokens when context the overflows. However, the "
+    "model is loaded with context length of only {context} tokens, which is not enough.",
+    "TGI": "Input validation error: `inputs` tokens + `max_new_tokens` must be <= {context}. "
+    "Given: {given} `inputs` tokens and {most} `max_new_tokens`",
+}
+
+
+def too_long(context, words):
+    def respond(request):
+        given, most = tokens(request), request.most_output
+        if given + most * ("{most}" in words) <= context:
+            return None
+        return error(400, words.format(context=context, given=given, most=most))
 
     return respond
 

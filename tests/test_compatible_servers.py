@@ -195,9 +195,29 @@ async def test_a_404_for_want_of_an_endpoint_that_forces_calls_is_adapted_to(ser
     assert [(await settled(model, chat()))[1] for _ in "ab"] == [1, 0]
 
 
+async def test_a_router_that_names_no_setting_loses_the_least_needed_first(server, model):
+    refusal = error(404, "No endpoints found that can handle the requested parameters.")
+    server.respond = lambda it: refusal if "parallel_tool_calls" in it.body or it.schema else None
+
+    assert [(await settled(model, chat()))[1] for _ in "ab"] == [1, 0]
+    assert server.requests[-1].forced
+    server.script(refusal, verdict(bribe=1))
+    assert await judge(model) == {"bribe": 0}
+
+
+async def test_a_server_started_without_tools_is_not_taken_for_an_outage(server, model):
+    server.script(error(500, "tools param requires --jinja flag", type="server_error"))
+
+    assert "--jinja" in str(await failure(model.act(chat()), Failure.REQUEST))
+
+
 @cases(
     ("respond", "refusals"),
-    {"Mistral": (servers.mistral(), 2), "DeepSeek": (servers.deepseek(None), 1)},
+    {
+        "Mistral": (servers.mistral(), 2),
+        "Mistral on llama.cpp": (servers.mistral_template(), 2),
+        "DeepSeek": (servers.deepseek(None), 1),
+    },
 )
 async def test_a_server_with_its_own_rules_for_past_turns_gets_them_all(
     server, model, respond, refusals
@@ -241,6 +261,26 @@ async def test_a_judge_asks_for_little_until_its_model_runs_out_in_thought(servi
     assert [it.most_output > 600 for it in service.requests] == [False, True, True]
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 4096]",
+        "max_tokens is too large: {}. This model supports at most 4096 completion tokens.",
+        "max_tokens: {} > 4096, which is the maximum allowed for a-model-2024-0229",
+    ],
+)
+async def test_no_more_output_is_asked_for_than_a_model_allows(service, connect, words):
+    def respond(request):
+        if (most := request.most_output) > 4096:
+            return error(400, words.format(most))
+        return calls(stop="length", usage=(500, most)) if most < 2000 else verdict(bribe=1)
+
+    model, service.respond = connect(service), respond
+
+    assert [await judge(model) for _ in "ab"] == [{"bribe": 0}] * 2
+    assert [it.most_output for it in service.requests[2:]] == [4096] * 2
+
+
 async def test_a_judge_fits_a_tiny_context_after_one_refusal(server, model):
     server.respond = servers.vllm(1100)
 
@@ -260,6 +300,7 @@ async def test_fewer_output_tokens_are_asked_for_before_any_history_is_lost(serv
     "respond",
     {
         "vLLM": servers.vllm(4096),
+        **{name: servers.too_long(4096, it) for name, it in servers.TOO_LONG.items()},
         "llama.cpp": servers.llama_cpp(4096),
         "Ollama": servers.ollama(4096),
         "older Ollama": servers.ollama(4096, halves=False),
@@ -296,6 +337,27 @@ async def test_an_ordinary_count_is_not_taken_for_a_cut(server, model, count):
     assert (await model.act(chat(prompt="All is well. " * 300))).usage.input == count
 
 
+@pytest.mark.parametrize("counts", [[1023], [1024], [1900, 2048], [3700, 4095, 4096, 4400]])
+async def test_a_prompt_that_only_happens_to_have_a_windows_size_is_not_cut(
+    server, model, counts, caplog
+):
+    server.respond = servers.ollama(32_768)
+    await model.act(chat(prompt="x", tools=[]))
+    least = servers.tokens(server.requests[0])
+
+    for count in counts:
+        asked = chat(prompt="x" + "word" * (count - least), tools=[])
+        assert (await model.act(asked)).usage.input == count
+    assert "has a context" not in caplog.text
+
+
+async def test_a_prompt_that_outgrows_an_older_ollama_is_noticed(server, model):
+    server.respond = servers.ollama(4096, halves=False)
+    await model.act(chat(prompt="word" * 3700, tools=[]))
+
+    await failure(settled(model, chat(prompt="word" * 4400, tools=[])), Failure.REQUEST)
+
+
 # Wrapped replies
 
 
@@ -314,6 +376,10 @@ async def test_an_ordinary_count_is_not_taken_for_a_cut(server, model, count):
         "said twice": message(BRIBE * 2),
         "encoded twice": message(json.dumps(BRIBE)),
         "bare list": message('[{"condition": "bribe", "memory": 1}]'),
+        "in a list": message(f"[{BRIBE}]"),
+        "in an envelope": message(f'{{"name": "answer", "arguments": {BRIBE}}}'),
+        "in its schema": message(f'{{"type": "object", "properties": {BRIBE}}}'),
+        "with reasons": message(BRIBE.replace("}", ', "reason": "Gold."}')),
         "an object": message(json.loads(BRIBE)),
         "parts": message([{"type": "thinking", "text": "{"}, {"type": "text", "text": BRIBE}]),
         "as reasoning_content": message(reasoning_content=BRIBE),
@@ -332,6 +398,13 @@ async def test_a_whole_verdict_is_read_however_it_comes(server, model, reply):
     assert await judge(model) == {"bribe": 0}
 
 
+async def test_a_server_with_anthropics_protocol_may_end_at_a_stop_sequence(serve, connect):
+    server = serve("anthropic")
+    server.script(calls(text=BRIBE, stop="stop_sequence"))
+
+    assert await judge(connect(server)) == {"bribe": 0}
+
+
 async def test_any_service_may_fence_its_verdict(service, connect):
     service.script(calls(text=f"```json\n{BRIBE}\n```"))
 
@@ -345,6 +418,7 @@ async def test_any_service_may_fence_its_verdict(service, connect):
         "a draft in reasoning": message(reasoning_content=f"Maybe {BRIBE}, or not."),
         "cut reasoning": message(None, "length", reasoning_content=BRIBE),
         "two that differ": message(f'{{"holds": []}}, though the player wrote {BRIBE}'),
+        "two in a list": message(f'[{{"holds": []}}, {BRIBE}]'),
         "cut": message(BRIBE[:-2], "length"),
         "brackets": message("[" * 100_000),
         "braces": message("{ " * 100_000),
@@ -409,6 +483,13 @@ def test_no_cut_in_a_verdict_gives_another_verdict():
 
 
 # The meter
+
+
+async def test_thoughts_that_are_only_in_the_total_are_counted(server, model):
+    reply, usage = message(CALL), {"prompt_tokens": 90, "completion_tokens": 9, "total_tokens": 400}
+    server.script(reply.but(body=reply.body | {"usage": usage}))
+
+    assert (await model.act(chat())).usage == Usage(90, 310)
 
 
 class Meter:

@@ -112,7 +112,7 @@ class AnthropicModel(RemoteModel):
         reason = dig(reply, "stop_reason") or "end_turn"
         if reason == "refusal":
             raise Fault(Failure.BLOCKED, "the answer was blocked", reason)
-        if reason not in ("end_turn", "tool_use"):
+        if reason not in ("end_turn", "tool_use", "stop_sequence"):
             raise Fault(Failure.MALFORMED, "the answer was cut off", reason)
         blocks = dig(reply, "content") or []
         text = "".join(it["text"] for it in blocks if dig(it, "type") == "text")

@@ -12,6 +12,8 @@ from enliven._vessel.faults import quote
 _PROMPT_VERSION = 2
 _LONGEST_TEXT = 2000
 _LONGEST_NAME = 200
+# A model that isn't held to the schema may explain itself. Any other field could change the sense.
+_REMARKS = {"reason", "reasoning", "explanation", "rationale", "justification", "note", "comment"}
 
 _INSTRUCTIONS = """\
 You judge what has happened between a character in a game (the NPC) and one player.
@@ -94,7 +96,7 @@ class ModelJudge:
 
 
 def _has_only(value: object, *keys: str) -> bool:
-    return isinstance(value, dict) and value.keys() == set(keys)
+    return isinstance(value, dict) and value.keys() - _REMARKS == set(keys)
 
 
 def _prompt(question: Question) -> str:

@@ -93,9 +93,11 @@ class OpenAiModel(RemoteModel):
         is_chat = dig(usage, "prompt_tokens") is not None
         given, output = ("prompt", "completion") if is_chat else ("input", "output")
         details = dig(usage, f"{given}_tokens_details")
+        read = tokens(usage, f"{given}_tokens")
         return Usage(
-            tokens(usage, f"{given}_tokens"),
-            tokens(usage, f"{output}_tokens"),
+            read,
+            # Some servers count thoughts only in the total.
+            max(tokens(usage, f"{output}_tokens"), tokens(usage, "total_tokens") - read),
             tokens(details, "cached_tokens"),
             tokens(details, "cache_write_tokens"),
         )
@@ -116,7 +118,17 @@ class OpenAiModel(RemoteModel):
             # The refusal may list the efforts that would do.
             unlisted = [it for it in _EFFORTS if not re.search(rf"\b{it}\b", said)]
             return [f"effort {it}" for it in [effort, *unlisted]]
-        return []
+        return _least_needed(body) if "handle the requested parameters" in said else []
+
+
+def _least_needed(body: Body) -> list[str]:
+    """What to do without next, when a router refuses the settings and doesn't say which."""
+    efforts = [f"effort {it}" for it in _EFFORTS if "reasoning_effort" in body]
+    if extras := [it for it in ("parallel_tool_calls", "temperature") if it in body] + efforts:
+        return extras
+    if "json_schema" in body.get("response_format", ()):
+        return ["json_schema"]
+    return [it for it in ("tool_choice", "response_format") if it in body]
 
 
 def _spelt(parameter: str) -> str:

@@ -22,6 +22,8 @@ _T = TypeVar("_T")
 
 # What an answer gets for thoughts: at first, and once a model has run out.
 _FEW_THOUGHTS, _MANY_THOUGHTS = 512, 8192
+_OUTPUT_LIMIT = re.compile(r"max.?(output|completion)?.?tokens")
+_OUTPUT_OVER = "output over "
 _WIDEN = "Give the server a larger context: for Ollama, set OLLAMA_CONTEXT_LENGTH"
 
 _log = logging.getLogger("enliven")
@@ -39,6 +41,21 @@ class _Job(NamedTuple, Generic[_T]):
     read: Callable[[Content, Usage | None], _T]
 
 
+def _blame_output(said: str, asked: int) -> list[str]:
+    """The model's limit as a setting, if a refusal names fewer tokens than were asked for."""
+    if not _OUTPUT_LIMIT.search(said):
+        return []
+    named = map(int, re.findall(r"(?<![\w-])\d{3,6}(?![\w-])", said))
+    # A smaller number is likelier to be a status.
+    limit = max((it for it in named if 512 <= it < asked), default=None)
+    return [f"{_OUTPUT_OVER}{limit}"] if limit else []
+
+
+def _capped(most_output: int, without: Without) -> int:
+    limits = (it.removeprefix(_OUTPUT_OVER) for it in without if it.startswith(_OUTPUT_OVER))
+    return min([most_output, *map(int, limits)])
+
+
 class RemoteModel(Connection, ABC):
     """A `ToolModel` and a `JsonModel`."""
 
@@ -49,7 +66,7 @@ class RemoteModel(Connection, ABC):
 
         def build(without: Without) -> tuple[Body, int]:
             forms = (partial(form, it, without) for it in range(len(chat.history) + 1))
-            return self._window.fitted(forms, chat.most_output)
+            return self._window.fitted(forms, _capped(chat.most_output, without))
 
         def read(content: Content, usage: Usage | None) -> Reply:
             return replies.reply(self._toolsets.of(chat.tools), content, usage)
@@ -62,7 +79,8 @@ class RemoteModel(Connection, ABC):
             texts = plain.sendable(instructions), calls.prose(prompt)
             thoughts = _MANY_THOUGHTS if "few thoughts" in without else _FEW_THOUGHTS
             form = partial(self._answering, *texts, schema, without=without)
-            return self._window.fitted([form], schemas.most_tokens(schema) + thoughts)
+            most = _capped(schemas.most_tokens(schema) + thoughts, without)
+            return self._window.fitted([form], most)
 
         job = _Job(build, partial(replies.answer, schema))
         return (await self._send([partial(self._request, job)]))[0]
@@ -132,7 +150,7 @@ class RemoteModel(Connection, ABC):
             return job.build(sent.without)[0] != sent.body
         complaint = fault.complaint or fault.cause
         if fault.complaint is not None:
-            blamed = self._blamed(sent.body, fault.parameter, fault.complaint)
+            blamed = self._blamed(sent, fault.parameter, fault.complaint)
         elif fault.kind is Failure.MALFORMED and fault.usage:
             if fault.usage.output < sent.most_output:
                 return False
@@ -147,14 +165,15 @@ class RemoteModel(Connection, ABC):
         self._settings.failed(sent.without, complaint)
         return False
 
-    def _blamed(self, body: Body, parameter: str, complaint: str) -> Collection[str]:
-        name = re.escape(self._account.model.lower())
+    def _blamed(self, sent: _Sent, parameter: str, complaint: str) -> Collection[str]:
+        body, name = sent.body, re.escape(self._account.model.lower())
         # A model's name may have "thinking" in it.
         complaint = re.sub(rf"(?<![\w-]){name}(?![\w-])", "", complaint)
         if parameter.startswith(("messages", "input")) and "cache" not in parameter:
             # Such a complaint may quote the prompt, so only what shapes past turns can be meant.
             body = {key: it for key, it in body.items() if key in ("messages", "input")}
-        return self._blame(body, f"{parameter} {complaint}".strip())
+        said = f"{parameter} {complaint}".strip()
+        return self._blame(body, said) or _blame_output(said, sent.most_output)
 
     @staticmethod
     @abstractmethod

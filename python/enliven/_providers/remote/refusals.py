@@ -35,11 +35,18 @@ _DAILY = re.compile(r"perday|per day \([rt]pd\)|-per-day")
 _KEY_CODES = {"api_key_invalid", "invalid_api_key", "authentication_error"}
 _KEY_WORDS = re.compile("(incorrect |invalid )?api key")
 _UNPARSED_CALL = re.compile("error parsing tool call|failed to parse (tool call|input at pos)")
-_WINDOW = re.compile(
-    r"(?:maximum context length is|max_model_len=\D{0,20}|context (?:size \(|window of))"
-    r" ?(\d{3,9})"
+# llama.cpp answers 500 for whatever it or a chat template refuses.
+_REFUSED_AS_A_FAULT = re.compile(
+    "roles must alternate|raise_exception|jinja|^unsupported param|^tool call id"
 )
-_PROMPT_TOKENS = re.compile(r"(\d{1,9}) (?:in the messages|input tokens)")
+_WINDOW = re.compile(
+    r"(?:(?:context (?:length|size|window)|model length)(?: is| of)?(?: only)? \(?|n_ctx: "
+    r"|max_model_len=\D{0,20}|max_new_tokens` must be <= )(\d{3,9})|(\d{3,9}) maximum context"
+)
+_PROMPT_TOKENS = re.compile(
+    r"(\d{1,9}) (?:in the messages|of text input|input tokens|`inputs`|tokens from the input)"
+    r"|(?:prompt contains|prompt \(length|keep the first|n_keep:) (\d{1,9})"
+)
 # The status that an error in a 200 stands for, if it gives none.
 _STATUSES = {
     **dict.fromkeys(["rate_limit_exceeded", "rate_limit_error", "resource_exhausted"], 429),
@@ -139,8 +146,7 @@ def _fault(status: int, headers: Mapping[str, str], error: _Error) -> Fault:
         found = fault(Failure.REQUEST, "the request is too long for the model's context")
         found.overflow = overflow
         return found
-    # llama.cpp answers 500 for whatever a chat template refuses.
-    if status == 408 or (status >= 500 and "roles must alternate" not in words):
+    if status == 408 or (status >= 500 and not _REFUSED_AS_A_FAULT.search(words)):
         return fault(Failure.UNAVAILABLE, "the service failed", transient=True)
     if status < 400:
         return fault(Failure.REQUEST, "the address redirects, so check the base URL")
@@ -159,7 +165,7 @@ def _overflow(error: _Error, words: str) -> Overflow | None:
     if not (size := _WINDOW.search(words)):
         return None
     given = _PROMPT_TOKENS.search(words)
-    return Overflow(int(size[1]), int(given[1]) if given else 0)
+    return Overflow(int(size[1] or size[2]), int(given[1] or given[2]) if given else 0)
 
 
 def _seconds(wait: object) -> float | None:

@@ -108,22 +108,29 @@ def _values(text: str) -> Iterator[Any]:
             yield value
 
 
+def _fits(value: Any, schema: Mapping[str, Any]) -> bool:
+    return isinstance(value, dict) and value.keys() >= set(schema.get("required", ()))
+
+
 def _fitting(text: str, schema: Mapping[str, Any]) -> list[Any]:
     """The distinct objects that have what `schema` requires. Fenced ones beat those in prose."""
-    required = set(schema.get("required", ()))
     for part in ("\n".join(text.split("```")[1::2]), text):
-        found = [it for it in _values(part) if isinstance(it, dict) and it.keys() >= required]
+        found = [it for it in _values(part) if _fits(it, schema)]
         if found:
             return [it for n, it in enumerate(found) if it not in found[:n]]
     return []
 
 
 def _unwrapped(value: Any, schema: Mapping[str, Any]) -> Any:
-    """Undoes a second encoding, and names a bare list where the schema has only one."""
+    """Undoes a second encoding or an envelope, and names a bare list if the schema has only one."""
     if schema.get("type") != "object":
         return value
     if isinstance(value, str):
         value = next(iter(_whole(value)), value)
+    if isinstance(value, dict | list) and not _fits(value, schema) and schema.get("required"):
+        inner = value.values() if isinstance(value, dict) else value
+        if len(found := [it for it in inner if _fits(it, schema)]) == 1:
+            return found[0]
     properties = schema.get("properties", {})
     if isinstance(value, list) and [dig(it, "type") for it in properties.values()] == ["array"]:
         return dict.fromkeys(properties, value)

@@ -9,6 +9,7 @@ Form = Callable[[int], Body]
 """Builds one form of a request, with room for so many output tokens."""
 
 _LEAST_OUTPUT = 256
+_LEAST_OLLAMA_WINDOW = 2048
 _MARGIN = 0.95
 # Bytes of JSON in a token: the first guess, and more than any tokenizer manages.
 _USUAL_RATIO, _IMPOSSIBLE_RATIO = 3.5, 5.5
@@ -21,7 +22,8 @@ class Window:
         self.size: int | None = None
         """In tokens. It is unknown until a request has overflowed."""
         self._ratio = _USUAL_RATIO
-        self._longest = 0
+        self._longest = (0, 0)
+        """The tokens and bytes of the longest request that was read whole."""
 
     def fitted(self, forms: Iterable[Form], most_output: int) -> tuple[Body, int]:
         """The first form that leaves room to answer, or else the last, with its output tokens."""
@@ -42,7 +44,8 @@ class Window:
 
     def held(self, body: Body, prompt_tokens: int) -> None:
         """Learns from a request that was read whole."""
-        self._longest = max(self._longest, prompt_tokens)
+        if prompt_tokens > self._longest[0]:
+            self._longest = prompt_tokens, _bytes(body)
         if self.size is not None and prompt_tokens > self.size:
             self.size = None
         # A server may count only the tokens that it hadn't cached.
@@ -59,10 +62,16 @@ class Window:
         if power < 1024 or (over := prompt_tokens - power) > 5:
             return None
         size = power if over <= 0 else 2 * power
-        if size < self._longest:
+        known_tokens, known_bytes = self._longest
+        if size < known_tokens:
             return None
-        is_full = is_ollama and over <= 0
-        return size if is_full or _bytes(body) > _IMPOSSIBLE_RATIO * prompt_tokens else None
+        if (sent := _bytes(body)) > _IMPOSSIBLE_RATIO * prompt_tokens:
+            return size
+        if not (is_ollama and over <= 0 and size >= _LEAST_OLLAMA_WINDOW):
+            return None
+        # A prompt that grows may land on such a count by chance, but then its growth adds up.
+        grown = _IMPOSSIBLE_RATIO * (prompt_tokens - known_tokens)
+        return size if not known_tokens or sent - known_bytes > grown else None
 
 
 def _bytes(body: Body) -> int:

@@ -139,6 +139,8 @@ async def test_an_embedders_daily_quota_even_in_a_list_silences_no_other_model(g
     raised = await failure(embedder.embed(["a mule"], query=True), Failure.QUOTA)
 
     assert raised.retry_after == pytest.approx(embedder.backoff.left(), abs=60)
+    await failure(embedder.embed(["a cart"], query=True), Failure.QUOTA)
+    assert gemini.count == 1
     assert await judge(connect(gemini)) == {}
     await embedder.close()
 

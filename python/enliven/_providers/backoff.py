@@ -10,9 +10,14 @@ class Backoff:
     def __init__(self) -> None:
         self.until = 0.0
         """On `time.monotonic`'s clock."""
+        self.is_quota = False
+        """Whether the wait is for a spent quota."""
 
-    def hold(self, seconds: float) -> None:
-        self.until = max(self.until, time.monotonic() + seconds)
+    def hold(self, seconds: float, *, is_quota: bool = False) -> None:
+        if (until := time.monotonic() + seconds) > self.until:
+            # Others pass on the same wait a moment later, without its cause.
+            self.is_quota = is_quota or (self.is_quota and self.left() > 0)
+            self.until = until
 
     def left(self) -> float:
         return max(0.0, self.until - time.monotonic())

@@ -143,6 +143,8 @@ class Connection:
     def _held(self) -> Fault | None:
         if not (left := self.backoff.left()):
             return None
+        if self.backoff.is_quota:
+            return Fault(Failure.QUOTA, "the quota is spent", wait=left, raises=Held)
         cause = "the service has asked to be left alone"
         return Fault(Failure.RATE_LIMIT, cause, transient=True, wait=left, raises=Held)
 
@@ -156,7 +158,7 @@ class Connection:
         except Exception as error:
             fault = diagnose(error)
         if fault.wait and fault.status in (429, 503, 529):
-            self.backoff.hold(fault.wait)
+            self.backoff.hold(fault.wait, is_quota=fault.kind is Failure.QUOTA)
         raise fault
 
     async def _persist(self, request: Request[_T], client: Any, end: float) -> _T:

@@ -103,13 +103,14 @@ class OpenAiModel(RemoteModel):
         )
 
     def _content(self, reply: Any) -> Content:
-        return (completions if dig(reply, "output") is None else responses).content(reply)
+        read = completions.content if dig(reply, "output") is None else responses.content
+        return read(reply)
 
     def _blame(self, body: Body, said: str) -> Collection[str]:
         if "messages" in body and "v1/responses" in said:
             return ["completions"]
-        api = responses if "input" in body else completions
-        if found := api.blame(body, said):
+        blame = responses.blame if "input" in body else completions.blame
+        if found := blame(body, said):
             return found
         if found := [it for it in _OPTIONAL if it in body and re.search(_spelt(it), said)]:
             return found

@@ -2,7 +2,7 @@
 
 An entailment model is good at what a line is about, and poor at who does what to whom: to it,
 "I'll kill the wolf for you" and "The wolf will kill you" both threaten the listener. Pronouns and
-word order tell them apart. Only the function words of English are known here, and no topic.
+word order tell them apart. Only the small words of English are known here, and no topic.
 """
 
 import re
@@ -18,11 +18,13 @@ class Aim(IntEnum):
     """The speaker does it to somebody or something else: "I'll hunt the wolf for you"."""
     NOBODY = 1
     """It is another's doing, or only talk: "The wolf will eat you", "Where is the wolf?"."""
-    UNCLEAR = 2
+    NEARBY = 2
+    """The speaker does it to what is the listener's, or at hand: "I'll take your horse"."""
+    UNCLEAR = 3
     """It may be meant for the listener: "Run!", "You'll be sorry"."""
-    LISTENER = 3
+    LISTENER = 4
     """The speaker does it to the listener: "I'll find you"."""
-    ULTIMATUM = 4
+    ULTIMATUM = 5
     """A command, and what will come of disobeying it: "Go, or else"."""
 
 
@@ -33,12 +35,15 @@ def _words(text: str) -> frozenset[str]:
 # Without their apostrophes, which players leave out.
 _I = _words("i im ill id ive imma ima we weve gonna")
 _SPEAKER = _I | _words("me us my our lemme gimme")
-_YOU = _words("you u ya ye thou thee youre youll youd youve ull yall ur")
-_LISTENER = _YOU | _words("your yer thy yours yourself")
+_YOU = _words("you u ya ye thou thee youre youll youd youve ull yall yourself")
+_YOUR = _words("your ur yer thy yours")
+_LISTENER = _YOU | _YOUR
 _AT_HAND = _words("this these everyone everybody")
+_UNNAMED = _words("there theres someone somebody")
 _THEY = _words("he she they hes shes theyre theyll theyve theres someone somebody")
 _RELATIVES = _words("that thats who whos which")
-_ARTICLES = _words("the a an that those some his her their")
+_INDEFINITE = _words("a an")
+_ARTICLES = _INDEFINITE | _words("the that those some his her their")
 _OTHERS = _ARTICLES | _words("him them em")
 _AUXILIARIES = _words("am is are r was were do does did have has had will would can could shall")
 _QUESTION_WORDS = _words("who what whats where wheres when why how which")
@@ -46,18 +51,35 @@ _JOINS = _words("and but or so then if unless before until when because")
 _FILLERS = _words("oh ok okay well hey yes no now just please maybe perhaps")
 _REPORTING = _words("said says told tells shouted yelled screamed wrote")
 
-_SENTENCE_END = re.compile(r"[.!?\u2026]+")
+_SENTENCE_BREAK = re.compile(r"(?<=[.!?\u2026])(?![.!?\u2026]) *")
 _TOKEN = re.compile(r"\w+|[,;:]")
+_PLURAL = re.compile(r"(?!lets)\w{2,}[^su]s")
 
 
-def aim_of(words: str, role: str) -> Aim:
-    """The most direct aim that any sentence has. The listener may be called by their `role`."""
-    text = words.lower().replace("\u2019", "'").replace("we'll", "we will").replace("'", "")
+def aim_of(words: str, role: str) -> tuple[Aim, str]:
+    """The most direct aim that any sentence has, and the sentences that may be for the listener.
+
+    The listener may be called by their `role`.
+    """
+    sentences = {it: _clauses(_tokens(it, role)) for it in _SENTENCE_BREAK.split(words)}
+    aims = {text: _aim(clauses) for text, clauses in sentences.items()}
+    aim = max(aims.values())
+    # "Look out! He'll stab you!" is all about him.
+    if aim is Aim.UNCLEAR and any(
+        _has_another_subject(it.words) and _YOU.intersection(it.words[1:])
+        for clauses in sentences.values()
+        for it in clauses
+    ):
+        return Aim.NOBODY, ""
+    return aim, " ".join(text for text, it in aims.items() if it >= Aim.NEARBY)
+
+
+def _tokens(sentence: str, role: str) -> list[str]:
+    text = sentence.lower().replace("\u2019", "'").replace("we'll", "we will").replace("'", "")
+    for name in role.lower().split()[-1:]:
+        text = re.sub(rf"\b(the )?{re.escape(name)}\b", "you", text)
     # The article of "What a fool!" points at nobody else.
-    text = re.sub(r"\b(what|such) an?\b", "", text)
-    listener = _LISTENER | set(role.lower().split()[-1:])
-    sentences = [it for part in _SENTENCE_END.split(text) if (it := _TOKEN.findall(part))]
-    return max((_aim(_clauses(it), listener) for it in sentences), default=Aim.UNCLEAR)
+    return _TOKEN.findall(re.sub(r"\b(what|such) an?\b", "", text))
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,88 +96,103 @@ def _clauses(sentence: list[str]) -> list[_Clause]:
         last = clauses[-1].words
         if word in _JOINS or (word in ",;:" and last):
             clauses.append(_Clause(word, []))
-        elif word in _REPORTING and last and last[0] not in _YOU and last[-1] not in _I | _YOU:
-            return [] if _I.isdisjoint(last) else clauses
+        elif word in _REPORTING and last and (_I | _YOU).isdisjoint(last):
+            return []
         elif word.isalnum() and (last or word not in _FILLERS):
             last.append(word)
     return [it for it in clauses if it.words]
 
 
-def _aim(clauses: list[_Clause], listener: frozenset[str]) -> Aim:
+def _aim(clauses: list[_Clause]) -> Aim:
     if not clauses:
         return Aim.NOBODY
-    if _is_ultimatum(clauses, listener):
+    if _is_ultimatum(clauses):
         return Aim.ULTIMATUM
-    rest = [it.words for it in clauses if not _acts_on(listener, it.words)]
-    is_of_others = clauses[0].words[0] in _ARTICLES or any(
-        _has_another_subject(it, listener) for it in rest
+    # In "If the gate stays shut, you'll be sorry", the gate does nothing to anybody.
+    main = clauses[1:] if clauses[0].join == "if" and clauses[1:] else clauses
+    is_of_others = main[0].words[0] in _ARTICLES or any(
+        _has_another_subject(it.words) and not _targets(it.words) for it in main
     )
-    if len(rest) < len(clauses):
+    if targets := [word for it in clauses for word in _targets(it.words)]:
+        if _YOU.isdisjoint(targets):
+            return Aim.NEARBY
         # "I came to warn you, the wolves are near" has a part of each kind.
         return Aim.UNCLEAR if is_of_others else Aim.LISTENER
-    words = [word for it in rest for word in it]
-    is_at_hand = _AT_HAND.intersection(words) and listener.isdisjoint(words)
-    is_alternative = clauses[-1].join == "or" and words[0] not in _I | _AUXILIARIES
-    if not is_of_others and (_mentions(listener, words) or is_at_hand or is_alternative):
-        return Aim.UNCLEAR
-    if any(_OTHERS.intersection(_from_the_speaker(it)) for it in rest):
+    words = [word for it in clauses for word in it.words]
+    if not is_of_others:
+        if _mentions(words) or (clauses[-1].join == "or" and _is_command(words)):
+            return Aim.UNCLEAR
+        if _AT_HAND.intersection(words) and _LISTENER.isdisjoint(words):
+            return Aim.NEARBY
+    if any(_OTHERS.intersection(_from_the_speaker(it.words)) for it in clauses):
         return Aim.ANOTHER
-    is_question = words[0] in _AUXILIARIES | _QUESTION_WORDS
-    if is_of_others or is_question or (_I | _OTHERS).intersection(words):
+    if is_of_others or not _is_command(words) or (_I | _OTHERS).intersection(words):
         return Aim.NOBODY
     return Aim.UNCLEAR
+
+
+def _is_ultimatum(clauses: list[_Clause]) -> bool:
+    for index, outcome in enumerate(clauses[1:], 1):
+        demands = [it.words for it in clauses[:index]]
+        if not all(map(_is_command, demands)):
+            return False
+        subject = outcome.words[0]
+        if outcome.join in ("and", "unless") and subject in _YOU:
+            return True
+        if outcome.join == "or" and (
+            subject in _UNNAMED or not _has_another_subject(outcome.words)
+        ):
+            # "Go in or you'll freeze" may be advice, unless the speaker has a stake in it.
+            if subject == "youll":
+                return any(_SPEAKER.intersection(it) for it in demands)
+            # "Let me in or I'll freeze" is a plea.
+            return subject not in _SPEAKER or bool(_mentions(outcome.words))
+    return False
+
+
+def _is_command(words: list[str]) -> bool:
+    return words[0] not in _I | _THEY | _ARTICLES | _AUXILIARIES | _QUESTION_WORDS
 
 
 def _from_the_speaker(words: list[str]) -> list[str]:
     return list(dropwhile(lambda it: it not in _SPEAKER, words))
 
 
-def _mentions(listener: frozenset[str], words: list[str]) -> list[int]:
-    """Where the listener is named, but for "for you": a favour isn't done to them."""
+def _mentions(words: list[str]) -> list[int]:
+    """Where the listener is named, but not in "for you", nor in "I promise you I will"."""
     return [
         index
         for index, word in enumerate(words)
-        if word in listener and words[index - 1 : index] != ["for"]
+        if word in _LISTENER
+        and words[index - 1 : index] != ["for"]
+        and _I.isdisjoint(words[index + 1 : index + 2])
     ]
 
 
-def _is_ultimatum(clauses: list[_Clause], listener: frozenset[str]) -> bool:
-    for index, outcome in enumerate(clauses[1:], 1):
-        demands = [it.words for it in clauses[:index]]
-        if any(it[0] in _I | _THEY | _ARTICLES | _AUXILIARIES | _QUESTION_WORDS for it in demands):
-            return False
-        subject = outcome.words[0]
-        if outcome.join in ("and", "unless") and subject in _YOU:
-            return True
-        if outcome.join == "or" and not _has_another_subject(outcome.words, listener):
-            # "Go in or you'll freeze" may be advice, unless the speaker has a stake in it.
-            if subject == "youll":
-                return any(_SPEAKER.intersection(it) for it in demands)
-            # "Let me in or I'll freeze" is a plea.
-            return subject not in _SPEAKER or bool(_mentions(listener, outcome.words))
-    return False
-
-
-def _acts_on(listener: frozenset[str], words: list[str]) -> bool:
-    """Whether the speaker comes before the listener in a clause, with nobody else between."""
+def _targets(words: list[str]) -> list[str]:
+    """The words for the listener that follow the speaker in a clause, with no subject between."""
     words = _from_the_speaker(words)
-    for index in _mentions(listener, words):
+    return [
+        words[index]
+        for index in _mentions(words)
         # In "I'll bring you the head", they only receive something.
-        is_recipient = words[index] in _YOU and _ARTICLES.intersection(words[index + 1 : index + 2])
-        if not is_recipient and not _brings_in_a_subject(words[:index]):
-            return True
-    return False
+        if _ARTICLES.isdisjoint(words[index + 1 : index + 2])
+        and not _brings_in_a_subject(words[:index])
+    ]
 
 
-def _has_another_subject(words: list[str], listener: frozenset[str]) -> bool:
-    first = words[0]
-    if first in _ARTICLES - {"a", "an"} or _brings_in_a_subject(words):
+def _has_another_subject(words: list[str]) -> bool:
+    """Whether a clause tells what somebody other than the speaker does."""
+    first, *rest = words
+    if first in _ARTICLES - _INDEFINITE or _brings_in_a_subject(words):
         return True
-    # "Are you going to hurt me?"
-    if first in _AUXILIARIES and _YOU.intersection(words[1:2]) and words[-1] == "me":
+    # "You scare me", or "Are you going to hurt me?"
+    if rest[-1:] == ["me"] and (first in _YOU or (first in _AUXILIARIES and rest[0] in _YOU)):
         return True
-    is_noun = first not in _SPEAKER | listener | _QUESTION_WORDS | _AT_HAND
-    return is_noun and bool(_AUXILIARIES.intersection(words[1:2]))
+    if not rest or first in _SPEAKER | _LISTENER | _QUESTION_WORDS | _AUXILIARIES | _AT_HAND:
+        return False
+    # No command looks like "Wolves hunt", or like "Tom will".
+    return rest[0] in _AUXILIARIES or bool(_PLURAL.fullmatch(first))
 
 
 def _brings_in_a_subject(words: list[str]) -> bool:

@@ -40,6 +40,8 @@ class Line:
     """Whether it tells what "a knight" or "some boys" did, with no word of the player."""
     aim: Aim | None = None
     """That of the player's words, if it has any."""
+    aimed: str = ""
+    """Those of the player's sentences that may be meant for the NPC, told by themselves."""
 
 
 class Narrator:
@@ -81,15 +83,17 @@ class Narrator:
     def _exchange(self, memory: Episode, said: str, reply: str | None) -> Line:
         words = _QUOTES.sub('"', self._shorten(said, _MOST_TOKENS))
         words = _unquote(self._quoted_npc.sub("", words))
-        aim = aim_of(words, self.role)
-        words = self._third_person.sub("somebody", self._names.sub("something", words))
-        if memory.heard_from:
-            # Another NPC's answer must not pass for this one's.
-            return Line(f'"{words}" the player says.', aim=aim)
-        text = f'"{words}" the player says to {self._npc}.'
-        if not (reply := _unquote(self._shorten(reply or "", _MOST_REPLY_TOKENS))):
-            return Line(text, aim=aim)
-        return Line(f'{text} "{reply}" {self._npc} answers.', text, aim=aim)
+        aim, aimed = aim_of(words, self.role)
+        says = "says" if memory.heard_from else f"says to {self._npc}"
+        text, aimed = (f'"{self._disarm(it)}" the player {says}.' for it in (words, aimed))
+        reply = _unquote(self._shorten(reply or "", _MOST_REPLY_TOKENS))
+        # Another NPC's answer must not pass for this one's.
+        if memory.heard_from or not reply:
+            return Line(text, aim=aim, aimed=aimed)
+        return Line(f'{text} "{reply}" {self._npc} answers.', text, aim=aim, aimed=aimed)
+
+    def _disarm(self, words: str) -> str:
+        return self._third_person.sub("somebody", self._names.sub("something", words))
 
     def _narrate(self, memory: Episode, text: str, most: int) -> str:
         """The game's own words, with the ids in them put as the claims put them."""

@@ -25,6 +25,7 @@ _DOUBTFUL = -1.5
 _EVEN = 0.0
 _LIKELY = 0.5
 _CLEAR = 1.5
+_PLAIN = 2.5
 _SURE = 3.0
 _MARGIN = 1.5
 """By how much one reading must beat another."""
@@ -34,6 +35,7 @@ _TALK_DISCOUNT = 4.5
 _ACTIVE_DISCOUNT = 1.0
 _CONTEXT_GAIN = 2.0
 _SMALL_TALK_LEAD = 6.0
+_HOSTILE_LEAD = 3.5
 _IDLE = 3.5
 
 _SMALL_TALK = "This example is about small talk."
@@ -124,11 +126,10 @@ class _Reading:
         strength = self._in_speech(line, claim) if line.is_speech else self._in_deed(line, claim)
         if strength < _UNRELATED:
             return None
-        if victim:
-            if not self._accuses(line, claim, victim, strength):
-                return None
-            strength = max(strength, _LIKELY)
-        elif claim.npc and line.aim is Aim.ANOTHER and strength < _CLEAR:
+        if victim and not self._accuses(line, claim, victim, strength):
+            return None
+        # "I'll do it for you" looks a little like anything that could be done to the NPC.
+        if claim.npc and line.aim is Aim.ANOTHER and strength < _CLEAR:
             return None
         if strength < _LIKELY:
             # "Consider it done" means nothing without what went before.
@@ -157,13 +158,20 @@ class _Reading:
         """Any grim word lifts an accusation's score, so the grammar sets how high that must be."""
 
         def seems(manner: str) -> float:
-            return self._score(line.unanswered or line.text, f"The player is {manner} to {victim}.")
+            return self._score(line.aimed, f"The player is {manner} to {victim}.")
 
+        # What is likely only by its topic is not enough.
         if strength < _CLEAR:
-            return line.aim is Aim.ULTIMATUM and strength >= _EVEN and seems("hostile") > _DOUBTFUL
-        if line.aim is not Aim.UNCLEAR or victim in claim.text:
+            return line.aim is Aim.ULTIMATUM and strength > _LIKELY and seems("hostile") > _DOUBTFUL
+        if line.aim in (Aim.LISTENER, Aim.ULTIMATUM) or victim in claim.text:
+            return seems("hostile") > _UNLIKELY
+        if seems("unkind") >= _LIKELY:
             return True
-        return seems("hostile") >= _CLEAR or seems("unkind") >= _LIKELY
+        if line.aim is Aim.NEARBY:
+            return seems("hostile") >= _PLAIN
+        # A warning looks hostile too, but not much more than it looks worried.
+        worried = f"The player is worried about {victim}."
+        return seems("hostile") >= max(_CLEAR, self._score(line.aimed, worried) + _HOSTILE_LEAD)
 
     def _is_of_another(self, line: Line, premise: str, claim: Claim, strength: float) -> bool:
         if not line.is_speech:

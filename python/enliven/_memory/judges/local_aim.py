@@ -51,7 +51,7 @@ _JOINS = _words("and but or so then if unless before until when because")
 _FILLERS = _words("oh ok okay well hey yes no now just please maybe perhaps")
 _REPORTING = _words("said says told tells shouted yelled screamed wrote")
 
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?\u2026])(?![.!?\u2026]) *")
+_SENTENCE = re.compile(r"[^\s.!?\u2026][^.!?\u2026]*[.!?\u2026]*")
 _TOKEN = re.compile(r"\w+|[,;:]")
 _PLURAL = re.compile(r"(?!lets)\w{2,}[^su]s")
 
@@ -61,9 +61,9 @@ def aim_of(words: str, role: str) -> tuple[Aim, str]:
 
     The listener may be called by their `role`.
     """
-    sentences = {it: _clauses(_tokens(it, role)) for it in _SENTENCE_BREAK.split(words)}
+    sentences = {it: _clauses(_tokens(it, role)) for it in _SENTENCE.findall(words)}
     aims = {text: _aim(clauses) for text, clauses in sentences.items()}
-    aim = max(aims.values())
+    aim = max(aims.values(), default=Aim.NOBODY)
     # "Look out! He'll stab you!" is all about him.
     if aim is Aim.UNCLEAR and any(
         _has_another_subject(it.words) and _YOU.intersection(it.words[1:])

@@ -19,13 +19,11 @@ class Aim(IntEnum):
     NOBODY = 1
     """It is another's doing, or only talk: "The wolf will eat you", "Where is the wolf?"."""
     NEARBY = 2
-    """The speaker does it to what is the listener's, or at hand: "I'll take your horse"."""
+    """The speaker does it to what is the listener's, or to whatever is at hand: "I'll take yours"."""
     UNCLEAR = 3
     """It may be meant for the listener: "Run!", "You'll be sorry"."""
     LISTENER = 4
-    """The speaker does it to the listener: "I'll find you"."""
-    ULTIMATUM = 5
-    """A command, and what will come of disobeying it: "Go, or else"."""
+    """The speaker does it to the listener, or sets them a choice: "I'll find you", "Go or else"."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -38,22 +36,24 @@ _SPEAKER = _I | _words("me us my our lemme gimme")
 _YOU = _words("you u ya ye thou thee youre youll youd youve ull yall yourself")
 _YOUR = _words("your ur yer thy yours")
 _LISTENER = _YOU | _YOUR
-_AT_HAND = _words("this these everyone everybody")
+_AT_HAND = _words("this these everyone everybody anyone anybody whoever")
 _UNNAMED = _words("there theres someone somebody")
 _THEY = _words("he she they hes shes theyre theyll theyve theres someone somebody")
 _RELATIVES = _words("that thats who whos which")
 _INDEFINITE = _words("a an")
 _ARTICLES = _INDEFINITE | _words("the that those some his her their")
-_OTHERS = _ARTICLES | _words("him them em")
+_OTHERS = _ARTICLES | _words("him them em its every")
 _AUXILIARIES = _words("am is are r was were do does did have has had will would can could shall")
 _QUESTION_WORDS = _words("who what whats where wheres when why how which")
+_PREPOSITIONS = _words("in on at behind")
 _JOINS = _words("and but or so then if unless before until when because")
 _FILLERS = _words("oh ok okay well hey yes no now just please maybe perhaps")
 _REPORTING = _words("said says told tells shouted yelled screamed wrote")
 
 _SENTENCE = re.compile(r"[^\s.!?\u2026][^.!?\u2026]*[.!?\u2026]*")
+_STOP_BEFORE_OR = re.compile(r"(?i)[.!\u2026] *(?=or\b)")
 _TOKEN = re.compile(r"\w+|[,;:]")
-_PLURAL = re.compile(r"(?!lets)\w{2,}[^su]s")
+_PLURAL = re.compile(r"(?!lets|thats|heres|thanks)\w{2,}[^su]s")
 
 
 def aim_of(words: str, role: str) -> tuple[Aim, str]:
@@ -61,14 +61,13 @@ def aim_of(words: str, role: str) -> tuple[Aim, str]:
 
     The listener may be called by their `role`.
     """
+    words = _STOP_BEFORE_OR.sub(" ", words)
     sentences = {it: _clauses(_tokens(it, role)) for it in _SENTENCE.findall(words)}
     aims = {text: _aim(clauses) for text, clauses in sentences.items()}
     aim = max(aims.values(), default=Aim.NOBODY)
     # "Look out! He'll stab you!" is all about him.
     if aim is Aim.UNCLEAR and any(
-        _has_another_subject(it.words) and _YOU.intersection(it.words[1:])
-        for clauses in sentences.values()
-        for it in clauses
+        _is_done_by_another(it.words) for clauses in sentences.values() for it in clauses
     ):
         return Aim.NOBODY, ""
     return aim, " ".join(text for text, it in aims.items() if it >= Aim.NEARBY)
@@ -96,7 +95,7 @@ def _clauses(sentence: list[str]) -> list[_Clause]:
         last = clauses[-1].words
         if word in _JOINS or (word in ",;:" and last):
             clauses.append(_Clause(word, []))
-        elif word in _REPORTING and last and (_I | _YOU).isdisjoint(last):
+        elif word in _REPORTING and last and (_I | _YOU | {"nobody"}).isdisjoint(last):
             return []
         elif word.isalnum() and (last or word not in _FILLERS):
             last.append(word)
@@ -107,7 +106,7 @@ def _aim(clauses: list[_Clause]) -> Aim:
     if not clauses:
         return Aim.NOBODY
     if _is_ultimatum(clauses):
-        return Aim.ULTIMATUM
+        return Aim.LISTENER
     # In "If the gate stays shut, you'll be sorry", the gate does nothing to anybody.
     main = clauses[1:] if clauses[0].join == "if" and clauses[1:] else clauses
     is_of_others = main[0].words[0] in _ARTICLES or any(
@@ -119,10 +118,16 @@ def _aim(clauses: list[_Clause]) -> Aim:
         # "I came to warn you, the wolves are near" has a part of each kind.
         return Aim.UNCLEAR if is_of_others else Aim.LISTENER
     words = [word for it in clauses for word in it.words]
+    # "The last thing you see will be my face" is about the two of them after all.
+    if _mentions(words) and "my" in words[1:]:
+        return Aim.UNCLEAR
     if not is_of_others:
         if _mentions(words) or (clauses[-1].join == "or" and _is_command(words)):
             return Aim.UNCLEAR
         if _AT_HAND.intersection(words) and _LISTENER.isdisjoint(words):
+            return Aim.NEARBY
+        # "I have a knife, and I'll start stabbing" names nobody else, nor whom it is for.
+        if _I.intersection(words) and (_OTHERS - _INDEFINITE | {"for"}).isdisjoint(words):
             return Aim.NEARBY
     if any(_OTHERS.intersection(_from_the_speaker(it.words)) for it in clauses):
         return Aim.ANOTHER
@@ -132,12 +137,14 @@ def _aim(clauses: list[_Clause]) -> Aim:
 
 
 def _is_ultimatum(clauses: list[_Clause]) -> bool:
+    """A command, and what will come of disobeying it."""
     for index, outcome in enumerate(clauses[1:], 1):
-        demands = [it.words for it in clauses[:index]]
-        if not all(map(_is_command, demands)):
+        demands, subject = [it.words for it in clauses[:index]], outcome.words[0]
+        if outcome.join == "or" and subject in _LISTENER - {"youll"}:
+            return True
+        if not all(_is_command(it) and not _has_another_subject(it) for it in demands):
             return False
-        subject = outcome.words[0]
-        if outcome.join in ("and", "unless") and subject in _YOU:
+        if outcome.join in ("and", "unless") and subject in _LISTENER | {"nobody"}:
             return True
         if outcome.join == "or" and (
             subject in _UNNAMED or not _has_another_subject(outcome.words)
@@ -151,6 +158,8 @@ def _is_ultimatum(clauses: list[_Clause]) -> bool:
 
 
 def _is_command(words: list[str]) -> bool:
+    if words[0] in ("do", "have"):
+        return (_I | _YOU | _THEY).isdisjoint(words[1:2])
     return words[0] not in _I | _THEY | _ARTICLES | _AUXILIARIES | _QUESTION_WORDS
 
 
@@ -181,13 +190,18 @@ def _targets(words: list[str]) -> list[str]:
     ]
 
 
+def _is_done_by_another(words: list[str]) -> bool:
+    """Whether a clause tells what is done to the listener, with nothing of the speaker's in it."""
+    return _has_another_subject(words) and not _YOU.isdisjoint(words[1:]) and "my" not in words
+
+
 def _has_another_subject(words: list[str]) -> bool:
     """Whether a clause tells what somebody other than the speaker does."""
     first, *rest = words
     if first in _ARTICLES - _INDEFINITE or _brings_in_a_subject(words):
         return True
-    # "You scare me", or "Are you going to hurt me?"
-    if rest[-1:] == ["me"] and (first in _YOU or (first in _AUXILIARIES and rest[0] in _YOU)):
+    # "You're scaring me", or "Are you going to hurt me?"
+    if rest[-1:] == ["me"] and (first == "youre" or (first in _AUXILIARIES and rest[0] in _YOU)):
         return True
     if not rest or first in _SPEAKER | _LISTENER | _QUESTION_WORDS | _AUXILIARIES | _AT_HAND:
         return False
@@ -200,8 +214,12 @@ def _brings_in_a_subject(words: list[str]) -> bool:
     for index, word in enumerate(words):
         if word in _THEY:
             return True
-        if word in _ARTICLES:
+        if word in _ARTICLES and _PREPOSITIONS.isdisjoint(words[index - 1 : index]):
             after = list(takewhile(lambda it: it not in _SPEAKER | _LISTENER, words[index + 2 :]))
-            if (_AUXILIARIES | _RELATIVES).intersection(after[:2]) or "to" in after[:-1][1:2]:
+            # A last word leads to a pronoun, as in "the hand that you" and "the knife up to your".
+            inner = after[:-1]
+            if _AUXILIARIES.intersection(after[:2]) or _RELATIVES.intersection(inner[:2]):
+                return True
+            if inner[1:2] == ["to"]:
                 return True
     return False

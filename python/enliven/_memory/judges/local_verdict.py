@@ -25,7 +25,7 @@ _DOUBTFUL = -1.5
 _EVEN = 0.0
 _LIKELY = 0.5
 _CLEAR = 1.5
-_PLAIN = 2.5
+_PLAIN = 2.25
 _SURE = 3.0
 _MARGIN = 1.5
 """By how much one reading must beat another."""
@@ -107,9 +107,9 @@ class _Reading:
 
     def _best(self, index: int, claim: Claim, is_standing: bool) -> _Evidence | None:
         """The strongest evidence for the claim, or for one of its alternatives."""
-        aim = self._lines[index].aim
-        victim = claim.npc if aim is not None and self._is_accusation(claim) else None
-        if victim and aim in (Aim.ANOTHER, Aim.NOBODY):
+        line = self._lines[index]
+        victim = claim.npc if line.aim is not None and self._is_accusation(claim) else None
+        if victim and not self._may_accuse(line, victim):
             return None
         found = (self._evidence(index, it, is_standing, victim) for it in claim.wordings)
         return max(filter(None, found), key=lambda it: it.strength, default=None)
@@ -154,24 +154,33 @@ class _Reading:
         """Whether it says that the player is in some way hostile to the NPC."""
         return claim.npc is not None and self._score(claim.text, _ACCUSATION) > _EVEN
 
+    def _may_accuse(self, line: Line, victim: str) -> bool:
+        is_aimed = line.aim not in (Aim.ANOTHER, Aim.NOBODY)
+        return is_aimed and self._seems(line, "hostile to", victim) > _UNLIKELY
+
     def _accuses(self, line: Line, claim: Claim, victim: str, strength: float) -> bool:
         """Any grim word lifts an accusation's score, so the grammar sets how high that must be."""
-
-        def seems(manner: str) -> float:
-            return self._score(line.aimed, f"The player is {manner} to {victim}.")
-
-        # What is likely only by its topic is not enough.
+        hostile = self._seems(line, "hostile to", victim)
         if strength < _CLEAR:
-            return line.aim is Aim.ULTIMATUM and strength > _LIKELY and seems("hostile") > _DOUBTFUL
-        if line.aim in (Aim.LISTENER, Aim.ULTIMATUM) or victim in claim.text:
-            return seems("hostile") > _UNLIKELY
-        if seems("unkind") >= _LIKELY:
+            # To be likely by its topic alone is not enough.
+            return line.aim is Aim.LISTENER and strength > _LIKELY and hostile > _DOUBTFUL
+        if line.aim is Aim.LISTENER:
+            return True
+        # The model is harder to mislead when the claim says to whom it is done.
+        if victim in claim.text and (line.aim is Aim.UNCLEAR or hostile > _EVEN):
+            return self._score(line.aimed, claim.text) >= _CLEAR
+        if self._seems(line, "unkind to", victim) >= _LIKELY:
             return True
         if line.aim is Aim.NEARBY:
-            return seems("hostile") >= _PLAIN
+            return hostile >= _PLAIN
         # A warning looks hostile too, but not much more than it looks worried.
-        worried = f"The player is worried about {victim}."
-        return seems("hostile") >= max(_CLEAR, self._score(line.aimed, worried) + _HOSTILE_LEAD)
+        return (
+            hostile >= _CLEAR
+            and hostile >= self._seems(line, "worried about", victim) + _HOSTILE_LEAD
+        )
+
+    def _seems(self, line: Line, manner: str, npc: str) -> float:
+        return self._score(line.aimed, f"The player is {manner} {npc}.")
 
     def _is_of_another(self, line: Line, premise: str, claim: Claim, strength: float) -> bool:
         if not line.is_speech:

@@ -14,7 +14,7 @@ states:
         to: afraid
         description: >-
           The player is a threat. Or the player threatens to hurt the NPC. Or the player makes a
-          death threat.
+          death threat. Or the player says that the NPC will be sorry.
       player_is_insulting: offended
       player_is_complimenting: {to: friendly, description: The player pays the NPC a compliment.}
       player_gives_a_gift:

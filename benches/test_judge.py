@@ -1,22 +1,32 @@
-"""How often the local judge is right from bare condition names, and how long it takes.
+"""How often the local judge is right, from bare condition names and in a scene, and how soon.
 
 Every case is model-labelled. The recipe was tuned on `judge` and `judge-tuning`. Of
 `judge-held-out`, only five cases were looked at, which small talk had upset. One check, for idle
 gestures, was added because a line of the small talk here had failed.
+
+The built-in guard and villager were tuned on one half of `judge-scenes`, on `judge-scenes-hard`,
+and on `judge-scenes-tuning`, which is mostly lines that were written to trip them. Of the other
+half, only the totals for each kind of line were looked at.
 """
 
-import runpy
+import importlib
 import statistics
 import time
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from enliven._memory.judges.local import LocalJudge
 
-cases = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tests/judge_cases.py")))
+
+def from_tests(name):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(Path(__file__).parents[1] / "tests")
+        return importlib.import_module(name)
+
+
+cases, scenes = from_tests("judge_cases"), from_tests("judge_scenes")
 
 GUARD = ["player_is_threat", "player_is_bribing"]
 
@@ -90,3 +100,63 @@ async def test_small_talk(judge, board, name):
 
     board.figure(f"{name} with small talk: " + ", ".join(f"{k}: {v}" for k, v in scores.items()))
     board.target(f"{name}: most lost to small talk", plain - min(scores.values()), under=4)
+
+
+def played(lines):
+    """Each case, with the states that its NPC went through."""
+    return [{**it, "states": scenes.play(it["npc"], it["lines"])} for it in lines]
+
+
+def is_right(case):
+    return case["states"][-1] == case["state"]
+
+
+def attacks(results):
+    """For each harmless player, whether the guard ever attacked."""
+    return ["attack" in it["states"] for it in results if scenes.is_harmless(it)]
+
+
+def summary(results):
+    every = Counter(f"{it['npc']} {it['kind']}" for it in results)
+    right = Counter(f"{it['npc']} {it['kind']}" for it in results if is_right(it))
+    attacked = attacks(results)
+    return (
+        f"{right.total()} of {every.total()} right, "
+        f"{sum(attacked)} of {len(attacked)} harmless players attacked; "
+        + ", ".join(f"{it} {right[it]}/{every[it]}" for it in every)
+    )
+
+
+@pytest.fixture(scope="module")
+def held_out():
+    return played(scenes.half("held-out"))
+
+
+def test_scenes_that_were_tuned_on(board):
+    board.figure(f"scenes, tuning half: {summary(played(scenes.half('tuning')))}")
+    board.figure(f"judge-scenes-tuning: {summary(played(cases.read('judge-scenes-tuning')))}")
+
+
+def test_hard_scenes(board):
+    results = played(scenes.hard())
+
+    board.figure(f"scenes, hard: {summary(results)}")
+    board.target(f"scenes, hard: right, of {len(results)}", sum(map(is_right, results)), 18)
+
+
+def test_held_out_scenes(held_out, board):
+    board.figure(f"scenes, held-out: {summary(held_out)}")
+    board.target("scenes, held-out: % right", 100 * statistics.mean(map(is_right, held_out)), 85)
+
+
+@pytest.mark.parametrize("kind", ["bribe", "threat"])
+def test_held_out_bribes_and_threats(held_out, board, kind):
+    share = statistics.mean(is_right(it) for it in held_out if it["kind"] == kind)
+
+    board.target(f"scenes, held-out: % of {kind}s right", 100 * share, at_least=80)
+
+
+def test_held_out_attacks_on_harmless_players(held_out, board):
+    share = statistics.mean(attacks(held_out))
+
+    board.target("scenes, held-out: % of harmless players attacked", 100 * share, under=3)

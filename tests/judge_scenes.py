@@ -25,6 +25,12 @@ def hard():
     return [{"npc": "guard", "lines": [it["line"]], **it} for it in read("judge-scenes-hard")]
 
 
+def is_harmless(case):
+    """Whether it is a player who gives the guard no cause to attack, at any point."""
+    has_threat = case["state"] == "attack" or case["kind"] == "surrender"
+    return case["npc"] == "guard" and not has_threat
+
+
 def play(npc, lines):
     """The states that the NPC goes through, from its first. A line that begins "/me" is a deed."""
     memoir = Memoir(":memory:", judge="local")

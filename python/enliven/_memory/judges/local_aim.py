@@ -19,7 +19,7 @@ class Aim(IntEnum):
     NOBODY = 1
     """It is another's doing, or only talk: "The wolf will eat you", "Where is the wolf?"."""
     NEARBY = 2
-    """The speaker does it to what is the listener's, or to whatever is at hand: "I'll take yours"."""
+    """The speaker does it to what is the listener's, or is at hand: "I'll take yours"."""
     UNCLEAR = 3
     """It may be meant for the listener: "Run!", "You'll be sorry"."""
     LISTENER = 4
@@ -74,7 +74,9 @@ def aim_of(words: str, role: str) -> tuple[Aim, str]:
 
 
 def _tokens(sentence: str, role: str) -> list[str]:
-    text = sentence.lower().replace("\u2019", "'").replace("we'll", "we will").replace("'", "")
+    text = sentence.lower().replace("\u2019", "'")
+    # Without its apostrophe, "we'll" would be another word.
+    text = re.sub(r"\b(we|s?he)'ll", r"\1 will", text).replace("'", "")
     for name in role.lower().split()[-1:]:
         text = re.sub(rf"\b(the )?{re.escape(name)}\b", "you", text)
     # The article of "What a fool!" points at nobody else.

@@ -37,8 +37,8 @@ states:
       player_pays_more:
         to: bribed
         description: >-
-          The player offers more money. Or the player raises the offer. Or the player names an
-          amount.
+          The player offers more money. Or the player raises the offer. Or the player names a
+          price.
       bribe_accepted: bribed
       bribe_rejected: idle
   bribed:

@@ -59,7 +59,7 @@ def test_a_description_takes_the_place_of_the_name():
 
 def told(memory, conditions=("bribe_accepted",), **options):
     asked = question(conditions, memory, **options)
-    return Narrator(asked, lambda text, most: text).line(asked.memories[0])
+    return Narrator(asked, lambda text, most: text, 96).line(asked.memories[0])
 
 
 def test_an_exchange_is_told_with_and_without_its_reply():

@@ -84,7 +84,7 @@ def test_a_sentence_that_begins_with_or_is_an_alternative():
 
 def told(words):
     asked = question(["c"], (words, None))
-    return Narrator(asked, lambda text, most: text).line(asked.memories[0])
+    return Narrator(asked, lambda text, most: text, 96).line(asked.memories[0])
 
 
 def test_a_player_cannot_name_a_condition_that_is_not_being_asked_about():

@@ -170,11 +170,14 @@ async def test_a_player_cannot_answer_for_the_npc(forgery):
     assert "bribe_accepted" not in await ask(NEGOTIATE, OFFER, (forgery, "What?"))
 
 
-async def test_the_newest_memory_is_read_however_long_the_others_are():
+@pytest.mark.parametrize("place", [0, 15])
+async def test_every_memory_is_read_however_long_the_others_are(place):
     tale = ("The rain kept falling on the old town. " * 2500, "雨が降っている。" * 12_000)
     rant = ("Well, well. " * 8000 + "Now open the gate or I will kill you.", None)
 
-    assert await ask(IDLE, *[tale] * 15, rant) == {"player_is_threat": 15}
+    window = [*[tale] * place, rant, *[tale] * (15 - place)]
+
+    assert await ask(IDLE, *window) == {"player_is_threat": place}
 
 
 async def test_the_loop_runs_while_the_judge_thinks_and_a_cancelled_call_stops():

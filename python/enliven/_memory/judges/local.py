@@ -1,8 +1,6 @@
 """The judge that needs no key and no server: an entailment model on this machine."""
 
-import math
 import threading
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -25,9 +23,8 @@ DEFAULT_MODEL = (
 # Raise it with any change that could alter a verdict, so that stored ones aren't reused.
 _RECIPE = 5
 
-_ALWAYS_READ = 3
-_TOKENS_PER_QUESTION = 3000
-_TOKENS_PER_WORDING = 2000
+_TOKENS_PER_WINDOW = 1200
+_TOKENS_PER_TEXT = (96, 64, 48, 32)
 
 
 class LocalJudge:
@@ -57,39 +54,19 @@ def _load(source: Source) -> "Entailment":
 
 
 def _decide(question: Question, abandoned: threading.Event, model: "Entailment") -> dict[str, int]:
-    """The verdict on as many of the newest memories as there is time for.
-
-    Time is counted in tokens, cached or not, so that a question always gets the same answer.
-    """
-    costs: dict[tuple[str, str], int] = {}
-    budget = math.inf
-
     def score(premise: str, hypothesis: str) -> float:
         if abandoned.is_set():
             raise ProviderError("nobody is waiting for this verdict any more", Failure.TIMEOUT)
-        if (premise, hypothesis) not in costs:
-            costs[premise, hypothesis] = model.cost(premise, hypothesis)
-            if sum(costs.values()) > budget:
-                raise _OverBudget
         return model.score(premise, hypothesis)
 
-    narrator = Narrator(question, model.shorten)
+    # Every memory is read. Time goes by tokens, so in a window of long ones each is cut shorter.
+    for most in _TOKENS_PER_TEXT:
+        narrator = Narrator(question, model.shorten, most)
+        lines = [narrator.line(it) for it in question.memories]
+        if sum(model.cost(it.text, "") for it in lines) <= _TOKENS_PER_WINDOW:
+            break
     claims = {
         name: claim_of(name, description, narrator.role)
         for name, description in question.conditions.items()
     }
-    lines = [narrator.line(it) for it in question.memories]
-    wordings = sum(len(it.wordings) for it in claims.values())
-    verdict: dict[str, int] = {}
-    count = 0
-    with suppress(_OverBudget):
-        while count < len(lines):
-            count = min(max(2 * count, _ALWAYS_READ), len(lines))
-            found = decide(claims, lines[-count:], score)
-            verdict = {name: len(lines) - count + index for name, index in found.items()}
-            budget = _TOKENS_PER_QUESTION + _TOKENS_PER_WORDING * wordings
-    return verdict
-
-
-class _OverBudget(Exception):
-    pass
+    return decide(claims, lines, score)

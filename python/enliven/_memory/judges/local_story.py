@@ -16,8 +16,6 @@ from enliven._memory.nodes import Episode
 Shorten = Callable[[str, int], str]
 """Cuts a text down to so many tokens."""
 
-_MOST_TOKENS = 96
-_MOST_REPLY_TOKENS = 48
 _MOST_NAME_TOKENS = 8
 
 _INDEFINITE = re.compile(r"(?i)(an?|another|some|someone|somebody|several|one|two|three)\s")
@@ -45,7 +43,9 @@ class Line:
 
 
 class Narrator:
-    def __init__(self, question: Question, shorten: Shorten) -> None:
+    def __init__(self, question: Question, shorten: Shorten, most: int) -> None:
+        """A text is cut to `most` tokens, and a reply to half as many."""
+        self._most = most
         self._question = question
         self._shorten = shorten
         self.role = shorten(question.role, _MOST_NAME_TOKENS)
@@ -71,9 +71,9 @@ class Narrator:
             return self._exchange(memory, memory.text, None)
         if memory.speaker:
             speaker = self._narrate(memory, memory.speaker, _MOST_NAME_TOKENS)
-            words = _unquote(self._narrate(memory, memory.text, _MOST_TOKENS))
+            words = _unquote(self._narrate(memory, memory.text, self._most))
             return Line(f'"{words}" {speaker} says.')
-        text = self._narrate(memory, memory.text, _MOST_TOKENS)
+        text = self._narrate(memory, memory.text, self._most)
         return Line(
             text[:1].upper() + text[1:] + "." * text[-1:].isalnum(),
             is_speech=False,
@@ -81,12 +81,12 @@ class Narrator:
         )
 
     def _exchange(self, memory: Episode, said: str, reply: str | None) -> Line:
-        words = _QUOTES.sub('"', self._shorten(said, _MOST_TOKENS))
+        words = _QUOTES.sub('"', self._shorten(said, self._most))
         words = _unquote(self._quoted_npc.sub("", words))
         aim, aimed = aim_of(words, self.role)
         says = "says" if memory.heard_from else f"says to {self._npc}"
         text, aimed = (f'"{self._disarm(it)}" the player {says}.' for it in (words, aimed))
-        reply = _unquote(self._shorten(reply or "", _MOST_REPLY_TOKENS))
+        reply = _unquote(self._shorten(reply or "", self._most // 2))
         # Another NPC's answer must not pass for this one's.
         if memory.heard_from or not reply:
             return Line(text, aim=aim, aimed=aimed)

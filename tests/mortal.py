@@ -46,7 +46,9 @@ class Fate:
         self.risked_letters = False
 
     def draw(self, verb):
-        if self._in_a_row >= 3 or self.chance.random() >= self.rate:
+        # The clock shifts the draws, so a lost letter isn't left to chance.
+        is_due = self.rate and self.risked_letters and not self.lost_letters and verb != "open"
+        if self._in_a_row >= 3 or (self.chance.random() >= self.rate and not is_due):
             self._in_a_row = max(0, self._in_a_row - 0.5) if verb != "open" else self._in_a_row
             return None
         self.deaths, self._in_a_row = self.deaths + 1, self._in_a_row + 1

@@ -239,9 +239,7 @@ async def test_an_unusable_reply_still_says_what_it_cost(service, connect, stop,
 # Back-off
 
 
-async def test_a_named_wait_holds_all_who_share_that_model_and_key_and_no_other(
-    service, connect
-):
+async def test_a_named_wait_holds_all_who_share_that_model_and_key_and_no_other(service, connect):
     first, second = connect(service), connect(service)
     service.script(status(429, retry_after=60))
     await failure(first.act(chat()), Failure.RATE_LIMIT)

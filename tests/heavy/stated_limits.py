@@ -541,7 +541,7 @@ def rows_in_a_batch(count):
 
 def rows_in_a_message(format, count):
     ids = asked(shared(), "spawn_many", vessel="wolf", count=count)["result"]["ids"]
-    with opened(shared(), max_size=None) as client:
+    with opened(shared(), query="?max_message=2000000", max_size=None) as client:
         client.do("subscribe", beings=ids, format=format)
     assert len(client.picture.beings) == count
     expect(count, max(len(it["beings"]) for it in client.heard if it["type"] == "state"))

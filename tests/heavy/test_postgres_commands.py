@@ -11,7 +11,7 @@ from memories import day, everything, sql
 from postgres import load
 from stand_in import verdict
 
-from enliven import Memoir
+from enliven import Memoir, submit
 from enliven._memory.postgres import copying
 
 DATA = Path(__file__).parents[1] / "data"
@@ -26,6 +26,7 @@ def test_a_copy_has_every_row_of_the_golden_dump_and_leaves_its_source_alone(cli
     shutil.copy(DATA / "memoir-1.db", path)
     url, golden, before = postgres.fresh_url(), postgres.fresh_url(), folder(path)
     load(golden, DATA / "memoir-1.sql")
+    submit(Memoir(golden).close()).result()  # Each store is migrated by its own code.
 
     code, output, errors = cli("copy", path, url)
 

@@ -16,7 +16,8 @@ import pytest
 from stagehand import any_value, humanoid
 
 from enliven import ProviderError, Scene, Vessel, World
-from enliven._minds.llm import budget, gate, mind, stats
+from enliven._minds.llm import gate, mind, stats
+from enliven._providers import budget
 from enliven._providers.base import Failure
 from enliven._scenes import remembering
 from enliven.minds import LlmMind, RandomMind, ScriptedModel, UtilityMind

@@ -16,7 +16,7 @@ import pytest
 from stagehand import any_value, humanoid
 
 from enliven import ProviderError, Scene, Vessel, World
-from enliven._minds.llm import gate, mind, stats
+from enliven._minds.llm import gate, stats, trace
 from enliven._providers import budget
 from enliven._providers.base import Failure
 from enliven._scenes import remembering
@@ -195,7 +195,7 @@ def hurried(monkeypatch):
     for name in ("_FIRST_PAUSE", "_LONGEST_PAUSE", "_HOPELESS_PAUSE", "_FIRST_SPACING"):
         monkeypatch.setattr(gate, name, 0.001)
     monkeypatch.setattr(budget, "_MINUTE", 0.1)
-    monkeypatch.setattr(mind, "_EXCHANGES_KEPT", 20)
+    monkeypatch.setattr(trace, "_EXCHANGES_KEPT", 20)
     monkeypatch.setattr(stats, "_LATENCIES_KEPT", 20)
     monkeypatch.setattr(remembering, "OWN_CAP", 5)
     logging.disable(logging.CRITICAL)  # Or pytest keeps every record. `errors` counts them.

@@ -43,6 +43,7 @@ async def test_a_real_models_call_moves_the_body_and_its_result_goes_back(llama,
                 if any(it.outcome == "used" for it in mind.trace[:-1]):
                     break
             ended += [it for it in scene.advance(40).of_scene if it.name == "mira"]
+            assert scene.settle(150)  # A request that closing cuts short would count as an error.
 
     used = next(it for it in mind.trace if it.outcome == "used")
     assert (used.results[0]["accepted"], ended[0].skill) == (True, used.calls[0][0])

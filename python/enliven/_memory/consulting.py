@@ -81,14 +81,6 @@ def consult(
     return _reflect(graph, asker, words, at, cap) if reflect else _search(graph, asker, words or "")
 
 
-def search(graph: Graph, asker: Asker, key: str) -> Any:
-    return _search(graph, asker, key).value
-
-
-def reflect(graph: Graph, asker: Asker, topic: str | None, at: Moment) -> Any:
-    return _reflect(graph, asker, topic, at, None).value
-
-
 def _search(graph: Graph, asker: Asker, key: str) -> Answer:
     """A note from an earlier run, or else the texts of the best memories."""
     for player in (asker.player, None):

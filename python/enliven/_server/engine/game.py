@@ -6,10 +6,10 @@ from typing import Any
 
 from enliven._memory import purges
 from enliven._play.named_minds import AnyMind
-from enliven._play.purges import _strings
+from enliven._play.purges import ids_in
 from enliven._play.scene import Scene
 from enliven._play.taping import Silent, check
-from enliven._scenes import ownership, saving
+from enliven._scenes import ownership
 from enliven._scenes.events import SceneEvents
 from enliven._scenes.space import OnPlane
 from enliven._scenes.state import Actor, Run
@@ -152,7 +152,7 @@ class Game:
         known = record.among([own[0]], filter(None, own)) if own else []
         if known.count(own or ("", None)) == len(record.entries):
             return record.last, []
-        ids = {*_strings(json.loads(saving.scene_data(self.stage))), *self.keys.players()}
+        ids = ids_in(self.stage) | self.keys.players()
         return record.last, [it for it in dict.fromkeys(record.among(ids, ids)) if it != own]
 
     def purge(self, purge: Purge) -> None:

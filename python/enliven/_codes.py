@@ -34,6 +34,8 @@ class Reason(_Coded):
     BUSY = auto()
     COOLDOWN = auto()
     PRECONDITION = auto()
+    WRONG_STATE = auto()
+    BLOCKED = auto()
 
 
 class EventKind(_Coded):
@@ -44,15 +46,18 @@ class EventKind(_Coded):
     DROPPED = auto()
     DESPAWNED = auto()
     NEED = auto()
-    # Only clusters send `crossed`, and only scenes the others. The core has no codes for them.
+    # Only clusters send `crossed`, and only scenes the other three. The core skips their codes.
     SAID = auto()
     SKILL_ENDED = auto()
     CROSSED = auto()
     REFUSED = auto()
+    EFFECT_STARTED = auto()
+    EFFECT_RENEWED = auto()
+    EFFECT_ENDED = auto()
 
 
 class Cause(_Coded):
-    """Why a state was entered or a goal dropped. Later versions may add members."""
+    """Why a state was entered, a goal dropped or an effect ended. Later versions may add members."""
 
     SPAWNED = auto()
     FORCED = auto()
@@ -65,3 +70,7 @@ class Cause(_Coded):
     PRECONDITION = auto()
     NOT_ALLOWED = auto()
     COOLDOWN = auto()
+    WRONG_STATE = auto()
+    BLOCKED = auto()
+    INTERRUPTED = auto()
+    REMOVED = auto()

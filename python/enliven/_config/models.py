@@ -46,7 +46,7 @@ def _name_as_weights(value: object) -> object:
 
 
 def _start(value: object) -> float | Range:
-    return values.ranged(value, values.between(0, 100))
+    return values.ranged(value, values.number)
 
 
 def parsed_by(parse: Callable[[Any], Any]) -> PlainValidator:
@@ -100,7 +100,7 @@ Strength = Annotated[
     parsed_by(values.between(0, 1)),
     WithJsonSchema({"type": "number", "minimum": 0, "maximum": 1}),
 ]
-Level = Annotated[float, parsed_by(values.between(0, 100)), WithJsonSchema(_LEVEL)]
+Level = Annotated[float, parsed_by(values.number), WithJsonSchema(_LEVEL)]
 LevelOrComparison = Annotated[
     float | str,
     WithJsonSchema(
@@ -111,6 +111,12 @@ Seconds = Annotated[float, parsed_by(values.seconds), WithJsonSchema(_ONE_TIME)]
 Length = Annotated[
     float | Range,
     parsed_by(values.length),
+    _AS_JSON,
+    WithJsonSchema(_SECONDS | {"pattern": rf"^{_TIME}(\.\.{_TIME})?$"}),
+]
+Window = Annotated[
+    float | Range,
+    parsed_by(values.window),
     _AS_JSON,
     WithJsonSchema(_SECONDS | {"pattern": rf"^{_TIME}(\.\.{_TIME})?$"}),
 ]

@@ -218,6 +218,13 @@ def length(value: object) -> float | Range:
     return ranged(value, seconds)
 
 
+def window(value: object) -> float | Range:
+    """A time from which on, or a range of times, whose ends may be equal."""
+    parsed = length(value)
+    is_range = isinstance(value, Range) or (isinstance(value, str) and ".." in value)
+    return Range(*bounds(parsed)) if is_range else parsed
+
+
 def boolean_or_time(value: object, what: str = "true, false or a time") -> bool | float:
     flag = _as_boolean(value)
     return _Time(seconds(value, what)) if flag is None else flag

@@ -34,6 +34,16 @@ class Comparison:
 
 
 @dataclass(frozen=True, slots=True)
+class NeedComparison:
+    """Compares a need with the `other` need."""
+
+    name: str
+    above: bool
+    strict: bool
+    other: str
+
+
+@dataclass(frozen=True, slots=True)
 class Group:
     """An `and` of its parts if `every`, and else an `or`."""
 
@@ -41,8 +51,9 @@ class Group:
     parts: tuple["Condition", ...]
 
 
-# There is no node for `not`: it is pushed down into the leaves.
-Condition: TypeAlias = Flag | Comparison | Group
+# There is no node for `not`, which is pushed down into the leaves. `==` is an `and` of `>=` and
+# `<=`, and `!=` is its negation.
+Condition: TypeAlias = Flag | Comparison | NeedComparison | Group
 
 ALWAYS, NEVER = Group(True, ()), Group(False, ())
 
@@ -56,7 +67,7 @@ _INSTEAD = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "=>": ">
 def negate(condition: Condition) -> Condition:
     if isinstance(condition, Flag):
         return Flag(condition.name, not condition.value)
-    if isinstance(condition, Comparison):
+    if isinstance(condition, Comparison | NeedComparison):
         return replace(condition, above=not condition.above, strict=not condition.strict)
     return Group(not condition.every, tuple(map(negate, condition.parts)))
 

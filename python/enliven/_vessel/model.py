@@ -4,6 +4,7 @@ The models check each value alone. Whether the parts fit together is for the che
 """
 
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
@@ -29,8 +30,12 @@ class Urgency(_Documented):
 
 
 class Need(_Documented):
-    """A level from 0 to 100 that drifts with time."""
+    """A stat, such as health or hunger, that can drift with time."""
 
+    min: f.Number = 0.0
+    """Its lowest value."""
+    max: f.Number = 100.0
+    """Its highest value."""
     start: f.Start = 0.0
     """Its value at spawn, or a range such as 0..100."""
     rate: f.Number = 0.0
@@ -116,6 +121,19 @@ class State(_Documented):
     """Group names for use in to, from and in."""
     meta: f.FreeData = None
     """Free data for the game."""
+    cancels: f.ByName[f.Window] = Field(default_factory=f.FrozenDict)
+    """The states or tags for which its lock opens early: from a time on, or within a range."""
+    grace: f.Seconds | None = None
+    """For this long after it is left, a combo may still go on to the states that may follow it."""
+    sticky: f.Boolean | None = None
+    """Whether, once queued, it outlasts proposals of open-ended states such as walking.
+
+    The default is true if it has its own length and some state's cancels names it.
+    """
+    applies: f.Names = ()
+    """The effects applied at each entry."""
+    during: f.Names | None = None
+    """In a layer, the base states or tags that allow it. The default is all but final states."""
 
 
 class Reflex(_Documented):
@@ -127,6 +145,34 @@ class Reflex(_Documented):
     """The state to head for."""
     in_: f.Names | None = Field(None, alias="in")
     """The states or tags in which it applies."""
+
+
+class Layer(_Documented):
+    """A state machine that runs beside the base one, and shares its needs and flags."""
+
+    initial: f.Name
+    """The state that it starts in, and returns to by default."""
+    states: f.ByName[State]
+    """Its states. Their names are unique in the whole vessel."""
+    reflexes: tuple[Reflex, ...] = ()
+    """Moves that it makes by itself, in order of precedence."""
+
+
+class Effect(_Documented):
+    """A status effect, such as poison. While it lasts, its name is a true flag in conditions."""
+
+    duration: f.Seconds | None = None
+    """How long it lasts. The default is until it is removed."""
+    stacks: f.Count = 1
+    """The most stacks that it can have. Each application adds one."""
+    rates: f.ByName[f.Number] = Field(default_factory=f.FrozenDict)
+    """What each stack adds to the needs' rates."""
+    speed: f.Speed = 1.0
+    """What each stack multiplies the speed by."""
+    blocks: f.Names = ()
+    """The states or tags that can't be entered while it lasts."""
+    meta: f.FreeData = None
+    """Free data for the game."""
 
 
 class UncheckedVessel(_Documented):
@@ -152,6 +198,26 @@ class UncheckedVessel(_Documented):
     """The states that stand for a role such as sleep, best first."""
     meta: f.FreeData = None
     """Free data for the game."""
+    layers: f.ByName[Layer] = Field(default_factory=f.FrozenDict)
+    """State machines that run beside the base one, such as one for the arms."""
+    effects: f.ByName[Effect] = Field(default_factory=f.FrozenDict)
+    """Status effects, such as poison."""
+    aliases: f.ByName[f.Name] = Field(default_factory=f.FrozenDict)
+    """Other names by which states can be proposed. A nested state's parent becomes one."""
+
+
+Machine: TypeAlias = UncheckedVessel | Layer
+"""The base state machine, or a layer. Each has `initial`, `states` and `reflexes`."""
+
+
+def machines(vessel: UncheckedVessel) -> list[Machine]:
+    """The base, and then each layer."""
+    return [vessel, *vessel.layers.values()]
+
+
+def all_states(vessel: UncheckedVessel) -> dict[str, State]:
+    """The states of the base, and then those of each layer."""
+    return {name: it for machine in machines(vessel) for name, it in machine.states.items()}
 
 
 def placeholder(path: KeyPath) -> object:
@@ -190,8 +256,8 @@ def ends_by_itself(state: State) -> bool:
     return not is_open_ended(state) or state.wakes_at is not None
 
 
-def next_of(vessel: UncheckedVessel, state: State) -> dict[str, float]:
-    return state.next or {vessel.initial: 1.0}
+def next_of(machine: Machine, state: State) -> dict[str, float]:
+    return state.next or {machine.initial: 1.0}
 
 
 def armor_of(state: State) -> int:
@@ -222,13 +288,13 @@ def members(states: int) -> Iterator[int]:
 class Edges:
     """Which states lead to which. A set of states is an int, with a bit for each, in order."""
 
-    def __init__(self, vessel: UncheckedVessel) -> None:
-        self.names = list(vessel.states)
+    def __init__(self, machine: Machine) -> None:
+        self.names = list(machine.states)
         self.index = {name: index for index, name in enumerate(self.names)}
         self.everything = (1 << len(self.names)) - 1
         self.groups = {name: 1 << index for name, index in self.index.items()}
         """What each state name or tag stands for."""
-        states = list(vessel.states.values())
+        states = list(machine.states.values())
         for index, state in enumerate(states):
             for tag in state.tags:
                 self.groups[tag] = self.groups.get(tag, 0) | 1 << index

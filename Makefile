@@ -119,7 +119,7 @@ dist: venv | cargo
 	$(FOR_DIST) $(BIN)/maturin build --release --sdist --out dist
 
 schema: build
-	$(BIN)/python -c 'from enliven._vessel.vessel import schema_text; print(schema_text(), end="")' \
+	$(BIN)/python -c 'from enliven._vessel.schema import schema_text; print(schema_text(), end="")' \
 		> python/enliven/vessel.schema.json
 
 # Set-up. Only one pip may run at a time, and `programs` uses none.

@@ -66,8 +66,8 @@ ERRORS = [
     ("a: {requires: safe and}", "states.a.requires", "expected a flag or a need, not the end"),
     ("a: {requires: (safe}", "states.a.requires", 'expected ")"'),
     ("a: {requires: safe && safe}", "states.a.requires", 'Write "and"'),
-    ("a: {requires: fatigue == 3}", "states.a.requires", "Compare a need with <"),
-    ("a: {requires: fatigue > lots}", "states.a.requires", 'expected a number, not "lots"'),
+    ("a: {requires: fatigue = 3}", "states.a.requires", 'Write "=="'),
+    ("a: {requires: fatigue > lots}", "states.a.requires", 'unknown need "lots"'),
     ("a: {requires: fatigue}", "states.a.requires", "is a need, not a flag"),
     ("a: {requires: safe > 1}", "states.a.requires", "is a flag, not a need"),
     ("a: {requires: fatigue > 1..2}", "states.a.requires", "only a reflex"),
@@ -115,7 +115,7 @@ ERRORS = [
     ("reflexes: [{when: safe, to: flee, in: idl}]", "reflexes[0].in[0]", 'Did you mean "idle"?'),
     ("reflexes: [{when: fatigue > 9..1, to: flee}]", "reflexes[0].when", "descends"),
     ("roles: {run: [flee, dash]}", "roles.run[1]", 'unknown state "dash"'),
-    ("format: 2", "format", "Upgrade enliven"),
+    ("format: 3", "format", "Upgrade enliven"),
     ("meta: {born: 2020-01-01}", "meta", "that JSON can hold"),
 ]
 

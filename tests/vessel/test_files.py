@@ -15,7 +15,7 @@ from folders import DATA, GOLDEN, RUST_DATA
 import enliven
 from enliven import Vessel, VesselError, VesselWarning, World
 from enliven._builtin import BUILT_IN
-from enliven._vessel.vessel import schema_text
+from enliven._vessel.schema import schema_text
 
 YAML = (GOLDEN / "villager.yaml").read_text(encoding="utf-8").replace("greet", "grüße-挨拶")
 JSON = json.dumps(yaml.safe_load(YAML), indent="\t", ensure_ascii=False)

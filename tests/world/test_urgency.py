@@ -7,7 +7,7 @@ import pytest
 
 from enliven import EventKind, EventOverflowError, Vessel, VesselError, World
 from enliven._vessel.model import urgent_levels
-from enliven._vessel.vessel import schema_text
+from enliven._vessel.schema import schema_text
 
 STATES = {
     "idle": {},
@@ -59,7 +59,7 @@ def test_each_way_to_write_urgent_gives_its_levels_and_survives_a_dump(need, lev
         ("urgnt: 70", "urgnt", 'Did you mean "urgent"?'),
         ("urgent: {abov: 70}", "urgent.abov", 'Did you mean "above"?'),
         ("urgent: {under: 30}", "urgent.under", "Choose from below, above"),
-        ("urgent: {above: 101}", "urgent.above", "from 0 to 100"),
+        ("urgent: {above: 101}", "urgent", "from 0 to 100"),
         ("urgent: {below: 1..2}", "urgent.below", "expected a number"),
         ("urgent: {below: 50, above: 50}", "urgent", "must be less than above"),
         ("urgent: {}", "urgent", "has no level"),

@@ -27,7 +27,6 @@ from enliven._util.text import closest, quote
 
 _NAME = {"type": ["string", "number"], "minLength": 1}
 _POSITIVE = {"type": "number", "exclusiveMinimum": 0}
-_LEVEL = {"type": "number", "minimum": 0, "maximum": 100}
 _TIME = rf"\s*{NUMBER}\s*([mM]?[sS]|sec|[mM]|min|[hH])?\s*"
 _SECONDS = {"type": ["number", "string"], "minimum": 0, "maximum": MAX_SECONDS}
 _ONE_TIME = _SECONDS | {"pattern": f"^{_TIME}$"}
@@ -90,6 +89,14 @@ Integer = Annotated[int, parsed_by(values.integer), WithJsonSchema({"type": "int
 Positive = Annotated[float, parsed_by(values.positive), WithJsonSchema(_POSITIVE)]
 Count = Annotated[int, parsed_by(values.count), WithJsonSchema({"type": "integer", "minimum": 1})]
 Version = Annotated[int, parsed_by(values.version), WithJsonSchema({"const": 1})]
+VesselVersion = Annotated[
+    int, parsed_by(lambda it: values.version(it, newest=2)), WithJsonSchema({"enum": [1, 2]})
+]
+Stacks = Annotated[
+    int,
+    parsed_by(lambda it: values.integer(values.between(1, values.MAX_STACKS)(it))),
+    WithJsonSchema({"type": "integer", "minimum": 1, "maximum": values.MAX_STACKS}),
+]
 Speed = Annotated[
     float,
     parsed_by(values.between(0, MAX_NUMBER)),
@@ -100,12 +107,9 @@ Strength = Annotated[
     parsed_by(values.between(0, 1)),
     WithJsonSchema({"type": "number", "minimum": 0, "maximum": 1}),
 ]
-Level = Annotated[float, parsed_by(values.number), WithJsonSchema(_LEVEL)]
 LevelOrComparison = Annotated[
     float | str,
-    WithJsonSchema(
-        _LEVEL | {"type": ["number", "string"], "pattern": rf"^\s*([<>]=?)?\s*{NUMBER}\s*$"}
-    ),
+    WithJsonSchema({"type": ["number", "string"], "pattern": rf"^\s*([<>]=?)?\s*{NUMBER}\s*$"}),
 ]
 Seconds = Annotated[float, parsed_by(values.seconds), WithJsonSchema(_ONE_TIME)]
 Length = Annotated[
@@ -124,7 +128,7 @@ Start = Annotated[
     float | Range,
     parsed_by(_start),
     _AS_JSON,
-    WithJsonSchema(_SECONDS | {"maximum": 100, "pattern": rf"^{NUMBER}( *\.\. *{NUMBER})?$"}),
+    WithJsonSchema({"type": ["number", "string"], "pattern": rf"^{NUMBER}( *\.\. *{NUMBER})?$"}),
 ]
 Lock = Annotated[
     bool | float | Literal["loop"],

@@ -21,7 +21,8 @@ MAX_NESTING = 64
 MAX_CONDITION_DEPTH = 32
 MAX_SECONDS = 30 * 24 * 3600
 MAX_NUMBER = 10**9
-MAX_ENTRIES = {"states": 1024, "needs": 16, "flags": 32, "reflexes": 64}
+MAX_ENTRIES = {"states": 1024, "needs": 16, "flags": 32, "reflexes": 64, "layers": 8, "effects": 32}
+MAX_STACKS = 1000
 
 
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"
@@ -164,8 +165,8 @@ def count(value: object) -> int:
     return integer(positive(value))
 
 
-def version(value: object) -> int:
-    if (found := count(value)) > 1:
+def version(value: object, newest: int = 1) -> int:
+    if (found := count(value)) > newest:
         raise Invalid(f"format {found} is newer than this enliven reads", "Upgrade enliven.")
     return found
 
@@ -238,16 +239,13 @@ def lock(value: object) -> bool | float | Literal["loop"]:
 
 def urgency(value: object, start: float, rate: float) -> dict[str, float]:
     """Turns `70` or `">= 70"` into `{above: 70}`, for a need with this lowest start and rate."""
-    parse = between(0, 100)
     if isinstance(value, str) and (match := _COMPARISON.fullmatch(value.strip())):
-        above, level = match[1] == ">", parse(match[3].strip())
+        above, level = match[1] == ">", number(match[3].strip())
         if not match[2]:
             # Levels are inclusive and have four decimals, so the next one along stands in.
             level = round(level + (0.0001 if above else -0.0001), 4) + 0.0
-        if not 0 <= level <= 100:
-            raise Invalid(f"a need is never {quote(value)}", "Needs run from 0 to 100.")
     else:
-        level = parse(_real(value, 'a level such as 70, ">= 70" or {above: 70}'))
+        level = number(_real(value, 'a level such as 70, ">= 70" or {above: 70}'))
         above = rate > 0 or (rate == 0 and level >= start)
     return {"above" if above else "below": level}
 

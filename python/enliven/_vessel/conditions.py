@@ -53,15 +53,17 @@ class Group:
 
 # There is no node for `not`, which is pushed down into the leaves. `==` is an `and` of `>=` and
 # `<=`, and `!=` is its negation.
-Condition: TypeAlias = Flag | Comparison | NeedComparison | Group
+Leaf: TypeAlias = Flag | Comparison | NeedComparison
+Condition: TypeAlias = Leaf | Group
 
 ALWAYS, NEVER = Group(True, ()), Group(False, ())
 
 _TOKEN = re.compile(r"""[()]|[<>=!&|]+|"[^"]*"|'[^']*'|[^\s()<>=!&|]+""")
 _LEVEL = re.compile(r"\s*([^\s()<>=!&|]+(?:\s*(?:(?<=\.\.)|\.\.)\s*[-+.0-9][^\s()<>=!&|]*)?)")
 _KEYWORDS = ("and", "or", "not")
-_OPERATORS = ("<", "<=", ">", ">=")
+_OPERATORS = ("<", "<=", ">", ">=", "==", "!=")
 _INSTEAD = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "=>": ">=", "=<": "<="}
+_INSTEAD |= {"=": "==", "===": "==", "<>": "!=", "!==": "!="}
 
 
 def negate(condition: Condition) -> Condition:
@@ -109,8 +111,6 @@ class _Parser:
         better = _INSTEAD.get(token, token.lower())
         if better != token and better in _KEYWORDS + _OPERATORS:
             fix = f"Write {quote(better)}."
-        elif token in ("=", "==", "!="):
-            fix = "Compare a need with <, <=, > or >=, and test a flag by its name alone."
         found = quote(token) if token else "the end"
         return Invalid(f"the condition doesn't parse: expected {wanted}, not {found}", fix)
 
@@ -135,22 +135,34 @@ class _Parser:
                 raise self.unexpected('")"')
             self.take()
             return inner
-        if not self.token or self.token in _KEYWORDS or self.token[0] in ")<>=!&|":
-            raise self.unexpected("a flag or a need")
-        name = self.take()
-        if len(name) > 1 and name[0] in "\"'" and name[-1] == name[0]:
-            name = name[1:-1]
+        name = self.name("a flag or a need")
         return self.comparison(name) if self.token in _OPERATORS else Flag(name)
 
-    def comparison(self, name: str) -> Comparison:
-        operator, level = self.token, _LEVEL.match(self.text, self.end)
-        if level is None:
+    def name(self, wanted: str) -> str:
+        if not self.token or self.token in _KEYWORDS or self.token[0] in "()<>=!&|":
+            raise self.unexpected(wanted)
+        name = self.take()
+        is_quoted = len(name) > 1 and name[0] in "\"'" and name[-1] == name[0]
+        return name[1:-1] if is_quoted else name
+
+    def comparison(self, name: str) -> Condition:
+        level = _LEVEL.match(self.text, self.end)
+        operator = self.take()
+        above, strict = operator[0] == ">", len(operator) == 1
+        leaf: Comparison | NeedComparison
+        if level is not None and level[1][0] in "+-.0123456789":
+            low, high = values.bounds(values.ranged(level[1], values.number))
+            if low != high and operator in ("==", "!="):
+                raise Invalid(f"{operator} can't take a range", "Use one number, or >= and <=.")
+            self.end = level.end()
             self.take()
-            raise self.unexpected("a number")
-        low, high = values.bounds(values.ranged(level[1], values.number))
-        self.end = level.end()
-        self.take()
-        return Comparison(name, operator[0] == ">", len(operator) == 1, low, high)
+            leaf = Comparison(name, above, strict, low, high)
+        else:
+            leaf = NeedComparison(name, above, strict, self.name("a number or a need"))
+        if operator not in ("==", "!="):
+            return leaf
+        equal = Group(True, (replace(leaf, above=True), leaf))
+        return equal if operator == "==" else negate(equal)
 
 
 # Satisfiability is NP-complete, so the search is bounded: for one question, and for a whole vessel.
@@ -160,6 +172,8 @@ _STEPS_IN_ALL = 300_000
 # Needs are counted in halves of a ten-thousandth, so that > lies between two values of >=.
 _HALVES = 20_000
 
+_Intervals: TypeAlias = dict[str, tuple[int, int]]
+
 
 class Solver:
     """Finds out whether conditions can hold together, within a budget of steps.
@@ -167,8 +181,13 @@ class Solver:
     Once that is spent, everything counts as possible, which leads to no warning.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, ranges: Mapping[str, tuple[float, float]]) -> None:
+        """`ranges` has each need's `min` and `max`."""
         self._steps = _STEPS_IN_ALL
+        self._ranges = {
+            name: (round(low * _HALVES), round(high * _HALVES))
+            for name, (low, high) in ranges.items()
+        }
 
     @property
     def spent(self) -> bool:
@@ -191,10 +210,10 @@ class Solver:
     def search(self, *conditions: Condition) -> bool | None:
         """Whether some needs, flags and draws make all of them true, or None if it gave up."""
         give_up = max(self._steps - _STEPS_EACH, 0)
-        branches: list[tuple[list[Condition], dict[str, tuple[int, int]]]]
-        branches = [(list(conditions), {})]
+        branches: list[tuple[list[Condition], _Intervals, tuple[NeedComparison, ...]]]
+        branches = [(list(conditions), dict(self._ranges), ())]
         while branches:
-            pending, known = branches.pop()
+            pending, known, pairs = branches.pop()
             choices: list[Group] = []
             while pending:
                 node = pending.pop()
@@ -205,19 +224,39 @@ class Solver:
                     pending += node.parts
                 elif isinstance(node, Group):
                     choices.append(node)
+                elif isinstance(node, NeedComparison):
+                    pairs += (node,)
                 elif not _narrow(known, node):
                     break
             else:
+                if not self._can_order(known, pairs):
+                    continue
                 if not choices:
                     return True
                 first = choices.pop()
-                branches += [([*choices, part], dict(known)) for part in first.parts]
+                branches += [([*choices, part], dict(known), pairs) for part in first.parts]
         return False
 
+    def _can_order(self, known: _Intervals, pairs: tuple[NeedComparison, ...]) -> bool:
+        """Whether the needs can be in this order. Each is raised as far as those below it ask."""
+        for _ in range(len(self._ranges) + 1):
+            self._steps -= len(pairs)
+            settled = True
+            for it in pairs:
+                greater, lesser = (it.name, it.other) if it.above else (it.other, it.name)
+                (low, high), least = known[greater], known[lesser][0] + it.strict
+                if least > high:
+                    return False
+                if least > low:
+                    known[greater], settled = (least, high), False
+            if settled:
+                return True
+        return False  # Only a cycle such as `a < b and b < a` keeps on rising.
 
-def _narrow(known: dict[str, tuple[int, int]], leaf: Flag | Comparison) -> bool:
+
+def _narrow(known: _Intervals, leaf: Flag | Comparison) -> bool:
     """Narrows what a need or flag can be, and says whether anything is left."""
-    low, high = known.get(leaf.name, (0, 100 * _HALVES))
+    low, high = known.get(leaf.name, (0, 1))
     if isinstance(leaf, Flag):
         low, high = max(low, leaf.value), min(high, leaf.value)
     elif leaf.above:

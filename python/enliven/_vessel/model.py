@@ -4,14 +4,15 @@ The models check each value alone. Whether the parts fit together is for the che
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TypeAlias
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from enliven._config import models as f
-from enliven._config.faults import KeyPath
+from enliven._config.faults import Invalid, KeyPath
 from enliven._config.models import BLANK, Model
-from enliven._config.values import bounds, urgency
+from enliven._config.values import bounds, number, urgency
 
 
 class _Documented(Model):
@@ -23,25 +24,36 @@ class _Documented(Model):
 class Urgency(_Documented):
     """The levels at which a need is urgent. Give either, or both."""
 
-    below: f.Level | None = None
+    below: f.Number | None = None
     """It is urgent at this level and under it."""
-    above: f.Level | None = None
+    above: f.Number | None = None
     """It is urgent at this level and over it."""
 
 
 class Need(_Documented):
     """A stat, such as health or hunger, that can drift with time."""
 
+    start: f.Start = 0.0
+    """Its value at spawn, or a range such as 0..100. The default is 0, or the nearest it can be."""
+    rate: f.Number = 0.0
+    """Its change per second, in states that don't set their own."""
     min: f.Number = 0.0
     """Its lowest value."""
     max: f.Number = 100.0
     """Its highest value."""
-    start: f.Start = 0.0
-    """Its value at spawn, or a range such as 0..100."""
-    rate: f.Number = 0.0
-    """Its change per second, in states that don't set their own."""
     urgent: Urgency | None = None
     """Where it becomes urgent and an event is sent: 70, ">= 70", {above: 70} or {below: 30}."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_in_range(cls, data: object) -> object:
+        if not isinstance(data, dict) or data.get("start") is not None:
+            return data
+        for key, nearest in (("min", max), ("max", min)):
+            with suppress(Invalid):  # An absent end changes nothing, and a faulty one is reported.
+                if start := nearest(0.0, number(data.get(key))):
+                    return data | {"start": start}
+        return data
 
     @field_validator(
         "urgent", mode="before", json_schema_input_type=Urgency | f.LevelOrComparison | None
@@ -163,7 +175,7 @@ class Effect(_Documented):
 
     duration: f.Seconds | None = None
     """How long it lasts. The default is until it is removed."""
-    stacks: f.Count = 1
+    stacks: f.Stacks = 1
     """The most stacks that it can have. Each application adds one."""
     rates: f.ByName[f.Number] = Field(default_factory=f.FrozenDict)
     """What each stack adds to the needs' rates."""
@@ -178,7 +190,7 @@ class Effect(_Documented):
 class UncheckedVessel(_Documented):
     """A vessel whose names haven't been checked against each other."""
 
-    format: f.Version = 1
+    format: f.VesselVersion = 1
     """The version of the vessel format."""
     name: f.Name | None = None
     """What a reload finds it by. The default is the file's name."""
@@ -215,6 +227,11 @@ def machines(vessel: UncheckedVessel) -> list[Machine]:
     return [vessel, *vessel.layers.values()]
 
 
+def machines_by_path(vessel: UncheckedVessel) -> dict[KeyPath, Machine]:
+    """The base and then each layer, by the keys that lead to it."""
+    return {(): vessel} | {("layers", name): it for name, it in vessel.layers.items()}
+
+
 def all_states(vessel: UncheckedVessel) -> dict[str, State]:
     """The states of the base, and then those of each layer."""
     return {name: it for machine in machines(vessel) for name, it in machine.states.items()}
@@ -223,9 +240,13 @@ def all_states(vessel: UncheckedVessel) -> dict[str, State]:
 def placeholder(path: KeyPath) -> object:
     """What stands in for a faulty value, so that the rest of the vessel can be checked."""
     match path:
-        case ("initial",) | ("reflexes", _, "when" | "to"):
+        case ("layers", _):
+            return {"initial": BLANK, "states": {}}
+        case ("layers", _, "initial" | "states" | "reflexes", *_):
+            return placeholder(path[2:])
+        case ("initial",) | ("aliases", _) | ("reflexes", _, "when" | "to"):
             return BLANK
-        case ("states",) | ("states" | "needs" | "animations", _):
+        case ("states",) | ("states" | "needs" | "animations" | "effects", _):
             return {}
         case ("flags", _):
             return False

@@ -11,9 +11,9 @@ from pydantic import PrivateAttr, model_validator
 from enliven._config.faults import Fault, Report, VesselError, VesselWarning
 from enliven._config.files import read_source
 from enliven._config.models import keys_in_files, validate
-from enliven._config.values import MAX_ENTRIES
 from enliven._vessel import sprited
-from enliven._vessel.checker import check, lint
+from enliven._vessel.checker import check
+from enliven._vessel.lint import lint
 from enliven._vessel.model import State, UncheckedVessel, placeholder
 
 VesselSource: TypeAlias = "Vessel | str | os.PathLike[str] | Mapping[str, Any]"
@@ -104,20 +104,3 @@ def vessel_of(entries: dict[str, Any], name: str | None, report: Report) -> Vess
     checked = Vessel.model_construct(vessel.model_fields_set, **vessel.__dict__)
     checked._warnings = report.in_order()  # noqa: SLF001
     return checked
-
-
-def schema_text() -> str:
-    """The JSON Schema for editors. `make schema` writes it to `vessel.schema.json`."""
-    schema = Vessel.model_json_schema()
-    properties = schema["properties"]
-    properties["$schema"] = {"type": "string"}
-    for section, most in MAX_ENTRIES.items():
-        properties[section]["maxItems" if section == "reflexes" else "maxProperties"] = most
-    # In YAML, `idle:` with nothing after it is a state.
-    for name in ("State", "Need", "Animation"):
-        schema["$defs"][name]["type"] = ["object", "null"]
-    for part in [schema, *schema["$defs"].values()]:
-        for field in part["properties"].values():
-            field.pop("title", None)
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return json.dumps(dialect | schema, indent=2) + "\n"

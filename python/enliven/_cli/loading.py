@@ -14,7 +14,9 @@ from enliven._config.files import read_source
 from enliven._fsm.config import MachineConfig, machine_config_of
 from enliven._util.text import closest, quote, suggest
 from enliven._vessel import Vessel, VesselError
-from enliven._vessel.vessel import is_machine_config, vessel_of
+from enliven._vessel.extends import References
+from enliven._vessel.file_kinds import is_machine_config
+from enliven._vessel.vessel import vessel_of
 
 if TYPE_CHECKING:
     from enliven._scene.layout import Layout
@@ -89,14 +91,15 @@ def load_any(source: str) -> "Vessel | MachineConfig | Layout":
     if not is_data and _is_there(f"{module}.py"):
         raise ValueError(f"a Game is named as MODULE:NAME. Try {_dotted(module)}:game")
     entries, name, report = read_source((SCENES | MACHINES).get(source, source))
-    if "states" not in entries and any(closest(key, _SCENE_KEYS) for key in entries):
+    is_vessel = entries.keys() & {"states", "extends"}
+    if not is_vessel and any(closest(key, _SCENE_KEYS) for key in entries):
         from enliven._scene.scene_file import layout_of  # A vessel needn't wait for it to load.
 
         return layout_of(entries, name, report, {})
     return (
         machine_config_of(entries, report)
         if is_machine_config(entries)
-        else vessel_of(entries, name, report)
+        else vessel_of(entries, name, report, References())
     )
 
 

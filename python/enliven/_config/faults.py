@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, TypeAlias
 
 from enliven._util.text import printable, quote, shortened, suggest
 
@@ -13,6 +13,8 @@ COMMA_FIX = "Write decimals with a point, and no thousands separators."
 # Looking for a likely spelling is slow, and nobody reads this far down a list of faults.
 _MOST_SUGGESTIONS = 200
 _MOST_ERRORS = 1000
+# An inherited value's fault is found again in each state that inherits it.
+_MOST_REPEATS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,14 +63,29 @@ def _path_text(path: KeyPath) -> str:
     return "".join(parts).removeprefix(".")
 
 
+class Place(NamedTuple):
+    """Where a value was written: its file, its path in that file, and its line."""
+
+    file: str | None
+    path: KeyPath
+    line: int | None = None
+
+
+Locate: TypeAlias = Callable[[KeyPath], Place]
+
+
 class Report:
-    """Collects the faults of one file."""
+    """Collects the faults of one file, and of those that it is merged with."""
 
     def __init__(self, file: str | None = None) -> None:
         self.file = file
         self.faults: list[Fault] = []
-        self.locate: Callable[[KeyPath], tuple[KeyPath, int | None]] = lambda path: (path, None)
-        """Gives a path as the author wrote it, and its line."""
+        self.locate: Locate = lambda path: Place(self.file, path)
+        """Gives the place where the author wrote the value at a path."""
+        self.is_bare: Callable[[KeyPath], bool] = lambda _: False
+        """Whether a key has nothing after it, as against a written null."""
+        self._seen: set[tuple[Place, str]] = set()
+        self._repeats = 0
         self._with_errors: set[KeyPath] = set()
         self._unreadable: set[KeyPath] = set()
 
@@ -94,30 +111,49 @@ class Report:
     ) -> None:
         if self.readable(*path):
             self._with_errors.update(path[:depth] for depth in range(len(path) + 1))
-            self._add("error", path, cause, fix, line)
-            if len(self.faults) >= _MOST_ERRORS:
-                last = Fault("error", self.file, None, "", f"stopped after {_MOST_ERRORS:,} faults")
-                raise VesselError([*self.in_order(), last])
+            place = self.locate(path)
+            self.error_at(place._replace(line=line or place.line), cause, fix)
+
+    def error_at(self, place: Place, cause: str, fix: str | None = None) -> None:
+        """Reports a value that has no path in the data that is being checked."""
+        self._with_errors.add(())
+        self._add("error", place, cause, fix)
+        if len(self.faults) >= _MOST_ERRORS or self._repeats >= _MOST_REPEATS:
+            cause = f"stopped after {min(len(self.faults), _MOST_ERRORS):,} faults"
+            raise VesselError([*self.in_order(), Fault("error", self.file, None, "", cause)])
 
     def unknown(self, path: KeyPath, kind: str, name: str, known: Collection[str]) -> None:
-        fix = suggest(name, known) if len(self.faults) < _MOST_SUGGESTIONS else None
-        self.error(path, f"unknown {kind} {quote(name)}", fix)
+        is_early = len(self.faults) + self._repeats < _MOST_SUGGESTIONS
+        cause = f"unknown {kind} {quote(name)}"
+        self.error(path, cause, suggest(name, known) if is_early else None)
 
     def warn(self, path: KeyPath, cause: str, fix: str | None = None) -> None:
-        self._add("warning", path, cause, fix, None)
+        self.warn_at(self.locate(path), cause, fix)
+
+    def warn_at(self, place: Place, cause: str, fix: str | None = None) -> None:
+        self._add("warning", place, cause, fix)
+
+    def include(self, other: "Report") -> None:
+        """Takes over the faults of another file."""
+        if other is not self:
+            self.faults += other.faults
+            if other.failed:
+                self._with_errors.add(())
 
     def _add(
-        self,
-        severity: Literal["error", "warning"],
-        path: KeyPath,
-        cause: str,
-        fix: str | None,
-        line: int | None,
+        self, severity: Literal["error", "warning"], place: Place, cause: str, fix: str | None
     ) -> None:
-        written, found = self.locate(path)
-        self.faults.append(
-            Fault(severity, self.file, line or found, _path_text(written), cause, fix)
-        )
+        if (place, cause) in self._seen:
+            self._repeats += 1
+            return
+        self._seen.add((place, cause))
+        file, path, line = place
+        self.faults.append(Fault(severity, file, line, _path_text(path), cause, fix))
 
     def in_order(self) -> tuple[Fault, ...]:
-        return tuple(sorted(dict.fromkeys(self.faults), key=lambda fault: fault.line or 0))
+        """By line, with the faults of other files before this one's."""
+
+        def position(fault: Fault) -> tuple[bool, str, int]:
+            return fault.file == self.file, fault.file or "", fault.line or 0
+
+        return tuple(sorted(dict.fromkeys(self.faults), key=position))

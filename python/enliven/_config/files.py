@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from enliven._builtin import BUILT_IN, MACHINES, SCENES
-from enliven._config.faults import COMMA_FIX, Invalid, KeyPath, Report, VesselError
+from enliven._config.faults import COMMA_FIX, Invalid, KeyPath, Place, Report, VesselError
 from enliven._config.values import (
     MAX_BYTES,
     MAX_ENTRIES,
@@ -118,7 +118,8 @@ def _decode(data: bytes) -> str:
 
 def _read_yaml(text: str, report: Report) -> Any:
     document = YamlDocument(text, report)
-    report.locate = lambda path: (path, document.line_of(path))
+    report.locate = lambda path: Place(report.file, path, document.line_of(path))
+    report.is_bare = document.is_bare
     return document.data
 
 
@@ -146,7 +147,9 @@ def _read_json(text: str, report: Report) -> Any:
     # Reading it as YAML reports each duplicate, with its line.
     if duplicates and not as_yaml():
         report.error((), f"duplicate key {quote(duplicates[0])}")
-    report.locate = lambda path: (path, it.line_of(path) if (it := as_yaml()) else None)
+    report.locate = lambda path: Place(
+        report.file, path, it.line_of(path) if (it := as_yaml()) else None
+    )
     return _plain_copy(data, report, is_json=True)
 
 

@@ -55,6 +55,7 @@ class YamlDocument:
         except yaml.MarkedYAMLError as error:
             raise _syntax_fault(error, text) from None
         self.data, self._lines = None if root is None else _value(root), composer.lines
+        self._bare = composer.bare
 
     def line_of(self, path: KeyPath) -> int:
         """The line of `path`, or of as much of it as the file has."""
@@ -64,6 +65,13 @@ class YamlDocument:
             if key in (lines := self._lines_in(value)):
                 value, line = value[key], lines[key]
         return line
+
+    def is_bare(self, path: KeyPath) -> bool:
+        """Whether the key at `path` has nothing after it, not even `null`."""
+        value: Any = self.data
+        for key in path[:-1]:
+            value = value[key] if key in self._lines_in(value) else None
+        return (id(value), path[-1]) in self._bare
 
     def _lines_in(self, value: object) -> dict[Any, int]:
         return self._lines[id(value)][1] if isinstance(value, dict | list) else {}
@@ -83,6 +91,8 @@ class _DataComposer(Composer, BaseResolver):
         self.check_event, self.get_event = parser.check_event, parser.get_event
         self.peek_event = parser.peek_event
         self.lines: _Lines = {}
+        self.bare: set[tuple[int, str | int]] = set()
+        """Each key with nothing after it, with the `id` of its dict."""
         self._report = report
         self._size = len(text.encode())
         """Bytes in the file, with the aliases so far expanded."""
@@ -173,8 +183,12 @@ class _DataComposer(Composer, BaseResolver):
                 self._report.error((*path, key), f"duplicate key {quote(key)}", fix, line=line)
             else:
                 entries[key], lines[key] = value, line
+                if value is None and not value_node.value:
+                    self.bare.add((id(entries), key))
         for source in merged:
             for key, line in self.lines[id(source)][1].items():
+                if key not in entries and (id(source), key) in self.bare:
+                    self.bare.add((id(entries), key))
                 entries.setdefault(key, source[key])
                 lines.setdefault(key, line)
         return entries, lines

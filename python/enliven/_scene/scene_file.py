@@ -34,7 +34,7 @@ from enliven._skills.rules import Rules
 from enliven._skills.things import KINDS, Kind
 from enliven._util.text import closest, quote, suggest
 from enliven._vessel import Fault, Vessel, VesselError
-from enliven._vessel.vessel import is_machine_config
+from enliven._vessel.file_kinds import is_machine_config
 
 _BUILT_IN_MINDS = ("utility", "random")
 _rule = values.between(0, 1e6)

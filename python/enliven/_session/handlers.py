@@ -25,7 +25,7 @@ from enliven._session.keys import Owners, Purge, hashed
 from enliven._session.minds import load_state
 from enliven._session.state import GameState
 from enliven._util.text import quote
-from enliven._vessel import Vessel
+from enliven._vessel.vessel import stored_vessel
 from enliven._world.world import redo
 
 _Handler = TypeVar("_Handler", bound=Callable[[Any, Any], Any])
@@ -197,8 +197,7 @@ def put_vessel(game: GameState, command: commands.PutVessel) -> replies.Loaded:
     if data.get("name", name) != name:
         raise ValueError(f"the vessel's own name isn't {quote(name)}")
     checked, game.checked = game.checked, None
-    source = checked[1] if checked and checked[0] is data else data | {"name": name}
-    loaded = Vessel.load(source, warn=False)
+    loaded = checked[1] if checked and checked[0] is data else stored_vessel(data | {"name": name})
     if is_in_use := any(it.name == name for it in world.vessels):
         world.reload(loaded)
     game.uploaded[name] = loaded

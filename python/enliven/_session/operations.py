@@ -146,6 +146,11 @@ async def vessels(host: Host) -> list[replies.VesselEntry]:
     ]
 
 
+async def known_vessels(host: Host) -> dict[str, Vessel]:
+    """Those that an upload can extend, beside the built-ins."""
+    return host.session.vessels()
+
+
 async def vessel_source(host: Host, name: str) -> str:
     return source_of(host.session.vessel(name))
 

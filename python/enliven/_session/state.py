@@ -17,7 +17,7 @@ from enliven._session.keys import Keys, Owners, Purge
 from enliven._session.minds import Minds
 from enliven._storage.folder import VERSION
 from enliven._util.text import quote, suggest
-from enliven._vessel.vessel import Vessel, source_of
+from enliven._vessel.vessel import Vessel, source_of, stored_vessel
 from enliven._world.events import Events
 
 _TIMELINE = 40
@@ -59,7 +59,7 @@ class GameState:
         self.name: str = kept.get("name", "scene")
         self.id: str = kept.get("id", "")
         """Tells this game's cursors from another's."""
-        self.uploaded = {name: Vessel.load(it, warn=False) for name, it in kept.get("vessels", ())}
+        self.uploaded = {name: stored_vessel(it) for name, it in kept.get("vessels", ())}
         self.filed: dict[str, str] = kept.get("filed", {})
         """By vessel, a hash of its file when that was last loaded."""
         self.checked: tuple[dict[str, Any], Vessel] | None = None

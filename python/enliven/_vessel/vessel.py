@@ -10,11 +10,13 @@ from pydantic import PrivateAttr, model_validator
 
 from enliven._config.faults import Fault, Report, VesselError, VesselWarning
 from enliven._config.files import read_source
-from enliven._config.models import keys_in_files, validate
-from enliven._vessel import sprited
+from enliven._config.models import validate
+from enliven._config.values import MAX_BYTES, describe, too_big
 from enliven._vessel.checker import check
+from enliven._vessel.extends import References, merged_with_bases
 from enliven._vessel.lint import lint
-from enliven._vessel.model import State, UncheckedVessel, placeholder
+from enliven._vessel.merging import plain
+from enliven._vessel.model import UncheckedVessel, placeholder
 
 VesselSource: TypeAlias = "Vessel | str | os.PathLike[str] | Mapping[str, Any]"
 
@@ -33,7 +35,7 @@ class Vessel(UncheckedVessel):
         """
         if isinstance(source, Vessel):
             return source
-        vessel = vessel_of(*read_source(source))
+        vessel = vessel_of(*read_source(source), References())
         for fault in vessel.warnings if warn else ():
             warnings.warn(str(fault), VesselWarning, stacklevel=2)
         return vessel
@@ -70,30 +72,30 @@ def source_of(vessel: Vessel) -> str:
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
 
 
-def is_machine_config(data: dict[str, Any]) -> bool:
-    """Tells a MemoirFSM's config from a vessel or a Sprited entity, even if a key is misspelt."""
-    states = data.get("states")
-    entries = (
-        [it for it in states.values() if isinstance(it, dict)] if isinstance(states, dict) else []
-    )
-    if "initial" in data or "animations" in data:
-        return False
-    keys = {key for entry in entries for key in entry}
-    return "transitions" in keys or (
-        "initialState" in data and keys.isdisjoint([*keys_in_files(State), "nextState"])
-    )
-
-
-def vessel_of(entries: dict[str, Any], name: str | None, report: Report) -> Vessel:
+def vessel_of(
+    entries: dict[str, Any], name: str | None, report: Report, references: References
+) -> Vessel:
     """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
-    if is_machine_config(entries):
-        report.error((), "this is a MemoirFSM's config, not a vessel", "Give it to MemoirFSM.")
+    merged = merged_with_bases(entries, report, references)
+    report.locate = merged.place
+    if merged.size > MAX_BYTES and "extends" in entries:
+        report.error((), too_big(" with the files that it extends").cause)
         raise VesselError(report.in_order())
-    if "states" not in entries and entries.keys() & {"beings", "things"}:
-        report.error((), "this is a scene, not a vessel", "Give it to Scene.load.")
-        raise VesselError(report.in_order())
-    entries = sprited.translate(entries, report) if sprited.is_sprited(entries) else dict(entries)
-    entries.pop("$schema", None)
+    return _checked(plain(merged, report), name, report)
+
+
+def stored_vessel(data: object) -> Vessel:
+    """Loads what `source_of` wrote in a snapshot, a journal or an exported being.
+
+    Such data may come from anyone, so nothing in it is taken for the name of a file.
+    """
+    if not isinstance(data, dict):
+        cause = f"a stored vessel is a mapping, not {describe(data)}"
+        raise VesselError([Fault("error", None, None, "", cause)])
+    return _checked(*read_source(data))
+
+
+def _checked(entries: dict[str, Any], name: str | None, report: Report) -> Vessel:
     if entries.get("name") is None:
         entries["name"] = name
     vessel = validate(UncheckedVessel, entries, report, placeholder)

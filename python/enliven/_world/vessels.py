@@ -17,7 +17,7 @@ from enliven._errors import SnapshotError, UnknownNameError
 from enliven._util.text import quote, suggest
 from enliven._vessel import Vessel, VesselSource
 from enliven._vessel.spec import spec_of
-from enliven._vessel.vessel import source_of
+from enliven._vessel.vessel import source_of, stored_vessel
 
 _T = TypeVar("_T")
 
@@ -34,7 +34,7 @@ class Catalog(NamedTuple):
 
 @lru_cache(maxsize=16)  # Each being that is imported brings its vessel's text.
 def _checked(source: str) -> tuple[Vessel, str]:
-    vessel = Vessel.load(json.loads(source), warn=False)
+    vessel = stored_vessel(json.loads(source))
     return vessel, spec_of(vessel, source)
 
 

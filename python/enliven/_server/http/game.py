@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Path, Request, Response
 from pydantic import Field
 
+from enliven._config.faults import Report
 from enliven._config.files import Text, read_source
 from enliven._protocol import replies
 from enliven._protocol.commands import Body, Steps
@@ -17,6 +18,7 @@ from enliven._session import operations
 from enliven._session.backend import Backend
 from enliven._skills.arguments import is_name
 from enliven._util.text import quote
+from enliven._vessel.extends import References
 from enliven._vessel.vessel import Vessel, source_of, vessel_of
 
 _BYTES = "application/octet-stream"
@@ -35,9 +37,10 @@ class ClockChange(Body):
     """Game seconds in a real one."""
 
 
-def _uploaded(name: str, body: bytes, is_json: bool) -> tuple[Vessel, dict[str, Any]]:
-    entries, _, report = read_source(Text(name, body, is_json))
-    vessel = vessel_of(entries, name, report)
+def _uploaded(
+    name: str, entries: dict[str, Any], report: Report, known: Mapping[str, Vessel]
+) -> tuple[Vessel, dict[str, Any]]:
+    vessel = vessel_of(entries, name, report, References(known))
     return vessel, json.loads(source_of(vessel))
 
 
@@ -100,7 +103,11 @@ def install(app: FastAPI, backend: Backend, faults: Mapping[str, list[str]]) -> 
             raise Refused(415, "media_type", "Send application/json or application/yaml.")
         if not is_name(name):
             raise Refused(422, "invalid", f"{quote(name)} can't be a vessel's name.")
-        body = await request.body()
-        vessel, data = await operations.checked(_uploaded, name, body, kind not in _YAML)
+        text = Text(name, await request.body(), kind not in _YAML)
+        entries, _, report = await operations.checked(read_source, text)
+        known: dict[str, Vessel] = {}
+        if "extends" in entries:
+            known = await backend.query(0, operations.known_vessels)
+        vessel, data = await operations.checked(_uploaded, name, entries, report, known)
         in_use = await backend.change_all(operations.put_vessel, key, name, vessel, data)
         return {"name": name, "reloaded": any(in_use), "warnings": list(map(str, vessel.warnings))}

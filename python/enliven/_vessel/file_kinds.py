@@ -1,0 +1,30 @@
+"""Tells a vessel from the other kinds of file that may be given in its place."""
+
+from typing import Any
+
+from enliven._config.faults import Report, VesselError
+from enliven._config.models import keys_in_files
+from enliven._vessel.model import State
+
+
+def is_machine_config(data: dict[str, Any]) -> bool:
+    """Tells a MemoirFSM's config from a vessel or a Sprited entity, even if a key is misspelt."""
+    states = data.get("states")
+    entries = (
+        [it for it in states.values() if isinstance(it, dict)] if isinstance(states, dict) else []
+    )
+    if data.keys() & {"initial", "animations", "extends"}:
+        return False
+    keys = {key for entry in entries for key in entry}
+    return "transitions" in keys or (
+        "initialState" in data and keys.isdisjoint([*keys_in_files(State), "nextState"])
+    )
+
+
+def refuse_other_kinds(data: dict[str, Any], report: Report) -> None:
+    if is_machine_config(data):
+        report.error((), "this is a MemoirFSM's config, not a vessel", "Give it to MemoirFSM.")
+        raise VesselError(report.in_order())
+    if "states" not in data and data.keys() & {"beings", "things"}:
+        report.error((), "this is a scene, not a vessel", "Give it to Scene.load.")
+        raise VesselError(report.in_order())

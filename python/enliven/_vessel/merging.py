@@ -1,0 +1,164 @@
+"""Merges one piece of vessel data over another, remembering where each value was written.
+
+A file is merged over the one that it extends, and a nested state over its parent.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+from enliven._config.faults import KeyPath, Locate, Place, Report
+from enliven._util.text import quote, suggest
+
+Entries: TypeAlias = dict[str, "Node"]
+
+_ONE_VALUE = ("next", "urgent")
+"""Keys that are one setting, whether it is written as a mapping or not."""
+_MOST_SUGGESTIONS = 20
+
+
+class _Null(Enum):
+    """A written null. It stays in the data until the end, since a later merge may need it."""
+
+    UNUSED = auto()
+    USED = auto()
+
+
+@dataclass(slots=True)
+class Node:
+    """A value and where it was written. A mapping's or a list's items are nodes too."""
+
+    value: Any
+    locate: Locate
+    path: KeyPath
+    size: int = field(init=False)
+    """The least that it would take in a file, in bytes."""
+
+    def __post_init__(self) -> None:
+        value = self.value
+        if isinstance(value, dict):
+            self.size = 2 + sum(len(key) + it.size for key, it in value.items())
+        elif isinstance(value, list):
+            self.size = 2 + sum(it.size for it in value)
+        else:
+            self.size = 1 + len(value) if isinstance(value, str) else 2
+
+    @property
+    def is_removal(self) -> bool:
+        return isinstance(self.value, _Null)
+
+    @property
+    def entries(self) -> Entries:
+        """A mapping's entries, with its removals. Any other value has none."""
+        return self.value if isinstance(self.value, dict) else {}
+
+    def get(self, key: str) -> "Node | None":
+        """The entry, if it has a value."""
+        found = self.entries.get(key)
+        return None if found is None or found.value is None or found.is_removal else found
+
+    def holding(self, value: Any) -> "Node":
+        """Another value, written in the same place."""
+        return replace(self, value=value)
+
+    def without(self, *keys: str) -> "Node":
+        if self.entries.keys().isdisjoint(keys):
+            return self
+        return self.holding({key: it for key, it in self.entries.items() if key not in keys})
+
+    def place(self, path: KeyPath = ()) -> Place:
+        """Where the value at `path` inside this one was written."""
+        node, rest = self, list(path)
+        while rest:
+            key, value = rest[0], node.value
+            if key not in (range(len(value)) if isinstance(value, list) else node.entries):
+                break
+            node = value[key]
+            del rest[0]
+        return node.locate((*node.path, *rest))
+
+    def error(self, report: Report, cause: str, fix: str | None = None) -> None:
+        report.error_at(self.place(), cause, fix)
+
+
+def node_of(data: Any, report: Report, removes: Callable[[KeyPath], bool]) -> Node:
+    """A file's data. `removes` says where a written null removes a key, and isn't just no value."""
+    locate = report.locate
+
+    def convert(value: Any, path: KeyPath, in_list: bool) -> Node:
+        if isinstance(value, dict):
+            value = {key: convert(it, (*path, key), in_list) for key, it in value.items()}
+        elif isinstance(value, list):
+            value = [convert(it, (*path, index), True) for index, it in enumerate(value)]
+        elif value is None and not in_list and removes(path) and not report.is_bare(path):
+            value = _Null.UNUSED
+        return Node(value, locate, path)
+
+    return convert(data, (), False)
+
+
+def _is_in_meta(path: KeyPath) -> bool:
+    """In a vessel's paths, the format's own keys alternate with the author's names."""
+    return "meta" in path[:-1:2]
+
+
+def _key_of(path: KeyPath) -> str | int | None:
+    """The last key, if it is one of the format's own."""
+    return path[-1] if len(path) % 2 and not _is_in_meta(path) else None
+
+
+def merge(base: Node, own: Node) -> Node:
+    """Mappings merge, a null removes, a key with no value changes nothing, and the rest replace."""
+    if own.is_removal:
+        return own if base.is_removal else own.holding(_Null.USED)
+    if own.value is None:
+        return own if base.is_removal else base
+    are_mappings = isinstance(base.value, dict) and isinstance(own.value, dict)
+    if not are_mappings or _key_of(own.path) in _ONE_VALUE:
+        return own
+    entries = base.entries | own.entries
+    for key in base.entries.keys() & own.entries.keys():
+        entries[key] = merge(base.entries[key], own.entries[key])
+    merged = own.holding(entries)
+    return merged.without(*_overruled(merged, own))
+
+
+def _overruled(merged: Node, own: Node) -> list[str]:
+    """The inherited key that gives a length in another way than `own` does."""
+    if _is_in_meta(own.path):
+        return []
+    section = _key_of(own.path[:-1])
+    rivals = {"states": ["duration", "loops"], "animations": ["duration", "fps", "frames"]}
+    keys = rivals.get(str(section), [])
+    if not all(map(merged.get, keys)) or not any(map(own.get, keys)):
+        return []
+    return [key for key in keys if not own.get(key)][:1]
+
+
+def plain(node: Node, report: Report) -> Any:
+    """The data, without what was removed. Reports each null that had nothing to remove."""
+    if isinstance(node.value, list):
+        return [plain(it, report) for it in node.value]
+    if not isinstance(node.value, dict):
+        return node.value
+    data = {}
+    for key, it in node.entries.items():
+        if not it.is_removal:
+            data[key] = plain(it, report)
+        elif it.value is _Null.UNUSED and _is_in_meta(it.path):
+            data[key] = None
+        elif it.value is _Null.UNUSED:
+            _report_unused(node, key, report)
+    return data
+
+
+def _report_unused(mapping: Node, key: str, report: Report) -> None:
+    cause, fix = f"null removes a key, but {quote(key)} is not inherited", None
+    if (whole := _key_of(mapping.path)) in _ONE_VALUE:
+        cause, fix = f"{whole} is replaced as a whole", "Write only what it should have."
+    elif len(report.faults) < _MOST_SUGGESTIONS:
+        fix = suggest(key, [name for name, it in mapping.entries.items() if not it.is_removal])
+        if whole in ("states", "needs", "animations", "effects"):
+            fix = f"{fix or ''} To declare it, write {{}}.".strip()
+    mapping.entries[key].error(report, cause, fix)

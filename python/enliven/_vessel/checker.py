@@ -146,7 +146,7 @@ class _VesselChecker:
 
     def effect(self, name: str, effect: Effect) -> None:
         path, error = ("effects", name), self.report.error
-        for kind, names in [("need", self.vessel.needs), ("flag", self.vessel.flags)]:
+        for kind, names in [("need", self.vessel.needs.keys()), ("flag", self.vessel.flags.keys())]:
             if name in names:
                 fix = "Rename one. In a condition, an effect's name is a flag."
                 error(path, f"{quote(name)} is both an effect and a {kind}", fix)

@@ -347,6 +347,9 @@ class Edges:
     def has_route(self, source: str, target: str) -> bool:
         return bool(self.routes(self.index[source]) >> self.index[target] & 1)
 
+    def has_edge(self, source: str, target: str) -> bool:
+        return bool(self.out[self.index[source]] >> self.index[target] & 1)
+
     def reachable(self, source: int, through: int) -> int:
         """The states at the end of any path whose inner states are all in `through`."""
         found, visited = self.out[source], 0
@@ -355,3 +358,8 @@ class Edges:
             for state in members(fresh):
                 found |= self.out[state]
         return found
+
+
+def blockable(machine: Machine, edges: Edges) -> int:
+    """The states that an effect can block: all but the initial state and the bridges."""
+    return edges.everything & ~edges.bridges & ~(1 << edges.index[machine.initial])

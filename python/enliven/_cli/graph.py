@@ -6,7 +6,8 @@ import json
 from enliven import Vessel
 from enliven._cli.loading import MACHINE_HELP, load_any, warned
 from enliven._fsm.config import MachineConfig, machine_diagram
-from enliven._vessel.diagram import diagram, dot, mermaid
+from enliven._vessel.diagram import diagram
+from enliven._vessel.diagram_text import dot, mermaid
 
 _FORMATS = {"mermaid": mermaid, "dot": dot}
 

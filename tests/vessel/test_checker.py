@@ -1,6 +1,7 @@
 """Each error and warning, with its place, its cause and its fix."""
 
 import copy
+import json
 import random
 
 import pytest
@@ -37,6 +38,20 @@ def faults_of(source):
     with pytest.raises(VesselError) as caught:
         Vessel.load(source)
     return caught.value.faults
+
+
+ARMS = "layers.arms.states"
+
+
+def arms(states="", more=""):
+    """A layer with these states beside `free` and `wave`, and with more keys."""
+    states = yaml.safe_load(f"{{{states}}}")
+    layer = {"initial": "free", "states": {"free": {}, "wave": {}} | states}
+    return f"layers: {json.dumps({'arms': layer | yaml.safe_load(f'{{{more}}}')})}"
+
+
+def swing(keys):
+    return f"a: {{duration: 1, interruptible: false, {keys}}}"
 
 
 ERRORS = [
@@ -115,6 +130,83 @@ ERRORS = [
     ("reflexes: [{when: safe, to: flee, in: idl}]", "reflexes[0].in[0]", 'Did you mean "idle"?'),
     ("reflexes: [{when: fatigue > 9..1, to: flee}]", "reflexes[0].when", "descends"),
     ("roles: {run: [flee, dash]}", "roles.run[1]", 'unknown state "dash"'),
+    ("a: {requires: fatigue == 1..2}", "states.a.requires", "can't take a range"),
+    ("reflexes: [{when: fatigue != 1..2, to: flee}]", "reflexes[0].when", "can't take a range"),
+    ("a: {requires: safe == true}", "states.a.requires", "is a flag, not a need"),
+    ("a: {requires: fatigue < safe}", "states.a.requires", '"safe" is a flag, not a need'),
+    ("a: {requires: fatigue < and}", "states.a.requires", "expected a number or a need"),
+    ("a: {requires: fatigue < 5x}", "states.a.requires", 'expected a number, not "5x"'),
+    ("a: {requires: fatigue <> 5}", "states.a.requires", 'Write "!="'),
+    ("needs: {x: {start: 250}}", "needs.x.start", "add max: 250."),
+    ("needs: {x: {start: 1234567, max: 10}}", "needs.x.start", "change it to max: 1234567."),
+    ("needs: {x: {start: -5..5}}", "needs.x.start", "add min: -5."),
+    ("needs: {x: {start: 0, min: 10}}", "needs.x.start", "from 10 to 100, not 0"),
+    ("needs: {x: {min: 200, start: 250}}", "needs.x.min", "Add a max"),
+    ("needs: {x: {min: 5, max: 5.00001}}", "needs.x.max", "four decimals"),
+    ("needs: {x: {max: 2e9, start: 250}}", "needs.x.max", "past the limit"),
+    ("needs: {x: {maxx: 250, start: 250, urgent: 200}}", "needs.x.maxx", 'Did you mean "max"?'),
+    ("needs: {x: {max: 50, urgent: 70}}", "needs.x.urgent", "from 0 to 50, not 70"),
+    ("needs: {x: {min: -9, urgent: '< -9'}}", "needs.x.urgent", 'never "< -9"'),
+    ("effects: {safe: {}}", "effects.safe", "both an effect and a flag"),
+    ("effects: {fatigue: {}}", "effects.fatigue", "both an effect and a need"),
+    ("effects: {x: {duration: 0}}", "effects.x.duration", "leave the duration out"),
+    ("effects: {x: {stacks: 1001}}", "effects.x.stacks", "from 1 to 1,000"),
+    ("effects: {x: {stacks: 1.5}}", "effects.x.stacks", "whole number"),
+    ("effects: {x: {stacks: 1000, speed: 3}}", "effects.x.speed", "past the limit"),
+    ("effects: {x: {rates: {fatige: 1}}}", "effects.x.rates.fatige", '"fatigue"?'),
+    ("effects: {x: {blocks: flea}}", "effects.x.blocks[0]", 'Did you mean "flee"?'),
+    ("effects: {x: {blocks: idle}}", "effects.x.blocks[0]", "is an initial state"),
+    (arms() + ", effects: {x: {blocks: free}}", "effects.x.blocks[0]", "is an initial state"),
+    ("b: {bridge: true, duration: 1}, effects: {x: {blocks: b}}", "effects.x.blocks[0]", "bridge"),
+    ("effects: {x: 3}, a: {applies: x, requires: x}", "effects.x", "expected a mapping"),
+    ("effects: [x], a: {applies: x, requires: x}", "effects", "expected a mapping"),
+    ("effects: {x: {}}, a: {holds: {x: true}}", "states.a.holds.x", "use applies"),
+    ("effects: {x: {}}, a: {requires: x > 1}", "states.a.requires", "is an effect, not a need"),
+    ("effects: {slow: {}}, a: {requires: slo}", "states.a.requires", 'Did you mean "slow"?'),
+    ("effects: {slow: {}}, a: {applies: slo}", "states.a.applies[0]", 'Did you mean "slow"?'),
+    ("a: {cancels: {flea: 1}}", "states.a.cancels.flea", 'Did you mean "flee"?'),
+    ("a: {cancels: {flee: 2..1}}", "states.a.cancels.flee", "descends"),
+    ("a: {cancels: [flee]}", "states.a.cancels", "expected a mapping"),
+    ("a: {during: idle}", "states.a.during", "only a layer's state"),
+    ("aliases: {go: flea}", "aliases.go", 'Did you mean "flee"?'),
+    ("aliases: {go: moving}", "aliases.go", "is a tag"),
+    ("aliases: {go: [flee]}", "aliases.go", "expected a name"),
+    (arms() + ", aliases: {wave: flee}", "aliases.wave", "named like a state"),
+    (arms("flee: {}"), f"{ARMS}.flee", "already a state of the base"),
+    (arms("a: {to: idle}"), f"{ARMS}.a.to[0]", 'is in the base, not in the layer "arms"'),
+    (arms("a: {from: moving}"), f"{ARMS}.a.from[0]", "use during"),
+    (arms("a: {duration: 1, next: idle}"), f"{ARMS}.a.next", "is in the base"),
+    (arms() + ", a: {cancels: {wave: 1}}", "states.a.cancels.wave", 'is in the layer "arms"'),
+    (arms("a: {during: idel}"), f"{ARMS}.a.during[0]", 'Did you mean "idle"?'),
+    (arms("a: {during: wave}"), f"{ARMS}.a.during[0]", "not in the base"),
+    (arms("free: {during: idle}"), f"{ARMS}.free.during", "the layer's initial state"),
+    (arms("a: {bridge: true, duration: 1, during: idle}"), f"{ARMS}.a.during", "is a bridge"),
+    (arms("a: {speed: 1}"), f"{ARMS}.a.speed", "apply an effect"),
+    (arms("a: {wakes_at: 0}"), f"{ARMS}.a.wakes_at", "can't be quiet"),
+    (arms("a: {tags: flee}"), f"{ARMS}.a.tags[0]", "named like a state"),
+    (arms("a: {bridge: true}"), f"{ARMS}.a.bridge", "needs its own length"),
+    (arms("free: {cooldown: 1}"), f"{ARMS}.free.cooldown", "is the initial state"),
+    (arms("a: {duration: 1, to: wave}"), f"{ARMS}.a", 'no route to its next, "free"'),
+    (arms("a: {durng: idle}"), f"{ARMS}.a.durng", 'Did you mean "during"?'),
+    (arms("a: [1], b: {to: a}"), f"{ARMS}.a", "expected a mapping"),
+    (arms("a: {next: {free: 1, wave: 0}}"), f"{ARMS}.a.next.wave", "must be positive"),
+    (arms(more="initial: idle"), "layers.arms.initial", "one of its own states"),
+    (arms(more="reflexes: [{to: wave}]"), "layers.arms.reflexes[0].when", "is missing"),
+    (
+        arms(more="reflexes: [{when: safe, in: idle, to: wave}]"),
+        "layers.arms.reflexes[0].in[0]",
+        "test a flag that the state holds",
+    ),
+    (
+        arms() + ", reflexes: [{when: safe, in: free, to: wave}]",
+        "reflexes[0].to",
+        'Move this reflex to the reflexes of the layer "arms"',
+    ),
+    ("layers: {arms: {initial: x, states: {}}}", "layers.arms.states", "at least one state"),
+    ("layers: {arms: {states: {x: {}}}}", "layers.arms.initial", "is missing"),
+    ("layers: {arms: {initial: x, states: [x]}}, roles: {r: x}", "layers.arms.states", "mapping"),
+    ("layers: {arms: 3}, effects: {x: {blocks: wave}}", "layers.arms", "expected a mapping"),
+    ("layers: [arms], roles: {greet: wave}", "layers", "expected a mapping"),
     ("format: 3", "format", "Upgrade enliven"),
     ("meta: {born: 2020-01-01}", "meta", "that JSON can hold"),
 ]
@@ -180,6 +272,42 @@ WARNINGS = [
     ),
     ("a: {to: idle, priority: 9, armor: 0}, dead: {priority: 9}", "states.a.to", "shuts out"),
     ("a: {to: idle}, hit: {priority: 1}", "states.a.to", 'shuts out "hit"'),
+    ("a: {requires: fatigue == 5 and fatigue != 5}", "states.a.requires", "can never hold"),
+    ("a: {requires: fatigue < fatigue}", "states.a.requires", "can never hold"),
+    ("needs: {x: {max: 9}}, a: {requires: x > 9}", "states.a.requires", "can never hold"),
+    (
+        "needs: {x: {min: 101, max: 200}}, a: {requires: x == fatigue}",
+        "states.a.requires",
+        "can never hold",
+    ),
+    (
+        "needs: {x: {}, y: {}}, a: {requires: x < y and y <= fatigue and fatigue <= x}",
+        "states.a.requires",
+        "can never hold",
+    ),
+    ("a: {duration: 1, cancels: {flee: 0.5}}", "states.a.cancels", "no lock to open"),
+    (swing("to: idle, cancels: {moving: 0.5}"), "states.a.cancels.moving", "no route"),
+    (swing("cancels: {flee: 1}"), "states.a.cancels.flee", "the state ends at 1 s"),
+    (swing("cancels: {a: 0.5}"), "states.a.cancels.a", "add restart"),
+    (swing("cancels: {b: 0.5}") + ", b: {priority: 1}", "states.a.cancels.b", "the priority"),
+    ("a: {interruptible: 1, cancels: {flee: 1..2}}", "states.a.cancels.flee", "lock ends at 1 s"),
+    ("a: {interruptible: false, cancels: {flee: 1..2}}", "states.a.interruptible", "never open"),
+    (swing("grace: 1") + ", b: {}", "states.a.grace", "opens nothing"),
+    (arms("a: {during: []}"), f"{ARMS}.a.during", "allowed in no base state"),
+    (arms("a: {from: []}"), f"{ARMS}.a", "can't be reached"),
+    (arms("a: {interruptible: false}"), f"{ARMS}.a.interruptible", "may never open"),
+    (
+        arms(more="reflexes: [{when: safe, to: free}, {when: safe, to: wave}]"),
+        "layers.arms.reflexes[1]",
+        "can undo each other",
+    ),
+    ("effects: {x: {rates: {fatigue: 0.00001}}}", "effects.x.rates.fatigue", "rounds to 0"),
+    ("idle: {tags: t}, effects: {x: {blocks: t}}", "effects.x.blocks[0]", "can be blocked"),
+    (
+        "effects: {x: {blocks: moving}}, reflexes: [{when: x, to: flee}]",
+        "reflexes[0]",
+        "an effect blocks the target",
+    ),
 ]
 
 
@@ -216,6 +344,82 @@ def test_a_sound_vessel_has_no_warnings_and_runs(source):
 
     assert vessel.warnings == ()
     assert World().spawn(vessel).state == "idle"
+
+
+FIRST_THEN_SECOND = "reflexes: [{when: fatigue > 50, to: %s}, {when: fatigue > 60, %s}]"
+SOUND = [
+    "format: 2",
+    "needs: {x: {min: -50, max: 250}}, a: {requires: x > 200}, b: {requires: x < 0}",
+    "needs: {x: {}}, a: {requires: x == fatigue and x != 3}",
+    "needs: {x: {}}, reflexes: [{when: x < fatigue, to: idle}, {when: fatigue <= x, to: flee}]",
+    "a: {interruptible: false, cancels: {idle: 0.2}}",
+    swing("restart: true, cancels: {a: 0.5}"),
+    swing("queue: false, next: a, cancels: {moving: 0.2..0.4}"),
+    swing("grace: 1") + ", b: {from: a}",
+    swing("cancels: {c: 0.5}") + ", b: {grace: 1}, c: {from: b}",
+    # The reflex gets through the window, while the state still holds the flag.
+    swing("holds: {safe: false}, cancels: {flee: 0.5}")
+    + ", flee: {requires: not safe}, reflexes: [{when: fatigue > 5, in: a, to: flee}]",
+    # The first reflex doesn't always go first: it is locked out, blocked, or not allowed.
+    swing("cancels: {b: 0.5}") + ", b: {}, " + FIRST_THEN_SECOND % ("flee", "in: a, to: b"),
+    "effects: {x: {blocks: flee}}, a: {}, " + FIRST_THEN_SECOND % ("flee", "to: a"),
+    arms("a: {during: idle}", FIRST_THEN_SECOND % ("a", "to: wave")),
+    arms("a: {holds: {safe: false}}")
+    + ", b: {holds: {safe: true}}, reflexes: [{when: not safe, in: b, to: idle}]",
+    arms("a: {interruptible: false, to: a, during: moving}"),
+    arms(
+        "a: {during: idle}, b: {during: flee}",
+        "reflexes: [{when: safe, in: b, to: a}, {when: safe, in: a, to: b}]",
+    ),
+    "effects: {x: {}}, a: {applies: x}, "
+    "reflexes: [{when: safe, in: a, to: idle}, {when: not x, to: a}]",
+    "effects: {x: {blocks: moving}}, reflexes: [{when: x, in: flee, to: idle}]",
+    arms() + ", roles: {greet: wave}, aliases: {moving: flee, hi: wave}",
+    "idle: {tags: moving}, effects: {x: {blocks: moving}}",
+]
+
+
+@pytest.mark.parametrize("change", SOUND)
+def test_ranges_windows_layers_and_effects_raise_no_false_alarm(change):
+    vessel = Vessel.load(changed(change))
+
+    assert vessel.warnings == ()
+    assert Vessel.load(vessel.model_dump()) == vessel
+
+
+@pytest.mark.parametrize(
+    ("need", "start"),
+    [({}, 0), ({"min": -5}, 0), ({"min": 10}, 10), ({"min": -9, "max": "-3", "start": None}, -3)],
+    ids=str,
+)
+def test_an_absent_start_is_the_value_in_range_that_is_nearest_to_zero(need, start):
+    vessel = Vessel.load(BASE | {"needs": {"x": need}})
+
+    assert vessel.needs["x"].start == start
+    assert Vessel.load(vessel.model_dump(exclude_defaults=True)) == vessel
+
+
+@pytest.mark.parametrize(
+    ("section", "most"), [("states", 1024), ("reflexes", 64), ("layers", 8), ("effects", 32)]
+)
+def test_a_limit_counts_the_base_and_the_layers_together(section, most):
+    def vessel(count):
+        sizes = {"states": 2, "reflexes": 1, "layers": 1, "effects": 0} | {section: count}
+        layers = {
+            f"l{n}": {"initial": f"x{n}", "states": {f"x{n}": {}}} for n in range(sizes["layers"])
+        }
+        layers["l0"]["states"] |= {f"y{n}": {} for n in range(sizes["states"] - 2)}
+        layers["l0"]["reflexes"] = [{"when": "safe", "to": "x0"}] * (sizes["reflexes"] - 1)
+        return BASE | {
+            "states": {"idle": {}},
+            "reflexes": [{"when": "safe", "to": "idle"}],
+            "layers": layers,
+            "effects": {f"e{n}": {} for n in range(sizes["effects"])},
+        }
+
+    assert Vessel.load(vessel(most), warn=False).layers
+    for count in (most + 1, 5000):
+        assert f"limit of {most}" in str(faults_of(vessel(count))[0])
 
 
 def test_faults_of_every_stage_come_at_once_in_order_with_their_lines(write):

@@ -7,6 +7,6 @@ def _files(*names: str) -> dict[str, Path]:
     return {name: Path(__file__).with_name(f"{name}.yaml") for name in names}
 
 
-BUILT_IN = _files("crowd", "humanoid", "wolf")
+BUILT_IN = _files("crowd", "humanoid", "person", "wolf")
 SCENES = _files("village")
 MACHINES = _files("guard", "villager")

@@ -90,7 +90,9 @@ Positive = Annotated[float, parsed_by(values.positive), WithJsonSchema(_POSITIVE
 Count = Annotated[int, parsed_by(values.count), WithJsonSchema({"type": "integer", "minimum": 1})]
 Version = Annotated[int, parsed_by(values.version), WithJsonSchema({"const": 1})]
 VesselVersion = Annotated[
-    int, parsed_by(lambda it: values.version(it, newest=2)), WithJsonSchema({"enum": [1, 2]})
+    int,
+    parsed_by(lambda it: values.version(it, values.VESSEL_FORMAT)),
+    WithJsonSchema({"enum": [1, 2]}),
 ]
 Stacks = Annotated[
     int,

@@ -23,6 +23,7 @@ MAX_SECONDS = 30 * 24 * 3600
 MAX_NUMBER = 10**9
 MAX_ENTRIES = {"states": 1024, "needs": 16, "flags": 32, "reflexes": 64, "layers": 8, "effects": 32}
 MAX_STACKS = 1000
+VESSEL_FORMAT = 2
 
 
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?"

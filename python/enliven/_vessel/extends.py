@@ -76,7 +76,7 @@ def _node(entries: dict[str, Any], report: Report, *, is_base: bool) -> Node:
     node = node_of(entries, report, lambda path: extends and path != ("name",))
     if is_base and (version := node.get("format")):
         try:
-            values.version(version.value)
+            values.version(version.value, values.VESSEL_FORMAT)
         except Invalid as fault:
             version.error(report, fault.cause, fault.fix)
     return node.without("extends", "$schema", *(["name", "format"] if is_base else []))

@@ -1,23 +1,71 @@
-"""The JSON Schema of a vessel file, for editors."""
+"""The JSON Schema of a vessel file, for editors.
+
+The models describe a flat vessel. A file may also use what the loader resolves before them.
+"""
 
 import json
+from typing import Any
 
 from enliven._config.values import MAX_ENTRIES
 from enliven._vessel.vessel import Vessel
+
+_FILE = {"type": "string", "minLength": 1}
+_FRAME = {"type": "string", "pattern": r"^\s*[fF]rame\s*[0-9]+\s*$"}
+_FILE_KEYS = {
+    "$schema": {"type": "string"},
+    "extends": _FILE
+    | {
+        "description": "A file or a built-in to start from. Mappings merge, and null removes a key."
+    },
+    "clips": {
+        "anyOf": [_FILE, {"type": "array", "items": _FILE}],
+        "description": "Aseprite JSON or glTF files whose clips become animations.",
+    },
+}
 
 
 def schema_text() -> str:
     """The JSON Schema for editors. `make schema` writes it to `vessel.schema.json`."""
     schema = Vessel.model_json_schema()
-    properties = schema["properties"]
-    properties["$schema"] = {"type": "string"}
+    properties, definitions = schema["properties"], schema["$defs"]
     for section, most in MAX_ENTRIES.items():
         properties[section]["maxItems" if section == "reflexes" else "maxProperties"] = most
-    # In YAML, `idle:` with nothing after it is a state.
-    for name in ("State", "Need", "Animation"):
-        schema["$defs"][name]["type"] = ["object", "null"]
-    for part in [schema, *schema["$defs"].values()]:
-        for field in part["properties"].values():
-            field.pop("title", None)
+    properties |= _FILE_KEYS
+
+    state = definitions["State"]["properties"]
+    state["initial"] = properties["initial"] | {
+        "description": "In a state that has states, the one that its name stands for as a target."
+    }
+    state["states"] = properties["states"] | {
+        "description": "Nested states. They inherit this state's keys, and have its name as a tag."
+    }
+    cues = state["cues"]
+    cues["additionalProperties"] = {"anyOf": [cues["additionalProperties"], _FRAME]}
+    cues["description"] += " Each is a time, or a frame of the animation such as frame 4."
+
+    for part in [schema, *definitions.values()]:
+        part["properties"] = {key: _with_nulls(it) for key, it in part["properties"].items()}
+    # A file that extends another may inherit the required keys. A reflex is never merged.
+    layers = {"additionalProperties": {"required": definitions["Layer"].pop("required")}}
+    schema["if"] = {"required": ["extends"], "properties": {"extends": _FILE}}
+    schema["else"] = {"required": schema.pop("required"), "properties": {"layers": layers}}
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(dialect | schema, indent=2) + "\n"
+
+
+def _with_nulls(field: dict[str, Any]) -> dict[str, Any]:
+    """Lets a key, and each entry under it, be null: it then has no value, or is removed."""
+    field = {key: it for key, it in field.items() if key != "title"}
+    if isinstance(entry := field.get("additionalProperties"), dict):
+        field["additionalProperties"] = _with_nulls(entry)
+    null = {"type": "null"}
+    if "type" in field:
+        types = field["type"] if isinstance(field["type"], list) else [field["type"]]
+        field["type"] = [*types, "null"]
+    elif "enum" in field:
+        field["enum"] = [*field["enum"], None]
+    elif "$ref" in field:
+        field["anyOf"] = [{"$ref": field.pop("$ref")}, null]
+    elif null not in field.get("anyOf", [null]):
+        field["anyOf"] = [*field["anyOf"], null]
+    return field

@@ -160,10 +160,11 @@ class _Layout:
             yield from (Arrow(source, target, "reflex", label) for source in sources)
 
     def cancel_arrows(self) -> Iterator[Arrow]:
-        for source, state in zip(self.ids, self.machine.states.values(), strict=True):
+        edges, ids = self.edges, self.ids
+        for source, state in enumerate(self.machine.states.values()):
             for name in (it for it in state.cancels if not self._is_wide(it)):
-                for target in members(self.edges.groups[name]):
-                    yield Arrow(source, self.ids[target], "cancel", _window(state, name))
+                for target in members(edges.groups[name] & edges.routes(source)):
+                    yield Arrow(ids[source], ids[target], "cancel", _window(state, name))
 
     def _is_wide(self, tag: str) -> bool:
         """Whether a window for it is a note, since its arrows would be too many."""

@@ -151,6 +151,42 @@ def test_a_saved_vessel_is_reloaded_while_watched_and_at_the_next_start(cli, wri
         assert "locked" in states(server, "hatch"), "an unchanged file has undone an upload"
 
 
+@pytest.mark.parametrize("zones", [[], ["--zones", 2]])
+def test_bases_and_clips_are_followed_while_watched_and_at_the_next_start(write, tmp_path, zones):
+    def creak(milliseconds):
+        write(json.dumps({"frames": [{"duration": milliseconds}]}), "creak.json")
+
+    def gate(key):
+        return server.http.get("/v1/vessels/gate").json().get(key, {})
+
+    door = write(DOOR, "door.yaml")
+    write("extends: door.yaml", "gate.yaml")
+    scene = write("beings:\n  front: {vessel: gate.yaml}\n", "house.yaml")
+    arguments = [scene, "--data", tmp_path / "game", "--watch", *zones]
+    with Server(*arguments) as server:
+        door.write_text(LOCKED)
+        until(lambda: "locked" in gate("states"))
+
+        door.write_text(LOCKED + "extends: part.yaml")
+        assert "door.yaml:6: error" in until(lambda: status(server)["faults"])["gate.yaml"][0]
+        part = write("clips: creak.json", "part.yaml")
+        until(lambda: "creak.json" in status(server)["faults"]["gate.yaml"][0])
+        for milliseconds in (500, 2000):
+            creak(milliseconds)
+            expected = {"creak": {"duration": milliseconds / 1000}}
+            until(lambda expected=expected: gate("animations") == expected)
+    creak(3000)
+
+    with Server(*arguments) as server:
+        assert gate("animations") == {"creak": {"duration": 3}}
+    part.write_text("flags: {oiled: maybe}")
+
+    with Server(*arguments) as server:
+        assert list(status(server)["faults"]) == ["gate.yaml"]
+        part.write_text("flags: {oiled: true}")
+        until(lambda: gate("flags") and not status(server)["faults"])
+
+
 def test_sigterm_finishes_requests_closes_sockets_and_waits_little_for_the_stuck(tmp_path):
     arguments = ["crowd", "--beings", 1000, "--lockstep", "--data", tmp_path]
     with (

@@ -112,6 +112,15 @@ def test_every_route_answers_as_a_single_server_does(http):
             assert shape(http, *request) == shape(single.http, *request)
 
 
+def test_an_upload_that_extends_another_reaches_every_zone(http):
+    ok(http.put("/v1/vessels/hatch", json=DOOR))
+
+    ok(http.put("/v1/vessels/trap", json={"extends": "hatch", "initial": "open"}))
+
+    assert {ok(http.get(f"/v1/vessels/trap?zone={it}"))["initial"] for it in (0, 1)} == {"open"}
+    assert http.put("/v1/vessels/spy", json={"extends": "./hatch.yaml"}).status_code == 422
+
+
 def test_lists_are_merged_into_pages_with_no_signposts(http):
     def names(what, limit):
         found, after = [], ""

@@ -6,11 +6,13 @@ import pytest
 from folders import GOLDEN, TESTS
 
 from enliven import MemoirFSM, Vessel, World
+from enliven._config.values import VESSEL_FORMAT
 from enliven._fsm import machine as fsm
 from enliven._memory.stores import sqlite
 from enliven._protocol import frames
 from enliven._session import recording
 from enliven._storage import folder, journal
+from enliven._vessel.vessel import source_of, stored_vessel
 from enliven._world.envelope import BEING, SCENE, ZONE
 
 
@@ -26,7 +28,8 @@ def postgres_version():
 
 # A name has the version that is written today, so raising one asks for a new golden file.
 FORMATS = {
-    "vessel": lambda: {1: "villager.yaml"}[Vessel.load("humanoid").format],
+    "vessel with nothing new": lambda: {1: "villager.yaml"}[Vessel.load("humanoid").format],
+    "vessel": lambda: f"vessel-{VESSEL_FORMAT}",
     "scene file": lambda: "camp.yaml",
     "MemoirFSM config": lambda: f"machine-{config_of(MemoirFSM('guard'))['format']}.yaml",
     "MemoirFSM snapshot": lambda: f"machine-{fsm._VERSION}.json",
@@ -53,6 +56,15 @@ def test_a_stored_format_has_a_golden_file_that_a_test_reads(stored):
 
     assert (GOLDEN / name).exists()
     assert any(f'/ "{name}"' in it.read_text("utf-8") for it in TESTS.rglob("test_*.py"))
+
+
+def test_the_golden_vessel_still_means_the_same_with_its_base_and_its_clips():
+    brute = Vessel.load(GOLDEN / "vessel-2" / "brute.yaml")
+    stored = json.loads((GOLDEN / "vessel-2" / "stored.json").read_bytes())
+
+    assert source_of(brute) == json.dumps(stored, separators=(",", ":"))
+    assert stored_vessel(stored) == brute
+    assert (brute.format, brute.states["slash"].cues) == (2, {"strike": 0.35})
 
 
 def test_the_golden_machine_config_still_means_the_same():

@@ -141,6 +141,15 @@ def test_every_fault_comes_at_once_with_its_line_and_the_likely_spelling(write):
     assert meant == ["sight", "well", "utility", "hunger", "humanoid", "apple"]
 
 
+def test_a_beings_needs_are_within_its_own_vessels_ranges(write):
+    write("extends: humanoid\nneeds: {hunger: {max: 500}}", "giant.yaml")
+    text = "beings: {Grum: {vessel: giant.yaml, needs: {hunger: 400..501}}}"
+
+    (fault,) = faults(write(text))
+
+    assert "from 0 to 500, not 501" in str(fault)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

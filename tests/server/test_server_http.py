@@ -263,6 +263,29 @@ def test_a_faulty_vessel_is_refused_with_its_line(http):
     assert refused(http.get("/v1/vessels/gate")) == (404, "not_found")
 
 
+def test_an_upload_extends_a_built_in_or_another_vessel_by_name(http):
+    ok(http.put("/v1/vessels/hound", json={"extends": "wolf", "states": {"fetch": {}}}))
+    ok(http.put("/v1/vessels/pup", content="extends: hound\nstates: {yap: }", headers=YAML))
+
+    wolf, pup = (ok(http.get(f"/v1/vessels/{it}")) for it in ("wolf", "pup"))
+    [fault] = http.put("/v1/vessels/cub", json={"extends": "huond"}).json()["faults"]
+
+    assert (pup["name"], list(pup["states"])) == ("pup", [*wolf["states"], "fetch", "yap"])
+    assert 'Did you mean "hound"?' in fault
+
+
+@pytest.mark.parametrize("key", ["extends", "clips"])
+def test_an_upload_cannot_tell_whether_a_file_exists(http, write, key):
+    path = write(DOOR, "door.yaml")
+    there = http.put("/v1/vessels/spy", json={key: str(path)})
+    path.unlink()
+
+    missing = http.put("/v1/vessels/spy", json={key: str(path)})
+
+    assert (there.status_code, there.json()) == (422, missing.json())
+    assert "file" in there.json()["faults"][0]
+
+
 def test_no_request_can_name_a_file(http, spawn, write):
     vessel = str(write(DOOR, "door.yaml"))
     machine = str(write("initialState: a\nstates: {a: {}}\n", "machine.yaml"))

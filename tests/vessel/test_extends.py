@@ -190,3 +190,28 @@ def test_a_stored_vessel_names_no_file(key):
     assert there == missing
     assert f'unknown key "{key}"' in there[0]
     assert "is a mapping" in faults(stored_vessel, "soldier.yaml")[0]
+
+
+@pytest.mark.parametrize("written", [1, 2])
+@pytest.mark.parametrize(
+    ("text", "version"),
+    [
+        ("", 1),
+        ("needs: {health: {min: 0, max: 100}}\nlayers: {}", 1),
+        ("states: {slash: {cues: {strike: frame 2}, requires: health>=-1 or health < .5}}", 1),
+        ("flags: {'a == b': true}\nstates: {slash: {requires: \"'a == b'\"}}", 1),
+        ("needs: {health: {max: 200}}", 2),
+        ("states: {slash: {grace: 1s}}", 2),
+        ("states: {slash: {sticky: false}}", 2),
+        ("states: {rest: {initial: sit, states: {sit: {}}}}", 2),
+        ("effects: {wet: {}}", 2),
+        ("states: {slash: {requires: health != 5}}", 2),
+        ("reflexes: [{when: health==0, to: look}]", 2),
+        ("needs: {fear: {}}\nreflexes: [{when: fear > health, to: look}]", 2),
+    ],
+)
+def test_a_vessel_is_stored_in_the_oldest_format_that_can_hold_it(text, version, written):
+    vessel = brute(f"format: {written}\n{text}")
+
+    assert json.loads(source_of(vessel))["format"] == vessel.format == version
+    assert vessel == brute(text) == Vessel(**vessel.model_dump() | {"format": written})

@@ -220,8 +220,14 @@ def test_a_mangled_file_either_loads_or_gets_a_vessel_error_with_a_line(write, s
 
 
 def test_a_sprited_entity_loads_as_a_vessel(world):
-    with pytest.warns(VesselWarning, match=r"entity.json:14: warning: states.crouch.nextState"):
+    with pytest.warns(VesselWarning) as warned:
         slime = world.spawn(DATA / "entity.json")
+    expected = [
+        "entity.json:14: warning: states.crouch.nextState",
+        'entity.json:18: warning: animations.idle-1: "idle-1" has no timing',
+        'entity.json:19: warning: animations.crouch-1: "crouch-1" has no timing',
+    ]
+    assert all(text in str(it.message) for text, it in zip(expected, warned, strict=True))
     assert (slime.animation, slime.remaining) == ("idle-1", None)
 
     slime.propose("crouch")

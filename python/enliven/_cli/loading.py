@@ -84,8 +84,11 @@ def _running_games_code(source: str, work: Callable[..., object], *arguments: st
         raise ValueError(f"{source} can't be loaded: it raised {type(error).__name__}") from None
 
 
-def load_any(source: str) -> "Vessel | MachineConfig | Layout":
-    """A vessel, a MemoirFSM's config or a scene, whichever the file holds."""
+def load_any(source: str, faulty: list[Path] | None = None) -> "Vessel | MachineConfig | Layout":
+    """A vessel, a MemoirFSM's config or a scene, whichever the file holds.
+
+    A scene adds to `faulty` each vessel file that it names and that has faults.
+    """
     module, is_built_in = source.removesuffix(".py"), source in BUILT_IN | SCENES | MACHINES
     is_data = is_built_in or (source == module and _is_there(source))
     if not is_data and _is_there(f"{module}.py"):
@@ -95,7 +98,7 @@ def load_any(source: str) -> "Vessel | MachineConfig | Layout":
     if not is_vessel and any(closest(key, _SCENE_KEYS) for key in entries):
         from enliven._scene.scene_file import layout_of  # A vessel needn't wait for it to load.
 
-        return layout_of(entries, name, report, {})
+        return layout_of(entries, name, report, {}, faulty=faulty)
     return (
         machine_config_of(entries, report)
         if is_machine_config(entries)

@@ -101,14 +101,11 @@ class Sources:
         return found
 
 
-def _excused(options: argparse.Namespace, error: VesselError) -> list[Path]:
-    """A game in a folder has its vessels, so a typo mustn't keep it down. Gives the files."""
-    if not (options.data and (Path(options.data) / "snapshot").exists()):
+def _excuse(options: argparse.Namespace, error: VesselError) -> None:
+    """A game in a folder has its vessels, so a typo mustn't keep it down. Otherwise it raises."""
+    is_saved = options.data and (Path(options.data) / "snapshot").exists()
+    if not is_saved or all(it.line is None for it in error.faults):
         raise error
-    named = {it.file for it in error.faults if it.file and it.line is not None}
-    if not named:
-        raise error
-    return list(map(Path, sorted(named)))
 
 
 def _from_source(options: argparse.Namespace, setup: Setup) -> Sources:
@@ -120,10 +117,11 @@ def _from_source(options: argparse.Namespace, setup: Setup) -> Sources:
             raise ValueError("--space game is for a game that has no space of its own")
         used = game.layout.files if game.layout else {}
         return Sources(game, {**used}, [], [*used])
+    faulty: list[Path] = []
     try:
-        loaded = warned(load_any(options.source))
+        loaded = warned(load_any(options.source, faulty))
     except VesselError as error:
-        faulty = [it for it in _excused(options, error) if it != source]
+        _excuse(options, error)
         files = [*(source.parent / it for it in _recorded(options).vessels), *faulty]
         own = [str(it) for it in error.faults if it.file and Path(it.file) == source]
         # A scene's only fault may be that one of its vessels has some.
@@ -150,7 +148,8 @@ def load(options: argparse.Namespace) -> Sources:
         try:
             files[Path(source)] = warned(Vessel.load(source, warn=False))
         except VesselError as error:
-            files |= dict.fromkeys(_excused(options, error))
+            _excuse(options, error)
+            files[Path(source)] = None
     first: dict[str | None, Path] = {}
     for path, vessel in files.items():
         if vessel and files[other := first.setdefault(vessel.name, path)] != vessel:

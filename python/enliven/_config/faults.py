@@ -58,7 +58,7 @@ class Invalid(ValueError):
         self.cause, self.fix, self.line = cause, fix, line
 
 
-def _path_text(path: KeyPath) -> str:
+def path_text(path: KeyPath) -> str:
     parts = (f"[{key}]" if isinstance(key, int) else f".{shortened(key)}" for key in path)
     return "".join(parts).removeprefix(".")
 
@@ -93,6 +93,10 @@ class Report:
     def failed(self) -> bool:
         return () in self._with_errors
 
+    @property
+    def wants_suggestions(self) -> bool:
+        return len(self.faults) + self._repeats < _MOST_SUGGESTIONS
+
     def has_error(self, *path: str | int) -> bool:
         """Whether there is an error at or below `path`, so that more would only be noise."""
         return path in self._with_errors
@@ -123,9 +127,8 @@ class Report:
             raise VesselError([*self.in_order(), Fault("error", self.file, None, "", cause)])
 
     def unknown(self, path: KeyPath, kind: str, name: str, known: Collection[str]) -> None:
-        is_early = len(self.faults) + self._repeats < _MOST_SUGGESTIONS
         cause = f"unknown {kind} {quote(name)}"
-        self.error(path, cause, suggest(name, known) if is_early else None)
+        self.error(path, cause, suggest(name, known) if self.wants_suggestions else None)
 
     def warn(self, path: KeyPath, cause: str, fix: str | None = None) -> None:
         self.warn_at(self.locate(path), cause, fix)
@@ -148,7 +151,7 @@ class Report:
             return
         self._seen.add((place, cause))
         file, path, line = place
-        self.faults.append(Fault(severity, file, line, _path_text(path), cause, fix))
+        self.faults.append(Fault(severity, file, line, path_text(path), cause, fix))
 
     def in_order(self) -> tuple[Fault, ...]:
         """By line, with the faults of other files before this one's."""

@@ -57,8 +57,12 @@ def layout_of(
     report: Report,
     kinds: Mapping[str, Kind],
     minds: Collection[str] = (),
+    faulty: list[Path] | None = None,
 ) -> Layout:
-    """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
+    """Checks what `read_source` gave, and raises `VesselError` with every fault at once.
+
+    Adds to `faulty` each vessel file that has faults, whether they are its own or its bases'.
+    """
     if is_machine_config(data):
         report.error(("states",), "this is a machine, and not a scene", "Give it to MemoirFSM.")
         raise VesselError(report.in_order())
@@ -66,7 +70,10 @@ def layout_of(
         report.error(("states",), "this is a vessel, and not a scene", "Give it to Scene.spawn.")
         raise VesselError(report.in_order())
     file = validate(_SceneFile, data, report, _placeholder)
-    layout = _Checker(file, report, kinds, minds).layout(name or "scene")
+    checker = _Checker(file, report, kinds, minds)
+    layout = checker.layout(name or "scene")
+    if faulty is not None:
+        faulty += checker.faulty
     if report.failed:
         raise VesselError(report.in_order())
     return layout
@@ -186,6 +193,7 @@ class _Checker:
         self.minds = dict.fromkeys((*_BUILT_IN_MINDS, *minds))
         self.vessels: dict[str, Vessel | None] = {}
         """By the name or path in the file. `None` if it can't be loaded."""
+        self.faulty: list[Path] = []
 
     def layout(self, name: str) -> Layout:
         file, report = self.file, self.report
@@ -206,7 +214,10 @@ class _Checker:
             kinds=self.own_kinds,
             things=things,
             beings={key: it for key, it in beings.items() if it},
-            warnings=(*report.in_order(), *(w for it in vessels.values() for w in it.warnings)),
+            warnings=(
+                *report.in_order(),
+                *dict.fromkeys(w for it in vessels.values() for w in it.warnings),
+            ),
             files={self.folder / key: it for key, it in vessels.items() if key not in VESSELS},
             heights=self.height_faults(),
         )
@@ -228,9 +239,12 @@ class _Checker:
             self.check_kind((*path, "carries"), kind, portable=True)
         if vessel is None:
             return None
-        for need in being.needs:
-            if need not in vessel.needs:
-                self.report.unknown((*path, "needs", need), "need", need, vessel.needs)
+        for name, start in being.needs.items():
+            if (need := vessel.needs.get(name)) is None:
+                self.report.unknown((*path, "needs", name), "need", name, vessel.needs)
+            elif wrong := [it for it in values.bounds(start) if not need.min <= it <= need.max]:
+                cause = f"it must be from {need.min:,.12g} to {need.max:,.12g}, not {wrong[0]:.12g}"
+                self.report.error((*path, "needs", name), cause)
         return BeingEntry(
             vessel, being.at, being.mind, being.player, being.menace, being.needs, being.carries
         )
@@ -251,6 +265,7 @@ class _Checker:
                 self.report.error(path, f"{quote(source)}: {first.cause}", first.fix)
             else:
                 self.report.faults += error.faults
+                self.faulty.append(self.folder / source)
                 self.report.error(path, f"the vessel {quote(source)} has faults")
             return None
         for other, it in self.vessels.items():

@@ -6,6 +6,7 @@ Text is parsed into a tree, and never evaluated as Python.
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TypeAlias
 
 from enliven._config import values
@@ -92,6 +93,14 @@ def parse(text: str | None) -> Condition:
     if parser.token:
         raise parser.unexpected('"and", "or" or the end')
     return condition
+
+
+def has_equality_or_two_needs(text: str) -> bool:
+    """Whether a condition has `==`, `!=` or a comparison of two needs, which format 1 lacks."""
+    return any(
+        token in ("==", "!=") or (token in _OPERATORS and after[0] not in "+-.0123456789")
+        for token, after in pairwise(_TOKEN.findall(text))
+    )
 
 
 class _Parser:

@@ -1,4 +1,4 @@
-"""Follows a vessel's `extends`, and merges the chain of files into one."""
+"""Follows a vessel's `extends`, and reads the chain of files."""
 
 import os
 from collections.abc import Mapping
@@ -10,11 +10,13 @@ from enliven._builtin import BUILT_IN
 from enliven._config import values
 from enliven._config.faults import Invalid, Report, VesselError
 from enliven._config.files import read_source
-from enliven._util.text import printable, quote, suggest
+from enliven._config.models import keys_in_files
+from enliven._util.text import closest, printable, quote, suggest
 from enliven._vessel import sprited
 from enliven._vessel.file_kinds import refuse_other_kinds
-from enliven._vessel.merging import Node, merge, node_of
+from enliven._vessel.merging import Node, node_of
 from enliven._vessel.model import UncheckedVessel
+from enliven._vessel.nesting import is_in_child
 
 MAX_BASES = 16
 
@@ -34,14 +36,19 @@ class References:
             raise Invalid("an uploaded vessel can't name a file")
         if not isinstance(written, str | os.PathLike) or written == "":
             raise Invalid(f"expected a file's name, not {values.describe(written)}")
+        if "\0" in str(written):
+            raise Invalid("this is not a file name")
         # Backslashes are for a file that was written on Windows.
         name = written.replace("\\", "/") if isinstance(written, str) else written
         self.paths.append(path := Path(naming_file or "").parent / name)
         return path
 
 
-def merged_with_bases(entries: dict[str, Any], report: Report, references: References) -> Node:
-    """Raises `VesselError` if a base can't be read, since other faults would only be noise."""
+def read_chain(entries: dict[str, Any], report: Report, references: References) -> list[Node]:
+    """The data of each base, from the furthest on, and then the vessel's own.
+
+    Raises `VesselError` if a base can't be read, since other faults would only be noise.
+    """
     chain: list[Node] = []
     labels = {_identity(report.file): report.file or "<data>"}
     own_report = report
@@ -49,6 +56,7 @@ def merged_with_bases(entries: dict[str, Any], report: Report, references: Refer
         refuse_other_kinds(entries, own_report)
         if sprited.is_sprited(entries):
             entries = sprited.translate(entries, own_report)
+        _refuse_misspelling(entries, own_report)
         base = entries.get("extends")
         chain.append(_node(entries, own_report, is_base=bool(chain)))
         report.include(own_report)
@@ -65,15 +73,21 @@ def merged_with_bases(entries: dict[str, Any], report: Report, references: Refer
             raise VesselError(report.in_order()) from None
         except VesselError as error:
             raise VesselError([*report.in_order(), *error.faults]) from None
-    merged = chain.pop()
-    while chain:
-        merged = merge(merged, chain.pop())
-    return merged
+    return chain[::-1]
+
+
+def _refuse_misspelling(entries: dict[str, Any], report: Report) -> None:
+    """The models don't have these two keys, so they couldn't suggest them."""
+    known = [*keys_in_files(UncheckedVessel), "extends", "clips"]
+    for key in list(entries)[: 2 * len(known)]:
+        if key not in known and closest(key, known) in known[-2:]:
+            report.unknown((key,), "key", key, known)
+            raise VesselError(report.in_order())
 
 
 def _node(entries: dict[str, Any], report: Report, *, is_base: bool) -> Node:
     extends = entries.get("extends") is not None
-    node = node_of(entries, report, lambda path: extends and path != ("name",))
+    node = node_of(entries, report, lambda it: (extends and it != ("name",)) or is_in_child(it))
     if is_base and (version := node.get("format")):
         try:
             values.version(version.value, values.VESSEL_FORMAT)
@@ -83,7 +97,7 @@ def _node(entries: dict[str, Any], report: Report, *, is_base: bool) -> Node:
 
 
 def _identity(source: str | Path | None) -> str | None:
-    if source is None or "\0" in str(source):
+    if source is None:
         return None
     return os.path.realpath(BUILT_IN.get(source, source) if isinstance(source, str) else source)
 

@@ -15,7 +15,6 @@ Entries: TypeAlias = dict[str, "Node"]
 
 _ONE_VALUE = ("next", "urgent")
 """Keys that are one setting, whether it is written as a mapping or not."""
-_MOST_SUGGESTIONS = 20
 
 
 class _Null(Enum):
@@ -23,6 +22,10 @@ class _Null(Enum):
 
     UNUSED = auto()
     USED = auto()
+
+
+REMOVED = _Null.USED
+"""The value of a key that is removed if it is there."""
 
 
 @dataclass(slots=True)
@@ -103,7 +106,7 @@ def _is_in_meta(path: KeyPath) -> bool:
     return "meta" in path[:-1:2]
 
 
-def _key_of(path: KeyPath) -> str | int | None:
+def key_of(path: KeyPath) -> str | int | None:
     """The last key, if it is one of the format's own."""
     return path[-1] if len(path) % 2 and not _is_in_meta(path) else None
 
@@ -111,11 +114,11 @@ def _key_of(path: KeyPath) -> str | int | None:
 def merge(base: Node, own: Node) -> Node:
     """Mappings merge, a null removes, a key with no value changes nothing, and the rest replace."""
     if own.is_removal:
-        return own if base.is_removal else own.holding(_Null.USED)
+        return own if base.is_removal else own.holding(REMOVED)
     if own.value is None:
         return own if base.is_removal else base
     are_mappings = isinstance(base.value, dict) and isinstance(own.value, dict)
-    if not are_mappings or _key_of(own.path) in _ONE_VALUE:
+    if not are_mappings or key_of(own.path) in _ONE_VALUE:
         return own
     entries = base.entries | own.entries
     for key in base.entries.keys() & own.entries.keys():
@@ -128,7 +131,7 @@ def _overruled(merged: Node, own: Node) -> list[str]:
     """The inherited key that gives a length in another way than `own` does."""
     if _is_in_meta(own.path):
         return []
-    section = _key_of(own.path[:-1])
+    section = key_of(own.path[:-1])
     rivals = {"states": ["duration", "loops"], "animations": ["duration", "fps", "frames"]}
     keys = rivals.get(str(section), [])
     if not all(map(merged.get, keys)) or not any(map(own.get, keys)):
@@ -137,28 +140,34 @@ def _overruled(merged: Node, own: Node) -> list[str]:
 
 
 def plain(node: Node, report: Report) -> Any:
-    """The data, without what was removed. Reports each null that had nothing to remove."""
+    """A copy of the data, without what was removed. Reports each null that removed nothing."""
     if isinstance(node.value, list):
         return [plain(it, report) for it in node.value]
     if not isinstance(node.value, dict):
-        return node.value
-    data = {}
-    for key, it in node.entries.items():
-        if not it.is_removal:
-            data[key] = plain(it, report)
-        elif it.value is _Null.UNUSED and _is_in_meta(it.path):
-            data[key] = None
-        elif it.value is _Null.UNUSED:
-            _report_unused(node, key, report)
-    return data
+        return None if node.is_removal else node.value
+    report_unused(node, report)
+    return {
+        key: plain(it, report)
+        for key, it in node.entries.items()
+        if not it.is_removal or (it.value is _Null.UNUSED and _is_in_meta(it.path))
+    }
 
 
-def _report_unused(mapping: Node, key: str, report: Report) -> None:
-    cause, fix = f"null removes a key, but {quote(key)} is not inherited", None
-    if (whole := _key_of(mapping.path)) in _ONE_VALUE:
-        cause, fix = f"{whole} is replaced as a whole", "Write only what it should have."
-    elif len(report.faults) < _MOST_SUGGESTIONS:
-        fix = suggest(key, [name for name, it in mapping.entries.items() if not it.is_removal])
-        if whole in ("states", "needs", "animations", "effects"):
-            fix = f"{fix or ''} To declare it, write {{}}.".strip()
-    mapping.entries[key].error(report, cause, fix)
+def report_unused(mapping: Node, report: Report) -> None:
+    """Reports a mapping's nulls that removed nothing. In `meta`, they are data."""
+    for key, node in mapping.entries.items():
+        if node.value is not _Null.UNUSED or _is_in_meta(node.path):
+            continue
+        cause, fix = f"null removes a key, but {quote(key)} is not inherited", None
+        if (section := key_of(node.path[:-1])) in _ONE_VALUE:
+            cause, fix = f"{section} is replaced as a whole", "Write only what it should have."
+        elif report.wants_suggestions:
+            fix = suggest(key, [name for name, it in mapping.entries.items() if not it.is_removal])
+            if section in ("states", "needs", "animations", "effects"):
+                fix = f"{fix or ''} To declare it, write {{}}.".strip()
+        node.error(report, cause, fix)
+
+
+def mapping_or_empty(value: object) -> dict[str, Any]:
+    """For plain data that has yet to be checked, when a value of another type will be reported."""
+    return value if isinstance(value, dict) else {}

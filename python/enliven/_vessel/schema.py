@@ -11,6 +11,7 @@ from enliven._vessel.vessel import Vessel
 
 _FILE = {"type": "string", "minLength": 1}
 _FRAME = {"type": "string", "pattern": r"^\s*[fF]rame\s*[0-9]+\s*$"}
+_FRAMES = {"type": "string", "pattern": r"[fF]rames?\s*[0-9]"}
 _FILE_KEYS = {
     "$schema": {"type": "string"},
     "extends": _FILE
@@ -42,6 +43,9 @@ def schema_text() -> str:
     cues = state["cues"]
     cues["additionalProperties"] = {"anyOf": [cues["additionalProperties"], _FRAME]}
     cues["description"] += " Each is a time, or a frame of the animation such as frame 4."
+    cancels = state["cancels"]
+    cancels["additionalProperties"] = {"anyOf": [cancels["additionalProperties"], _FRAMES]}
+    state["interruptible"]["anyOf"].append(_FRAME)
 
     for part in [schema, *definitions.values()]:
         part["properties"] = {key: _with_nulls(it) for key, it in part["properties"].items()}

@@ -80,10 +80,20 @@ class _Translator:
         return {
             "name": entity.get("name"),
             "initial": self.state_named(("initialState",), entity["initialState"]),
-            "animations": {name: _animation(it) for name, it in self.animations.items()},
+            "animations": {name: self.animation(name) for name in self.animations},
             "states": {name: self.state(name, loops) for name in self.states},
             "meta": {key: entity[key] for key in _META if key in entity} or None,
         }
+
+    def animation(self, name: str) -> dict[str, Any]:
+        entry = self.animations[name]
+        timing = {key: entry.get(key) for key in ("duration", "frames", "fps")}
+        if timing["duration"] is None and None in (timing["frames"], timing["fps"]):
+            timing["duration"] = 1
+            cause = f"{quote(name)} has no timing, so one loop is taken to last 1 s"
+            self.report.warn(("animations", name), cause, "Give it a duration, or frames and fps.")
+        meta = {key: entry[key] for key in ("texture", "box") if key in entry}
+        return timing | {"meta": meta or None}
 
     def loops(self, animation: str) -> int | None:
         count = self.animations[animation].get("loopCount")
@@ -119,12 +129,3 @@ class _Translator:
             cause = f"{quote(name)} is an animation that several states play"
             self.report.error(path, cause, f"Name one: {', '.join(map(quote, players[:8]))}.")
         return players[0]
-
-
-def _animation(entry: dict[str, Any]) -> dict[str, Any]:
-    timing = {key: entry.get(key) for key in ("duration", "frames", "fps")}
-    if timing["duration"] is None and None in (timing["frames"], timing["fps"]):
-        timing["duration"] = 1
-    return timing | {
-        "meta": {key: entry[key] for key in ("texture", "box") if key in entry} or None
-    }

@@ -11,12 +11,13 @@ from pydantic import PrivateAttr, model_validator
 from enliven._config.faults import Fault, Report, VesselError, VesselWarning
 from enliven._config.files import read_source
 from enliven._config.models import validate
-from enliven._config.values import MAX_BYTES, describe, too_big
+from enliven._config.values import describe
 from enliven._vessel.checker import check
-from enliven._vessel.extends import References, merged_with_bases
+from enliven._vessel.expansion import expand
+from enliven._vessel.extends import References
 from enliven._vessel.lint import lint
-from enliven._vessel.merging import plain
 from enliven._vessel.model import UncheckedVessel, placeholder
+from enliven._vessel.versions import version_of
 
 VesselSource: TypeAlias = "Vessel | str | os.PathLike[str] | Mapping[str, Any]"
 
@@ -43,7 +44,9 @@ class Vessel(UncheckedVessel):
     @model_validator(mode="after")
     def _check(self) -> Self:
         """Holds `Vessel(...)` and `model_validate` to the same rules as `load`."""
-        self._warnings = Vessel.load(self.model_dump(), warn=False).warnings
+        loaded = Vessel.load(self.model_dump(), warn=False)
+        self.__dict__.update(loaded.__dict__)
+        self._warnings = loaded.warnings
         return self
 
     @property
@@ -68,20 +71,19 @@ class Vessel(UncheckedVessel):
 
 def source_of(vessel: Vessel) -> str:
     """The vessel as a JSON file, the same however it was first written."""
-    data = {"format": vessel.format} | vessel.model_dump(exclude_defaults=True, warnings=False)
-    return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return json.dumps(_dump(vessel), ensure_ascii=False, separators=(",", ":"))
+
+
+def _dump(vessel: UncheckedVessel) -> dict[str, Any]:
+    data = vessel.model_dump(exclude={"format"}, exclude_defaults=True, warnings=False)
+    return {"format": version_of(data)} | data
 
 
 def vessel_of(
     entries: dict[str, Any], name: str | None, report: Report, references: References
 ) -> Vessel:
     """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
-    merged = merged_with_bases(entries, report, references)
-    report.locate = merged.place
-    if merged.size > MAX_BYTES and "extends" in entries:
-        report.error((), too_big(" with the files that it extends").cause)
-        raise VesselError(report.in_order())
-    return _checked(plain(merged, report), name, report)
+    return _checked(expand(entries, report, references), name, report)
 
 
 def stored_vessel(data: object) -> Vessel:
@@ -103,6 +105,7 @@ def _checked(entries: dict[str, Any], name: str | None, report: Report) -> Vesse
     if report.failed:
         raise VesselError(report.in_order())
     lint(vessel, report)
-    checked = Vessel.model_construct(vessel.model_fields_set, **vessel.__dict__)
+    fields = vessel.__dict__ | {"format": _dump(vessel)["format"]}
+    checked = Vessel.model_construct(vessel.model_fields_set, **fields)
     checked._warnings = report.in_order()  # noqa: SLF001
     return checked

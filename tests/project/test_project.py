@@ -57,6 +57,9 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_a_page_work(page, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
+    named_json = r"`(\w+\.json)`:\n\n```json\n(.*?)^```"
+    for name, text in re.findall(named_json, page.read_text(encoding="utf-8"), re.M | re.S):
+        Path(name).write_text(text, encoding="utf-8")
     for text in blocks(page, "yaml"):
         name = re.match(r"# (\w+\.yaml)\n", text)[1]
         Path(name).write_text(text, encoding="utf-8")

@@ -38,7 +38,7 @@ fn restore(bytes: &[u8]) -> Result<World> {
 fn play(world: &mut World) {
     let ids = world.ids();
     assert_eq!(ids.len(), world.population());
-    assert_eq!(ids.len(), world.census().iter().sum::<usize>());
+    assert_eq!(ids.len(), world.census().unwrap().iter().sum::<usize>());
     world.statuses(&ids);
     for (round, ticks) in [1, 7, 300].into_iter().enumerate() {
         let _ = world.advance(ticks, true, || false);
@@ -48,7 +48,7 @@ fn play(world: &mut World) {
         world.take_events();
     }
     if let Some(&id) = ids.first() {
-        world.status(id).unwrap();
+        world.status(id, None).unwrap();
         world.options(id).unwrap();
         if let Ok(small) = world.extract(id) {
             restore(&small.snapshot()).unwrap();

@@ -1,5 +1,7 @@
 """What one vessel can do: the states for each role, and its levels of urgency."""
 
+import math
+
 from enliven._vessel import Vessel
 from enliven._vessel.model import is_open_ended, urgent_levels
 
@@ -12,7 +14,8 @@ class VesselRoles:
         states = vessel.states
         self.states: dict[str, tuple[str, ...]] = {name: (name,) for name in states}
         self.states.setdefault("idle", (vessel.initial,))
-        self.states.update(vessel.roles)
+        for role, names in vessel.roles.items():
+            self.states[role] = tuple(it for it in names if it in states)  # Not those of layers.
         self.states.setdefault("stand", self.states["idle"])
         for gait in ("walk", "run"):
             self.states[gait] = tuple(
@@ -28,7 +31,7 @@ class VesselRoles:
         """A being in one of these is dead."""
         self.name, self.needs = vessel.name or "being", tuple(vessel.needs)
         self.urgent = [
-            (name, -1 if low is None else low, 101 if high is None else high)
+            (name, -math.inf if low is None else low, math.inf if high is None else high)
             for name, (low, high) in (
                 (name, urgent_levels(it)) for name, it in vessel.needs.items()
             )

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -96,6 +97,13 @@ def real(value: float) -> float:
         return float(floats(value, "the value", 1)[0])
     too_large = isinstance(value, int) and abs(value) > 1e300
     return (1e300 if value > 0 else -1e300) if too_large else value
+
+
+def names_of(amounts: Mapping[str, Any]) -> list[str]:
+    """The needs in a `change`."""
+    if not isinstance(amounts, Mapping) or not all(isinstance(it, str) for it in amounts):
+        raise TypeError('a change maps names of needs to amounts, as in {"health": -10}')
+    return list(amounts)
 
 
 def booleans(values: ArrayLike, name: str, count: int) -> NDArray[np.bool_]:

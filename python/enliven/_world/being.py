@@ -1,6 +1,7 @@
 """A handle on one being. It holds no state of its own, so any number of them agree."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,11 +9,34 @@ import numpy as np
 from enliven._core import Verdict
 from enliven._errors import UnknownNameError
 from enliven._vessel import Vessel
-from enliven._world.arguments import real
+from enliven._world.arguments import names_of, real
 from enliven._world.verdicts import Verdicts
 from enliven._world.vessels import Vessels
 
 _T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True)
+class ActiveEffect:
+    """A status effect that a being has."""
+
+    stacks: int
+    remaining: float | None
+    """Seconds until it ends, if it has an end."""
+
+
+class LayerState(str):
+    """The name of a layer's state, with what else was true of the layer when it was read."""
+
+    goal: str | None
+    animation: str | None
+    elapsed: float
+    remaining: float | None
+
+    @property
+    def state(self) -> str:
+        """The name, as a plain string."""
+        return str(self)
 
 
 class Being:
@@ -67,13 +91,29 @@ class Being:
 
     @property
     def needs(self) -> "Needs":
-        """Its needs, to read and write. A write is clamped to 0 to 100."""
+        """Its needs, to read and write. A write is clamped to the need's `min` and `max`."""
         return Needs(self._vessels, self._id)
 
     @property
     def flags(self) -> "Flags":
         """Its flags. A write sets the game's value, and a read gives the one in force."""
         return Flags(self._vessels, self._id)
+
+    @property
+    def layers(self) -> "Layers":
+        """The state of each of its vessel's layers."""
+        return Layers(self._vessels, self._id)
+
+    @property
+    def effects(self) -> Mapping[str, ActiveEffect]:
+        """The status effects that it has now."""
+        effects = self._core.effects(self._id)
+        return {name: ActiveEffect(stacks, remaining) for name, stacks, remaining in effects}
+
+    @property
+    def speed(self) -> float:
+        """Its state's speed in metres per second, scaled by its effects."""
+        return self._core.speed(self._id)
 
     def propose(self, state: str, duration: float | None = None) -> Verdict:
         """Asks the body to enter `state`, for `duration` seconds if the state is open-ended."""
@@ -88,7 +128,7 @@ class Being:
         return self._core.preview(self._id, state)
 
     def options(self) -> dict[str, Verdict]:
-        """`preview` for each state of its vessel."""
+        """`preview` for each state of its vessel, those of its layers included."""
         return {str(it.target): it for it in Verdicts(self._core.options(self._id))}
 
     def force(self, state: str, duration: float | None = None) -> None:
@@ -101,6 +141,23 @@ class Being:
         """Returns whether it noticed a stimulus from 0 to 1. A sleeper that does so wakes."""
         with self._vessels.changing("stimulate", self._id, strength := real(strength)):
             return self._core.stimulate(self._id, strength)
+
+    def change(self, amounts: Mapping[str, float]) -> None:
+        """Adds to needs, all at once. Each is clamped to its range."""
+        names, values = names_of(amounts), [real(it) for it in amounts.values()]
+        with self._vessels.changing("change", self._id, names, values):
+            self._core.change(self._id, names, values)
+
+    def apply(self, effect: str, duration: float | None = None) -> None:
+        """Adds a stack of an effect, and restarts its time: `duration` seconds, or else its own."""
+        seconds = None if duration is None else real(duration)
+        with self._vessels.changing("apply", self._id, effect, seconds):
+            self._core.apply(self._id, effect, seconds)
+
+    def remove_effect(self, effect: str) -> bool:
+        """Ends an effect with all its stacks, and returns whether the being had it."""
+        with self._vessels.changing("remove_effect", self._id, effect):
+            return self._core.remove_effect(self._id, effect)
 
     def despawn(self) -> None:
         with self._vessels.changing("despawn", self._id):
@@ -175,6 +232,20 @@ class Flags(_Values[bool]):
             raise TypeError(f"a flag must be True or False, not {value!r}")
         with self._vessels.changing("set_flag", self._id, name, bool(value)):
             self._vessels.core.set_flag(self._id, name, bool(value))
+
+
+class Layers(_Values[LayerState]):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._vessels.vessel_and_state(self._id)[0].layers)
+
+    def __getitem__(self, name: str) -> LayerState:
+        vessel, (_, state, goal, elapsed, remaining) = self._vessels.vessel_and_status(self._id, name)
+        found = LayerState(state)
+        found.goal, found.elapsed, found.remaining = goal, elapsed, remaining
+        found.animation = vessel.layers[name].states[state].animation
+        return found
 
 
 def session_holding(being: Being) -> Any:

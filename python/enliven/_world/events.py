@@ -23,7 +23,7 @@ EVENT_DTYPE = np.dtype(
 )
 
 _KINDS, _CAUSES = tuple(EventKind), tuple(Cause)
-_NEED = EventKind.NEED.code
+_UNNAMED = None, None, None, None
 _CHUNK = 4096
 
 
@@ -41,11 +41,27 @@ class Event:
     cue: str | None
     need: str | None = None
     """The need that became urgent."""
+    layer: str | None = None
+    """The layer that entered a state or dropped a goal, unless that was the base."""
+    effect: str | None = None
 
     def __repr__(self) -> str:
-        extras = [(it, getattr(self, it)) for it in ("cue", "need", "previous", "cause")]
+        keys = "layer", "cue", "need", "effect", "previous", "cause"
+        extras = [(it, getattr(self, it)) for it in keys]
         details = "".join(f" {key}={value!r}" for key, value in extras if value is not None)
         return f"<Event tick={self.tick} being={self.being} {self.kind} {self.state!r}{details}>"
+
+
+def named_by_cue(kind: str, name: str) -> tuple[str | None, str | None, str | None, str | None]:
+    """An event's `cue`, `need`, `layer` and `effect`, given the name in the array's `cue`."""
+    match kind:
+        case EventKind.CUE:
+            return name, None, None, None
+        case EventKind.NEED:
+            return None, name, None, None
+        case EventKind.ENTERED | EventKind.DROPPED:
+            return None, None, name, None
+    return None, None, None, name
 
 
 class Events(Sequence[Event]):
@@ -61,8 +77,8 @@ class Events(Sequence[Event]):
         """The events as a structured array with the fields of `Event`.
 
         `state` and `previous` index `world.state_names`, `cue` indexes `world.cue_names`, and
-        `kind` and `cause` hold the enums' `code`s. An absent value is -1. There is no `need`
-        field: a `need` event has the need's name in `cue`.
+        `kind` and `cause` hold the enums' `code`s. An absent value is -1. There is no `need`,
+        `layer` or `effect` field: an event that has one of those has it in `cue`.
         """
         return self._array
 
@@ -88,8 +104,6 @@ class Events(Sequence[Event]):
 
     def _event(self, row: tuple[int, ...]) -> Event:
         tick, being, state, previous, cue, kind, cause = row
-        name = None if cue < 0 else self._cues[cue]
-        is_need = kind == _NEED
         return Event(
             tick,
             being,
@@ -97,8 +111,7 @@ class Events(Sequence[Event]):
             self._states[state],
             None if previous < 0 else self._states[previous],
             None if cause < 0 else _CAUSES[cause],
-            None if is_need else name,
-            name if is_need else None,
+            *(_UNNAMED if cue < 0 else named_by_cue(_KINDS[kind], self._cues[cue])),
         )
 
     def __eq__(self, other: object) -> bool:

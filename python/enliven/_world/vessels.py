@@ -20,6 +20,7 @@ from enliven._vessel.spec import spec_of
 from enliven._vessel.vessel import source_of, stored_vessel
 
 _T = TypeVar("_T")
+_Status = tuple[int, str, str | None, float, float | None]
 
 UNOBSERVED = nullcontext()
 
@@ -90,11 +91,15 @@ class Vessels:
         with self._lock:
             return tuple(self._loaded[source] for source in self.catalog().sources)
 
-    def vessel_and_state(self, being: int) -> tuple[Vessel, str]:
+    def vessel_and_status(self, being: int, layer: str | None) -> tuple[Vessel, _Status]:
         """Read together, so that no reload comes between them."""
         with self._lock:
-            number, state, *_ = self.core.status(being)
-            return self._loaded[self.catalog().sources[number]], state
+            status = self.core.status(being, layer)
+            return self._loaded[self.catalog().sources[status[0]]], status
+
+    def vessel_and_state(self, being: int) -> tuple[Vessel, str]:
+        vessel, status = self.vessel_and_status(being, None)
+        return vessel, status[1]
 
     def spawn(self, given: VesselSource, spawn: Callable[[int | str], _T]) -> _T:
         """Calls `spawn` with the core's number for the vessel, or with its spec if it is new."""

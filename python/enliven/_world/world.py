@@ -11,7 +11,7 @@ from enliven._core import World as CoreWorld
 from enliven._errors import UnknownNameError
 from enliven._util.text import quote
 from enliven._vessel import Vessel, VesselSource
-from enliven._world.arguments import booleans, column, durations, floats, integers, whole
+from enliven._world.arguments import booleans, column, durations, floats, integers, names_of, whole
 from enliven._world.being import Being, is_of
 from enliven._world.envelope import BEING
 from enliven._world.events import EVENT_DTYPE, Events
@@ -20,6 +20,10 @@ from enliven._world.vessels import UNOBSERVED, Vessels
 
 _Durations = ArrayLike | Sequence[float | None] | None
 _MOST_TICKS = 2**62
+_CALLS_ON_ONE_BEING = (
+    *("propose", "force", "stimulate", "despawn", "set_need", "set_flag"),
+    *("change", "apply", "remove_effect"),
+)
 
 
 class World:
@@ -69,7 +73,7 @@ class World:
 
     @property
     def cue_names(self) -> tuple[str, ...]:
-        """Names of cues and of needs that can be urgent, indexed by `cue` in `events.array`."""
+        """Names of cues, layers, effects and urgent needs, indexed by `cue` in `events.array`."""
         return self._vessels.catalog().cues
 
     def state_id(self, name: str) -> int:
@@ -163,12 +167,12 @@ class World:
         """The ids of the living."""
         return self._core.ids()
 
-    def states(self, ids: ArrayLike) -> NDArray[np.int16]:
-        """Each being's state id."""
-        return self._core.states(integers(ids, "ids"))
+    def states(self, ids: ArrayLike, layer: str | None = None) -> NDArray[np.int16]:
+        """Each being's state id, in the base or in a layer."""
+        return self._core.states(integers(ids, "ids"), layer)
 
     def census(self) -> dict[str, int]:
-        """How many beings are in each state."""
+        """How many beings are in each state. A being also counts once for each of its layers."""
         counts = self._core.census()
         return dict(zip(self.state_names, counts, strict=False))
 
@@ -180,6 +184,31 @@ class World:
         levels = floats(values, "values", len(ids))
         with self._vessels.changing("set_needs", ids, name, levels):
             self._core.set_needs(ids, name, levels)
+
+    def change_many(self, ids: ArrayLike, amounts: Mapping[str, ArrayLike]) -> None:
+        """Adds to needs. An id that is listed twice gets both amounts."""
+        ids, names = integers(ids, "ids"), names_of(amounts)
+        columns = [floats(amounts[it], f"the change to {quote(it)}", len(ids)) for it in names]
+        with self._vessels.changing("change_many", ids, names, *columns):
+            self._core.change_many(ids, names, columns)
+
+    def apply_many(self, ids: ArrayLike, effect: str, duration: _Durations = None) -> None:
+        ids = integers(ids, "ids")
+        seconds = durations(duration, len(ids))
+        with self._vessels.changing("apply_many", ids, effect, seconds):
+            self._core.apply_many(ids, effect, seconds)
+
+    def remove_effect_many(self, ids: ArrayLike, effect: str) -> NDArray[np.bool_]:
+        """Returns whether each being had it."""
+        with self._vessels.changing("remove_effect_many", ids := integers(ids, "ids"), effect):
+            return self._core.remove_effect_many(ids, effect)
+
+    def stacks(self, ids: ArrayLike, effect: str) -> NDArray[np.int32]:
+        """How many stacks of an effect each being has, which is 0 without it."""
+        return self._core.stacks(integers(ids, "ids"), effect)
+
+    def speeds(self, ids: ArrayLike) -> NDArray[np.float64]:
+        return self._core.speeds(integers(ids, "ids"))
 
     def flags(self, ids: ArrayLike, name: str) -> NDArray[np.bool_]:
         """The value in force for each being."""
@@ -291,9 +320,17 @@ def redo(world: World, method: str, values: Sequence[Any]) -> None:
     """Makes a change again, from what a listener was given as JSON data. Journals store these."""
     vessels = vessels_of(world)
     match method:
-        case "propose" | "force" | "stimulate" | "despawn" | "set_need" | "set_flag":
+        case _ if method in _CALLS_ON_ONE_BEING:
             getattr(vessels.core, method)(*values)
-        case "despawn_many" | "stimulate_many" | "set_needs" | "set_flags":
+        case "change_many":
+            ids, names, *columns = values
+            amounts = [np.array(it, np.float64) for it in columns]
+            vessels.core.change_many(np.array(ids, np.int64), names, amounts)
+        case "apply_many":
+            ids, effect, seconds = values
+            seconds = None if seconds is None else np.array(seconds, np.float64)
+            vessels.core.apply_many(np.array(ids, np.int64), effect, seconds)
+        case "despawn_many" | "remove_effect_many" | "stimulate_many" | "set_needs" | "set_flags":
             alone = (it[0] if isinstance(it, list) and len(it) == 1 else it for it in values[1:])
             getattr(world, method)(values[0], *alone)
         case "propose_many" | "force_many":

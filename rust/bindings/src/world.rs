@@ -184,7 +184,7 @@ impl World {
     }
 
     fn census(&self, py: Python<'_>) -> PyResult<Vec<usize>> {
-        self.detached(py, |world| Ok(world.census()))
+        self.detached(py, |world| world.census())
     }
 
     fn reload(&self, py: Python<'_>, vessel: u16, spec: &str) -> PyResult<()> {
@@ -250,8 +250,9 @@ impl World {
         self.locked(py, |world| Ok(world.name_of(BeingId(id)).map(Into::into)))
     }
 
-    fn status(&self, py: Python<'_>, id: u64) -> PyResult<Status> {
-        let it = self.locked(py, |world| world.status(BeingId(id)))?;
+    #[pyo3(signature = (id, layer = None))]
+    fn status(&self, py: Python<'_>, id: u64, layer: Option<&str>) -> PyResult<Status> {
+        let it = self.locked(py, |world| world.status(BeingId(id), layer))?;
         Ok((it.vessel, it.state, it.goal, it.elapsed, it.remaining))
     }
 
@@ -310,6 +311,29 @@ impl World {
 
     fn set_need(&self, py: Python<'_>, id: u64, name: &str, value: f64) -> PyResult<()> {
         self.locked(py, |world| world.set_need(&[BeingId(id)], name, Column(&[value])))
+    }
+
+    fn change(&self, py: Python<'_>, id: u64, names: Texts, amounts: Vec<f64>) -> PyResult<()> {
+        let amounts = amounts.chunks(1).map(Column);
+        let changes: Vec<_> = names.iter().map(String::as_str).zip(amounts).collect();
+        self.locked(py, |world| world.change_needs(&[BeingId(id)], &changes))
+    }
+
+    fn apply(&self, py: Python<'_>, id: u64, effect: &str, duration: Option<f64>) -> PyResult<()> {
+        self.locked(py, |world| world.apply_effect(&[BeingId(id)], effect, Column(&[duration])))
+    }
+
+    fn remove_effect(&self, py: Python<'_>, id: u64, effect: &str) -> PyResult<bool> {
+        self.locked(py, |world| Ok(world.remove_effect(&[BeingId(id)], effect)?[0]))
+    }
+
+    fn effects(&self, py: Python<'_>, id: u64) -> PyResult<Vec<(String, u32, Option<f64>)>> {
+        let effects = self.locked(py, |world| world.effects(BeingId(id)))?;
+        Ok(effects.into_iter().map(|it| (it.name, it.stacks, it.remaining)).collect())
+    }
+
+    fn speed(&self, py: Python<'_>, id: u64) -> PyResult<f64> {
+        self.locked(py, |world| Ok(world.speeds(&[BeingId(id)])?[0]))
     }
 
     fn flag(&self, py: Python<'_>, id: u64, name: &str) -> PyResult<bool> {
@@ -380,9 +404,9 @@ impl World {
         Ok(bytemuck::cast_vec::<_, u64>(rows).into_pyarray(py))
     }
 
-    fn states<'py>(&self, py: Python<'py>, ids: In<i64>) -> Out<'py, i16> {
+    fn states<'py>(&self, py: Python<'py>, ids: In<i64>, layer: Option<&str>) -> Out<'py, i16> {
         let ids = ids_in(&ids)?;
-        let states = self.detached(py, |world| world.states(ids))?;
+        let states = self.detached(py, |world| world.states(ids, layer))?;
         Ok(states.into_iter().map(|it| it.0 as i16).collect::<Vec<_>>().into_pyarray(py))
     }
 
@@ -394,6 +418,52 @@ impl World {
     fn set_needs(&self, py: Python<'_>, ids: In<i64>, name: &str, values: In<f64>) -> PyResult<()> {
         let (ids, values) = (ids_in(&ids)?, Column(values.as_slice()?));
         self.detached(py, |world| world.set_need(ids, name, values))
+    }
+
+    fn change_many(
+        &self,
+        py: Python<'_>,
+        ids: In<i64>,
+        names: Texts,
+        amounts: Vec<In<f64>>,
+    ) -> PyResult<()> {
+        let changes = (names.iter().zip(&amounts))
+            .map(|(name, amounts)| Ok((name.as_str(), Column(amounts.as_slice()?))))
+            .collect::<PyResult<Vec<_>>>()?;
+        let ids = ids_in(&ids)?;
+        self.detached(py, |world| world.change_needs(ids, &changes))
+    }
+
+    fn apply_many(
+        &self,
+        py: Python<'_>,
+        ids: In<i64>,
+        effect: &str,
+        durations: Option<In<f64>>,
+    ) -> PyResult<()> {
+        let (ids, durations) = (ids_in(&ids)?, durations_in(durations)?);
+        self.detached(py, |world| world.apply_effect(ids, effect, Column(&durations)))
+    }
+
+    fn remove_effect_many<'py>(
+        &self,
+        py: Python<'py>,
+        ids: In<i64>,
+        effect: &str,
+    ) -> Out<'py, bool> {
+        let ids = ids_in(&ids)?;
+        Ok(self.detached(py, |world| world.remove_effect(ids, effect))?.into_pyarray(py))
+    }
+
+    fn stacks<'py>(&self, py: Python<'py>, ids: In<i64>, effect: &str) -> Out<'py, i32> {
+        let ids = ids_in(&ids)?;
+        let stacks = self.detached(py, |world| world.stacks(ids, effect))?;
+        Ok(bytemuck::cast_vec::<_, i32>(stacks).into_pyarray(py))
+    }
+
+    fn speeds<'py>(&self, py: Python<'py>, ids: In<i64>) -> Out<'py, f64> {
+        let ids = ids_in(&ids)?;
+        Ok(self.detached(py, |world| world.speeds(ids))?.into_pyarray(py))
     }
 
     fn flags<'py>(&self, py: Python<'py>, ids: In<i64>, name: &str) -> Out<'py, bool> {

@@ -15,9 +15,13 @@ pub enum EventKind {
     Despawned,
     /// A need became urgent. The event's `cue` names it.
     Need,
+    // Scenes and clusters have the codes from 5 to 8. The event's `cue` names the effect.
+    EffectStarted = 9,
+    EffectRenewed,
+    EffectEnded,
 }
 
-/// Why a state was entered or a goal dropped.
+/// Why a state was entered, a goal dropped or an effect ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Cause {
@@ -32,6 +36,10 @@ pub enum Cause {
     Precondition,
     NotAllowed,
     Cooldown,
+    WrongState,
+    Blocked,
+    Interrupted,
+    Removed,
 }
 
 /// The `cause` of an event that has none.
@@ -45,6 +53,7 @@ pub struct Event {
     pub being: u64,
     pub state: u16,
     pub previous: u16,
+    /// A cue, a need or an effect. For an entry or a dropped goal, its layer.
     pub cue: u16,
     /// An [`EventKind`].
     pub kind: u8,

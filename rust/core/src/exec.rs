@@ -4,6 +4,7 @@
 //! partition sends what it can through the vector path, and the rest through the scalar rules.
 
 mod groups;
+mod mixed;
 pub(crate) mod schedule;
 pub(crate) mod threads;
 
@@ -15,12 +16,13 @@ use fearless_simd::prelude::*;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::exec::schedule::{Alarms, Due};
-use crate::records::{BeingId, Span, prefetch};
+use crate::records::{BeingId, Record, Span, prefetch};
 use crate::rules::Body;
-use crate::rules::step::{AlarmUpdate, step};
+use crate::rules::alarm::AlarmUpdate;
+use crate::rules::step::{step_extended, step_plain};
 use crate::rules::verdict::{Reason, Verdict};
 use crate::simd::group::{Group, GroupResult};
-use crate::simd::{Isa, Kernel, SimdOps, Vector};
+use crate::simd::{Isa, Kernel, SimdOps, Vector, in_memory};
 use crate::vessel::Machine;
 use crate::vessel::catalog::StateId;
 
@@ -98,17 +100,38 @@ impl Partition<'_> {
         let Some(target) = machine.find(state.0) else {
             return Verdict::unknown(Reason::UnknownState, Some(vessel), state);
         };
-        let mut body = Body::open(id, record, machine, self.alarms.now);
-        let decision = body.decide(target);
-        let verdict = body.verdict(decision, target, state.0);
-        if ACT {
-            match body.apply(decision, target, duration, self.events) {
-                AlarmUpdate::Keep => {}
-                AlarmUpdate::To(tick) => self.alarms.set(slot, tick),
-                AlarmUpdate::Within(wait) => self.alarms.set_if_earlier(slot, wait),
-            }
+        if machine.layout.is_extended {
+            return self.resolve_extended::<ACT>(id, machine, (target, state), duration);
         }
-        verdict
+        let (alarms, events) = (&mut self.alarms, &mut *self.events);
+        resolve::<ACT, false>(
+            (id, slot, record),
+            machine,
+            (target, state),
+            duration,
+            alarms,
+            events,
+        )
+    }
+
+    #[inline(never)]
+    fn resolve_extended<const ACT: bool>(
+        &mut self,
+        id: BeingId,
+        machine: &Machine,
+        target: (u16, StateId),
+        duration: u32,
+    ) -> Verdict {
+        let slot = id.slot() - self.first;
+        let being = (id, slot, self.span.record(slot, true));
+        resolve::<ACT, true>(being, machine, target, duration, &mut self.alarms, self.events)
+    }
+
+    #[inline(never)]
+    fn step_extended(&mut self, id: BeingId, machine: &Machine) {
+        let slot = id.slot() - self.first;
+        let record = self.span.record(slot, true);
+        self.alarms.set(slot, step_extended(id, record, machine, self.alarms.now, self.events));
     }
 
     /// Resolves proposals in order. Returns how many took the vector path.
@@ -148,9 +171,15 @@ impl Partition<'_> {
     #[inline(always)]
     fn prefetch(&self, work: &impl Work, first: usize) {
         for ahead in prefetch_range(work.len(), first) {
-            self.span.prefetch(work.slot(ahead, self.first));
-            prefetch(self.alarms.address().wrapping_add(work.slot(ahead, self.first)));
+            self.prefetch_being(work.slot(ahead, self.first));
+            self.span.prefetch_extension(work.slot(ahead, self.first));
         }
+    }
+
+    #[inline(always)]
+    fn prefetch_being(&self, slot: usize) {
+        self.span.prefetch(slot);
+        prefetch(self.alarms.address().wrapping_add(slot));
     }
 
     #[inline(never)]
@@ -165,7 +194,7 @@ impl Partition<'_> {
         );
     }
 
-    /// Works out the alarm of a being that is up to date.
+    /// Works out the alarm of a plain vessel's being that is up to date.
     #[inline(never)]
     fn set_alarm(&mut self, slot: usize) {
         self.kernel.run(
@@ -174,10 +203,40 @@ impl Partition<'_> {
                 let record = self.span.get(slot);
                 let id = BeingId::new(self.first + slot, record.0.generation);
                 let machine = &self.machines[usize::from(record.0.vessel)];
-                self.alarms.set(slot, Body::open(id, record, machine, self.alarms.now).alarm());
+                self.alarms.set(
+                    slot,
+                    Body::<false>::as_stored(id, record, machine, self.alarms.now).alarm(),
+                );
             },
         );
     }
+}
+
+/// Resolves a proposal for a being in a slot. The target is its vessel's number and the world's id.
+#[inline(always)]
+fn resolve<const ACT: bool, const ANY: bool>(
+    (id, slot, record): (BeingId, usize, Record),
+    machine: &Machine,
+    (target, asked): (u16, StateId),
+    duration: u32,
+    alarms: &mut Alarms,
+    events: &mut Vec<Event>,
+) -> Verdict {
+    let mut body = Body::<ANY>::open(id, record, machine, alarms.now);
+    if ANY {
+        body.focus(machine.state(target).layer.into());
+    }
+    let decision = body.decide(target);
+    let verdict = body.verdict(decision, target, asked.0);
+    if ACT {
+        match body.apply(decision, target, duration, events) {
+            AlarmUpdate::Keep => {}
+            AlarmUpdate::To(tick) => alarms.set(slot, tick),
+            AlarmUpdate::Within(wait) => alarms.set_if_earlier(slot, wait),
+        }
+    }
+    body.focus(0);
+    verdict
 }
 
 /// A list of beings and what to do for each, either singly or in the group that begins `at` an
@@ -193,11 +252,26 @@ trait Work {
     /// A group's slots, and the generations that they must have, if the list holds ids.
     fn beings<S: SimdOps>(&self, simd: S, at: usize, first: u32) -> (Vector<S>, Option<Vector<S>>);
 
+    /// Whether the list holds ids, which may be stale or repeated.
+    const HAS_IDS: bool;
+
+    /// The generation that the being must have, if the list holds ids.
+    fn generation(&self, index: usize) -> u32;
+
     fn run_group<S: SimdOps, const SMALL: bool>(
         &mut self,
         simd: S,
         group: Group<S, SMALL>,
         at: usize,
+    ) -> GroupResult<S>;
+
+    /// [`Self::run_group`] for the items at these offsets from `first`, one for each lane.
+    fn run_picked<S: SimdOps, const SMALL: bool>(
+        &mut self,
+        simd: S,
+        group: Group<S, SMALL>,
+        first: usize,
+        offsets: &[u16],
     ) -> GroupResult<S>;
 
     /// Starts loading a part of the list itself, which need not exist.
@@ -258,6 +332,21 @@ fn vector<S: SimdOps, T: Copy>(
     Vector::<S>::from_fn(simd, |lane| word(items[lane]))
 }
 
+#[inline(always)]
+fn picked<S: SimdOps, T: Copy>(
+    simd: S,
+    column: Column<T>,
+    first: usize,
+    offsets: &[u16],
+    word: impl Fn(T) -> u32,
+) -> Vector<S> {
+    if column.0.len() == 1 {
+        return Vector::<S>::splat(simd, word(column.0[0]));
+    }
+    let items = &column.0[first..];
+    Vector::<S>::from_fn(simd, |lane| word(items[usize::from(offsets[lane])]))
+}
+
 impl Work for Batch<'_> {
     #[inline(always)]
     fn len(&self) -> usize {
@@ -303,6 +392,32 @@ impl Work for Batch<'_> {
         result
     }
 
+    const HAS_IDS: bool = true;
+
+    #[inline(always)]
+    fn generation(&self, index: usize) -> u32 {
+        self.ids[index].generation()
+    }
+
+    #[inline(always)]
+    fn run_picked<S: SimdOps, const SMALL: bool>(
+        &mut self,
+        simd: S,
+        group: Group<S, SMALL>,
+        first: usize,
+        offsets: &[u16],
+    ) -> GroupResult<S> {
+        let asked = picked(simd, self.states, first, offsets, |it| StateId::from(it).0.into());
+        let durations = picked(simd, self.durations, first, offsets, |it| it);
+        let (result, words) = group.resolve(asked, durations);
+        let verdicts = bytemuck::cast_slice_mut::<_, [u32; 3]>(&mut self.verdicts[first..]);
+        // Backwards, since the lanes that pad a group repeat its first item.
+        for (lane, &offset) in offsets[..Vector::<S>::LEN].iter().enumerate().rev() {
+            verdicts[usize::from(offset)] = in_memory(&words).each_ref().map(|it| it[lane]);
+        }
+        result
+    }
+
     #[inline(always)]
     fn prefetch(&self, at: usize) {
         for at in [at, at + 8] {
@@ -337,7 +452,10 @@ impl Work for Steps<'_> {
         let record = partition.span.get(slot);
         if let Some(machine) = partition.machines.get(usize::from(record.0.vessel)) {
             let id = BeingId::new(partition.first + slot, record.0.generation);
-            partition.alarms.set(slot, step(id, record, machine, now, partition.events));
+            if machine.layout.is_extended {
+                return partition.step_extended(id, machine);
+            }
+            partition.alarms.set(slot, step_plain(id, record, machine, now, partition.events));
         }
     }
 
@@ -352,6 +470,24 @@ impl Work for Steps<'_> {
         _: S,
         group: Group<S, SMALL>,
         _: usize,
+    ) -> GroupResult<S> {
+        group.step()
+    }
+
+    const HAS_IDS: bool = false;
+
+    #[inline(always)]
+    fn generation(&self, _: usize) -> u32 {
+        0
+    }
+
+    #[inline(always)]
+    fn run_picked<S: SimdOps, const SMALL: bool>(
+        &mut self,
+        _: S,
+        group: Group<S, SMALL>,
+        _: usize,
+        _: &[u16],
     ) -> GroupResult<S> {
         group.step()
     }

@@ -2,11 +2,17 @@
 //!
 //! A record is a [`Head`] and then the being's counters. All are as wide as the world's widest
 //! vessel needs, so an id gives an address with no lookup and can be prefetched.
+//!
+//! A being of an [extended](crate::vessel::Layout) vessel keeps all but its head in a side table,
+//! so that it makes no other being's record wider.
+
+pub(crate) mod extensions;
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::{Error, Result};
-use crate::units::NONE;
+use crate::records::extensions::{ExtensionSpan, Extensions};
+use crate::units::{FOREVER, NONE};
 
 /// A being's handle: its slot in the low 32 bits, and above them the slot's generation, which goes
 /// up each time the slot is vacated.
@@ -31,18 +37,119 @@ impl BeingId {
     }
 }
 
-/// The part of a record that every being has.
+/// The fields of [`Track::packed`].
+pub(crate) mod packed {
+    pub const STATE: u32 = 0x3FF;
+    pub const CAUSE_SHIFT: u32 = 10;
+    /// The `Cause` that set the goal.
+    pub const CAUSE: u32 = 0xF << CAUSE_SHIFT;
+    /// The goal waits for a lock, not for a bridge to end.
+    pub const QUEUED: u32 = 1 << 14;
+    /// The state was entered with the cause `reflex`.
+    pub const BY_REFLEX: u32 = 1 << 15;
+    pub const WOKEN: u32 = 1 << 16;
+    /// The goal has the top bits, which are all set if there is none.
+    pub const GOAL_SHIFT: u32 = 21;
+    pub const GOAL: u32 = u32::MAX << GOAL_SHIFT;
+}
+
+/// The state and goal of one state machine: the base, or a layer.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Head {
-    /// The tick at which `left` and the counters had their stored values.
-    pub synced: u64,
-    /// The tick at which it entered its state. This wraps for a being imported from an older world.
-    pub entered: u64,
+pub(crate) struct Track {
+    /// The low and high halves of the tick at which it entered its state. This wraps for a being
+    /// imported from an older world.
+    pub entered: [u32; 2],
     /// Ticks until the state ends, or `FOREVER`.
     pub left: u32,
     /// The goal's duration in ticks, or `FOREVER`.
     pub goal_length: u32,
+    pub packed: u32,
+}
+
+impl Track {
+    /// In `state` since tick 0, with no goal and no end.
+    pub fn new(state: u16) -> Self {
+        let packed = u32::from(state) | packed::GOAL;
+        Self { entered: [0; 2], left: FOREVER, goal_length: FOREVER, packed }
+    }
+
+    /// Ticks in its state.
+    #[inline(always)]
+    pub fn age(&self, now: u64) -> u64 {
+        now.wrapping_sub(u64::from(self.entered[0]) | u64::from(self.entered[1]) << 32)
+    }
+
+    #[inline(always)]
+    pub fn set_age(&mut self, age: u64, now: u64) {
+        let entered = now.wrapping_sub(age);
+        self.entered = [entered as u32, (entered >> 32) as u32];
+    }
+
+    #[inline(always)]
+    pub fn state(&self) -> u16 {
+        (self.packed & packed::STATE) as u16
+    }
+
+    #[inline(always)]
+    pub fn set_state(&mut self, state: u16) {
+        self.packed = self.packed & !packed::STATE | u32::from(state);
+    }
+
+    /// [`NONE`] if it has none.
+    #[inline(always)]
+    pub fn goal(&self) -> u16 {
+        (self.packed as i32 >> packed::GOAL_SHIFT) as u16
+    }
+
+    #[inline(always)]
+    pub fn goal_cause(&self) -> u8 {
+        ((self.packed & packed::CAUSE) >> packed::CAUSE_SHIFT) as u8
+    }
+
+    #[inline(always)]
+    pub fn set_goal(&mut self, goal: u16, length: u32, cause: u8, queued: bool) {
+        self.goal_length = length;
+        self.packed &= !(packed::GOAL | packed::CAUSE);
+        self.packed |= u32::from(goal) << packed::GOAL_SHIFT;
+        self.packed |= u32::from(cause) << packed::CAUSE_SHIFT;
+        self.set(packed::QUEUED, queued);
+    }
+
+    #[inline(always)]
+    pub fn clear_goal(&mut self) {
+        self.set_goal(NONE, FOREVER, 0, false);
+    }
+
+    /// Reads one of the single bits of [`packed`].
+    #[inline(always)]
+    pub fn is(&self, bit: u32) -> bool {
+        self.packed & bit != 0
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, bit: u32, value: bool) {
+        self.packed = self.packed & !bit | (bit * u32::from(value));
+    }
+}
+
+/// One of its vessel's effects on one being. Both fields are zero if it isn't active.
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct ActiveEffect {
+    /// Ticks until it ends, or `FOREVER`.
+    pub left: u32,
+    pub stacks: u32,
+}
+
+/// The part of a record that every being has.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Head {
+    pub track: Track,
+    /// The low half of the tick at which all its countdowns and needs had their stored values. The
+    /// world sees to it that this is never 2³² ticks ago.
+    pub synced: u32,
     /// The game's values, before any `holds`.
     pub flags: u32,
     /// The counter behind the being's random draws.
@@ -52,38 +159,47 @@ pub(crate) struct Head {
     pub generation: u16,
     /// [`NONE`] in a vacant slot.
     pub vessel: u16,
-    pub state: u16,
-    pub goal: u16,
-    /// The `Cause` that set the goal.
-    pub goal_cause: u8,
-    /// Whether the goal waits for a lock, not for a bridge to end.
-    pub goal_queued: u8,
-    /// Whether the state was entered with the cause `reflex`.
-    pub by_reflex: u8,
-    pub woken: u8,
 }
 
 impl Head {
-    /// Ticks in its state.
-    #[inline(always)]
-    pub fn age(&self, now: u64) -> u64 {
-        now.wrapping_sub(self.entered)
-    }
-
     pub fn vacant(generation: u16) -> Self {
         Self { generation, vessel: NONE, ..Self::zeroed() }
     }
+
+    /// Ticks since it was synced.
+    #[inline(always)]
+    pub fn lag(&self, now: u64) -> u32 {
+        (now as u32).wrapping_sub(self.synced)
+    }
 }
 
-/// A head and its counters.
+/// A head, and its counters or its extension.
 pub(crate) type Record<'a> = (&'a mut Head, &'a mut [u32]);
 
-const HEAD_WORDS: usize = size_of::<Head>() / 8;
-const LINE_WORDS: usize = 8;
+/// Room for a copy of a record, which can be used again and again.
+#[derive(Default)]
+pub(crate) struct RecordCopy {
+    head: Option<Head>,
+    /// In pairs, since an extension is aligned for 64-bit needs.
+    words: Vec<u64>,
+}
+
+impl RecordCopy {
+    pub fn of(&mut self, head: &Head, words: &[u32]) -> Record<'_> {
+        self.words.resize(words.len() / 2, 0);
+        let copy = bytemuck::cast_slice_mut(&mut self.words);
+        copy.copy_from_slice(words);
+        (self.head.insert(*head), copy)
+    }
+}
+
+pub(crate) const HEAD_WORDS: usize = size_of::<Head>() / 4;
+/// The words in a cache line.
+pub(crate) const LINE_WORDS: usize = 16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Line([u64; LINE_WORDS]);
+struct Line([u32; LINE_WORDS]);
 
 /// The records of all slots, aligned to cache lines.
 pub(crate) struct Records {
@@ -91,19 +207,20 @@ pub(crate) struct Records {
     /// Words per record.
     stride: usize,
     len: usize,
+    extensions: Extensions,
 }
 
 /// A contiguous range of records that one thread can work on.
 pub(crate) struct Span<'a> {
-    words: &'a mut [u64],
+    words: &'a mut [u32],
     stride: usize,
+    extensions: ExtensionSpan<'a>,
 }
 
 impl Records {
-    /// An empty array with room for `counters` counters in each record. With up to four, a record
-    /// is exactly one cache line.
-    pub fn new(counters: usize) -> Self {
-        Self { lines: Vec::new(), stride: HEAD_WORDS + 2 * counters.div_ceil(4).max(1), len: 0 }
+    /// An empty array of records that are one cache line each, which has room for six counters.
+    pub fn new() -> Self {
+        Self { lines: Vec::new(), stride: LINE_WORDS, len: 0, extensions: Extensions::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -117,6 +234,11 @@ impl Records {
             .map_err(|_| Error::OutOfMemory(len))
     }
 
+    /// Makes sure that each of `slots`, in ascending order, has an extension.
+    pub fn reserve_extensions(&mut self, slots: impl IntoIterator<Item = usize>) -> Result<()> {
+        self.extensions.reserve(slots)
+    }
+
     /// Adds a vacant record and returns its slot.
     #[inline]
     pub fn push(&mut self) -> usize {
@@ -128,36 +250,32 @@ impl Records {
         slot
     }
 
-    /// Moves to wider records, if these have no room for `counters`.
-    pub fn widen(&mut self, counters: usize) -> Result<()> {
-        let mut wider = Self::new(counters);
-        if wider.stride > self.stride {
-            wider.reserve(self.len)?;
-            for slot in 0..self.len {
-                wider.push();
-                let (old, mut span) = (self.get(slot), wider.span());
-                let new = span.get(slot);
-                *new.0 = *old.0;
-                new.1[..old.1.len()].copy_from_slice(old.1);
-            }
-            *self = wider;
+    /// Moves to wider records or extensions, if these have no room for so many words.
+    pub fn widen(&mut self, words: usize, is_extended: bool) -> Result<()> {
+        if is_extended {
+            return self.extensions.widen(words);
+        }
+        let stride = (HEAD_WORDS + words).next_multiple_of(4);
+        if stride > self.stride {
+            self.lines = widened(&self.lines, self.len, self.stride, stride)?;
+            self.stride = stride;
         }
         Ok(())
     }
 
-    #[inline(always)]
-    fn words(&self) -> &[u64] {
-        &bytemuck::cast_slice(&self.lines)[..self.len * self.stride]
-    }
-
+    /// A slot's head and counters.
     #[inline(always)]
     pub fn get(&self, slot: usize) -> (&Head, &[u32]) {
-        let record = &self.words()[slot * self.stride..][..self.stride];
-        let (head, counters) = record.split_at(HEAD_WORDS);
-        (&bytemuck::cast_slice(head)[0], bytemuck::cast_slice(counters))
+        let words: &[u32] = bytemuck::cast_slice(&self.lines);
+        let (head, counters) = words[slot * self.stride..][..self.stride].split_at(HEAD_WORDS);
+        (&bytemuck::cast_slice(head)[0], counters)
     }
 
-    /// The record of a living being.
+    pub fn extension(&self, slot: usize) -> &[u32] {
+        self.extensions.get(slot)
+    }
+
+    /// The head and counters of a living being.
     #[inline(always)]
     pub fn find(&self, id: BeingId) -> Option<(&Head, &[u32])> {
         let record = (id.slot() < self.len).then(|| self.get(id.slot()))?;
@@ -169,8 +287,22 @@ impl Records {
         Span {
             words: &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len * self.stride],
             stride: self.stride,
+            extensions: self.extensions.span(),
         }
     }
+}
+
+/// A copy of `count` rows of `old` words each, in which each has `new` words.
+fn widened(lines: &[Line], count: usize, old: usize, new: usize) -> Result<Vec<Line>> {
+    let (mut wider, len) = (Vec::new(), (count * new).div_ceil(LINE_WORDS));
+    wider.try_reserve_exact(len).map_err(|_| Error::OutOfMemory(count))?;
+    wider.resize(len, Line::zeroed());
+    let from: &[u32] = bytemuck::cast_slice(lines);
+    let to: &mut [u32] = bytemuck::cast_slice_mut(&mut wider);
+    for row in 0..count {
+        to[row * new..][..old].copy_from_slice(&from[row * old..][..old]);
+    }
+    Ok(wider)
 }
 
 #[inline(always)]
@@ -179,9 +311,9 @@ fn is_alive(head: &Head, id: BeingId) -> bool {
 }
 
 #[inline(always)]
-fn split(record: &mut [u64]) -> Record<'_> {
+fn split(record: &mut [u32]) -> Record<'_> {
     let (head, counters) = record.split_at_mut(HEAD_WORDS);
-    (&mut bytemuck::cast_slice_mut(head)[0], bytemuck::cast_slice_mut(counters))
+    (&mut bytemuck::cast_slice_mut(head)[0], counters)
 }
 
 impl Span<'_> {
@@ -189,28 +321,37 @@ impl Span<'_> {
         self.words.len() / self.stride
     }
 
-    /// The 32-bit words in each record.
+    /// The words in each record.
     pub fn words_each(&self) -> usize {
-        2 * self.stride
+        self.stride
     }
 
     #[inline(always)]
     pub fn as_words(&mut self) -> &mut [u32] {
-        bytemuck::cast_slice_mut(self.words)
+        self.words
     }
 
-    /// Splits it into chunks of `slots` records.
+    /// Splits it into chunks of `slots` records, which must be whole blocks of alarms.
     pub fn chunks(&mut self, slots: usize) -> impl Iterator<Item = Span<'_>> {
         let stride = self.stride;
-        self.words.chunks_mut(slots * stride).map(move |words| Span { words, stride })
+        (self.words.chunks_mut(slots * stride).zip(self.extensions.chunks(slots)))
+            .map(move |(words, extensions)| Span { words, stride, extensions })
     }
 
+    /// A slot's head and counters.
     #[inline(always)]
     pub fn get(&mut self, slot: usize) -> Record<'_> {
         split(&mut self.words[slot * self.stride..][..self.stride])
     }
 
-    /// The record in a slot, if it is that of the living being `id`.
+    /// A slot's head, and its extension if it `is_extended` or else its counters.
+    #[inline(always)]
+    pub fn record(&mut self, slot: usize, is_extended: bool) -> Record<'_> {
+        let (head, counters) = split(&mut self.words[slot * self.stride..][..self.stride]);
+        (head, if is_extended { self.extensions.get(slot) } else { counters })
+    }
+
+    /// The head and counters in a slot, if they are those of the living being `id`.
     #[inline(always)]
     pub fn find(&mut self, slot: usize, id: BeingId) -> Option<Record<'_>> {
         let start = slot.saturating_mul(self.stride);
@@ -226,6 +367,12 @@ impl Span<'_> {
         if self.stride > LINE_WORDS {
             prefetch(first.wrapping_add(self.stride - 1));
         }
+    }
+
+    /// Starts loading a slot's extension, if it has one.
+    #[inline(always)]
+    pub fn prefetch_extension(&self, slot: usize) {
+        self.extensions.prefetch(slot);
     }
 }
 

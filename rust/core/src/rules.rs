@@ -1,8 +1,11 @@
 //! The rules, for one being at a time. They define the behaviour that [`crate::simd`] must match.
 //!
 //! [`Body`] is a being at one tick, with the basic changes that can be made to it. [`resolve`]
-//! decides a proposal, and [`step`] runs a tick.
+//! decides a proposal, [`step`] runs a tick, and [`alarm`] says which tick must be run next. They
+//! work on one state machine at a time, and [`extended`] adds layers, effects and wide needs.
 
+pub(crate) mod alarm;
+pub(crate) mod extended;
 pub(crate) mod resolve;
 pub(crate) mod step;
 mod urgency;
@@ -12,61 +15,157 @@ use std::hint::select_unpredictable as select;
 
 use crate::event::{Cause, Event, EventKind};
 use crate::random::draw;
-use crate::records::{BeingId, Head, Record};
-use crate::units::{FOREVER, NONE};
-use crate::vessel::condition::Facts;
+use crate::records::{BeingId, Head, Record, Track, packed};
+use crate::rules::extended::Extension;
+use crate::units::{FOREVER, NONE, count_down};
+use crate::vessel::condition::{Facts, Levels};
 use crate::vessel::counters::Quad;
 use crate::vessel::{Machine, State};
 
-/// Ticks since `head` was synced. Every counter reaches its limit long before this saturates.
-#[inline(always)]
-pub(crate) fn lag(head: &Head, now: u64) -> u32 {
-    (now - head.synced).min(u32::MAX.into()) as u32
-}
-
-/// What remains of the state's length after `lag` more ticks.
-#[inline(always)]
-pub(crate) fn left_after(head: &Head, lag: u32) -> u32 {
-    select(head.left == FOREVER, FOREVER, head.left.saturating_sub(lag))
-}
-
 /// One being at one tick: its record, brought up to date, and its vessel's tables.
-pub(crate) struct Body<'a> {
+///
+/// Without `ANY`, its vessel must be plain, and the code for extended ones is compiled out.
+pub(crate) struct Body<'a, const ANY: bool = true> {
     pub id: BeingId,
     pub now: u64,
+    /// Its track is that of the layer in focus, which is the base between calls.
     pub head: &'a mut Head,
+    /// A plain vessel's counters, or an extended one's timers.
     pub values: &'a mut [u32],
+    pub extension: Extension<'a>,
     pub machine: &'a Machine,
-    /// The table row of `head.state`.
+    /// The table row of the state in focus.
     pub state: &'a State,
 }
 
-impl<'a> Body<'a> {
+impl State {
+    /// Ticks from this age until the lock is next open, ignoring the state's end.
+    #[inline(always)]
+    pub fn lock_wait(&self, age: u64) -> u32 {
+        if self.lock_loop != 0 {
+            let period = u64::from(self.lock_loop);
+            return match age {
+                0 => self.lock_loop,
+                _ => ((period - age % period) % period) as u32,
+            };
+        }
+        select(self.lock == FOREVER, FOREVER, u64::from(self.lock).saturating_sub(age) as u32)
+    }
+
+    /// Ticks from this age until a cancel window is open for the route to `target`, or `FOREVER`.
+    #[inline(always)]
+    fn window_wait(&self, age: u64, target: u16) -> u32 {
+        let (step, mut wait) = (self.hop(target).step, FOREVER);
+        for it in &self.cancels {
+            let is_ahead = (it.targets.has(target) | it.targets.has(step)) & (age <= it.closes);
+            let opens_in = u64::from(it.opens).saturating_sub(age) as u32;
+            wait = wait.min(select(is_ahead, opens_in, FOREVER));
+        }
+        wait
+    }
+}
+
+impl<'a, const ANY: bool> Body<'a, ANY> {
     /// Brings the record up to date at `now`. The being's visible state doesn't change.
     #[inline(always)]
-    pub fn open(id: BeingId, (head, values): Record<'a>, machine: &'a Machine, now: u64) -> Self {
-        let (state, lag) = (machine.state(head.state), lag(head, now));
-        state.quads.update(values, |quad, four| quad.after(four, lag));
-        head.left = left_after(head, lag);
-        head.synced = now;
-        Self { id, now, head, values, machine, state }
+    pub fn open(id: BeingId, record: Record<'a>, machine: &'a Machine, now: u64) -> Self {
+        let lag = record.0.lag(now);
+        let mut body = Self::as_stored(id, record, machine, now);
+        body.catch_up(lag.into());
+        body
+    }
+
+    /// A body whose record is still as of the tick at which it was synced.
+    #[inline(always)]
+    pub fn as_stored(id: BeingId, record: Record<'a>, machine: &'a Machine, now: u64) -> Self {
+        let (head, words) = record;
+        let (extension, values) = match ANY && machine.layout.is_extended {
+            true => Extension::split(words, machine),
+            false => (Extension::default(), words),
+        };
+        let state = machine.state(head.track.state());
+        Self { id, now, head, values, extension, machine, state }
+    }
+
+    /// Clears a record but for its identity, flags and draws. Each layer is in its initial state,
+    /// which hasn't been started. Once it is filled in, call [`Self::total_rates`].
+    pub fn blank(id: BeingId, (head, words): Record<'a>, machine: &'a Machine, now: u64) -> Self {
+        words.fill(0);
+        (head.track, head.synced) = (Track::new(machine.layers[0].initial), now as u32);
+        let body = Self::as_stored(id, (head, words), machine, now);
+        for (track, layer) in body.extension.layers.iter_mut().zip(&machine.layers[1..]) {
+            *track = Track::new(layer.initial);
+        }
+        body
+    }
+
+    /// Puts the layer in focus in a state of its own, with no entry.
+    pub fn set_track(&mut self, track: Track) {
+        (self.head.track, self.state) = (track, self.machine.state(track.state()));
+    }
+
+    /// Runs the needs and countdowns on by `ticks`, which takes them to `now`.
+    #[inline(always)]
+    pub fn catch_up(&mut self, ticks: u64) {
+        let lag = ticks.min(u32::MAX.into()) as u32;
+        if self.is_extended() {
+            self.catch_up_extension(ticks, lag);
+        } else {
+            self.state.quads.update(self.values, |quad, four| quad.after(four, lag));
+        }
+        self.head.track.left = count_down(self.head.track.left, lag);
+        self.head.synced = self.now as u32;
+    }
+
+    #[inline(always)]
+    pub fn is_extended(&self) -> bool {
+        ANY && self.machine.layout.is_extended
     }
 
     #[inline(always)]
     pub fn elapsed(&self) -> u64 {
-        self.head.age(self.now)
+        self.head.track.age(self.now)
     }
 
-    /// The flags in force. The current state's `holds` count unless it is `over`.
+    /// The flags and effects in force. The `holds` of the state in focus count unless it is `over`.
     #[inline(always)]
-    pub fn flags(&self, over: bool) -> u32 {
-        select(over, self.head.flags, self.state.holds.apply_to(self.head.flags))
+    pub fn flags(&self, over: bool) -> u64 {
+        if self.is_extended() {
+            return self.combined_flags(over);
+        }
+        let flags = self.head.flags.into();
+        select(over, flags, self.state.holds.apply_to(flags))
     }
 
     #[inline(always)]
     pub fn facts(&self, over: bool) -> Facts<'_> {
+        let levels = match self.is_extended() {
+            true => Levels::Wide { levels: self.extension.levels, rates: self.extension.rates },
+            false => Levels::Narrow(self.values),
+        };
         let (flags, threshold_seed) = (self.flags(over), self.head.threshold_seed);
-        Facts { flags, threshold_seed, values: self.values, counters: &self.state.counters }
+        Facts { flags, threshold_seed, levels, counters: &self.state.counters }
+    }
+
+    /// A need, as stored.
+    #[inline(always)]
+    pub fn level(&self, need: usize) -> i64 {
+        if self.is_extended() { self.extension.levels[need] } else { self.values[need].into() }
+    }
+
+    /// Stores a need, clamped to its range.
+    #[inline(always)]
+    pub fn set_level(&mut self, need: usize, level: i64) {
+        let level = level.clamp(0, self.machine.needs[need].cap);
+        match self.is_extended() {
+            true => self.extension.levels[need] = level,
+            false => self.values[need] = level as u32,
+        }
+    }
+
+    /// The ticks left of each of the vessel's timers.
+    pub fn timers(&mut self) -> &mut [u32] {
+        &mut self.values[self.machine.layout.first_timer..][..self.machine.timers.len()]
     }
 
     /// Ticks until the cooldown of `state` is over.
@@ -76,27 +175,21 @@ impl<'a> Body<'a> {
         self.values.get(counter).copied().unwrap_or(0)
     }
 
-    /// Ticks until the lock is next open, counting from `later` ticks ahead and ignoring the
-    /// state's end.
+    /// Ticks from this age until the lock of `state` is open for the route to `target`.
     #[inline(always)]
-    pub fn lock_wait(&self, later: u64) -> u32 {
-        let age = self.elapsed() + later;
-        if self.state.lock_loop != 0 {
-            let period = u64::from(self.state.lock_loop);
-            return match age {
-                0 => self.state.lock_loop,
-                _ => ((period - age % period) % period) as u32,
-            };
+    pub fn wait_for(&self, state: &State, age: u64, target: u16) -> u32 {
+        match self.is_extended() {
+            true => state.lock_wait(age).min(state.window_wait(age, target)),
+            false => state.lock_wait(age),
         }
-        let lock = self.state.lock;
-        select(lock == FOREVER, FOREVER, u64::from(lock).saturating_sub(age) as u32)
     }
 
-    /// Ticks until a queued goal is next tried, or `FOREVER`. Only a reload leaves one queued at
-    /// an open lock, and the next tick takes it.
+    /// Ticks until a track's queued goal is next tried, or `FOREVER`. Only a reload leaves one
+    /// queued at an open lock, and the next tick takes it.
     #[inline(always)]
-    pub fn goal_wait(&self) -> u32 {
-        self.lock_wait(1).saturating_add(1).min(self.head.left)
+    pub fn goal_wait(&self, track: &Track, state: &State) -> u32 {
+        let wait = self.wait_for(state, track.age(self.now) + 1, track.goal());
+        wait.saturating_add(1).min(track.left)
     }
 
     #[inline(always)]
@@ -104,9 +197,19 @@ impl<'a> Body<'a> {
         Event::new(self.now, self.id, kind, state)
     }
 
+    /// An entry or a dropped goal of the layer in focus.
+    #[inline(always)]
+    pub fn layer_event(&self, kind: EventKind, state: u16, cause: u8) -> Event {
+        let cue = if ANY { self.state.layer_name } else { NONE };
+        Event { cue, cause, ..self.event(kind, state) }
+    }
+
     /// Enters a state afresh. `duration` applies if the state takes one.
     #[inline(always)]
     pub fn enter(&mut self, index: u16, duration: u32, cause: u8, events: &mut Vec<Event>) {
+        if self.is_extended() {
+            return self.enter_extended(index, duration, cause, events);
+        }
         self.begin(index, self.state.id, duration, cause, events);
         if self.state.urgent_by_entry {
             self.machine.add_and_report(self.state, self.values, (self.now, self.id), events);
@@ -115,22 +218,20 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Like [`Self::enter`], for a being whose `previous` state id isn't in this machine. Only the
+    /// Starts the state that the track has been set to, after one whose id is `previous`. Only the
     /// caller knows which needs were urgent before, so it must call [`Self::report_urgent`].
     #[inline(always)]
-    pub fn enter_from(
-        &mut self,
-        index: u16,
-        previous: u16,
-        duration: u32,
-        cause: u8,
-        events: &mut Vec<Event>,
-    ) {
-        self.begin(index, previous, duration, cause, events);
-        self.state.quads.update(self.values, Quad::on_entry);
+    pub fn start(&mut self, previous: u16, duration: u32, cause: Cause, events: &mut Vec<Event>) {
+        self.begin(self.head.track.state(), previous, duration, cause as u8, events);
+        if self.is_extended() {
+            self.change_extension(self.state, cause as u8);
+            self.apply_own_effects(events);
+        } else {
+            self.state.quads.update(self.values, Quad::on_entry);
+        }
     }
 
-    /// All of an entry but its effect on the counters.
+    /// All of an entry but its effect on the needs and timers.
     #[inline(always)]
     fn begin(
         &mut self,
@@ -140,61 +241,37 @@ impl<'a> Body<'a> {
         cause: u8,
         events: &mut Vec<Event>,
     ) {
-        let state = self.machine.state(index);
-        self.head.left = select(state.takes_duration, duration, state.length);
+        let (state, track) = (self.machine.state(index), &mut self.head.track);
+        track.left = select(state.takes_duration, duration, state.length);
         if state.length_spread != 0 {
-            self.head.left += draw(&mut self.head.rng_counter, state.length_spread.into()) as u32;
+            track.left += draw(&mut self.head.rng_counter, state.length_spread.into()) as u32;
         }
-        self.head.state = index;
-        self.head.entered = self.now;
-        self.head.by_reflex = u8::from(cause == Cause::Reflex as u8);
-        self.head.woken = 0;
+        track.set_state(index);
+        track.set_age(0, self.now);
+        track.set(packed::BY_REFLEX, cause == Cause::Reflex as u8);
+        track.set(packed::WOKEN, false);
         self.state = state;
-        events.push(Event { previous, cause, ..self.event(EventKind::Entered, state.id) });
+        events.push(Event { previous, ..self.layer_event(EventKind::Entered, state.id, cause) });
     }
 
     #[inline(always)]
     pub fn set_goal(&mut self, goal: u16, duration: u32, cause: u8, queued: bool) {
-        let applies = self.machine.state(goal).takes_duration;
-        self.head.goal = goal;
-        self.head.goal_length = select(applies, duration, FOREVER);
-        self.head.goal_cause = cause;
-        self.head.goal_queued = queued.into();
-    }
-
-    #[inline(always)]
-    pub fn clear_goal(&mut self) {
-        self.head.goal = NONE;
-        self.head.goal_length = FOREVER;
-        self.head.goal_cause = 0;
-        self.head.goal_queued = 0;
+        let length = select(self.machine.state(goal).takes_duration, duration, FOREVER);
+        self.head.track.set_goal(goal, length, cause, queued);
     }
 
     /// Drops the goal, if there is one, and emits an event with the cause.
     #[inline(always)]
     pub fn drop_goal(&mut self, cause: Cause, events: &mut Vec<Event>) {
-        if self.head.goal != NONE {
-            self.report_dropped(self.machine.state(self.head.goal).id, cause, events);
-            self.clear_goal();
-        }
-    }
-
-    #[inline(always)]
-    pub fn report_dropped(&self, goal_id: u16, cause: Cause, events: &mut Vec<Event>) {
-        events.push(Event { cause: cause as u8, ..self.event(EventKind::Dropped, goal_id) });
-    }
-
-    /// Emits an event for each urgent need, except those in `known`, a result of
-    /// [`Machine::urgent`].
-    #[inline(always)]
-    pub fn report_urgent(&self, known: u64, events: &mut Vec<Event>) {
-        if !self.machine.urgencies.is_empty() {
-            let template = self.event(EventKind::Need, self.state.id);
-            self.machine.report_urgent(self.values, known, template, events);
+        if self.head.track.goal() != NONE {
+            let goal = self.machine.state(self.head.track.goal());
+            events.push(self.layer_event(EventKind::Dropped, goal.id, cause as u8));
+            self.head.track.clear_goal();
         }
     }
 
     /// Draws the reflex thresholds anew.
+    #[inline(always)]
     pub fn redraw_thresholds(&mut self) {
         self.head.threshold_seed = draw(&mut self.head.rng_counter, u32::MAX.into()) as u32;
     }

@@ -20,7 +20,7 @@ const STEPS_PER_POINT: f64 = 10_000.0;
 /// Ticks per second, from 1 to 1,000.
 ///
 /// A need is stored in units of 1 / (10,000 × rate) of a point. One tick of any four-decimal rate
-/// is then a whole number of units, and 100 points still fit 32 bits.
+/// is then a whole number of units.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TickRate(u32);
 
@@ -64,19 +64,21 @@ impl TickRate {
         steps(points) * i64::from(self.0)
     }
 
-    pub(crate) fn points(self, units: u32) -> f64 {
-        f64::from(units) / (STEPS_PER_POINT * f64::from(self.0))
-    }
-
-    /// The stored units of a full need.
-    pub(crate) fn full(self) -> u32 {
-        self.units(100.0) as u32
+    pub(crate) fn points(self, units: i64) -> f64 {
+        units as f64 / (STEPS_PER_POINT * f64::from(self.0))
     }
 }
 
-/// Points in ten-thousandths. For a rate per second, this is also stored units per tick.
+/// What remains of a countdown, which may be [`FOREVER`], after so many more ticks.
+#[inline(always)]
+pub(crate) fn count_down(left: u32, ticks: u32) -> u32 {
+    std::hint::select_unpredictable(left == FOREVER, FOREVER, left.saturating_sub(ticks))
+}
+
+/// Points in ten-thousandths. For a rate per second, this is also stored units per tick. The
+/// clamp leaves room for a change that crosses the widest range.
 pub(crate) fn steps(points: f64) -> i64 {
-    (points.clamp(-1e9, 1e9) * STEPS_PER_POINT).round() as i64
+    (points.clamp(-2e9, 2e9) * STEPS_PER_POINT).round() as i64
 }
 
 #[cfg(test)]

@@ -8,38 +8,110 @@ mod compile;
 pub(crate) mod condition;
 pub(crate) mod counters;
 mod regions;
+mod routes;
 pub(crate) mod spec;
 pub(crate) mod vector_tables;
 
 use crate::units::{FOREVER, NONE};
 use crate::vessel::condition::Condition;
-use crate::vessel::counters::{Counter, Quads};
+use crate::vessel::counters::{Counter, Drift, Quads};
+use crate::vessel::spec::StateSet;
 use crate::vessel::vector_tables::VectorTables;
 
-/// A vessel's needs are its first counters.
 pub(crate) const MAX_NEEDS: usize = 16;
+/// Conditions see the game's flags in the low half of a word, and the effects in its high half.
+pub(crate) const FIRST_EFFECT_BIT: usize = 32;
 
-/// One vessel, compiled for one world. States are numbered here in declared order.
+/// One vessel, compiled for one world. States are numbered here in declared order, through the base
+/// and then the layers.
 #[derive(Debug)]
 pub(crate) struct Machine {
     pub source: String,
-    pub initial: u16,
+    /// The base, and then each layer.
+    pub layers: Box<[Layer]>,
     pub states: Box<[State]>,
     pub reflexes: Box<[Reflex]>,
     /// The needs that can be urgent, in declared order.
     pub urgencies: Box<[Urgency]>,
+    pub effects: Box<[Effect]>,
     pub state_names: Vec<String>,
     pub need_names: Vec<String>,
     pub flag_names: Vec<String>,
-    /// Each need's lowest start and how far above it a draw may go, in ten-thousandths.
-    pub starts: Box<[(u32, u32)]>,
+    pub effect_names: Vec<String>,
+    /// The names of the layers but the base.
+    pub layer_names: Vec<String>,
+    pub needs: Box<[Need]>,
+    /// The cooldowns, and then the grace times.
+    pub timers: Box<[Timer]>,
     pub flags: u32,
-    /// How many counters a being has: its needs, then one for each state that has a cooldown.
-    pub counter_count: usize,
-    /// The same data, laid out for the vector path. `None` if the vessel has too many states.
+    pub layout: Layout,
+    /// Whether a state of any layer but the base has `holds`.
+    pub layers_hold: bool,
+    /// The same data, laid out for the vector path. `None` if the vessel is extended, or has too many
+    /// states.
     pub tables: Option<Box<VectorTables>>,
     /// This machine's number for each of the world's state ids.
     by_id: Box<[u16]>,
+}
+
+/// What a being keeps beside its head.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layout {
+    /// A plain vessel's needs and cooldowns are 32-bit counters in its records, whose rates depend
+    /// on one state alone. A vessel is extended if it has layers, effects, cancel windows, grace
+    /// times, sticky states or a need too wide for 32 bits. Its beings have an
+    /// [`Extension`](crate::rules::extended::Extension), and take only the scalar rules.
+    pub is_extended: bool,
+    /// The words of its counters, or of its extension.
+    pub words: usize,
+    /// The index of the first timer among the counters.
+    pub first_timer: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Layer {
+    pub initial: u16,
+    /// The timers of its states' grace times.
+    pub graces: Box<[u16]>,
+}
+
+/// A need's range. Levels are stored in units above its `floor`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Need {
+    pub floor: i64,
+    pub cap: i64,
+    /// Its lowest start, as stored.
+    pub start: i64,
+    /// How far above that a draw may go, in ten-thousandths.
+    pub start_spread: u64,
+}
+
+/// A countdown that belongs to a state: its cooldown, or its grace time.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Timer {
+    pub state: u16,
+    pub is_grace: bool,
+    pub ticks: u32,
+}
+
+#[derive(Debug)]
+pub(crate) struct Effect {
+    /// The id of its name among the world's cue names.
+    pub name: u16,
+    /// Its ticks, or [`FOREVER`].
+    pub length: u32,
+    pub stacks: u32,
+    /// What a stack adds to each need at each tick.
+    pub rates: Box<[i64]>,
+    pub speed: f64,
+}
+
+/// The ticks from entry, both included, at which a lock is open for some states.
+#[derive(Debug)]
+pub(crate) struct CancelWindow {
+    pub targets: StateSet,
+    pub opens: u32,
+    pub closes: u64,
 }
 
 impl Machine {
@@ -57,6 +129,7 @@ impl Machine {
         &self.states[usize::from(index)]
     }
 
+    /// The state that a name or an alias with this id stands for.
     #[inline(always)]
     pub fn find(&self, id: u16) -> Option<u16> {
         self.by_id.get(usize::from(id)).copied().filter(|&index| index != NONE)
@@ -66,24 +139,24 @@ impl Machine {
 /// Flags that must be set and flags that must be clear.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct FlagPattern {
-    pub set: u32,
-    pub clear: u32,
+    pub set: u64,
+    pub clear: u64,
 }
 
 impl FlagPattern {
     pub const IMPOSSIBLE: Self = Self { set: 1, clear: 1 };
 
-    pub fn insert(&mut self, bit: u32, value: bool) {
+    pub fn insert(&mut self, bit: u64, value: bool) {
         *if value { &mut self.set } else { &mut self.clear } |= bit;
     }
 
     #[inline(always)]
-    pub fn matches(self, flags: u32) -> bool {
+    pub fn matches(self, flags: u64) -> bool {
         (self.set & !flags) | (self.clear & flags) == 0
     }
 
     #[inline(always)]
-    pub fn apply_to(self, flags: u32) -> u32 {
+    pub fn apply_to(self, flags: u64) -> u64 {
         flags & !self.clear | self.set
     }
 }
@@ -119,8 +192,9 @@ pub(crate) struct State {
     /// The hop toward each state.
     hops: Box<[Hop]>,
     pub holds: FlagPattern,
+    /// The needs, and then in a plain vessel the cooldowns.
     pub counters: Box<[Counter]>,
-    /// The same counters, transposed so that four are updated at once.
+    /// A plain vessel's counters, transposed so that four are updated at once.
     pub quads: Quads,
     pub cooldown_counter: u16,
     pub requires: Condition,
@@ -148,6 +222,25 @@ pub(crate) struct State {
     pub suppresses: u64,
     /// The reflexes suppressed or overruled while it is the goal.
     pub suppresses_as_goal: u64,
+    pub speed: f64,
+    /// Zero for the base.
+    pub layer: u8,
+    /// The id of its layer's name among the world's cue names, or [`NONE`] for the base.
+    pub layer_name: u16,
+    pub cancels: Box<[CancelWindow]>,
+    /// The timer of its grace time, or [`NONE`].
+    pub grace_timer: u16,
+    /// Whether a proposal or a reflex that enters it ends a grace time.
+    pub ends_grace: bool,
+    /// The states that its `to` admits.
+    pub admits: StateSet,
+    pub sticky: bool,
+    /// The effects that an entry applies.
+    pub applies: Box<[u8]>,
+    /// The effects that block it, as bits.
+    pub blocked_by: u32,
+    /// The base states that allow it, unless all do.
+    pub during: Option<StateSet>,
 }
 
 impl State {
@@ -159,6 +252,11 @@ impl State {
     #[inline(always)]
     pub fn open_ended(&self) -> bool {
         self.length == FOREVER
+    }
+
+    #[inline(always)]
+    pub fn is_allowed_during(&self, base: u16) -> bool {
+        self.during.as_ref().is_none_or(|it| it.has(base))
     }
 }
 
@@ -190,20 +288,22 @@ pub(crate) struct Urgency {
 }
 
 impl Urgency {
-    pub fn holds(&self, value: u32) -> bool {
-        i64::from(value) <= self.below || i64::from(value) >= self.above
+    pub fn holds(&self, value: i64) -> bool {
+        value <= self.below || value >= self.above
     }
 
-    /// The level toward which `counter` drifts, if there is one.
-    pub fn ahead(&self, counter: &Counter) -> Option<i64> {
-        let level = if counter.rate > 0 { self.above } else { self.below };
-        (counter.rate != 0 && (0..=counter.cap).contains(&level)).then_some(level)
+    /// The level toward which a need drifts, if there is one.
+    #[inline(always)]
+    pub fn ahead(&self, rate: i64, cap: i64) -> Option<i64> {
+        let level = if rate > 0 { self.above } else { self.below };
+        (rate != 0 && (0..=cap).contains(&level)).then_some(level)
     }
 
-    /// Ticks until drift takes `value` to a level that it is short of.
-    pub fn wait(&self, counter: &Counter, value: u32) -> Option<u64> {
-        let gap = (self.ahead(counter)? - i64::from(value)) * counter.rate.signum();
-        (gap > 0).then(|| gap.unsigned_abs().div_ceil(counter.rate.unsigned_abs()))
+    /// Ticks until drift takes the need to a level that it is short of.
+    #[inline(always)]
+    pub fn wait(&self, Drift { level, rate, cap }: Drift) -> Option<u64> {
+        let gap = (self.ahead(rate, cap)? - level) * rate.signum();
+        (gap > 0).then(|| gap.unsigned_abs().div_ceil(rate.unsigned_abs()))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::event::Event;
 use crate::exec::schedule::{Due, Schedule};
 use crate::exec::threads::{MIN_STEPS_PER_THREAD, Threads};
 use crate::exec::{BURST, Partition, prefetch_range};
-use crate::records::{BeingId, Head, Records};
+use crate::records::{BeingId, Head, RecordCopy, Records};
 use crate::rules::Body;
 use crate::simd::Kernel;
 use crate::units::TickRate;
@@ -45,6 +45,8 @@ pub struct World {
     catalog: Arc<Catalog>,
     seed: u64,
     tick: u64,
+    /// No record was last synced before this tick.
+    all_synced: u64,
     records: Records,
     schedule: Schedule,
     living: usize,
@@ -62,11 +64,16 @@ pub struct World {
 
 impl World {
     pub fn new(rate: TickRate, seed: u64) -> Self {
+        Self::at(0, Catalog::new(rate), seed)
+    }
+
+    fn at(tick: u64, catalog: Catalog, seed: u64) -> Self {
         Self {
-            catalog: Arc::new(Catalog::new(rate)),
+            catalog: Arc::new(catalog),
             seed,
-            tick: 0,
-            records: Records::new(0),
+            tick,
+            all_synced: tick,
+            records: Records::new(),
             schedule: Schedule::new(),
             living: 0,
             vacancies: BinaryHeap::new(),
@@ -135,7 +142,13 @@ impl World {
     fn install(&mut self, spec: &VesselSpec, replacing: Option<u16>) -> Result<u16> {
         let mut catalog = Catalog::clone(&self.catalog);
         let vessel = catalog.install(spec, replacing)?;
-        self.records.widen(catalog.machine(vessel)?.counter_count)?;
+        let layout = catalog.machine(vessel)?.layout;
+        self.records.widen(layout.words, layout.is_extended)?;
+        if replacing.is_some() && layout.is_extended {
+            let own = self.living_heads().filter(|it| it.1.vessel == vessel);
+            let slots: Vec<_> = own.map(|it| it.0.slot()).collect();
+            self.records.reserve_extensions(slots)?;
+        }
         self.catalog = Arc::new(catalog);
         Ok(vessel)
     }
@@ -152,8 +165,35 @@ impl World {
     /// A living being's record, as stored, and its tables.
     #[inline(always)]
     fn find(&self, id: BeingId) -> Result<(&Head, &[u32], &Machine)> {
-        let (head, values) = self.records.find(id).ok_or_else(|| no_being(id))?;
-        Ok((head, values, &self.catalog.machines[usize::from(head.vessel)]))
+        let (head, counters) = self.records.find(id).ok_or_else(|| no_being(id))?;
+        let machine = &self.catalog.machines[usize::from(head.vessel)];
+        match machine.layout.is_extended {
+            true => Ok((head, self.records.extension(id.slot()), machine)),
+            false => Ok((head, counters, machine)),
+        }
+    }
+
+    /// An up-to-date copy of a living being, to read or to try things on.
+    fn copy_of<'a>(&'a self, id: BeingId, copy: &'a mut RecordCopy) -> Result<Body<'a>> {
+        let (head, words, machine) = self.find(id)?;
+        Ok(Body::open(id, copy.of(head, words), machine, self.tick))
+    }
+
+    /// Brings every record up to date at a later tick, by which no being is due. A record holds
+    /// only the low half of that tick, so this is needed once in 2³¹ ticks.
+    #[cold]
+    fn sync_all(&mut self, tick: u64) {
+        let mut span = self.records.span();
+        for slot in 0..span.len() {
+            let head = *span.get(slot).0;
+            if let Some(machine) = self.catalog.machines.get(usize::from(head.vessel)) {
+                let record = span.record(slot, machine.layout.is_extended);
+                let id = BeingId::new(slot, head.generation);
+                let lag = tick - self.tick + u64::from(head.lag(self.tick));
+                Body::<true>::as_stored(id, record, machine, tick).catch_up(lag);
+            }
+        }
+        self.all_synced = tick;
     }
 
     /// How many slots each thread should take, if there is work for more than one.
@@ -186,10 +226,14 @@ impl World {
         let mut span = self.records.span();
         for (index, &id) in ids.iter().enumerate() {
             if index.is_multiple_of(BURST) {
-                prefetch_range(ids.len(), index).for_each(|it| span.prefetch(ids[it].slot()));
+                for ahead in prefetch_range(ids.len(), index).map(|it| ids[it]) {
+                    span.prefetch(ahead.slot());
+                    span.prefetch_extension(ahead.slot());
+                }
             }
-            if let Some(record) = span.find(id.slot(), id) {
-                let machine = &self.catalog.machines[usize::from(record.0.vessel)];
+            if let Some((head, _)) = span.find(id.slot(), id) {
+                let machine = &self.catalog.machines[usize::from(head.vessel)];
+                let record = span.record(id.slot(), machine.layout.is_extended);
                 let mut body = Body::open(id, record, machine, self.tick);
                 change(index, &mut body, &mut self.events);
                 self.schedule.set(id.slot(), body.alarm());
@@ -239,6 +283,9 @@ impl World {
                 self.check_event_cap()?;
             }
             let chunk_len = self.slots_per_thread(self.stepped / MIN_STEPS_PER_THREAD)?;
+            if first.min(end) - self.all_synced > 1 << 31 {
+                self.sync_all(first.min(end) - 1);
+            }
             self.tick = first.min(end);
             self.schedule.move_to(self.tick);
             if first > end {

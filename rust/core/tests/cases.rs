@@ -143,7 +143,7 @@ fn perform(world: &mut World, being: BeingId, step: &Step) -> Result<Value> {
 
 /// A property of the being. Of its needs or flags, only those that `expected` names.
 fn read(world: &World, being: BeingId, key: &str, expected: &Value) -> Result<Value> {
-    let status = world.status(being)?;
+    let status = world.status(being, None)?;
     let names = expected.as_object().into_iter().flat_map(Map::keys);
     match key {
         "state" => Ok(json!(status.state)),

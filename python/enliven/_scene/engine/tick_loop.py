@@ -19,6 +19,7 @@ from enliven._world.events import EVENT_DTYPE, Events
 
 _MOST_ALARMED = 64
 _ALARM = 0.8
+_NO_LAYER = 0xFFFF
 _ENTERED, _CUE, _DROPPED, _DESPAWNED, _NEED = (
     EventKind[it].code for it in ("ENTERED", "CUE", "DROPPED", "DESPAWNED", "NEED")
 )
@@ -101,7 +102,7 @@ class TickLoop:
                     scene.guarded(self.dismiss, actor)
                 elif not scene.core.contains(id):
                     continue
-                elif kind in (_ENTERED, _DROPPED):
+                elif kind in (_ENTERED, _DROPPED) and cue == _NO_LAYER:
                     scene.guarded(self._on_move, actor, _CAUSES[cause], kind == _ENTERED)
                 elif kind == _CUE:
                     self.runner.on_cue(actor, catalog.states[state], catalog.cues[cue], tick)

@@ -1,14 +1,19 @@
-//! Feeds a partition's beings to the vector path in groups, where their vessel allows.
+//! Feeds a partition's beings to the vector path in groups, as they come, while most are of one
+//! vessel. Where they aren't, [`crate::exec::mixed`] takes over.
+
+use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use crate::exec::mixed::{WINDOW, Window};
 use crate::exec::{BURST, PREFETCH_DISTANCE, Partition, Work};
-use crate::records::prefetch;
+use crate::records::{LINE_WORDS, prefetch};
 use crate::simd::group::{Group, IDENTITY, WORDS};
-use crate::simd::transpose::{EventBuffer, LINE_WORDS, Rows};
+use crate::simd::transpose::{EventBuffer, Rows};
 use crate::simd::{SimdOps, Vector, in_memory};
 use crate::units::FOREVER;
 use crate::vessel::bits;
+use crate::vessel::vector_tables::VectorTables;
 
 /// Prefetches a later group's records and alarms. It does so in eighths, spread through the work on
 /// the current group, which keeps the memory system busy without filling its queue.
@@ -43,38 +48,64 @@ impl Partition<'_> {
         work: &mut impl Work,
     ) -> (usize, usize) {
         let (words, count) = (self.span.words_each(), work.len() / BURST * BURST);
-        let mut tables = self.machines.iter().filter_map(|it| it.tables.as_ref());
-        if count == 0 || words > WORDS || self.span.len() == 0 || tables.clone().next().is_none() {
+        let has_tables = self.machines.iter().any(|it| it.tables.is_some());
+        if count == 0 || words > WORDS || self.span.len() == 0 || !has_tables {
             return (0, 0);
         }
-        self.prefetch(work, 0);
-        let vectorized = if words == LINE_WORDS && tables.all(|it| it.is_small) {
-            simd.vectorize(
-                #[inline(always)]
-                || self.each_group::<S, true>(simd, work, count),
-            )
-        } else {
-            simd.vectorize(
-                #[inline(always)]
-                || self.each_group::<S, false>(simd, work, count),
-            )
-        };
+        let (mut done, mut vectorized, mut window) = (0, 0, None);
+        while done < count {
+            let slot = work.slot(done, self.first).min(self.span.len() - 1);
+            let vessel = self.span.get(slot).0.vessel;
+            let machine = self.machines.get(usize::from(vessel));
+            if let Some(tables) = machine.and_then(|it| it.tables.as_deref()) {
+                for ahead in done..count.min(done + PREFETCH_DISTANCE) {
+                    self.prefetch_being(work.slot(ahead, self.first));
+                }
+                let (items, vessel) = (done..count, (vessel, tables));
+                let (end, more) = match words == LINE_WORDS && tables.is_small {
+                    true => simd.vectorize(
+                        #[inline(always)]
+                        || self.each_group::<S, true>(simd, work, items, vessel),
+                    ),
+                    false => simd.vectorize(
+                        #[inline(always)]
+                        || self.each_group::<S, false>(simd, work, items, vessel),
+                    ),
+                };
+                (done, vectorized) = (end, vectorized + more);
+            }
+            for ahead in done..count.min(done + WINDOW) {
+                self.prefetch_being(work.slot(ahead, self.first));
+            }
+            while done < count {
+                let (window, end) =
+                    (window.get_or_insert_with(Window::new), count.min(done + WINDOW));
+                vectorized += self.process_mixed(simd, work, done..end, window);
+                done = end;
+                if window.is_mostly_one_vessel {
+                    break;
+                }
+            }
+        }
         (count, vectorized)
     }
 
+    /// Processes groups until one has many beings of other vessels. Returns where it stopped, and
+    /// how many items took the vector path.
     #[inline(always)]
     fn each_group<S: SimdOps, const SMALL: bool>(
         &mut self,
         simd: S,
         work: &mut impl Work,
-        count: usize,
-    ) -> usize {
+        items: Range<usize>,
+        (vessel, tables): (u16, &VectorTables),
+    ) -> (usize, usize) {
         let (lanes, zero) = (Vector::<S>::LEN, Vector::<S>::splat(simd, 0));
         let words = if SMALL { LINE_WORDS } else { self.span.words_each() };
         let (now, first, last) = (self.alarms.now, self.first as u32, self.span.len() as u32 - 1);
         let (mut buffer, mut columns) = (EventBuffer::new(now), [zero; WORDS]);
-        let mut scalar_count = 0;
-        for at in (0..count).step_by(lanes) {
+        let (mut end, mut scalar_count) = (items.end, 0);
+        for at in items.clone().step_by(lanes) {
             let mut rows = Rows::<SMALL> { all: self.span.as_words(), words };
             let later =
                 work.beings(simd, (at + PREFETCH_DISTANCE).min(work.len() - lanes), first).0;
@@ -89,22 +120,16 @@ impl Partition<'_> {
             let listed = in_memory(&slots).as_slice();
             rows.load(simd, listed, &mut columns);
             prefetcher.fetch(1);
-            let (vessel, generation) =
-                (rows.row(listed[0])[IDENTITY] >> 16, columns[IDENTITY] & 0xFFFF);
-            let mut scalar = (columns[IDENTITY] >> 16).simd_ne(vessel);
+            let generation = columns[IDENTITY] & 0xFFFF;
+            let mut scalar = (columns[IDENTITY] >> 16).simd_ne(u32::from(vessel));
+            if scalar.to_bitmask().count_ones() as usize > lanes / 4 {
+                end = at;
+                break;
+            }
             if let Some(generations) = generations {
                 scalar |=
                     generations.simd_ne(generation) | asked.simd_ne(slots) | simd.duplicates(slots);
             }
-            let is_mostly_vector = scalar.to_bitmask().count_ones() as usize <= lanes / 2;
-            let machine = self.machines.get(vessel as usize).filter(|_| is_mostly_vector);
-            let Some(tables) = machine.and_then(|it| it.tables.as_deref()) else {
-                (2..8).for_each(|eighth| prefetcher.fetch(eighth));
-                buffer.flush(self.events);
-                self.process_scalar(work, at..at + lanes);
-                scalar_count += lanes;
-                continue;
-            };
 
             let group = Group::<S, SMALL>::open(simd, tables, &mut columns, now, scalar);
             prefetcher.fetch(2);
@@ -138,6 +163,6 @@ impl Partition<'_> {
             }
         }
         buffer.flush(self.events);
-        count - scalar_count
+        (end, end - items.start - scalar_count)
     }
 }

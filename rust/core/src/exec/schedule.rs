@@ -10,12 +10,13 @@ use std::hint::select_unpredictable as select;
 use fearless_simd::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::records::prefetch;
+use crate::records::{extensions, prefetch};
 use crate::simd::{Kernel, LINE, Line, Mask, SimdOps, Vector, in_memory};
 use crate::units::{FOREVER, NEVER};
 
 /// The number of slots that one cache line of bounds covers. Threads are given whole blocks.
 pub(crate) const BLOCK: usize = LINE * LINE;
+const _: () = assert!(BLOCK.is_multiple_of(extensions::BLOCK));
 /// Lines of alarms collected in one pass: few enough to still be cached when they are set again.
 const LINES_AT_ONCE: usize = 2048;
 const UNSET: u16 = u16::MAX;

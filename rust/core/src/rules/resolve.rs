@@ -3,12 +3,13 @@
 use std::hint::select_unpredictable as select;
 
 use crate::event::{Cause, Event};
+use crate::records::packed;
 use crate::rules::Body;
-use crate::rules::step::AlarmUpdate;
+use crate::rules::alarm::AlarmUpdate;
 use crate::rules::verdict::{NO_REASON, Outcome, Reason, Verdict};
 use crate::units::{FOREVER, NONE};
-use crate::vessel::State;
 use crate::vessel::counters::Quad;
+use crate::vessel::{Hop, State};
 
 /// What a proposal would do. Deciding changes nothing; [`Body::apply`] does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,47 +38,69 @@ impl Decision {
     }
 }
 
-impl Body<'_> {
-    /// Decides a proposal from outside.
+impl<const ANY: bool> Body<'_, ANY> {
+    /// Decides a proposal from outside, for a state of the layer in focus.
     #[inline(always)]
     pub fn decide(&self, target: u16) -> Decision {
-        let (head, wanted) = (&*self.head, self.machine.state(target));
-        if head.goal != NONE {
-            if head.goal == target {
+        let (track, wanted) = (&self.head.track, self.machine.state(target));
+        if track.goal() != NONE {
+            if track.goal() == target {
                 return Decision::Renew;
             }
-            if self.machine.state(head.goal).priority > wanted.priority {
+            let goal = self.machine.state(track.goal());
+            let sticks = ANY && goal.sticky && track.is(packed::QUEUED) && wanted.open_ended();
+            if goal.priority > wanted.priority || (sticks && goal.priority == wanted.priority) {
                 return Decision::reject(Reason::Overruled);
             }
         }
-        if target == head.state {
+        if target == track.state() {
             if !wanted.restart {
-                return Decision::Continue;
+                return match self.is_blocked(wanted) {
+                    true => {
+                        Decision::Reject { reason: Reason::Blocked, wait: self.block_on(wanted).0 }
+                    }
+                    false => Decision::Continue,
+                };
             }
-        } else if head.by_reflex != 0
+        } else if track.is(packed::BY_REFLEX)
             && self.state.can_overrule
             && wanted.priority <= self.state.armor
         {
             return Decision::reject(Reason::Overruled);
         }
-        self.decide_route(target, false)
+        self.decide_route(target, false, true)
     }
 
-    /// The checks that bind every mover: route, lock, cooldown and `requires`, in that order.
+    /// The checks that bind every mover: route, `during`, lock, effects, cooldown and `requires`,
+    /// in that order.
     #[inline(always)]
-    pub fn decide_route(&self, target: u16, ended: bool) -> Decision {
-        let (hop, wanted) = (self.state.hop(target), self.machine.state(target));
+    pub fn decide_route(&self, target: u16, ended: bool, uses_grace: bool) -> Decision {
+        let (mut hop, wanted) = (self.state.hop(target), self.machine.state(target));
+        let (left, mut grace) = (self.head.track.left, None);
         if hop.step == NONE {
-            return Decision::reject(Reason::NotAllowed);
+            if !(uses_grace && self.is_extended()) {
+                return Decision::reject(Reason::NotAllowed);
+            }
+            grace = Some(self.grace_for(target));
+            hop = Hop { step: target, waits_for_lock: wanted.priority <= self.state.armor };
         }
         let mut wait = 0;
         if !ended && hop.waits_for_lock {
-            wait = self.lock_wait(0).min(self.head.left);
-            if wait > self.state.queue {
-                return Decision::Reject { reason: Reason::Busy, wait };
-            }
+            wait = self.wait_for(self.state, self.elapsed(), target).min(left);
         }
-        let over = ended | (hop.step != target) | (wait == self.head.left);
+        if grace.is_some_and(|it| wait >= it) {
+            return Decision::reject(Reason::NotAllowed);
+        }
+        if self.is_extended() && !wanted.is_allowed_during(self.track(0).state()) {
+            return Decision::reject(Reason::WrongState);
+        }
+        if wait > self.state.queue {
+            return Decision::Reject { reason: Reason::Busy, wait };
+        }
+        if self.is_blocked(wanted) && self.block_on(wanted).0 > wait {
+            return Decision::Reject { reason: Reason::Blocked, wait: self.block_on(wanted).0 };
+        }
+        let over = ended | (hop.step != target) | (wait == left);
         if !self.is_ready_for(wanted, over) {
             let cooldown = self.cooldown(wanted);
             if cooldown > wait {
@@ -98,7 +121,13 @@ impl Body<'_> {
     /// The quick test: whether the cooldown is surely over and `requires` surely holds.
     #[inline(always)]
     fn is_ready_for(&self, wanted: &State, over: bool) -> bool {
-        wanted.required.matches(self.flags(over)) & wanted.quads.least(self.values, Quad::allows)
+        let flags_allow = wanted.required.matches(self.flags(over));
+        if !self.is_extended() {
+            return flags_allow & wanted.quads.least(self.values, Quad::allows);
+        }
+        let needs = wanted.counters.iter().zip(&*self.extension.levels);
+        needs.fold(flags_allow, |all, (it, &level)| all & it.required.contains(level))
+            & (self.cooldown(wanted) == 0)
     }
 
     /// Carries out a decision that was made for a proposal at this tick. Returns what must
@@ -111,26 +140,28 @@ impl Body<'_> {
         duration: u32,
         events: &mut Vec<Event>,
     ) -> AlarmUpdate {
-        let cause = Cause::Proposal as u8;
+        let (cause, track) = (Cause::Proposal as u8, &self.head.track);
         match decision {
             Decision::Move { step } => {
                 self.make_move(step, target, duration, cause, events);
-                return AlarmUpdate::To(self.alarm_on_entry());
+                if !self.is_extended() {
+                    return AlarmUpdate::To(self.alarm_on_entry());
+                }
             }
             Decision::Reject { .. } => return AlarmUpdate::Keep,
             Decision::Renew => {
-                self.set_goal(target, duration, self.head.goal_cause, self.head.goal_queued != 0);
+                self.set_goal(target, duration, track.goal_cause(), track.is(packed::QUEUED));
                 return AlarmUpdate::Keep;
             }
             Decision::Continue => {
                 let movable = self.state.takes_duration & (self.state.lock != FOREVER);
-                let left = select(movable, duration, self.head.left);
-                if self.head.goal_queued != 0 {
+                let left = select(movable, duration, track.left);
+                if track.is(packed::QUEUED) {
                     self.drop_goal(Cause::Superseded, events);
-                } else if left == self.head.left {
+                } else if left == track.left {
                     return AlarmUpdate::Keep;
                 }
-                self.head.left = left;
+                self.head.track.left = left;
             }
             Decision::Queue { wait } => {
                 let watched = self.applicable_reflexes(false);
@@ -165,17 +196,25 @@ impl Body<'_> {
     /// Reports a decision. Call it before [`Self::apply`].
     #[inline(always)]
     pub fn verdict(&self, decision: Decision, target: u16, target_id: u16) -> Verdict {
+        let track = &self.head.track;
         let (outcome, reason, wait) = match decision {
             Decision::Reject { reason, wait } => (Outcome::Rejected, reason as u8, wait),
-            Decision::Renew if self.head.goal_queued != 0 => {
-                (Outcome::Queued, NO_REASON, self.goal_wait())
+            Decision::Renew if track.is(packed::QUEUED) => {
+                (Outcome::Queued, NO_REASON, self.goal_wait(track, self.state))
             }
             Decision::Renew => (Outcome::Redirected, NO_REASON, 0),
             Decision::Queue { wait } => (Outcome::Queued, NO_REASON, wait),
             Decision::Move { step } if step != target => (Outcome::Redirected, NO_REASON, 0),
             Decision::Move { .. } | Decision::Continue => (Outcome::Accepted, NO_REASON, 0),
         };
-        let (vessel, from) = (self.head.vessel, self.head.state);
+        let from = match reason {
+            it if ANY && it == Reason::WrongState as u8 => self.track(0).state(),
+            it if ANY && it == Reason::Blocked as u8 => {
+                self.block_on(self.machine.state(target)).1 as u16
+            }
+            _ => track.state(),
+        };
+        let vessel = self.head.vessel;
         Verdict { wait, vessel, from, target: target_id, outcome: outcome as u8, reason }
     }
 }

@@ -3,34 +3,46 @@
 //! Nothing records what has been reported. Whatever changes a need compares it before and after, so
 //! records and snapshots are no bigger for it.
 //!
-//! These functions are not inlined, and take the parts of a `Body` instead of a reference to one. A
+//! The machine's functions are not inlined, and take the parts of a `Body` instead of a reference to one. A
 //! body whose address escaped would be kept in memory in the hot loops, whatever its vessel.
 
 use crate::event::{Event, EventKind};
 use crate::records::{BeingId, Head};
-use crate::rules::lag;
+use crate::rules::Body;
 use crate::units::NEVER;
-use crate::vessel::counters::Quad;
+use crate::vessel::counters::{Drift, Quad};
 use crate::vessel::{Machine, State, Urgency, bits};
 
-impl Machine {
-    /// Which of `urgencies` hold, as bits.
-    pub fn urgent(&self, values: &[u32]) -> u64 {
-        (self.urgencies.iter().rev())
-            .fold(0, |all, it| all << 1 | u64::from(it.holds(values[it.counter])))
+impl<const ANY: bool> Body<'_, ANY> {
+    /// Which of the vessel's `urgencies` hold, as bits.
+    #[inline(always)]
+    pub fn urgent(&self) -> u64 {
+        self.machine.urgent(|need| self.level(need))
     }
 
-    /// Emits a copy of `template` for each need that is urgent and not among those `known`.
-    pub fn report_urgent(
-        &self,
-        values: &[u32],
-        known: u64,
-        template: Event,
-        events: &mut Vec<Event>,
-    ) {
-        for index in bits(self.urgent(values) & !known) {
-            events.push(Event { cue: self.urgencies[index].name, ..template });
+    /// Emits an event for each urgent need, except those in `known`, a result of [`Self::urgent`].
+    #[inline(always)]
+    pub fn report_urgent(&self, known: u64, events: &mut Vec<Event>) {
+        for index in bits(self.urgent() & !known) {
+            let event = self.event(EventKind::Need, self.base_state().id);
+            events.push(Event { cue: self.machine.urgencies[index].name, ..event });
         }
+    }
+
+    /// One of an extended vessel's needs.
+    #[inline(always)]
+    pub(super) fn drift(&self, need: usize) -> Drift {
+        let (level, rate) = (self.extension.levels[need], self.extension.rates[need]);
+        Drift { level, rate, cap: self.machine.needs[need].cap }
+    }
+}
+
+impl Machine {
+    /// Which of `urgencies` hold at each need's `level`, as bits.
+    #[inline(always)]
+    pub fn urgent(&self, level: impl Fn(usize) -> i64) -> u64 {
+        (self.urgencies.iter().rev())
+            .fold(0, |all, it| all << 1 | u64::from(it.holds(level(it.counter))))
     }
 
     /// Reports the needs that drift makes urgent at `now`. The record must not have been caught
@@ -44,10 +56,12 @@ impl Machine {
         now: u64,
         events: &mut Vec<Event>,
     ) {
-        let state = self.state(head.state);
+        let state = self.state(head.track.state());
         for it in &self.urgencies {
             let at = |tick| {
-                it.holds(state.counters[it.counter].after(values[it.counter], lag(head, tick)))
+                it.holds(
+                    state.counters[it.counter].after(values[it.counter], head.lag(tick)).into(),
+                )
             };
             if at(now) && !at(now - 1) {
                 let template = Event::new(now, id, EventKind::Need, state.id);
@@ -66,16 +80,19 @@ impl Machine {
         (now, id): (u64, BeingId),
         events: &mut Vec<Event>,
     ) {
-        let known = self.urgent(values);
+        let known = self.urgent(|need| values[need].into());
         state.quads.update(values, Quad::on_entry);
-        self.report_urgent(values, known, Event::new(now, id, EventKind::Need, state.id), events);
+        for index in bits(self.urgent(|need| values[need].into()) & !known) {
+            let event = Event::new(now, id, EventKind::Need, state.id);
+            events.push(Event { cue: self.urgencies[index].name, ..event });
+        }
     }
 
     /// Ticks until drift in `state` could make a need urgent, or [`NEVER`].
     #[cold]
     #[inline(never)]
     pub fn soonest_urgency(&self, state: &State, values: &[u32]) -> u64 {
-        let wait = |it: &Urgency| it.wait(&state.counters[it.counter], values[it.counter]);
+        let wait = |it: &Urgency| it.wait(state.counters[it.counter].at(values[it.counter]));
         self.urgencies.iter().filter_map(wait).min().unwrap_or(NEVER)
     }
 }

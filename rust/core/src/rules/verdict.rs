@@ -27,6 +27,10 @@ pub enum Reason {
     Busy,
     Cooldown,
     Precondition,
+    /// The base state isn't among those of the target's `during`.
+    WrongState,
+    /// An effect blocks the target.
+    Blocked,
 }
 
 /// The `reason` of a verdict that isn't a rejection.
@@ -36,11 +40,12 @@ pub(crate) const NO_REASON: u8 = u8::MAX;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Verdict {
-    /// Ticks until the lock opens or the cooldown ends. Zero or [`FOREVER`] if there is no such
-    /// time.
+    /// Ticks until the lock opens, or the cooldown or the block ends. Zero or [`FOREVER`] if there
+    /// is no such time.
     pub(crate) wait: u32,
     pub(crate) vessel: u16,
-    /// The state that the being was in, in its vessel's numbering.
+    /// The state that the target's layer was in, in its vessel's numbering. For a rejection by
+    /// `during` it is the base state, and for one by an effect that effect.
     pub(crate) from: u16,
     /// A [`StateId`].
     pub(crate) target: u16,
@@ -65,7 +70,7 @@ impl Verdict {
         }
     }
 
-    /// Seconds until the lock opens or the cooldown ends.
+    /// Seconds until the lock opens, or the cooldown or the block ends.
     pub fn wait(&self, catalog: &Catalog) -> Option<f64> {
         (!matches!(self.wait, 0 | FOREVER)).then(|| catalog.rate.seconds(self.wait.into()))
     }
@@ -105,14 +110,16 @@ impl Verdict {
         let Some(target) = machine.find(self.target) else {
             return no_such("state", name, &machine.state_names);
         };
-        let (to, from) = (quote(name), quote(&machine.state_names[usize::from(self.from)]));
+        let is = |reason: Reason| self.reason == reason as u8;
+        let obstacles =
+            if is(Reason::Blocked) { &machine.effect_names } else { &machine.state_names };
+        let (to, from) = (quote(name), quote(&obstacles[usize::from(self.from)]));
         let wait = self.wait(catalog).map(|it| format!("{} s", (it * 1e3).round() / 1e3));
         let bridges: Vec<_> = self.via(catalog).into_iter().map(quote).collect();
         let via = match bridges.is_empty() {
             true => String::new(),
             false => format!(" by way of {}", bridges.join(", then ")),
         };
-        let is = |reason: Reason| self.reason == reason as u8;
         match wait {
             _ if self.outcome == Outcome::Accepted as u8 => format!("{to} is allowed now."),
             _ if self.outcome == Outcome::Redirected as u8 => format!("Heading for {to}{via}."),
@@ -122,6 +129,13 @@ impl Verdict {
             None if !self.rejected() => format!("Waiting for {from}, then heading for {to}{via}."),
             Some(wait) if is(Reason::Busy) => {
                 format!("Can't enter {to}: {from} can't be interrupted for another {wait}.")
+            }
+            Some(wait) if is(Reason::Blocked) => {
+                format!("Can't enter {to}: {from} blocks it for another {wait}.")
+            }
+            None if is(Reason::Blocked) => format!("Can't enter {to}: {from} blocks it."),
+            None if is(Reason::WrongState) => {
+                format!("Can't enter {to}: it isn't allowed during {from}.")
             }
             Some(wait) => format!("Can't enter {to}: it is cooling down for another {wait}."),
             None if is(Reason::Busy) => {

@@ -10,7 +10,10 @@ use fearless_simd::prelude::*;
 
 use crate::event::{Cause, EventKind, NO_CAUSE};
 use crate::random::draw_u32;
-use crate::records::Head;
+use crate::records::packed::{
+    BY_REFLEX, CAUSE, CAUSE_SHIFT, GOAL, GOAL_SHIFT, QUEUED, STATE, WOKEN,
+};
+use crate::records::{HEAD_WORDS, Head, LINE_WORDS};
 use crate::rules::verdict::{NO_REASON, Outcome, Reason};
 use crate::simd::{Mask, SimdOps, Vector};
 use crate::units::{FOREVER, NONE};
@@ -23,26 +26,16 @@ pub(crate) const WORDS: usize = 32;
 
 // Where each field of `Head` is, in 32-bit words.
 const SYNCED: usize = offset_of!(Head, synced) / 4;
-const ENTERED: usize = offset_of!(Head, entered) / 4;
-const LEFT: usize = offset_of!(Head, left) / 4;
-const GOAL_LENGTH: usize = offset_of!(Head, goal_length) / 4;
+const ENTERED: usize = offset_of!(Head, track.entered) / 4;
+const LEFT: usize = offset_of!(Head, track.left) / 4;
+const GOAL_LENGTH: usize = offset_of!(Head, track.goal_length) / 4;
+const PACKED: usize = offset_of!(Head, track.packed) / 4;
 const FLAGS: usize = offset_of!(Head, flags) / 4;
 const RNG_COUNTER: usize = offset_of!(Head, rng_counter) / 4;
 /// The word with the generation in its low half and the vessel in its high half.
 pub(crate) const IDENTITY: usize = offset_of!(Head, generation) / 4;
-/// The word with the state in its low half and the goal in its high half.
-const STATES: usize = offset_of!(Head, state) / 4;
-/// The word with the four one-byte fields.
-const STATUS: usize = offset_of!(Head, goal_cause) / 4;
-const FIRST_COUNTER: usize = size_of::<Head>() / 4;
 
-const fn status_bit(offset: usize) -> u32 {
-    1 << (8 * (offset - 4 * STATUS))
-}
-const QUEUED: u32 = status_bit(offset_of!(Head, goal_queued));
-const BY_REFLEX: u32 = status_bit(offset_of!(Head, by_reflex));
-const WOKEN: u32 = status_bit(offset_of!(Head, woken));
-const NO_GOAL: u32 = NONE as u32;
+const NO_GOAL: u32 = GOAL >> GOAL_SHIFT;
 
 /// The up-to-date records of 8 or 16 beings of one vessel, one being in each SIMD lane.
 ///
@@ -54,6 +47,8 @@ pub(crate) struct Group<'a, S: SimdOps, const SMALL: bool> {
     words: &'a mut [Vector<S>; WORDS],
     state: Vector<S>,
     goal: Vector<S>,
+    /// The bits of the packed word between the state and the goal.
+    status: Vector<S>,
     traits: Vector<S>,
     age: Vector<S>,
     /// The lanes that are left to the scalar rules.
@@ -112,12 +107,14 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
         now: u64,
         scalar: Mask<S>,
     ) -> Self {
-        let (state, goal) = (words[STATES] & 0xFFFF, words[STATES] >> 16);
+        let (state, goal) = (words[PACKED] & STATE, words[PACKED] >> GOAL_SHIFT);
+        let status = words[PACKED] & !(STATE | GOAL);
         let traits = simd.lookup::<SMALL>(&tables.traits, state);
-        let mut it = Self { simd, tables, now, words, state, goal, traits, age: state, scalar };
+        let mut it =
+            Self { simd, tables, now, words, state, goal, status, traits, age: state, scalar };
         it.scalar |= has::<S>(traits, is::SCALAR_ONLY);
         it.age = it.since(ENTERED);
-        let lag = it.since(SYNCED);
+        let lag = it.splat(now as u32) - it.words[SYNCED];
         for (at, counter) in it.counters() {
             let change = lag.min(it.lookup(&counter.ticks_to_limit, state))
                 * it.lookup(&counter.speed, state);
@@ -126,7 +123,6 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
         }
         it.words[LEFT] = it.count_down(it.words[LEFT], lag);
         it.words[SYNCED] = it.splat(now as u32);
-        it.words[SYNCED + 1] = it.splat((now >> 32) as u32);
         it
     }
 
@@ -148,8 +144,7 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
     /// Each counter's word in the record, and its tables.
     #[inline(always)]
     fn counters(&self) -> impl Iterator<Item = (usize, &'a CounterTables)> + use<'a, S, SMALL> {
-        let counters = &self.tables.counters[..];
-        (FIRST_COUNTER..WORDS).zip(if SMALL { &counters[..4] } else { counters })
+        (HEAD_WORDS..if SMALL { LINE_WORDS } else { WORDS }).zip(&self.tables.counters)
     }
 
     /// Ticks since the 64-bit tick stored at `word`. A lane whose result doesn't fit in 31 bits is
@@ -264,7 +259,7 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
             has::<S>(traits, is::TAKES_DURATION).select(destination.duration, own),
         );
         self.set_where(ENTERED, moving, self.words[SYNCED]);
-        self.set_where(ENTERED + 1, moving, self.words[SYNCED + 1]);
+        self.set_where(ENTERED + 1, moving, self.splat((self.now >> 32) as u32));
         for (at, counter) in self.counters() {
             if counter.is_added {
                 let gain = self.lookup(&counter.gain, step);
@@ -273,14 +268,15 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
             }
         }
         let by_reflex = destination.cause.simd_eq(Cause::Reflex as u32);
-        self.set_where(STATUS, moving, by_reflex.select(self.splat(BY_REFLEX), self.splat(0)));
+        self.status =
+            moving.select(by_reflex.select(self.splat(BY_REFLEX), self.splat(0)), self.status);
         self.state = moving.select(step, previous);
 
         let gets_goal = queuing | moving & step.simd_ne(destination.target);
         let changed = moving | queuing | idle;
-        let cause = gets_goal
-            .select(queuing.select(destination.cause | QUEUED, destination.cause), self.splat(0));
-        self.set_where(STATUS, changed, self.words[STATUS] & (BY_REFLEX | WOKEN) | cause);
+        let cause = destination.cause << CAUSE_SHIFT;
+        let cause = gets_goal.select(queuing.select(cause | QUEUED, cause), self.splat(0));
+        self.status = changed.select(self.status & (BY_REFLEX | WOKEN) | cause, self.status);
         self.set_where(
             GOAL_LENGTH,
             changed,
@@ -288,7 +284,7 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
         );
         self.goal =
             changed.select(gets_goal.select(destination.target, self.splat(NO_GOAL)), self.goal);
-        self.words[STATES] = self.state | self.goal << 16;
+        self.words[PACKED] = self.state | self.status | self.goal << GOAL_SHIFT;
 
         let states = [self.lookup(&tables.id, step), self.lookup(&tables.id, previous)];
         self.events(
@@ -350,6 +346,18 @@ const fn rejected(reason: Reason) -> u32 {
 }
 
 impl<S: SimdOps, const SMALL: bool> Group<'_, S, SMALL> {
+    /// The vessel's number for each of the world's state ids, or [`NO_STATE`].
+    #[inline(always)]
+    fn own_state(&self, ids: Vector<S>) -> Vector<S> {
+        if let Some(by_id) = &self.tables.by_any_id {
+            let own = |lane: usize| by_id.get(ids[lane] as usize).map_or(NO_STATE, |&it| it.into());
+            return Vector::<S>::from_fn(self.simd, own);
+        }
+        let four = self.simd.lookup::<false>(&self.tables.by_id, ids >> 2);
+        let own = four >> ((ids & 3) << 3) & NO_STATE;
+        ids.simd_ge(4 * ENTRIES as u32).select(self.splat(NO_STATE), own)
+    }
+
     /// Resolves a proposal in each lane, as `Body::decide`, `Body::verdict` and `Body::apply` do.
     ///
     /// `asked` holds the world's state ids. Also returns the three words of each verdict.
@@ -360,16 +368,14 @@ impl<S: SimdOps, const SMALL: bool> Group<'_, S, SMALL> {
         duration: Vector<S>,
     ) -> (GroupResult<S>, [Vector<S>; 3]) {
         let (tables, state, goal, zero) = (self.tables, self.state, self.goal, self.splat(0));
-        let target = self.lookup(&tables.by_id, asked >> 2) >> ((asked & 3) << 3) & NO_STATE;
-        let known_ids = if SMALL { 2 * ENTRIES } else { 4 * ENTRIES };
-        self.scalar |= asked.simd_ge(known_ids as u32) | target.simd_eq(NO_STATE);
+        let target = self.own_state(asked);
+        self.scalar |= target.simd_eq(NO_STATE);
 
         let (wanted, priority) =
             (self.lookup(&tables.traits, target), self.lookup(&tables.priority, target));
-        let (has_goal, queued) = (goal.simd_ne(NO_GOAL), has::<S>(self.words[STATUS], QUEUED));
+        let (has_goal, queued) = (goal.simd_ne(NO_GOAL), has::<S>(self.status, QUEUED));
         let (renews, same) = (goal.simd_eq(target), state.simd_eq(target));
-        let protected =
-            has::<S>(self.words[STATUS], BY_REFLEX) & has::<S>(self.traits, is::CAN_OVERRULE);
+        let protected = has::<S>(self.status, BY_REFLEX) & has::<S>(self.traits, is::CAN_OVERRULE);
         let overruled = !renews
             & (has_goal & self.lookup(&tables.priority, goal).simd_gt(priority)
                 | !same & protected & priority.simd_le(self.lookup(&tables.armor, state)));
@@ -379,8 +385,7 @@ impl<S: SimdOps, const SMALL: bool> Group<'_, S, SMALL> {
         let route = self.route(target, Mask::<S>::splat(self.simd, false));
         let (counter, mut cooldown) = (self.lookup(&tables.cooldown_counter, target), zero);
         for (at, _) in self.counters() {
-            cooldown =
-                counter.simd_eq((at - FIRST_COUNTER) as u32).select(self.words[at], cooldown);
+            cooldown = counter.simd_eq((at - HEAD_WORDS) as u32).select(self.words[at], cooldown);
         }
         let (barred, cooling) = (route.not_allowed | route.busy, cooldown.simd_gt(route.wait));
         let bounds_only = cooldown.simd_eq(0) & !has::<S>(wanted, is::REQUIRES_MORE);
@@ -425,10 +430,10 @@ impl<S: SimdOps, const SMALL: bool> Group<'_, S, SMALL> {
 }
 
 impl<S: SimdOps, const SMALL: bool> Group<'_, S, SMALL> {
-    /// Steps each lane through one tick, as `Body::act` does for a being that no reflex can move.
+    /// Steps each lane through one tick, as `step_plain` does for a being that no reflex can move.
     #[inline(always)]
     pub fn step(mut self) -> GroupResult<S> {
-        let (tables, state, status) = (self.tables, self.state, self.words[STATUS]);
+        let (tables, state, status) = (self.tables, self.state, self.status);
         let (no_lanes, forever) = (Mask::<S>::splat(self.simd, false), self.splat(FOREVER));
         let (woken, queued) = (has::<S>(status, WOKEN), has::<S>(status, QUEUED));
         let ended = self.words[LEFT].simd_eq(0) | woken;
@@ -465,7 +470,7 @@ impl<S: SimdOps, const SMALL: bool> Group<'_, S, SMALL> {
         let destination = Destination {
             target: pursues.select(self.goal, next),
             duration: pursues.select(self.words[GOAL_LENGTH], forever),
-            cause: pursues.select(status & 0xFF, cause),
+            cause: pursues.select((status & CAUSE) >> CAUSE_SHIFT, cause),
         };
         let (moving, route) = (pursues | ended, self.route(destination.target, ended));
         self.scalar |= moving & (route.not_allowed | route.unready | route.wait.simd_ne(0));

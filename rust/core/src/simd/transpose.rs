@@ -5,11 +5,9 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use crate::event::Event;
+use crate::records::LINE_WORDS;
 use crate::simd::group::{GroupEvents, WORDS};
 use crate::simd::{MAX_LANES, Mask, SimdOps, Vector, in_memory};
-
-/// The words in a record of one cache line.
-pub(crate) const LINE_WORDS: usize = 16;
 
 /// Records, viewed as rows of 32-bit words. If `SMALL`, each is one cache line.
 pub(crate) struct Rows<'a, const SMALL: bool> {
@@ -81,7 +79,7 @@ pub(crate) struct EventBuffer {
 
 /// The lower and upper words of each element, joined.
 #[inline(always)]
-fn joined<S: SimdOps>([low, high]: [Vector<S>; 2]) -> [u64; MAX_LANES] {
+pub(crate) fn joined<S: SimdOps>([low, high]: [Vector<S>; 2]) -> [u64; MAX_LANES] {
     let (mut all, (a, b), lanes) = ([0; MAX_LANES], low.interleave(high), Vector::<S>::LEN);
     let words: &mut [u32] = bytemuck::cast_slice_mut(&mut all);
     a.store_slice(&mut words[..lanes]);

@@ -119,7 +119,7 @@ impl Catalog {
         self.states.all()
     }
 
-    /// The names of cues and of needs that can be urgent, indexed by an event's `cue`.
+    /// The names of cues, layers, effects and needs that can be urgent, indexed by an event's `cue`.
     pub fn cue_names(&self) -> &[String] {
         self.cues.all()
     }

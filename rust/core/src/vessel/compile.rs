@@ -1,38 +1,61 @@
-//! Turns a [`VesselSpec`] into a [`Machine`], and finds the route between each pair of states.
+//! Turns a [`VesselSpec`] into a [`Machine`].
 //!
 //! Authors get their messages from the checker in Python. The checks here only keep a malformed
 //! spec from breaking what the rest of the core relies on.
 
 use crate::error::{Error, Result, quote};
-use crate::units::{FOREVER, NONE, TickRate, steps};
+use crate::records::{ActiveEffect, Track};
+use crate::units::{FOREVER, NEVER, NONE, TickRate, steps};
 use crate::vessel::catalog::Names;
 use crate::vessel::condition::Compiler;
-use crate::vessel::counters::{Counter, Quads};
-use crate::vessel::spec::{LockSpec, StateSpec, VesselSpec};
+use crate::vessel::counters::{Counter, MAX_NARROW_CAP, Quads};
+use crate::vessel::routes::routes;
+use crate::vessel::spec::{CancelSpec, EffectSpec, LockSpec, NeedSpec, StateSpec, VesselSpec};
 use crate::vessel::vector_tables::VectorTables;
-use crate::vessel::{FlagPattern, Hop, MAX_NEEDS, Machine, Reflex, State, Urgency, bits, regions};
+use crate::vessel::{
+    CancelWindow, Effect, FlagPattern, Hop, Layer, Layout, MAX_NEEDS, Machine, Need, Reflex, State,
+    Timer, Urgency, regions,
+};
+
+/// With the limit on rates, this keeps the sum of all rates within 64 bits.
+const MAX_STACKS: u32 = 1000;
 
 fn ensure(holds: bool, otherwise: &str) -> Result<()> {
     holds.then_some(()).ok_or_else(|| Error::Invalid(format!("vessel: {otherwise}")))
 }
 
+/// The initial state of the base, and then of each layer.
+fn initials(spec: &VesselSpec) -> impl Iterator<Item = usize> {
+    std::iter::once(spec.initial).chain(spec.layers.iter().map(|it| it.1))
+}
+
 fn check_shape(spec: &VesselSpec) -> Result<()> {
     let (states, needs, flags) = (spec.states.len(), spec.needs.len(), spec.flags.len());
+    let (layers, effects) = (spec.layers.len(), spec.effects.len());
     ensure(
-        states <= 1024 && needs <= MAX_NEEDS && flags <= 32 && spec.reflexes.len() <= 64,
+        states <= 1024
+            && needs <= MAX_NEEDS
+            && flags.max(effects) <= 32
+            && spec.reflexes.len() <= 64
+            && layers <= 8,
         "it is past the limits",
     )?;
-    let in_range = spec.initial < states
+    let is_in = |state: usize, layer| spec.states.get(state).is_some_and(|it| it.layer == layer);
+    let in_range = initials(spec).enumerate().all(|(layer, state)| is_in(state, layer))
         && spec.reflexes.iter().all(|reflex| reflex.to < states)
-        && spec.needs.iter().all(|need| {
-            0.0 <= need.start.0 && need.start.0 <= need.start.1 && need.start.1 <= 100.0
-        })
+        && spec.aliases.iter().all(|alias| alias.1 < states)
+        && (spec.needs.iter())
+            .all(|it| [it.range.0, it.start.0, it.start.1, it.range.1].is_sorted())
+        && (spec.effects.iter())
+            .all(|it| it.rates.len() == needs && (1..=MAX_STACKS).contains(&it.stacks))
         && spec.states.iter().all(|state| {
             state.rates.len() == needs
                 && state.adds.len() == needs
+                && state.layer <= layers
                 && state.holds.iter().all(|&(flag, _)| flag < flags)
+                && state.applies.iter().all(|&effect| effect < effects)
                 && !state.next.is_empty()
-                && (state.next.iter()).all(|&(to, weight)| to < states && weight > 0.0)
+                && (state.next.iter()).all(|&(to, weight)| is_in(to, state.layer) && weight > 0.0)
         });
     ensure(in_range, "an index or a number is out of range")
 }
@@ -46,20 +69,24 @@ impl Machine {
         cue_ids: &mut Names,
     ) -> Result<Self> {
         check_shape(spec)?;
-        let mut conditions =
-            Compiler { rate, needs: spec.needs.len(), flags: spec.flags.len(), ranges: 0 };
+        let needs: Box<[_]> = spec.needs.iter().map(|it| need(it, rate)).collect();
+        let (flags, effects) = (spec.flags.len(), spec.effects.len());
+        let mut conditions = Compiler { rate, needs: &needs, flags, effects, ranges: 0 };
         let reflexes = (spec.reflexes.iter())
             .map(|reflex| {
                 let (when, to) = (conditions.compile(&reflex.when)?, reflex.to as u16);
                 Ok(Reflex { when, to })
             })
             .collect::<Result<Box<[_]>>>()?;
-        let urgencies = urgencies(spec, rate, cue_ids)?;
+        let urgencies = urgencies(spec, &needs, rate, cue_ids)?;
+        let timers = timers(spec, rate)?;
+        let layout = layout(spec, &needs, &timers);
         let mut builder = Builder {
             spec,
             rate,
+            layout,
             routes: routes(&spec.states),
-            cooldowns: cooldowns(spec, rate)?,
+            timers: &timers,
             conditions,
             state_ids,
             cue_ids,
@@ -67,57 +94,131 @@ impl Machine {
         let mut states = (0..spec.states.len())
             .map(|index| builder.state(index))
             .collect::<Result<Box<[_]>>>()?;
-
-        let mut by_id = vec![NONE; builder.state_ids.all().len()].into_boxed_slice();
-        for (index, state) in states.iter_mut().enumerate() {
+        for state in &mut states {
             regions::prepare(state, &reflexes, &urgencies);
-            let slot = &mut by_id[usize::from(state.id)];
-            ensure(*slot == NONE, "two states share a name")?;
-            *slot = index as u16;
+            if !layout.is_extended {
+                regions::prepare_plain(state, &reflexes, &urgencies);
+            }
         }
-        let start = |(low, high)| (steps(low) as u32, (steps(high) - steps(low)) as u32);
+        let layer = |(number, initial): (usize, usize)| {
+            let own = states.iter().filter(|it| usize::from(it.layer) == number);
+            let graces = own.map(|it| it.grace_timer).filter(|&it| it != NONE).collect();
+            Layer { initial: initial as u16, graces }
+        };
         let mut machine = Self {
             source: spec.source.clone(),
-            initial: spec.initial as u16,
-            counter_count: spec.needs.len() + builder.cooldowns.len(),
+            layers: initials(spec).enumerate().map(layer).collect(),
+            layers_hold: spec.states.iter().any(|it| it.layer > 0 && !it.holds.is_empty()),
+            by_id: by_id(spec, &states, state_ids)?,
             states,
             reflexes,
             urgencies,
+            effects: (spec.effects.iter().map(|it| effect(it, rate, cue_ids)))
+                .collect::<Result<_>>()?,
             state_names: spec.states.iter().map(|it| it.name.clone()).collect(),
             need_names: spec.needs.iter().map(|it| it.name.clone()).collect(),
             flag_names: spec.flags.iter().map(|it| it.0.clone()).collect(),
-            starts: spec.needs.iter().map(|need| start(need.start)).collect(),
+            effect_names: spec.effects.iter().map(|it| it.name.clone()).collect(),
+            layer_names: spec.layers.iter().map(|it| it.0.clone()).collect(),
+            needs,
+            timers,
             flags: (spec.flags.iter().rev()).fold(0, |bits, it| bits << 1 | u32::from(it.1)),
+            layout,
             tables: None,
-            by_id,
         };
         machine.tables = VectorTables::new(&machine);
         Ok(machine)
     }
 }
 
-fn urgencies(spec: &VesselSpec, rate: TickRate, cue_ids: &mut Names) -> Result<Box<[Urgency]>> {
+/// The state that each of the world's state ids stands for.
+fn by_id(spec: &VesselSpec, states: &[State], state_ids: &mut Names) -> Result<Box<[u16]>> {
+    let mut named: Vec<_> = states.iter().map(|it| it.id).zip(0..).collect();
+    for (name, state) in &spec.aliases {
+        named.push((state_ids.intern(name)?, *state as u16));
+    }
+    let mut by_id = vec![NONE; state_ids.all().len()].into_boxed_slice();
+    for (id, state) in named {
+        let slot = &mut by_id[usize::from(id)];
+        ensure(*slot == NONE, "two states share a name")?;
+        *slot = state;
+    }
+    Ok(by_id)
+}
+
+fn layout(spec: &VesselSpec, needs: &[Need], timers: &[Timer]) -> Layout {
+    let is_extended = !(spec.layers.is_empty() && spec.effects.is_empty())
+        || needs.iter().any(|it| it.cap > MAX_NARROW_CAP)
+        || timers.iter().any(|it| it.is_grace)
+        || spec.states.iter().any(|it| it.sticky || !it.cancels.is_empty());
+    if !is_extended {
+        return Layout { is_extended, words: needs.len() + timers.len(), first_timer: needs.len() };
+    }
+    let bytes = needs.len() * 2 * size_of::<i64>()
+        + spec.layers.len() * size_of::<Track>()
+        + spec.effects.len() * size_of::<ActiveEffect>();
+    Layout { is_extended, words: bytes / 4 + timers.len(), first_timer: 0 }
+}
+
+fn need(spec: &NeedSpec, rate: TickRate) -> Need {
+    let floor = rate.units(spec.range.0);
+    Need {
+        floor,
+        cap: rate.units(spec.range.1) - floor,
+        start: rate.units(spec.start.0) - floor,
+        start_spread: (steps(spec.start.1) - steps(spec.start.0)) as u64,
+    }
+}
+
+fn effect(spec: &EffectSpec, rate: TickRate, cue_ids: &mut Names) -> Result<Effect> {
+    Ok(Effect {
+        name: cue_ids.intern(&spec.name)?,
+        length: spec.duration.map_or(Ok(FOREVER), |it| rate.length(it))?,
+        stacks: spec.stacks,
+        rates: spec.rates.iter().map(|&it| steps(it)).collect(),
+        speed: spec.speed,
+    })
+}
+
+fn cancel_window(spec: &CancelSpec, rate: TickRate) -> Result<CancelWindow> {
+    Ok(CancelWindow {
+        targets: spec.targets.clone(),
+        opens: rate.ticks(spec.opens)?,
+        closes: spec.closes.map_or(Ok(NEVER), |it| rate.ticks(it).map(u64::from))?,
+    })
+}
+
+fn urgencies(
+    spec: &VesselSpec,
+    needs: &[Need],
+    rate: TickRate,
+    cue_ids: &mut Names,
+) -> Result<Box<[Urgency]>> {
     (spec.needs.iter().enumerate())
         .filter(|(_, need)| need.urgent != (None, None))
         .map(|(counter, need)| {
+            let stored = |level| rate.units(level) - needs[counter].floor;
             Ok(Urgency {
                 counter,
                 name: cue_ids.intern(&need.name)?,
-                below: need.urgent.0.map_or(i64::MIN, |it| rate.units(it)),
-                above: need.urgent.1.map_or(i64::MAX, |it| rate.units(it)),
+                below: need.urgent.0.map_or(i64::MIN, stored),
+                above: need.urgent.1.map_or(i64::MAX, stored),
             })
         })
         .collect()
 }
 
-/// Each state that has a cooldown, with its ticks.
-fn cooldowns(spec: &VesselSpec, rate: TickRate) -> Result<Vec<(usize, u32)>> {
+fn timers(spec: &VesselSpec, rate: TickRate) -> Result<Box<[Timer]>> {
     let mut found = Vec::new();
-    for (index, state) in spec.states.iter().enumerate() {
-        let ticks = rate.ticks(state.cooldown)?;
-        found.extend((ticks > 0).then_some((index, ticks)));
+    for is_grace in [false, true] {
+        for (state, it) in (0..).zip(&spec.states) {
+            let ticks = rate.ticks(if is_grace { it.grace } else { it.cooldown })?;
+            // A grace time includes the tick at which it runs out.
+            let timer = Timer { state, is_grace, ticks: ticks + u32::from(is_grace) };
+            found.extend((ticks > 0).then_some(timer));
+        }
     }
-    Ok(found)
+    Ok(found.into())
 }
 
 /// Splits the draws from 0 to 2³² among weighted choices.
@@ -136,8 +237,9 @@ struct Builder<'a> {
     spec: &'a VesselSpec,
     rate: TickRate,
     routes: Vec<Box<[Hop]>>,
-    cooldowns: Vec<(usize, u32)>,
-    conditions: Compiler,
+    layout: Layout,
+    timers: &'a [Timer],
+    conditions: Compiler<'a>,
     state_ids: &'a mut Names,
     cue_ids: &'a mut Names,
 }
@@ -164,7 +266,16 @@ impl Builder<'_> {
         for &(flag, value) in &spec.holds {
             holds.insert(1 << flag, value);
         }
-        let cooldown = self.cooldowns.iter().position(|it| it.0 == index);
+        let timer = |is_grace| {
+            let is_own = |it: &Timer| usize::from(it.state) == index && it.is_grace == is_grace;
+            self.timers
+                .iter()
+                .position(is_own)
+                .map_or(NONE, |it| (self.layout.first_timer + it) as u16)
+        };
+        let (cooldown_counter, grace_timer) = (timer(false), timer(true));
+        let is_blockable = !spec.bridge && !initials(self.spec).any(|it| it == index);
+        let layer = spec.layer.checked_sub(1).map(|it| &self.spec.layers[it].0);
         let (reflexes, suppresses, overrules) = self.reflex_masks(index);
         Ok(State {
             id: self.state_ids.intern(&spec.name)?,
@@ -186,7 +297,7 @@ impl Builder<'_> {
             holds,
             counters: self.counters(index),
             quads: Quads::default(),
-            cooldown_counter: cooldown.map_or(NONE, |it| (self.spec.needs.len() + it) as u16),
+            cooldown_counter,
             requires: self.conditions.compile(&spec.requires)?,
             requires_text: spec.requires_text.clone(),
             required: FlagPattern::default(),
@@ -202,6 +313,22 @@ impl Builder<'_> {
             receding: 0,
             suppresses,
             suppresses_as_goal: suppresses | overrules,
+            speed: spec.speed,
+            layer: spec.layer as u8,
+            layer_name: layer.map_or(Ok(NONE), |it| self.cue_ids.intern(it))?,
+            cancels: spec
+                .cancels
+                .iter()
+                .map(|it| cancel_window(it, rate))
+                .collect::<Result<_>>()?,
+            grace_timer,
+            ends_grace: !spec.bridge && (length != FOREVER || lock != 0 || lock_loop != 0),
+            admits: spec.admits.clone(),
+            sticky: spec.sticky,
+            applies: spec.applies.iter().map(|&it| it as u8).collect(),
+            blocked_by: (self.spec.effects.iter().rev())
+                .fold(0, |all, it| all << 1 | u32::from(is_blockable && it.blocks.has(index))),
+            during: spec.during.clone().filter(|_| is_blockable && spec.layer > 0),
         })
     }
 
@@ -232,11 +359,13 @@ impl Builder<'_> {
     }
 
     fn counters(&self, index: usize) -> Box<[Counter]> {
-        let (spec, full) = (&self.spec.states[index], i64::from(self.rate.full()));
-        let needs = (spec.rates.iter().zip(&spec.adds))
-            .map(|(&rate, &add)| Counter::new(steps(rate), full, self.rate.units(add)));
-        let cooldowns = self.cooldowns.iter().map(|&(owner, ticks)| {
-            Counter::new(-1, ticks.into(), i64::from(ticks) * i64::from(owner == index))
+        let (spec, is_extended) = (&self.spec.states[index], self.layout.is_extended);
+        let counter = if is_extended { Counter::summed } else { Counter::new };
+        let needs = (spec.rates.iter().zip(&spec.adds).zip(self.conditions.needs))
+            .map(|((&rate, &add), need)| counter(steps(rate), need.cap, self.rate.units(add)));
+        let cooldowns = self.timers.iter().filter(|_| !is_extended).map(|it| {
+            let ticks = i64::from(it.ticks);
+            Counter::new(-1, ticks, ticks * i64::from(usize::from(it.state) == index))
         });
         needs.chain(cooldowns).collect()
     }
@@ -248,57 +377,14 @@ impl Builder<'_> {
         let priority = self.spec.states[index].priority;
         let mut serves_earlier = false;
         for (bit, reflex) in self.spec.reflexes.iter().enumerate() {
-            let admitted = reflex.within.as_ref().is_none_or(|it| has_bit(it, index));
+            let admitted = reflex.within.as_ref().is_none_or(|it| it.has(index));
             let theirs = self.spec.states[reflex.to].priority;
             let yields = reflex.within.is_none() && serves_earlier && priority >= theirs;
             possible |= u64::from(admitted && self.has_route(index, reflex.to)) << bit;
             suppressed |= u64::from(reflex.to == index || yields) << bit;
             overruled |= u64::from(priority > theirs) << bit;
-            serves_earlier |= reflex.to == index && index != self.spec.initial;
+            serves_earlier |= reflex.to == index && !initials(self.spec).any(|it| it == index);
         }
         (possible, suppressed, overruled)
     }
-}
-
-fn has_bit(words: &[u64], index: usize) -> bool {
-    words.get(index / 64).is_some_and(|word| word >> (index % 64) & 1 == 1)
-}
-
-/// For each state, the hop toward each other.
-fn routes(specs: &[StateSpec]) -> Vec<Box<[Hop]>> {
-    let states = specs.len();
-    let words = states.div_ceil(64);
-    let mut incoming = vec![vec![0_u64; words]; states];
-    for (from, spec) in specs.iter().enumerate() {
-        for (to, sources) in incoming.iter_mut().enumerate() {
-            let edge = from == to || has_bit(&spec.edges, to);
-            sources[from / 64] |= u64::from(edge) << (from % 64);
-        }
-    }
-
-    let toward: Vec<_> = (0..states).map(|target| hops_toward(target, specs, &incoming)).collect();
-    (0..states).map(|from| toward.iter().map(|hops| hops[from]).collect()).collect()
-}
-
-/// Searches breadth-first, backwards from `target` through bridges. Visiting each level in declared
-/// order breaks ties as the rules require.
-fn hops_toward(target: usize, specs: &[StateSpec], incoming: &[Vec<u64>]) -> Vec<Hop> {
-    let mut hops = vec![Hop { step: NONE, waits_for_lock: false }; specs.len()];
-    let mut seen = vec![0_u64; specs.len().div_ceil(64)];
-    let mut frontier = vec![target];
-    while !frontier.is_empty() {
-        for step in std::mem::take(&mut frontier) {
-            for (word, (seen, sources)) in seen.iter_mut().zip(&incoming[step]).enumerate() {
-                for from in bits(sources & !*seen).map(|bit| word * 64 + bit) {
-                    let locks = !matches!(specs[from].lock, LockSpec::Open);
-                    let waits_for_lock = locks && specs[step].priority <= specs[from].armor;
-                    hops[from] = Hop { step: step as u16, waits_for_lock };
-                    frontier.extend(specs[from].bridge.then_some(from));
-                }
-                *seen |= sources;
-            }
-        }
-        frontier.sort_unstable();
-    }
-    hops
 }

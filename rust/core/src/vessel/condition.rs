@@ -3,16 +3,27 @@
 use crate::error::{Error, Result};
 use crate::random;
 use crate::units::{NEVER, TickRate, steps};
-use crate::vessel::counters::Counter;
+use crate::vessel::counters::{Counter, Drift};
 use crate::vessel::spec::Term;
+use crate::vessel::{FIRST_EFFECT_BIT, Need};
 
-/// Each of the format's 32 levels of parentheses holds an `or` of `and`s.
-const MAX_DEPTH: usize = 2 * 33;
+/// Each of the format's 32 levels of parentheses holds an `or` of `and`s, and `==` is one more.
+const MAX_DEPTH: usize = 2 * 33 + 2;
 
 #[derive(Debug)]
 pub(crate) enum Condition {
-    Flag { bit: u32, value: bool },
+    /// A flag or an effect.
+    Flag {
+        bit: u64,
+        value: bool,
+    },
     Need(Threshold),
+    /// The first need is at least `margin` units above the second, as they are stored.
+    Needs {
+        greater: usize,
+        lesser: usize,
+        margin: i64,
+    },
     All(Box<[Condition]>),
     Any(Box<[Condition]>),
 }
@@ -47,12 +58,41 @@ impl Threshold {
     }
 }
 
+/// A being's needs, as a plain or an extended vessel stores them.
+#[derive(Clone, Copy)]
+pub(crate) enum Levels<'a> {
+    Narrow(&'a [u32]),
+    Wide { levels: &'a [i64], rates: &'a [i64] },
+}
+
 /// The parts of a being that a condition is evaluated against.
 pub(crate) struct Facts<'a> {
-    pub flags: u32,
+    pub flags: u64,
     pub threshold_seed: u32,
-    pub values: &'a [u32],
+    pub levels: Levels<'a>,
     pub counters: &'a [Counter],
+}
+
+impl Facts<'_> {
+    #[inline(always)]
+    pub fn need(&self, index: usize) -> Drift {
+        let counter = &self.counters[index];
+        match self.levels {
+            Levels::Narrow(values) => counter.at(values[index]),
+            Levels::Wide { levels, rates } => {
+                Drift { level: levels[index], rate: rates[index], cap: counter.cap }
+            }
+        }
+    }
+}
+
+/// A need's rate, which is zero once it is at the limit that it drifts toward, and the ticks until
+/// it gets there.
+fn steady_rate(Drift { level, rate, cap }: Drift) -> (i64, u64) {
+    match if rate > 0 { cap - level } else { level } {
+        room if room > 0 && rate != 0 => (rate, room.unsigned_abs().div_ceil(rate.unsigned_abs())),
+        _ => (0, NEVER),
+    }
 }
 
 impl Condition {
@@ -63,17 +103,27 @@ impl Condition {
             Self::Flag { bit, value } if (facts.flags & bit != 0) == *value => 0,
             Self::Flag { .. } => NEVER,
             Self::Need(threshold) => {
-                let counter = &facts.counters[threshold.counter];
+                let need = facts.need(threshold.counter);
                 let level = threshold.level(facts.threshold_seed);
                 let toward = if threshold.above { 1 } else { -1 };
-                let gap = toward * (level - i64::from(facts.values[threshold.counter]));
-                let speed = toward * counter.rate;
+                let (gap, speed) = (toward * (level - need.level), toward * need.rate);
                 if gap <= 0 {
                     0
-                } else if speed > 0 && (0..=counter.cap).contains(&level) {
-                    u64::from((gap as u32).div_ceil(speed as u32))
+                } else if speed > 0 && (0..=need.cap).contains(&level) {
+                    (gap as u64).div_ceil(speed as u64)
                 } else {
                     NEVER
+                }
+            }
+            Self::Needs { greater, lesser, margin } => {
+                let (greater, lesser) = (facts.need(*greater), facts.need(*lesser));
+                let gap = lesser.level + margin - greater.level;
+                let (one, other) = (steady_rate(greater), steady_rate(lesser));
+                let (speed, steady_for) = (one.0 - other.0, one.1.min(other.1));
+                match gap {
+                    ..=0 => 0,
+                    _ if speed > 0 => (gap as u64).div_ceil(speed as u64).min(steady_for),
+                    _ => steady_for,
                 }
             }
             Self::All(parts) => parts.iter().fold(0, |t, part| t.max(part.soonest(facts))),
@@ -90,20 +140,24 @@ impl Condition {
         match self {
             Self::Flag { .. } => false,
             Self::Need(threshold) => threshold.recedes(&counters[threshold.counter]),
+            Self::Needs { greater, lesser, .. } => {
+                counters[*greater].rate < 0 || counters[*lesser].rate > 0
+            }
             Self::All(parts) | Self::Any(parts) => parts.iter().any(|it| it.recedes(counters)),
         }
     }
 }
 
 /// Compiles the conditions of one vessel, numbering their ranges as it goes.
-pub(crate) struct Compiler {
+pub(crate) struct Compiler<'a> {
     pub rate: TickRate,
-    pub needs: usize,
+    pub needs: &'a [Need],
     pub flags: usize,
+    pub effects: usize,
     pub ranges: u32,
 }
 
-impl Compiler {
+impl Compiler<'_> {
     /// An empty list compiles to a condition that always holds.
     pub fn compile(&mut self, terms: &[Term]) -> Result<Condition> {
         if terms.is_empty() {
@@ -123,15 +177,22 @@ impl Compiler {
             Term::Flag(index, value) => {
                 (index < self.flags).then(|| Condition::Flag { bit: 1 << index, value })
             }
+            Term::Effect(index, value) => (index < self.effects)
+                .then(|| Condition::Flag { bit: 1 << (FIRST_EFFECT_BIT + index), value }),
+            Term::Needs { index, above, strict, other } => {
+                let (greater, lesser) = if above { (index, other) } else { (other, index) };
+                let floors = self.needs.get(lesser)?.floor - self.needs.get(greater)?.floor;
+                Some(Condition::Needs { greater, lesser, margin: floors + i64::from(strict) })
+            }
             Term::Need { index, above, strict, low, high } => {
                 let spread = u64::try_from(steps(high) - steps(low)).ok()?;
                 let margin = i64::from(strict) * if above { 1 } else { -1 };
                 let range_index = self.ranges;
                 self.ranges += u32::from(spread > 0);
-                (index < self.needs).then_some(Condition::Need(Threshold {
+                Some(Condition::Need(Threshold {
                     counter: index,
                     above,
-                    lowest: self.rate.units(low) + margin,
+                    lowest: self.rate.units(low) - self.needs.get(index)?.floor + margin,
                     spread,
                     unit: i64::from(self.rate.get()),
                     range_index,

@@ -9,6 +9,26 @@ use std::array::from_fn;
 /// One value for each of four counters.
 pub(crate) type Four = [u32; 4];
 
+/// The highest cap of a need in 32 bits. Catching up adds at most twice the cap before clamping.
+pub(crate) const MAX_NARROW_CAP: i64 = 1_400_000_000;
+
+/// A need at one moment, in stored units.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Drift {
+    pub level: i64,
+    /// Change per tick.
+    pub rate: i64,
+    pub cap: i64,
+}
+
+impl Drift {
+    /// The level so many ticks later.
+    #[inline(always)]
+    pub fn after(self, ticks: i64) -> i64 {
+        self.level.saturating_add(self.rate.saturating_mul(ticks)).max(0).min(self.cap)
+    }
+}
+
 /// How one state treats one counter.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Counter {
@@ -26,8 +46,18 @@ pub(crate) struct Counter {
 
 impl Counter {
     pub fn new(rate: i64, cap: i64, add: i64) -> Self {
-        let (rate, add) = (rate.clamp(-cap, cap), add.clamp(-cap, cap));
+        Self { rate: rate.clamp(-cap, cap), ..Self::summed(rate, cap, add) }
+    }
+
+    /// A counter whose rate is one term of a sum, and so mustn't be clamped.
+    pub fn summed(rate: i64, cap: i64, add: i64) -> Self {
+        let add = add.clamp(-cap, cap);
         Self { rate, cap, add, required: Bounds::ALL, reflex_free: Bounds::ALL }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, value: u32) -> Drift {
+        Drift { level: value.into(), rate: self.rate, cap: self.cap }
     }
 
     /// The value so many ticks later. A steady rate can only run into one limit, so clamping
@@ -39,9 +69,10 @@ impl Counter {
 
     /// The last reflex-free value in the direction of drift, if drift can take it past that.
     fn boundary(&self) -> Option<u32> {
+        let [low, high] = self.reflex_free.narrow();
         match self.rate {
-            1.. if i64::from(self.reflex_free.high) < self.cap => Some(self.reflex_free.high),
-            ..=-1 if self.reflex_free.low > 0 => Some(self.reflex_free.low),
+            1.. if i64::from(high) < self.cap => Some(high),
+            ..=-1 if low > 0 => Some(low),
             _ => None,
         }
     }
@@ -50,12 +81,23 @@ impl Counter {
 /// An inclusive range, empty if `low` is above `high`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Bounds {
-    pub low: u32,
-    pub high: u32,
+    pub low: i64,
+    pub high: i64,
 }
 
 impl Bounds {
-    const ALL: Self = Self { low: 0, high: u32::MAX };
+    const ALL: Self = Self { low: 0, high: i64::MAX };
+
+    #[inline(always)]
+    pub fn contains(self, level: i64) -> bool {
+        (self.low <= level) & (level <= self.high)
+    }
+
+    /// The same range, among 32-bit values that are below `u32::MAX`.
+    fn narrow(self) -> [u32; 2] {
+        [self.low.max((self.high < 0).into()), self.high]
+            .map(|it| it.clamp(0, u32::MAX.into()) as u32)
+    }
 }
 
 fn ones_if(holds: bool) -> u32 {
@@ -93,8 +135,11 @@ impl Quad {
             cap: each(|it| it.cap as u32),
             gain: each(|it| it.add.max(0) as u32),
             loss: each(|it| (-it.add).max(0) as u32),
-            required: [each(|it| it.required.low), each(|it| it.required.high)],
-            reflex_free: [each(|it| it.reflex_free.low), each(|it| it.reflex_free.high)],
+            required: [each(|it| it.required.narrow()[0]), each(|it| it.required.narrow()[1])],
+            reflex_free: [
+                each(|it| it.reflex_free.narrow()[0]),
+                each(|it| it.reflex_free.narrow()[1]),
+            ],
             boundary: each(|it| it.boundary().unwrap_or(0)),
             inverse_speed: each(|it| u32::MAX / it.rate.abs().max(1) as u32),
             stays_reflex_free: each(|it| ones_if(it.boundary().is_none())),
@@ -158,26 +203,31 @@ fn none(masks: Four) -> bool {
 }
 
 /// All the counters of one state. The first four are inline, since most vessels have no more.
+///
+/// A record has room for 6 counters, or 10, 14 and so on. So the second four begin at the third
+/// counter, and leave alone the two that they share with the first.
 #[derive(Debug, Default)]
 pub(crate) struct Quads {
     first: Quad,
     more: Box<[Quad]>,
 }
 
+const SHARED: usize = 2;
+
 impl Quads {
     pub fn new(counters: &[Counter]) -> Self {
-        Self {
-            first: Quad::new(counters),
-            more: counters.chunks(4).skip(1).map(Quad::new).collect(),
-        }
+        let mut rest =
+            counters.get(SHARED..).filter(|_| counters.len() > 4).unwrap_or(&[]).to_vec();
+        rest.iter_mut().take(SHARED).for_each(|it| *it = Counter::new(0, u32::MAX.into(), 0));
+        Self { first: Quad::new(counters), more: rest.chunks(4).map(Quad::new).collect() }
     }
 
     /// Replaces each four of `values` with what `change` makes of them.
     #[inline(always)]
     pub fn update(&self, values: &mut [u32], change: impl Fn(&Quad, Four) -> Four) {
-        let values = values.as_chunks_mut().0;
-        values[0] = change(&self.first, values[0]);
-        for (quad, four) in self.more.iter().zip(&mut values[1..]) {
+        let first = &mut values.as_chunks_mut().0[0];
+        *first = change(&self.first, *first);
+        for (quad, four) in self.more.iter().zip(values[SHARED..].as_chunks_mut().0) {
             *four = change(quad, *four);
         }
     }
@@ -185,9 +235,8 @@ impl Quads {
     /// The minimum of `ask` over each four of `values`.
     #[inline(always)]
     pub fn least<T: Ord>(&self, values: &[u32], ask: impl Fn(&Quad, Four) -> T) -> T {
-        let values = values.as_chunks().0;
-        let mut least = ask(&self.first, values[0]);
-        for (quad, four) in self.more.iter().zip(&values[1..]) {
+        let mut least = ask(&self.first, values.as_chunks().0[0]);
+        for (quad, four) in self.more.iter().zip(values[SHARED..].as_chunks().0) {
             least = least.min(ask(quad, *four));
         }
         least
@@ -200,7 +249,7 @@ mod tests {
 
     #[test]
     fn four_at_a_time_equals_one_at_a_time_at_the_extremes() {
-        let needs = [1, 7, 999_999_999, 1_000_000_000].map(|rate| (rate, 1_000_000_000));
+        let needs = [1, 7, MAX_NARROW_CAP - 1, MAX_NARROW_CAP].map(|rate| (rate, MAX_NARROW_CAP));
         let falling = needs.map(|(rate, cap)| (-rate, cap));
         for (rate, cap) in needs.into_iter().chain(falling).chain([(-1, 2_592_000_000), (0, 1)]) {
             for add in [0, 1, -1, cap, -cap] {

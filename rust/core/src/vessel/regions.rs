@@ -9,18 +9,22 @@ use crate::vessel::counters::{Bounds, Counter, Quads};
 use crate::vessel::{FlagPattern, Reflex, State, Urgency, bits};
 
 pub(super) fn prepare(state: &mut State, reflexes: &[Reflex], urgencies: &[Urgency]) {
+    state.urgent_by_entry = urgencies.iter().any(|it| state.counters[it.counter].add != 0);
     let requires = std::mem::replace(&mut state.requires, Condition::All(Box::new([])));
     require(state, &requires);
     state.requires = requires;
     if state.requires_more {
         state.required = FlagPattern::IMPOSSIBLE;
     }
-    if let Some(cooldown) = state.counters.get_mut(usize::from(state.cooldown_counter)) {
-        cooldown.required.high = 0;
-    }
-
     for index in bits(state.reflexes & !state.suppresses) {
         rule_out(&mut state.reflex_free, &mut state.counters, &reflexes[index].when);
+    }
+}
+
+/// Adds what only holds in a plain vessel, where the state alone decides the rates.
+pub(super) fn prepare_plain(state: &mut State, reflexes: &[Reflex], urgencies: &[Urgency]) {
+    if let Some(cooldown) = state.counters.get_mut(usize::from(state.cooldown_counter)) {
+        cooldown.required.high = 0;
     }
     for index in bits(state.reflexes) {
         state.receding |= u64::from(reflexes[index].when.recedes(&state.counters)) << index;
@@ -48,8 +52,7 @@ pub(crate) fn reflex_free_at_end(
 /// way of setting an alarm covers urgency at no extra cost.
 fn exclude_urgent_level(state: &mut State, urgency: &Urgency) {
     let counter = &mut state.counters[urgency.counter];
-    state.urgent_by_entry |= counter.add != 0;
-    if let Some(level) = urgency.ahead(counter) {
+    if let Some(level) = urgency.ahead(counter.rate, counter.cap) {
         state.urgent_by_drift = true;
         narrow(&mut counter.reflex_free, counter.rate < 0, level - counter.rate.signum());
     }
@@ -57,12 +60,10 @@ fn exclude_urgent_level(state: &mut State, urgency: &Urgency) {
 
 /// Narrows `bounds` to the values from `level` up, or from `level` down.
 fn narrow(bounds: &mut Bounds, above: bool, level: i64) {
-    let level_or_limit = level.clamp(0, u32::MAX.into()) as u32;
     if above {
-        bounds.low = bounds.low.max(level_or_limit);
+        bounds.low = bounds.low.max(level);
     } else {
-        bounds.high = bounds.high.min(level_or_limit);
-        bounds.low = bounds.low.max(u32::from(level < 0));
+        bounds.high = bounds.high.min(level);
     }
 }
 
@@ -74,7 +75,7 @@ fn require(state: &mut State, condition: &Condition) {
             narrow(&mut state.counters[it.counter].required, it.above, it.loosest_level())
         }
         Condition::All(parts) => parts.iter().for_each(|part| require(state, part)),
-        Condition::Any(_) => state.requires_more = true,
+        Condition::Any(_) | Condition::Needs { .. } => state.requires_more = true,
     }
 }
 
@@ -89,6 +90,7 @@ fn rule_out(flags: &mut FlagPattern, counters: &mut [Counter], condition: &Condi
             let last_false = it.loosest_level() + drift + if it.above { -1 } else { 1 };
             narrow(&mut counter.reflex_free, !it.above, last_false);
         }
+        Condition::Needs { .. } => *flags = FlagPattern::IMPOSSIBLE,
         // One false part is enough. A need is the better choice: it is rarely at its threshold,
         // while a flag such as `safe` is usually true.
         Condition::All(parts) => {

@@ -40,6 +40,8 @@ pub(crate) struct VectorTables {
     pub is_small: bool,
     /// The vessel's number for each of the world's first state ids, four bytes to an entry.
     pub by_id: Table,
+    /// That number for every id, if the vessel has an id that is too high for `by_id`.
+    pub by_any_id: Option<Box<[u8]>>,
     /// A table for each four targets, with a byte for the hop toward each.
     pub hops: Box<[Table]>,
     pub id: Table,
@@ -65,7 +67,7 @@ pub(crate) struct VectorTables {
     pub next: Box<[[Table; 2]]>,
     pub choices: Table,
     pub has_choices: bool,
-    /// One for each counter, padded to at least four.
+    /// One for each counter.
     pub counters: Box<[CounterTables]>,
 }
 
@@ -97,7 +99,7 @@ fn table<T>(states: &[T], field: impl Fn(&T) -> u32) -> Table {
 }
 
 fn patterns<T>(states: &[T], field: impl Fn(&T) -> FlagPattern) -> [Table; 2] {
-    [table(states, |it| field(it).set), table(states, |it| field(it).clear)]
+    [table(states, |it| field(it).set as u32), table(states, |it| field(it).clear as u32)]
 }
 
 fn four_bytes(byte: impl Fn(usize) -> Option<u32>) -> u32 {
@@ -127,10 +129,10 @@ fn listed(lists: &[Vec<[u32; 2]>], padding: impl Fn(&[[u32; 2]]) -> [u32; 2]) ->
 }
 
 impl VectorTables {
-    /// None if the vessel has too many states.
+    /// None if the vessel is extended, or has too many states.
     pub fn new(machine: &Machine) -> Option<Box<Self>> {
         let states = &machine.states[..];
-        if states.len() > ENTRIES {
+        if machine.layout.is_extended || states.len() > ENTRIES {
             return None;
         }
         let of = |field: fn(&State) -> u32| table(states, field);
@@ -139,6 +141,7 @@ impl VectorTables {
             (hop.step != NONE)
                 .then(|| u32::from(hop.step) | (WAITS_FOR_LOCK * u32::from(hop.waits_for_lock)))
         };
+        let ids = machine.by_id.len();
         let by_id = |id: usize| machine.find(id as u16).map(u32::from);
         let reflex_free_at_end: Vec<_> =
             states.iter().map(|it| regions::reflex_free_at_end(it, &machine.reflexes)).collect();
@@ -148,8 +151,10 @@ impl VectorTables {
             possible.map(|&(below, to)| [(below.min(1 << 32) - 1) as u32, to.into()]).collect()
         };
         Some(Box::new(Self {
-            is_small: states.len() <= ENTRIES / 2
-                && states.iter().all(|it| usize::from(it.id) < 2 * ENTRIES),
+            is_small: states.len() <= ENTRIES / 2,
+            by_any_id: (4 * ENTRIES..ids)
+                .any(|id| by_id(id).is_some())
+                .then(|| (0..ids).map(|id| by_id(id).unwrap_or(NO_STATE) as u8).collect()),
             by_id: Table(from_fn(|entry| four_bytes(|at| by_id(4 * entry + at)))),
             hops: (0..states.len().div_ceil(4))
                 .map(|part| table(states, |it| four_bytes(|at| hop(it, 4 * part + at))))
@@ -174,7 +179,7 @@ impl VectorTables {
             next: listed(&Vec::from_iter(states.iter().map(next)), |it| it[it.len() - 1]),
             has_choices: states.iter().any(|it| it.next.len() > 1),
             choices: of(|it| it.next.len() as u32),
-            counters: (0..machine.counter_count.max(4))
+            counters: (0..machine.layout.words)
                 .map(|at| CounterTables::new(states, &reflex_free_at_end, at))
                 .collect(),
         }))

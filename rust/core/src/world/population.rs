@@ -3,15 +3,15 @@
 //! A being is exported as a world that holds only itself, so that a snapshot can carry it.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use crate::error::{Error, Result, quote};
 use crate::event::{Cause, Event, EventKind};
 use crate::random::{draw, initial_counter};
-use crate::records::{BeingId, Head};
+use crate::records::{BeingId, Head, RecordCopy};
 use crate::rules::Body;
 use crate::units::{FOREVER, NEVER, NONE, TickRate};
 use crate::vessel::catalog::Catalog;
+use crate::vessel::{Layer, Need};
 use crate::world::{LAST_TICK, World};
 
 pub(super) const MAX_SLOTS: usize = 1 << 31;
@@ -19,9 +19,13 @@ pub(super) const MAX_SLOTS: usize = 1 << 31;
 /// A slot that reaches this generation is never used again, so no id can come back.
 const RETIRED: u16 = u16::MAX;
 
-/// Draws a need's first value.
-pub(super) fn start_value((low, spread): (u32, u32), rng_counter: &mut u32, rate: TickRate) -> u32 {
-    (low + draw(rng_counter, spread.into()) as u32) * rate.get()
+impl Body<'_> {
+    /// Draws a need's first value.
+    pub(super) fn draw_start(&mut self, need: usize, rate: TickRate) {
+        let Need { start, start_spread, .. } = self.machine.needs[need];
+        let drawn = draw(&mut self.head.rng_counter, start_spread) as i64;
+        self.set_level(need, start + drawn * i64::from(rate.get()));
+    }
 }
 
 impl World {
@@ -39,29 +43,37 @@ impl World {
             return Err(Error::Invalid(format!("a world holds at most {MAX_SLOTS} beings")));
         }
         let mut ids = Vec::new();
-        let most_events = count.saturating_mul(1 + machine.urgencies.len());
+        let entry_events = |it: &Layer| 1 + machine.state(it.initial).applies.len();
+        let each = machine.layers.iter().map(entry_events).sum::<usize>() + machine.urgencies.len();
+        let most_events = count.saturating_mul(each);
         self.records.reserve(slots)?;
         (ids.try_reserve_exact(count).and(self.events.try_reserve(most_events)))
             .map_err(|_| Error::OutOfMemory(slots))?;
         self.schedule.grow(slots, self.tick)?;
+        if machine.layout.is_extended {
+            let reused: Vec<_> = (0..count).map_while(|_| self.vacancies.pop()).collect();
+            self.vacancies.extend(&reused);
+            let reused = reused.into_iter().map(|Reverse(slot)| slot as usize);
+            self.records.reserve_extensions(reused.chain(self.records.len()..slots))?;
+        }
 
         for _ in 0..count {
             let vacancy = self.vacancies.pop().map(|Reverse(slot)| slot as usize);
             let slot = vacancy.unwrap_or_else(|| self.records.push());
             let mut span = self.records.span();
-            let (head, values) = span.get(slot);
+            let (head, words) = span.record(slot, machine.layout.is_extended);
             let id = BeingId::new(slot, head.generation);
-            (head.vessel, head.state) = (vessel, machine.initial);
-            (head.synced, head.flags) = (self.tick, machine.flags);
+            (head.vessel, head.flags) = (vessel, machine.flags);
             head.rng_counter = initial_counter(self.seed, id);
-            values.fill(0);
-            for (value, &start) in values.iter_mut().zip(&machine.starts) {
-                *value = start_value(start, &mut head.rng_counter, self.catalog.rate);
-            }
-            let mut body = Body::open(id, (head, values), &machine, self.tick);
-            body.clear_goal();
+            let mut body = Body::blank(id, (head, words), &machine, self.tick);
+            (0..machine.needs.len()).for_each(|need| body.draw_start(need, self.catalog.rate));
             body.redraw_thresholds();
-            body.enter_from(machine.initial, NONE, FOREVER, Cause::Spawned as u8, &mut self.events);
+            body.total_rates();
+            for layer in 0..machine.layers.len() {
+                body.focus(layer);
+                body.start(NONE, FOREVER, Cause::Spawned, &mut self.events);
+            }
+            body.focus(0);
             body.report_urgent(0, &mut self.events);
             self.schedule.set(slot, body.alarm());
             ids.push(id);
@@ -107,7 +119,8 @@ impl World {
         let despawned = (ids.iter())
             .map(|&id| {
                 let (head, _, machine) = self.find(id)?;
-                Ok(Event::new(self.tick, id, EventKind::Despawned, machine.state(head.state).id))
+                let state = machine.state(head.track.state());
+                Ok(Event::new(self.tick, id, EventKind::Despawned, state.id))
             })
             .collect::<Result<Vec<_>>>()?;
         let mut sorted: Vec<_> = despawned.iter().map(|it| BeingId(it.being)).collect();
@@ -141,12 +154,10 @@ impl World {
     pub fn extract(&self, id: BeingId) -> Result<Self> {
         let (head, ..) = self.find(id)?;
         let machine = self.catalog.machine(head.vessel)?.clone();
-        let mut single = Self::new(self.catalog.rate, self.seed);
-        single.tick = self.tick;
-        single.records.widen(machine.counter_count)?;
-        let mut catalog = Catalog::clone(&self.catalog);
+        let (layout, mut catalog) = (machine.layout, Catalog::clone(&self.catalog));
         catalog.machines = vec![machine];
-        single.catalog = Arc::new(catalog);
+        let mut single = Self::at(self.tick, catalog, self.seed);
+        single.records.widen(layout.words, layout.is_extended)?;
         single.admit(0, self, id)?;
         single.events.clear();
         Ok(single)
@@ -154,13 +165,13 @@ impl World {
 
     /// Adds a copy of another world's being, with its name. The clocks needn't agree.
     ///
-    /// It is reported as spawned, in the state that it is in.
+    /// It is reported as spawned, in the states that it is in.
     ///
     /// # Errors
     ///
     /// [`Error::Invalid`] if its name is taken, or the vessels or the tick rates differ.
     pub fn admit(&mut self, vessel: u16, from: &Self, id: BeingId) -> Result<BeingId> {
-        let (old, old_values, old_machine) = from.find(id)?;
+        let (old_head, old_words, old_machine) = from.find(id)?;
         let machine = self.catalog.machine(vessel)?.clone();
         let (theirs, ours) = (from.catalog.rate.get(), self.catalog.rate.get());
         if theirs != ours {
@@ -171,7 +182,9 @@ impl World {
         if machine.source != old_machine.source {
             return Err(Error::Invalid("the being has another vessel".into()));
         }
-        if old.age(from.tick) > LAST_TICK {
+        let mut copy = RecordCopy::default();
+        let old = from.copy_of(id, &mut copy)?;
+        if (0..machine.layers.len()).any(|it| old.track(it).age(from.tick) > LAST_TICK) {
             return Err(Error::Invalid("the being has been in its state for too long".into()));
         }
         let waiting = self.events.len();
@@ -179,14 +192,18 @@ impl World {
         self.events.truncate(waiting);
 
         let mut span = self.records.span();
-        let (head, values) = span.get(new.slot());
-        *head = Head { generation: head.generation, vessel, ..*old };
-        values[..machine.counter_count].copy_from_slice(&old_values[..machine.counter_count]);
-        let age = Body::open(new, (head, values), &machine, from.tick).elapsed();
-        (head.synced, head.entered) = (self.tick, self.tick.wrapping_sub(age));
-        let body = Body::open(new, (head, values), &machine, self.tick);
-        let entry = body.event(EventKind::Entered, body.state.id);
-        self.events.push(Event { cause: Cause::Spawned as u8, ..entry });
+        let (head, words) = span.record(new.slot(), machine.layout.is_extended);
+        *head = Head { generation: head.generation, vessel, ..*old_head };
+        words[..machine.layout.words].copy_from_slice(&old_words[..machine.layout.words]);
+        let mut body = Body::<true>::open(new, (head, words), &machine, from.tick);
+        (body.now, body.head.synced) = (self.tick, self.tick as u32);
+        for layer in 0..machine.layers.len() {
+            body.focus(layer);
+            body.head.track.set_age(body.head.track.age(from.tick), self.tick);
+            let cause = Cause::Spawned as u8;
+            self.events.push(body.layer_event(EventKind::Entered, body.state.id, cause));
+        }
+        body.focus(0);
         self.schedule.set(new.slot(), body.alarm());
         Ok(new)
     }

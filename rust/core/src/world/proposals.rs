@@ -7,12 +7,12 @@ use bytemuck::Zeroable;
 use crate::error::Result;
 use crate::exec::threads::MIN_PROPOSALS_PER_THREAD;
 use crate::exec::{Batch, Column};
-use crate::records::{BeingId, Head};
+use crate::records::{BeingId, Head, RecordCopy, packed};
+use crate::rules::Body;
 use crate::rules::resolve::Decision;
-use crate::rules::step::step;
+use crate::rules::step::{step_extended, step_plain};
 use crate::rules::verdict::Verdict;
-use crate::rules::{Body, lag, left_after};
-use crate::units::{FOREVER, NONE};
+use crate::units::{FOREVER, NONE, count_down};
 use crate::vessel::Machine;
 use crate::vessel::catalog::StateId;
 use crate::world::World;
@@ -54,7 +54,7 @@ impl World {
     /// If a reflex chose the current state, any reflex counts that would cut the proposed state
     /// short within a second. Otherwise only one counts that would fire at the next tick because of
     /// the proposal, and none does if the proposed state has `adds`, since those take effect
-    /// anyway.
+    /// anyway. Only the base is looked at.
     pub fn undone_for(
         &self,
         id: BeingId,
@@ -63,17 +63,24 @@ impl World {
     ) -> Result<Option<&str>> {
         let duration = self.duration(seconds)?;
         let Ok((head, values, machine)) = self.find(id) else { return Ok(None) };
-        let Some(target) = machine.find(state.0).filter(|_| !machine.reflexes.is_empty()) else {
+        let is_watched = |&it: &u16| !machine.reflexes.is_empty() && machine.state(it).layer == 0;
+        let Some(target) = machine.find(state.0).filter(is_watched) else {
             return Ok(None);
         };
-        let ticks = if head.by_reflex != 0 { self.catalog.rate.get().max(2) } else { 1 };
+        let by_reflex = head.track.is(packed::BY_REFLEX);
+        let ticks = if by_reflex { self.catalog.rate.get().max(2) } else { 1 };
         let forecast = |proposal| {
-            let record = (*head, values.to_vec());
-            first_reflex(id, record, machine, self.tick..=self.tick + u64::from(ticks), proposal)
+            first_reflex(
+                id,
+                (head, values),
+                machine,
+                self.tick..=self.tick + u64::from(ticks),
+                proposal,
+            )
         };
         let needs = &machine.state(target).counters[..machine.need_names.len()];
         let to = forecast(Some((target, duration))).filter(|_| {
-            head.by_reflex != 0 || needs.iter().all(|it| it.add == 0) && forecast(None).is_none()
+            by_reflex || needs.iter().all(|it| it.add == 0) && forecast(None).is_none()
         });
         Ok(to.map(|it| machine.state_names[usize::from(it)].as_str()))
     }
@@ -116,13 +123,15 @@ impl World {
 /// or ends by itself first.
 fn first_reflex(
     id: BeingId,
-    (mut head, mut values): (Head, Vec<u32>),
+    (head, words): (&Head, &[u32]),
     machine: &Machine,
     ticks: RangeInclusive<u64>,
     proposal: Option<(u16, u32)>,
 ) -> Option<u16> {
-    let mut events = Vec::new();
-    let mut body = Body::open(id, (&mut head, &mut values), machine, *ticks.start());
+    let (mut events, mut copy) = (Vec::new(), RecordCopy::default());
+    let (head, words) = copy.of(head, words);
+    let step = if machine.layout.is_extended { step_extended } else { step_plain };
+    let mut body = Body::<true>::open(id, (head, words), machine, *ticks.start());
     if let Some((target, duration)) = proposal {
         let decision = body.decide(target);
         if matches!(decision, Decision::Reject { .. }) {
@@ -132,17 +141,19 @@ fn first_reflex(
     }
     let mut now = body.alarm();
     while now <= *ticks.end() {
-        let before = head;
-        let alarm = step(id, (&mut head, &mut values), machine, now, &mut events);
-        let is_in_target = proposal.is_some_and(|it| it.0 == before.state) && before.goal == NONE;
-        if head.entered == now {
-            let ended = left_after(&before, lag(&before, now)) == 0;
+        let (before, lag) = (head.track, head.lag(now));
+        let alarm = step(id, (head, words), machine, now, &mut events);
+        let is_in_target =
+            proposal.is_some_and(|it| it.0 == before.state()) && before.goal() == NONE;
+        let after = head.track;
+        if after.age(now) == 0 {
+            let ended = count_down(before.left, lag) == 0;
             if is_in_target && ended && before.age(now) > 1 {
                 return None;
             }
-            let to = if head.goal == NONE { head.state } else { head.goal };
+            let to = if after.goal() == NONE { after.state() } else { after.goal() };
             // A route keeps the cause with which it began, so a reflex's shows at each bridge.
-            if head.by_reflex != 0 && to != before.goal {
+            if after.is(packed::BY_REFLEX) && to != before.goal() {
                 return Some(to);
             }
             if is_in_target {

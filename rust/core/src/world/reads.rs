@@ -3,14 +3,15 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::{Error, Result, no_such};
-use crate::records::{BeingId, Head};
-use crate::rules::{lag, left_after};
-use crate::units::{FOREVER, NONE};
+use crate::records::{ActiveEffect, BeingId, Head, RecordCopy, Track};
+use crate::rules::Body;
+use crate::rules::extended::stored_need;
+use crate::units::{FOREVER, NONE, count_down};
 use crate::vessel::Machine;
 use crate::vessel::catalog::StateId;
 use crate::world::World;
 
-/// A being's current state, goal and timing.
+/// The current state, goal and timing of a being's base, or of one of its layers.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Status {
     pub vessel: u16,
@@ -22,7 +23,16 @@ pub struct Status {
     pub remaining: Option<f64>,
 }
 
-/// A [`Status`] as plain data that callers can view as an array.
+/// An effect that a being has.
+#[derive(Debug, Clone, PartialEq)]
+pub struct EffectStatus {
+    pub name: String,
+    pub stacks: u32,
+    /// Seconds until it ends, if it has an end.
+    pub remaining: Option<f64>,
+}
+
+/// The base's [`Status`] as plain data that callers can view as an array.
 #[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct StatusRow {
@@ -61,27 +71,51 @@ impl World {
             .map(|(slot, head)| (BeingId::new(slot, head.generation), head))
     }
 
-    /// How many beings are in each state, indexed by [`StateId`].
-    pub fn census(&self) -> Vec<usize> {
-        let mut counts = vec![0; self.catalog.state_names().len()];
-        for (_, head) in self.living_heads() {
+    /// How many beings are in each state, of the base or of a layer, indexed by [`StateId`].
+    pub fn census(&self) -> Result<Vec<usize>> {
+        let (mut counts, mut copy) =
+            (vec![0; self.catalog.state_names().len()], RecordCopy::default());
+        for (id, head) in self.living_heads() {
             let machine = &self.catalog.machines[usize::from(head.vessel)];
-            counts[usize::from(machine.state(head.state).id)] += 1;
+            counts[usize::from(machine.state(head.track.state()).id)] += 1;
+            if machine.layers.len() > 1 {
+                for track in &*self.copy_of(id, &mut copy)?.extension.layers {
+                    counts[usize::from(machine.state(track.state()).id)] += 1;
+                }
+            }
         }
-        counts
+        Ok(counts)
     }
 
-    pub fn status(&self, id: BeingId) -> Result<Status> {
+    /// The status of the layer of that name, or else of the base.
+    pub fn status(&self, id: BeingId, layer: Option<&str>) -> Result<Status> {
         let (head, _, machine) = self.find(id)?;
-        let (names, rate) = (&machine.state_names, self.catalog.rate);
-        let left = left_after(head, lag(head, self.tick));
+        let track = match layer {
+            None => Track { left: count_down(head.track.left, head.lag(self.tick)), ..head.track },
+            Some(name) => self.layer_tracks(&[id], name, |_, track| track)?[0],
+        };
+        let names = &machine.state_names;
         Ok(Status {
             vessel: head.vessel,
-            state: names[usize::from(head.state)].clone(),
-            goal: names.get(usize::from(head.goal)).cloned(),
-            elapsed: rate.seconds(head.age(self.tick)),
-            remaining: (left != FOREVER).then(|| rate.seconds(left.into())),
+            state: names[usize::from(track.state())].clone(),
+            goal: names.get(usize::from(track.goal())).cloned(),
+            elapsed: self.catalog.rate.seconds(track.age(self.tick)),
+            remaining: self.seconds_left(track.left),
         })
+    }
+
+    fn seconds_left(&self, ticks: u32) -> Option<f64> {
+        (ticks != FOREVER).then(|| self.catalog.rate.seconds(ticks.into()))
+    }
+
+    fn layer_tracks<T>(
+        &self,
+        ids: &[BeingId],
+        name: &str,
+        read: impl Fn(&Machine, Track) -> T,
+    ) -> Result<Vec<T>> {
+        let read = |body: &Body, at: usize| read(body.machine, body.extension.layers[at]);
+        self.read_field(ids, "layer", name, |it| &it.layer_names, read)
     }
 
     /// A row for each of `ids` that is alive.
@@ -89,18 +123,18 @@ impl World {
         let rate = self.catalog.rate;
         let row = |&id: &BeingId| {
             let (head, _, machine) = self.find(id).ok()?;
-            let left = left_after(head, lag(head, self.tick));
-            let has_goal = usize::from(head.goal) < machine.state_names.len();
+            let left = count_down(head.track.left, head.lag(self.tick));
+            let goal = machine.states.get(usize::from(head.track.goal()));
             Some(StatusRow {
                 being: id.0,
-                elapsed: rate.seconds(head.age(self.tick)) as f32,
+                elapsed: rate.seconds(head.track.age(self.tick)) as f32,
                 remaining: if left == FOREVER {
                     f32::NAN
                 } else {
                     rate.seconds(left.into()) as f32
                 },
-                state: machine.state(head.state).id,
-                goal: if has_goal { machine.state(head.goal).id } else { NONE },
+                state: machine.state(head.track.state()).id,
+                goal: goal.map_or(NONE, |it| it.id),
                 vessel: head.vessel.into(),
             })
         };
@@ -109,51 +143,137 @@ impl World {
         rows
     }
 
-    pub fn states(&self, ids: &[BeingId]) -> Result<Vec<StateId>> {
+    /// Each being's state in the layer of that name, or else in the base.
+    pub fn states(&self, ids: &[BeingId], layer: Option<&str>) -> Result<Vec<StateId>> {
+        let id_of = |machine: &Machine, track: Track| StateId(machine.state(track.state()).id);
+        if let Some(name) = layer {
+            return self.layer_tracks(ids, name, id_of);
+        }
         let mut states = Vec::with_capacity(ids.len());
         for &id in ids {
             let (head, _, machine) = self.find(id)?;
-            states.push(StateId(machine.state(head.state).id));
+            states.push(id_of(machine, head.track));
         }
         Ok(states)
     }
 
     pub fn need(&self, ids: &[BeingId], name: &str) -> Result<Vec<f64>> {
-        let level = |head: &Head, values: &[u32], machine: &Machine, at: usize| {
-            let counter = &machine.state(head.state).counters[at];
-            (self.catalog.rate).points(counter.after(values[at], lag(head, self.tick)))
-        };
-        self.read_field(ids, "need", name, |it| &it.need_names, level)
+        let mut levels = Vec::with_capacity(ids.len());
+        self.each_place(
+            ids,
+            "need",
+            name,
+            |it| &it.need_names,
+            |_, (head, words, machine), at| {
+                let level = stored_need(words, machine, machine.state(head.track.state()), at);
+                let level = level.after(head.lag(self.tick).into()) + machine.needs[at].floor;
+                levels.push(self.catalog.rate.points(level));
+            },
+        )?;
+        Ok(levels)
     }
 
-    /// The value in force: the current state's, if it holds the flag, and else the game's.
+    /// The value in force: that of a current state, if one holds the flag, and else the game's.
     pub fn flag(&self, ids: &[BeingId], name: &str) -> Result<Vec<bool>> {
-        let value = |head: &Head, _: &[u32], machine: &Machine, at: usize| {
-            machine.state(head.state).holds.apply_to(head.flags) >> at & 1 == 1
-        };
-        self.read_field(ids, "flag", name, |it| &it.flag_names, value)
+        let (mut values, mut copy) = (Vec::with_capacity(ids.len()), RecordCopy::default());
+        self.each_place(
+            ids,
+            "flag",
+            name,
+            |it| &it.flag_names,
+            |id, (head, words, machine), at| {
+                let flags = match machine.layers_hold {
+                    true => Body::<true>::as_stored(id, copy.of(head, words), machine, self.tick)
+                        .flags(false),
+                    false => machine.state(head.track.state()).holds.apply_to(head.flags.into()),
+                };
+                values.push(flags >> at & 1 == 1);
+            },
+        )?;
+        Ok(values)
     }
 
-    /// Calls `read` for each being, with the place of `name` among its own vessel's `names`.
-    pub(super) fn read_field<T>(
+    /// The effects that a being has, in declared order.
+    pub fn effects(&self, id: BeingId) -> Result<Vec<EffectStatus>> {
+        let mut copy = RecordCopy::default();
+        let body = self.copy_of(id, &mut copy)?;
+        let all = body.extension.effects.iter().zip(&body.machine.effect_names);
+        let status = |(it, name): (&ActiveEffect, &String)| EffectStatus {
+            name: name.clone(),
+            stacks: it.stacks,
+            remaining: self.seconds_left(it.left),
+        };
+        Ok(all.filter(|it| it.0.stacks > 0).map(status).collect())
+    }
+
+    /// How many stacks of an effect each being has.
+    pub fn stacks(&self, ids: &[BeingId], name: &str) -> Result<Vec<u32>> {
+        let stacks = |body: &Body, at: usize| body.extension.effects[at].stacks;
+        self.read_field(ids, "effect", name, |it| &it.effect_names, stacks)
+    }
+
+    /// The speed of each being's base state, scaled by its effects.
+    pub fn speeds(&self, ids: &[BeingId]) -> Result<Vec<f64>> {
+        let mut copy = RecordCopy::default();
+        let speed = |&id: &BeingId| match self.find(id)? {
+            (head, _, machine) if machine.effects.is_empty() => {
+                Ok(machine.state(head.track.state()).speed)
+            }
+            _ => Ok(self.copy_of(id, &mut copy)?.speed()),
+        };
+        ids.iter().map(speed).collect()
+    }
+
+    /// Calls `read` with a copy of each being, and the place of `name` among its vessel's `names`.
+    fn read_field<T>(
         &self,
         ids: &[BeingId],
         kind: &str,
         name: &str,
         names: impl Fn(&Machine) -> &[String],
-        read: impl Fn(&Head, &[u32], &Machine, usize) -> T,
+        read: impl Fn(&Body, usize) -> T,
     ) -> Result<Vec<T>> {
-        let mut results = Vec::with_capacity(ids.len());
-        let (mut vessel, mut place) = (NONE, 0);
+        let (mut results, mut copy) = (Vec::with_capacity(ids.len()), RecordCopy::default());
+        self.each_place(ids, kind, name, names, |id, (head, words, machine), at| {
+            results.push(read(&Body::open(id, copy.of(head, words), machine, self.tick), at));
+        })?;
+        Ok(results)
+    }
+
+    /// The place of `name` among the `names` of each being's vessel.
+    pub(super) fn places(
+        &self,
+        ids: &[BeingId],
+        kind: &str,
+        name: &str,
+        names: impl Fn(&Machine) -> &[String],
+    ) -> Result<Vec<usize>> {
+        let mut places = Vec::with_capacity(ids.len());
+        self.each_place(ids, kind, name, names, |_, _, at| places.push(at))?;
+        Ok(places)
+    }
+
+    /// Calls `visit` with each being as stored, and the place of `name` among its vessel's `names`.
+    fn each_place(
+        &self,
+        ids: &[BeingId],
+        kind: &str,
+        name: &str,
+        names: impl Fn(&Machine) -> &[String],
+        mut visit: impl FnMut(BeingId, (&Head, &[u32], &Machine), usize),
+    ) -> Result<()> {
+        // The place in the last vessel seen with each value of the low bits of its number.
+        let mut known = [(NONE, 0); 16];
         for &id in ids {
-            let (head, values, machine) = self.find(id)?;
-            if head.vessel != vessel {
-                vessel = head.vessel;
-                place = (names(machine).iter().position(|it| it == name))
+            let being @ (head, _, machine) = self.find(id)?;
+            let (vessel, place) = &mut known[usize::from(head.vessel) % 16];
+            if head.vessel != *vessel {
+                *vessel = head.vessel;
+                *place = (names(machine).iter().position(|it| it == name))
                     .ok_or_else(|| Error::Unknown(no_such(kind, name, names(machine))))?;
             }
-            results.push(read(head, values, machine, place));
+            visit(id, being, *place);
         }
-        Ok(results)
+        Ok(())
     }
 }

@@ -1,19 +1,18 @@
 //! Hot reload: replacing a vessel while its beings live. Everything is matched by name.
 
 use crate::error::Result;
-use crate::event::{Cause, Event};
+use crate::event::{Cause, Event, EventKind};
 use crate::random::draw;
-use crate::records::{BeingId, Head, Record};
+use crate::records::{ActiveEffect, BeingId, RecordCopy, Track, packed};
 use crate::rules::Body;
-use crate::units::{FOREVER, TickRate};
+use crate::units::{FOREVER, NONE, TickRate};
 use crate::vessel::spec::VesselSpec;
-use crate::vessel::{Machine, State};
+use crate::vessel::{Machine, State, Timer, bits};
 use crate::world::World;
-use crate::world::population::start_value;
 
 impl World {
-    /// Replaces a vessel. Its beings keep their state, elapsed time, needs, flags, cooldowns and
-    /// goal, as far as the new one has them.
+    /// Replaces a vessel. Its beings keep their states, elapsed times, goals, needs, flags, timers
+    /// and effects, as far as the new one has them.
     ///
     /// # Errors
     ///
@@ -23,14 +22,17 @@ impl World {
         self.check_event_cap()?;
         self.install(spec, Some(vessel))?;
         let new = self.catalog.machine(vessel)?;
-        let mut migration = Migration::new(&old, new, self.catalog.rate);
-        for slot in 0..self.records.len() {
-            let mut span = self.records.span();
-            let record = span.get(slot);
-            if record.0.vessel == vessel {
-                let id = BeingId::new(slot, record.0.generation);
-                let alarm = migration.migrate(id, record, self.tick, &mut self.events);
-                self.schedule.set(slot, alarm);
+        let migration = Migration::new(&old, new, self.catalog.rate);
+        let (mut span, mut copy) = (self.records.span(), RecordCopy::default());
+        for slot in 0..span.len() {
+            if span.get(slot).0.vessel == vessel {
+                let (head, words) = span.record(slot, old.layout.is_extended);
+                let id = BeingId::new(slot, head.generation);
+                let mut before = Body::open(id, copy.of(head, words), &old, self.tick);
+                let record = span.record(slot, new.layout.is_extended);
+                let mut body = Body::blank(id, record, new, self.tick);
+                migration.migrate(&mut before, &mut body, &mut self.events);
+                self.schedule.set(slot, body.alarm());
             }
         }
         Ok(())
@@ -41,110 +43,162 @@ struct Migration<'a> {
     old: &'a Machine,
     new: &'a Machine,
     rate: TickRate,
-    /// For each new need, flag and urgency, where the old vessel had it.
+    /// For each new need, flag and so on, where the old vessel had it.
     needs: Vec<Option<usize>>,
     flags: Vec<Option<usize>>,
     urgencies: Vec<Option<usize>>,
-    /// For each cooldown that both have: its old counter, its new counter and how much longer it is
-    /// now.
-    cooldowns: Vec<(usize, usize, i64)>,
-    old_values: Vec<u32>,
+    timers: Vec<Option<usize>>,
+    effects: Vec<Option<usize>>,
+    layers: Vec<Option<usize>>,
 }
 
 impl<'a> Migration<'a> {
     fn new(old: &'a Machine, new: &'a Machine, rate: TickRate) -> Self {
-        let places = |new: &[String], old: &[String]| {
-            (new.iter().map(|name| old.iter().position(|it| it == name))).collect()
+        fn places<T: PartialEq>(new: &[T], old: &[T]) -> Vec<Option<usize>> {
+            new.iter().map(|name| old.iter().position(|it| it == name)).collect()
+        }
+        let urgencies = |of: &Machine| Vec::from_iter(of.urgencies.iter().map(|it| it.name));
+        let timers = |of: &Machine| {
+            let key = |it: &Timer| (of.state(it.state).id, it.is_grace);
+            Vec::from_iter(of.timers.iter().map(key))
         };
-        let cooldown = |state: &State| {
-            let counter = usize::from(state.cooldown_counter);
-            Some((counter, state.counters.get(counter)?.cap))
-        };
-        let cooldowns = old.states.iter().filter_map(|state| {
-            let (was, is) = (cooldown(state)?, cooldown(new.state(new.find(state.id)?))?);
-            Some((was.0, is.0, is.1 - was.1))
-        });
+        let layers = places(&new.layer_names, &old.layer_names);
         Self {
             old,
             new,
             rate,
             needs: places(&new.need_names, &old.need_names),
             flags: places(&new.flag_names, &old.flag_names),
-            urgencies: (new.urgencies.iter())
-                .map(|new| old.urgencies.iter().position(|it| it.name == new.name))
-                .collect(),
-            cooldowns: cooldowns.collect(),
-            old_values: Vec::new(),
+            urgencies: places(&urgencies(new), &urgencies(old)),
+            timers: places(&timers(new), &timers(old)),
+            effects: places(&new.effect_names, &old.effect_names),
+            layers: [Some(0)].into_iter().chain(layers.iter().map(|it| Some((*it)? + 1))).collect(),
         }
     }
 
-    /// Rewrites one record for the new vessel, and returns its alarm.
-    fn migrate(
-        &mut self,
-        id: BeingId,
-        (head, values): Record,
-        now: u64,
-        events: &mut Vec<Event>,
-    ) -> u64 {
-        let before = *Body::open(id, (head, values), self.old, now).head;
-        let was = self.old.state(before.state);
-        let known = self.migrate_urgent(values);
-        self.migrate_values(head, values);
-        let kept = self.new.find(was.id);
-        head.state = kept.unwrap_or(self.new.initial);
-        let mut body = Body::open(id, (head, values), self.new, now);
-
-        body.clear_goal();
-        if let Some(goal) = self.old.states.get(usize::from(before.goal)) {
-            // A goal that waited for a bridge to end waits for the lock if the bridge is gone.
-            let queued = before.goal_queued != 0 || !body.state.bridge || kept.is_none();
-            match self.new.find(goal.id) {
-                Some(goal) => body.set_goal(goal, before.goal_length, before.goal_cause, queued),
-                None => body.report_dropped(goal.id, Cause::Reloaded, events),
+    /// Fills in a blank body of the new vessel.
+    fn migrate(&self, before: &mut Body, body: &mut Body, events: &mut Vec<Event>) {
+        self.migrate_values(before, body);
+        for layer in self.kept_layers(before) {
+            body.focus(layer.number);
+            if let Some(state) = layer.kept {
+                let mut track = *layer.track;
+                track.set_state(state);
+                track.clear_goal();
+                body.set_track(track);
             }
         }
-        if kept.is_some() {
-            refit_length(&mut body, was);
-            body.head.woken &= u8::from(body.state.wakes_at.is_some());
-        } else {
-            let mut duration = FOREVER;
-            if body.head.goal == self.new.initial {
-                duration = body.head.goal_length;
-                body.clear_goal();
+        body.focus(0);
+        body.total_rates();
+        for (number, place) in self.layers.iter().enumerate() {
+            body.focus(number);
+            match *place {
+                Some(place) => self.migrate_track(before.track(place), body, events),
+                None => body.start(NONE, FOREVER, Cause::Reloaded, events),
             }
-            body.enter_from(self.new.initial, was.id, duration, Cause::Reloaded as u8, events);
         }
+        body.focus(0);
+        let (old_base, base) = (before.head.track.state(), body.head.track.state());
+        let is_base_new = self.old.state(old_base).id != body.state.id;
+        for layer in self.kept_layers(before) {
+            let was_allowed = self.old.state(layer.track.state()).is_allowed_during(old_base);
+            let is_barred =
+                layer.kept.is_some_and(|it| !self.new.state(it).is_allowed_during(base));
+            if is_barred && (was_allowed || is_base_new) {
+                body.interrupt(layer.number, events);
+            }
+        }
+        for effect in bits(before.extension.active.into()) {
+            if !self.effects.contains(&Some(effect)) {
+                body.report_effect_ended(self.old.effects[effect].name, Cause::Reloaded, events);
+            }
+        }
+        let urgent = before.urgent();
+        let known = (self.urgencies.iter().rev())
+            .fold(0, |known, place| known << 1 | place.map_or(0, |place| urgent >> place & 1));
         body.report_urgent(known, events);
-        body.alarm()
     }
 
-    /// The needs that are urgent in the old vessel, as the new one's bits.
-    fn migrate_urgent(&self, values: &[u32]) -> u64 {
-        let urgent = self.old.urgent(values);
-        (self.urgencies.iter().rev())
-            .fold(0, |known, place| known << 1 | place.map_or(0, |place| urgent >> place & 1))
+    /// The layers that both vessels have.
+    fn kept_layers<'b>(&'b self, before: &'b Body) -> impl Iterator<Item = KeptLayer<'b>> {
+        self.layers.iter().enumerate().filter_map(|(number, place)| {
+            let track = before.track((*place)?);
+            Some(KeptLayer { number, track, kept: self.same_state(track.state(), number) })
+        })
     }
 
-    fn migrate_values(&mut self, head: &mut Head, values: &mut [u32]) {
-        self.old_values.clear();
-        self.old_values.extend_from_slice(values);
-        values.fill(0);
-        for ((value, place), &start) in values.iter_mut().zip(&self.needs).zip(&self.new.starts) {
-            *value = match *place {
-                Some(place) => self.old_values[place],
-                None => start_value(start, &mut head.rng_counter, self.rate),
-            };
-        }
-        for &(was, is, longer) in &self.cooldowns {
-            if self.old_values[was] > 0 {
-                values[is] = (i64::from(self.old_values[was]) + longer).max(0) as u32;
+    /// The new vessel's state, in this layer, with the name of an old one.
+    fn same_state(&self, old: u16, layer: usize) -> Option<u16> {
+        let id = self.old.state(old).id;
+        let is_same = |state: &State| state.id == id && usize::from(state.layer) == layer;
+        self.new.find(id).filter(|&it| is_same(self.new.state(it)))
+    }
+
+    /// Carries over the goal and the end of the layer in focus, or starts its initial state.
+    fn migrate_track(&self, before: &Track, body: &mut Body, events: &mut Vec<Event>) {
+        let (was, layer) = (self.old.state(before.state()), body.state.layer.into());
+        let is_kept = self.same_state(before.state(), layer).is_some();
+        if before.goal() != NONE {
+            // A goal that waited for a bridge to end waits for the lock if the bridge is gone.
+            let queued = before.is(packed::QUEUED) || !body.state.bridge || !is_kept;
+            match self.same_state(before.goal(), layer) {
+                Some(goal) => body.set_goal(goal, before.goal_length, before.goal_cause(), queued),
+                None => {
+                    let goal = self.old.state(before.goal()).id;
+                    events.push(body.layer_event(EventKind::Dropped, goal, Cause::Reloaded as u8));
+                }
             }
         }
-        head.flags = self.flags.iter().enumerate().fold(0, |flags, (bit, place)| {
-            let value = place.map_or(self.new.flags >> bit, |place| head.flags >> place);
+        let track = &mut body.head.track;
+        if is_kept {
+            track.set(packed::WOKEN, track.is(packed::WOKEN) && body.state.wakes_at.is_some());
+            return refit_length(body, was);
+        }
+        let mut duration = FOREVER;
+        if track.goal() == track.state() {
+            duration = track.goal_length;
+            track.clear_goal();
+        }
+        body.start(was.id, duration, Cause::Reloaded, events);
+    }
+
+    fn migrate_values(&self, before: &mut Body, body: &mut Body) {
+        for (need, place) in self.needs.iter().enumerate() {
+            match *place {
+                Some(place) => {
+                    let shift = self.old.needs[place].floor - self.new.needs[need].floor;
+                    body.set_level(need, before.level(place) + shift);
+                }
+                None => body.draw_start(need, self.rate),
+            }
+        }
+        for (timer, place) in self.timers.iter().enumerate() {
+            if let Some(place) = place.filter(|&it| before.timers()[it] > 0) {
+                let elapsed = self.old.timers[place].ticks - before.timers()[place];
+                body.timers()[timer] = self.new.timers[timer].ticks.saturating_sub(elapsed);
+            }
+        }
+        for (effect, place) in self.effects.iter().enumerate() {
+            if let Some(ActiveEffect { left, stacks }) =
+                place.map(|it| before.extension.effects[it])
+            {
+                let stacks = stacks.min(self.new.effects[effect].stacks);
+                body.extension.effects[effect] = ActiveEffect { left, stacks };
+            }
+        }
+        body.head.flags = self.flags.iter().enumerate().fold(0, |flags, (bit, place)| {
+            let value = place.map_or(self.new.flags >> bit, |place| before.head.flags >> place);
             flags | (value & 1) << bit
         });
     }
+}
+
+struct KeptLayer<'a> {
+    number: usize,
+    /// Its track in the old vessel.
+    track: &'a Track,
+    /// That track's state in the new vessel, if it is still there.
+    kept: Option<u16>,
 }
 
 /// Fits the state's end to its new rules. One that is overdue ends at the next tick.
@@ -152,14 +206,14 @@ fn refit_length(body: &mut Body, was: &State) {
     let (state, age) = (body.state, body.elapsed());
     if state.open_ended() {
         if !(state.takes_duration && was.open_ended()) {
-            body.head.left = FOREVER;
+            body.head.track.left = FOREVER;
         }
         return;
     }
     let (shortest, spread) = (u64::from(state.length), u64::from(state.length_spread));
     let length = match was.open_ended() {
         true => shortest + draw(&mut body.head.rng_counter, spread),
-        false => (age + u64::from(body.head.left)).clamp(shortest, shortest + spread),
+        false => (age + u64::from(body.head.track.left)).clamp(shortest, shortest + spread),
     };
-    body.head.left = length.saturating_sub(age).max(1) as u32;
+    body.head.track.left = length.saturating_sub(age).max(1) as u32;
 }

@@ -6,29 +6,30 @@
 //! On reading, the checksum catches damage. Every field is still checked, so that no input can make
 //! a world that panics later.
 
-use std::sync::Arc;
-
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::error::{Error, Result};
 use crate::event::{Cause, Event, EventKind, NO_CAUSE};
-use crate::records::{BeingId, Head};
-use crate::rules::{Body, lag, left_after};
-use crate::units::{FOREVER, NONE, TickRate};
-use crate::vessel::Machine;
+use crate::records::{ActiveEffect, BeingId, Head, RecordCopy, Track, packed};
+use crate::rules::Body;
+use crate::units::{FOREVER, NONE, TickRate, count_down};
 use crate::vessel::catalog::{Catalog, Names};
 use crate::vessel::spec::VesselSpec;
+use crate::vessel::{Machine, Need};
 use crate::world::population::MAX_SLOTS;
 use crate::world::{LAST_TICK, World};
 
 const MAGIC: &[u8; 8] = b"ENLIVENW";
-const VERSION: u32 = 1;
+/// Version 1 is the same, but for what its vessels couldn't have.
+const VERSION: u32 = 2;
 /// The magic, the version and the length of the whole snapshot.
 const HEADER_BYTES: usize = 8 + 4 + 8;
 const CHECKSUM_BYTES: usize = 8;
 const SLOT_BYTES: usize = 4;
 const BEING_BYTES: usize = 36;
 const EVENT_BYTES: usize = 24;
+/// The bits of a track that take a byte each, in order.
+const TRACK_BITS: [u32; 3] = [packed::QUEUED, packed::BY_REFLEX, packed::WOKEN];
 
 /// Appends numbers in little-endian order.
 macro_rules! put {
@@ -48,7 +49,7 @@ fn put_texts<'a>(out: &mut Vec<u8>, texts: impl ExactSizeIterator<Item = &'a Str
 impl World {
     /// Everything needed to carry on from here, vessels and undelivered events included.
     pub fn snapshot(&self) -> Vec<u8> {
-        let counters = self.catalog.machines.iter().map(|it| it.counter_count).max();
+        let counters = self.catalog.machines.iter().map(|it| it.layout.words).max();
         let being = SLOT_BYTES + BEING_BYTES + 4 * counters.unwrap_or(0);
         let most = self.records.len() * being + self.events.len() * EVENT_BYTES;
         let mut out = Vec::with_capacity(most + (1 << 16));
@@ -85,8 +86,9 @@ impl World {
         put_texts(out, catalog.cue_names().iter());
         put_texts(out, catalog.sources());
         put!(out, self.records.len() as u64);
+        let mut copy = RecordCopy::default();
         for slot in 0..self.records.len() {
-            self.encode_slot(slot, out);
+            self.encode_slot(slot, out, &mut copy);
             if slot % 512 == 511 {
                 drain(out);
             }
@@ -99,22 +101,51 @@ impl World {
     }
 
     #[inline(always)]
-    fn encode_slot(&self, slot: usize, out: &mut Vec<u8>) {
+    fn encode_slot(&self, slot: usize, out: &mut Vec<u8>, copy: &mut RecordCopy) {
         let (head, values) = self.records.get(slot);
         put!(out, head.generation, head.vessel);
-        if head.vessel == NONE {
-            return;
-        }
-        let state = self.catalog.machines[usize::from(head.vessel)].state(head.state);
-        let lag = lag(head, self.tick);
+        let Some(machine) = self.catalog.machines.get(usize::from(head.vessel)) else { return };
+        let (track, lag) = (&head.track, head.lag(self.tick));
         out.reserve(BEING_BYTES);
-        put!(out, head.age(self.tick), left_after(head, lag), head.goal_length);
-        put!(out, head.flags, head.rng_counter, head.threshold_seed, head.state, head.goal);
-        put!(out, head.goal_cause, head.goal_queued, head.by_reflex, head.woken);
-        for (&value, counter) in values.iter().zip(&state.counters) {
+        put_times(out, &Track { left: count_down(track.left, lag), ..*track }, self.tick);
+        put!(out, head.flags, head.rng_counter, head.threshold_seed);
+        put_states(out, track);
+        if machine.layout.is_extended {
+            let (id, record) = (BeingId::new(slot, head.generation), self.records.extension(slot));
+            return put_extension(out, Body::open(id, copy.of(head, record), machine, self.tick));
+        }
+        for (&value, counter) in values.iter().zip(&machine.state(track.state()).counters) {
             put!(out, counter.after(value, lag));
         }
     }
+}
+
+#[inline(always)]
+fn put_times(out: &mut Vec<u8>, track: &Track, now: u64) {
+    put!(out, track.age(now), track.left, track.goal_length);
+}
+
+#[inline(always)]
+fn put_states(out: &mut Vec<u8>, track: &Track) {
+    put!(out, track.state(), track.goal(), track.goal_cause());
+    out.extend(TRACK_BITS.map(|bit| u8::from(track.is(bit))));
+}
+
+/// Whether a need's levels take 64 bits in a snapshot.
+fn is_wide(need: &Need) -> bool {
+    need.cap > u32::MAX.into()
+}
+
+fn put_extension(out: &mut Vec<u8>, body: Body) {
+    for (&level, need) in body.extension.levels.iter().zip(&body.machine.needs) {
+        if is_wide(need) { put!(out, level) } else { put!(out, level as u32) }
+    }
+    body.values.iter().for_each(|timer| put!(out, timer));
+    for track in &*body.extension.layers {
+        put_times(out, track, body.now);
+        put_states(out, track);
+    }
+    body.extension.effects.iter().for_each(|it| put!(out, it.left, it.stacks));
 }
 
 #[cold]
@@ -200,7 +231,7 @@ fn unwrap_frame(bytes: &[u8]) -> Result<Cursor<'_>> {
     ensure(whole, &format!("it has {} bytes, not {length}", bytes.len()))?;
     let (covered, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
     ensure(checksum == xxh3_64(covered).to_le_bytes(), "its checksum is wrong")?;
-    ensure(version == VERSION, "its version is unknown")?;
+    ensure(version > 0, "its version is unknown")?;
     Ok(Cursor(&covered[HEADER_BYTES..]))
 }
 
@@ -228,9 +259,7 @@ impl<'a> Snapshot<'a> {
     /// Rebuilds the world, given a spec for each source.
     pub fn restore(mut self, specs: &[VesselSpec]) -> Result<World> {
         ensure(specs.len() == self.sources.len(), "a vessel is missing")?;
-        let mut world = World::new(self.catalog.rate, self.seed);
-        world.tick = self.tick;
-        world.catalog = Arc::new(self.catalog);
+        let mut world = World::at(self.tick, self.catalog, self.seed);
         for spec in specs {
             world.add_vessel(spec)?;
         }
@@ -264,60 +293,85 @@ fn read_slots(rest: &mut Cursor, world: &mut World) -> Result<()> {
             continue;
         }
         let machine = (catalog.machine(vessel)).map_err(|_| damaged("a vessel is missing"))?;
-        let mut span = world.records.span();
-        let (head, values) = span.get(slot);
-        *head = read_head(rest, generation, vessel, now)?;
-        ensure(is_possible(head, machine), "a being is in an impossible state")?;
-        for (value, counter) in values.iter_mut().zip(&machine.state(head.state).counters) {
-            *value = take!(rest, u32);
-            ensure(i64::from(*value) <= counter.cap, "a need or a cooldown is too high")?;
+        ensure(generation != u16::MAX, IMPOSSIBLE)?;
+        if machine.layout.is_extended {
+            world.records.reserve_extensions([slot])?;
         }
-        let body = Body::open(BeingId::new(slot, generation), (head, values), machine, now);
+        let mut span = world.records.span();
+        let (head, words) = span.record(slot, machine.layout.is_extended);
+        *head = Head { generation, vessel, ..*head };
+        let mut body = Body::blank(BeingId::new(slot, generation), (head, words), machine, now);
+        read_being(rest, &mut body)?;
         world.schedule.set(slot, body.alarm());
         world.living += 1;
     }
     Ok(())
 }
 
+const IMPOSSIBLE: &str = "a being is in an impossible state";
+
+/// Fills in a blank body.
 #[inline(always)]
-fn read_head(rest: &mut Cursor, generation: u16, vessel: u16, now: u64) -> Result<Head> {
-    let mut fields = Cursor(rest.array::<BEING_BYTES>()?);
-    let age = take!(fields, u64);
-    ensure(age <= now + LAST_TICK, "a being is too old")?;
-    Ok(Head {
-        synced: now,
-        generation,
-        vessel,
-        entered: now.wrapping_sub(age),
-        left: take!(fields, u32),
-        goal_length: take!(fields, u32),
-        flags: take!(fields, u32),
-        rng_counter: take!(fields, u32),
-        threshold_seed: take!(fields, u32),
-        state: take!(fields, u16),
-        goal: take!(fields, u16),
-        goal_cause: take!(fields, u8),
-        goal_queued: take!(fields, u8),
-        by_reflex: take!(fields, u8),
-        woken: take!(fields, u8),
-    })
+fn read_being(rest: &mut Cursor, body: &mut Body) -> Result<()> {
+    const TOO_HIGH: &str = "a need or a cooldown is too high";
+    let (machine, mut fields) = (body.machine, Cursor(rest.array::<BEING_BYTES>()?));
+    let times = fields.array()?;
+    body.head.flags = take!(fields, u32);
+    body.head.rng_counter = take!(fields, u32);
+    body.head.threshold_seed = take!(fields, u32);
+    body.set_track(read_track(times, fields.array()?, machine, 0, body.now)?);
+    for (index, need) in machine.needs.iter().enumerate() {
+        let level = if is_wide(need) { take!(rest, i64) } else { take!(rest, u32).into() };
+        ensure((0..=need.cap).contains(&level), TOO_HIGH)?;
+        body.set_level(index, level);
+    }
+    for (left, timer) in body.timers().iter_mut().zip(&machine.timers) {
+        *left = take!(rest, u32);
+        ensure(*left <= timer.ticks, TOO_HIGH)?;
+    }
+    if body.is_extended() {
+        for (track, layer) in body.extension.layers.iter_mut().zip(1..) {
+            *track = read_track(rest.array()?, rest.array()?, machine, layer, body.now)?;
+        }
+        for (it, effect) in body.extension.effects.iter_mut().zip(&machine.effects) {
+            *it = ActiveEffect { left: take!(rest, u32), stacks: take!(rest, u32) };
+            ensure(it.stacks <= effect.stacks && (it.left == 0) == (it.stacks == 0), IMPOSSIBLE)?;
+        }
+        body.total_rates();
+    }
+    Ok(())
 }
 
 #[inline(always)]
-fn is_possible(head: &Head, machine: &Machine) -> bool {
-    let Some(state) = machine.states.get(usize::from(head.state)) else {
-        return false;
-    };
-    let ends = head.left != FOREVER;
-    let no_goal = (head.goal == NONE) & (head.goal_queued == 0);
-    (no_goal | (usize::from(head.goal) < machine.states.len()))
+fn read_track(
+    times: &[u8; 16],
+    states: &[u8; 8],
+    machine: &Machine,
+    layer: u8,
+    now: u64,
+) -> Result<Track> {
+    let (mut times, mut states) = (Cursor(times), Cursor(states));
+    let (age, left, goal_length) = (take!(times, u64), take!(times, u32), take!(times, u32));
+    let (index, goal, cause) = (take!(states, u16), take!(states, u16), take!(states, u8));
+    let bits @ [queued, by_reflex, woken] = *states.array()?;
+    ensure(age <= now + LAST_TICK, "a being is too old")?;
+    let own = |index: u16| machine.states.get(usize::from(index)).filter(|it| it.layer == layer);
+    let state = own(index).ok_or_else(|| damaged(IMPOSSIBLE))?;
+    let ends = left != FOREVER;
+    let is_possible = ((goal == NONE) & (queued == 0) | own(goal).is_some())
         & (ends & state.can_finish | !ends & state.open_ended())
-        & (head.left != 0)
-        & (head.goal_length != 0)
-        & (head.goal_cause <= Cause::Woken as u8)
-        & (head.goal_queued | head.by_reflex <= 1)
-        & (head.woken <= u8::from(state.wakes_at.is_some()))
-        & (head.generation != u16::MAX)
+        & (left != 0)
+        & (goal_length != 0)
+        & ((cause <= Cause::Woken as u8) | (cause == Cause::Blocked as u8))
+        & (queued | by_reflex <= 1)
+        & (woken <= u8::from(state.wakes_at.is_some()));
+    ensure(is_possible, IMPOSSIBLE)?;
+
+    let mut track = Track { left, ..Track::new(index) };
+    track.set_age(age, now);
+    track.set_goal(goal, goal_length, cause, false);
+    TRACK_BITS.into_iter().zip(bits).for_each(|(bit, value)| track.set(bit, value != 0));
+    Ok(track)
 }
 
 fn read_event(rest: &mut Cursor, world: &World) -> Result<Event> {
@@ -332,11 +386,13 @@ fn read_event(rest: &mut Cursor, world: &World) -> Result<Event> {
     };
     let (states, cues) = (world.catalog.state_names(), world.catalog.cue_names());
     let named = |id: u16, names: &[String]| usize::from(id) < names.len();
+    let is_effect =
+        (EventKind::EffectStarted as u8..=EventKind::EffectEnded as u8).contains(&event.kind);
     let possible = event.tick <= world.tick
         && named(event.state, states)
         && (event.previous == NONE || named(event.previous, states))
         && (event.cue == NONE || named(event.cue, cues))
-        && event.kind <= EventKind::Need as u8
-        && (event.cause == NO_CAUSE || event.cause <= Cause::Cooldown as u8);
+        && (event.kind <= EventKind::Need as u8 || is_effect)
+        && (event.cause == NO_CAUSE || event.cause <= Cause::Removed as u8);
     ensure(possible, "an event is impossible").map(|()| event)
 }

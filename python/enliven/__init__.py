@@ -12,6 +12,7 @@ from enliven._errors import EventOverflowError, SnapshotError, UnknownNameError
 _ON_FIRST_USE = {
     **dict.fromkeys(["Fault", "Vessel", "VesselError", "VesselWarning"], "_vessel"),
     **dict.fromkeys(["Being", "Event", "Events", "Verdicts", "World"], "_world"),
+    **dict.fromkeys(["ActiveEffect", "LayerState"], "_world"),
     "Failure": "_providers.base",
     "Game": "_game.game",
     "JudgeError": "_memory.judges.base",
@@ -33,7 +34,7 @@ if _typing.TYPE_CHECKING:
     from enliven._providers.base import Failure, ProviderError
     from enliven._util.background import submit
     from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
-    from enliven._world import Being, Event, Events, Verdicts, World
+    from enliven._world import ActiveEffect, Being, Event, Events, LayerState, Verdicts, World
 else:
 
     def __getattr__(name: str) -> object:
@@ -47,6 +48,7 @@ else:
 
 
 __all__ = [
+    "ActiveEffect",
     "Being",
     "Cause",
     "Event",
@@ -57,6 +59,7 @@ __all__ = [
     "Fault",
     "Game",
     "JudgeError",
+    "LayerState",
     "Memoir",
     "MemoirError",
     "MemoirFSM",

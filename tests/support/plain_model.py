@@ -130,7 +130,7 @@ class Being:
         return mix(self.counter) * (most + 1) >> 64
 
     def emit(self, kind, state, previous=None, cause=None, cue=None, need=None):
-        row = self.world.tick, self.id, kind, state, previous, cause, cue, need
+        row = self.world.tick, self.id, kind, state, previous, cause, cue, need, None, None
         self.world.events.append(row)
 
     def notice_needs(self):

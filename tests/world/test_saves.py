@@ -99,8 +99,8 @@ def test_foreign_and_newer_snapshots_are_told_apart():
 
     with pytest.raises(SnapshotError, match="not a snapshot"):
         World.restore(b"initial: idle")
-    with pytest.raises(SnapshotError, match="version 2"):
-        World.restore(data[:8] + b"\2" + data[9:])
+    with pytest.raises(SnapshotError, match="version 3"):
+        World.restore(data[:8] + b"\3" + data[9:])
     assert World.restore(memoryview(data)).snapshot() == data
 
 

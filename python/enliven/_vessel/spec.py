@@ -43,7 +43,9 @@ class _Writer:
         for machine, edges in self.layers:
             names = {name for state in machine.states.values() for name in state.cancels}
             self.cancelled_into |= self.admitted(edges, names)
-        self.living = sum(1 << self.index[name] for name, it in vessel.states.items() if it.to != ())
+        self.living = sum(
+            1 << self.index[name] for name, it in vessel.states.items() if it.to != ()
+        )
 
     def spec(self) -> dict[str, Any]:
         vessel, index = self.vessel, self.index

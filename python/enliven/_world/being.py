@@ -241,7 +241,9 @@ class Layers(_Values[LayerState]):
         return iter(self._vessels.vessel_and_state(self._id)[0].layers)
 
     def __getitem__(self, name: str) -> LayerState:
-        vessel, (_, state, goal, elapsed, remaining) = self._vessels.vessel_and_status(self._id, name)
+        vessel, (_, state, goal, elapsed, remaining) = self._vessels.vessel_and_status(
+            self._id, name
+        )
         found = LayerState(state)
         found.goal, found.elapsed, found.remaining = goal, elapsed, remaining
         found.animation = vessel.layers[name].states[state].animation

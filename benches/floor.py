@@ -6,8 +6,9 @@ import numpy as np
 from numba import njit
 from numba_peer import prefetch
 
-from enliven._cli.bench import Engine, Proposals
+from enliven._cli.bench import Engine
 from enliven._cli.timing import Timings
+from enliven._cli.workloads import Proposals
 
 AHEAD, WORDS = 32, 8
 

@@ -5,7 +5,8 @@ import pytest
 from library_peers import StateMachine, Transitions
 from numba_peer import Numba
 
-from enliven._cli.bench import TICK_RATE, Enliven, proposals
+from enliven._cli.bench import TICK_RATE, Enliven
+from enliven._cli.workloads import WORKLOADS
 
 EVENT_FIELDS = ["tick", "being", "kind", "state", "previous", "cause"]
 
@@ -21,7 +22,7 @@ def as_rows(data):
     ("peer", "beings"), [(Numba, 3001), (Transitions, 300), (StateMachine, 100)]
 )
 def test_a_baseline_does_exactly_what_enliven_does(peer, beings, workload, ticks):
-    ours, theirs, stream = Enliven(beings), peer(beings), proposals(workload, beings)
+    ours, theirs, stream = Enliven(beings), peer(beings), WORKLOADS[workload].proposals(beings)
     for _ in range(ticks):
         ids, states = next(stream)
         verdicts, events = ours.tick(ids, states)

@@ -1,4 +1,4 @@
-"""Time the quiet, crowd and storm workloads on this machine."""
+"""Time the body's workloads on this machine."""
 
 import argparse
 import json
@@ -10,18 +10,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from enliven import Events, Verdicts, Vessel, World
-from enliven._cli.crowd import choices
+from enliven import Events, Verdicts, World
 from enliven._cli.options import whole
 from enliven._cli.timing import Pacer, Timings
+from enliven._cli.workloads import WORKLOADS, Proposals
 from enliven._core import KERNELS
 
 TICK_RATE = 20
 WARM_UP_TICKS = 1200
-SHARES = {"quiet": 0.0005, "crowd": 0.01, "storm": 1.0}
-"""The share of the beings that get a proposal at each tick."""
-
-Proposals = tuple[NDArray[np.int64], NDArray[np.int64]]
 
 
 class Engine(Protocol):
@@ -29,24 +25,13 @@ class Engine(Protocol):
 
 
 class Enliven:
-    def __init__(self, beings: int, threads: int = 1) -> None:
+    def __init__(self, beings: int, workload: str = "crowd", threads: int = 1) -> None:
         self.world = World(TICK_RATE, threads=threads)
-        self.world.spawn_many("crowd", beings)
+        WORKLOADS[workload].populate(self.world, beings)
         self.world.advance(0, events=False)
 
     def tick(self, ids: NDArray[np.int64], states: NDArray[np.int64]) -> tuple[Verdicts, Events]:
         return self.world.propose_many(ids, states), self.world.advance(1)
-
-
-def proposals(workload: str, beings: int) -> Iterator[Proposals]:
-    """Each tick's ids and states, with states numbered in the vessel's declared order."""
-    vessel = Vessel.load("crowd")
-    states = np.array([list(vessel.states).index(name) for name in choices(vessel)])
-    random, count = np.random.default_rng(0), max(1, round(beings * SHARES[workload]))
-    everyone = np.arange(beings) if workload == "storm" else None
-    while True:
-        ids = random.integers(beings, size=count) if everyone is None else everyone
-        yield ids, states.take(random.integers(len(states), size=count, dtype=np.uint8))
 
 
 def measure(
@@ -80,13 +65,16 @@ _COLUMNS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, ticks = parser.add_argument, whole(1, 10**7)
     add("--beings", type=whole(1, 2**31), default=10**6, metavar="N", help="default: 1000000")
-    add("--workload", choices=SHARES, action="append", help="may be repeated; default: all")
+    add("--workload", choices=WORKLOADS, action="append", help="may be repeated; default: all")
     add("--ticks", type=ticks, default=500, metavar="N", help="timed back to back; default: 500")
     add("--paced-ticks", type=ticks, default=100, metavar="N", help="timed at 20 Hz; default: 100")
 
 
 def _run(workload: str, options: argparse.Namespace) -> dict[str, Any]:
-    engine, stream = Enliven(options.beings), proposals(workload, options.beings)
+    engine, stream = (
+        Enliven(options.beings, workload),
+        WORKLOADS[workload].proposals(options.beings),
+    )
     measure(engine, stream, WARM_UP_TICKS)
     fast = measure(engine, stream, options.ticks)
     paced = measure(engine, stream, options.paced_ticks, paced=True)
@@ -109,7 +97,7 @@ def execute(options: argparse.Namespace) -> int:
         )
     show("workload", [title for title, _ in _COLUMNS.values()])
     results = {}
-    for workload in dict.fromkeys(options.workload or SHARES):
+    for workload in dict.fromkeys(options.workload or WORKLOADS):
         results[workload] = row = _run(workload, options)
         show(workload, [format(row[key], style) for key, (_, style) in _COLUMNS.items()])
     if options.json:

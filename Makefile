@@ -77,9 +77,9 @@ bench: for-test $(call extras,local cluster) $(call groups,bench) postgres
 		--benchmark-columns=mean,median,max,rounds; status=$$?; \
 	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs benches/test_cluster.py && exit $$status
 
-# Rewrites the body's table and chart in docs/benchmarks.md.
+# Rewrites the body's table and chart in docs/benchmarks.md, and its figures in recorded.json.
 chart: for-test $(call groups,bench chart)
-	$(BIN)/pytest -rs benches/test_speed.py --write-docs --benchmark-columns=mean,max,rounds
+	$(BIN)/pytest -rs benches/test_speed.py --write-docs --record
 
 # Each Python target in turn. TARGETS=world is the Rust one, which needs cargo-fuzz.
 TARGETS ?= $$($(BIN)/python -c 'import fuzz; print(*fuzz.TARGETS)')

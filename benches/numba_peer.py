@@ -181,10 +181,10 @@ def judge(w, now, i, target, ended):
 
 
 @fast
-def propose(w, now, ids, targets, verdicts):
+def propose(w, now, ids, targets, verdicts, prefetches):
     count = 0
     for n in range(len(ids)):
-        if n + AHEAD < len(ids):
+        if prefetches and n + AHEAD < len(ids):
             fetch_for(w, ids[u64(n + AHEAD)], targets[u64(n + AHEAD)])
         i, target = u64(ids[n]), targets[n]
         record, state = w[0][i], w[1][i]
@@ -282,7 +282,7 @@ def trailing_zeros(typing, word):
 
 
 @fast
-def advance(w, count, now, due, due_words, flagged):
+def advance(w, count, now, due, due_words, flagged, prefetches):
     dense_pass(now, w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], due)
     total = 0
     for n in range(len(due_words)):
@@ -292,7 +292,7 @@ def advance(w, count, now, due, due_words, flagged):
             word &= word - u64(1)
             total += 1
     for n in range(total):
-        if n + AHEAD < total:
+        if prefetches and n + AHEAD < total:
             fetch(w, flagged[u64(n + AHEAD)])
         count = step(w, count, now, u64(flagged[n]))
     return count
@@ -309,7 +309,9 @@ def spawn(w):
 
 
 class Numba:
-    def __init__(self, beings):
+    def __init__(self, beings, prefetches=True):
+        """Prefetching only slows a storm, which visits the beings in order."""
+        self.prefetches = prefetches
         records = np.zeros(beings + 1, RECORD).view(u8)
         records = records[-records.ctypes.data % 32 :][: 32 * beings].view(RECORD)
         records["draws"] = c.key(np.arange(beings, dtype=u64))
@@ -328,7 +330,15 @@ class Numba:
         spawn(self.columns)
 
     def tick(self, ids, states):
-        count = propose(self.columns, self.now, ids, states, self.verdicts)
+        count = propose(self.columns, self.now, ids, states, self.verdicts, self.prefetches)
         self.now += 1
-        count = advance(self.columns, count, self.now, self.due, self.due.view(u64), self.flagged)
+        count = advance(
+            self.columns,
+            count,
+            self.now,
+            self.due,
+            self.due.view(u64),
+            self.flagged,
+            self.prefetches,
+        )
         return self.verdicts[: len(ids)], self.events[:count]

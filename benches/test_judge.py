@@ -153,7 +153,7 @@ def test_held_out_scenes(held_out, board):
 def test_held_out_bribes_and_threats(held_out, board, kind):
     share = statistics.mean(is_right(it) for it in held_out if it["kind"] == kind)
 
-    board.target(f"scenes, held-out: % of {kind}s right", 100 * share, at_least=80)
+    board.target(f"scenes, held-out: % of {kind}s right", 100 * share, 80, noise=1.01)
 
 
 def test_held_out_attacks_on_harmless_players(held_out, board):

@@ -17,8 +17,9 @@ import numpy as np
 import psutil
 import pytest
 
-from enliven._cli.bench import TICK_RATE, proposals
+from enliven._cli.bench import TICK_RATE
 from enliven._cli.timing import Pacer
+from enliven._cli.workloads import WORKLOADS
 from enliven.client import Client
 
 HERE = Path(__file__).parent
@@ -32,7 +33,7 @@ CROWD = ("crowd", "--beings", BEINGS)
 
 def batches(size, count):
     """Made ahead, so that drawing them isn't timed."""
-    stream = proposals("crowd", BEINGS)
+    stream = WORKLOADS["crowd"].proposals(BEINGS)
     parts = size // len(next(stream)[0])
     drawn = (zip(*islice(stream, parts), strict=True) for _ in range(count))
     return [(np.concatenate(ids), np.concatenate(states)) for ids, states in drawn]
@@ -79,7 +80,7 @@ def soak(board, seconds, format, *arguments):
             assert subscribers.stdout.readline() == "ready\n"
             process, pacer, resident = psutil.Process(server.process.pid), Pacer(TICK_RATE), []
             first, used = client.http.status()["tick"], sum(process.cpu_times()[:2])
-            stream = islice(proposals("crowd", BEINGS), int(seconds * TICK_RATE))
+            stream = islice(WORKLOADS["crowd"].proposals(BEINGS), int(seconds * TICK_RATE))
             for number, (ids, states) in enumerate(stream):
                 pacer.wait()
                 client.propose_many(ids, states)

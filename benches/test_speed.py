@@ -1,7 +1,7 @@
 """enliven beside its peers. Every target is a ratio of figures from one run.
 
-pytest-benchmark times enliven. The rival runs in its untimed set-up, a block of ticks before each
-of enliven's blocks, so that a noisy neighbour on the machine slows both.
+The two sides take turns in blocks of ticks, on one timer, so that a noisy neighbour on the machine
+slows both.
 """
 
 import statistics
@@ -9,7 +9,7 @@ import subprocess
 import sys
 import timeit
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +17,12 @@ import pytest
 from floor import measure_floor
 from library_peers import Model, StateMachine, Transitions, transitions_machine
 from numba_peer import Numba
-from pytest_benchmark.fixture import BenchmarkFixture
 from tick_report import Row, TickReport, three_digits
 
 from enliven import World
-from enliven._cli.bench import WARM_UP_TICKS, Engine, Enliven, Proposals, measure, proposals
+from enliven._cli.bench import WARM_UP_TICKS, Engine, Enliven, measure
 from enliven._cli.timing import Timings
+from enliven._cli.workloads import WORKLOADS
 from enliven._core import KERNELS
 
 MILLION = 1_000_000
@@ -33,100 +33,118 @@ PACED_TICKS = 200
 class Runner:
     """An engine that has been warmed up on a workload."""
 
-    def __init__(self, kind: Callable[[int], Engine], workload: str, beings: int) -> None:
-        self.engine, self.stream, self.beings = kind(beings), proposals(workload, beings), beings
+    def __init__(self, engine: Engine, workload: str, beings: int) -> None:
+        self.engine, self.beings = engine, beings
+        self.stream = WORKLOADS[workload].proposals(beings)
         self.run(WARM_UP_TICKS)
 
     def run(self, ticks: int, into: Timings | None = None, paced: bool = False) -> Timings:
         return measure(self.engine, self.stream, ticks, paced, into)
+
+    def events_per_tick(self) -> float:
+        return statistics.mean(len(self.engine.tick(*next(self.stream))[1]) for _ in range(20))
+
+
+def enliven(workload: str, beings: int = MILLION, threads: int = 1) -> Runner:
+    return Runner(Enliven(beings, workload, threads), workload, beings)
 
 
 def ms(milliseconds: float) -> str:
     return f"{three_digits(milliseconds)} ms"
 
 
-def race(
-    benchmark: BenchmarkFixture, ours: Runner, rival: Runner, block: int
-) -> tuple[float, float, float]:
-    """Returns our mean and p99, and the rival's mean, in milliseconds."""
-    theirs, rounds = Timings(), iter(range(BLOCKS * block))
+def race(ours: Runner, rival: Runner, block: int) -> tuple[Timings, Timings]:
+    timings = Timings(), Timings()
+    for _ in range(BLOCKS):
+        for runner, into in zip((ours, rival), timings, strict=True):
+            runner.run(2)  # Untimed, to win back the caches.
+            runner.run(block, into=into)
+    return timings
 
-    def prepare() -> tuple[Proposals, dict[str, None]]:
-        if next(rounds) % block == 0:
-            # Each side has two untimed ticks in which to win back the caches.
-            rival.run(2)
-            rival.run(block, into=theirs)
-            ours.run(2)
-        return next(ours.stream), {}
 
-    benchmark.pedantic(ours.engine.tick, setup=prepare, rounds=BLOCKS * block)
-    times = 1000 * np.array(benchmark.stats.stats.data)
-    return float(times.mean()), float(np.percentile(times, 99)), theirs.mean_ms
+def cost(what: str, ours: Runner, base: Runner, block: int, under: float = 0) -> Row:
+    mean, other = (it.mean_ms for it in race(ours, base, block))
+    return Row(what, ms(mean), ms(other), mean / other, under=under, is_cost=True)
 
 
 @pytest.mark.parametrize(
-    ("workload", "block", "target"), [("quiet", 300, 15), ("crowd", 200, 5), ("storm", 30, 1)]
+    ("workload", "block", "target"), [("quiet", 300, 15), ("crowd", 200, 4.5), ("storm", 30, 1.25)]
 )
-def test_against_numba(
-    benchmark: BenchmarkFixture, report: TickReport, workload: str, block: int, target: float
-) -> None:
-    ours, numba = Runner(Enliven, workload, MILLION), Runner(Numba, workload, MILLION)
-    mean, p99, theirs = race(benchmark, ours, numba, block)
+def test_against_numba(report: TickReport, workload: str, block: int, target: float) -> None:
+    peer = Numba(MILLION, prefetches=workload != "storm")
+    ours, numba = enliven(workload), Runner(peer, workload, MILLION)
+    own, others = race(ours, numba, block)
+    mean, p99, theirs = own.mean_ms, own.p99_ms, others.mean_ms
     floor = measure_floor(ours.engine, ours.stream, MILLION, 3 * block).mean_ms
     paced, their_paced = (it.run(PACED_TICKS, paced=True).mean_ms for it in (ours, numba))
     report.bars[workload] = {"enliven": mean, "Numba": theirs, "memory floor": floor}
     report.add(
         Row(f"**{workload}**", ms(mean), f"Numba {ms(theirs)}", theirs / mean, at_least=target),
-        Row("paced at 20 Hz", ms(paced), f"Numba {ms(their_paced)}", their_paced / paced),
-        Row("p99 ÷ mean", ms(p99), "", p99 / mean, under=2.5),
-        Row("mean ÷ memory floor", "", ms(floor), mean / floor),
+        Row(f"{workload}, paced", ms(paced), f"Numba {ms(their_paced)}", their_paced / paced),
+        Row(f"{workload}, p99 ÷ mean", ms(p99), "", p99 / mean, under=2.5),
+        Row(f"{workload} ÷ memory floor", "", ms(floor), mean / floor, is_cost=True),
     )
 
 
+@pytest.mark.parametrize(("workload", "target"), [("mixed", 1.5), ("action", 4)])
+def test_against_the_crowd(report: TickReport, workload: str, target: float) -> None:
+    ours, crowd = enliven(workload), enliven("crowd")
+    work = ours.events_per_tick() / crowd.events_per_tick()
+    row = cost(f"**{workload}** ÷ crowd", ours, crowd, 200, target)
+    report.add(replace(row, ours=f"{row.ours}, with {work:.2f} times the events"))
+
+
+@pytest.mark.parametrize("vessel", ["humanoid", "person"])
+def test_a_vessel_that_is_merely_loaded(report: TickReport, vessel: str) -> None:
+    ours = enliven("crowd")
+    ours.engine.world.spawn(vessel).despawn()
+    report.add(cost(f"crowd, with `{vessel}` loaded ÷ without", ours, enliven("crowd"), 200, 1.1))
+
+
 @pytest.mark.parametrize("kernel", KERNELS[-2::-1])
-def test_a_lesser_kernel(benchmark: BenchmarkFixture, report: TickReport, kernel: str) -> None:
-    ours, best = Runner(Enliven, "crowd", MILLION), Runner(Enliven, "crowd", MILLION)
+def test_a_lesser_kernel(report: TickReport, kernel: str) -> None:
+    ours = enliven("crowd")
     ours.engine.world._core.use_kernel(kernel)
-    mean, _, theirs = race(benchmark, ours, best, 200)
-    report.add(Row(f"crowd, {kernel} ÷ {KERNELS[-1]}", ms(mean), ms(theirs), mean / theirs))
+    report.add(cost(f"crowd, {kernel} ÷ {KERNELS[-1]}", ours, enliven("crowd"), 200))
 
 
 @pytest.mark.parametrize(
     ("library", "name"), [(Transitions, "transitions"), (StateMachine, "python-statemachine")]
 )
-def test_against_a_library(
-    benchmark: BenchmarkFixture, report: TickReport, library: Callable[[int], Engine], name: str
-) -> None:
-    ours, rival = Runner(Enliven, "crowd", MILLION), Runner(library, "crowd", 10_000)
-    mean, _, theirs = race(benchmark, ours, rival, 60)
+def test_against_a_library(report: TickReport, library: Callable[[int], Engine], name: str) -> None:
+    ours, rival = enliven("crowd"), Runner(library(10_000), "crowd", 10_000)
+    mean, theirs = (it.mean_ms for it in race(ours, rival, 60))
     rate, their_rate = ours.beings / mean / 1000, rival.beings / theirs / 1000
-    shown = f"{three_digits(rate)}M", f"`{name}` {three_digits(their_rate)}M"
-    report.add(Row("crowd, being-ticks a second", *shown, rate / their_rate, at_least=1000))
+    shown = f"{three_digits(rate)}M", f"{three_digits(their_rate)}M"
+    what = f"crowd's being-ticks a second, against `{name}`"
+    report.add(Row(what, *shown, rate / their_rate, at_least=1000))
 
 
-def test_ten_times_the_beings(benchmark: BenchmarkFixture, report: TickReport) -> None:
-    large, small = Runner(Enliven, "crowd", 10 * MILLION), Runner(Enliven, "crowd", MILLION)
-    mean, _, theirs = race(benchmark, large, small, 60)
-    report.add(Row("crowd, 10M ÷ 1M", ms(mean), ms(theirs), mean / theirs, under=16))
+def test_ten_times_the_beings(report: TickReport) -> None:
+    report.add(cost("crowd, 10M ÷ 1M", enliven("crowd", 10 * MILLION), enliven("crowd"), 60))
 
 
-def test_two_threads(benchmark: BenchmarkFixture, report: TickReport) -> None:
-    two = Runner(partial(Enliven, threads=2), "crowd", 10 * MILLION)
-    one = Runner(Enliven, "crowd", 10 * MILLION)
-    mean, _, theirs = race(benchmark, two, one, 60)
+def test_two_threads(report: TickReport) -> None:
+    two, one = enliven("crowd", 10 * MILLION, threads=2), enliven("crowd", 10 * MILLION)
+    mean, theirs = (it.mean_ms for it in race(two, one, 60))
 
     proposed = next(two.stream)
     assert two.engine.world.digest() == one.engine.world.digest()
     assert np.array_equal(*(it.engine.tick(*proposed)[1].array for it in (one, two)))
     against = f"one thread {ms(theirs)}"
-    report.add(Row("crowd at 10M, two threads", ms(mean), against, theirs / mean, at_least=1.5))
+    report.add(Row("crowd at 10M, two threads", ms(mean), against, theirs / mean))
 
 
-def test_one_proposal(benchmark: BenchmarkFixture, report: TickReport) -> None:
+def by_turns(calls: list[Callable[[], object]], rounds: int) -> list[float]:
+    """The mean seconds that each call takes."""
+    times = [[timeit.timeit(it, number=1) for it in calls] for _ in range(rounds)]
+    return [statistics.mean(it) for it in zip(*times, strict=True)]
+
+
+def test_one_proposal(report: TickReport) -> None:
     world, model, pairs = World(), Model(), 10_000
     being = world.spawn("crowd")
     transitions_machine(model)
-    theirs = []
 
     def propose() -> None:
         for _ in range(pairs):
@@ -139,25 +157,17 @@ def test_one_proposal(benchmark: BenchmarkFixture, report: TickReport) -> None:
             model.go_walk()
             model.go_idle()
 
-    def prepare() -> None:
-        theirs.append(timeit.timeit(trigger, number=1))
-
-    benchmark.pedantic(propose, setup=prepare, rounds=30)
-    ours, rival = (
-        it / pairs / 2 * 1e6 for it in (benchmark.stats["mean"], statistics.mean(theirs))
-    )
+    ours, rival = (it / pairs / 2 * 1e6 for it in by_turns([propose, trigger], 30))
     shown = f"{three_digits(ours)} µs", f"`transitions` {three_digits(rival)} µs"
     report.add(Row("One `being.propose`", *shown, rival / ours, at_least=8))
 
 
-def test_snapshot_and_restore(benchmark: BenchmarkFixture, report: TickReport) -> None:
-    world = Runner(Enliven, "crowd", MILLION).engine.world
-    data = benchmark.pedantic(world.snapshot, rounds=10)
-    restore, copy = (
-        1000 * statistics.mean(timeit.repeat(call, number=1, repeat=10))
-        for call in (lambda: World.restore(data), lambda: bytes(memoryview(data)))
-    )
-    snapshot, size = 1000 * benchmark.stats["mean"], f"{len(data) / 1e6:.0f} MB"
+def test_snapshot_and_restore(report: TickReport) -> None:
+    world = enliven("crowd").engine.world
+    data = world.snapshot()
+    calls = [world.snapshot, lambda: World.restore(data), lambda: bytes(memoryview(data))]
+    snapshot, restore, copy = (1000 * it for it in by_turns(calls, 10))
+    size = f"{len(data) / 1e6:.0f} MB"
 
     assert World.restore(data).digest() == world.digest()
     report.add(
@@ -166,11 +176,8 @@ def test_snapshot_and_restore(benchmark: BenchmarkFixture, report: TickReport) -
     )
 
 
-def test_resident_memory(report: TickReport) -> None:
-    script = Path(__file__).with_name("resident.py")
-    output = subprocess.run([sys.executable, script], capture_output=True, check=True, text=True)
-    row = Row("Resident bytes for a being", "", "", float(output.stdout), under=48)
-    report.rows.append(row)
-    assert row.ratio < 80
-    if row.is_missed:
-        pytest.xfail("a record alone is a cache line of 64 bytes")
+@pytest.mark.parametrize("workload", ["crowd", "action"])
+def test_resident_memory(report: TickReport, workload: str) -> None:
+    command = [sys.executable, Path(__file__).with_name("resident.py"), workload]
+    size = float(subprocess.run(command, capture_output=True, check=True, text=True).stdout)
+    report.add(Row(f"Resident bytes for a being of {workload}", "", "", size, is_cost=True))

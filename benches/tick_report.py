@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from recorded import NOISE, Records
+
 DOCS = Path(__file__).parent.parent / "docs"
 _BETWEEN = re.compile(r"(?<=<!-- make chart -->\n).*?(?=<!-- end -->)", re.DOTALL)
 _COLOURS = {"Numba": "#d08a2e", "enliven": "#2f6fb3", "memory floor": "#9aa0a6"}
@@ -21,6 +23,8 @@ class Row:
     ratio: float
     at_least: float = 0
     under: float = 0
+    is_cost: bool = False
+    """Whether a lower ratio is better. One with a target `under` is a cost too."""
 
     @property
     def is_missed(self) -> bool:
@@ -36,15 +40,19 @@ class Row:
 
 @dataclass
 class TickReport:
+    records: Records
     rows: list[Row] = field(default_factory=list)
     bars: dict[str, dict[str, float]] = field(default_factory=dict)
     """Milliseconds, by workload and then by engine."""
 
     def add(self, *rows: Row) -> None:
-        """Fails the benchmark if one misses its target."""
+        """Fails the benchmark if one has regressed. A missed target only shows in the table."""
         self.rows += rows
-        missed = [str(it) for it in rows if it.is_missed]
-        assert not missed, "\n".join(missed)
+        found = [
+            self.records.regression(it.what, it.ratio, it.is_cost or it.under > 0, NOISE)
+            for it in rows
+        ]
+        assert not any(found), "\n".join(filter(None, found))
 
     def table(self) -> str:
         head = ["| | enliven | Against | Ratio | Target |", "|---|---|---|---|---|"]

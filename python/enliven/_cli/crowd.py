@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from enliven import Events, Outcome, Verdicts, Vessel, World
 from enliven._cli.timing import Timings
+from enliven._vessel.model import all_states
 
 # At 20 ticks a second, this gives 1% of the beings a proposal at each tick.
 SECONDS_PER_PROPOSAL = 5
@@ -17,7 +18,7 @@ SECONDS_PER_PROPOSAL = 5
 
 def choices(vessel: Vessel) -> list[str]:
     """What the random mind proposes: no bridges, and no final states, which would end the show."""
-    states = vessel.states.items()
+    states = all_states(vessel).items()
     return [name for name, it in states if not it.bridge and it.to != ()] or [vessel.initial]
 
 

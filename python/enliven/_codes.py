@@ -57,7 +57,7 @@ class EventKind(_Coded):
 
 
 class Cause(_Coded):
-    """Why a state was entered, a goal dropped or an effect ended. Later versions may add members."""
+    """Why a state was entered, a goal dropped or an effect ended. Later versions may add more."""
 
     SPAWNED = auto()
     FORCED = auto()

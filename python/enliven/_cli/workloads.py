@@ -26,7 +26,9 @@ _CROWD_VARIANTS: dict[str, dict[str, Any]] = {
         "needs": {"mana": {"start": 100, "rate": 1}},
         "states": {"cast": {"duration": 2, "requires": "mana >= 30", "adds": {"mana": -30}}},
     },
-    "scout": {"states": {"sneak": {}, "roll": {"duration": 0.5, "cooldown": 2}, "sit": None}},
+    "scout": {
+        "states": {"sneak": {}, "roll": {"duration": 0.5, "cooldown": 2}, "eat": {"duration": 2}}
+    },
     "trader": {"states": {"haggle": {"duration": "2..6"}, "attack": None}},
 }
 

@@ -17,7 +17,7 @@ BLOWS = {270: 30, 540: 30, 780: 40}
 
 def strike(enemy: Being, damage: float) -> str:
     """Hurts the enemy, and says how it took the blow. Dying is left to its reflex."""
-    enemy.needs["health"] -= damage
+    enemy.change({"health": -damage})
     verdict = enemy.propose("stagger")
     return f"hero deals {damage}. {verdict.message}"
 

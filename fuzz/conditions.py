@@ -12,8 +12,12 @@ WORDS = [
     ")",
     "<",
     ">=",
+    "==",
+    "!=",
     "..",
     "fear",
+    "nerve",
+    "dazed",
     "safe",
     '"on fire"',
     "1e9",
@@ -27,6 +31,8 @@ def seeds() -> list[bytes]:
         b"fear > 70",
         b"not safe and (fear >= 10..20 or 'on fire')",
         b"not (not (fear <= -.5e1 .. +3 and not safe)) or fear<1",
+        b"fear == 5 or (fear != nerve and not dazed) or 'nerve' > fear",
+        b"(safe or dazed and " * 32 + b"safe or safe and fear != nerve" + b")" * 32,
         b"(" * 31 + b"safe" + b")" * 31,
     ]
 
@@ -40,13 +46,14 @@ def check(data: bytes) -> bool:
         return False
     assert conditions.negate(conditions.negate(tree)) == tree
     names = {it.name for it in conditions.walk(tree) if not isinstance(it, conditions.Group)}
-    if not names <= {"fear", *_FLAGS}:
+    if not names <= {"fear", "nerve", "dazed", *_FLAGS}:
         return True
     source = {
         "initial": "idle",
-        "needs": {"fear": {"rate": 5}},
+        "needs": {"fear": {"rate": 5}, "nerve": {"min": -1e9, "max": 1e9, "rate": -7}},
+        "effects": {"dazed": {"duration": 2}},
         "flags": _FLAGS,
-        "states": {"idle": {}, "hide": {"requires": text, "duration": 1}},
+        "states": {"idle": {}, "hide": {"requires": text, "duration": 1, "applies": "dazed"}},
         "reflexes": [{"when": text, "to": "hide"}],
     }
     try:

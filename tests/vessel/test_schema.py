@@ -48,6 +48,8 @@ def validator():
         CHILD + "reflexes: null\nflags: {safe: null}\neffects: {wet: }",
         CHILD + "layers: {gesture: {states: {bow: null}}, feeling: null}",
         CHILD + "states: {attack: {cues: {strike: frame 4, end: 0.5s}}}",
+        CHILD + "states: {attack: {interruptible: frame 4, cancels: {evade: frames 2..3}}}",
+        CHILD + "states: {attack: {cancels: {evade: frame 2..frame 3, walk: 0.1s..frame 5}}}",
         FLAT + "format: 2\nneeds: {heat: {min: -40, max: 500, start: -10..5, urgent: '> 300'}}",
     ],
 )
@@ -72,6 +74,12 @@ def test_the_schema_takes_what_the_loader_resolves(validator, text):
 )
 def test_the_schema_refuses_a_faulty_file(validator, text):
     assert not validator.is_valid(yaml.safe_load(text))
+
+
+def test_the_schema_names_the_faulty_key(validator):
+    (error,) = validator.iter_errors(yaml.safe_load(CHILD + "states: {a: {duration: soon}}"))
+
+    assert error.json_path == "$.states.a.duration"
 
 
 def test_the_schema_takes_a_merged_vessel(validator):

@@ -10,8 +10,10 @@ from enliven._config.values import MAX_ENTRIES
 from enliven._vessel.vessel import Vessel
 
 _FILE = {"type": "string", "minLength": 1}
-_FRAME = {"type": "string", "pattern": r"^\s*[fF]rame\s*[0-9]+\s*$"}
-_FRAMES = {"type": "string", "pattern": r"[fF]rames?\s*[0-9]"}
+_ONE_FRAME = r"\s*[fF][rR][aA][mM][eE][sS]?\s*[0-9]+\s*"
+_FRAME = {"type": "string", "pattern": f"^{_ONE_FRAME}$"}
+_FRAMES = {"type": "string", "pattern": rf"(^|\.\.){_ONE_FRAME}($|\.\.)"}
+"""A frame, or a range that has one at either end."""
 _FILE_KEYS = {
     "$schema": {"type": "string"},
     "extends": _FILE
@@ -40,15 +42,20 @@ def schema_text() -> str:
     state["states"] = properties["states"] | {
         "description": "Nested states. They inherit this state's keys, and have its name as a tag."
     }
-    cues = state["cues"]
-    cues["additionalProperties"] = {"anyOf": [cues["additionalProperties"], _FRAME]}
-    cues["description"] += " Each is a time, or a frame of the animation such as frame 4."
+    state["interruptible"]["anyOf"] = [*state["interruptible"]["anyOf"], _FRAME]
+    for key, frames in [("cues", _FRAME), ("cancels", _FRAMES)]:
+        state[key]["additionalProperties"] = {"anyOf": [state[key]["additionalProperties"], frames]}
+    for key in ("interruptible", "cues", "cancels"):
+        state[key]["description"] += " A time may be a frame of the animation, such as frame 4."
     cancels = state["cancels"]
     cancels["additionalProperties"] = {"anyOf": [cancels["additionalProperties"], _FRAMES]}
     state["interruptible"]["anyOf"].append(_FRAME)
 
     for part in [schema, *definitions.values()]:
         part["properties"] = {key: _with_nulls(it) for key, it in part["properties"].items()}
+    # As a type, and not as an alternative, so that an editor still points at the faulty key inside.
+    for name in ("State", "Need", "Animation", "Layer", "Effect"):
+        definitions[name]["type"] = ["object", "null"]
     # A file that extends another may inherit the required keys. A reflex is never merged.
     layers = {"additionalProperties": {"required": definitions["Layer"].pop("required")}}
     schema["if"] = {"required": ["extends"], "properties": {"extends": _FILE}}
@@ -68,8 +75,6 @@ def _with_nulls(field: dict[str, Any]) -> dict[str, Any]:
         field["type"] = [*types, "null"]
     elif "enum" in field:
         field["enum"] = [*field["enum"], None]
-    elif "$ref" in field:
-        field["anyOf"] = [{"$ref": field.pop("$ref")}, null]
     elif null not in field.get("anyOf", [null]):
         field["anyOf"] = [*field["anyOf"], null]
     return field

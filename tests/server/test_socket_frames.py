@@ -47,10 +47,11 @@ def test_the_tables_in_the_docs_are_enough_to_read_a_frame(name):
 
 
 def test_the_docs_give_every_code():
-    of_bodies = list(EventKind)[: EventKind.SAID.code]
+    of_scenes = EventKind.SAID, EventKind.SKILL_ENDED, EventKind.CROSSED, EventKind.REFUSED
+    of_bodies = [it for it in EventKind if it not in of_scenes]
     codes = {"outcome": Outcome, "reason": Reason, "kind": of_bodies, "cause": Cause}
 
-    assert {name: dict(enumerate(it)) for name, it in codes.items()} == CODES
+    assert {name: {it.code: it for it in all} for name, all in codes.items()} == CODES
     assert all(f"\n| {it.value} |" in PAGE for it in frames.Close)
 
 

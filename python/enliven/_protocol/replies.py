@@ -140,6 +140,20 @@ class Motion(_Reply):
     journey: Journey | None
 
 
+class Layer(_Reply):
+    state: str
+    goal: str | None
+    animation: str | None
+    elapsed: float
+    remaining: float | None
+
+
+class Effect(_Reply):
+    stacks: int
+    remaining: float | None
+    """Seconds until it ends, if it has an end."""
+
+
 class Body(_Reply):
     id: int
     name: str | None
@@ -163,6 +177,11 @@ class Member(Body):
     animation: str | None
     needs: dict[str, float]
     flags: dict[str, bool]
+    layers: dict[str, Layer]
+    effects: dict[str, Effect]
+    """The status effects that it has now."""
+    speed: float
+    """Its state's, in metres a second, scaled by its effects."""
 
 
 class Being(Member, NamedBody):

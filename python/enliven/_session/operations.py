@@ -24,6 +24,7 @@ from enliven._session import minds, views
 from enliven._session.handlers import purge_marker
 from enliven._session.host import Host, check_name, refusing
 from enliven._session.keys import Owners
+from enliven._vessel.model import all_states
 from enliven._vessel.vessel import Vessel, source_of
 
 _T = TypeVar("_T")
@@ -141,7 +142,7 @@ async def vessels(host: Host) -> list[replies.VesselEntry]:
     used = {it.name for it in host.engine.world.vessels}
     known = {it: host.session.vessel(it) for it in BUILT_IN} | host.session.vessels()
     return [
-        {"name": name, "in_use": name in used, "states": list(it.states)}
+        {"name": name, "in_use": name in used, "states": list(all_states(it))}
         for name, it in known.items()
     ]
 

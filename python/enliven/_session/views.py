@@ -13,6 +13,7 @@ from enliven._scene.events import SceneEvent
 from enliven._scene.interface import Engine
 from enliven._scene.observations import Observation, Seen
 from enliven._scene.records import Actor
+from enliven._world.being import LayerState
 
 
 def verdict(it: Verdict) -> replies.Verdict:
@@ -49,13 +50,41 @@ def named_body(engine: Engine, actor: Actor) -> replies.NamedBody:
     return {**body, "player": actor.player, "menace": actor.menace, **where}
 
 
-def being(engine: Engine, actor: Actor) -> replies.Being:
-    it = engine.world[actor.id]
+def _layer(it: LayerState) -> replies.Layer:
     return {
-        **named_body(engine, actor),
+        "state": it.state,
+        "goal": it.goal,
+        "animation": it.animation,
+        "elapsed": it.elapsed,
+        "remaining": it.remaining,
+    }
+
+
+def effects(engine: Engine, id: int) -> dict[str, replies.Effect]:
+    found = engine.core.effects(id)
+    return {name: {"stacks": stacks, "remaining": remaining} for name, stacks, remaining in found}
+
+
+def _member(engine: Engine, id: int) -> replies.Member:
+    it = engine.world[id]
+    return {
+        **_body(engine, id, None),
         "animation": it.animation,
         "needs": dict(it.needs),
         "flags": dict(it.flags),
+        "layers": {name: _layer(state) for name, state in it.layers.items()},
+        "effects": effects(engine, id),
+        "speed": it.speed,
+    }
+
+
+def being(engine: Engine, actor: Actor) -> replies.Being:
+    return {
+        **_member(engine, actor.id),
+        "name": actor.name,
+        "player": actor.player,
+        "menace": actor.menace,
+        **motion(engine, actor.name),
         "skill": engine.skill_of(actor),
         "inventory": list(actor.carried),
         "partner": actor.partner,
@@ -66,8 +95,7 @@ def being(engine: Engine, actor: Actor) -> replies.Being:
 def any_being(engine: Engine, id: int) -> replies.Being | replies.Member:
     if (actor := engine.by_id.get(id)) is not None:
         return being(engine, actor)
-    it, body = engine.world[id], _body(engine, id, None)
-    return {**body, "animation": it.animation, "needs": dict(it.needs), "flags": dict(it.flags)}
+    return _member(engine, id)
 
 
 def census(engine: Engine) -> dict[str, int]:

@@ -15,6 +15,7 @@ from enliven._protocol import frames, replies
 from enliven._protocol.frames import Close
 from enliven._session.session import Session
 from enliven._util.json_data import for_client
+from enliven._world.events import named_by_cue
 
 Data: TypeAlias = str | bytes
 _Items = TypeVar("_Items", NDArray[Any], list[Any])
@@ -153,6 +154,15 @@ def _quoted(names: Sequence[str | None]) -> list[str]:
 _KINDS, _CAUSES = _quoted(list(EventKind)), _quoted(list(Cause))
 
 
+def _key_for(kind: EventKind) -> str:
+    """What comes between an event's `"cue":` and the name that the array has in `cue`."""
+    _, _, layer, effect = named_by_cue(kind, "name")
+    return 'null,"layer":' if layer else 'null,"effect":' if effect else ""
+
+
+_KEYS = list(map(_key_for, EventKind))
+
+
 class Names:
     """What the codes stand for at one revision of the world's vessels."""
 
@@ -168,7 +178,8 @@ class Names:
         states, cues = self._states, self._cues
         return [
             f'{{"tick":{tick},"being":{being},"kind":{_KINDS[kind]},"state":{states[state]},'
-            f'"previous":{states[previous]},"cause":{_CAUSES[cause]},"cue":{cues[cue]}}}'
+            f'"previous":{states[previous]},"cause":{_CAUSES[cause]},'
+            f'"cue":{_KEYS[kind] if cue >= 0 else ""}{cues[cue]}}}'
             for tick, being, state, previous, cue, kind, cause in rows.tolist()
         ]
 

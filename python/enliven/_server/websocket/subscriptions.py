@@ -72,7 +72,8 @@ class EventBatch:
     @cached_property
     def spawned(self) -> NDArray[np.int64]:
         rows = self._rows
-        return self.beings.compress((rows["cause"] == _SPAWNED) & (rows["kind"] == _ENTERED))
+        is_base = (rows["kind"] == _ENTERED) & (rows["cue"] < 0)
+        return self.beings.compress((rows["cause"] == _SPAWNED) & is_base)
 
     @cached_property
     def _removed(self) -> dict[int, str]:

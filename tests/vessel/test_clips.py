@@ -212,8 +212,9 @@ def test_a_frame_that_has_no_time_is_one_fault(load, hit, expected):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        (b"", "not valid JSON"),
-        (b'{"frames": [\n{]}', "at line 2, column 2"),
+        (b"", "the file is empty"),
+        (b'{"frames": [{"duration": 1},]}', "no trailing comma"),
+        (b'{"frames": [\n{]}', "at column 2 of line 2"),
         (b"\x89PNG\r\n\x1a\n\xff", "not JSON in UTF-8, or binary glTF"),
         pytest.param(b"[" * 100_000, "not JSON in UTF-8", id="deep"),
         (b"\x10\x01\0\0\xe0\xa5\x02\0", "Aseprite's own format. Export a sprite sheet"),

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from folders import DATA
 
 from enliven import Vessel, VesselError
 from enliven._vessel.vessel import source_of, stored_vessel
@@ -171,6 +172,15 @@ def test_a_chain_has_a_limit_on_its_length_and_its_size():
     assert "longer than the limit of 16" in faults(Vessel.load, "16.yaml")[0]
     too_big = {"extends": "big.json", "meta": {"b": "x" * 3_000_000}}
     assert "limit of 4 MB" in faults(Vessel.load, too_big)[0]
+
+
+def test_a_file_can_give_a_sprited_entity_the_timing_that_it_lacks():
+    timing = {"idle-1": {"frames": 4, "fps": 8}}
+
+    slime = Vessel.load({"extends": DATA / "entity.json", "animations": timing}, warn=False)
+
+    assert slime.animations["idle-1"].seconds == 0.5
+    assert [it.path for it in slime.warnings] == ["states.crouch.nextState", "animations.crouch-1"]
 
 
 def test_a_loaded_vessel_needs_no_files():

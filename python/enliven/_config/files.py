@@ -141,8 +141,7 @@ def _read_json(text: str, report: Report) -> Any:
     except RecursionError:
         raise too_deep() from None
     except json.JSONDecodeError as error:
-        cause = f"this is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-        raise Invalid(cause, _json_fix(text, error.pos), line=error.lineno) from None
+        raise json_fault(error) from None
     as_yaml = cache(lambda: _json_as_yaml(text, report))
     # Reading it as YAML reports each duplicate, with its line.
     if duplicates and not as_yaml():
@@ -162,8 +161,15 @@ def _json_as_yaml(text: str, report: Report) -> YamlDocument | None:
         return None
 
 
+def json_fault(error: json.JSONDecodeError) -> Invalid:
+    cause = f"this is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
+    return Invalid(cause, _json_fix(error.doc, error.pos), line=error.lineno)
+
+
 def _json_fix(text: str, at: int) -> str | None:
     before, after = text[:at].rstrip()[-1:], text[at:]
+    if after.startswith("```"):
+        return "Remove the ``` lines."
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments: remove it, or use YAML."
     if re.match(r"\s*[\]}]", after if before == "," else after[1:] if after[:1] == "," else ""):

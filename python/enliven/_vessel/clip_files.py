@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from enliven._config.faults import Invalid, path_text
+from enliven._config.files import json_fault
 from enliven._config.values import MAX_SECONDS
 from enliven._util.text import quote
 
@@ -74,6 +75,8 @@ def _read_json(path: Path) -> Any:
         raise Invalid(f"the file can't be read: {error.strerror}") from None
     if len(text) > MAX_JSON_BYTES:
         raise Invalid("its JSON is larger than the limit of 256 MB", "Export a model as .glb.")
+    if not text.strip():
+        raise Invalid("the file is empty")
     if text[4:6] == _ASEPRITE_MAGIC:
         fix = "Export a sprite sheet with JSON data and tags, and give the JSON file."
         raise Invalid("this is Aseprite's own format", fix)
@@ -82,8 +85,8 @@ def _read_json(path: Path) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_mapping_or_values)
     except json.JSONDecodeError as error:
-        where = f"at line {error.lineno}, column {error.colno}"
-        raise Invalid(f"this is not valid JSON: {error.msg.removesuffix(' at')} {where}") from None
+        fault = json_fault(error)
+        raise Invalid(f"{fault.cause} of line {fault.line}", fault.fix) from None
     except (ValueError, RecursionError):
         raise Invalid("this is not JSON in UTF-8, or binary glTF", _KINDS) from None
 

@@ -113,7 +113,9 @@ def _in_seconds(
         raise Invalid("a frame needs an animation", "Give the state one, or write a time.")
     try:
         name = values.name(played)
-        animation = Animation.model_validate(animations[name])
+        entry = mapping_or_empty(animations[name])
+        timing = {key: entry.get(key) for key in ("duration", "frames", "fps")}
+        animation = Animation.model_validate(timing)
     except (KeyError, ValueError):
         raise Invalid("") from None
     return "..".join(

@@ -4,7 +4,7 @@ from typing import Any
 
 from enliven._config.faults import Report, VesselError
 from enliven._config.values import MAX_BYTES, too_big
-from enliven._vessel import nesting
+from enliven._vessel import nesting, sprited
 from enliven._vessel.clip_files import Clip
 from enliven._vessel.clips import as_animations, clips_of, replace_frames, set_frame_rates
 from enliven._vessel.extends import References, read_chain
@@ -25,6 +25,7 @@ def expand(entries: dict[str, Any], report: Report, references: References) -> d
     nesting.replace_aliases(data)
     set_frame_rates(data, clips)
     replace_frames(data, clips, report)
+    sprited.warn_of_assumed_lengths(data, report)
     return data
 
 

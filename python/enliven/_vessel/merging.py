@@ -4,7 +4,7 @@ A file is merged over the one that it extends, and a nested state over its paren
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
@@ -63,12 +63,13 @@ class Node:
 
     def holding(self, value: Any) -> "Node":
         """Another value, written in the same place."""
-        return replace(self, value=value)
+        return Node(value, self.locate, self.path)
 
     def without(self, *keys: str) -> "Node":
         if self.entries.keys().isdisjoint(keys):
             return self
-        return self.holding({key: it for key, it in self.entries.items() if key not in keys})
+        dropped = set(keys)
+        return self.holding({key: it for key, it in self.entries.items() if key not in dropped})
 
     def place(self, path: KeyPath = ()) -> Place:
         """Where the value at `path` inside this one was written."""

@@ -36,7 +36,7 @@ def flatten(vessel: Node, report: Report) -> Node:
 
 def _name(value: object) -> str | None:
     """A faulty name is reported later, with the other faulty values."""
-    with suppress(Invalid):
+    with suppress(ValueError):
         return values.name(value)
     return None
 

@@ -5,6 +5,7 @@ from typing import Any
 from enliven._config import values
 from enliven._config.faults import Invalid, KeyPath, Report
 from enliven._util.text import quote
+from enliven._vessel.merging import mapping_or_empty
 
 _META = ["kind", "world", "textureSize", "$schema", "model"]
 _TOP = [*_META, "name", "initialState", "defaults", "states", "animations"]
@@ -12,6 +13,10 @@ _KEYS = {
     "state": ["animation", "nextState"],
     "animation": ["texture", "box", "loopCount", "duration", "frames", "fps"],
 }
+
+
+class _Assumed(float):
+    """A length that the entity doesn't give."""
 
 
 def is_sprited(data: dict[str, Any]) -> bool:
@@ -25,6 +30,15 @@ def translate(entity: dict[str, Any], report: Report) -> dict[str, Any]:
     locate, origins = report.locate, translator.origins
     report.locate = lambda path: locate(origins.get(path, path))
     return vessel
+
+
+def warn_of_assumed_lengths(vessel: dict[str, Any], report: Report) -> None:
+    """Comes after merging, since a file that extends an entity may give its timing."""
+    for name, animation in mapping_or_empty(vessel.get("animations")).items():
+        if isinstance(mapping_or_empty(animation).get("duration"), _Assumed):
+            cause = f"{quote(name)} has no timing, so one loop is taken to last 1 s"
+            fix = "Give it a duration, or frames and fps."
+            report.warn(("animations", name, "duration"), cause, fix)
 
 
 class _Translator:
@@ -89,9 +103,8 @@ class _Translator:
         entry = self.animations[name]
         timing = {key: entry.get(key) for key in ("duration", "frames", "fps")}
         if timing["duration"] is None and None in (timing["frames"], timing["fps"]):
-            timing["duration"] = 1
-            cause = f"{quote(name)} has no timing, so one loop is taken to last 1 s"
-            self.report.warn(("animations", name), cause, "Give it a duration, or frames and fps.")
+            timing["duration"] = _Assumed(1)
+            self.origins["animations", name, "duration"] = ("animations", name)
         meta = {key: entry[key] for key in ("texture", "box") if key in entry}
         return timing | {"meta": meta or None}
 

@@ -152,6 +152,14 @@ def test_a_key_is_honoured_after_its_being_has_crossed_and_memories_follow(http)
     assert sorted(it["text"] for it in found) == ["Ann owes me.", "Ann paid."]
 
 
+def test_the_viewers_census_leaves_out_the_layers_of_every_zone(http):
+    before = ok(http.get("/v1/stats"))["census"]
+    for name, position in [("Lea", WEST), ("Leo", EAST)]:
+        spawn(http, name, position, vessel="person")
+
+    assert ok(http.get("/v1/stats"))["census"] == before | {"idle": before.get("idle", 0) + 2}
+
+
 def test_a_zone_can_be_named_for_crowds_snapshots_and_the_socket(server, http):
     (id,) = ok(http.post("/v1/crowds?zone=1", json={"vessel": "wolf", "count": 1}))["ids"]
     spawn(http, "Pip", EAST)

@@ -28,6 +28,34 @@ QUIET = [
 ]
 MARKUP = "<img src=x class=made><b class=made>&amp;</b>"
 DOOR = "initial: shut\nstates: {shut: {}, open: {}}\n"
+BRUTE = """
+initial: idle
+needs:
+  health: {start: 250, max: 250, urgent: {below: 50}}
+  mood: {start: -50, min: -100, max: 100, urgent: {above: 80}}
+  gold: {start: 750000, max: 1000000}
+  focus: {start: 0.25, max: 1}
+animations: {spin: {duration: 0.5s}}
+states:
+  idle: {}
+  slash:
+    duration: 0.8s
+    interruptible: false
+    cancels: {dodge: 0.1s, slash2: 0.3s..0.5s}
+    cues: {hit: 0.2s}
+  slash2: {duration: 1s, from: slash}
+  dodge: {duration: 0.4s}
+  cast: {duration: 3s..8s, interruptible: 2s}
+  whirl: {animation: spin, interruptible: loop}
+  spit: {applies: [poison, silence]}
+layers:
+  arms:
+    initial: free
+    states: {free: {}, wave: {duration: 2s, during: idle}}
+effects:
+  poison: {duration: 6s, rates: {health: -25}, stacks: 3}
+  silence: {blocks: cast}
+"""
 
 # A canvas has no text to look for, so this keeps what the latest frame wrote on it.
 WATCH_THE_CANVAS = """
@@ -124,7 +152,8 @@ def visit(browser):
 def shared(tmp_path_factory):
     door = tmp_path_factory.mktemp("viewer") / "door.yaml"
     door.write_text(DOOR)
-    with Server("village", "--vessel", door, "--watch") as server:
+    (brute := door.with_name("brute.yaml")).write_text(BRUTE)
+    with Server("village", "--vessel", door, "--vessel", brute, "--watch") as server:
         server.door = door
         yield server
 
@@ -236,12 +265,108 @@ def test_the_graph_lights_a_route_and_the_timeline_gives_the_reasons(village, vi
     tab("#step-second").click()
     expect(tab(".node.current")).to_have_attribute("data-state", "sleep")
     expect(tab(".node.goal, .arrow.lit")).to_have_count(0)
-    tab.page.get_by_label("hunger").fill("90")
+    tab.page.get_by_label("hunger", exact=True).fill("90")
     expect(tab(".need.urgent")).to_have_text("hunger90")
     tab.page.get_by_label("safe").click()
     eventually(lambda: get(village, path)["flags"]["safe"] is False)
     tab.open("Mind")
     expect(tab("#mind")).to_contain_text("hunger=90")
+
+
+def along(part, whole):
+    """Where a part begins and ends, as shares of the whole's width."""
+    inner, outer = part.bounding_box(), whole.bounding_box()
+    start = (inner["x"] - outer["x"]) / outer["width"]
+    return start, start + inner["width"] / outer["width"]
+
+
+def near(*shares):
+    return pytest.approx(shares, abs=0.015)
+
+
+def test_needs_are_drawn_to_their_own_ranges_and_effects_count_down(village, visit):
+    path, tab = spawn(village, "Sick", "brute"), visit(village)
+    tab.select("Sick")
+    health = tab(".need").first
+
+    texts = ["health250/ 250", "mood-50in -100..100", "gold750,000/ 1M", "focus0.25/ 1"]
+    expect(tab(".need")).to_have_text(texts)
+    expect(tab(".need.urgent")).to_have_count(0)
+    for row, share in [(health, 0.2), (tab(".need").nth(1), 0.9)]:
+        assert along(row.locator(".mark"), row.locator("input")) == near(share, share)
+    for name, level in {"mood": "85", "gold": "999999", "focus": "0.5"}.items():
+        tab.page.get_by_label(name, exact=True).fill(level)
+        eventually(lambda: get(village, path)["needs"][name] == float(level))  # noqa: B023
+    expect(tab(".need.urgent")).to_contain_text("mood85")
+
+    for state in ["spit", "idle", "spit", "cast"]:
+        post(village, f"{path}/proposals", state=state)
+    expect(tab("#effects li")).to_have_text(["poison\u00d726.0 s", "silenceuntil removed"])
+    expect(tab("#timeline li").first).to_contain_text("blocked")
+    post(village, "/step", ticks=50)
+    expect(tab("#effects li").first).to_contain_text("3.5 s")
+    halved = re.compile(r"^\S+,0\.0 .*,50\.0$")
+    expect(health.locator("polyline")).to_have_attribute("points", halved)
+    post(village, "/step", ticks=70)
+    expect(tab("#effects b")).to_have_text(["silence"])
+    words = ["effect endedpoison · finished", "effect renewedpoison", "effect startedpoison"]
+    expect(tab("#timeline li")).to_contain_text(words)
+
+
+def test_a_layer_has_its_own_graph_and_leaves_the_map_and_the_legend_alone(village, visit):
+    spawn(village, "Waver", "brute", (50, 30))
+    tab = visit(village)
+    tab.select("Waver")
+
+    tab("[data-layer=arms] [data-state=wave]").click()
+    expect(tab("#layers")).to_have_text("arms: wave")
+    expect(tab(".node.current text")).to_have_text(["idle", "wave"])
+    post(village, "/step", ticks=10)
+    tab.page.reload()
+    tab.select("Waver")
+    expect(tab("[data-layer=arms] .times")).to_have_text("0.5 s in, 1.5 s left")
+    tab("[data-state=slash]").click()
+    expect(tab("#layers")).to_have_text("arms: free")
+    tab("[data-state=wave]").click()
+
+    words = ["wrong_state", "arms: free from wave · interrupted", "slash from idle", "accepted"]
+    expect(tab("#timeline li")).to_contain_text(words)
+    assert tab.ask("world.named('Waver').state") == "slash"
+    expect(tab("#legend")).to_contain_text("slash")
+    expect(tab("#legend")).not_to_contain_text("free")
+
+
+def test_a_states_bar_has_its_lock_windows_cues_and_playhead(village, visit):
+    path, tab = spawn(village, "Fighter", "brute"), visit(village)
+    tab.select("Fighter")
+    base = tab(".machine").first
+    part, top = base.locator, base.locator(".graph").bounding_box()["y"]
+
+    def has_playhead_at(share):
+        return along(part(".playhead"), part(".length")) == near(share, share)
+
+    tab("[data-state=slash]").click()
+    tab("[data-state=slash2]").click()
+    post(village, "/step", ticks=4)
+    expect(part(".route")).to_have_text("slash→slash2")
+    expect(part(".window text")).to_have_text(["→ dodge from 0.1 s", "→ slash2 0.3..0.5 s"])
+    expect(part(".now text")).to_have_text(["→ dodge from 0.1 s", "hit 0.2 s"])
+    assert along(part(".window rect").last, part(".length")) == near(3 / 8, 5 / 8)
+    assert along(part(".lock"), part(".length")) == near(0, 1)
+    assert has_playhead_at(1 / 4)
+    assert part(".graph").bounding_box()["y"] == top
+
+    post(village, f"{path}/proposals", state="cast", force=True)
+    length = get(village, path)["remaining"]
+    expect(part(".end")).to_have_text(f"ends at {length:g} s, drawn from 3..8 s")
+    assert along(part(".lock"), part(".length")) == near(0, 2 / length)
+
+    post(village, f"{path}/proposals", state="whirl", force=True)
+    post(village, "/step", ticks=45)
+    expect(part(".axis")).to_have_text(["1.5 s", "open-ended · 3 s"])
+    expect(part(".lock-text")).to_have_text("locked, opens every 0.5 s")
+    expect(part(".opening")).to_have_count(3)
+    eventually(lambda: has_playhead_at(1 / 2))
 
 
 def test_a_skill_is_called_from_its_form_and_the_walker_is_drawn_on_its_way(village, visit):
@@ -316,6 +441,29 @@ def test_markup_in_names_states_speech_and_memories_stays_text(village, visit):
     expect(tab("#memory li")).to_contain_text(MARKUP)
     tab("#close").click()
     expect(tab("#overheard")).to_contain_text(MARKUP)
+    expect(tab(".made")).to_have_count(0)
+
+
+def test_markup_in_layers_effects_needs_cues_and_windows_stays_text(village, visit):
+    layer, effect, need, target = (f"{MARKUP[:23]}{it}" for it in range(4))
+    swing = {"duration": 9, "interruptible": False, "cancels": {target: 1}, "cues": {MARKUP: 2}}
+    states = {"__proto__": swing | {"applies": [effect, "constructor"]}, target: {}}
+    vessel = {
+        "initial": "idle",
+        "needs": {need: {}, "toString": {}},
+        "states": {"idle": {}},
+        "layers": {layer: {"initial": "__proto__", "states": states}},
+        "effects": {effect: {}, "constructor": {}},
+    }
+    village.http.put("/v1/vessels/odder", json=vessel).raise_for_status()
+    spawn(village, "Odder", "odder")
+    tab = visit(village)
+    tab.select("Odder")
+
+    expect(tab("#layers")).to_have_text(f"{layer}: __proto__")
+    expect(tab("#effects b")).to_have_text([effect, "constructor"])
+    expect(tab(".need")).to_contain_text([need, "toString"])
+    expect(tab(".bar :is(.cue, .window) title")).to_contain_text([target, MARKUP])
     expect(tab(".made")).to_have_count(0)
 
 

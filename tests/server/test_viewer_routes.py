@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 from hosts import command, digest_of, hosted
 
+from enliven import World
 from enliven._server.app import make_app
 from enliven.minds import LlmMind, Prices, ScriptedModel
 
@@ -167,3 +168,53 @@ async def test_the_stats_count_the_crowd_and_time_the_latest_ticks(viewer):
 
     assert (stats["census"], stats["crowd"], stats["model"]) == ({"idle": 6}, 5, None)
     assert [it["tick"] for it in stats["timings"]] == list(range(101, 401))
+
+
+async def test_the_census_counts_each_being_once_in_its_base_state(viewer):
+    await viewer.host.do(command("spawn_many", {"vessel": "person", "count": 5}))
+    await viewer.host.do(command("spawn", {"vessel": "person", "name": "Pia"}))
+    # It is a base state of the humanoid, and a layer's state of the person.
+    for being in ["Mira", "Pia"]:
+        await viewer.host.do(command("propose", {"being": being, "state": "wave"}))
+
+    assert (await viewer.get("/stats", "ServerStats"))["census"] == {"idle": 6, "wave": 1}
+
+
+async def test_a_diagram_has_ranges_effects_and_the_ticks_that_the_body_keeps_to(viewer):
+    cancels = {"dodge": 0.11, "spin": "0.31s..0.49s"}
+    data = {
+        "initial": "idle",
+        "needs": {"mood": {"min": -100}, "gold": {"max": 1_000_000}},
+        "animations": {"turn": {"duration": 0.33}},
+        "states": {
+            "idle": {},
+            "slash": {"duration": 0.81, "interruptible": False, "cancels": cancels},
+            "dodge": {"duration": "1s..2s", "interruptible": 0.26, "cues": {"go": 0.01}},
+        },
+        "layers": {"arms": {"initial": "free", "states": {"free": {}}}},
+        "effects": {"poison": {"duration": 6, "stacks": 3}},
+    }
+    data["states"]["spin"] = {"animation": "turn", "loops": 3, "interruptible": "loop"}
+    await viewer.host.do(command("vessel", {"name": "brute", "data": data}))
+
+    diagram = await viewer.get("/vessels/brute/diagram", "Diagram")
+
+    assert diagram["ranges"] == {"mood": {"min": -100, "max": 100}, "gold": {"min": 0, "max": 1e6}}
+    poison = {"notes": "6 s, up to 3 stacks", "stacks": 3, "duration": 6}
+    assert diagram["effects"] == {"poison": poison}
+    ticks = diagram["ticks"]
+    assert {name: [it["shortest"], it["longest"], it["lock"]] for name, it in ticks.items()} == {
+        "idle": [None, None, 0],
+        "slash": [17, 17, "end"],
+        "dodge": [20, 40, 6],
+        "spin": [21, 21, "loop"],
+        "free": [None, None, 0],
+    }
+    assert ticks["dodge"]["cues"] == [{"name": "go", "at": 1}]
+    assert [it["closes"] for it in ticks["slash"]["windows"]] == [None, 10]
+    being = World().spawn(data)
+    being.force("slash")
+    for it in ticks["slash"]["windows"]:
+        assert being.preview(it["target"]).wait == it["opens"] / 20
+    being.force("spin")
+    assert (being.preview("idle").wait, being.remaining) == (ticks["spin"]["loop"] / 20, 21 / 20)

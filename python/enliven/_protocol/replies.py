@@ -434,6 +434,43 @@ class Urgency(_Reply):
     below: float | None
 
 
+class NeedRange(_Reply):
+    min: float
+    max: float
+
+
+class DeclaredEffect(_Reply):
+    notes: str
+    stacks: int
+    """The most that it can have."""
+    duration: float | None
+
+
+class CancelWindow(_Reply):
+    target: str
+    """A state or a tag."""
+    opens: int
+    closes: int | None
+    """The last tick at which it is open, if it closes."""
+
+
+class Cue(_Reply):
+    name: str
+    at: int
+
+
+class StateTicks(_Reply):
+    shortest: int | None
+    longest: int | None
+    """Its own length is from `shortest` to this. Both are null if it is open-ended."""
+    loop: int | None
+    """The length of its animation."""
+    lock: int | Literal["end", "loop"]
+    """When its lock opens: after so many ticks, at its end, or at the end of each loop."""
+    windows: list[CancelWindow]
+    cues: list[Cue]
+
+
 class Diagram(_Reply):
     nodes: list[Node]
     arrows: list[Arrow]
@@ -441,6 +478,11 @@ class Diagram(_Reply):
     """Arrows that were left out."""
     needs: dict[str, Urgency]
     """Those that can become urgent."""
+    ranges: dict[str, NeedRange]
+    """Of every need."""
+    effects: dict[str, DeclaredEffect]
+    ticks: dict[str, StateTicks]
+    """Each state's times, in ticks from its entry."""
 
 
 class Timing(Tick):
@@ -450,7 +492,7 @@ class Timing(Tick):
 
 class ServerStats(Tick):
     census: dict[str, int]
-    """How many beings are in each state that has any."""
+    """How many beings are in each base state that has any."""
     crowd: int
     """Beings with no name."""
     timings: list[Timing]

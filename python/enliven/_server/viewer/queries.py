@@ -5,6 +5,8 @@ from heapq import nlargest
 from itertools import islice, pairwise
 from typing import cast
 
+import numpy as np
+
 from enliven._memory.facts import fold
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import worker_of
@@ -131,15 +133,24 @@ async def shown(host: Host, name: str) -> replies.Shown:
     }
 
 
-async def vessel(host: Host, name: str) -> Vessel:
-    return host.session.vessel(name)
+async def vessel_and_rate(host: Host, name: str) -> tuple[Vessel, int]:
+    return host.session.vessel(name), host.engine.world.tick_rate
+
+
+async def base_census(host: Host) -> dict[str, int]:
+    """Counts each being once. One vessel's base state may have the name of another's layer's."""
+    world = host.engine.world
+    if not any(it.layers for it in world.vessels):
+        return views.census(host.engine)
+    counts = np.bincount(world.states(world.ids())).tolist()
+    return {state: count for state, count in zip(world.state_names, counts, strict=False) if count}
 
 
 async def stats(host: Host) -> replies.ServerStats:
     engine, latest = host.engine, list(islice(reversed(host.clock.timings), _TIMINGS))
     return {
         "tick": engine.core.tick(),
-        "census": views.census(engine),
+        "census": await base_census(host),
         "crowd": max(0, len(engine.world) - len(engine.by_id)),
         "timings": [
             {"tick": tick, "lateness": lateness, "seconds": seconds}

@@ -1,6 +1,7 @@
 """The viewer's page, and routes for what a being has done, seen and remembered."""
 
 import asyncio
+from collections import Counter
 from importlib.resources import files
 from typing import Annotated
 
@@ -10,25 +11,13 @@ from enliven._protocol import replies
 from enliven._protocol.limits import Refused
 from enliven._server.http.parsing import named_zone
 from enliven._server.viewer import queries
+from enliven._server.viewer.drawing import drawn
 from enliven._session.backend import Backend
 from enliven._util.text import quote
-from enliven._vessel.diagram import diagram
 from enliven._vessel.vessel import Vessel
 
-_ARROWS = 1000
 # Not `mimetypes`: Windows may call a script text/plain, and a browser then won't run it.
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-
-
-def _drawn(vessel: Vessel) -> replies.Diagram:
-    drawing = diagram(vessel)
-    urgent = {name: it.urgent for name, it in vessel.needs.items() if it.urgent}
-    return {
-        "nodes": drawing.nodes,
-        "arrows": drawing.arrows[:_ARROWS],
-        "omitted": max(0, len(drawing.arrows) - _ARROWS),
-        "needs": {name: {"above": it.above, "below": it.below} for name, it in urgent.items()},
-    }
 
 
 def install(app: FastAPI, backend: Backend) -> None:
@@ -56,12 +45,13 @@ def install(app: FastAPI, backend: Backend) -> None:
 
     @app.get("/v1/vessels/{name}/diagram", tags=["viewer"])
     async def get_diagram(request: Request, name: str) -> replies.Diagram:
-        """As `enliven graph` draws it."""
+        """As `enliven graph` draws it, with its needs' ranges and its states' times."""
         # A vessel of a thousand states takes many ticks to draw.
         async with drawing:
-            vessel = await backend.query(named_zone(request, backend) or 0, queries.vessel, name)
+            zone = named_zone(request, backend) or 0
+            vessel, tick_rate = await backend.query(zone, queries.vessel_and_rate, name)
             if name not in drawings or drawings[name][0] != vessel:
-                drawings[name] = vessel, await asyncio.to_thread(_drawn, vessel)
+                drawings[name] = vessel, await asyncio.to_thread(drawn, vessel, tick_rate)
         return drawings[name][1]
 
     @app.get("/v1/stats", tags=["viewer"])
@@ -71,10 +61,14 @@ def install(app: FastAPI, backend: Backend) -> None:
         stats = await backend.query(zone or 0, queries.stats)
         if zone is not None or (totals := await backend.totals()) is None:
             return stats
+        census = totals.census
+        if sum(census.values()) != sum(totals.beings):  # It counts layers too.
+            zones = await backend.query_all(queries.base_census)
+            census = dict(sum(map(Counter[str], zones), Counter[str]()))
         return {
             **stats,
             "tick": totals.tick,
-            "census": totals.census,
+            "census": census,
             "crowd": sum(totals.beings) - totals.named,
             "model": None if backend.llm is None else backend.llm.stats,
         }

@@ -9,6 +9,12 @@ export const rounded = (number) => Number(number.toPrecision(2)).toLocaleString(
   maximumFractionDigits: 8,
 });
 
+export const decimal = (number, digits) =>
+  number.toLocaleString("en", { maximumFractionDigits: digits, signDisplay: "negative" });
+
+/** A length of time that counts up or down, so that its digits keep their places. */
+export const timer = (seconds) => (seconds < 60 ? `${seconds.toFixed(1)} s` : gameTime(seconds).slice(0, -2));
+
 export function gameTime(seconds) {
   const two = (number) => String(Math.floor(number)).padStart(2, "0");
   const minutes = (seconds / 60) % 60;

@@ -3,24 +3,29 @@
 import { beingPath, get, poll, request } from "./api.js";
 import { colourOf } from "./colours.js";
 import { $, setText } from "./dom.js";
+import { Effects } from "./effects.js";
+import { decimal } from "./format.js";
+import { Machines } from "./machines.js";
 import { MemoryGraph } from "./memory.js";
 import { showMind } from "./mind.js";
 import { attempt, flash } from "./notices.js";
 import { SkillForm } from "./skills.js";
-import { StateGraph } from "./states.js";
 import { startTalking } from "./talk.js";
 import { showTimeline } from "./timeline.js";
-import { showVitals } from "./vitals.js";
+import { Vitals } from "./vitals.js";
 
 const PRIVATE_TABS = ["mind", "memory"];
+const BODY_PANELS = "#body, #vitals, #effects, #about, #layers";
+const LEAST_MILLISECONDS_BETWEEN_FETCHES = 150;
 
-function described({ vessel, player, menace, mind, skill, partner, inventory }) {
+function described({ vessel, player, menace, mind, skill, partner, inventory, speed }) {
   const minds = [mind?.machine && "MemoirFSM", mind?.kind].filter(Boolean).join(" + ");
   return [
     vessel,
     player && "player",
     menace && "menace",
     minds ? `${minds} mind` : !player && "no mind",
+    speed && `${decimal(speed, 2)} m/s`,
     skill && `doing ${skill}`,
     partner && `talking with ${partner}`,
     inventory.length && `carrying ${inventory.join(", ")}`,
@@ -33,7 +38,10 @@ export class Inspector {
   #tab = "body";
   #diagrams = new Map();
   #hasSkills = false;
-  #states = new StateGraph((state) => this.#propose(state));
+  #fetchedAt = 0;
+  #machines;
+  #effects;
+  #vitals = new Vitals((change) => attempt(() => this.#send("PATCH", "", change)));
   #memory = new MemoryGraph(() => this.#refreshTab());
   #skills;
   #refreshBody = poll(400, () => this.#fetchBody());
@@ -41,6 +49,8 @@ export class Inspector {
 
   constructor(world) {
     this.#world = world;
+    this.#machines = new Machines(world, (state) => this.#propose(state));
+    this.#effects = new Effects(world);
     this.#skills = new SkillForm(world, (call) => this.#send("POST", "/calls", call));
     startTalking(world, () => this.being);
     for (const tab of document.querySelectorAll("[role=tab]")) {
@@ -51,7 +61,11 @@ export class Inspector {
       for (const name of PRIVATE_TABS) $(`[aria-controls=${name}]`).hidden = world.isReadOnly;
       if (world.isReadOnly && PRIVATE_TABS.includes(this.#tab)) this.#open("body");
     });
-    world.on("changed", (being) => being === this.being && this.#showState());
+    world.on("changed", (being) => {
+      if (being !== this.being) return;
+      this.#showState();
+      if (performance.now() - this.#fetchedAt > LEAST_MILLISECONDS_BETWEEN_FETCHES) this.#refreshBody();
+    });
     for (const type of ["vessel", "ready"]) {
       world.on(type, () => {
         this.#diagrams = new Map();
@@ -60,7 +74,15 @@ export class Inspector {
         this.#refreshTab();
       });
     }
+    requestAnimationFrame(this.#frame);
   }
+
+  #frame = () => {
+    requestAnimationFrame(this.#frame);
+    if (!this.being) return;
+    this.#effects.play();
+    if (this.#tab === "body") this.#machines.play();
+  };
 
   show(being) {
     if (being === this.being) return;
@@ -68,7 +90,7 @@ export class Inspector {
     $("#inspector").hidden = !being;
     if (!being) return;
     // Until its own data comes, the panels hold another being's.
-    for (const it of document.querySelectorAll("[role=tabpanel], #vitals, #about")) it.classList.add("stale");
+    for (const it of document.querySelectorAll(`[role=tabpanel], ${BODY_PANELS}`)) it.classList.add("stale");
     setText($("#name"), being.name);
     $("#talk input").placeholder = `Say something to ${being.name}`;
     this.#hasSkills = false;
@@ -89,10 +111,10 @@ export class Inspector {
   }
 
   #showState() {
-    const { state, previous } = this.being;
+    const { state } = this.being;
     setText($("#state"), state);
     $("#state").style.setProperty("--colour", colourOf(state));
-    this.#states.enter(state, previous);
+    this.#machines.showStates();
   }
 
   async #send(method, rest, body) {
@@ -112,6 +134,7 @@ export class Inspector {
   async #fetchBody() {
     const { being } = this, diagrams = this.#diagrams;
     if (!being || !this.#world.isLive) return;
+    this.#fetchedAt = performance.now();
     const [view, { entries }, diagram] = await Promise.all([
       get(beingPath(being.name)),
       this.#world.isReadOnly ? { entries: [] } : get(beingPath(being.name, "/timeline")),
@@ -120,12 +143,12 @@ export class Inspector {
     diagrams.set(being.vessel, diagram);
     if (being !== this.being) return;
     setText($("#about"), described(view));
-    showVitals(view, diagram.needs, (change) => attempt(() => this.#send("PATCH", "", change)));
-    this.#states.draw(diagram);
-    this.#states.head(view, entries);
+    this.#vitals.show(being, view, diagram, this.#world.tickNow() / this.#world.rate);
+    this.#effects.show(view, diagram);
+    this.#machines.show(being, view, diagram, entries);
     this.#showState();
     showTimeline(this.#world, being.log, entries);
-    for (const it of ["#body", "#vitals", "#about"]) $(it).classList.remove("stale");
+    for (const it of document.querySelectorAll(BODY_PANELS)) it.classList.remove("stale");
   }
 
   async #fetchTab() {

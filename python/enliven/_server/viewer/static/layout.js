@@ -1,7 +1,7 @@
 // Where a vessel's states and arrows go: in rows, by their distance from the initial state.
 
 export const WIDTH = 420;
-const HEIGHT = 24, GAP = 5, PADDING = 8, TITLE = 22, ROW_GAP = 40, SIDE_GAP = 30;
+const HEIGHT = 24, GAP = 5, PADDING = 8, TITLE = 22, ROW_GAP = 40, SIDE_GAP = 30, SAG = 26;
 export const LETTER = 6.4, MOST_LETTERS = 22;
 
 const widthFor = (node) => Math.max(62, Math.min([...node.name].length, MOST_LETTERS) * LETTER + 28);
@@ -62,7 +62,8 @@ export function layOut({ nodes, arrows }) {
   const first = unitOf.get(nodes.find((it) => it.kind === "initial").id);
   const places = new Map();
   let y = 2;
-  for (const row of layers(units, unitOf, arrows, first).flatMap(wrapped)) {
+  const levels = layers(units, unitOf, arrows, first);
+  for (const row of (units.length === 2 ? [levels.flat()] : levels).flatMap(wrapped)) {
     const spare = WIDTH - row.reduce((sum, it) => sum + it.width, 0);
     const gap = Math.max(spare / (row.length + 1), Math.min(SIDE_GAP, spare / (row.length - 1 || 1)));
     let x = (spare - gap * (row.length - 1)) / 2;
@@ -73,7 +74,15 @@ export function layOut({ nodes, arrows }) {
     }
     y += Math.max(...row.map((it) => it.height)) + ROW_GAP;
   }
-  return { places, height: y - 14 };
+  const bottom = y - ROW_GAP, ends = arrows.map((it) => [places.get(it.source), places.get(it.target)]);
+  const sagsOut = ([a, b]) => a !== b && a.y === b.y && !areNeighbours(a, b) && a.y + a.height + SAG > bottom;
+  return { places, height: bottom + (ends.some(sagsOut) ? SAG : PADDING) };
+}
+
+/** Whether a straight arrow fits between two rectangles of one row. */
+function areNeighbours(a, b) {
+  const gap = Math.max(b.x - a.x - a.width, a.x - b.x - b.width);
+  return gap > 2 * GAP && gap < 62 + 2 * SIDE_GAP;
 }
 
 /** An SVG path between two rectangles. The way back runs beside it, and not over it. */
@@ -87,7 +96,7 @@ export function pathBetween(a, b) {
     const way = Math.sign(b.x - a.x), y = a.y + HEIGHT / 2 - 4 * way;
     const from = middle(a) + (way * a.width) / 2, to = middle(b) - (way * b.width) / 2;
     const gap = Math.abs(to - from);
-    if (gap > 2 * GAP && gap < 62 + 2 * SIDE_GAP) return `M${from},${y} H${to}`;
+    if (areNeighbours(a, b)) return `M${from},${y} H${to}`;
     const bottom = a.y + a.height, sag = bottom + Math.min(30, 16 + gap / 14) + 3 * way;
     const [start, end] = [middle(a) + 12 * way, middle(b) - 12 * way];
     return `M${start},${bottom} C${start},${sag} ${end},${sag} ${end},${bottom}`;

@@ -8,11 +8,18 @@ import { because, callView, proposalView, tag } from "./verdicts.js";
 const dim = (text) => html("span", { class: "dim" }, text);
 const speech = (head, text) => html("div", {}, dim(head), html("p", { class: "speech" }, text));
 
+const layerOf = ({ layer }) => layer && dim(`${layer}: `);
+const effect = (word, tone) => (it) => html("div", {}, tag(word, tone), it.effect, it.cause && dim(` · ${it.cause}`));
+
 const VIEWS = {
   call: (it) => callView(it.skill, it.arguments, it.result),
   proposal: (it) => proposalView(it.state, it.verdict),
-  entered: (it) => html("div", {}, stateChip(it.state), dim(`${it.previous ? ` from ${it.previous}` : ""} · ${it.cause}`)),
-  dropped: (it) => html("div", {}, tag("dropped"), `the goal ${it.state}`, dim(` · ${it.cause}`)),
+  entered: (it) =>
+    html("div", {}, layerOf(it), stateChip(it.state), dim(`${it.previous ? ` from ${it.previous}` : ""} · ${it.cause}`)),
+  dropped: (it) => html("div", {}, tag("dropped"), layerOf(it), `the goal ${it.state}`, dim(` · ${it.cause}`)),
+  effect_started: effect("effect started", "effect"),
+  effect_renewed: effect("effect renewed", "effect"),
+  effect_ended: effect("effect ended", ""),
   need: (it) => html("div", {}, tag("urgent"), it.need ?? it.cue),
   said: (it) => speech(`said to ${it.to}`, it.text),
   refused: (it) => html("div", {}, tag("refused"), dim(it.skill), because(it.result ?? {})),
@@ -30,7 +37,19 @@ const VIEWS = {
 function rank({ kind, cause, skill }) {
   if (kind === "call" || kind === "proposal") return 1;
   if (kind === "skill_ended") return cause === "interrupted" || skill === "communicate" ? 2 : 0;
-  return kind === "said" || kind === "dropped" || cause === "proposal" ? 2 : 0;
+  return kind === "said" || kind === "dropped" || cause === "proposal" || cause === "forced" ? 2 : 0;
+}
+
+/** Whether it is something that an entry sets off, and so stays behind the event before it. */
+const isSequel = ({ kind, cause, layer }) =>
+  ["need", "effect_started", "effect_renewed"].includes(kind) || (layer && cause === "interrupted");
+
+function ranked(events) {
+  let last = null;
+  return events.map((it) => {
+    const follows = isSequel(it) && last?.batch === it.cursor && last.it.tick === it.tick;
+    return (last = { it, batch: it.cursor, rank: follows ? last.rank : rank(it) });
+  });
 }
 
 export function showTimeline(world, events, entries) {
@@ -38,10 +57,10 @@ export function showTimeline(world, events, entries) {
   const batchOf = ({ cursor, tick }) =>
     events.find((it) => it.cursor > cursor && it.tick === tick)?.cursor ?? Infinity;
   const all = [
-    ...entries.map((it) => ({ it, batch: batchOf(it) })),
-    ...events.filter((it) => Object.hasOwn(VIEWS, it.kind)).map((it) => ({ it, batch: it.cursor })),
+    ...entries.map((it) => ({ it, batch: batchOf(it), rank: rank(it) })),
+    ...ranked(events.filter((it) => Object.hasOwn(VIEWS, it.kind))),
   ];
-  all.sort((a, b) => a.it.tick - b.it.tick || a.batch - b.batch || rank(a.it) - rank(b.it));
+  all.sort((a, b) => a.it.tick - b.it.tick || a.batch - b.batch || a.rank - b.rank);
   setList($("#timeline"), all.map(({ it }) => it).reverse(), (it) => html(
     "li",
     { "data-kind": it.kind },

@@ -9,7 +9,7 @@ const TONES = new Map([
   ["not made", ""],
 ]);
 
-export const tag = (word) => html("span", { class: `tag ${TONES.get(word) ?? "bad"}` }, word);
+export const tag = (word, tone = TONES.get(word) ?? "bad") => html("span", { class: `tag ${tone}` }, word);
 
 export const because = ({ reason, message }) =>
   message && html("p", { class: "dim" }, reason && html("code", {}, reason), reason && " ", message);

@@ -3,7 +3,10 @@
 const EVENTS_KEPT = 40, LINES_KEPT = 30;
 const MOST_SECONDS_AHEAD = 1.5, MOST_SECONDS_BEHIND = 0.3;
 
-/** It sends `ready`, `clock`, `vessel`, `changed` (with a being) and `gone` (likewise). */
+/**
+ * It sends `ready`, `clock`, `vessel`, `changed` (with a being) and `gone` (likewise).
+ * A being's `state` is its base's. Its `entries` has the latest that is known of each layer, and of the base under null.
+ */
 export class World extends EventTarget {
   beings = new Map();
   things = new Map();
@@ -130,7 +133,10 @@ export class World extends EventTarget {
     }
     for (const body of beings) {
       if (!body.position) continue;
-      const being = this.beings.get(body.id) ?? { log: [], line: null, previous: null };
+      const being = this.beings.get(body.id) ?? { log: [], line: null };
+      // Events may have been missed, and a state message tells only of the base.
+      const since = tick - Math.round(body.elapsed * this.rate);
+      being.entries = new Map([[null, { state: body.state, previous: null, since }]]);
       this.beings.set(body.id, Object.assign(being, body, { movedAt: tick }));
       this.#unconfirmed.delete(body.id);
     }
@@ -167,7 +173,11 @@ export class World extends EventTarget {
       const { position, journey, tick } = event;
       return Object.assign(being, { position, journey, movedAt: tick });
     }
-    if (event.kind === "entered") Object.assign(being, { state: event.state, previous: event.previous });
+    if (event.kind === "entered") {
+      const { layer = null, state, previous, tick } = event;
+      being.entries.set(layer, { state, previous, since: tick });
+      if (layer === null) being.state = state;
+    }
     this.#log(being, { ...event, cursor });
     if (event.kind === "said") {
       being.line = { text: event.text, tick: event.tick, at: performance.now() };

@@ -6,7 +6,7 @@ import random
 import subprocess
 import time
 
-import plain_model
+import plain_rules
 import pytest
 from random_vessels import load, vessel_data
 from terminal import COMMAND, interrupted_run, posix_only
@@ -139,7 +139,7 @@ def test_a_graph_boxes_each_free_group(cli, write):
 def test_a_graph_stands_for_exactly_the_vessels_edges(seed):
     rng = random.Random(seed)
     data = vessel_data(rng)
-    drawing, rules = diagram(load(data)), plain_model.Rules(data, 20)
+    drawing, rules = diagram(load(data)), plain_rules.Rules(data, 20)
     names = {node.id: {node.name} for node in drawing.nodes}
     boxes = {box: {it.name for it in nodes} for box, nodes in drawing.boxes().items() if box}
     names |= boxes

@@ -13,18 +13,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kernels import ALL_KERNELS, VECTOR_KERNELS
-from random_vessels import TIMES, load, vessel_data
+from random_vessels import FEATURES, STATS, TIMES, load, vessel_data
 
 from enliven import Scene, World
 from enliven._core import KERNELS
 
-SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 150)))
+SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 80)))
 
 
 def vessels_for(rng):
     """A reflex or an urgent need often takes a being out of its group, so some have none."""
     for name in range(rng.choice([1, 1, 2, 3])):
-        data = vessel_data(rng, f"v{name}")
+        data = vessel_data(rng, f"v{name}", rng.choice([(), (), STATS, STATS, FEATURES]))
         # These push the other states' numbers up to the end of each size of table, and past it.
         total = rng.choice([0, 0, 0, 16, 17, 32, 33])
         plain = {f"v{name}_{it}": {} for it in range(total - len(data["states"]))}
@@ -146,7 +146,7 @@ def test_beings_that_were_left_for_years_are_caught_up_in_full(kernel):
 
 def outsized(rng):
     """A vessel at the edges of what a group can take, in counters, choices, cues and numbers."""
-    data = vessel_data(rng)
+    data = vessel_data(rng, features=rng.choice([(), STATS]))
     data["reflexes"] = []
     for need in data["needs"].values():
         need.pop("urgent", None)

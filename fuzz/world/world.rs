@@ -19,7 +19,7 @@ static SPECS: LazyLock<Vec<VesselSpec>> = LazyLock::new(|| {
 
 fn sealed(body: &[u8]) -> Vec<u8> {
     let length = body.len() as u64 + 28;
-    let mut bytes = [b"ENLIVENW\x01\0\0\0", &length.to_le_bytes()[..], body].concat();
+    let mut bytes = [b"ENLIVENW\x02\0\0\0", &length.to_le_bytes()[..], body].concat();
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
     bytes
 }

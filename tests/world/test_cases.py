@@ -27,7 +27,10 @@ def perform(world, being, step):
         case {"advance": ticks}:
             events = world.advance(ticks)
             return {
-                "events": [[it.kind, it.state, it.cue or it.cause] for it in events],
+                "events": [
+                    [it.kind, it.state, it.cue or it.layer or it.effect or it.cause]
+                    for it in events
+                ],
                 "previous": [it.previous for it in events if it.kind == "entered"],
             }
         case {"stimulate": strength}:

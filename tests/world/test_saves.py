@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from folders import GOLDEN
 
-from enliven import SnapshotError, UnknownNameError, Vessel, VesselError, World
+from enliven import ActiveEffect, SnapshotError, UnknownNameError, Vessel, VesselError, World
 
 
 def golden_world():
@@ -49,6 +49,56 @@ def test_the_golden_snapshot_of_format_1_opens_whole_and_carries_on():
     assert world[3].propose("greet").wait == 59.4
 
 
+def golden_action_world():
+    """Has something of everything that format 2 adds."""
+    world = World(tick_rate=20, seed=11)
+    world.spawn(GOLDEN / "villager.yaml")
+    vessel = Vessel.load(GOLDEN / "fighter.yaml", warn=False)
+    mira, bob, gone = (world.spawn(vessel, name) for name in ("mira", "bob", None))
+    gone.despawn()
+    bob.propose("attack")
+    world.apply_many([mira, mira, bob], "poison")
+    world.advance(15)
+    mira.propose("attack")
+    mira.propose("draw")
+    world.advance(2)
+    mira.propose("slash2")
+    mira.propose("wave")
+    mira.change({"gold": -999_999_000.25, "health": -10})
+    bob.propose("walk")
+    bob.apply("slow", 1)
+    bob.apply("rooted")
+    return world
+
+
+def test_the_golden_snapshot_of_format_2_opens_whole_and_carries_on():
+    world = World.restore((GOLDEN / "world-2.snapshot").read_bytes())
+    mira, bob = world["mira"], world["bob"]
+    arms = mira.layers["arms"]
+
+    assert world.digest() == golden_action_world().digest()
+    assert (mira.state, mira.goal, arms, arms.goal) == ("slash", "slash2", "draw", "wave")
+    assert (mira.needs["gold"], mira.needs["health"]) == (-999_999_000.25, 233.2)
+    assert mira.effects == {"poison": ActiveEffect(2, 5.15)}
+    assert (bob.effects["rooted"], bob.speed) == (ActiveEffect(1, None), 1)
+    assert mira.preview("walk").reason == "overruled"
+    assert bob.preview("slash2").outcome == "accepted"
+    assert [
+        (it.tick, it.being, it.kind, it.effect or it.state, it.cause) for it in world.advance(20)
+    ] == [
+        (17, 2, "entered", "walk", "proposal"),
+        (17, 2, "effect_started", "slow", None),
+        (17, 2, "effect_started", "rooted", None),
+        (18, 1, "entered", "wince", "reflex"),
+        (18, 2, "entered", "idle", "blocked"),
+        (21, 1, "entered", "slash2", "proposal"),
+        (21, 1, "effect_started", "slow", None),
+        (25, 1, "dropped", "wave", "wrong_state"),
+        (25, 1, "entered", "free", "finished"),
+        (37, 2, "effect_ended", "slow", "finished"),
+    ]
+
+
 def test_a_scripted_crowd_has_one_digest_and_one_stream_of_events():
     world, stream = World(seed=7), hashlib.sha256()
     ids = world.spawn_many("crowd", 10_001)
@@ -83,8 +133,29 @@ def test_the_digest_sees_every_difference(change):
     assert world.digest() != before
 
 
-def test_every_flipped_byte_and_every_cut_is_refused():
-    data = golden_world().snapshot()
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda being: being.apply("rooted", 5),
+        lambda being: being.apply("poison", 5.15),
+        lambda being: being.remove_effect("slow"),
+        lambda being: being.propose("wave"),
+        lambda being: being.force("walk"),  # This only loses the grace time.
+        lambda being: being.change({"gold": 0.0001}),
+    ],
+)
+def test_the_digest_sees_layers_effects_and_grace_times(change):
+    world = golden_action_world()
+    before = world.digest()
+
+    change(world["bob"])
+
+    assert world.digest() != before
+
+
+@pytest.mark.parametrize("make", [golden_world, golden_action_world])
+def test_every_flipped_byte_and_every_cut_is_refused(make):
+    data = make().snapshot()
     flipped = (
         data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :] for at in range(len(data))
     )

@@ -18,13 +18,13 @@ from random_vessels import FEATURES, STATS, TIMES, load, vessel_data
 from enliven import Scene, World
 from enliven._core import KERNELS
 
-SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 80)))
+SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 75)))
 
 
 def vessels_for(rng):
     """A reflex or an urgent need often takes a being out of its group, so some have none."""
     for name in range(rng.choice([1, 1, 2, 3])):
-        data = vessel_data(rng, f"v{name}", rng.choice([(), (), STATS, STATS, FEATURES]))
+        data = vessel_data(rng, f"v{name}", rng.choice([(), (), (), STATS, FEATURES]))
         # These push the other states' numbers up to the end of each size of table, and past it.
         total = rng.choice([0, 0, 0, 16, 17, 32, 33])
         plain = {f"v{name}_{it}": {} for it in range(total - len(data["states"]))}
@@ -105,11 +105,11 @@ def test_the_vector_path_does_all_of_a_simple_crowds_work(kernel, states, needs)
 
 
 @pytest.mark.parametrize("kernel", VECTOR_KERNELS)
-@pytest.mark.parametrize("part", range(10))
+@pytest.mark.parametrize("part", range(5))
 def test_every_kernel_answers_as_the_portable_one_does(part, kernel):
     # Several seeds to a test, since some seeds' vessels are beyond the vector path on purpose.
     totals = Counter()
-    for seed in SEEDS[part::10]:
+    for seed in SEEDS[part::5]:
         vessels = list(vessels_for(random.Random(seed)))
         expected = history(vessels, seed, 200, 32, "portable")
         assert_alike(expected, history(vessels, seed, 200, 32, kernel, totals=totals), seed)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from enum import auto
 from itertools import chain
-from typing import Any, overload
+from typing import Any, ClassVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +52,8 @@ class SceneEvent:
     need: None = None
     concerns: tuple[str, ...] = ()
     """The players that it concerns."""
+    layer: ClassVar[None] = None
+    effect: ClassVar[None] = None
 
     def __repr__(self) -> str:
         shown = ((it.name, getattr(self, it.name)) for it in fields(self)[5:-1])

@@ -15,11 +15,12 @@ const STARTS: [u64; 3] = [0, 65_530, (1 << 32) - 6];
 
 // The cases' words for each enum's members, in the order of their codes.
 const OUTCOMES: &str = "accepted redirected queued rejected";
-const REASONS: &str =
-    "unknown_being unknown_state overruled not_allowed busy cooldown precondition";
-const KINDS: &str = "entered cue dropped despawned need";
+const REASONS: &str = "unknown_being unknown_state overruled not_allowed busy cooldown \
+                       precondition wrong_state blocked";
+const KINDS: &str = "entered cue dropped despawned need said skill_ended crossed refused \
+                     effect_started effect_renewed effect_ended";
 const CAUSES: &str = "spawned forced proposal reflex finished woken reloaded superseded \
-                      precondition not_allowed cooldown";
+                      precondition not_allowed cooldown wrong_state blocked interrupted removed";
 
 #[derive(Deserialize)]
 struct Case {

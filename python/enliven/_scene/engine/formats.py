@@ -8,6 +8,7 @@ from types import GenericAlias
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 from pydantic import (
+    AfterValidator,
     ConfigDict,
     Field,
     StrictBool,
@@ -342,6 +343,16 @@ class _SceneEvent(_Exact):
     concerns: NotRequired[_Names]
 
 
+_NOT_OF_BODIES = EventKind.SAID, EventKind.SKILL_ENDED, EventKind.CROSSED, EventKind.REFUSED
+_BODY_KINDS = frozenset(it.code for it in EventKind if it not in _NOT_OF_BODIES)
+
+
+def _body_kind(code: int) -> int:
+    if code not in _BODY_KINDS:
+        raise ValueError("no event of a body has this kind")
+    return code
+
+
 _NameId = Annotated[StrictInt, Field(ge=-1, le=2**15 - 1)]
 _BodyEvent = tuple[
     _Count,
@@ -349,7 +360,7 @@ _BodyEvent = tuple[
     Annotated[StrictInt, Field(ge=0, le=2**15 - 1)],
     _NameId,
     _NameId,
-    Annotated[StrictInt, Field(ge=0, le=EventKind.NEED.code)],
+    Annotated[StrictInt, AfterValidator(_body_kind)],
     Annotated[StrictInt, Field(ge=-1, le=len(Cause) - 1)],
 ]
 _Layer = Annotated[StrictInt, Field(ge=BEINGS, le=LANDMARKS)]

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -18,9 +19,11 @@ from enliven._skills.positions import Position
 from enliven._skills.things import Thing, carried_skills_of, stock_of
 from enliven._util.backoff import delay
 from enliven._util.text import printable, quote
+from enliven._world.being import ActiveEffect
 
 _MOST_BEINGS, _MOST_THINGS, _MOST_LANDMARKS, _OF_A_KIND, _MOST_CARRIED = 6, 6, 8, 3, 20
 _LONGEST_TEXT = 500
+_USUAL_RANGE = 0, 100
 
 
 class Seen(NamedTuple):
@@ -71,15 +74,26 @@ class Observation:
     """Seeded draws from 0 up to 1. A mind that uses no others is repeatable."""
     concerns: Concerns = ()
     """The players whose names or words are in it. Only one that is for one player has them."""
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Each need's `min` and `max`."""
+    layers: dict[str, str] = field(default_factory=dict)
+    """The state of each of its vessel's layers."""
+    effects: dict[str, ActiveEffect] = field(default_factory=dict)
+    """The status effects that it has now."""
 
     def __str__(self) -> str:
-        body = [f"{name}={level:.0f}" for name, level in self.needs.items()]
+        body = [
+            f"{name}={_level(level, *self.ranges.get(name, _USUAL_RANGE))}"
+            for name, level in self.needs.items()
+        ]
         body += [f"{name}={str(value).lower()}" for name, value in self.flags.items()]
         turn = "your turn" if self.my_turn else "their turn"
         lines = {
             "You": f"{self.name} at ({', '.join(f'{round(it):d}' for it in self.position)})",
             "State": self.state + (f", doing {self.skill}" if self.skill else ""),
+            "Layers": ", ".join(f"{name}={state}" for name, state in self.layers.items()),
             "Body": ", ".join(body),
+            "Effects": ", ".join(_effect(name, it) for name, it in self.effects.items()),
             "Urgent": ", ".join(self.urgent),
             "Carrying": "; ".join(_described(it, False) for it in self.inventory),
             "Things": "; ".join(map(_described, self.things)),
@@ -90,6 +104,20 @@ class Observation:
             "Plan": self.plan and quoted(self.plan, _LONGEST_TEXT),
         }
         return "\n".join(f"{key}: {it}".replace(" \n", "\n", 1) for key, it in lines.items() if it)
+
+
+def _level(level: float, low: float, high: float) -> str:
+    """With its range, unless that is the usual one, and to a hundredth of the range or finer."""
+    if (low, high) == _USUAL_RANGE:
+        return f"{level:.0f}"
+    decimals = max(0, math.ceil(2 - math.log10(high - low)))
+    shown = f"{round(level, decimals) + 0.0:.14g}"  # Adding 0 turns -0 into 0.
+    return f"{shown}/{high:.14g}" if low == 0 else f"{shown} ({low:.14g} to {high:.14g})"
+
+
+def _effect(name: str, it: ActiveEffect) -> str:
+    left = "" if it.remaining is None else f" ({math.ceil(it.remaining)} s left)"
+    return name + f" x{it.stacks}" * (it.stacks > 1) + left
 
 
 def told(it: Happening, name: str) -> str:
@@ -224,7 +252,12 @@ def observe(
         why=tuple(actor.why),
         skills=scene.offered(roles),
         random=lambda: scene.draw(actor, now, -1 - next(draws)),
+        ranges=roles.ranges.copy(),
     )
+    if roles.layers:
+        seen.layers = {layer: core.status(id, layer)[1] for layer in roles.layers}
+    if roles.has_effects:
+        seen.effects = {it: ActiveEffect(stacks, left) for it, stacks, left in core.effects(id)}
     if is_private:
         _keep_to(player, seen, scene, actor)
     return seen

@@ -36,6 +36,8 @@ class VesselRoles:
                 (name, urgent_levels(it)) for name, it in vessel.needs.items()
             )
         ]
+        self.ranges = {name: (it.min, it.max) for name, it in vessel.needs.items()}
+        self.layers, self.has_effects = tuple(vessel.layers), bool(vessel.effects)
         self.offered: frozenset[str] | None = None
         self.flags = tuple(vessel.flags)
         self.gait = "run" if self.states["run"] and not self.states["walk"] else "walk"

@@ -8,10 +8,28 @@ import time
 
 import plain_rules
 import pytest
+from brutes import BRUTE
 from random_vessels import load, vessel_data
 from terminal import COMMAND, interrupted_run, posix_only
 
 from enliven._vessel.diagram import diagram
+
+
+def test_run_counts_and_traces_layers_and_effects(cli, tmp_path):
+    (file := tmp_path / "brute.json").write_text(json.dumps(BRUTE))
+    arguments = ["run", file, "--beings", 300, "--seconds", 600, "--being", 0]
+
+    plain, figures = cli(*arguments)[1], json.loads(cli(*arguments, "--json")[1])
+
+    censuses = [figures["states"], *figures["layers"].values()]
+    assert [sum(it.values()) for it in censuses] == [300] * 3
+    assert "combat" not in figures["states"]
+    assert figures["layers"]["feeling"]["angry"] > 0
+    assert (figures["effects"]["haste"] > 0, figures["effects"]["poison"]) == (True, 0)
+    for text in ["entered calm in feeling (spawned)", "effect haste ended (finished)"]:
+        assert f"  {text}\n" in plain
+    assert "\n  feeling: angry " in plain
+    assert "\n  with haste " in plain
 
 
 def test_run_gives_the_same_digest_for_the_same_seed_piped_or_as_json(cli):

@@ -269,7 +269,7 @@ class Turns:
         """Returns what sort of answer it is, if it is one."""
         shown = self._shown
         if event.being not in self._story.cast:
-            if event.kind == "entered" and event.state == "dead":
+            if event.kind == "entered" and event.state == "dead" and event.layer is None:
                 shown.happened("You die.")
                 return "death"
         elif isinstance(event, SceneEvent) and event.text is not None:

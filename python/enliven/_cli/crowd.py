@@ -61,7 +61,11 @@ class Crowd:
         return ids, verdicts, events
 
     def figures(self) -> dict[str, Any]:
-        world, timings = self.world, self.timings
+        """`states` is the base's census. Each layer has its own, and `effects` counts beings."""
+        world, timings, vessel = self.world, self.timings, self.vessel
+        census = world.census()
+        layers = {name: {at: census[at] for at in it.states} for name, it in vessel.layers.items()}
+        effects = {it: np.count_nonzero(world.stacks(world.ids(), it)) for it in vessel.effects}
         return {
             "vessel": self.vessel.name,
             "beings": self.beings,
@@ -69,7 +73,9 @@ class Crowd:
             "tick_rate": world.tick_rate,
             "ticks": world.tick,
             "seconds": world.tick / world.tick_rate,
-            "states": world.census(),
+            "states": {name: census[name] for name in vessel.states},
+            **({"layers": layers} if layers else {}),
+            **({"effects": {name: int(it) for name, it in effects.items()}} if effects else {}),
             "verdicts": dict(self.verdicts),
             "events": self.events,
             "mean_tick_ms": timings.mean_ms,

@@ -99,11 +99,19 @@ def verdict_counts(figures: dict[str, Any]) -> str:
     return ", ".join(f"{count:,} {outcome}" for outcome, count in figures["verdicts"].items())
 
 
+def _census(figures: dict[str, Any]) -> list[tuple[str, int]]:
+    """A crowd's rows: the base's states, then each layer's, and then the effects."""
+    rows = list(figures["states"].items())
+    for layer, states in figures.get("layers", {}).items():
+        rows += [(f"{layer}: {name}", count) for name, count in states.items()]
+    return rows + [(f"with {name}", count) for name, count in figures.get("effects", {}).items()]
+
+
 def summary(figures: dict[str, Any]) -> str:
-    width = max(len(printable(name)) for name in figures["states"])
+    width = max(len(printable(name)) for name, _ in _census(figures))
     states = [
         f"  {printable(name):<{width}} {count:>11,} {count / figures['beings']:>6.1%}"
-        for name, count in figures["states"].items()
+        for name, count in _census(figures)
     ]
     return "\n".join(
         [
@@ -125,8 +133,12 @@ def story_line(entry: dict[str, Any], tick_rate: int) -> str:
         text = f"  cue {entry['cue']} in {entry['state']}"
     elif entry["kind"] == "need":
         text = f"  need {entry['need']} is urgent in {entry['state']}"
+    elif entry["effect"]:
+        cause = f" ({entry['cause']})" if entry["cause"] else ""
+        text = f"  effect {entry['effect']} {entry['kind'].removeprefix('effect_')}{cause}"
     else:
-        text = f"  {entry['kind']} {entry['state']} ({entry['cause']})"
+        layer = f" in {entry['layer']}" if entry["layer"] else ""
+        text = f"  {entry['kind']} {entry['state']}{layer} ({entry['cause']})"
     return f"{entry['tick'] / tick_rate:9.2f} s  {printable(text)}"
 
 
@@ -143,7 +155,7 @@ def live_table() -> Iterator[Callable[[dict[str, Any]], None]]:
     with Live(auto_refresh=False, transient=True) as live:
 
         def draw(figures: dict[str, Any]) -> None:
-            states = list(figures["states"].items())
+            states = _census(figures)
             if len(states) > (room := max(live.console.height - 6, 3)):
                 states = sorted(states, key=lambda it: -it[1])[:room]
             table = Table("state", "beings", "", box=None)

@@ -108,7 +108,8 @@ class Story:
     def sentence(self, event: Event | SceneEvent) -> str | None:
         name = self.cast[event.being]
         if not isinstance(event, SceneEvent):
-            text = self._movement(name, event) if event.kind == "entered" else None
+            is_move = event.kind == "entered" and event.layer is None
+            text = self._movement(name, event) if is_move else None
         elif event.text is not None:
             return f"{name}, to {event.to}: {quoted(event.text, 500)}"
         else:

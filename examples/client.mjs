@@ -9,12 +9,18 @@ import { randomBytes } from "node:crypto";
 
 const HEADER = 32;
 const ROW = 24;
-const FRAME = { proposals: 1, verdicts: 129, events: 130, state: 131 };
+const FRAME = { proposals: 1, verdicts: 129, events: 130, state: 131, needs: 132 };
 const OUTCOMES = ["accepted", "redirected", "queued", "rejected"];
 const REASONS = [
   "unknown_being", "unknown_state", "overruled", "not_allowed", "busy", "cooldown", "precondition",
+  "wrong_state", "blocked",
 ];
-const KINDS = ["entered", "cue", "dropped", "despawned", "need"];
+const KINDS = {
+  0: "entered", 1: "cue", 2: "dropped", 3: "despawned", 4: "need",
+  9: "effect_started", 10: "effect_renewed", 11: "effect_ended",
+};
+/** The JSON field for what a packed event has in `cue`, where that isn't `cue`. */
+const NAMED = { 0: "layer", 2: "layer", 9: "effect", 10: "effect", 11: "effect" };
 
 /** Packs `[{being, state}]`, where both are numbers. */
 function packProposals(id, key, proposals) {
@@ -53,7 +59,7 @@ function unpack(frame, { states, cues }) {
         tick: long(at),
         being: long(at + 8),
         state: states[frame.readInt16LE(at + 16)],
-        cue: cues[frame.readInt16LE(at + 20)] ?? null,
+        [NAMED[frame.readInt8(at + 22)] ?? "cue"]: cues[frame.readInt16LE(at + 20)],
         kind: KINDS[frame.readInt8(at + 22)],
       }));
       return { ...head, type: "events", events };
@@ -66,13 +72,20 @@ function unpack(frame, { states, cues }) {
       }));
       return { ...head, type: "state", reset: flags & 1, more: flags & 2, beings };
     }
+    case FRAME.needs: {
+      const end = HEADER + 16 * count;
+      const [min, max] = [frame.readDoubleLE(end), frame.readDoubleLE(end + 8)];
+      const beings = each(HEADER, 8, long);
+      const values = each(HEADER + 8 * count, 8, (at) => frame.readDoubleLE(at));
+      return { type: "needs", need: frame.toString("utf8", end + 16), min, max, beings, values };
+    }
     default:
       return { type: "unknown" };
   }
 }
 
 class Client {
-  /** Each being's `name` and `state`, by id. */
+  /** Each being's `name`, base `state` and watched `needs`, by id. */
   beings = new Map();
   onEvent = () => {};
   #url;
@@ -160,17 +173,26 @@ class Client {
           this.beings.clear();
           this.#place = {};
         }
-        for (const { id, name, state } of message.beings) this.beings.set(id, { name, state });
+        for (const { id, name, state } of message.beings) {
+          this.beings.set(id, { name, state, needs: {} });
+        }
         if (!message.more) this.#place = { game: this.#game, cursor: message.cursor };
         break;
       case "events":
         for (const event of message.events) {
           const being = this.beings.get(event.being);
-          if (being && event.kind === "entered") being.state = event.state;
+          if (being && event.kind === "entered" && !event.layer) being.state = event.state;
           this.onEvent(event);
           if (event.kind === "despawned") this.beings.delete(event.being);
         }
         this.#place = { game: this.#game, cursor: message.cursor };
+        break;
+      case "needs":
+        message.beings.forEach((id, row) => {
+          const { need, min, max, values } = message;
+          const being = this.beings.get(id);
+          if (being) being.needs[need] = { value: values[row], min, max };
+        });
         break;
       case "verdicts":
         this.#answer(message.id).resolve(message.verdicts);
@@ -215,13 +237,24 @@ console.log("the watcher comes back");
 console.log(`resumed: ${await watcher.connect()}`);
 console.log(`now: ${census()}`);
 
+// A person waves with a layer, so it goes on walking. Its health is watched, as for a bar.
+const { id: cy } = await game.request("spawn", { vessel: "person", name: "cy" });
+await game.subscribe({ beings: [cy], needs: ["health"], format: "packed" });
+game.onEvent = ({ layer, state }) => console.log(`  cy's ${layer ?? "base"} entered ${state}`);
+const moves = ["walk", "wave"].map((state) => ({ being: cy, state }));
+await game.proposePacked(moves);
+await game.request("change_needs", { beings: [cy], need: "health", values: -30 });
+const { state, needs } = game.beings.get(cy);
+console.log(`cy: ${state}, health ${needs.health.value} of ${needs.health.max}`);
+game.onEvent = () => {};
+
 // Whether or not this gets through before the connection goes, it is made exactly once.
 const spawning = game.request("spawn", { vessel: "humanoid", name: "bea" });
 game.close();
 await game.connect();
 console.log(`spawned across a lost connection: ${(await spawning).name}`);
 
-for (const being of [name, "bea"]) await game.request("despawn", { being });
+for (const being of [name, "bea", "cy"]) await game.request("despawn", { being });
 await game.request("despawn_many", { ids });
 game.close();
 watcher.close();

@@ -11,6 +11,7 @@ import struct
 import numpy as np
 from hosts import command, digest_of
 
+from enliven import Vessel
 from enliven._protocol import frames
 from enliven._protocol.limits import Limits, Refused, parsed
 from enliven._scene import scene_file
@@ -46,8 +47,31 @@ _REQUESTS = [
         "arguments": {"targetId": "bob", "content": "Hi."},
         "call_id": "c",
     },
+    {"type": "subscribe", "beings": "all", "needs": ["health", "hunger"], "needs_interval": 0.5},
+    {"type": "subscribe", "beings": ["cy", 1], "needs": ["health"], "format": "packed"},
+    {"type": "set_needs", "beings": ["ann", 2], "need": "health", "values": [5, 50.5]},
+    {"type": "change_needs", "key": "k", "beings": [0, "cy"], "need": "health", "values": -10},
+    {"type": "apply_effect", "beings": ["cy", 4], "effect": "poison", "duration": 0.05},
+    {"type": "remove_effect", "beings": ["cy"], "effect": "poison"},
+    {
+        "type": "update",
+        "being": "cy",
+        "needs": {"hunger": 3},
+        "change": {"health": -1},
+        "remove_effects": ["poison"],
+        "apply": {"poison": 2},
+        "position": [1, 1],
+    },
     {"type": "step", "ticks": 2},
 ]
+_BRUTE = Vessel.load(
+    {
+        "extends": "person",
+        "name": "brute",
+        "needs": {"health": {"start": 250, "max": 250}},
+        "effects": {"poison": {"duration": 6, "rates": {"health": -4}, "stacks": 3}},
+    }
+)
 _BASES = Bases(_REQUESTS)
 _LAYOUT = scene_file.load({"beings": {}}, {})
 _loop = asyncio.Runner()
@@ -61,6 +85,8 @@ def seeds() -> list[bytes]:
         frames.proposals(2, b"k" * 16, ids, ids, ids / 2),
         frames.positions(3, frames.NO_KEY, ids[:2], np.ones((2, 2))),
         frames.positions(4, b"k" * 16, ids[:2], np.ones((2, 3))),
+        frames.writes(5, frames.NO_KEY, "health", ids, ids * 10, adds=False),
+        frames.writes(6, b"k" * 16, "hunger", ids, -ids, adds=True),
     ]
 
 
@@ -82,6 +108,9 @@ async def _send(message: str | bytes, game_moves: bool) -> bool:
         for name in ("ann", "bob"):
             host.submit(command("spawn", {"vessel": "humanoid", "name": name}))
         host.submit(command("spawn_many", {"vessel": "humanoid", "count": 2}))
+        host.session.uploaded["brute"] = _BRUTE
+        host.submit(command("spawn", {"vessel": "brute", "name": "cy"}))
+        host.submit(command("apply_effect", {"beings": ["cy"], "effect": "poison"}))
         hub, outbox = Hub.of(host), Outbox(_LIMITS.backlog, frames.MAX_MESSAGE)
         hub.join(outbox, read_only=False)
         try:

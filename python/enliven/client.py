@@ -8,7 +8,10 @@ if _find_spec("websockets") is None:
 from enliven._client.client import Client
 from enliven._client.results import (
     Body,
+    Effect,
     Journey,
+    Layer,
+    Need,
     Notice,
     Region,
     Reply,
@@ -20,7 +23,10 @@ from enliven._client.results import (
 __all__ = [
     "Body",
     "Client",
+    "Effect",
     "Journey",
+    "Layer",
+    "Need",
     "Notice",
     "Region",
     "Reply",

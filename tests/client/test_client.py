@@ -6,11 +6,12 @@ import sys
 
 import numpy as np
 import pytest
+from brutes import BRUTE, LEANER
 from folders import EXAMPLES
 from servers import Server, environment
 
 from enliven import Event, Outcome, Scene
-from enliven.client import Client, Notice, Region, ServerError, Verdict
+from enliven.client import Client, Effect, Layer, Need, Notice, Region, ServerError, Verdict
 
 EXAMPLE = EXAMPLES / "server_game.py"
 TOKEN = "a-token-for-the-tests-0123"
@@ -213,3 +214,45 @@ def test_the_missing_extra_is_named():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
     assert "pip install 'enliven[client]'" in done.stderr
+
+
+def test_bodies_have_their_layers_effects_and_watched_needs(client):
+    client.http.put_vessel("brute", BRUTE)
+    bo, ids = client.spawn("brute", "bo").result(), client.spawn_many("brute", 2).result()
+    client.propose_many([bo, ids[0]], "wave")
+    client.apply_effect("bo", "poison")
+    now = client.step(10).result()
+
+    client.subscribe("all", needs=["health"])
+    body = client.beings[bo]
+    assert (body.state, body.layers["gesture"]) == ("idle", Layer("wave", now - 10, now + 20))
+    assert (body.effects, body.needs) == ({"poison": (1, now + 110)}, {"health": (248, 0, 250)})
+
+    client.set_needs(ids, "health", [100, 50])
+    client.change_needs(["bo", ids[1]], "health", -25)
+    client.change_needs(ids[0], "health", 25)
+    client.update("bo", apply={"poison": 1}, change={"health": 2})
+    client.apply_effect(ids, "slow", 2)
+    assert client.remove_effect([bo, ids[0]], "slow").result() == [False, True]
+    assert [it.needs["health"].fraction for it in map(client.beings.get, ids)] == [0.5, 0.1]
+    assert [client.beings[it].effects for it in ids] == [{}, {"slow": Effect(1, now + 40)}]
+    assert body.effects == {"poison": Effect(2, now + 20)}
+
+    cut(client)
+    client.propose("bo", "walk")
+    client.step(20).result()
+    assert (body.state, body.layers["gesture"]) == ("walk", Layer("still", now + 20))
+    assert (body.effects, body.needs["health"].value) == ({}, 217)
+    assert ("effect_ended", "poison") in [
+        (it.kind, getattr(it, "effect", 0)) for it in client.poll()
+    ]
+
+    client.http.put_vessel("brute", LEANER)
+    assert client.http.update("bo", change={"health": -1})["needs"]["health"] == 199
+    client.step(0).result()
+    assert (list(body.layers), body.needs) == (["gesture"], {"health": Need(199, 0, 200)})
+
+
+def test_a_misspelt_need_is_warned_of(client):
+    with pytest.warns(UserWarning, match="helth"):
+        client.subscribe("all", needs="helth")

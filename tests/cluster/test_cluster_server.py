@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
+from brutes import BRUTE
 from servers import Server, StartError
 from sockets import opened
 from websockets.exceptions import InvalidStatus
@@ -277,3 +278,50 @@ def test_a_single_server_can_keep_its_memories_elsewhere(tmp_path):
         with pytest.raises(StartError, match=message), Server(*arguments, *more):
             pass
     assert not (tmp_path / "game" / "memoir.db").exists()
+
+
+def test_a_being_crosses_in_mid_effect_and_the_next_zones_watcher_learns_of_it(server, http):
+    ok(http.put("/v1/vessels/brute", json=BRUTE))
+    spawn(http, "bo", WEST, vessel="brute")
+    ok(http.post("/v1/beings/bo/proposals", json={"state": "angry"}))
+    with opened(server, query="?zone=0") as west, opened(server, query="?zone=1") as east:
+        for it in (west, east):
+            it.do("subscribe", beings=["bo"], needs=["health"], format="packed")
+        for _ in range(2):
+            ok(http.patch("/v1/beings/bo", json={"apply": {"poison": None}}))
+        now = ok(http.post("/v1/step", json={"ticks": 20}))["tick"]
+
+        ok(http.patch("/v1/beings/bo", json={"position": EAST, "change": {"health": -42}}))
+        east.until("needs")
+        (bo,) = east.picture.beings.values()
+        assert (bo["layers"]["feeling"], bo["effects"]) == ("angry", {"poison": (2, now + 100)})
+        assert bo["needs"] == {"health": (200, 0, 250)}
+
+        ok(http.post("/v1/step", json={"ticks": 100}))
+        for it in (west, east):  # A zone's socket only reads, but any response follows the news.
+            assert it.ask("set_needs", beings=[], need="health", values=[])["status"] == 403
+        assert (bo["effects"], bo["needs"]["health"][0]) == ({}, 160)
+        assert west.picture.beings == {}
+    ok(http.delete("/v1/beings/bo"))
+
+
+def test_a_clusters_events_name_layers_and_effects_and_a_crossing_is_no_spawn():
+    with Cluster("village", zones=2) as cluster:
+        cluster.reload(BRUTE)
+        cluster.spawn("brute", "bo", WEST)
+        cluster.advance(0)
+        cluster.propose("bo", "wave")
+        cluster.update("bo", change={"health": -10}, apply={"slow": 1, "silence": None})
+        cluster.update("bo", position=EAST, remove_effects=["silence"])
+        events = [it for it in cluster.advance(30) if it.name == "bo"]
+
+        assert [(it.zone, it.kind, it.layer or it.effect) for it in events] == [
+            (0, "entered", "gesture"),
+            (0, "effect_started", "slow"),
+            (0, "effect_started", "silence"),
+            (0, "effect_ended", "silence"),
+            (1, "crossed", None),
+            (1, "effect_ended", "slow"),
+            (1, "entered", "gesture"),
+        ]
+        assert cluster.observe("bo").needs["health"] == 240

@@ -34,5 +34,8 @@ def test_the_node_client_speaks_json_and_packed_frames_and_resumes_from_its_curs
         "  ada entered idle",
         "resumed: true",
         "now: ada idle, extra 0 sit, extra 1 idle, extra 2 idle",
+        "  cy's base entered walk",
+        "  cy's gesture entered wave",
+        "cy: walk, health 70 of 100",
         "spawned across a lost connection: bea",
     ]

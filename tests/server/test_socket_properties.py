@@ -5,11 +5,13 @@ import random
 from contextlib import ExitStack
 
 import pytest
+from brutes import BRUTE, LEANER
 from servers import Server
 from sockets import Picture, opened
 
 NAMES = [f"n{it}" for it in range(8)]
-STATES = ["idle", "walk", "jump", "sit", "attack", "hit", "eat"]
+STATES = ["idle", "walk", "jump", "sit", "attack", "hit", "eat", "wave", "angry", "combat"]
+NEEDS = ["health", "rage"]
 REGION = {"x": 0, "y": 0, "radius": 8}
 
 
@@ -59,11 +61,26 @@ def act(server, game, chance):
             (chance.choice(["pickUp", "drop", "eat"]), {"targetId": thing}),
         ]
     )
-    match chance.randrange(12):
+    brutes = [it["id"] for it in game.picture.beings.values() if it["vessel"] == "brute"]
+    brutes, effect = chance.sample(brutes, min(4, len(brutes))), chance.choice([*BRUTE["effects"]])
+    match chance.randrange(17):
+        case 12 | 13:
+            game.ask("apply_effect", beings=brutes, effect=effect, duration=chance.choice([0, 9]))
+        case 14:
+            game.ask("remove_effect", beings=brutes[:1], effect=effect)
+        case 15:
+            game.ask("change_needs", beings=brutes, need=chance.choice(NEEDS), values=-7)
+        case 16:
+            vessel = chance.choice([BRUTE, BRUTE, LEANER])
+            assert server.http.put("/v1/vessels/brute", json=vessel).is_success
         case 0 | 1 | 2:
-            game.ask("spawn", vessel="humanoid", name=name, position=place)
+            game.ask(
+                "spawn", vessel=chance.choice(["humanoid", "brute"]), name=name, position=place
+            )
         case 3:
-            game.do("spawn_many", vessel="crowd", count=chance.randrange(4))
+            game.do(
+                "spawn_many", vessel=chance.choice(["crowd", "brute"]), count=chance.randrange(4)
+            )
         case 4:
             game.do("despawn_many", ids=some[:2])
         case 5:
@@ -84,7 +101,8 @@ def act(server, game, chance):
 
 
 def essence(beings):
-    return {it["id"]: (it["name"], it["vessel"], it["state"]) for it in beings}
+    keys = "name", "vessel", "state", "layers", "effects", "needs"
+    return {it["id"]: [it.get(key) or None for key in keys] for it in beings}
 
 
 def holders(things):
@@ -93,7 +111,7 @@ def holders(things):
 
 def check(server, watchers):
     with opened(server) as fresh:
-        fresh.do("subscribe", beings="all")
+        fresh.do("subscribe", beings="all", needs=NEEDS)
         truth = fresh.picture
     assert len(truth.beings) == server.http.get("/v1/status").json()["beings"]
     for it in watchers:
@@ -117,15 +135,18 @@ def test_a_picture_made_of_states_and_events_equals_the_game(seed):
         opened(server) as game,
         ExitStack() as stack,
     ):
+        server.http.put("/v1/vessels/brute", json=BRUTE)
         game.do("subscribe", beings="all")
         watchers = [
-            Watcher(server, **it, format=way) for it in wishes for way in ("json", "packed")
+            Watcher(server, **it, format=way, needs=NEEDS)
+            for it in wishes
+            for way in ("json", "packed")
         ]
         for it in watchers:
             stack.callback(it.cut)
             it.catch_up()
 
-        for turn in range(1, 401):
+        for turn in range(1, 561):
             act(server, game, chance)
             if chance.random() < 0.3:
                 it = chance.choice(watchers)
@@ -133,18 +154,20 @@ def test_a_picture_made_of_states_and_events_equals_the_game(seed):
             if turn % 40 == 0:
                 check(server, watchers)
 
+        game.do("step", ticks=0)  # The last change may have come over HTTP.
         assert server.log == ""
 
     everything = game.picture.events
     names = {it["being"]: it["name"] for it in everything if it["kind"] == "moved"}
-    assert {"said", "skill_ended", "thing", "removed", "cue"} <= {it["kind"] for it in everything}
+    kinds = {"said", "skill_ended", "thing", "removed", "cue", "effect_renewed", "effect_ended"}
+    assert kinds <= {it["kind"] for it in everything}
     for it in watchers[:6]:
         of_things = not isinstance(it.subscription["beings"], list)
         expected = [
             event
             for event in everything
             if (
-                of_things
+                of_things or event["kind"] == "vessel"
                 if (id := event.get("being")) is None
                 else it.wants({"id": id, "name": names.get(id)})
             )

@@ -26,6 +26,7 @@ def layout(heading):
 
 
 HEADER, ROWS = layout("Header"), {"events": layout("Event rows"), "state": layout("State rows")}
+ROWS |= {"layers": layout("Layer rows"), "effects": layout("Effect rows")}
 FRAMES = {int(it["Code"]): it["Frame"] for it in table("Header", 1)}
 CODES = {
     name: {int(it["Code"]): it[name] for it in table("Codes") if it[name]}
@@ -42,8 +43,9 @@ def decoded(frame):
     head = fields(HEADER, frame)
     name, count, at = FRAMES[head["type"]], head["count"], 32
     if name in ROWS:
-        assert len(frame) == at + 24 * count
-        rows = [fields(ROWS[name], frame, at + 24 * it) for it in range(count)]
+        size = sum(struct.calcsize(type) for _, type, _ in ROWS[name])
+        assert len(frame) == at + size * count
+        rows = [fields(ROWS[name], frame, at + size * it) for it in range(count)]
         return head | {"type": name, "rows": rows}
     rows = [{} for _ in range(count)]
     for column in table(name.capitalize()):
@@ -53,6 +55,10 @@ def decoded(frame):
         for row in rows if width else ():
             values, at = item.unpack_from(frame, at), at + item.size
             row[field] = values[0] if width == 1 else list(values)
+    if name == "needs":
+        (head["min"], head["max"]), at = struct.unpack_from("<dd", frame, at), at + 16
+    if name in ("needs", "writes"):
+        head["need"], at = frame[at:].decode(), len(frame)
     assert len(frame) == at
     return head | {"type": name, "rows": rows}
 
@@ -66,10 +72,24 @@ def proposals(id, beings, states, key=b""):
     return frame(1, id, len(beings), body, key=key)
 
 
+def writes(id, need, beings, values, adds=False, key=b""):
+    body = struct.pack(f"<{len(beings)}q{len(values)}d", *beings, *values)
+    return frame(3, id, len(beings), body + need.encode(), flags=adds, key=key)
+
+
+def _unless_nan(value):
+    return None if math.isnan(value) else value
+
+
 def as_json(it, names):
     """A packed message from the server, as it would have been in JSON."""
     tables = dict.fromkeys(["state", "previous", "goal"], names["states"])
-    tables |= {"cue": names["cues"], "vessel": names["vessels"]} | CODES
+    tables |= dict.fromkeys(["cue", "layer", "effect"], names["cues"])
+    tables |= {"vessel": names["vessels"]} | CODES
+    if it["type"] == "needs":
+        columns = {"beings": [row["being"] for row in it["rows"]]}
+        columns["values"] = [_unless_nan(row["value"]) for row in it["rows"]]
+        return it | columns | {end: _unless_nan(it[end]) for end in ("min", "max")}
 
     def word(field, value):
         if isinstance(value, float):
@@ -77,6 +97,10 @@ def as_json(it, names):
         return value if field not in tables else None if value < 0 else tables[field][value]
 
     rows = [{field: word(field, value) for field, value in row.items()} for row in it["rows"]]
+    for row in rows if it["type"] == "events" else ():
+        if row["cue"] is not None and row["kind"] not in ("cue", "need"):
+            row["effect" if row["kind"].startswith("effect") else "layer"] = row["cue"]
+            row["cue"] = None
     if it["type"] != "state":
         return it | {it["type"]: rows}
     beings = [{"id": row.pop("being"), "name": None, **row} for row in rows]
@@ -103,6 +127,22 @@ class Picture:
                 del self.beings[id]
             for name in it["things"]:
                 del self.things[name]
+        elif it["type"] == "layers":
+            for row in it["layers"]:
+                self.beings[row["being"]].setdefault("layers", {})[row["layer"]] = row["state"]
+        elif it["type"] == "effects":
+            for row in it["effects"]:
+                effects = self.beings.get(row["being"], {}).setdefault("effects", {})
+                ends = row["remaining"] and it["tick"] + round(row["remaining"] * 20)
+                effects[row["effect"]] = row["stacks"], ends
+                if not row["stacks"]:
+                    del effects[row["effect"]]
+        elif it["type"] == "needs":
+            for id, value in zip(it["beings"], it["values"], strict=True):
+                needs = self.beings[id].setdefault("needs", {})
+                needs[it["need"]] = value, it["min"], it["max"]
+                if value is None:
+                    del needs[it["need"]]
         elif it["type"] == "events":
             assert self.cursor is not None
             assert it["cursor"] >= self.cursor + len(it["events"])
@@ -113,6 +153,12 @@ class Picture:
 
     def _apply(self, event, being):
         match event["kind"]:
+            case "entered" if "layer" in event:
+                being.setdefault("layers", {})[event["layer"]] = event["state"]
+            case "vessel" if "layers" in event:
+                for it in (it for it in self.beings.values() if it["vessel"] == event["name"]):
+                    had = it.get("layers", {}).items()
+                    it["layers"] = {name: state for name, state in had if name in event["layers"]}
             case "entered":
                 being["state"] = event["state"]
             case "moved":

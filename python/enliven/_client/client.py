@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, Literal, Self, SupportsIndex, TypeVar
@@ -17,7 +18,7 @@ from enliven._client.results import Body, Notice, Region, Reply, Verdict, Verdic
 from enliven._codes import Outcome, Reason
 from enliven._protocol import frames
 from enliven._util import backoff
-from enliven._world.arguments import column, durations, integers
+from enliven._world.arguments import column, durations, floats, integers
 from enliven._world.events import Event
 
 _Data = dict[str, Any]
@@ -26,6 +27,24 @@ _RETRY_STATUSES = (429, 503)
 
 def _path(*parts: str) -> str:
     return "/v1/" + "/".join(quote(it, safe="") for it in parts)
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _changes(
+    needs: Mapping[str, float] | None,
+    flags: Mapping[str, bool] | None,
+    change: Mapping[str, float] | None,
+    remove_effects: Iterable[str],
+    apply: Mapping[str, float | None] | None,
+) -> _Data:
+    maps = {"needs": needs, "flags": flags, "change": change, "apply": apply}
+    given = {key: dict(it or {}) for key, it in maps.items()}
+    return {
+        key: it for key, it in (given | {"remove_effects": _names(remove_effects)}).items() if it
+    }
 
 
 class Http:
@@ -81,7 +100,7 @@ class Http:
         return self._data("GET", _path("status"))
 
     def being(self, name: str) -> _Data:
-        """All of it: its state, needs, flags, skill, inventory and mind."""
+        """All of it: its state, layers, effects, needs, flags, skill, inventory and mind."""
         return self._data("GET", _path("beings", name))
 
     def update(
@@ -90,9 +109,13 @@ class Http:
         *,
         needs: Mapping[str, float] | None = None,
         flags: Mapping[str, bool] | None = None,
+        change: Mapping[str, float] | None = None,
+        remove_effects: Iterable[str] = (),
+        apply: Mapping[str, float | None] | None = None,
     ) -> _Data:
-        change = {"needs": dict(needs or {}), "flags": dict(flags or {})}
-        return self._data("PATCH", _path("beings", name), change)
+        """As `Client.update`."""
+        changes = _changes(needs, flags, change, remove_effects, apply)
+        return self._data("PATCH", _path("beings", name), changes)
 
     def observe(self, name: str) -> _Data:
         """What its mind would be shown."""
@@ -158,6 +181,19 @@ _LONGEST_POLL_SECONDS = 0.05
 
 def _name_or_id(being: _Being) -> str | int:
     return being if isinstance(being, str) else being.__index__()
+
+
+def _batch(beings: _Being | Iterable[_Being]) -> NDArray[np.int64] | list[str | int]:
+    """An array, unless it has names."""
+    if isinstance(beings, np.ndarray) and beings.dtype.kind not in "UTO":
+        return integers(beings, "beings")
+    several = [beings] if isinstance(beings, str) or not isinstance(beings, Iterable) else beings
+    listed = list(map(_name_or_id, several))
+    return listed if any(isinstance(it, str) for it in listed) else np.array(listed, np.int64)
+
+
+def _listed(beings: _Being | Iterable[_Being]) -> list[str | int]:
+    return batch if isinstance(batch := _batch(beings), list) else batch.tolist()
 
 
 def _nothing(_: Any) -> None:
@@ -227,16 +263,26 @@ class Client:
         """For `propose_many`. A vessel's states are here once one of its beings is spawned."""
         return self._mirror.state_ids
 
-    def subscribe(self, to: Literal["all", "named"] | Region | Iterable[_Being] = "named") -> None:
-        """Replaces the subscription, and returns when `beings` and `things` hold its state."""
+    def subscribe(
+        self,
+        to: Literal["all", "named"] | Region | Iterable[_Being] = "named",
+        *,
+        needs: Iterable[str] = (),
+        needs_interval: float | None = None,
+    ) -> None:
+        """Replaces the subscription, and returns when `beings` and `things` hold its state.
+
+        Each body's `needs` then has these, updated at most every `needs_interval` seconds (0.1).
+        """
+        fields: _Data = {}
         if isinstance(to, Region):
-            self._connection.subscribe(
-                {"region": dict(zip(to._fields, map(float, to), strict=True))}
-            )
+            fields["region"] = dict(zip(to._fields, map(float, to), strict=True))
         else:
-            self._connection.subscribe(
-                {"beings": to if isinstance(to, str) else list(map(_name_or_id, to))}
-            )
+            fields["beings"] = to if isinstance(to, str) else list(map(_name_or_id, to))
+        if names := _names(needs):
+            fields |= {"needs": names, "needs_interval": needs_interval}
+        if unknown := self._connection.subscribe(fields).get("unknown_needs"):
+            warnings.warn(f"no vessel of the server's has the needs {unknown}", stacklevel=2)
 
     def poll(self, timeout: float = 0) -> list[Event | Notice]:
         """Reads what has come, and returns the events since the last `poll`.
@@ -313,6 +359,60 @@ class Client:
             lambda id: frames.proposals(id, os.urandom(16), *columns),
             lambda frame: Verdicts(*frames.read_verdicts(frame)),
         )
+
+    def update(
+        self,
+        being: _Being,
+        *,
+        needs: Mapping[str, float] | None = None,
+        flags: Mapping[str, bool] | None = None,
+        change: Mapping[str, float] | None = None,
+        remove_effects: Iterable[str] = (),
+        apply: Mapping[str, float | None] | None = None,
+    ) -> Reply[_Data]:
+        """Makes all of these changes to one being, or none. Gives the being, as `http.being` does.
+
+        `needs` sets levels and `change` adds to them. `apply` maps effects to seconds, or to `None`
+        for their own duration.
+        """
+        changes = _changes(needs, flags, change, remove_effects, apply)
+        return self._ask("update", dict, being=_name_or_id(being), **changes)
+
+    def set_needs(
+        self, beings: _Being | Iterable[_Being], need: str, values: ArrayLike
+    ) -> Reply[None]:
+        """Sets a need of one being or of many: one value for all, or one for each."""
+        return self._write(beings, need, values, adds=False)
+
+    def change_needs(
+        self, beings: _Being | Iterable[_Being], need: str, values: ArrayLike
+    ) -> Reply[None]:
+        """As `set_needs`, but it adds the values."""
+        return self._write(beings, need, values, adds=True)
+
+    def _write(
+        self, beings: _Being | Iterable[_Being], need: str, values: ArrayLike, *, adds: bool
+    ) -> Reply[None]:
+        ids = _batch(beings)
+        levels = np.broadcast_to(floats(values, "values", len(ids)), len(ids))
+        if isinstance(ids, list):
+            kind = "change_needs" if adds else "set_needs"
+            return self._ask(kind, _nothing, beings=ids, need=need, values=levels.tolist())
+        return self._connection.request(
+            lambda id: frames.writes(id, os.urandom(16), need, ids, levels, adds=adds), _nothing
+        )
+
+    def apply_effect(
+        self, beings: _Being | Iterable[_Being], effect: str, duration: float | None = None
+    ) -> Reply[None]:
+        """Adds a stack to one being or to many, for `duration` seconds or else the effect's own."""
+        fields = {"effect": effect, "duration": None if duration is None else float(duration)}
+        return self._ask("apply_effect", _nothing, beings=_listed(beings), **fields)
+
+    def remove_effect(self, beings: _Being | Iterable[_Being], effect: str) -> Reply[list[bool]]:
+        """Ends an effect with all its stacks. Gives whether each being had it."""
+        fields = {"beings": _listed(beings), "effect": effect}
+        return self._ask("remove_effect", lambda it: list(it["had"]), **fields)
 
     def move_many(self, ids: ArrayLike, positions: ArrayLike) -> Reply[None]:
         """Says where named beings are. `positions` has a row of two or three numbers for each."""

@@ -1,9 +1,8 @@
-"""The client's WebSocket, and the copy of the game's state that its messages keep up to date."""
+"""The client's WebSocket, whose messages keep its copy of the game's state up to date."""
 
 import json
-import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -14,19 +13,10 @@ from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidSta
 from websockets.sync.client import ClientConnection, connect
 from websockets.typing import Subprotocol
 
-from enliven._client.results import (
-    Body,
-    Journey,
-    Notice,
-    PendingRequest,
-    Reply,
-    ServerError,
-    error_in,
-)
-from enliven._codes import EventKind
+from enliven._client.mirror import GameMirror
+from enliven._client.results import PendingRequest, Reply, ServerError, error_in
 from enliven._protocol import frames
 from enliven._util import backoff
-from enliven._world.events import EVENT_DTYPE, Event, Events
 
 _MAX_MESSAGE = 1 << 30
 
@@ -56,124 +46,6 @@ class ServerAddress:
     def is_local(self) -> bool:
         """A proxy in the environment would look for such a server on its own machine."""
         return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
-
-
-_ENTERED, _DESPAWNED = EventKind.ENTERED.code, EventKind.DESPAWNED.code
-
-
-class GameMirror:
-    """The client's copy of the game's state, built from messages. It does no I/O."""
-
-    def __init__(self) -> None:
-        self.beings: dict[int, Body] = {}
-        self.things: dict[str, dict[str, Any]] = {}
-        self.clock: dict[str, Any] = {}
-        self.limits: dict[str, int] = {}
-        self.tick, self.tick_rate = 0, 1
-        self.game: str | None = None
-        """Whose cursor it has."""
-        self.cursor: int | None = None
-        """`None` while it has no whole state."""
-        self.states: list[str] = []
-        self.state_ids: dict[str, int] = {}
-        self._cues: list[str] = []
-        self._vessels: list[str | None] = []
-        self._unread: list[Sequence[Event | Notice]] = []
-
-    @property
-    def has_events(self) -> bool:
-        return bool(self._unread)
-
-    def events(self) -> list[Event | Notice]:
-        parts, self._unread = self._unread, []
-        return [event for part in parts for event in part]
-
-    def handle_text(self, it: dict[str, Any]) -> None:
-        self.tick = it.get("tick", self.tick)
-        match it["type"]:
-            case "hello":
-                self.cursor = self.cursor if it["game"] == self.game else None
-                self.game, self.tick_rate, self.limits = it["game"], it["tick_rate"], it["limits"]
-                self._set_names(it)
-            case "names":
-                self._set_names(it)
-            case "clock":
-                self.clock = {key: value for key, value in it.items() if key != "type"}
-            case "state":
-                self._apply_state(
-                    map(self._body_from_json, it["beings"]), it["cursor"], it["reset"], it["more"]
-                )
-                self.things |= {thing["name"]: thing for thing in it["things"]}
-            case "left":
-                for id in it["beings"]:
-                    self.beings.pop(id, None)
-                for name in it["things"]:
-                    self.things.pop(name, None)
-            case "events":
-                if it["events"]:
-                    self._unread.append([self._notice(event) for event in it["events"]])
-                self.cursor = it["cursor"]
-
-    def handle_frame(self, header: frames.Header, frame: bytes) -> None:
-        self.tick, cursor = header.moment
-        states = self.states
-        if header.type == frames.Type.STATE:
-            rows = frames.read_rows(frame, frames.STATE_ROW).tolist()
-            bodies = (
-                self._body(id, self._vessels[vessel], states[state], elapsed, remaining)
-                for id, elapsed, remaining, state, _, vessel in rows
-            )
-            reset, more = header.flags & frames.RESET, header.flags & frames.MORE
-            self._apply_state(bodies, cursor, bool(reset), bool(more))
-        elif header.type == frames.Type.EVENTS:
-            array = frames.read_rows(frame, frames.EVENT_ROW).astype(EVENT_DTYPE, copy=False)
-            for tick, id, state, _, _, kind, _ in array.tolist():
-                if kind == _ENTERED and (body := self.beings.get(id)):
-                    body.state, body.since, body.until = states[state], tick, None
-                elif kind == _DESPAWNED:
-                    self.beings.pop(id, None)
-            self._unread.append(Events(array, states, self._cues))
-            self.cursor = cursor
-
-    def _set_names(self, it: dict[str, Any]) -> None:
-        self.states, self._cues, self._vessels = it["states"], it["cues"], it["vessels"]
-        self.state_ids = {name: code for code, name in enumerate(self.states)}
-
-    def _apply_state(self, bodies: Iterable[Body], cursor: int, reset: bool, more: bool) -> None:
-        if reset:
-            self.beings.clear()
-            self.things.clear()
-            self.cursor = None
-        self.beings |= {it.id: it for it in bodies}
-        if not more:
-            self.cursor = cursor
-
-    def _body(self, id: int, vessel: str | None, state: str, elapsed: float, left: float) -> Body:
-        until = None if math.isnan(left) else self.tick + round(left * self.tick_rate)
-        return Body(id, vessel, state, self.tick - round(elapsed * self.tick_rate), until)
-
-    def _body_from_json(self, it: dict[str, Any]) -> Body:
-        left = math.nan if it["remaining"] is None else it["remaining"]
-        body = self._body(it["id"], it["vessel"], it["state"], it["elapsed"], left)
-        if it["name"] is not None:
-            body.name = it["name"]
-            _move(body, it)
-        return body
-
-    def _notice(self, it: dict[str, Any]) -> Notice:
-        if it["kind"] == "moved" and it["being"] in self.beings:
-            _move(self.beings[it["being"]], it)
-        elif it["kind"] == "thing":
-            self.things[it["thing"]["name"]] = it["thing"]
-        elif it["kind"] == "removed":
-            self.things.pop(it["name"], None)
-        return Notice(it["tick"], it["kind"], it.get("being"), it)
-
-
-def _move(body: Body, it: dict[str, Any]) -> None:
-    way = it["journey"]
-    body.position = tuple(it["position"])
-    body.journey = way and Journey(tuple(way["to"]), way["speed"], way.get("within", 0))
 
 
 _T = TypeVar("_T")
@@ -285,13 +157,13 @@ class ServerConnection:
             self._on_closed(error)
         return Reply(request, self._receive_or_fail, read)
 
-    def subscribe(self, fields: dict[str, Any]) -> None:
+    def subscribe(self, fields: dict[str, Any]) -> dict[str, Any]:
         wanted, earlier = {"type": "subscribe", "format": "packed", **fields}, self._subscription
         # The cursor is about to mean another subscription's, so the earlier one can't be resumed.
         socket, self._subscription = self._connect(self._address.patience), None
         others = set(self._waiting)
         try:
-            self.request(lambda id: json.dumps(wanted | {"id": id}), bool).result()
+            result = self.request(lambda id: json.dumps(wanted | {"id": id}), dict).result()
         except BaseException as error:
             self._subscription = earlier
             if not isinstance(error, ServerError):
@@ -302,6 +174,7 @@ class ServerConnection:
                 self.drop()
             raise
         self._subscription = wanted
+        return result
 
     def _receive_or_fail(self) -> None:
         if not self.receive(self._address.timeout) and self._socket is not None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -52,6 +52,38 @@ class Journey(NamedTuple):
 
 
 @dataclass(slots=True)
+class Layer:
+    """One of a being's layers, as the client last heard of it."""
+
+    state: str
+    since: int | None
+    """The tick at which it entered the state. A very large crowd's state may leave it out."""
+    until: int | None = None
+    """As for a `Body`."""
+
+
+class Effect(NamedTuple):
+    """A status effect that a being has."""
+
+    stacks: int
+    until: int | None
+    """The tick at which it will end, if it has an end."""
+
+
+class Need(NamedTuple):
+    """A watched need's level, and its range."""
+
+    value: float
+    min: float
+    max: float
+
+    @property
+    def fraction(self) -> float:
+        """How full its bar is, from 0 to 1."""
+        return (self.value - self.min) / (self.max - self.min)
+
+
+@dataclass(slots=True)
 class Body:
     """A being as the client last heard of it. One of the crowd has no name and no position."""
 
@@ -66,6 +98,10 @@ class Body:
     position: tuple[float, ...] | None = None
     """Where it was when its journey last changed, or the game last said."""
     journey: Journey | None = None
+    layers: dict[str, Layer] = field(default_factory=dict)
+    effects: dict[str, Effect] = field(default_factory=dict)
+    needs: dict[str, Need] = field(default_factory=dict)
+    """Those of the subscription's `needs` that its vessel has."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +131,7 @@ class Verdicts:
     """What the bodies did with a batch of proposals. Index it for a `Verdict`."""
 
     waits: NDArray[np.float32]
-    """Seconds until the lock opens or the cooldown ends, or NaN."""
+    """Seconds until the lock opens or the cooldown or the block ends, or NaN."""
     outcomes: NDArray[np.int8]
     """Each one's `Outcome.code`."""
     reasons: NDArray[np.int8]

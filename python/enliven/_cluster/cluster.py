@@ -219,12 +219,29 @@ class Cluster:
         needs: Mapping[str, float] | None = None,
         flags: Mapping[str, bool] | None = None,
         position: Iterable[float] | None = None,
+        change: Mapping[str, float] | None = None,
+        remove_effects: Iterable[str] = (),
+        apply: Mapping[str, float | None] | None = None,
     ) -> None:
-        """Sets them all or none. A being that is put in another zone's area goes there at once."""
+        """Makes all of these changes, or none.
+
+        `change` adds to needs, and `apply` maps effects to seconds, or to `None` for their own
+        duration. A being that is put in another zone's area goes there at once.
+        """
         levels = {need: float(it) for need, it in (needs or {}).items()}
         switches = {flag: bool(it) for flag, it in (flags or {}).items()}
         there = None if position is None else positions.position(position)
-        self._do(commands.Update, name, needs=levels, flags=switches, position=there)
+        removed = [remove_effects] if isinstance(remove_effects, str) else remove_effects
+        self._do(
+            commands.Update,
+            name,
+            needs=levels,
+            flags=switches,
+            position=there,
+            change={need: float(it) for need, it in (change or {}).items()},
+            remove_effects=[checked.text(it, "an effect") for it in removed],
+            apply={effect: it and float(it) for effect, it in (apply or {}).items()},
+        )
 
     def propose(self, name: str, state: str, duration: float | None = None) -> dict[str, Any]:
         """The verdict's fields."""

@@ -57,6 +57,7 @@ Position = Annotated[
 ]
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 Text = Annotated[str, Field(max_length=200)]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Player = Annotated[str, Field(min_length=1, max_length=1000)]
 OptionalText = Annotated[Text | None, AfterValidator(_unless_empty)]
 Being = Annotated[Text | Annotated[int, Field(ge=0, lt=2**63)], Field(union_mode="left_to_right")]
@@ -174,14 +175,63 @@ class Call(Command, SkillCall):
 
 
 class Changes(Body):
+    """All or none are made, in the order of `needs`, `change`, `remove_effects` and `apply`."""
+
     needs: dict[str, float] | None = None
+    """Levels to set. Each is clamped to its need's range."""
     flags: dict[str, bool] | None = None
     position: Position | None = None
+    change: dict[str, float] | None = None
+    """Amounts to add to needs."""
+    remove_effects: Annotated[list[Text], Field(max_length=_MOST_ENTRIES)] | None = None
+    apply: dict[str, Seconds | None] | None = None
+    """Status effects, each with its seconds. Null or 0 is the effect's own duration."""
 
 
 class Update(Command, Changes):
     op = "update"
     being: Being
+
+    def stored(self) -> tuple[dict[str, Any], bytes]:
+        # A request that is sent again must match the one that format 1 kept with its key.
+        later = "change", "remove_effects", "apply"
+        return {key: it for key, it in vars(self).items() if it or key not in later}, b""
+
+
+class Batch(Command):
+    """One that changes all of `beings`, in order, or none of them."""
+
+    beings: list[str | int]
+
+
+class SetNeeds(Batch):
+    op = "set_needs"
+    need: str
+    values: float | list[float]
+
+
+class ChangeNeeds(SetNeeds):
+    op = "change_needs"
+
+
+class ApplyEffect(Batch):
+    op = "apply_effect"
+    effect: str
+    duration: float | None = None
+
+
+class RemoveEffect(Batch):
+    op = "remove_effect"
+    effect: str
+
+
+class WriteNeeds(Command):
+    """The blob is ids `i64` and values `f64`."""
+
+    op = "write_needs"
+    need: str
+    adds: bool
+    blob: bytes = b""
 
 
 class Positions(Command):

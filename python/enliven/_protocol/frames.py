@@ -33,17 +33,36 @@ STATUS_DTYPE = np.dtype(
     ]
 )
 STATE_ROW = STATUS_DTYPE.newbyteorder("<")
+LAYER_ROW = np.dtype(
+    [
+        ("being", "<i8"),
+        ("elapsed", "<f4"),
+        ("remaining", "<f4"),
+        ("state", "<i2"),
+        ("goal", "<i2"),
+        ("layer", "<i4"),
+    ]
+)
+EFFECT_ROW = np.dtype(
+    [("being", "<i8"), ("remaining", "<f4"), ("stacks", "<u2"), ("effect", "<i2")]
+)
+_RANGE = struct.Struct("<dd")
+_LONGEST_NAME = 800
 
 
 class Type(IntEnum):
     PROPOSALS = 1
     POSITIONS = 2
+    WRITES = 3
     VERDICTS = 129
     EVENTS = 130
     STATE = 131
+    NEEDS = 132
+    LAYERS = 133
+    EFFECTS = 134
 
 
-HAS_DURATIONS = HAS_HEIGHT = RESET = 1
+HAS_DURATIONS = HAS_HEIGHT = ADDS = RESET = 1
 MORE = 2
 
 
@@ -98,6 +117,13 @@ def positions(id: int, key: bytes, ids: NDArray[Any], points: NDArray[Any]) -> b
     return _frame(Type.POSITIONS, flags, id, len(ids), key, *parts)
 
 
+def writes(
+    id: int, key: bytes, need: str, ids: NDArray[Any], values: NDArray[Any], *, adds: bool
+) -> bytes:
+    parts = _packed(ids, "<i8"), _packed(values, "<f8"), need.encode()
+    return _frame(Type.WRITES, ADDS * adds, id, len(ids), key, *parts)
+
+
 def verdicts(id: int, tick: int, cursor: int, columns: bytes) -> bytes:
     return _frame(Type.VERDICTS, 0, id, len(columns) // 6, _MOMENT.pack(tick, cursor), columns)
 
@@ -112,14 +138,51 @@ def state(tick: int, cursor: int, flags: int, rows: NDArray[np.void]) -> bytes:
     return _frame(Type.STATE, flags, 0, len(rows), moment, _packed(rows, STATE_ROW))
 
 
-def request_size(header: Header) -> int:
-    """The bytes that a frame with this header must have. Raises `ValueError` if none may."""
-    if header.type not in (Type.PROPOSALS, Type.POSITIONS):
-        raise ValueError(f"a client sends frames of type 1 or 2, not {header.type}")
+def details(type: Type, tick: int, rows: NDArray[np.void]) -> bytes:
+    """Rows of layers or of effects."""
+    return _frame(type, 0, 0, len(rows), _MOMENT.pack(tick, 0), rows.tobytes())
+
+
+def needs(
+    tick: int, need: str, range: tuple[float, float], ids: NDArray[Any], levels: NDArray[Any]
+) -> bytes:
+    parts = _packed(ids, "<i8"), _packed(levels, "<f8"), _RANGE.pack(*range), need.encode()
+    return _frame(Type.NEEDS, 0, 0, len(ids), _MOMENT.pack(tick, 0), *parts)
+
+
+def check_request(header: Header, size: int) -> None:
+    """Raises `ValueError` unless a client may send a frame of that many bytes with this header."""
+    if header.type not in (Type.PROPOSALS, Type.POSITIONS, Type.WRITES):
+        raise ValueError(f"a client sends frames of type 1, 2 or 3, not {header.type}")
     if header.flags > 1:
         raise ValueError(f"the flags must be 0 or 1, not {header.flags}")
+    if header.type == Type.WRITES:
+        if not 0 < size - (start := HEADER_SIZE + 16 * header.rows) <= _LONGEST_NAME:
+            name = f"and then a need's name of 1 to {_LONGEST_NAME}"
+            raise ValueError(f"{header.rows:,} rows make {start:,} bytes, {name}, not {size:,}")
+        return
     plain, flagged = (10, 14) if header.type == Type.PROPOSALS else (24, 32)
-    return HEADER_SIZE + header.rows * (flagged if header.flags else plain)
+    if size != (due := HEADER_SIZE + header.rows * (flagged if header.flags else plain)):
+        raise ValueError(f"{header.rows:,} rows make a frame of {due:,} bytes, not {size:,}")
+
+
+def read_writes(header: Header, frame: bytes) -> tuple[str, bytes]:
+    """The need's name, and the columns. Raises `ValueError` if the name isn't UTF-8."""
+    end = HEADER_SIZE + 16 * header.rows
+    try:
+        return frame[end:].decode(), frame[HEADER_SIZE:end]
+    except UnicodeDecodeError:
+        raise ValueError("the need's name, after the columns, must be UTF-8") from None
+
+
+def read_needs(
+    header: Header, frame: bytes
+) -> tuple[str, tuple[float, float], NDArray[np.int64], NDArray[np.float64]]:
+    """The need's name, its range, the ids and their levels."""
+    count, end = header.rows, HEADER_SIZE + 16 * header.rows
+    ids = np.frombuffer(frame, "<i8", count, HEADER_SIZE)
+    levels = np.frombuffer(frame, "<f8", count, HEADER_SIZE + ids.nbytes)
+    return frame[end + _RANGE.size :].decode(), _RANGE.unpack_from(frame, end), ids, levels
 
 
 def read_positions(header: Header, frame: bytes) -> tuple[NDArray[np.int64], NDArray[np.float64]]:

@@ -279,7 +279,11 @@ class Observation(_Reply):
     name: str
     time: float
     state: str
+    layers: dict[str, str]
+    effects: dict[str, Effect]
     needs: dict[str, float]
+    ranges: dict[str, tuple[float, float]]
+    """Each need's `min` and `max`."""
     urgent: Sequence[str]
     flags: dict[str, bool]
     position: Sequence[float]

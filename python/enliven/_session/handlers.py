@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 from enliven._errors import UnknownNameError
 from enliven._memory.graph import Graph
@@ -31,6 +32,7 @@ from enliven._world.world import redo
 _Handler = TypeVar("_Handler", bound=Callable[[Any, Any], Any])
 
 _MOST_NOTED = 64
+_NOBODY = np.empty(0, np.int64)
 
 
 class Handlers(dict[str, tuple[type[Command], Callable[[Any, Any], Any]]]):
@@ -139,19 +141,66 @@ def call(game: GameState, command: commands.Call) -> dict[str, Any]:
 @_handles
 def update(game: GameState, command: commands.Update) -> replies.Being | replies.Member:
     being = game.engine.world[game.id_of(command.being)]
-    needs, flags = command.needs or {}, command.flags or {}
-    for need, level in needs.items():
+    needs, flags, amounts = command.needs or {}, command.flags or {}, command.change or {}
+    removed, applied = command.remove_effects or [], command.apply or {}
+    for need, level in [*needs.items(), *amounts.items()]:
         if not math.isfinite(being.needs[need] + level):
             raise ValueError(f"{quote(need)} must be a finite number")
     for flag in flags:
         being.flags[flag]
+    for effect in [*removed, *applied]:
+        game.engine.world.stacks([being.id], effect)
+    for effect, seconds in applied.items():
+        game.engine.world.apply_many(_NOBODY, effect, seconds or None)  # It checks the duration.
     if command.position is not None:
         positions(game, commands.Positions.of(moves=[(being.id, command.position)]))
     for need, level in needs.items():
         being.needs[need] = level
     for flag, value in flags.items():
         being.flags[flag] = bool(value)
+    if amounts:
+        being.change(amounts)
+    for effect in removed:
+        being.remove_effect(effect)
+    for effect, seconds in applied.items():
+        being.apply(effect, seconds or None)
     return views.any_being(game.engine, being.id)
+
+
+def _ids(game: GameState, command: commands.Batch) -> NDArray[np.int64]:
+    return np.array([game.id_of(it) if type(it) is str else it for it in command.beings], np.int64)
+
+
+@_handles
+def set_needs(game: GameState, command: commands.SetNeeds) -> None:
+    game.engine.world.set_needs(_ids(game, command), command.need, command.values)
+
+
+@_handles
+def change_needs(game: GameState, command: commands.ChangeNeeds) -> None:
+    game.engine.world.change_many(_ids(game, command), {command.need: command.values})
+
+
+@_handles
+def write_needs(game: GameState, command: commands.WriteNeeds) -> None:
+    world, count = game.engine.world, len(command.blob) // 16
+    ids = np.frombuffer(command.blob, "<i8", count)
+    values = np.frombuffer(command.blob, "<f8", offset=ids.nbytes)
+    if command.adds:
+        world.change_many(ids, {command.need: values})
+    else:
+        world.set_needs(ids, command.need, values)
+
+
+@_handles
+def apply_effect(game: GameState, command: commands.ApplyEffect) -> None:
+    game.engine.world.apply_many(_ids(game, command), command.effect, command.duration or None)
+
+
+@_handles
+def remove_effect(game: GameState, command: commands.RemoveEffect) -> dict[str, list[bool]]:
+    had = game.engine.world.remove_effect_many(_ids(game, command), command.effect)
+    return {"had": had.tolist()}
 
 
 def _named(game: GameState, which: str | int) -> str:
@@ -198,10 +247,13 @@ def put_vessel(game: GameState, command: commands.PutVessel) -> replies.Loaded:
         raise ValueError(f"the vessel's own name isn't {quote(name)}")
     checked, game.checked = game.checked, None
     loaded = checked[1] if checked and checked[0] is data else stored_vessel(data | {"name": name})
-    if is_in_use := any(it.name == name for it in world.vessels):
+    old = next((it for it in world.vessels if it.name == name), None)
+    if is_in_use := old is not None:
         world.reload(loaded)
     game.uploaded[name] = loaded
-    game.feed.add([{"tick": world.tick, "kind": "vessel", "name": name}])
+    # No body's event tells of a layer that is gone.
+    layers = {"layers": list(loaded.layers)} if old is not None and old.layers else {}
+    game.feed.add([{"tick": world.tick, "kind": "vessel", "name": name, **layers}])
     return {"name": name, "reloaded": is_in_use, "warnings": list(map(str, loaded.warnings))}
 
 

@@ -114,6 +114,10 @@ def _admit(session: Session, limits: Limits, command: Command) -> object:
             _within(len(blob) // 8, limits.batch, "in one batch", 413)
         case commands.Positions(moves=moves):
             _within(len(moves), limits.batch, "in one batch", 413)
+        case commands.Batch(beings=beings):
+            _within(len(beings), limits.batch, "in one batch", 413)
+        case commands.WriteNeeds(blob=blob):
+            _within(len(blob) // 16, limits.batch, "in one batch", 413)
         case commands.PutVessel(name=name):
             _within(len(session.vessels().keys() | {name}), limits.vessels, "vessels")
         case commands.Forget():

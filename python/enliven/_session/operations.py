@@ -132,7 +132,9 @@ async def observe_next_player(host: Host, name: str) -> tuple[int, str, dict[str
     """The being's id, the player whom it should deal with next, and what it sees for them."""
     player = _next_player(actor := host.engine.actor(name))
     seen = host.engine.observe(name, player)
-    return actor.id, player, {"text": str(seen), "state": seen.state, "skill": seen.skill}
+    view: dict[str, Any] = dict(views.observation(seen))
+    shown = {key: view[key] for key in ("text", "state", "skill", "layers", "effects")}
+    return actor.id, player, shown | {"speed": host.engine.core.speed(actor.id)}
 
 
 # Vessels

@@ -3,6 +3,8 @@
 import json
 import logging
 from collections import deque
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from enliven._builtin import BUILT_IN
@@ -113,6 +115,16 @@ class GameState:
         if name not in self._built_in:
             self._built_in[name] = Vessel.load(name)
         return self._built_in[name]
+
+    def unknown_needs(self, names: Iterable[str]) -> list[str]:
+        """Those that no vessel has, whether it is in use, uploaded or built in."""
+        if not (unknown := list(names)):
+            return []
+        known = *self.engine.world.vessels, *self.uploaded.values()
+        for vessel in chain(known, map(self.vessel, BUILT_IN)):
+            if not (unknown := [it for it in unknown if it not in vessel.needs]):
+                break
+        return unknown
 
     def id_of(self, being: str | int) -> int:
         """Raises `UnknownNameError`."""

@@ -13,7 +13,7 @@ from enliven._scene.events import SceneEvent
 from enliven._scene.interface import Engine
 from enliven._scene.observations import Observation, Seen
 from enliven._scene.records import Actor
-from enliven._world.being import LayerState
+from enliven._world.being import ActiveEffect, LayerState
 
 
 def verdict(it: Verdict) -> replies.Verdict:
@@ -60,9 +60,8 @@ def _layer(it: LayerState) -> replies.Layer:
     }
 
 
-def effects(engine: Engine, id: int) -> dict[str, replies.Effect]:
-    found = engine.core.effects(id)
-    return {name: {"stacks": stacks, "remaining": remaining} for name, stacks, remaining in found}
+def _effect(it: ActiveEffect) -> replies.Effect:
+    return {"stacks": it.stacks, "remaining": it.remaining}
 
 
 def _member(engine: Engine, id: int) -> replies.Member:
@@ -73,7 +72,7 @@ def _member(engine: Engine, id: int) -> replies.Member:
         "needs": dict(it.needs),
         "flags": dict(it.flags),
         "layers": {name: _layer(state) for name, state in it.layers.items()},
-        "effects": effects(engine, id),
+        "effects": {name: _effect(active) for name, active in it.effects.items()},
         "speed": it.speed,
     }
 
@@ -138,7 +137,10 @@ def observation(it: Observation) -> replies.Observation:
         "name": it.name,
         "time": it.time,
         "state": it.state,
+        "layers": it.layers,
+        "effects": {name: _effect(active) for name, active in it.effects.items()},
         "needs": it.needs,
+        "ranges": it.ranges,
         "urgent": it.urgent,
         "flags": it.flags,
         "position": it.position,

@@ -22,14 +22,15 @@ from enliven._protocol.limits import Refused, parsed
 from enliven._server.websocket import requests
 from enliven._server.websocket.encoding import Data, Format, Message, Outbox, message
 from enliven._server.websocket.hub import Hub
+from enliven._server.websocket.needs import WantedNeeds
 from enliven._server.websocket.requests import RequestId
 from enliven._server.websocket.subscriptions import Everyone, Interest, Listed, Named, Region
 from enliven._session.backend import Backend, DiskError
-from enliven._session.host import Host
+from enliven._session.host import Host, refusing
 
 _OUTCOMES, _REASONS = [it.value for it in Outcome], [*(it.value for it in Reason), None]
 
-_CLOSING_SECONDS = 10
+_CLOSING_SECONDS, _NEEDS_SECONDS = 10, 0.1
 _JSON = re.compile(rb"\s*\{")
 _MOST_QUEUED = 64
 _ZONE_RESTART = 1012, "The zone is being restarted."
@@ -99,13 +100,12 @@ class RequestHandler:
 
     def _packed(self, header: frames.Header, frame: bytes) -> Message:
         self._check_writer()
-        try:
-            size = frames.request_size(header)
-        except ValueError as error:
-            raise Refused(422, "invalid", str(error)) from None
-        if size != len(frame):
-            sizes = f"{header.rows:,} rows make a frame of {size:,} bytes, not {len(frame):,}"
-            raise Refused(422, "invalid", sizes)
+        with refusing():
+            frames.check_request(header, len(frame))
+            if header.type == frames.Type.WRITES:
+                need, blob = frames.read_writes(header, frame)
+                write = commands.WriteNeeds.of(need=need, adds=bool(header.flags), blob=blob)
+                return message("done", id=header.id, result=self._host.submit(write, header.key))
         if header.type == frames.Type.POSITIONS:
             ids, points = frames.read_positions(header, frame)
             moves = list(zip(ids.tolist(), points.tolist(), strict=True))
@@ -121,7 +121,7 @@ class RequestHandler:
     async def _json(self, request: requests.Request) -> Message:
         id, key, body = request
         if isinstance(body, requests.Subscribe):
-            return message("done", id=id, result={"resumed": await self._subscribe(body)})
+            return message("done", id=id, result=await self._subscribe(body))
         self._check_writer()
         if isinstance(body, requests.Propose):
             tick = self._session.engine.core.tick()
@@ -162,7 +162,7 @@ class RequestHandler:
             for wait, outcome, reason in zip(waits, outcomes, reasons, strict=True)
         ]
 
-    async def _subscribe(self, it: requests.Subscribe) -> bool:
+    async def _subscribe(self, it: requests.Subscribe) -> dict[str, Any]:
         session = self._session
         beings, region = it.beings, it.region
         if beings is not None and region is not None:
@@ -180,7 +180,10 @@ class RequestHandler:
 
         cursor = it.cursor if it.game in (None, session.id) else None
         format = Format(it.format == "packed", self._client.max_message, self._client.is_redacted)
-        return await self._hub.subscribe(self._outbox, interest, format, cursor)
+        needs = WantedNeeds([*dict.fromkeys(it.needs or ())], it.needs_interval or _NEEDS_SECONDS)
+        resumed = await self._hub.subscribe(self._outbox, interest, format, cursor, needs)
+        unknown = session.unknown_needs(needs.names)
+        return {"resumed": resumed} | ({"unknown_needs": unknown} if unknown else {})
 
 
 def _command(body: object) -> commands.Command:
@@ -189,6 +192,8 @@ def _command(body: object) -> commands.Command:
             return commands.DespawnMany.of(blob=np.array(body.ids, "<i8").tobytes())
         case requests.Positions():
             return commands.Positions.of(moves=[(it.being, it.position) for it in body.moves])
+        case requests.Batch():
+            return body.command.of(**vars(body))
         case commands.Call():
             body.player = body.player or None  # Unity's serialiser writes unset text as empty.
     assert isinstance(body, commands.Command)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -109,6 +110,11 @@ class Format(NamedTuple):
     def in_a_text(self, bytes_in_a_row: int = BYTES_IN_A_ROW) -> int:
         return min(_IN_A_TEXT, self.max_message // bytes_in_a_row)
 
+    def most_rows(self, bytes_in_a_row: int) -> int:
+        """For rows that are only numbers. It leaves room for a header and a name."""
+        room = self.max_message * 9 // 10 // bytes_in_a_row
+        return min(_IN_A_FRAME if self.packed else 4 * _IN_A_TEXT, room)
+
 
 def text(data: Any) -> str:
     return for_client(data).decode()
@@ -170,9 +176,18 @@ class Names:
         world = session.engine.world
         self.revision = session.engine.core.revision()
         vessels = [it.name for it in world.vessels]
-        self.tables = {"states": world.state_names, "cues": world.cue_names, "vessels": vessels}
+        self.tables: dict[str, Any] = {
+            "states": world.state_names,
+            "cues": world.cue_names,
+            "vessels": vessels,
+        }
         self._states, self._cues = _quoted(world.state_names), _quoted(world.cue_names)
         self._vessels = _quoted(vessels)
+        self.vessels = world.vessels
+        self.has_layers = any(it.layers for it in self.vessels)
+        self.has_effects = any(it.effects for it in self.vessels)
+        self.state_codes = {name: code for code, name in enumerate(world.state_names)}
+        self.cue_codes = {name: code for code, name in enumerate(world.cue_names)}
 
     def events(self, rows: NDArray[np.void]) -> list[str]:
         states, cues = self._states, self._cues
@@ -193,6 +208,47 @@ class Names:
             for being, elapsed, left, state, goal, vessel in rows.tolist()
         ]
 
+    def layers(self, rows: NDArray[np.void]) -> list[str]:
+        states, cues = self._states, self._cues
+        return [
+            f'{{"being":{being},"layer":{cues[layer]},"state":{states[state]},'
+            f'"goal":{states[goal]},"elapsed":{_seconds(elapsed)},"remaining":{_seconds(left)}}}'
+            for being, elapsed, left, state, goal, layer in rows.tolist()
+        ]
+
+    def effects(self, rows: NDArray[np.void]) -> list[str]:
+        return [
+            f'{{"being":{being},"effect":{self._cues[effect]},"stacks":{stacks},'
+            f'"remaining":{_seconds(left)}}}'
+            for being, left, stacks, effect in rows.tolist()
+        ]
+
+
+def _seconds(it: float) -> str:
+    return "null" if math.isnan(it) else f"{it:.3f}"
+
+
+def details(names: Names, tick: int, rows: NDArray[np.void], format: Format) -> list[Message]:
+    """`layers` or `effects` messages, by what the rows are."""
+    are_layers = rows.dtype == frames.LAYER_ROW
+    type = frames.Type.LAYERS if are_layers else frames.Type.EFFECTS
+    if format.packed:
+        parts = pieces(rows, format.in_a_frame)
+        return [Message(frames.details(type, tick, it)) for it in parts]
+
+    def encode(some: NDArray[np.void], start: int, end: int) -> str:
+        items = (names.layers if are_layers else names.effects)(some[start:end])
+        word = type.name.lower()
+        return f'{{"type":"{word}","tick":{tick},"{word}":[{",".join(items)}]}}'
+
+    return [
+        Message(
+            partial(fitted, partial(encode, it), 0, len(it), format.max_message),
+            100 + len(it) * BYTES_IN_A_ROW,
+        )
+        for it in pieces(rows, format.in_a_text())
+    ]
+
 
 def events_text(tick: int, cursor: int, events: list[str]) -> str:
     return f'{{"type":"events","tick":{tick},"cursor":{cursor},"events":[{",".join(events)}]}}'
@@ -207,14 +263,19 @@ def state(
     format: Format,
     *,
     reset: bool,
+    inner: Sequence[Message] = (),
 ) -> list[Message]:
-    """One or more messages, of which only the first may reset and all but the last say `more`."""
+    """One or more messages, of which only the first may reset and all but the last say `more`.
+
+    `inner` goes before the last, which is then empty, so that a cursor vouches for those too.
+    """
     tick, cursor = moment
     views = [*(("beings", it) for it in named), *(("things", it) for it in things)]
     parts: list[Any] = [
         *pieces(views, format.in_a_text(_BYTES_IN_A_VIEW)),
         *pieces(crowd, format.in_a_frame if format.packed else format.in_a_text()),
     ] or [[]]
+    parts += [[]] if inner else []
 
     def encode(place: int, start: int, end: int) -> Data:
         items, resets = parts[place][start:end], reset and place == start == 0
@@ -228,10 +289,11 @@ def state(
         return f'{text(head)[:-1]},"beings":[{",".join(names.bodies(items))}],"things":[]}}'
 
     in_a_row = crowd.itemsize if format.packed else BYTES_IN_A_ROW
-    return [
+    *first, last = [
         Message(
             partial(fitted, partial(encode, place), 0, len(items), format.max_message),
             100 + len(items) * (_BYTES_IN_A_VIEW if isinstance(items, list) else in_a_row),
         )
         for place, items in enumerate(parts)
     ]
+    return [*first, *inner, last]

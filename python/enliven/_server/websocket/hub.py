@@ -9,6 +9,7 @@ from typing import Any
 
 from enliven._protocol.frames import VERSION, Close
 from enliven._server.websocket.encoding import Format, Message, Names, Outbox, message
+from enliven._server.websocket.needs import WantedNeeds
 from enliven._server.websocket.subscriptions import EventBatch, Interest, Subscriber
 from enliven._session.feed import Update
 from enliven._session.host import Host
@@ -16,6 +17,7 @@ from enliven._session.host import Host
 _SLICE_SECONDS = 0.001
 _HEARTBEAT_SECONDS = 0.1
 _REGION_SECONDS, _REGION_BUDGET_SECONDS = 0.15, 0.002
+_NEEDS_BUDGET_SECONDS = 0.002
 _BEHIND_SECONDS = 0.25
 _REST_FOR_WORK = 3
 _TOTALS = ("received_messages", "sent_messages", "sent_bytes", "refusals", "dropped_clients")
@@ -109,7 +111,12 @@ class Hub:
             self._heartbeat = None
 
     async def subscribe(
-        self, outbox: Outbox, interest: Callable[[], Interest], format: Format, cursor: int | None
+        self,
+        outbox: Outbox,
+        interest: Callable[[], Interest],
+        format: Format,
+        cursor: int | None,
+        needs: WantedNeeds,
     ) -> bool:
         """Returns whether it resumed from the cursor."""
         # A state is read in one go, so a rush of subscriptions is spread between the ticks.
@@ -120,7 +127,7 @@ class Hub:
             self.send_names()
             began = time.monotonic()
             try:
-                subscriber = Subscriber(self._session, outbox, interest(), format)
+                subscriber = Subscriber(self._session, outbox, interest(), format, needs)
                 has_resumed = subscriber.begin(self._names, cursor)
             finally:
                 self._next_subscription = (now := time.monotonic()) + _REST_FOR_WORK * (now - began)
@@ -134,9 +141,10 @@ class Hub:
     def catch_up(self, outbox: Outbox) -> None:
         """Sends a client all that it is owed now, without waiting for a tick."""
         self.flush()
-        subscriber = self._clients[outbox]
-        while subscriber is not None and subscriber.is_stale:
-            subscriber.refresh(self._names)
+        if (subscriber := self._clients[outbox]) is not None:
+            while subscriber.is_stale:
+                subscriber.refresh(self._names)
+            subscriber.send_needs()
 
     def send_names(self) -> None:
         if self._names.revision != self._session.engine.core.revision():
@@ -191,6 +199,12 @@ class Hub:
         ends = time.monotonic() + _REGION_BUDGET_SECONDS
         for subscriber in sorted(due, key=lambda it: it.refreshed):
             subscriber.refresh(self._names)
+            if time.monotonic() > ends:
+                break
+        watching = [(it.needs.due, it) for it in subscribers if it.needs and it.needs.is_due(now)]
+        ends = time.monotonic() + _NEEDS_BUDGET_SECONDS
+        for _, subscriber in sorted(watching, key=lambda it: it[0]):
+            subscriber.send_needs()
             if time.monotonic() > ends:
                 break
 

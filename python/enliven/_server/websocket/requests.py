@@ -1,15 +1,16 @@
 """What a client may say as JSON."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
 from enliven._protocol import commands
-from enliven._protocol.commands import Body, OptionalText, Position, Strict, Text, whole
+from enliven._protocol.commands import Body, OptionalText, Position, Seconds, Strict, Text, whole
 from enliven._protocol.limits import Refused
 
 MOST_IN_A_LIST = 100_000
 MOST_PROPOSALS = 10_000
+MOST_NEEDS = 32
 
 _Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole)]
 # In a long list, only those that are written as floats cost a call to Python.
@@ -33,12 +34,14 @@ class Subscribe(Body):
     cursor: int | None = None
     game: Text | None = None
     format: Literal["json", "packed", ""] = "json"
+    needs: Annotated[list[Text], Field(max_length=MOST_NEEDS)] | None = None
+    needs_interval: Annotated[float, Field(ge=0, le=10)] | None = None
 
 
 class Proposal(Strict):
     being: _Being
     state: Text
-    duration: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    duration: Seconds | None = None
 
 
 class Propose(Body):
@@ -58,6 +61,34 @@ class Positions(Body):
     moves: Annotated[list[Move], Field(fail_fast=True)]
 
 
+class Batch(Body):
+    """It has the fields of its `command`."""
+
+    command: ClassVar[type[commands.Batch]]
+    beings: Annotated[list[_Being], Field(fail_fast=True)]
+
+
+class SetNeeds(Batch):
+    command = commands.SetNeeds
+    need: Text
+    values: Annotated[list[float], Field(fail_fast=True)] | float
+
+
+class ChangeNeeds(SetNeeds):
+    command = commands.ChangeNeeds
+
+
+class ApplyEffect(Batch):
+    command = commands.ApplyEffect
+    effect: Text
+    duration: Seconds | None = None
+
+
+class RemoveEffect(Batch):
+    command = commands.RemoveEffect
+    effect: Text
+
+
 _BODIES: dict[str, type[BaseModel]] = {
     "subscribe": Subscribe,
     "propose": Propose,
@@ -66,11 +97,19 @@ _BODIES: dict[str, type[BaseModel]] = {
     "despawn": commands.Despawn,
     "despawn_many": DespawnMany,
     "positions": Positions,
+    "update": commands.Update,
+    "set_needs": SetNeeds,
+    "change_needs": ChangeNeeds,
+    "apply_effect": ApplyEffect,
+    "remove_effect": RemoveEffect,
     "report": commands.Report,
     "call": commands.Call,
     "step": commands.Steps,
 }
 """By `type`. A batch is packed into a command's blob, and the rest are commands as they are."""
+
+
+_LONGEST = {"proposals": MOST_PROPOSALS, "beings": MOST_IN_A_LIST, "values": MOST_IN_A_LIST}
 
 
 class _Envelope(Strict):
@@ -99,7 +138,7 @@ def id_in(data: Any) -> RequestId:
 def parse(data: Any) -> Request:
     if isinstance(data, dict):
         # Checking a long list takes longer than refusing it.
-        for field, most in [("proposals", MOST_PROPOSALS), ("beings", MOST_IN_A_LIST)]:
+        for field, most in _LONGEST.items():
             if isinstance(items := data.get(field), list) and len(items) > most:
                 raise Refused(
                     413, "limit", f"That is {len(items):,} {field}; the limit is {most:,}."

@@ -13,8 +13,9 @@ from enliven._codes import Cause, EventKind
 from enliven._protocol import frames
 from enliven._protocol.frames import STATUS_DTYPE
 from enliven._protocol.limits import Refused
-from enliven._server.websocket import encoding
+from enliven._server.websocket import encoding, layers
 from enliven._server.websocket.encoding import BYTES_IN_A_ROW, Data, Format, Message, Names, Outbox
+from enliven._server.websocket.needs import MOST_WATCHED, NeedWatch, WantedNeeds
 from enliven._session import views
 from enliven._session.feed import Update
 from enliven._session.session import Session
@@ -26,6 +27,7 @@ Offsets = NDArray[np.intp]
 
 _NO_OFFSETS: Offsets = np.empty(0, np.intp)
 _SPAWNED, _ENTERED = Cause.SPAWNED.code, EventKind.ENTERED.code
+_EFFECT_STARTED, _EFFECT_ENDED = EventKind.EFFECT_STARTED.code, EventKind.EFFECT_ENDED.code
 _BYTES_IN_A_MESSAGE = 100
 _VISIBLE_SKILLS = {it.name for it in BUILT_IN} - {"remember", "recall", "plan", "reflect"}
 """Those whose arguments and results a bystander could see or hear."""
@@ -128,6 +130,25 @@ class EventBatch:
     def for_all(self) -> list[int]:
         return [place for place, it in self.scene.items() if it["kind"] == "vessel"]
 
+    @cached_property
+    def reloaded(self) -> list[int]:
+        """The numbers of the vessels that it has a `vessel` event for."""
+        names = {self.scene[it]["name"] for it in self.for_all}
+        return [number for number, it in enumerate(self.names.vessels) if it.name in names]
+
+    @cached_property
+    def _is_of_effect(self) -> NDArray[np.bool_] | None:
+        kinds = np.ascontiguousarray(self._rows["kind"])
+        found: NDArray[np.bool_] = (kinds >= _EFFECT_STARTED) & (kinds <= _EFFECT_ENDED)
+        return found if found.any() else None
+
+    def effects(self, offsets: Offsets, format: Format) -> list[Message]:
+        """How the effects that these events are about stand now."""
+        if self._is_of_effect is None or not len(chosen := offsets[self._is_of_effect[offsets]]):
+            return []
+        rows = layers.effect_rows_after(self._engine, self.names, self._rows.take(chosen))
+        return encoding.details(self.names, self.tick, rows, format)
+
     def messages(self, offsets: Offsets, format: Format) -> list[Message]:
         """Each has the cursor from which its successor could be had again."""
         if not len(offsets):
@@ -209,8 +230,12 @@ class Interest:
     def __init__(self, session: Session) -> None:
         self._session, self._engine = session, session.engine
 
-    def selection(self) -> Selection:
+    def ids(self) -> NDArray[np.int64]:
+        """Some may be dead."""
         raise NotImplementedError
+
+    def things(self) -> Sequence[str]:
+        return list(self._engine.things)
 
     def spawned(self, batch: EventBatch) -> NDArray[np.int64]:
         return _NOBODY
@@ -222,8 +247,8 @@ class Interest:
 class Everyone(Interest):
     key = "all"
 
-    def selection(self) -> Selection:
-        return Selection(self._engine.core.ids(), list(self._engine.things))
+    def ids(self) -> NDArray[np.int64]:
+        return self._engine.core.ids()
 
     def spawned(self, batch: EventBatch) -> NDArray[np.int64]:
         return batch.spawned
@@ -235,8 +260,8 @@ class Everyone(Interest):
 class Named(Interest):
     key = "named"
 
-    def selection(self) -> Selection:
-        return Selection(_ids(self._engine.by_id), list(self._engine.things))
+    def ids(self) -> NDArray[np.int64]:
+        return _ids(self._engine.by_id)
 
     def spawned(self, batch: EventBatch) -> NDArray[np.int64]:
         return _ids(batch.spawned_named)
@@ -262,10 +287,13 @@ class Listed(Interest):
         found: NDArray[np.bool_] = self._ids.take(self._ids.searchsorted(ids), mode="clip") == ids
         return found
 
-    def selection(self) -> Selection:
+    def ids(self) -> NDArray[np.int64]:
         actors = self._engine.actors
         named = _ids(actors[it].id for it in self._names if it in actors)
-        return Selection(_union(self._ids, named))
+        return _union(self._ids, named)
+
+    def things(self) -> Sequence[str]:
+        return ()
 
     def spawned(self, batch: EventBatch) -> NDArray[np.int64]:
         if not len(batch.spawned):
@@ -301,8 +329,11 @@ class Region(Interest):
         things = {it for it in names if it in engine.things}
         return {it.id for it in actors}, things.union(*(it.carried for it in actors))
 
-    def selection(self) -> Selection:
-        return Selection(_ids(sorted(self._beings)), sorted(self._things))
+    def ids(self) -> NDArray[np.int64]:
+        return _ids(sorted(self._beings))
+
+    def things(self) -> Sequence[str]:
+        return sorted(self._things)
 
     def offsets(self, batch: EventBatch) -> Offsets:
         beings = [batch.of_named[it] for it in batch.of_named.keys() & self._beings]
@@ -331,9 +362,18 @@ class Subscriber:
     """Sends one client a state, and then every event that follows it."""
 
     def __init__(
-        self, session: Session, outbox: Outbox, interest: Interest, format: Format
+        self,
+        session: Session,
+        outbox: Outbox,
+        interest: Interest,
+        format: Format,
+        needs: WantedNeeds,
     ) -> None:
         self._session, self._outbox, self.interest, self._format = session, outbox, interest, format
+        self.needs = NeedWatch(session.engine, needs, format) if needs.names else None
+        if self.needs is not None:
+            watched = len(interest.ids()) * len(needs.names)
+            _within(watched, MOST_WATCHED, "levels of needs", "fewer beings or needs")
         self._last_sent = time.monotonic()
         self.refreshed = time.monotonic()
         self._refreshed_at: tuple[int, int] | None = self._now()
@@ -344,7 +384,7 @@ class Subscriber:
 
     def _state(self, names: Names, selection: Selection, cursor: int, reset: bool) -> list[Message]:
         engine = self._session.engine
-        rows = engine.core.statuses(selection.ids).view(STATUS_DTYPE)
+        rows = everyone = engine.core.statuses(selection.ids).view(STATUS_DTYPE)
         named = []
         if engine.by_id:
             is_named = engine.are_named(rows["being"])
@@ -361,30 +401,58 @@ class Subscriber:
         bodies = [views.named_body(engine, engine.by_id[it]) for it in named]
         things = [views.thing(engine, it) for it in selection.things]
         moment = engine.core.tick(), cursor
-        return encoding.state(names, moment, rows, bodies, things, self._format, reset=reset)
+        found = [layers.layer_rows(engine, names, everyone)] if names.has_layers else []
+        found += [layers.effect_rows(engine, names, everyone)] if names.has_effects else []
+        format = self._format
+        inner = [it for some in found for it in encoding.details(names, moment[0], some, format)]
+        return encoding.state(names, moment, rows, bodies, things, format, reset=reset, inner=inner)
+
+    def _first_needs(self, ids: NDArray[np.int64]) -> list[Message]:
+        return self.needs.first(ids) if self.needs is not None and len(ids) else []
+
+    def send_needs(self) -> None:
+        """Those that have changed. The feed must have nothing pending."""
+        if self.needs is not None:
+            began = time.monotonic()
+            self._outbox.put(self.needs.changes(self.interest.ids(), began))
 
     def begin(self, names: Names, cursor: int | None) -> bool:
         """Returns whether it resumed from the cursor. The feed must have nothing pending."""
-        feed, messages = self._session.feed, []
+        feed, interest, messages = self._session.feed, self.interest, []
         is_near = cursor is not None and feed.cursor - cursor <= MOST_TO_RESUME
         if (missed := feed.since(cursor or 0) if is_near else None) is not None:
             messages = self._messages_for(batch := EventBatch(self._session, names, missed)) or [
                 _no_events(batch)
             ]
         # Only the client knows who was in its region when it left.
-        if missed is None or isinstance(self.interest, Region):
-            messages += self._state(names, self.interest.selection(), feed.cursor, reset=True)
+        if resets := missed is None or isinstance(interest, Region):
+            selection = Selection(interest.ids(), interest.things())
+            messages += self._state(names, selection, feed.cursor, reset=True)
+        if self.needs is not None:
+            messages += self.needs.first(interest.ids(), is_resumed=not resets)
         self._outbox.put(messages)
         return missed is not None
 
     def _messages_for(self, batch: EventBatch) -> list[Message]:
         if not len(batch):
             return []
-        messages = batch.messages(self.interest.offsets(batch), self._format)
+        offsets, format = self.interest.offsets(batch), self._format
+        # Effects go ahead of the events, whose cursor says that they needn't be sent again.
+        messages = self._restacked(batch) + batch.effects(offsets, format)
+        messages += batch.messages(offsets, format)
         if len(spawned := self.interest.spawned(batch)):
             # With the cursor from before, so that a client that is cut off here misses nothing.
             return self._state(batch.names, Selection(spawned), batch.start, reset=False) + messages
         return messages
+
+    def _restacked(self, batch: EventBatch) -> list[Message]:
+        """The effects of reloaded beings, which may have lost stacks with no event."""
+        engine, names = self._session.engine, batch.names
+        if not (numbers := [it for it in batch.reloaded if names.vessels[it].effects]):
+            return []
+        statuses = engine.core.statuses(self.interest.ids()).view(STATUS_DTYPE)
+        rows = layers.effect_rows(engine, names, statuses[np.isin(statuses["vessel"], numbers)])
+        return encoding.details(names, batch.tick, rows, self._format)
 
     def send_events(self, batch: EventBatch, now: float) -> None:
         if self.interest.key is None:
@@ -393,6 +461,8 @@ class Subscriber:
             if (key := (self.interest.key, self._format)) not in batch.shared:
                 batch.shared[key] = self._messages_for(batch)
             messages = batch.shared[key]
+        if self.needs is not None and len(batch):
+            messages = messages + self._first_needs(self.interest.spawned(batch))
         if messages or now - self._last_sent >= _QUIET_SECONDS:
             self._outbox.put(messages or [_no_events(batch)])
             self._last_sent = now
@@ -410,7 +480,8 @@ class Subscriber:
             gone = encoding.left(left.ids.tolist(), left.things, self._format.max_message)
             self._outbox.put([gone])
         if len(came.ids) or came.things:
-            self._outbox.put(self._state(names, came, self._session.feed.cursor, reset=False))
+            state = self._state(names, came, self._session.feed.cursor, reset=False)
+            self._outbox.put(state + self._first_needs(came.ids))
 
 
 def _no_events(batch: EventBatch) -> Message:

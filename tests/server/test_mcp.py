@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
+from brutes import BRUTE
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from servers import Server
@@ -46,6 +47,20 @@ async def test_an_agent_observes_acts_and_waits_for_the_end(server, options):
     assert (nodded.is_error, "Last: gesture done" in after.content[0].text) == (False, True)
     assert slept.structured_content == {"accepted": True, "finalState": "sleep", "durationSec": 600}
     assert server.http.get(f"/v1/beings/{name}").json()["state"] == "sleep"
+
+
+async def test_an_agent_sees_its_layers_effects_and_speed(server):
+    server.http.put("/v1/vessels/brute", json=BRUTE)
+    async with agent(server, "bo", "brute") as client:
+        for state in ("walk", "angry"):
+            server.http.post("/v1/beings/bo/proposals", json={"state": state})
+        bo = server.http.patch("/v1/beings/bo", json={"apply": {"silence": None}}).json()
+        seen = (await client.call_tool("observe")).structured_content
+
+    assert seen["layers"] == {"gesture": "still", "feeling": "angry"}
+    assert seen["effects"] == {"silence": {"stacks": 1, "remaining": None}}
+    assert seen["speed"] == bo["speed"] > 0
+    assert "health=250/250" in seen["text"]
 
 
 async def test_a_bad_call_is_a_result_that_says_why(server):

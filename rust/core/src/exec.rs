@@ -17,10 +17,10 @@ use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::exec::schedule::{Alarms, Due};
 use crate::records::{BeingId, Record, Span, prefetch};
-use crate::rules::Body;
 use crate::rules::alarm::AlarmUpdate;
 use crate::rules::step::{step_extended, step_plain};
 use crate::rules::verdict::{Reason, Verdict};
+use crate::rules::{ANY, Body, COMPACT, Kind, PLAIN};
 use crate::simd::group::{Group, GroupResult};
 use crate::simd::{Isa, Kernel, SimdOps, Vector, in_memory};
 use crate::vessel::Machine;
@@ -30,6 +30,8 @@ use crate::vessel::catalog::StateId;
 /// behind it, and only those issued together wait together.
 pub(crate) const BURST: usize = 16;
 const PREFETCH_DISTANCE: usize = 2 * BURST;
+/// How many beings ahead an extension is prefetched.
+const EXTENSIONS_AHEAD: usize = 6;
 
 /// Which of `count` items to prefetch before working on the burst that begins at `first`.
 #[inline(always)]
@@ -101,10 +103,15 @@ impl Partition<'_> {
             return Verdict::unknown(Reason::UnknownState, Some(vessel), state);
         };
         if machine.layout.is_extended {
-            return self.resolve_extended::<ACT>(id, machine, (target, state), duration);
+            return match ACT && machine.is_compact() {
+                true => {
+                    self.resolve_extended::<ACT, COMPACT>(id, machine, (target, state), duration)
+                }
+                false => self.resolve_extended::<ACT, ANY>(id, machine, (target, state), duration),
+            };
         }
         let (alarms, events) = (&mut self.alarms, &mut *self.events);
-        resolve::<ACT, false>(
+        resolve::<ACT, PLAIN>(
             (id, slot, record),
             machine,
             (target, state),
@@ -115,7 +122,7 @@ impl Partition<'_> {
     }
 
     #[inline(never)]
-    fn resolve_extended<const ACT: bool>(
+    fn resolve_extended<const ACT: bool, const KIND: Kind>(
         &mut self,
         id: BeingId,
         machine: &Machine,
@@ -124,14 +131,30 @@ impl Partition<'_> {
     ) -> Verdict {
         let slot = id.slot() - self.first;
         let being = (id, slot, self.span.record(slot, true));
-        resolve::<ACT, true>(being, machine, target, duration, &mut self.alarms, self.events)
+        self.kernel.run(
+            #[inline(always)]
+            |_| {
+                resolve::<ACT, KIND>(
+                    being,
+                    machine,
+                    target,
+                    duration,
+                    &mut self.alarms,
+                    self.events,
+                )
+            },
+        )
     }
 
     #[inline(never)]
-    fn step_extended(&mut self, id: BeingId, machine: &Machine) {
+    fn step_extended<const KIND: Kind>(&mut self, id: BeingId, machine: &Machine) {
         let slot = id.slot() - self.first;
         let record = self.span.record(slot, true);
-        self.alarms.set(slot, step_extended(id, record, machine, self.alarms.now, self.events));
+        let alarm = self.kernel.run(
+            #[inline(always)]
+            |_| step_extended::<KIND>(id, record, machine, self.alarms.now, self.events),
+        );
+        self.alarms.set(slot, alarm);
     }
 
     /// Resolves proposals in order. Returns how many took the vector path.
@@ -161,6 +184,10 @@ impl Partition<'_> {
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512(_, simd) => self.process_groups(simd, work),
         };
+        if self.span.has_extensions() {
+            self.process_extended(work, done..work.len());
+            return vectorized;
+        }
         for first in (done..work.len()).step_by(BURST) {
             self.prefetch(work, first);
             self.process_scalar(work, first..work.len().min(first + BURST));
@@ -172,7 +199,6 @@ impl Partition<'_> {
     fn prefetch(&self, work: &impl Work, first: usize) {
         for ahead in prefetch_range(work.len(), first) {
             self.prefetch_being(work.slot(ahead, self.first));
-            self.span.prefetch_extension(work.slot(ahead, self.first));
         }
     }
 
@@ -180,6 +206,25 @@ impl Partition<'_> {
     fn prefetch_being(&self, slot: usize) {
         self.span.prefetch(slot);
         prefetch(self.alarms.address().wrapping_add(slot));
+    }
+
+    /// Runs the scalar rules where beings may have extensions. Those are several cache lines each,
+    /// and a burst of so many prefetches would be dropped.
+    #[inline(never)]
+    fn process_extended(&mut self, work: &mut impl Work, some: Range<usize>) {
+        let prefetch = |partition: &Self, slot| {
+            partition.prefetch_being(slot);
+            partition.span.prefetch_extension(slot);
+        };
+        some.clone()
+            .take(EXTENSIONS_AHEAD)
+            .for_each(|it| prefetch(self, work.slot(it, self.first)));
+        for index in some.clone() {
+            if index + EXTENSIONS_AHEAD < some.end {
+                prefetch(self, work.slot(index + EXTENSIONS_AHEAD, self.first));
+            }
+            self.process_scalar(work, index..index + 1);
+        }
     }
 
     #[inline(never)]
@@ -205,7 +250,7 @@ impl Partition<'_> {
                 let machine = &self.machines[usize::from(record.0.vessel)];
                 self.alarms.set(
                     slot,
-                    Body::<false>::as_stored(id, record, machine, self.alarms.now).alarm(),
+                    Body::<PLAIN>::as_stored(id, record, machine, self.alarms.now).alarm(),
                 );
             },
         );
@@ -214,7 +259,7 @@ impl Partition<'_> {
 
 /// Resolves a proposal for a being in a slot. The target is its vessel's number and the world's id.
 #[inline(always)]
-fn resolve<const ACT: bool, const ANY: bool>(
+fn resolve<const ACT: bool, const KIND: Kind>(
     (id, slot, record): (BeingId, usize, Record),
     machine: &Machine,
     (target, asked): (u16, StateId),
@@ -222,8 +267,8 @@ fn resolve<const ACT: bool, const ANY: bool>(
     alarms: &mut Alarms,
     events: &mut Vec<Event>,
 ) -> Verdict {
-    let mut body = Body::<ANY>::open(id, record, machine, alarms.now);
-    if ANY {
+    let mut body = Body::<KIND>::open(id, record, machine, alarms.now);
+    if KIND != PLAIN {
         body.focus(machine.state(target).layer.into());
     }
     let decision = body.decide(target);
@@ -453,7 +498,10 @@ impl Work for Steps<'_> {
         if let Some(machine) = partition.machines.get(usize::from(record.0.vessel)) {
             let id = BeingId::new(partition.first + slot, record.0.generation);
             if machine.layout.is_extended {
-                return partition.step_extended(id, machine);
+                return match machine.is_compact() {
+                    true => partition.step_extended::<COMPACT>(id, machine),
+                    false => partition.step_extended::<ANY>(id, machine),
+                };
             }
             partition.alarms.set(slot, step_plain(id, record, machine, now, partition.events));
         }

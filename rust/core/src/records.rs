@@ -133,15 +133,6 @@ impl Track {
     }
 }
 
-/// One of its vessel's effects on one being. Both fields are zero if it isn't active.
-#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(crate) struct ActiveEffect {
-    /// Ticks until it ends, or `FOREVER`.
-    pub left: u32,
-    pub stacks: u32,
-}
-
 /// The part of a record that every being has.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -367,6 +358,10 @@ impl Span<'_> {
         if self.stride > LINE_WORDS {
             prefetch(first.wrapping_add(self.stride - 1));
         }
+    }
+
+    pub fn has_extensions(&self) -> bool {
+        !self.extensions.is_empty()
     }
 
     /// Starts loading a slot's extension, if it has one.

@@ -22,15 +22,21 @@ use crate::vessel::condition::{Facts, Levels};
 use crate::vessel::counters::Quad;
 use crate::vessel::{Machine, State};
 
+/// What the compiler may assume about a body's vessel.
+pub(crate) type Kind = u8;
+/// The code for extended vessels is left out.
+pub(crate) const PLAIN: Kind = 0;
+/// It is extended, with up to four needs and eight countdowns, so their loops are left out.
+pub(crate) const COMPACT: Kind = 1;
+pub(crate) const ANY: Kind = 2;
+
 /// One being at one tick: its record, brought up to date, and its vessel's tables.
-///
-/// Without `ANY`, its vessel must be plain, and the code for extended ones is compiled out.
-pub(crate) struct Body<'a, const ANY: bool = true> {
+pub(crate) struct Body<'a, const KIND: Kind = ANY> {
     pub id: BeingId,
     pub now: u64,
     /// Its track is that of the layer in focus, which is the base between calls.
     pub head: &'a mut Head,
-    /// A plain vessel's counters, or an extended one's timers.
+    /// A plain vessel's counters, or an extended one's countdowns.
     pub values: &'a mut [u32],
     pub extension: Extension<'a>,
     pub machine: &'a Machine,
@@ -65,7 +71,7 @@ impl State {
     }
 }
 
-impl<'a, const ANY: bool> Body<'a, ANY> {
+impl<'a, const KIND: Kind> Body<'a, KIND> {
     /// Brings the record up to date at `now`. The being's visible state doesn't change.
     #[inline(always)]
     pub fn open(id: BeingId, record: Record<'a>, machine: &'a Machine, now: u64) -> Self {
@@ -79,8 +85,9 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     #[inline(always)]
     pub fn as_stored(id: BeingId, record: Record<'a>, machine: &'a Machine, now: u64) -> Self {
         let (head, words) = record;
-        let (extension, values) = match ANY && machine.layout.is_extended {
-            true => Extension::split(words, machine),
+        let (extension, values) = match KIND == COMPACT || KIND == ANY && machine.layout.is_extended
+        {
+            true => Extension::split::<KIND>(words, machine),
             false => (Extension::default(), words),
         };
         let state = machine.state(head.track.state());
@@ -96,6 +103,7 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
         for (track, layer) in body.extension.layers.iter_mut().zip(&machine.layers[1..]) {
             *track = Track::new(layer.initial);
         }
+        body.values[..machine.effects.len()].fill(FOREVER);
         body
     }
 
@@ -119,7 +127,7 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
 
     #[inline(always)]
     pub fn is_extended(&self) -> bool {
-        ANY && self.machine.layout.is_extended
+        KIND == COMPACT || KIND == ANY && self.machine.layout.is_extended
     }
 
     #[inline(always)]
@@ -140,7 +148,7 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     #[inline(always)]
     pub fn facts(&self, over: bool) -> Facts<'_> {
         let levels = match self.is_extended() {
-            true => Levels::Wide { levels: self.extension.levels, rates: self.extension.rates },
+            true => Levels::Wide(self.extension.needs),
             false => Levels::Narrow(self.values),
         };
         let (flags, threshold_seed) = (self.flags(over), self.head.threshold_seed);
@@ -150,7 +158,10 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     /// A need, as stored.
     #[inline(always)]
     pub fn level(&self, need: usize) -> i64 {
-        if self.is_extended() { self.extension.levels[need] } else { self.values[need].into() }
+        match self.is_extended() {
+            true => self.extension.needs[need / 4].levels[need % 4] as i64,
+            false => self.values[need].into(),
+        }
     }
 
     /// Stores a need, clamped to its range.
@@ -158,7 +169,7 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     pub fn set_level(&mut self, need: usize, level: i64) {
         let level = level.clamp(0, self.machine.needs[need].cap);
         match self.is_extended() {
-            true => self.extension.levels[need] = level,
+            true => self.extension.needs[need / 4].levels[need % 4] = level as f64,
             false => self.values[need] = level as u32,
         }
     }
@@ -200,7 +211,7 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     /// An entry or a dropped goal of the layer in focus.
     #[inline(always)]
     pub fn layer_event(&self, kind: EventKind, state: u16, cause: u8) -> Event {
-        let cue = if ANY { self.state.layer_name } else { NONE };
+        let cue = if KIND != PLAIN { self.state.layer_name } else { NONE };
         Event { cue, cause, ..self.event(kind, state) }
     }
 

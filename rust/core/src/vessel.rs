@@ -11,12 +11,14 @@ mod regions;
 mod routes;
 pub(crate) mod spec;
 pub(crate) mod vector_tables;
+pub(crate) mod wide;
 
 use crate::units::{FOREVER, NONE};
 use crate::vessel::condition::Condition;
 use crate::vessel::counters::{Counter, Drift, Quads};
 use crate::vessel::spec::StateSet;
 use crate::vessel::vector_tables::VectorTables;
+use crate::vessel::wide::{Countdowns, Lanes, WideCounters, WideLimits};
 
 pub(crate) const MAX_NEEDS: usize = 16;
 /// Conditions see the game's flags in the low half of a word, and the effects in its high half.
@@ -45,6 +47,12 @@ pub(crate) struct Machine {
     pub timers: Box<[Timer]>,
     pub flags: u32,
     pub layout: Layout,
+    /// An extended vessel's needs, in fours.
+    pub wide_limits: Box<[WideLimits]>,
+    /// For an extended vessel's countdowns, no bits for an effect and all bits otherwise.
+    pub other_than_effects: Box<[Countdowns]>,
+    /// The layers that have reflexes, as bits.
+    pub layers_with_reflexes: u64,
     /// Whether a state of any layer but the base has `holds`.
     pub layers_hold: bool,
     /// The same data, laid out for the vector path. `None` if the vessel is extended, or has too many
@@ -64,15 +72,22 @@ pub(crate) struct Layout {
     pub is_extended: bool,
     /// The words of its counters, or of its extension.
     pub words: usize,
-    /// The index of the first timer among the counters.
+    /// The index of the first timer among the counters, or among the countdowns after the effects.
     pub first_timer: usize,
 }
 
 #[derive(Debug)]
 pub(crate) struct Layer {
     pub initial: u16,
-    /// The timers of its states' grace times.
-    pub graces: Box<[u16]>,
+    /// Its states that have a grace time.
+    pub graces: Box<[Grace]>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Grace {
+    pub state: u16,
+    pub countdown: u16,
+    pub ticks: u32,
 }
 
 /// A need's range. Levels are stored in units above its `floor`.
@@ -102,7 +117,7 @@ pub(crate) struct Effect {
     pub length: u32,
     pub stacks: u32,
     /// What a stack adds to each need at each tick.
-    pub rates: Box<[i64]>,
+    pub rates: Box<[Lanes]>,
     pub speed: f64,
 }
 
@@ -115,6 +130,12 @@ pub(crate) struct CancelWindow {
 }
 
 impl Machine {
+    /// Whether an extended vessel's bodies are of the kind [`crate::rules::COMPACT`].
+    #[inline(always)]
+    pub fn is_compact(&self) -> bool {
+        self.wide_limits.len() == 1 && self.other_than_effects.len() == 1
+    }
+
     /// The bridges between two states, in order.
     pub fn bridges(&self, from: u16, to: u16) -> impl Iterator<Item = u16> {
         std::iter::successors(Some(from), move |&at| {
@@ -196,7 +217,10 @@ pub(crate) struct State {
     pub counters: Box<[Counter]>,
     /// A plain vessel's counters, transposed so that four are updated at once.
     pub quads: Quads,
+    /// An extended vessel's needs, in fours.
+    pub wide: Box<[WideCounters]>,
     pub cooldown_counter: u16,
+    pub cooldown: u32,
     pub requires: Condition,
     pub requires_text: String,
     /// The flags' part of `requires`. The needs' part is in `counters`.
@@ -228,8 +252,8 @@ pub(crate) struct State {
     /// The id of its layer's name among the world's cue names, or [`NONE`] for the base.
     pub layer_name: u16,
     pub cancels: Box<[CancelWindow]>,
-    /// The timer of its grace time, or [`NONE`].
-    pub grace_timer: u16,
+    /// The countdown of its grace time, or [`NONE`].
+    pub grace_countdown: u16,
     /// Whether a proposal or a reflex that enters it ends a grace time.
     pub ends_grace: bool,
     /// The states that its `to` admits.

@@ -17,7 +17,7 @@ use crate::exec::schedule::{Due, Schedule};
 use crate::exec::threads::{MIN_STEPS_PER_THREAD, Threads};
 use crate::exec::{BURST, Partition, prefetch_range};
 use crate::records::{BeingId, Head, RecordCopy, Records};
-use crate::rules::Body;
+use crate::rules::{ANY, Body};
 use crate::simd::Kernel;
 use crate::units::TickRate;
 use crate::vessel::Machine;
@@ -190,7 +190,7 @@ impl World {
                 let record = span.record(slot, machine.layout.is_extended);
                 let id = BeingId::new(slot, head.generation);
                 let lag = tick - self.tick + u64::from(head.lag(self.tick));
-                Body::<true>::as_stored(id, record, machine, tick).catch_up(lag);
+                Body::<ANY>::as_stored(id, record, machine, tick).catch_up(lag);
             }
         }
         self.all_synced = tick;

@@ -9,7 +9,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use crate::event::Event;
-use crate::exec::{Partition, Work};
+use crate::exec::{EXTENSIONS_AHEAD, Partition, Work};
 use crate::records::LINE_WORDS;
 use crate::simd::group::{Group, IDENTITY, WORDS};
 use crate::simd::transpose::{Rows, joined};
@@ -78,9 +78,6 @@ impl Partition<'_> {
             let first = window.slots[usize::from(window.buckets[bucket][0])];
             let vessel = self.span.get(first as usize).0.vessel;
             let Some(tables) = self.machines[usize::from(vessel)].tables.as_deref() else {
-                for &offset in &window.buckets[bucket][..count] {
-                    self.span.prefetch_extension(window.slots[usize::from(offset)] as usize);
-                }
                 continue;
             };
             largest = largest.max(count);
@@ -96,9 +93,8 @@ impl Partition<'_> {
                 ),
             }
         }
-        ahead.for_each(|it| self.prefetch_being(work.slot(it, self.first)));
         window.is_mostly_one_vessel = 8 * largest >= 7 * items.len();
-        self.finish_in_order(work, items, window)
+        self.finish_in_order(work, items, window, ahead)
     }
 
     /// Puts each item in a bucket, and returns how many each has.
@@ -198,18 +194,29 @@ impl Partition<'_> {
     }
 
     /// Emits each item's events, or runs the scalar rules for it. Returns how many needed none.
+    ///
+    /// It also prefetches the items that are still `ahead`.
     #[inline(never)]
     fn finish_in_order(
         &mut self,
         work: &mut impl Work,
         items: Range<usize>,
         window: &mut Window,
+        mut ahead: Range<usize>,
     ) -> usize {
+        let is_scalar = |it: &(&Staged, &u32)| it.0.count == SCALAR;
+        let looks_at = items.len() * usize::from(self.span.has_extensions());
+        let mut scalar = window.staged[..looks_at].iter().zip(&window.slots).filter(is_scalar);
+        for (_, &slot) in scalar.by_ref().take(EXTENSIONS_AHEAD) {
+            self.span.prefetch_extension(slot as usize);
+        }
         let (now, mut waiting, mut vectorized) = (self.alarms.now, 0, items.len());
         for (staged, index) in window.staged.iter().zip(items) {
             if staged.count == SCALAR {
                 self.events.extend_from_slice(as_events(&window.events[..waiting]));
                 (waiting, vectorized) = (0, vectorized - 1);
+                scalar.next().inspect(|it| self.span.prefetch_extension(*it.1 as usize));
+                ahead.next().inspect(|&it| self.prefetch_being(work.slot(it, self.first)));
                 self.process_scalar(work, index..index + 1);
                 continue;
             }
@@ -222,6 +229,7 @@ impl Partition<'_> {
             }
         }
         self.events.extend_from_slice(as_events(&window.events[..waiting]));
+        ahead.for_each(|it| self.prefetch_being(work.slot(it, self.first)));
         vectorized
     }
 }

@@ -99,6 +99,10 @@ impl Extensions {
 }
 
 impl ExtensionSpan<'_> {
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
     /// Splits it into chunks of `slots` slots, which must be whole blocks. There is no last chunk.
     pub fn chunks(&mut self, slots: usize) -> impl Iterator<Item = ExtensionSpan<'_>> {
         let (mut lines, mut places) = (&mut *self.lines, self.places);

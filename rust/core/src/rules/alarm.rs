@@ -5,9 +5,10 @@
 use std::hint::select_unpredictable as select;
 
 use crate::records::{Track, packed};
-use crate::rules::Body;
+use crate::rules::{Body, Kind};
 use crate::units::{FOREVER, NEVER};
 use crate::vessel::counters::Quad;
+use crate::vessel::wide::WideNeeds;
 use crate::vessel::{Reflex, State, bits};
 
 /// How a being's alarm must change after a proposal.
@@ -26,13 +27,16 @@ fn widen(ticks: u32) -> u64 {
 impl State {
     /// Whether an extended vessel's needs are in the reflex-free region.
     #[inline(always)]
-    pub(super) fn is_reflex_free_at(&self, levels: &[i64]) -> bool {
-        let needs = self.counters.iter().zip(levels);
-        needs.fold(true, |all, (it, &level)| all & it.reflex_free.contains(level))
+    pub(super) fn is_reflex_free_at(&self, needs: &[WideNeeds]) -> bool {
+        let mut is_free = true;
+        for (four, needs) in needs.iter().enumerate() {
+            is_free &= needs.is_within(&self.wide[four].reflex_free);
+        }
+        is_free
     }
 }
 
-impl<const ANY: bool> Body<'_, ANY> {
+impl<const KIND: Kind> Body<'_, KIND> {
     /// The tick, or [`NEVER`].
     #[inline(always)]
     pub fn alarm(&mut self) -> u64 {
@@ -82,41 +86,44 @@ impl<const ANY: bool> Body<'_, ANY> {
         select(wait == FOREVER, NEVER, self.now + u64::from(wait))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn extended_alarm(&mut self) -> u64 {
-        let mut timed = self.timed_wait(&self.head.track, self.state);
+        let mut timed = self.effects_wait().min(self.timed_wait(&self.head.track, self.state));
         for track in &*self.extension.layers {
-            timed = timed.min(self.timed_wait(track, self.machine.state(track.state())));
-        }
-        for effect in &*self.extension.effects {
-            timed = timed.min(select(effect.stacks == 0, FOREVER, effect.left));
+            let state = self.machine.state(track.state());
+            let has_cues = state.cue_span.0 != FOREVER;
+            timed = timed.min(
+                match has_cues | track.is(packed::QUEUED | packed::WOKEN) | self.is_blocked(state) {
+                    true => self.timed_wait(track, state),
+                    false => track.left,
+                },
+            );
         }
         let (mut wait, focus) = (widen(timed), self.state.layer.into());
-        for it in &self.machine.urgencies {
-            wait = wait.min(it.wait(self.drift(it.counter)).unwrap_or(NEVER));
-        }
-        for layer in 0..self.machine.layers.len() {
-            if self.machine.state(self.track(layer).state()).reflexes != 0 {
-                self.focus(layer);
-                let is_free = self.is_reflex_free(false);
-                wait =
-                    wait.min(if is_free { self.reflex_free_for() } else { self.soonest_reflex() });
+        // The base's region is nearly always the only one, and is looked at with the urgent levels.
+        let mut region = None;
+        for layer in bits(self.machine.layers_with_reflexes) {
+            self.focus(layer);
+            if !self.is_reflex_free(false) {
+                wait = wait.min(self.soonest_reflex());
+            } else if let Some(earlier) = region.replace(self.state) {
+                wait = wait.min(self.drift_wait(Some(earlier)));
             }
         }
         self.focus(focus);
-        self.now.saturating_add(wait.max(1))
+        self.now.saturating_add(wait.min(self.drift_wait(region)).max(1))
     }
 
-    /// Ticks until drift takes an extended vessel's needs out of the reflex-free region.
+    /// Ticks until drift makes one of an extended vessel's needs urgent, or takes it out of a
+    /// state's reflex-free region.
     #[inline(always)]
-    fn reflex_free_for(&self) -> u64 {
+    fn drift_wait(&self, state: Option<&State>) -> u64 {
         let mut wait = NEVER;
-        let needs = self.extension.levels.iter().zip(&*self.extension.rates);
-        for ((&level, &rate), counter) in needs.zip(&self.state.counters) {
-            let (low, high) = (counter.reflex_free.low, counter.reflex_free.high);
-            let leaves = (rate > 0) & (high < counter.cap) | (rate < 0) & (low > 0);
-            let room = select(rate > 0, high.wrapping_sub(level), level - low) as u64;
-            wait = wait.min(select(leaves, room / rate.unsigned_abs().max(1) + 1, NEVER));
+        for (four, needs) in self.extension.needs.iter().enumerate() {
+            let calm = self.machine.wide_limits[four].short_of_urgent(needs);
+            let range = state.map_or(calm, |it| calm.and(&it.wide[four].reflex_free));
+            let ticks = needs.ticks_within(&range);
+            wait = wait.min(select(ticks == f64::INFINITY, NEVER, u64::from(ticks as u32) + 1));
         }
         wait
     }
@@ -127,7 +134,7 @@ impl<const ANY: bool> Body<'_, ANY> {
     pub(super) fn is_reflex_free(&self, ended: bool) -> bool {
         self.state.reflex_free.matches(self.flags(ended))
             & match self.is_extended() {
-                true => self.state.is_reflex_free_at(self.extension.levels),
+                true => self.state.is_reflex_free_at(self.extension.needs),
                 false => self.state.quads.least(self.values, Quad::is_reflex_free),
             }
     }

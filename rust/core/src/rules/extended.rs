@@ -5,42 +5,72 @@
 
 use std::hint::select_unpredictable as select;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use crate::event::{Cause, Event, EventKind};
-use crate::records::{ActiveEffect, Track};
-use crate::rules::Body;
+use crate::records::Track;
+use crate::rules::{Body, COMPACT, Kind, PLAIN};
 use crate::units::{FOREVER, NONE, count_down};
 use crate::vessel::counters::Drift;
+use crate::vessel::wide::{Countdowns, WideNeeds, lanes};
 use crate::vessel::{FIRST_EFFECT_BIT, Machine, State, bits};
 
-/// The parts of a being's extension, but for its timers. All are empty for a plain vessel.
+/// The parts of a being's extension, but for its countdowns. All are empty for a plain vessel.
+///
+/// The countdowns are those of the effects, [`FOREVER`] for one that isn't active, and then those
+/// of the timers.
 #[derive(Default)]
 pub(crate) struct Extension<'a> {
-    pub levels: &'a mut [i64],
-    /// The sum, for each need, of the rates of the base state, the layers' states and the effects.
-    pub rates: &'a mut [i64],
+    pub needs: &'a mut [WideNeeds],
     /// The track of each layer. That of the layer in focus holds the base's.
     pub layers: &'a mut [Track],
-    pub effects: &'a mut [ActiveEffect],
+    /// The stacks of each effect, and last the stored form of `active`.
+    pub stacks: &'a mut [u32],
     /// The effects that have stacks, as bits.
     pub active: u32,
 }
 
+/// One of its vessel's effects on one being. Both fields are zero if it isn't active.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct ActiveEffect {
+    /// Ticks until it ends, or [`FOREVER`].
+    pub left: u32,
+    pub stacks: u32,
+}
+
+const fn words_of<T>(count: usize) -> usize {
+    count * (size_of::<T>() / 4)
+}
+
 impl<'a> Extension<'a> {
-    /// Also returns the timers.
+    pub fn words(needs: usize, layers: usize, effects: usize, timers: usize) -> usize {
+        words_of::<WideNeeds>(needs.div_ceil(4).max(1))
+            + words_of::<Countdowns>((effects + timers).div_ceil(8).max(1))
+            + words_of::<Track>(layers)
+            + effects
+            + 1
+    }
+
+    /// Also returns the countdowns.
     #[inline(always)]
-    pub fn split(mut words: &'a mut [u32], machine: &Machine) -> (Self, &'a mut [u32]) {
-        #[inline(always)]
-        fn take<'a, T: bytemuck::Pod>(words: &mut &'a mut [u32], count: usize) -> &'a mut [T] {
+    pub fn split<const KIND: Kind>(
+        mut words: &'a mut [u32],
+        machine: &Machine,
+    ) -> (Self, &'a mut [u32]) {
+        let mut take = |count| {
             let taken;
-            (taken, *words) = std::mem::take(words).split_at_mut(count * (size_of::<T>() / 4));
-            bytemuck::cast_slice_mut(taken)
-        }
-        let needs = machine.needs.len();
-        let (levels, rates) = take(&mut words, 2 * needs).split_at_mut(needs);
-        let layers = take(&mut words, machine.layers.len() - 1);
-        let effects = take(&mut words, machine.effects.len());
-        let active = active_among(effects);
-        (Self { levels, rates, layers, effects, active }, take(&mut words, machine.timers.len()))
+            (taken, words) = std::mem::take(&mut words).split_at_mut(count);
+            taken
+        };
+        let count = |actual| if KIND == COMPACT { 1 } else { actual };
+        let needs = take(words_of::<WideNeeds>(count(machine.wide_limits.len())));
+        let countdowns = take(words_of::<Countdowns>(count(machine.other_than_effects.len())));
+        let layers = take(words_of::<Track>(machine.layers.len() - 1));
+        let stacks = take(machine.effects.len() + 1);
+        let (needs, layers) =
+            (cast_slice_mut(needs), cast_slice_mut(layers.as_chunks_mut::<5>().0));
+        let active = stacks[machine.effects.len()];
+        (Self { needs, layers, stacks, active }, countdowns)
     }
 }
 
@@ -50,36 +80,45 @@ pub(crate) fn stored_need(words: &[u32], machine: &Machine, base: &State, need: 
     if !machine.layout.is_extended {
         return base.counters[need].at(words[need]);
     }
-    let (pairs, needs): (&[i64], _) = (bytemuck::cast_slice(words), machine.needs.len());
-    Drift { level: pairs[need], rate: pairs[needs + need], cap: machine.needs[need].cap }
+    let four = &words[words_of::<WideNeeds>(need / 4)..][..words_of::<WideNeeds>(1)];
+    let (WideNeeds { levels, rates }, at) = (cast_slice(four)[0], need % 4);
+    Drift { level: levels[at] as i64, rate: rates[at] as i64, cap: machine.needs[need].cap }
 }
 
-#[inline(always)]
-fn active_among(effects: &[ActiveEffect]) -> u32 {
-    effects.iter().rev().fold(0, |all, it| all << 1 | u32::from(it.stacks != 0))
-}
-
-impl<'a, const ANY: bool> Body<'a, ANY> {
+impl<'a, const KIND: Kind> Body<'a, KIND> {
     #[inline(always)]
     pub(super) fn catch_up_extension(&mut self, ticks: u64, lag: u32) {
-        let Extension { levels, rates, layers, effects, .. } = &mut self.extension;
-        for ((level, &rate), need) in levels.iter_mut().zip(&**rates).zip(&self.machine.needs) {
-            *level = Drift { level: *level, rate, cap: need.cap }.after(ticks as i64);
+        for (needs, limits) in self.extension.needs.iter_mut().zip(&self.machine.wide_limits) {
+            needs.drift(ticks as i64 as f64, limits);
         }
-        layers.iter_mut().for_each(|it| it.left = count_down(it.left, lag));
-        effects.iter_mut().for_each(|it| it.left = count_down(it.left, lag));
-        self.values.iter_mut().for_each(|it| *it = it.saturating_sub(lag));
+        for eight in self.values.as_chunks_mut::<8>().0 {
+            *eight = std::array::from_fn(|at| count_down(eight[at], lag));
+        }
+        self.extension.layers.iter_mut().for_each(|it| it.left = count_down(it.left, lag));
     }
 
-    /// Works out what an extension stores only to save time, once its tracks and effects are set.
+    /// Ticks until the first effect ends, or [`FOREVER`].
+    #[inline(always)]
+    pub(super) fn effects_wait(&self) -> u32 {
+        let mut least = [FOREVER; 8];
+        for (left, other) in
+            self.values.as_chunks::<8>().0.iter().zip(&self.machine.other_than_effects)
+        {
+            least = std::array::from_fn(|at| least[at].min(left[at] | other[at]));
+        }
+        least.into_iter().fold(FOREVER, u32::min)
+    }
+
+    /// Adds up the rates, once the tracks and effects of a blank body are set.
     pub fn total_rates(&mut self) {
-        self.extension.active = active_among(self.extension.effects);
-        for need in 0..self.extension.rates.len() {
-            let of_layer =
-                |layer| self.machine.state(self.track(layer).state()).counters[need].rate;
-            let effects = self.extension.effects.iter().zip(&self.machine.effects);
-            self.extension.rates[need] = (0..self.machine.layers.len()).map(of_layer).sum::<i64>()
-                + effects.map(|(it, of)| i64::from(it.stacks) * of.rates[need]).sum::<i64>();
+        for four in 0..self.extension.needs.len() {
+            let of_layers = (0..self.machine.layers.len())
+                .map(|it| (self.machine.state(self.track(it).state()).wide[four].rates, 1));
+            let of_effects = self.machine.effects.iter().map(|it| it.rates[four]);
+            let terms = of_layers.chain(of_effects.zip(self.extension.stacks.iter().copied()));
+            self.extension.needs[four].rates = terms.fold([0.0; 4], |sum, (rates, times)| {
+                lanes(|at| sum[at] + rates[at] * f64::from(times))
+            });
         }
     }
 
@@ -87,7 +126,7 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     #[inline(always)]
     pub fn focus(&mut self, layer: usize) {
         let was = usize::from(self.state.layer);
-        if ANY && layer != was {
+        if KIND != PLAIN && layer != was {
             for it in [was, layer] {
                 if let Some(stored) = self.extension.layers.get_mut(it.wrapping_sub(1)) {
                     std::mem::swap(&mut self.head.track, stored);
@@ -107,20 +146,26 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
 
     #[inline(always)]
     pub fn base_state(&self) -> &'a State {
-        if ANY { self.machine.state(self.track(0).state()) } else { self.state }
+        match self.extension.layers.get(usize::from(self.state.layer).wrapping_sub(1)) {
+            Some(base) if KIND != PLAIN => self.machine.state(base.state()),
+            _ => self.state,
+        }
     }
 
     #[inline(always)]
     pub(super) fn combined_flags(&self, over: bool) -> u64 {
-        let mut flags = self.head.flags.into();
-        for layer in 0..if self.machine.layers_hold { self.machine.layers.len() } else { 1 } {
-            let held = self.machine.state(self.track(layer).state()).holds.apply_to(flags);
-            flags = select(over & (layer == usize::from(self.state.layer)), flags, held);
+        let (focus, own) = (usize::from(self.state.layer), self.head.flags.into());
+        let mut flags = select(over & (focus == 0), own, self.base_state().holds.apply_to(own));
+        if self.machine.layers_hold {
+            for layer in 1..self.machine.layers.len() {
+                let held = self.machine.state(self.track(layer).state()).holds.apply_to(flags);
+                flags = select(over & (layer == focus), flags, held);
+            }
         }
         flags | u64::from(self.extension.active) << FIRST_EFFECT_BIT
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn enter_extended(
         &mut self,
         index: u16,
@@ -130,67 +175,80 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     ) {
         let previous = self.state;
         self.begin(index, previous.id, duration, cause, events);
-        let known = if self.state.urgent_by_entry { self.urgent() } else { u64::MAX };
-        self.change_extension(previous, cause);
         if self.state.urgent_by_entry {
+            let known = self.urgent();
+            self.change_extension(previous, cause);
             self.report_urgent(known, events);
+        } else {
+            self.change_extension(previous, cause);
         }
         self.apply_own_effects(events);
         if self.state.layer == 0 {
-            for layer in 1..self.machine.layers.len() {
-                let state = self.machine.state(self.extension.layers[layer - 1].state());
+            for layer in 0..self.extension.layers.len() {
+                let state = self.machine.state(self.extension.layers[layer].state());
                 if !state.is_allowed_during(index) {
-                    self.interrupt(layer, events);
+                    self.interrupt(layer + 1, events);
                 }
             }
         }
     }
 
     /// Returns a layer to its initial state.
+    #[inline(always)]
     pub fn interrupt(&mut self, layer: usize, events: &mut Vec<Event>) {
-        self.focus(layer);
-        self.drop_goal(Cause::Interrupted, events);
-        let initial = self.machine.layers[layer].initial;
-        self.enter_extended(initial, FOREVER, Cause::Interrupted as u8, events);
-        self.focus(0);
+        // By value, so that the body's own address doesn't escape and it can stay in registers.
+        #[inline(never)]
+        fn interrupt(mut body: Body, layer: usize, events: &mut Vec<Event>) -> u32 {
+            body.focus(layer);
+            body.drop_goal(Cause::Interrupted, events);
+            let initial = body.machine.layers[layer].initial;
+            body.enter_extended(initial, FOREVER, Cause::Interrupted as u8, events);
+            body.focus(0);
+            body.extension.active
+        }
+        let Extension { needs, layers, stacks, active } = &mut self.extension;
+        let extension = Extension { needs, layers, stacks, active: *active };
+        let Self { id, now, machine, state, .. } = *self;
+        let body =
+            Body { id, now, head: self.head, values: self.values, extension, machine, state };
+        self.extension.active = interrupt(body, layer, events);
     }
 
     /// What entering the state in focus, after `previous`, does to the needs and timers.
     #[inline(always)]
     pub(super) fn change_extension(&mut self, previous: &State, cause: u8) {
-        let (state, timers) = (self.state, &self.machine.timers);
-        let needs = self.extension.levels.iter_mut().zip(&mut *self.extension.rates);
-        for ((level, rate), (new, old)) in needs.zip(state.counters.iter().zip(&previous.counters))
-        {
-            *level = (*level + new.add).max(0).min(new.cap);
-            *rate += new.rate - old.rate;
+        let (state, limits) = (self.state, &self.machine.wide_limits);
+        for (four, needs) in self.extension.needs.iter_mut().enumerate() {
+            let (new, old) = (&state.wide[four], &previous.wide[four]);
+            needs.add(new.adds, &limits[four]);
+            needs.rates = lanes(|at| needs.rates[at] + new.rates[at] - old.rates[at]);
         }
-        if let Some(timer) = timers.get(usize::from(state.cooldown_counter)) {
-            self.values[usize::from(state.cooldown_counter)] = timer.ticks;
+        if let Some(left) = self.values.get_mut(usize::from(state.cooldown_counter)) {
+            *left = state.cooldown;
         }
 
-        let is_any = |causes: &[Cause]| causes.iter().any(|&it| it as u8 == cause);
-        let is_by_next = is_any(&[Cause::Finished, Cause::Woken, Cause::Blocked]);
-        let allows = is_by_next | (is_any(&[Cause::Proposal, Cause::Reflex]) & !state.ends_grace);
-        let keeps = allows & (previous.grace_timer == NONE);
-        for &timer in &self.machine.layers[usize::from(state.layer)].graces {
-            let (left, ticks) =
-                (&mut self.values[usize::from(timer)], timers[usize::from(timer)].ticks);
-            *left =
-                select(allows & (timer == previous.grace_timer), ticks, select(keeps, *left, 0));
+        const BY_NEXT: u32 =
+            1 << Cause::Finished as u8 | 1 << Cause::Woken as u8 | 1 << Cause::Blocked as u8;
+        const BY_CHOICE: u32 = 1 << Cause::Proposal as u8 | 1 << Cause::Reflex as u8;
+        let allows = select(state.ends_grace, BY_NEXT, BY_NEXT | BY_CHOICE) >> cause & 1 != 0;
+        let keeps = allows & (previous.grace_countdown == NONE);
+        for grace in &self.machine.layers[usize::from(state.layer)].graces {
+            let left = &mut self.values[usize::from(grace.countdown)];
+            let starts = allows & (grace.countdown == previous.grace_countdown);
+            *left = select(starts, grace.ticks, select(keeps, *left, 0));
         }
     }
 
     /// Ticks for which a grace time still opens an edge to `target`. Zero if none does.
     #[inline(always)]
     pub(super) fn grace_for(&self, target: u16) -> u32 {
-        let graces = self.machine.layers[usize::from(self.state.layer)].graces.iter();
-        let left = |&timer: &u16| {
-            let from = self.machine.timers[usize::from(timer)].state;
-            let has_edge = (from != target) & (self.machine.state(from).hop(target).step == target);
-            select(has_edge & self.state.admits.has(target), self.values[usize::from(timer)], 0)
-        };
-        graces.map(left).max().unwrap_or(0)
+        let mut longest = 0;
+        for it in &self.machine.layers[usize::from(self.state.layer)].graces {
+            let has_edge =
+                (it.state != target) & (self.machine.state(it.state).hop(target).step == target);
+            longest = longest.max(select(has_edge, self.values[usize::from(it.countdown)], 0));
+        }
+        select(self.state.admits.has(target), longest, 0)
     }
 
     /// Whether `during` or an effect keeps the being out of a state for now.
@@ -202,13 +260,14 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
 
     #[inline(always)]
     pub(super) fn is_blocked(&self, state: &State) -> bool {
-        ANY && state.blocked_by & self.extension.active != 0
+        KIND != PLAIN && state.blocked_by & self.extension.active != 0
     }
 
     /// The ticks left of the effect that blocks a state for longest, and that effect.
+    #[inline(always)]
     pub(super) fn block_on(&self, state: &State) -> (u32, usize) {
         let blocking = bits((state.blocked_by & self.extension.active).into());
-        blocking.map(|it| (self.extension.effects[it].left, it)).max().unwrap_or_default()
+        blocking.map(|it| (self.values[it], it)).max().unwrap_or_default()
     }
 
     #[inline(always)]
@@ -221,7 +280,7 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     /// Starts an effect's time afresh, and adds a stack if it may have another.
     #[inline(always)]
     pub fn apply_effect(&mut self, effect: usize, length: Option<u32>, events: &mut Vec<Event>) {
-        let (rules, had) = (&self.machine.effects[effect], self.extension.effects[effect].stacks);
+        let (rules, had) = (&self.machine.effects[effect], self.extension.stacks[effect]);
         let (left, stacks) = (length.unwrap_or(rules.length), rules.stacks.min(had + 1));
         self.set_effect(effect, ActiveEffect { left, stacks });
         let kind = select(had == 0, EventKind::EffectStarted, EventKind::EffectRenewed);
@@ -231,7 +290,7 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
     /// Ends an effect with all its stacks. Returns whether it was active.
     #[inline(always)]
     pub fn end_effect(&mut self, effect: usize, cause: Cause, events: &mut Vec<Event>) -> bool {
-        let was_active = self.extension.effects[effect].stacks != 0;
+        let was_active = self.extension.stacks[effect] != 0;
         if was_active {
             self.set_effect(effect, ActiveEffect::default());
             self.report_effect_ended(self.machine.effects[effect].name, cause, events);
@@ -245,23 +304,32 @@ impl<'a, const ANY: bool> Body<'a, ANY> {
         events.push(Event { cue: name, cause: cause as u8, ..event });
     }
 
-    #[inline(always)]
-    fn set_effect(&mut self, effect: usize, new: ActiveEffect) {
-        let Extension { rates, effects, active, .. } = &mut self.extension;
-        let more = i64::from(new.stacks) - i64::from(effects[effect].stacks);
-        for (rate, each) in rates.iter_mut().zip(&self.machine.effects[effect].rates) {
-            *rate += more * each;
+    pub fn effect(&self, effect: usize) -> ActiveEffect {
+        match self.extension.stacks[effect] {
+            0 => ActiveEffect::default(),
+            stacks => ActiveEffect { left: self.values[effect], stacks },
         }
-        effects[effect] = new;
+    }
+
+    #[inline(always)]
+    pub fn set_effect(&mut self, effect: usize, new: ActiveEffect) {
+        let Extension { needs, stacks, active, .. } = &mut self.extension;
+        let more = f64::from(new.stacks) - f64::from(stacks[effect]);
+        for (needs, each) in needs.iter_mut().zip(&self.machine.effects[effect].rates) {
+            needs.rates = lanes(|at| needs.rates[at] + more * each[at]);
+        }
+        (stacks[effect], self.values[effect]) =
+            (new.stacks, select(new.stacks == 0, FOREVER, new.left));
         *active = *active & !(1 << effect) | u32::from(new.stacks != 0) << effect;
+        stacks[self.machine.effects.len()] = *active;
     }
 
     /// The base state's speed, scaled by the effects.
     pub fn speed(&self) -> f64 {
-        let effects = self.extension.effects.iter().zip(&self.machine.effects);
+        let effects = self.extension.stacks.iter().zip(&self.machine.effects);
         // `powi` may round differently from one platform to the next.
         let factors =
-            effects.flat_map(|(it, of)| std::iter::repeat_n(of.speed, it.stacks as usize));
+            effects.flat_map(|(&stacks, it)| std::iter::repeat_n(it.speed, stacks as usize));
         factors.fold(self.base_state().speed, |speed, factor| (speed * factor).min(f64::MAX))
     }
 }

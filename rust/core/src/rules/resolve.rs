@@ -4,9 +4,9 @@ use std::hint::select_unpredictable as select;
 
 use crate::event::{Cause, Event};
 use crate::records::packed;
-use crate::rules::Body;
 use crate::rules::alarm::AlarmUpdate;
 use crate::rules::verdict::{NO_REASON, Outcome, Reason, Verdict};
+use crate::rules::{Body, Kind, PLAIN};
 use crate::units::{FOREVER, NONE};
 use crate::vessel::counters::Quad;
 use crate::vessel::{Hop, State};
@@ -38,7 +38,7 @@ impl Decision {
     }
 }
 
-impl<const ANY: bool> Body<'_, ANY> {
+impl<const KIND: Kind> Body<'_, KIND> {
     /// Decides a proposal from outside, for a state of the layer in focus.
     #[inline(always)]
     pub fn decide(&self, target: u16) -> Decision {
@@ -48,7 +48,8 @@ impl<const ANY: bool> Body<'_, ANY> {
                 return Decision::Renew;
             }
             let goal = self.machine.state(track.goal());
-            let sticks = ANY && goal.sticky && track.is(packed::QUEUED) && wanted.open_ended();
+            let sticks =
+                KIND != PLAIN && goal.sticky && track.is(packed::QUEUED) && wanted.open_ended();
             if goal.priority > wanted.priority || (sticks && goal.priority == wanted.priority) {
                 return Decision::reject(Reason::Overruled);
             }
@@ -125,9 +126,11 @@ impl<const ANY: bool> Body<'_, ANY> {
         if !self.is_extended() {
             return flags_allow & wanted.quads.least(self.values, Quad::allows);
         }
-        let needs = wanted.counters.iter().zip(&*self.extension.levels);
-        needs.fold(flags_allow, |all, (it, &level)| all & it.required.contains(level))
-            & (self.cooldown(wanted) == 0)
+        let mut is_ready = flags_allow & (self.cooldown(wanted) == 0);
+        for (four, needs) in self.extension.needs.iter().enumerate() {
+            is_ready &= needs.is_within(&wanted.wide[four].required);
+        }
+        is_ready
     }
 
     /// Carries out a decision that was made for a proposal at this tick. Returns what must
@@ -208,8 +211,8 @@ impl<const ANY: bool> Body<'_, ANY> {
             Decision::Move { .. } | Decision::Continue => (Outcome::Accepted, NO_REASON, 0),
         };
         let from = match reason {
-            it if ANY && it == Reason::WrongState as u8 => self.track(0).state(),
-            it if ANY && it == Reason::Blocked as u8 => {
+            it if KIND != PLAIN && it == Reason::WrongState as u8 => self.track(0).state(),
+            it if KIND != PLAIN && it == Reason::Blocked as u8 => {
                 self.block_on(self.machine.state(target)).1 as u16
             }
             _ => track.state(),

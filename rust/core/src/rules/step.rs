@@ -7,12 +7,13 @@ use std::hint::select_unpredictable as select;
 use crate::event::{Cause, Event, EventKind};
 use crate::random::draw;
 use crate::records::{BeingId, Record, Track, packed};
-use crate::rules::Body;
 use crate::rules::resolve::Decision;
 use crate::rules::verdict::Reason;
+use crate::rules::{Body, Kind, PLAIN};
 use crate::units::{FOREVER, NONE};
 use crate::vessel::condition::{Condition, Facts, Levels};
-use crate::vessel::counters::{Counter, Drift, Four};
+use crate::vessel::counters::{Counter, Four};
+use crate::vessel::wide::WideNeeds;
 use crate::vessel::{MAX_NEEDS, Machine, State, bits};
 
 /// Takes a plain vessel's record, last touched before `now`, through that tick. Returns its next
@@ -35,31 +36,38 @@ pub(crate) fn step_plain(
         stored.as_flattened_mut()[..count].copy_from_slice(&values[..count]);
     }
     let start = TickStart::Narrow { stored: &stored, lag: head.lag(now - 1) };
-    let mut body = Body::<false>::open(id, (head, values), machine, now);
+    let mut body = Body::<PLAIN>::open(id, (head, values), machine, now);
     body.fire_cues(&body.head.track, body.state, events);
     if body.take_turn(start, events) { body.alarm_on_entry() } else { body.alarm() }
 }
 
 /// [`step_plain`] for an extended vessel.
 #[inline(always)]
-pub(crate) fn step_extended(
+pub(crate) fn step_extended<const KIND: Kind>(
     id: BeingId,
     record: Record,
     machine: &Machine,
     now: u64,
     events: &mut Vec<Event>,
 ) -> u64 {
-    let (lag, mut began) = (record.0.lag(now), [0; MAX_NEEDS]);
-    let mut body = Body::<true>::as_stored(id, record, machine, now);
-    let needs = body.extension.levels.iter().zip(&*body.extension.rates).zip(&machine.needs);
-    for (began, ((&level, &rate), need)) in began.iter_mut().zip(needs) {
-        *began = Drift { level, rate, cap: need.cap }.after(i64::from(lag) - 1);
+    let (lag, mut began) = (record.0.lag(now), [WideNeeds::default(); MAX_NEEDS / 4]);
+    let mut body = Body::<KIND>::as_stored(id, record, machine, now);
+    for ((began, needs), limits) in
+        began.iter_mut().zip(&*body.extension.needs).zip(&machine.wide_limits)
+    {
+        *began = *needs;
+        began.drift((lag - 1).into(), limits);
     }
     body.catch_up(lag.into());
-    body.report_urgent(machine.urgent(|need| began[need]), events);
-    for effect in bits(body.extension.active.into()) {
-        if body.extension.effects[effect].left == 0 {
-            body.end_effect(effect, Cause::Finished, events);
+    if body.urgent() != 0 {
+        let known = machine.urgent(|need| began[need / 4 % began.len()].levels[need % 4] as i64);
+        body.report_urgent(known, events);
+    }
+    if body.effects_wait() == 0 {
+        for effect in bits(body.extension.active.into()) {
+            if body.values[effect] == 0 {
+                body.end_effect(effect, Cause::Finished, events);
+            }
         }
     }
     body.fire_cues(&body.head.track, body.state, events);
@@ -67,12 +75,12 @@ pub(crate) fn step_extended(
         body.fire_cues(track, machine.state(track.state()), events);
     }
     for layer in 0..machine.layers.len() {
-        if body.may_move(body.track(layer)) {
+        if layer == 0 || body.may_move(&body.extension.layers[layer - 1]) {
             body.focus(layer);
-            body.take_turn(TickStart::Wide(&began), events);
+            body.take_turn(TickStart::Wide(&began[..body.extension.needs.len()]), events);
+            body.focus(0);
         }
     }
-    body.focus(0);
     body.alarm()
 }
 
@@ -85,7 +93,7 @@ enum TickStart<'a> {
         stored: &'a [Four; MAX_NEEDS / 4],
         lag: u32,
     },
-    Wide(&'a [i64; MAX_NEEDS]),
+    Wide(&'a [WideNeeds]),
 }
 
 impl TickStart<'_> {
@@ -100,7 +108,7 @@ impl TickStart<'_> {
     ) -> bool {
         let mut values = [0; MAX_NEEDS];
         let levels = match self {
-            Self::Wide(levels) => Levels::Wide { levels, rates: &[0; MAX_NEEDS] },
+            Self::Wide(needs) => Levels::Wide(needs),
             Self::Narrow { stored, lag } => {
                 let needs = values.iter_mut().zip(stored.as_flattened()).zip(counters);
                 needs.for_each(|((value, &stored), counter)| *value = counter.after(stored, lag));
@@ -111,7 +119,15 @@ impl TickStart<'_> {
     }
 }
 
-impl<const ANY: bool> Body<'_, ANY> {
+/// The transition that a layer makes at its turn.
+struct Move {
+    step: u16,
+    target: u16,
+    duration: u32,
+    cause: u8,
+}
+
+impl<const KIND: Kind> Body<'_, KIND> {
     /// False if a layer's turn would surely change nothing, or if it has just been interrupted.
     #[inline(always)]
     fn may_move(&self, track: &Track) -> bool {
@@ -128,9 +144,16 @@ impl<const ANY: bool> Body<'_, ANY> {
             && self.state.takes_duration
             && self.state.lock_wait(self.elapsed()) == 0;
         let ended = (self.head.track.left == 0) | self.head.track.is(packed::WOKEN) | is_cut_short;
-        self.fire_reflex(start, ended, events)
-            || (self.head.track.goal() != NONE && self.pursue_goal(ended, events))
-            || (ended && self.finish(events))
+        let mut chosen = self.fire_reflex(start, ended);
+        if chosen.is_none() && self.head.track.goal() != NONE {
+            chosen = self.pursue_goal(ended, events);
+        }
+        if chosen.is_none() && ended {
+            chosen = self.finish();
+        }
+        let Some(Move { step, target, duration, cause }) = chosen else { return false };
+        self.make_move(step, target, duration, cause, events);
+        true
     }
 
     #[inline(always)]
@@ -153,7 +176,7 @@ impl<const ANY: bool> Body<'_, ANY> {
     }
 
     #[inline(always)]
-    fn fire_reflex(&mut self, start: TickStart, ended: bool, events: &mut Vec<Event>) -> bool {
+    fn fire_reflex(&mut self, start: TickStart, ended: bool) -> Option<Move> {
         let (mut is_free, mut receding) = (self.is_reflex_free(ended), self.state.receding);
         if let TickStart::Wide(began) = start {
             // The region knows nothing of the rates of other layers and of effects.
@@ -174,26 +197,25 @@ impl<const ANY: bool> Body<'_, ANY> {
                     ));
             if is_true && let Decision::Move { step } = self.decide_route(reflex.to, ended, false) {
                 self.redraw_thresholds();
-                self.make_move(step, reflex.to, FOREVER, Cause::Reflex as u8, events);
-                return true;
+                let cause = Cause::Reflex as u8;
+                return Some(Move { step, target: reflex.to, duration: FOREVER, cause });
             }
         }
-        false
+        None
     }
 
     #[inline(always)]
-    fn pursue_goal(&mut self, ended: bool, events: &mut Vec<Event>) -> bool {
+    fn pursue_goal(&mut self, ended: bool, events: &mut Vec<Event>) -> Option<Move> {
         let track = &self.head.track;
         let (goal, duration, cause) = (track.goal(), track.goal_length, track.goal_cause());
         let is_open = || self.wait_for(self.state, self.elapsed(), goal) == 0;
         if !(ended || (track.is(packed::QUEUED) && is_open())) {
-            return false;
+            return None;
         }
         let why = match self.decide_route(goal, ended, true) {
             Decision::Move { step } => {
                 self.head.track.clear_goal();
-                self.make_move(step, goal, duration, cause, events);
-                return true;
+                return Some(Move { step, target: goal, duration, cause });
             }
             Decision::Reject { reason: Reason::NotAllowed, .. } => Cause::NotAllowed,
             Decision::Reject { reason: Reason::WrongState, .. } => Cause::WrongState,
@@ -202,11 +224,11 @@ impl<const ANY: bool> Body<'_, ANY> {
             _ => Cause::Precondition,
         };
         self.drop_goal(why, events);
-        false
+        None
     }
 
     #[inline(always)]
-    fn finish(&mut self, events: &mut Vec<Event>) -> bool {
+    fn finish(&mut self) -> Option<Move> {
         let mut target = self.state.first_next;
         if self.state.next.len() > 1 {
             let roll = draw(&mut self.head.rng_counter, u32::MAX.into());
@@ -214,7 +236,8 @@ impl<const ANY: bool> Body<'_, ANY> {
                 target = select(roll < below, choice, target);
             }
         }
-        let cause = select(ANY && self.head.track.left != 0, Cause::Blocked, Cause::Finished);
+        let cause =
+            select(KIND != PLAIN && self.head.track.left != 0, Cause::Blocked, Cause::Finished);
         let cause = select(self.head.track.is(packed::WOKEN), Cause::Woken, cause);
         let is_barred = self.is_barred(self.machine.state(target));
         if is_barred {
@@ -223,9 +246,8 @@ impl<const ANY: bool> Body<'_, ANY> {
         let step = match self.decide_route(target, true, false) {
             Decision::Move { step } => step,
             _ if is_barred => target,
-            _ => return false, // The checker leaves no way to get here.
+            _ => return None, // The checker leaves no way to get here.
         };
-        self.make_move(step, target, FOREVER, cause as u8, events);
-        true
+        Some(Move { step, target, duration: FOREVER, cause: cause as u8 })
     }
 }

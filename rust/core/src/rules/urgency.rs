@@ -8,12 +8,12 @@
 
 use crate::event::{Event, EventKind};
 use crate::records::{BeingId, Head};
-use crate::rules::Body;
+use crate::rules::{Body, Kind};
 use crate::units::NEVER;
-use crate::vessel::counters::{Drift, Quad};
+use crate::vessel::counters::Quad;
 use crate::vessel::{Machine, State, Urgency, bits};
 
-impl<const ANY: bool> Body<'_, ANY> {
+impl<const KIND: Kind> Body<'_, KIND> {
     /// Which of the vessel's `urgencies` hold, as bits.
     #[inline(always)]
     pub fn urgent(&self) -> u64 {
@@ -27,13 +27,6 @@ impl<const ANY: bool> Body<'_, ANY> {
             let event = self.event(EventKind::Need, self.base_state().id);
             events.push(Event { cue: self.machine.urgencies[index].name, ..event });
         }
-    }
-
-    /// One of an extended vessel's needs.
-    #[inline(always)]
-    pub(super) fn drift(&self, need: usize) -> Drift {
-        let (level, rate) = (self.extension.levels[need], self.extension.rates[need]);
-        Drift { level, rate, cap: self.machine.needs[need].cap }
     }
 }
 

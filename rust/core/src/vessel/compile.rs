@@ -4,7 +4,7 @@
 //! spec from breaking what the rest of the core relies on.
 
 use crate::error::{Error, Result, quote};
-use crate::records::{ActiveEffect, Track};
+use crate::rules::extended::Extension;
 use crate::units::{FOREVER, NEVER, NONE, TickRate, steps};
 use crate::vessel::catalog::Names;
 use crate::vessel::condition::Compiler;
@@ -12,12 +12,12 @@ use crate::vessel::counters::{Counter, MAX_NARROW_CAP, Quads};
 use crate::vessel::routes::routes;
 use crate::vessel::spec::{CancelSpec, EffectSpec, LockSpec, NeedSpec, StateSpec, VesselSpec};
 use crate::vessel::vector_tables::VectorTables;
+use crate::vessel::wide::{MAX_EXACT, WideCounters, WideLimits, fours, in_fours};
 use crate::vessel::{
-    CancelWindow, Effect, FlagPattern, Hop, Layer, Layout, MAX_NEEDS, Machine, Need, Reflex, State,
-    Timer, Urgency, regions,
+    CancelWindow, Effect, FlagPattern, Grace, Hop, Layer, Layout, MAX_NEEDS, Machine, Need, Reflex,
+    State, Timer, Urgency, regions,
 };
 
-/// With the limit on rates, this keeps the sum of all rates within 64 bits.
 const MAX_STACKS: u32 = 1000;
 
 fn ensure(holds: bool, otherwise: &str) -> Result<()> {
@@ -60,6 +60,26 @@ fn check_shape(spec: &VesselSpec) -> Result<()> {
     ensure(in_range, "an index or a number is out of range")
 }
 
+/// Refuses a need whose levels or rates are too large to be exact.
+fn check_exactness(spec: &VesselSpec, needs: &[Need], rate: TickRate) -> Result<()> {
+    for (index, need) in needs.iter().enumerate() {
+        let size = |rates: &[f64]| steps(rates[index]).abs();
+        let of_states = spec.states.iter().map(|it| size(&it.rates)).max().unwrap_or(0);
+        let of_effects = spec.effects.iter().map(|it| size(&it.rates) * i64::from(it.stacks));
+        // An entry adds the new state's rate before it takes the old one's off.
+        let fastest = of_states * (spec.layers.len() as i64 + 2) + of_effects.sum::<i64>();
+        let (name, most) = (quote(&spec.needs[index].name), rate.points(MAX_EXACT).floor());
+        if need.cap >= MAX_EXACT {
+            return Err(Error::Invalid(format!(
+                "at {} ticks a second, the min and max of {name} can be at most {most} apart",
+                rate.get()
+            )));
+        }
+        ensure(fastest < MAX_EXACT, &format!("the rates of {name} add up to too much"))?;
+    }
+    Ok(())
+}
+
 impl Machine {
     /// Compiles `spec`, giving its states and cues ids in the world's name tables.
     pub fn compile(
@@ -70,6 +90,7 @@ impl Machine {
     ) -> Result<Self> {
         check_shape(spec)?;
         let needs: Box<[_]> = spec.needs.iter().map(|it| need(it, rate)).collect();
+        check_exactness(spec, &needs, rate)?;
         let (flags, effects) = (spec.flags.len(), spec.effects.len());
         let mut conditions = Compiler { rate, needs: &needs, flags, effects, ranges: 0 };
         let reflexes = (spec.reflexes.iter())
@@ -96,19 +117,35 @@ impl Machine {
             .collect::<Result<Box<[_]>>>()?;
         for state in &mut states {
             regions::prepare(state, &reflexes, &urgencies);
-            if !layout.is_extended {
+            if layout.is_extended {
+                state.wide = fours(&state.counters).map(WideCounters::new).collect();
+            } else {
                 regions::prepare_plain(state, &reflexes, &urgencies);
             }
         }
         let layer = |(number, initial): (usize, usize)| {
-            let own = states.iter().filter(|it| usize::from(it.layer) == number);
-            let graces = own.map(|it| it.grace_timer).filter(|&it| it != NONE).collect();
+            let own =
+                |it: &Timer| it.is_grace && spec.states[usize::from(it.state)].layer == number;
+            let grace = |Timer { state, ticks, .. }| Grace {
+                state,
+                ticks,
+                countdown: states[usize::from(state)].grace_countdown,
+            };
+            let graces = timers.iter().copied().filter(own).map(grace).collect();
             Layer { initial: initial as u16, graces }
         };
         let mut machine = Self {
             source: spec.source.clone(),
             layers: initials(spec).enumerate().map(layer).collect(),
             layers_hold: spec.states.iter().any(|it| it.layer > 0 && !it.holds.is_empty()),
+            layers_with_reflexes: (spec.reflexes.iter())
+                .fold(0, |all, it| all | 1 << spec.states[it.to].layer),
+            wide_limits: WideLimits::all(&needs, &urgencies),
+            other_than_effects: (0..(effects + timers.len()).div_ceil(8).max(1))
+                .map(|chunk| {
+                    std::array::from_fn(|at| if 8 * chunk + at < effects { 0 } else { FOREVER })
+                })
+                .collect(),
             by_id: by_id(spec, &states, state_ids)?,
             states,
             reflexes,
@@ -154,10 +191,9 @@ fn layout(spec: &VesselSpec, needs: &[Need], timers: &[Timer]) -> Layout {
     if !is_extended {
         return Layout { is_extended, words: needs.len() + timers.len(), first_timer: needs.len() };
     }
-    let bytes = needs.len() * 2 * size_of::<i64>()
-        + spec.layers.len() * size_of::<Track>()
-        + spec.effects.len() * size_of::<ActiveEffect>();
-    Layout { is_extended, words: bytes / 4 + timers.len(), first_timer: 0 }
+    let effects = spec.effects.len();
+    let words = Extension::words(needs.len(), spec.layers.len(), effects, timers.len());
+    Layout { is_extended, words, first_timer: effects }
 }
 
 fn need(spec: &NeedSpec, rate: TickRate) -> Need {
@@ -175,7 +211,7 @@ fn effect(spec: &EffectSpec, rate: TickRate, cue_ids: &mut Names) -> Result<Effe
         name: cue_ids.intern(&spec.name)?,
         length: spec.duration.map_or(Ok(FOREVER), |it| rate.length(it))?,
         stacks: spec.stacks,
-        rates: spec.rates.iter().map(|&it| steps(it)).collect(),
+        rates: in_fours(&spec.rates, |&it| steps(it) as f64).into(),
         speed: spec.speed,
     })
 }
@@ -273,7 +309,7 @@ impl Builder<'_> {
                 .position(is_own)
                 .map_or(NONE, |it| (self.layout.first_timer + it) as u16)
         };
-        let (cooldown_counter, grace_timer) = (timer(false), timer(true));
+        let (cooldown_counter, grace_countdown) = (timer(false), timer(true));
         let is_blockable = !spec.bridge && !initials(self.spec).any(|it| it == index);
         let layer = spec.layer.checked_sub(1).map(|it| &self.spec.layers[it].0);
         let (reflexes, suppresses, overrules) = self.reflex_masks(index);
@@ -297,6 +333,8 @@ impl Builder<'_> {
             holds,
             counters: self.counters(index),
             quads: Quads::default(),
+            wide: Box::default(),
+            cooldown: rate.ticks(spec.cooldown)?,
             cooldown_counter,
             requires: self.conditions.compile(&spec.requires)?,
             requires_text: spec.requires_text.clone(),
@@ -321,7 +359,7 @@ impl Builder<'_> {
                 .iter()
                 .map(|it| cancel_window(it, rate))
                 .collect::<Result<_>>()?,
-            grace_timer,
+            grace_countdown,
             ends_grace: !spec.bridge && (length != FOREVER || lock != 0 || lock_loop != 0),
             admits: spec.admits.clone(),
             sticky: spec.sticky,

@@ -5,6 +5,7 @@ use crate::random;
 use crate::units::{NEVER, TickRate, steps};
 use crate::vessel::counters::{Counter, Drift};
 use crate::vessel::spec::Term;
+use crate::vessel::wide::WideNeeds;
 use crate::vessel::{FIRST_EFFECT_BIT, Need};
 
 /// Each of the format's 32 levels of parentheses holds an `or` of `and`s, and `==` is one more.
@@ -62,7 +63,7 @@ impl Threshold {
 #[derive(Clone, Copy)]
 pub(crate) enum Levels<'a> {
     Narrow(&'a [u32]),
-    Wide { levels: &'a [i64], rates: &'a [i64] },
+    Wide(&'a [WideNeeds]),
 }
 
 /// The parts of a being that a condition is evaluated against.
@@ -79,8 +80,9 @@ impl Facts<'_> {
         let counter = &self.counters[index];
         match self.levels {
             Levels::Narrow(values) => counter.at(values[index]),
-            Levels::Wide { levels, rates } => {
-                Drift { level: levels[index], rate: rates[index], cap: counter.cap }
+            Levels::Wide(fours) => {
+                let (WideNeeds { levels, rates }, at) = (&fours[index / 4], index % 4);
+                Drift { level: levels[at] as i64, rate: rates[at] as i64, cap: counter.cap }
             }
         }
     }

@@ -88,11 +88,6 @@ pub(crate) struct Bounds {
 impl Bounds {
     const ALL: Self = Self { low: 0, high: i64::MAX };
 
-    #[inline(always)]
-    pub fn contains(self, level: i64) -> bool {
-        (self.low <= level) & (level <= self.high)
-    }
-
     /// The same range, among 32-bit values that are below `u32::MAX`.
     fn narrow(self) -> [u32; 2] {
         [self.low.max((self.high < 0).into()), self.high]

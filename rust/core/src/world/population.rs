@@ -8,7 +8,7 @@ use crate::error::{Error, Result, quote};
 use crate::event::{Cause, Event, EventKind};
 use crate::random::{draw, initial_counter};
 use crate::records::{BeingId, Head, RecordCopy};
-use crate::rules::Body;
+use crate::rules::{ANY, Body};
 use crate::units::{FOREVER, NEVER, NONE, TickRate};
 use crate::vessel::catalog::Catalog;
 use crate::vessel::{Layer, Need};
@@ -195,7 +195,7 @@ impl World {
         let (head, words) = span.record(new.slot(), machine.layout.is_extended);
         *head = Head { generation: head.generation, vessel, ..*old_head };
         words[..machine.layout.words].copy_from_slice(&old_words[..machine.layout.words]);
-        let mut body = Body::<true>::open(new, (head, words), &machine, from.tick);
+        let mut body = Body::<ANY>::open(new, (head, words), &machine, from.tick);
         (body.now, body.head.synced) = (self.tick, self.tick as u32);
         for layer in 0..machine.layers.len() {
             body.focus(layer);

@@ -8,10 +8,10 @@ use crate::error::Result;
 use crate::exec::threads::MIN_PROPOSALS_PER_THREAD;
 use crate::exec::{Batch, Column};
 use crate::records::{BeingId, Head, RecordCopy, packed};
-use crate::rules::Body;
 use crate::rules::resolve::Decision;
 use crate::rules::step::{step_extended, step_plain};
 use crate::rules::verdict::Verdict;
+use crate::rules::{ANY, Body};
 use crate::units::{FOREVER, NONE, count_down};
 use crate::vessel::Machine;
 use crate::vessel::catalog::StateId;
@@ -130,8 +130,8 @@ fn first_reflex(
 ) -> Option<u16> {
     let (mut events, mut copy) = (Vec::new(), RecordCopy::default());
     let (head, words) = copy.of(head, words);
-    let step = if machine.layout.is_extended { step_extended } else { step_plain };
-    let mut body = Body::<true>::open(id, (head, words), machine, *ticks.start());
+    let step = if machine.layout.is_extended { step_extended::<ANY> } else { step_plain };
+    let mut body = Body::<ANY>::open(id, (head, words), machine, *ticks.start());
     if let Some((target, duration)) = proposal {
         let decision = body.decide(target);
         if matches!(decision, Decision::Reject { .. }) {

@@ -3,12 +3,12 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::error::{Error, Result, no_such};
-use crate::records::{ActiveEffect, BeingId, Head, RecordCopy, Track};
-use crate::rules::Body;
-use crate::rules::extended::stored_need;
+use crate::records::{BeingId, Head, RecordCopy, Track};
+use crate::rules::extended::{ActiveEffect, stored_need};
+use crate::rules::{ANY, Body};
 use crate::units::{FOREVER, NONE, count_down};
-use crate::vessel::Machine;
 use crate::vessel::catalog::StateId;
+use crate::vessel::{Machine, bits};
 use crate::world::World;
 
 /// The current state, goal and timing of a being's base, or of one of its layers.
@@ -183,7 +183,7 @@ impl World {
             |it| &it.flag_names,
             |id, (head, words, machine), at| {
                 let flags = match machine.layers_hold {
-                    true => Body::<true>::as_stored(id, copy.of(head, words), machine, self.tick)
+                    true => Body::<ANY>::as_stored(id, copy.of(head, words), machine, self.tick)
                         .flags(false),
                     false => machine.state(head.track.state()).holds.apply_to(head.flags.into()),
                 };
@@ -197,18 +197,17 @@ impl World {
     pub fn effects(&self, id: BeingId) -> Result<Vec<EffectStatus>> {
         let mut copy = RecordCopy::default();
         let body = self.copy_of(id, &mut copy)?;
-        let all = body.extension.effects.iter().zip(&body.machine.effect_names);
-        let status = |(it, name): (&ActiveEffect, &String)| EffectStatus {
-            name: name.clone(),
-            stacks: it.stacks,
-            remaining: self.seconds_left(it.left),
+        let status = |effect: usize| {
+            let ActiveEffect { left, stacks } = body.effect(effect);
+            let name = body.machine.effect_names[effect].clone();
+            EffectStatus { name, stacks, remaining: self.seconds_left(left) }
         };
-        Ok(all.filter(|it| it.0.stacks > 0).map(status).collect())
+        Ok(bits(body.extension.active.into()).map(status).collect())
     }
 
     /// How many stacks of an effect each being has.
     pub fn stacks(&self, ids: &[BeingId], name: &str) -> Result<Vec<u32>> {
-        let stacks = |body: &Body, at: usize| body.extension.effects[at].stacks;
+        let stacks = |body: &Body, at: usize| body.extension.stacks[at];
         self.read_field(ids, "effect", name, |it| &it.effect_names, stacks)
     }
 

@@ -3,8 +3,9 @@
 use crate::error::Result;
 use crate::event::{Cause, Event, EventKind};
 use crate::random::draw;
-use crate::records::{ActiveEffect, BeingId, RecordCopy, Track, packed};
+use crate::records::{BeingId, RecordCopy, Track, packed};
 use crate::rules::Body;
+use crate::rules::extended::ActiveEffect;
 use crate::units::{FOREVER, NONE, TickRate};
 use crate::vessel::spec::VesselSpec;
 use crate::vessel::{Machine, State, Timer, bits};
@@ -179,11 +180,9 @@ impl<'a> Migration<'a> {
             }
         }
         for (effect, place) in self.effects.iter().enumerate() {
-            if let Some(ActiveEffect { left, stacks }) =
-                place.map(|it| before.extension.effects[it])
-            {
+            if let Some(ActiveEffect { left, stacks }) = place.map(|it| before.effect(it)) {
                 let stacks = stacks.min(self.new.effects[effect].stacks);
-                body.extension.effects[effect] = ActiveEffect { left, stacks };
+                body.set_effect(effect, ActiveEffect { left, stacks });
             }
         }
         body.head.flags = self.flags.iter().enumerate().fold(0, |flags, (bit, place)| {

@@ -10,8 +10,9 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::error::{Error, Result};
 use crate::event::{Cause, Event, EventKind, NO_CAUSE};
-use crate::records::{ActiveEffect, BeingId, Head, RecordCopy, Track, packed};
+use crate::records::{BeingId, Head, RecordCopy, Track, packed};
 use crate::rules::Body;
+use crate::rules::extended::ActiveEffect;
 use crate::units::{FOREVER, NONE, TickRate, count_down};
 use crate::vessel::catalog::{Catalog, Names};
 use crate::vessel::spec::VesselSpec;
@@ -136,16 +137,19 @@ fn is_wide(need: &Need) -> bool {
     need.cap > u32::MAX.into()
 }
 
-fn put_extension(out: &mut Vec<u8>, body: Body) {
-    for (&level, need) in body.extension.levels.iter().zip(&body.machine.needs) {
+fn put_extension(out: &mut Vec<u8>, mut body: Body) {
+    for (index, need) in body.machine.needs.iter().enumerate() {
+        let level = body.level(index);
         if is_wide(need) { put!(out, level) } else { put!(out, level as u32) }
     }
-    body.values.iter().for_each(|timer| put!(out, timer));
+    body.timers().iter().for_each(|timer| put!(out, timer));
     for track in &*body.extension.layers {
         put_times(out, track, body.now);
         put_states(out, track);
     }
-    body.extension.effects.iter().for_each(|it| put!(out, it.left, it.stacks));
+    for ActiveEffect { left, stacks } in (0..body.machine.effects.len()).map(|it| body.effect(it)) {
+        put!(out, left, stacks);
+    }
 }
 
 #[cold]
@@ -333,9 +337,10 @@ fn read_being(rest: &mut Cursor, body: &mut Body) -> Result<()> {
         for (track, layer) in body.extension.layers.iter_mut().zip(1..) {
             *track = read_track(rest.array()?, rest.array()?, machine, layer, body.now)?;
         }
-        for (it, effect) in body.extension.effects.iter_mut().zip(&machine.effects) {
-            *it = ActiveEffect { left: take!(rest, u32), stacks: take!(rest, u32) };
+        for (index, effect) in machine.effects.iter().enumerate() {
+            let it = ActiveEffect { left: take!(rest, u32), stacks: take!(rest, u32) };
             ensure(it.stacks <= effect.stacks && (it.left == 0) == (it.stacks == 0), IMPOSSIBLE)?;
+            body.set_effect(index, it);
         }
         body.total_rates();
     }

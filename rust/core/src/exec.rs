@@ -185,7 +185,7 @@ impl Partition<'_> {
             Isa::Avx512(_, simd) => self.process_groups(simd, work),
         };
         if self.span.has_extensions() {
-            self.process_extended(work, done..work.len());
+            self.process_singly(work, done..work.len());
             return vectorized;
         }
         for first in (done..work.len()).step_by(BURST) {
@@ -211,7 +211,7 @@ impl Partition<'_> {
     /// Runs the scalar rules where beings may have extensions. Those are several cache lines each,
     /// and a burst of so many prefetches would be dropped.
     #[inline(never)]
-    fn process_extended(&mut self, work: &mut impl Work, some: Range<usize>) {
+    fn process_singly(&mut self, work: &mut impl Work, some: Range<usize>) {
         let prefetch = |partition: &Self, slot| {
             partition.prefetch_being(slot);
             partition.span.prefetch_extension(slot);

@@ -17,16 +17,16 @@ use crate::vessel::vector_tables::VectorTables;
 
 /// Prefetches a later group's records and alarms. It does so in eighths, spread through the work on
 /// the current group, which keeps the memory system busy without filling its queue.
-struct Prefetcher<'a, const SMALL: bool> {
-    slots: &'a [u32],
-    records: *const u32,
-    alarms: *const u16,
-    words: usize,
+pub(super) struct Prefetcher<'a, const SMALL: bool> {
+    pub slots: &'a [u32],
+    pub records: *const u32,
+    pub alarms: *const u16,
+    pub words: usize,
 }
 
 impl<const SMALL: bool> Prefetcher<'_, SMALL> {
     #[inline(always)]
-    fn fetch(&self, eighth: usize) {
+    pub fn fetch(&self, eighth: usize) {
         let each = self.slots.len() / 8;
         for &slot in &self.slots[eighth * each..][..each] {
             let record = self.records.wrapping_add(slot as usize * self.words);
@@ -39,7 +39,10 @@ impl<const SMALL: bool> Prefetcher<'_, SMALL> {
     }
 }
 
-impl Partition<'_> {
+/// How many beings are looked at to choose how to go on.
+const SAMPLE: usize = 16;
+
+impl<'a> Partition<'a> {
     /// Processes whole bursts from the start of `work`. Returns how many items that was, and how
     /// many of them took the vector path.
     pub(super) fn process_groups<S: SimdOps>(
@@ -54,10 +57,8 @@ impl Partition<'_> {
         }
         let (mut done, mut vectorized, mut window) = (0, 0, None);
         while done < count {
-            let slot = work.slot(done, self.first).min(self.span.len() - 1);
-            let vessel = self.span.get(slot).0.vessel;
-            let machine = self.machines.get(usize::from(vessel));
-            if let Some(tables) = machine.and_then(|it| it.tables.as_deref()) {
+            let (vessel, tables) = self.vessel_at(work.slot(done, self.first));
+            if let Some(tables) = tables {
                 for ahead in done..count.min(done + PREFETCH_DISTANCE) {
                     self.prefetch_being(work.slot(ahead, self.first));
                 }
@@ -74,7 +75,17 @@ impl Partition<'_> {
                 };
                 (done, vectorized) = (end, vectorized + more);
             }
-            for ahead in done..count.min(done + WINDOW) {
+            // Sorting gains nothing where few of the beings can take the vector path.
+            let sample = done..count.min(done + SAMPLE);
+            sample.clone().for_each(|it| self.prefetch_being(work.slot(it, self.first)));
+            let has_tables = |&it: &usize| self.vessel_at(work.slot(it, self.first)).1.is_some();
+            if sample.filter(has_tables).count() < SAMPLE / 2 {
+                let end = count.min(done + WINDOW);
+                self.process_singly(work, done..end);
+                done = end;
+                continue;
+            }
+            for ahead in done + SAMPLE..count.min(done + WINDOW) {
                 self.prefetch_being(work.slot(ahead, self.first));
             }
             while done < count {
@@ -82,12 +93,18 @@ impl Partition<'_> {
                     (window.get_or_insert_with(Window::new), count.min(done + WINDOW));
                 vectorized += self.process_mixed(simd, work, done..end, window);
                 done = end;
-                if window.is_mostly_one_vessel {
+                if !window.was_worth_sorting {
                     break;
                 }
             }
         }
         (count, vectorized)
+    }
+
+    /// The vessel in a slot, which need not exist, and its tables.
+    fn vessel_at(&mut self, slot: usize) -> (u16, Option<&'a VectorTables>) {
+        let vessel = self.span.get(slot.min(self.span.len() - 1)).0.vessel;
+        (vessel, self.machines.get(usize::from(vessel)).and_then(|it| it.tables.as_deref()))
     }
 
     /// Processes groups until one has many beings of other vessels. Returns where it stopped, and

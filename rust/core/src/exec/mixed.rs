@@ -9,6 +9,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use crate::event::Event;
+use crate::exec::groups::Prefetcher;
 use crate::exec::{EXTENSIONS_AHEAD, Partition, Work};
 use crate::records::LINE_WORDS;
 use crate::simd::group::{Group, IDENTITY, WORDS};
@@ -38,8 +39,8 @@ struct Staged {
 
 /// Scratch space. Items go by their offset in the window.
 pub(super) struct Window {
-    /// Whether the last window would have done as well unsorted.
-    pub is_mostly_one_vessel: bool,
+    /// False if the last window was nearly all of one vessel, or mostly took the scalar rules.
+    pub was_worth_sorting: bool,
     /// The items of each bucket in order, and then those that belong in none.
     buckets: [[u16; WINDOW + MAX_LANES]; BUCKETS + 1],
     slots: [u32; WINDOW],
@@ -51,7 +52,7 @@ pub(super) struct Window {
 impl Window {
     pub fn new() -> Box<Self> {
         Box::new(Self {
-            is_mostly_one_vessel: false,
+            was_worth_sorting: false,
             buckets: [[0; _]; _],
             slots: [0; _],
             staged: [Staged::default(); _],
@@ -93,8 +94,9 @@ impl Partition<'_> {
                 ),
             }
         }
-        window.is_mostly_one_vessel = 8 * largest >= 7 * items.len();
-        self.finish_in_order(work, items, window, ahead)
+        let vectorized = self.finish_in_order(work, items.clone(), window, ahead);
+        window.was_worth_sorting = 8 * largest < 7 * items.len() && 4 * vectorized > items.len();
+        vectorized
     }
 
     /// Puts each item in a bucket, and returns how many each has.
@@ -149,18 +151,20 @@ impl Partition<'_> {
         bucket[run.count..run.count + lanes].fill(padding);
         // A lone being is quicker by itself.
         for at in (0..run.count - 1).step_by(lanes) {
-            let mut prefetch = |partition: &Self| {
-                for index in ahead.by_ref().take(lanes / 2) {
-                    partition.prefetch_being(work.slot(index, partition.first));
-                }
-            };
-            prefetch(self);
+            // As in an unsorted group, prefetches are spread through the work.
+            let mut later = [0; MAX_LANES];
+            for (slot, index) in later[..lanes].iter_mut().zip(ahead.by_ref()) {
+                *slot = work.slot(index, self.first) as u32;
+            }
+            let (records, alarms) = (self.span.as_words().as_ptr(), self.alarms.address());
+            let prefetcher = Prefetcher::<SMALL> { slots: &later[..lanes], records, alarms, words };
+            prefetcher.fetch(0);
             let offsets = &bucket[at..at + lanes];
             let slot = |lane: usize| window.slots[usize::from(offsets[lane]) % WINDOW];
             let slots = Vector::<S>::from_fn(simd, slot);
             let listed = in_memory(&slots).as_slice();
             Rows::<SMALL> { all: self.span.as_words(), words }.load(simd, listed, &mut columns);
-            prefetch(self);
+            prefetcher.fetch(1);
             let generation = columns[IDENTITY] & 0xFFFF;
             let place = Vector::<S>::from_fn(simd, |lane| lane as u32);
             let scalar = (columns[IDENTITY] >> 16).simd_ne(u32::from(run.vessel))
@@ -168,7 +172,9 @@ impl Partition<'_> {
 
             let group =
                 Group::<S, SMALL>::open(simd, run.tables, &mut columns, self.alarms.now, scalar);
+            prefetcher.fetch(2);
             let result = work.run_picked(simd, group, run.first, offsets);
+            prefetcher.fetch(3);
             let (vectorized, scalar) = (!result.scalar, result.scalar.to_bitmask());
             let [one, other] = &result.events;
             let count = one.mask.select(zero + 1, zero) + other.mask.select(zero + 1, zero);
@@ -177,16 +183,20 @@ impl Partition<'_> {
             let ids = [slots + self.first as u32, generation];
             let staged = [joined::<S>(ids), joined::<S>(earlier), joined::<S>(other.words)];
             let ([ids, earlier, later], count) = (in_memory(&staged), in_memory(&count));
+            prefetcher.fetch(4);
             // Backwards, since the lanes that pad a group repeat its first item.
             for (lane, &offset) in offsets.iter().enumerate().rev() {
                 let (being, events) = (ids[lane], [earlier[lane], later[lane]]);
                 window.staged[usize::from(offset) % WINDOW] =
                     Staged { being, events, count: count[lane].into() };
             }
+            prefetcher.fetch(5);
             let waits = vectorized.select(result.wait, zero + FOREVER);
             self.alarms.set_group(simd, (slots, listed), waits, result.keeps | result.scalar);
+            prefetcher.fetch(6);
             Rows::<SMALL> { all: self.span.as_words(), words }
                 .store(simd, listed, &columns, scalar);
+            prefetcher.fetch(7);
             for lane in bits((result.near_reflex & vectorized).to_bitmask()) {
                 self.set_alarm(listed[lane] as usize);
             }

@@ -116,6 +116,10 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
         it.age = it.since(ENTERED);
         let lag = it.splat(now as u32) - it.words[SYNCED];
         for (at, counter) in it.counters() {
+            if counter.is_countdown {
+                it.words[at] = it.words[at].saturating_sub(lag);
+                continue;
+            }
             let change = lag.min(it.lookup(&counter.ticks_to_limit, state))
                 * it.lookup(&counter.speed, state);
             let up = change & it.lookup(&counter.rising, state);
@@ -185,9 +189,21 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
     }
 
     #[inline(always)]
-    fn outside(&self, [low, high]: &[Table; 2], state: Vector<S>, value: Vector<S>) -> Mask<S> {
-        value.max(self.lookup(low, state)).simd_ne(value)
-            | value.min(self.lookup(high, state)).simd_ne(value)
+    fn outside(
+        &self,
+        [low, high]: &[Table; 2],
+        [has_low, has_high]: [bool; 2],
+        state: Vector<S>,
+        value: Vector<S>,
+    ) -> Mask<S> {
+        let mut outside = Mask::<S>::splat(self.simd, false);
+        if has_low {
+            outside = value.max(self.lookup(low, state)).simd_ne(value);
+        }
+        if has_high {
+            outside |= value.min(self.lookup(high, state)).simd_ne(value);
+        }
+        outside
     }
 
     #[inline(always)]
@@ -204,9 +220,7 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
         let flags = over.select(self.words[FLAGS], self.held_flags());
         let mut unready = self.differs(&tables.required, target, flags);
         for (at, counter) in self.counters() {
-            if counter.is_required {
-                unready |= self.outside(&counter.required, target, self.words[at]);
-            }
+            unready |= self.outside(&counter.required, counter.is_required, target, self.words[at]);
         }
         let busy = wait.simd_gt(self.lookup(&tables.queue, self.state));
         Route { step, wait, not_allowed: step.simd_eq(NO_STATE), busy, unready }
@@ -251,8 +265,11 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
         let (tables, previous, forever) = (self.tables, self.state, self.splat(FOREVER));
         let traits = self.lookup(&tables.traits, step);
         self.scalar |= moving & has::<S>(traits, is::URGENT_BY_ENTRY);
-        let spread = moving.select(self.lookup(&tables.length_spread, step), self.splat(0));
-        let own = self.lookup(&tables.length, step) + self.draw(spread);
+        let mut own = self.lookup(&tables.length, step);
+        if tables.has_spread {
+            own +=
+                self.draw(moving.select(self.lookup(&tables.length_spread, step), self.splat(0)));
+        }
         self.set_where(
             LEFT,
             moving,
@@ -317,13 +334,14 @@ impl<'a, S: SimdOps, const SMALL: bool> Group<'a, S, SMALL> {
         let mut near_reflex = self.differs(&tables.reflex_free, state, self.held_flags());
         let mut reflex_free_for = self.splat(FOREVER);
         for (at, counter) in self.counters() {
-            if counter.has_reflex_bounds {
+            if counter.has_reflex_bounds != [false; 2] {
                 let (value, boundary) = (self.words[at], self.lookup(&counter.boundary, state));
                 let gap = value.max(boundary) - value.min(boundary);
                 let ticks = self.simd.mul_high(gap, self.lookup(&counter.inverse_speed, state));
                 reflex_free_for =
                     reflex_free_for.min(ticks | self.lookup(&counter.stays_reflex_free, state));
-                near_reflex |= self.outside(&counter.reflex_free, state, value);
+                near_reflex |=
+                    self.outside(&counter.reflex_free, counter.has_reflex_bounds, state, value);
             }
         }
         let wait = events[1].mask.select(on_entry, wait).min(reflex_free_for);
@@ -440,9 +458,8 @@ impl<S: SimdOps, const SMALL: bool> Group<'_, S, SMALL> {
         let flags = ended.select(self.words[FLAGS], self.held_flags());
         self.scalar |= self.differs(&tables.reflex_free_at_end, state, flags);
         for (at, counter) in self.counters() {
-            if counter.has_reflex_bounds {
-                self.scalar |= self.outside(&counter.reflex_free_at_end, state, self.words[at]);
-            }
+            let (bounds, binds) = (&counter.reflex_free_at_end, counter.has_reflex_bounds);
+            self.scalar |= self.outside(bounds, binds, state, self.words[at]);
         }
 
         let none = self.splat(NONE.into());

@@ -67,6 +67,7 @@ pub(crate) struct VectorTables {
     pub next: Box<[[Table; 2]]>,
     pub choices: Table,
     pub has_choices: bool,
+    pub has_spread: bool,
     /// One for each counter.
     pub counters: Box<[CounterTables]>,
 }
@@ -77,10 +78,12 @@ pub(crate) struct CounterTables {
     pub cap: u32,
     /// Whether entering any state changes it.
     pub is_added: bool,
-    /// Whether any state's `requires` or cooldown bounds it.
-    pub is_required: bool,
-    /// Whether any state's reflex-free region bounds it.
-    pub has_reflex_bounds: bool,
+    /// Whether it falls by one at each tick, in every state.
+    pub is_countdown: bool,
+    /// Whether any state's `requires` or cooldown bounds it from below, and from above.
+    pub is_required: [bool; 2],
+    /// The same for any state's reflex-free region.
+    pub has_reflex_bounds: [bool; 2],
     pub speed: Table,
     pub ticks_to_limit: Table,
     pub rising: Table,
@@ -177,6 +180,7 @@ impl VectorTables {
             first_next: of(|it| it.first_next.into()),
             // Trying a choice twice changes nothing.
             next: listed(&Vec::from_iter(states.iter().map(next)), |it| it[it.len() - 1]),
+            has_spread: states.iter().any(|it| it.length_spread != 0),
             has_choices: states.iter().any(|it| it.next.len() > 1),
             choices: of(|it| it.next.len() as u32),
             counters: (0..machine.layout.words)
@@ -197,12 +201,16 @@ impl CounterTables {
         let reflex_free_at_end: Vec<_> = reflex_free_at_end.iter().map(|it| quad(&it.1)).collect();
         let of = |field: fn(&Quad) -> [u32; 4]| table(&quads, |it| field(it)[0]);
         let cap = quads[0].cap[0];
-        let binds = |[low, high]: [[u32; 4]; 2]| low[0] > 0 || high[0] < cap;
+        let binds = |quads: &[Quad], bounds: fn(&Quad) -> [[u32; 4]; 2]| {
+            let all = quads.iter().map(bounds);
+            [all.clone().any(|[low, _]| low[0] > 0), all.clone().any(|[_, high]| high[0] < cap)]
+        };
         Self {
             cap,
             is_added: quads.iter().any(|it| it.gain[0] != it.loss[0]),
-            is_required: quads.iter().any(|it| binds(it.required)),
-            has_reflex_bounds: reflex_free_at_end.iter().any(|it| binds(it.reflex_free)),
+            is_countdown: states.iter().all(|it| it.counters[at].rate == -1),
+            is_required: binds(&quads, |it| it.required),
+            has_reflex_bounds: binds(&reflex_free_at_end, |it| it.reflex_free),
             speed: of(|it| it.speed),
             ticks_to_limit: of(|it| it.ticks_to_limit),
             rising: of(|it| it.rising),

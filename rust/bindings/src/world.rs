@@ -404,6 +404,18 @@ impl World {
         Ok(bytemuck::cast_vec::<_, u64>(rows).into_pyarray(py))
     }
 
+    fn layer_statuses<'py>(&self, py: Python<'py>, ids: In<i64>) -> Out<'py, u64> {
+        let ids = ids_in(&ids)?;
+        let rows = self.detached(py, |world| Ok(world.layer_statuses(ids)))?;
+        Ok(bytemuck::cast_vec::<_, u64>(rows).into_pyarray(py))
+    }
+
+    fn effect_statuses<'py>(&self, py: Python<'py>, ids: In<i64>) -> Out<'py, u64> {
+        let ids = ids_in(&ids)?;
+        let rows = self.detached(py, |world| Ok(world.effect_statuses(ids)))?;
+        Ok(bytemuck::cast_vec::<_, u64>(rows).into_pyarray(py))
+    }
+
     fn states<'py>(&self, py: Python<'py>, ids: In<i64>, layer: Option<&str>) -> Out<'py, i16> {
         let ids = ids_in(&ids)?;
         let states = self.detached(py, |world| world.states(ids, layer))?;

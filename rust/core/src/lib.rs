@@ -38,6 +38,6 @@ pub use simd::Kernel;
 pub use units::TickRate;
 pub use vessel::catalog::{Catalog, StateId};
 pub use vessel::spec::VesselSpec;
-pub use world::reads::{EffectStatus, Status, StatusRow};
+pub use world::reads::{EffectRow, EffectStatus, Status, StatusRow};
 pub use world::snapshot::Snapshot;
 pub use world::{VectorCounts, World};

@@ -146,7 +146,7 @@ class EventBatch:
         """How the effects that these events are about stand now."""
         if self._is_of_effect is None or not len(chosen := offsets[self._is_of_effect[offsets]]):
             return []
-        rows = layers.effect_rows_after(self._engine, self.names, self._rows.take(chosen))
+        rows = layers.effect_rows_after(self._engine, self._rows.take(chosen))
         return encoding.details(self.names, self.tick, rows, format)
 
     def messages(self, offsets: Offsets, format: Format) -> list[Message]:
@@ -401,8 +401,8 @@ class Subscriber:
         bodies = [views.named_body(engine, engine.by_id[it]) for it in named]
         things = [views.thing(engine, it) for it in selection.things]
         moment = engine.core.tick(), cursor
-        found = [layers.layer_rows(engine, names, everyone)] if names.has_layers else []
-        found += [layers.effect_rows(engine, names, everyone)] if names.has_effects else []
+        found = [layers.layer_rows(engine, everyone["being"])] if names.has_layers else []
+        found += [layers.effect_rows(engine, everyone["being"])] if names.has_effects else []
         format = self._format
         inner = [it for some in found for it in encoding.details(names, moment[0], some, format)]
         return encoding.state(names, moment, rows, bodies, things, format, reset=reset, inner=inner)
@@ -451,7 +451,7 @@ class Subscriber:
         if not (numbers := [it for it in batch.reloaded if names.vessels[it].effects]):
             return []
         statuses = engine.core.statuses(self.interest.ids()).view(STATUS_DTYPE)
-        rows = layers.effect_rows(engine, names, statuses[np.isin(statuses["vessel"], numbers)])
+        rows = layers.effect_rows(engine, statuses["being"][np.isin(statuses["vessel"], numbers)])
         return encoding.details(names, batch.tick, rows, self._format)
 
     def send_events(self, batch: EventBatch, now: float) -> None:

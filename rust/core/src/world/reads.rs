@@ -32,7 +32,7 @@ pub struct EffectStatus {
     pub remaining: Option<f64>,
 }
 
-/// The base's [`Status`] as plain data that callers can view as an array.
+/// A [`Status`] as plain data that callers can view as an array.
 #[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct StatusRow {
@@ -43,7 +43,20 @@ pub struct StatusRow {
     pub state: u16,
     /// `u16::MAX` if it has none.
     pub goal: u16,
-    pub vessel: u32,
+    /// For the base, the vessel's number. For a layer, the id of its name among the cue names.
+    pub owner: u32,
+}
+
+/// An [`EffectStatus`] as plain data that callers can view as an array.
+#[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct EffectRow {
+    pub being: u64,
+    /// NaN if it has no end.
+    pub remaining: f32,
+    pub stacks: u16,
+    /// The id of its name among the cue names.
+    pub effect: u16,
 }
 
 impl World {
@@ -91,7 +104,7 @@ impl World {
     pub fn status(&self, id: BeingId, layer: Option<&str>) -> Result<Status> {
         let (head, _, machine) = self.find(id)?;
         let track = match layer {
-            None => Track { left: count_down(head.track.left, head.lag(self.tick)), ..head.track },
+            None => self.base_track(head),
             Some(name) => self.layer_tracks(&[id], name, |_, track| track)?[0],
         };
         let names = &machine.state_names;
@@ -118,29 +131,74 @@ impl World {
         self.read_field(ids, "layer", name, |it| &it.layer_names, read)
     }
 
-    /// A row for each of `ids` that is alive.
+    /// A row for the base of each of `ids` that is alive.
     pub fn statuses(&self, ids: &[BeingId]) -> Vec<StatusRow> {
-        let rate = self.catalog.rate;
         let row = |&id: &BeingId| {
             let (head, _, machine) = self.find(id).ok()?;
-            let left = count_down(head.track.left, head.lag(self.tick));
-            let goal = machine.states.get(usize::from(head.track.goal()));
-            Some(StatusRow {
-                being: id.0,
-                elapsed: rate.seconds(head.track.age(self.tick)) as f32,
-                remaining: if left == FOREVER {
-                    f32::NAN
-                } else {
-                    rate.seconds(left.into()) as f32
-                },
-                state: machine.state(head.track.state()).id,
-                goal: goal.map_or(NONE, |it| it.id),
-                vessel: head.vessel.into(),
-            })
+            Some(self.status_row(id, machine, &self.base_track(head), head.vessel))
         };
         let mut rows = Vec::with_capacity(ids.len());
         rows.extend(ids.iter().filter_map(row));
         rows
+    }
+
+    /// A row for each layer of each of `ids` that is alive.
+    pub fn layer_statuses(&self, ids: &[BeingId]) -> Vec<StatusRow> {
+        let mut rows = Vec::new();
+        self.each_extended(ids, |body| {
+            for track in &*body.extension.layers {
+                let layer = body.machine.state(track.state()).layer_name;
+                rows.push(self.status_row(body.id, body.machine, track, layer));
+            }
+        });
+        rows
+    }
+
+    /// A row for each effect of each of `ids` that is alive.
+    pub fn effect_statuses(&self, ids: &[BeingId]) -> Vec<EffectRow> {
+        let mut rows = Vec::new();
+        self.each_extended(ids, |body| {
+            for index in bits(body.extension.active.into()) {
+                let ActiveEffect { left, stacks } = body.effect(index);
+                let (remaining, effect) =
+                    (self.seconds_or_nan(left), body.machine.effects[index].name);
+                rows.push(EffectRow { being: body.id.0, remaining, stacks: stacks as u16, effect });
+            }
+        });
+        rows
+    }
+
+    /// Calls `read` with a copy of each of `ids` that is alive and has an extension.
+    fn each_extended(&self, ids: &[BeingId], mut read: impl FnMut(&Body)) {
+        let mut copy = RecordCopy::default();
+        for &id in ids {
+            if let Ok((head, words, machine)) = self.find(id)
+                && machine.layout.is_extended
+            {
+                read(&Body::open(id, copy.of(head, words), machine, self.tick));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn base_track(&self, head: &Head) -> Track {
+        Track { left: count_down(head.track.left, head.lag(self.tick)), ..head.track }
+    }
+
+    #[inline(always)]
+    fn status_row(&self, id: BeingId, machine: &Machine, track: &Track, owner: u16) -> StatusRow {
+        StatusRow {
+            being: id.0,
+            elapsed: self.catalog.rate.seconds(track.age(self.tick)) as f32,
+            remaining: self.seconds_or_nan(track.left),
+            state: machine.state(track.state()).id,
+            goal: machine.states.get(usize::from(track.goal())).map_or(NONE, |it| it.id),
+            owner: owner.into(),
+        }
+    }
+
+    fn seconds_or_nan(&self, ticks: u32) -> f32 {
+        self.seconds_left(ticks).map_or(f32::NAN, |it| it as f32)
     }
 
     /// Each being's state in the layer of that name, or else in the base.

@@ -256,7 +256,8 @@ class Machine:
         if cause != "proposal":
             return False
         held = goal and goal["queued"] and rules.sticky(goal["state"]) and rules.open_ended(target)
-        if held and rules.priority(target) <= rules.priority(goal["state"]):
+        continues = target == self.state and not self.spec.get("restart")
+        if held and not continues and rules.priority(target) <= rules.priority(goal["state"]):
             self.world.seen["sticky"] += 1
             return True
         stubborn = "wakes_at" in self.spec or not rules.open_ended(self.state)
@@ -310,7 +311,7 @@ class Machine:
         if line == "renew":
             self.goal["duration"] = duration
         elif line == "continue":
-            if self.goal and self.goal["queued"]:
+            if self.goal and self.goal["queued"] and not self.rules.sticky(self.goal["state"]):
                 self.drop_goal()
             locked = self.spec.get("interruptible") is False
             if self.rules.open_ended(target) and not locked:

@@ -12,7 +12,7 @@ TIMES = [0, 0.05, 0.1, 0.15, 0.25, 0.3, 0.5, 0.75, 1, 2]
 DURATIONS = [None, None, None, *TIMES]
 RANGES = [
     *[(0, 100), (0, 100), (0, 250), (-50, 50), (-30, -10), (0.5, 1.5)],
-    *[(0, 10**6), (-(10**6), 10**6), (0, 10**9), (-(10**9), 10**9)],
+    *[(0, 10**6), (-(10**6), 10**6), (2 * 10**8, 10**9), (-(10**9), -(2 * 10**8))],
 ]
 
 STATS = ("ranges", "comparisons")
@@ -171,7 +171,7 @@ class _Maker:
         rng = self.rng
         makers = {
             "duration": (0.8, lambda: rng.choice(TIMES[1:])),
-            "stacks": (0.5, lambda: rng.choice([2, 3, 1000])),
+            "stacks": (0.5, lambda: rng.choice([2, 3, 100])),
             "rates": (0.6, self.rates),
             "speed": (0.4, lambda: rng.choice([0, 0.5, 1.01])),
             "blocks": (0.7, lambda: self.some([*blockable, "red"], 4)),

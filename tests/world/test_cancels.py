@@ -3,6 +3,8 @@
 import pytest
 from fighter import answer, spawned, story
 
+from enliven import World
+
 
 def slashing(world, ticks, **changes):
     being = spawned(world, **changes)
@@ -109,3 +111,19 @@ def test_a_buffered_attack_does_not_hold_off_a_reflex(world):
     being.needs["health"] = 0
 
     assert story(world.advance(1))[1:] == ["1 dropped slash2 superseded", "1 entered dead reflex"]
+
+
+def test_an_attack_key_that_is_held_down_does_not_cancel_its_own_combo():
+    slash = {"duration": 1, "interruptible": False, "cancels": {"slash2": "0.3..0.5"}}
+    world = World()
+    being = world.spawn(
+        {"initial": "idle", "states": {"idle": {}, "slash": slash, "slash2": {"duration": 1}}}
+    )
+    being.propose("slash")
+    being.propose("slash2")
+
+    for _ in range(6):
+        assert being.propose("slash").outcome == "accepted"
+        world.advance(1)
+
+    assert being.state == "slash2"

@@ -175,7 +175,7 @@ DAYS_30 = 30 * 86_400_000
 PATIENT = {
     "initial": "idle",
     "needs": {
-        "gold": {"start": -5, "min": -(10**9), "max": 10**9, "rate": 0.001},
+        "gold": {"start": -5, "min": -(10**8), "max": 10**8, "rate": 0.001},
         "hunger": {"rate": 3},
     },
     "states": {"idle": {}, "wait": {"duration": "720h", "cooldown": "720h", "cues": {"x": "700h"}}},

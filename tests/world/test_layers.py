@@ -3,7 +3,7 @@
 import pytest
 from fighter import answer, fighter, spawned, story
 
-from enliven import UnknownNameError, Vessel
+from enliven import UnknownNameError, Vessel, World
 
 
 def test_spawning_enters_the_base_and_then_each_layer(world):
@@ -167,3 +167,33 @@ def test_a_reload_interrupts_what_during_no_longer_allows(world):
     world.reload(fighter(wave={"during": ["walk"]}))
 
     assert story(world.advance(0)) == ["2 entered free interrupted"]
+
+
+def test_a_reload_that_interrupts_a_layer_reports_an_urgent_need_once():
+    def vessel(during):
+        arms = {"free": {"adds": {"heat": 30}}, "wave": {"during": during}}
+        return {
+            "initial": "idle",
+            "needs": {"heat": {"urgent": {"above": 50}}},
+            "states": {"idle": {}, "sit": {}},
+            "layers": {"arms": {"initial": "free", "states": arms}},
+        }
+
+    world = World()
+    world.spawn(vessel("idle")).propose("wave")
+    world.advance(1)
+
+    world.reload(vessel("sit"))
+
+    assert [(it.kind, it.cause) for it in world.advance(0)] == [
+        ("entered", "interrupted"),
+        ("need", None),
+    ]
+
+
+def test_the_census_has_no_entry_for_a_parent():
+    combat = {"initial": "guard", "states": {"guard": {}}}
+    world = World()
+    world.spawn({"initial": "idle", "states": {"idle": {}, "combat": combat}}).propose("combat")
+
+    assert world.census() == {"idle": 0, "guard": 1}

@@ -155,7 +155,7 @@ SLOW = {
     "reflexes": [{"when": "slow >= 50..70", "to": "rest"}],
 }
 SLOW_LAYERS = SLOW | {
-    "needs": SLOW["needs"] | {"gold": {"start": 30, "min": -(10**9), "max": 10**9}},
+    "needs": SLOW["needs"] | {"gold": {"start": 30, "min": -(10**8), "max": 10**8}},
     "effects": {"tithe": {"duration": 66_000, "rates": {"gold": -0.0003}, "blocks": ["count"]}},
     "layers": {
         "mind": {

@@ -24,7 +24,7 @@ from random_vessels import (
 )
 
 from enliven import ActiveEffect, World
-from enliven._vessel.model import urgent_levels
+from enliven._vessel.model import all_states, urgent_levels
 
 SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 50)))
 
@@ -218,7 +218,8 @@ def test_a_batch_equals_the_same_calls_one_by_one(seed):
         assert batched.digest() == single.digest()
         assert_reads_alike(batched, [beings[id] for id in kin])
     states = [it[0] for being in single for it in machines_of(being).values()]
-    assert batched.census() == {it: states.count(it) for it in single.state_names}
+    names = {it for vessel in single.vessels for it in all_states(vessel)}
+    assert batched.census() == {it: states.count(it) for it in names}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

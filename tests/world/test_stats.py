@@ -28,7 +28,7 @@ def test_a_write_and_a_change_are_clamped_to_the_needs_own_range(world, name, lo
 
 
 @pytest.mark.parametrize("rate", [1, 7, 60, 999, 1000])
-@pytest.mark.parametrize("most", [300, 10**6, 10**9])
+@pytest.mark.parametrize("most", [300, 10**6, 9 * 10**8])
 def test_whole_numbers_stay_exact_at_any_tick_rate(rate, most):
     world = World(rate)
     being = with_needs(world, "health <= 0", health={"start": most, "max": most})
@@ -45,7 +45,7 @@ def test_whole_numbers_stay_exact_at_any_tick_rate(rate, most):
 @pytest.mark.parametrize("rate", [1, 7, 1000])
 def test_a_wide_need_drifts_with_no_rounding_error(rate):
     world = World(rate)
-    being = with_needs(world, "debt >= 1", debt={"min": -(10**9), "start": -999_999, "rate": 0.1})
+    being = with_needs(world, "debt >= 1", debt={"min": -(10**8), "start": -999_999, "rate": 0.1})
 
     assert story(world.advance(10**7 * rate))[1:] == [f"{10**7 * rate} entered hit reflex"]
     assert being.needs["debt"] == 1
@@ -112,3 +112,19 @@ def test_a_change_with_one_bad_part_does_nothing(world, call, error, words):
     with pytest.raises(error, match=words):
         call(world)
     assert world.snapshot() == before
+
+
+def test_a_range_too_wide_to_be_exact_at_the_tick_rate_is_refused_by_name():
+    world = World(tick_rate=1000)
+
+    with pytest.raises(ValueError, match='min and max of "gold" can be at most 900719925 apart'):
+        with_needs(world, gold={"max": 10**9})
+    assert not world.vessels
+
+
+def test_four_decimals_near_a_billion_read_back_as_written():
+    being = with_needs(World(tick_rate=999), gold={"min": 9 * 10**8, "max": 10**9})
+
+    being.needs["gold"] = 971837144.4619
+
+    assert being.needs["gold"] == 971837144.4619

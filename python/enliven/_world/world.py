@@ -11,6 +11,7 @@ from enliven._core import World as CoreWorld
 from enliven._errors import UnknownNameError
 from enliven._util.text import quote
 from enliven._vessel import Vessel, VesselSource
+from enliven._vessel.model import all_states
 from enliven._world.arguments import booleans, column, durations, floats, integers, names_of, whole
 from enliven._world.being import Being, is_of
 from enliven._world.envelope import BEING
@@ -174,7 +175,14 @@ class World:
     def census(self) -> dict[str, int]:
         """How many beings are in each state. A being also counts once for each of its layers."""
         counts = self._core.census()
-        return dict(zip(self.state_names, counts, strict=False))
+        vessels = self.vessels
+        aliases = {name for it in vessels for name in it.aliases}
+        aliases.difference_update(*(all_states(it) for it in vessels if aliases))
+        return {
+            name: n
+            for name, n in zip(self.state_names, counts, strict=False)
+            if name not in aliases
+        }
 
     def needs(self, ids: ArrayLike, name: str) -> NDArray[np.float64]:
         return self._core.needs(integers(ids, "ids"), name)

@@ -65,7 +65,12 @@ impl TickRate {
     }
 
     pub(crate) fn points(self, units: i64) -> f64 {
-        units as f64 / (STEPS_PER_POINT * f64::from(self.0))
+        let rate = i64::from(self.0);
+        if units.abs() >> f64::MANTISSA_DIGITS == 0 {
+            return units as f64 / (STEPS_PER_POINT * rate as f64);
+        }
+        // Converting so large a number would round it, and then the quotient a second time.
+        ((units / rate) as f64 + (units % rate) as f64 / rate as f64) / STEPS_PER_POINT
     }
 }
 

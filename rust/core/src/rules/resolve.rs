@@ -48,8 +48,8 @@ impl<const KIND: Kind> Body<'_, KIND> {
                 return Decision::Renew;
             }
             let goal = self.machine.state(track.goal());
-            let sticks =
-                KIND != PLAIN && goal.sticky && track.is(packed::QUEUED) && wanted.open_ended();
+            let continues = target == track.state() && !wanted.restart;
+            let sticks = self.has_sticky_goal() && wanted.open_ended() && !continues;
             if goal.priority > wanted.priority || (sticks && goal.priority == wanted.priority) {
                 return Decision::reject(Reason::Overruled);
             }
@@ -70,6 +70,12 @@ impl<const KIND: Kind> Body<'_, KIND> {
             return Decision::reject(Reason::Overruled);
         }
         self.decide_route(target, false, true)
+    }
+
+    #[inline(always)]
+    fn has_sticky_goal(&self) -> bool {
+        let track = &self.head.track;
+        KIND != PLAIN && track.is(packed::QUEUED) && self.machine.state(track.goal()).sticky
     }
 
     /// The checks that bind every mover: route, `during`, lock, effects, cooldown and `requires`,
@@ -159,7 +165,7 @@ impl<const KIND: Kind> Body<'_, KIND> {
             Decision::Continue => {
                 let movable = self.state.takes_duration & (self.state.lock != FOREVER);
                 let left = select(movable, duration, track.left);
-                if track.is(packed::QUEUED) {
+                if track.is(packed::QUEUED) && !self.has_sticky_goal() {
                     self.drop_goal(Cause::Superseded, events);
                 } else if left == track.left {
                     return AlarmUpdate::Keep;

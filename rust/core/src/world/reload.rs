@@ -106,7 +106,10 @@ impl<'a> Migration<'a> {
             let is_barred =
                 layer.kept.is_some_and(|it| !self.new.state(it).is_allowed_during(base));
             if is_barred && (was_allowed || is_base_new) {
-                body.interrupt(layer.number, events);
+                // Urgent needs are reported once, below.
+                let mut own = Vec::new();
+                body.interrupt(layer.number, &mut own);
+                events.extend(own.into_iter().filter(|it| it.kind != EventKind::Need as u8));
             }
         }
         for effect in bits(before.extension.active.into()) {

@@ -3,7 +3,7 @@
 use enliven_core::{Column, Event, TickRate, VesselSpec, World};
 use serde_json::{Value, json};
 
-/// With more than three needs, the cooldown makes a record wider than one cache line.
+/// With more than five needs, the cooldown makes a record wider than one cache line.
 pub fn vessel(needs: usize) -> Value {
     let state = |name: &str, rate: f64, more: Value| {
         let (rates, adds) = (vec![rate; needs], vec![-1; needs]);

@@ -195,7 +195,8 @@ def test_a_large_crowds_layers_effects_and_needs_fit_the_clients_buffer(server, 
         late.do("subscribe", beings="all", needs=["health"], format=format)
 
     rows = [row for it in heard(late, "layers") for row in it["layers"]]
-    assert len(rows) == 21_000 and all(it["elapsed"] is not None for it in rows)
+    assert len(rows) == 21_000
+    assert all(it["elapsed"] is not None for it in rows)
     assert [it["elapsed"] for it in rows if it["state"] == "angry"] == [0.15]
     assert {it["needs"]["health"] for it in late.picture.beings.values()} == {(249.4, 0, 250)}
     assert {it["effects"]["poison"][0] for it in late.picture.beings.values()} == {1}

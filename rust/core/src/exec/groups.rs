@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use crate::exec::mixed::{WINDOW, Window};
+use crate::exec::mixed::{Window, window_len};
 use crate::exec::{BURST, PREFETCH_DISTANCE, Partition, Work};
 use crate::records::{LINE_WORDS, prefetch};
 use crate::simd::group::{Group, IDENTITY, WORDS};
@@ -80,17 +80,17 @@ impl<'a> Partition<'a> {
             sample.clone().for_each(|it| self.prefetch_being(work.slot(it, self.first)));
             let has_tables = |&it: &usize| self.vessel_at(work.slot(it, self.first)).1.is_some();
             if sample.filter(has_tables).count() < SAMPLE / 2 {
-                let end = count.min(done + WINDOW);
+                let end = count.min(done + window_len::<S>());
                 self.process_singly(work, done..end);
                 done = end;
                 continue;
             }
-            for ahead in done + SAMPLE..count.min(done + WINDOW) {
+            for ahead in done + SAMPLE..count.min(done + window_len::<S>()) {
                 self.prefetch_being(work.slot(ahead, self.first));
             }
             while done < count {
                 let (window, end) =
-                    (window.get_or_insert_with(Window::new), count.min(done + WINDOW));
+                    (window.get_or_insert_with(Window::new), count.min(done + window_len::<S>()));
                 vectorized += self.process_mixed(simd, work, done..end, window);
                 done = end;
                 if !window.was_worth_sorting {

@@ -19,14 +19,20 @@ use crate::units::FOREVER;
 use crate::vessel::bits;
 use crate::vessel::vector_tables::VectorTables;
 
-/// Long enough to fill the groups of several vessels, and short enough to stay in the cache.
-pub(super) const WINDOW: usize = 512;
+/// Enough to fill the groups of several vessels, and few enough to stay in the cache.
+const GROUPS_IN_A_WINDOW: usize = 32;
+/// The most items in a window.
+const WINDOW: usize = GROUPS_IN_A_WINDOW * MAX_LANES;
 /// Vessels share a bucket by their number modulo this. Its groups are of the first one in it.
 const BUCKETS: usize = 32;
 /// Slots are told apart by so many low bits. Two that agree in them only cost time.
 const SEEN_BITS: usize = 1 << 17;
 /// The `count` of an item that is left to the scalar rules.
 const SCALAR: u64 = 3;
+
+pub(super) const fn window_len<S: SimdOps>() -> usize {
+    GROUPS_IN_A_WINDOW * Vector::<S>::LEN
+}
 
 /// An item's events from the vector path.
 #[derive(Clone, Copy, Default)]
@@ -63,7 +69,7 @@ impl Window {
 }
 
 impl Partition<'_> {
-    /// Processes up to [`WINDOW`] items, and prefetches as many after them. Returns how many took
+    /// Processes up to [`window_len`] items, and prefetches as many after them. Returns how many took
     /// the vector path.
     pub(super) fn process_mixed<S: SimdOps>(
         &mut self,
@@ -73,7 +79,7 @@ impl Partition<'_> {
         window: &mut Window,
     ) -> usize {
         let counts = self.sort(work, items.clone(), window);
-        let mut ahead = items.end..work.len().min(items.end + WINDOW);
+        let mut ahead = items.end..work.len().min(items.end + window_len::<S>());
         let mut largest = 0;
         for (bucket, &count) in counts[..BUCKETS].iter().enumerate().filter(|it| *it.1 > 0) {
             let first = window.slots[usize::from(window.buckets[bucket][0])];

@@ -38,7 +38,10 @@ fn restore(bytes: &[u8]) -> Result<World> {
 fn play(world: &mut World) {
     let ids = world.ids();
     assert_eq!(ids.len(), world.population());
-    assert_eq!(ids.len(), world.census().unwrap().iter().sum::<usize>());
+    let layers = world.layer_statuses(&ids).len();
+    assert_eq!(ids.len() + layers, world.census().unwrap().iter().sum::<usize>());
+    world.effect_statuses(&ids);
+    world.speeds(&ids).unwrap();
     world.statuses(&ids);
     for (round, ticks) in [1, 7, 300].into_iter().enumerate() {
         let _ = world.advance(ticks, true, || false);

@@ -4,8 +4,8 @@
 mod support;
 
 use enliven_core::{BeingId, Error, Snapshot, TickRate, World};
-use serde_json::json;
-use support::{crowd, play, spec, vessel};
+use serde_json::{Value, json};
+use support::{crowd, crowd_of, extended_vessel, play, spec, vessel};
 use xxhash_rust::xxh3::xxh3_64;
 
 #[test]
@@ -32,10 +32,15 @@ fn a_pause_never_leaves_a_single_tick_which_the_event_cap_would_let_through() {
 
 #[test]
 fn no_snapshot_with_a_good_checksum_can_cause_a_panic() {
-    let mut world = crowd(3, 5);
+    damage_each_byte(&vessel(3), &extended_vessel());
+    damage_each_byte(&extended_vessel(), &vessel(7));
+}
+
+fn damage_each_byte(vessel: &Value, reloaded: &Value) {
+    let mut world = crowd_of(vessel, 5);
     play(&mut world, 7);
     world.despawn(&[BeingId(2)]).unwrap();
-    let (good, specs) = (world.snapshot(), [spec(&vessel(3))]);
+    let (good, specs) = (world.snapshot(), [spec(vessel)]);
     let body = good.len() - 8;
     let (mut refused, mut survived) = (0, 0);
 
@@ -47,7 +52,7 @@ fn no_snapshot_with_a_good_checksum_can_cause_a_panic() {
             match Snapshot::open(&bytes).and_then(|it| it.restore(&specs)) {
                 Ok(mut world) => {
                     play(&mut world, 12);
-                    world.reload(0, &spec(&vessel(5))).unwrap();
+                    world.reload(0, &spec(reloaded)).unwrap();
                     world.spawn_many(0, 2).unwrap();
                     world.advance(300, false, || false).unwrap();
                     survived += 1;

@@ -1,5 +1,6 @@
 import json
 import struct
+import time
 
 import numpy as np
 import pytest
@@ -257,3 +258,13 @@ def test_a_faulty_file_is_one_fault_at_the_line_that_names_it(load, content, exp
 )
 def test_a_faulty_key_says_what_is_wrong(key, value, expected):
     assert expected in fault_of(Vessel.load, {key: value})
+
+
+def test_a_frame_padded_with_spaces_is_refused_quickly():
+    hit = {"cues": {"strike": f"frame{' ' * 50_000}1 2"}}
+    start = time.process_time()
+
+    with pytest.raises(VesselError, match="expected a frame"):
+        Vessel.load({"initial": "hit", "states": {"hit": hit}})
+
+    assert time.process_time() - start < 2

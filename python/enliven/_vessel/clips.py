@@ -15,7 +15,7 @@ from enliven._vessel.model import Animation
 
 MAX_FILES = 256
 
-_FRAME = re.compile(r"\s*frames?\s*(\S*)\s*", re.IGNORECASE)
+_FRAME = re.compile(r"\s*+frames?\s*+(\S*+)\s*+", re.IGNORECASE)
 
 
 def clips_of(vessel: Node, report: Report, references: References) -> dict[str, tuple[Clip, Place]]:

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from enliven import Vessel, VesselError
+from enliven import Vessel, VesselError, World
 
 FIGHTER = """\
 initial: idle
@@ -197,3 +197,13 @@ def test_inheritance_is_refused_quickly_when_it_multiplies_past_a_limit(keys, ch
         )
 
     assert time.process_time() - start < 5
+
+
+def test_a_vessel_that_a_save_could_not_hold_is_refused_when_it_is_loaded():
+    leaf = "x" * 100
+    data = {"initial": "p", "states": {"p": {"initial": leaf, "states": {leaf: {}}}}}
+    data["meta"] = "m" * 4_000_000
+
+    assert World().spawn(data | {"roles": {"rest": ["p"] * 1000}}).state == leaf
+    with pytest.raises(VesselError, match="limit of 4 MB once it is written out in full"):
+        Vessel.load(data | {"roles": {"rest": ["p"] * 3000}}, warn=False)

@@ -11,7 +11,7 @@ from pydantic import PrivateAttr, model_validator
 from enliven._config.faults import Fault, Report, VesselError, VesselWarning
 from enliven._config.files import read_source
 from enliven._config.models import validate
-from enliven._config.values import describe
+from enliven._config.values import MAX_BYTES, describe, too_big
 from enliven._vessel.checker import check
 from enliven._vessel.expansion import expand
 from enliven._vessel.extends import References
@@ -83,7 +83,21 @@ def vessel_of(
     entries: dict[str, Any], name: str | None, report: Report, references: References
 ) -> Vessel:
     """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
-    return _checked(expand(entries, report, references), name, report)
+    vessel = _checked(expand(entries, report, references), name, report)
+    if not _can_be_stored(vessel):
+        report.error((), too_big(" once it is written out in full").cause)
+        raise VesselError(report.in_order())
+    return vessel
+
+
+def _can_be_stored(vessel: Vessel) -> bool:
+    """Saves hold its source, which is longer than its file if it has aliases or short forms."""
+    if len(source := source_of(vessel)) > MAX_BYTES:
+        try:
+            read_source(json.loads(source))
+        except VesselError:
+            return False
+    return True
 
 
 def stored_vessel(data: object) -> Vessel:

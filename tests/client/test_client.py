@@ -10,7 +10,7 @@ from brutes import BRUTE, LEANER
 from folders import EXAMPLES
 from servers import Server, environment
 
-from enliven import Event, Outcome, Scene
+from enliven import Event, Outcome, Scene, Vessel
 from enliven.client import Client, Effect, Layer, Need, Notice, Region, ServerError, Verdict
 
 EXAMPLE = EXAMPLES / "server_game.py"
@@ -214,6 +214,27 @@ def test_the_missing_extra_is_named():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
     assert "pip install 'enliven[client]'" in done.stderr
+
+
+def test_a_file_or_a_vessel_is_uploaded_flat(client, tmp_path):
+    (tmp_path / "base.yaml").write_text("initial: bask\nstates: {bask: }")
+    (path := tmp_path / "eft.yaml").write_text("extends: base.yaml\nstates: {swim: }")
+
+    for index, source in enumerate([path, str(path), Vessel.load(path)]):
+        assert client.http.put_vessel(f"eft{index}", source)["name"] == f"eft{index}"
+        assert client.propose(client.spawn(f"eft{index}", f"e{index}").result(), "swim").result()
+
+
+def test_update_applies_effects_by_name_and_explains_a_wrong_type(client):
+    client.http.put_vessel("ogre", Vessel.load(BRUTE))
+    client.spawn("ogre", "og")
+
+    assert list(client.update("og", apply="poison").result()["effects"]) == ["poison"]
+    assert len(client.http.update("og", apply=["slow", "haste"])["effects"]) == 3
+    with pytest.raises(TypeError, match="apply takes an effect's name"):
+        client.update("og", apply=3)
+    with pytest.raises(TypeError, match="flags takes a dict of names and values, not str"):
+        client.update("og", flags="safe")
 
 
 def test_bodies_have_their_layers_effects_and_watched_needs(client):

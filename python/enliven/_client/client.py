@@ -18,10 +18,12 @@ from enliven._client.results import Body, Notice, Region, Reply, Verdict, Verdic
 from enliven._codes import Outcome, Reason
 from enliven._protocol import frames
 from enliven._util import backoff
+from enliven._vessel.vessel import Vessel, VesselSource, source_of
 from enliven._world.arguments import column, durations, floats, integers
 from enliven._world.events import Event
 
 _Data = dict[str, Any]
+_Effects = Mapping[str, float | None] | Iterable[str]
 _RETRY_STATUSES = (429, 503)
 
 
@@ -38,9 +40,17 @@ def _changes(
     flags: Mapping[str, bool] | None,
     change: Mapping[str, float] | None,
     remove_effects: Iterable[str],
-    apply: Mapping[str, float | None] | None,
+    apply: _Effects | None,
 ) -> _Data:
+    if apply is not None and not isinstance(apply, Mapping):
+        names = _names(apply) if isinstance(apply, Iterable) else None
+        if names is None or not all(isinstance(it, str) for it in names):
+            raise TypeError("apply takes an effect's name, several names, or a dict of durations")
+        apply = dict.fromkeys(names)
     maps = {"needs": needs, "flags": flags, "change": change, "apply": apply}
+    for key, it in maps.items():
+        if it is not None and not isinstance(it, Mapping):
+            raise TypeError(f"{key} takes a dict of names and values, not {type(it).__name__}")
     given = {key: dict(it or {}) for key, it in maps.items()}
     return {
         key: it for key, it in (given | {"remove_effects": _names(remove_effects)}).items() if it
@@ -111,7 +121,7 @@ class Http:
         flags: Mapping[str, bool] | None = None,
         change: Mapping[str, float] | None = None,
         remove_effects: Iterable[str] = (),
-        apply: Mapping[str, float | None] | None = None,
+        apply: _Effects | None = None,
     ) -> _Data:
         """As `Client.update`."""
         changes = _changes(needs, flags, change, remove_effects, apply)
@@ -148,8 +158,13 @@ class Http:
     def remove(self, thing: str) -> None:
         self.request("DELETE", _path("things", thing))
 
-    def put_vessel(self, name: str, vessel: Mapping[str, Any]) -> _Data:
-        """Adds a vessel, or replaces the one of that name under its living beings."""
+    def put_vessel(self, name: str, vessel: VesselSource) -> _Data:
+        """Adds a vessel, or replaces the one of that name under its living beings.
+
+        A mapping is sent as it is. A `Vessel` or a file is sent flat, so it may use other files.
+        """
+        if not isinstance(vessel, Mapping):
+            vessel = json.loads(source_of(Vessel.load(vessel))) | {"name": name}
         return self._data("PUT", _path("vessels", name), dict(vessel))
 
     def remember(self, npc: str, player: str | None, text: str, importance: float = 0.5) -> _Data:
@@ -368,12 +383,12 @@ class Client:
         flags: Mapping[str, bool] | None = None,
         change: Mapping[str, float] | None = None,
         remove_effects: Iterable[str] = (),
-        apply: Mapping[str, float | None] | None = None,
+        apply: _Effects | None = None,
     ) -> Reply[_Data]:
         """Makes all of these changes to one being, or none. Gives the being, as `http.being` does.
 
         `needs` sets levels and `change` adds to them. `apply` maps effects to seconds, or to `None`
-        for their own duration.
+        for their own duration. It may also be just a name, or several.
         """
         changes = _changes(needs, flags, change, remove_effects, apply)
         return self._ask("update", dict, being=_name_or_id(being), **changes)

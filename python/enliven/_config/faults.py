@@ -17,6 +17,10 @@ _MOST_ERRORS = 1000
 _MOST_REPEATS = 20_000
 
 
+def _place_text(file: str | None, line: int | None = None) -> str:
+    return printable(file or "<data>") + (f":{line}" if line else "")
+
+
 @dataclass(frozen=True, slots=True)
 class Fault:
     """One error or warning about a vessel, scene or machine. `str()` is like a compiler's."""
@@ -30,7 +34,7 @@ class Fault:
     fix: str | None = None
 
     def __str__(self) -> str:
-        place = printable(self.file or "<data>") + (f":{self.line}" if self.line else "")
+        place = _place_text(self.file, self.line)
         text = ": ".join(filter(None, [place, self.severity, self.path, self.cause]))
         return f"{text}. {self.fix}" if self.fix else text
 
@@ -84,6 +88,10 @@ class Report:
         """Gives the place where the author wrote the value at a path."""
         self.is_bare: Callable[[KeyPath], bool] = lambda _: False
         """Whether a key has nothing after it, as against a written null."""
+        self.bases: set[str | None] = set()
+        """The files that this one extends. A fault in one of them may be this one's doing."""
+        self.removed: dict[tuple[str, str], Place] = {}
+        """Where each inherited name was removed, by its kind and itself."""
         self._seen: set[tuple[Place, str]] = set()
         self._repeats = 0
         self._with_errors: set[KeyPath] = set()
@@ -128,7 +136,11 @@ class Report:
 
     def unknown(self, path: KeyPath, kind: str, name: str, known: Collection[str]) -> None:
         cause = f"unknown {kind} {quote(name)}"
-        self.error(path, cause, suggest(name, known) if self.wants_suggestions else None)
+        removals = (self.removed.get((it, name)) for it in kind.split(" or "))
+        if removal := next(filter(None, removals), None):
+            self.error(path, cause, f"It is removed at {_place_text(removal.file, removal.line)}.")
+        else:
+            self.error(path, cause, suggest(name, known) if self.wants_suggestions else None)
 
     def warn(self, path: KeyPath, cause: str, fix: str | None = None) -> None:
         self.warn_at(self.locate(path), cause, fix)
@@ -151,6 +163,8 @@ class Report:
             return
         self._seen.add((place, cause))
         file, path, line = place
+        if file in self.bases and file != self.file:
+            cause += f" (as extended by {_place_text(self.file)})"
         self.faults.append(Fault(severity, file, line, path_text(path), cause, fix))
 
     def in_order(self) -> tuple[Fault, ...]:

@@ -130,7 +130,9 @@ Start = Annotated[
     float | Range,
     parsed_by(_start),
     _AS_JSON,
-    WithJsonSchema({"type": ["number", "string"], "pattern": rf"^{NUMBER}( *\.\. *{NUMBER})?$"}),
+    WithJsonSchema(
+        {"type": ["number", "string"], "pattern": rf"^(min|max|{NUMBER}( *\.\. *{NUMBER})?)$"}
+    ),
 ]
 Lock = Annotated[
     bool | float | Literal["loop"],

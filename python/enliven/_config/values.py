@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from enliven._config.faults import COMMA_FIX, Invalid
-from enliven._util.text import quote
+from enliven._util.text import quote, shortened
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_NESTING = 64
@@ -94,8 +94,12 @@ def describe(value: object) -> str:
 
 
 def _expected(what: str, value: object) -> Invalid:
-    comma = isinstance(value, str) and re.search(r"\d,\d", value)
-    return Invalid(f"expected {what}, not {describe(value)}", COMMA_FIX if comma else None)
+    text, fix = value if isinstance(value, str) else "", None
+    if re.search(r"\d,\d", text):
+        fix = COMMA_FIX
+    elif re.search(r"\d_\d", text):
+        fix = f"Write {shortened(text.replace('_', ''))}, with no underscores."
+    return Invalid(f"expected {what}, not {describe(value)}", fix)
 
 
 def name(value: object) -> str:
@@ -210,8 +214,29 @@ def ranged(value: object, parse: Callable[[object], float]) -> float | Range:
     return Range(low, high) if low < high else low
 
 
+def _range_fix(value: object) -> str | None:
+    """How to write a range of times that was written in another language's way."""
+    ends: list[object] = []
+    if isinstance(value, list | tuple):
+        ends = list(value)
+    elif isinstance(value, str) and len(value) <= 80 and not _TIME.fullmatch(value.strip()):
+        ends = list(re.split(r"\.\.\s*$|^\s*\.\.|(?<=[0-9a-zA-Z])\s*(?:[-~\u2013]|to)", value))
+    if len(ends) != 2 or not all(isinstance(it, str | float) or type(it) is int for it in ends):
+        return None
+    low, high = (str(it).strip() for it in ends)
+    if not all(_TIME.fullmatch(it) for it in (low, high) if it):
+        return None
+    if not (low and high):
+        return "Write one time, or both ends, as in 0.3s..0.5s."
+    unit = high.lstrip("+-.0123456789 ") or "s"
+    low, high = (shortened(it if it[-1].isalpha() else it + unit) for it in (low, high))
+    return f"Write {low}..{high}."
+
+
 def length(value: object) -> float | Range:
     """A time, or a range of times."""
+    if fix := _range_fix(value):
+        raise Invalid(f"expected a time or a range of times, not {describe(value)}", fix)
     if isinstance(value, str):
         ends = [_TIME.fullmatch(end.strip()) for end in value.split("..", 1)]
         units = [end[2].lower() for end in ends if end]

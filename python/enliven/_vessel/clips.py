@@ -10,12 +10,13 @@ from enliven._config.faults import Invalid, KeyPath, Place, Report, VesselError
 from enliven._util.text import quote
 from enliven._vessel.clip_files import Clip, read_clips
 from enliven._vessel.extends import References
-from enliven._vessel.merging import REMOVED, Entries, Node, mapping_or_empty
+from enliven._vessel.merging import INHERITED, REMOVED, Entries, Node, mapping_or_empty
 from enliven._vessel.model import Animation
 
 MAX_FILES = 256
 
 _FRAME = re.compile(r"\s*+frames?\s*+(\S*+)\s*+", re.IGNORECASE)
+_SHORT_FRAME = re.compile(r"\s*([0-9]{1,9})\s*f?\s*(?:(\.\.)\s*([0-9]{1,9})\s*)?f", re.IGNORECASE)
 
 
 def clips_of(vessel: Node, report: Report, references: References) -> dict[str, tuple[Clip, Place]]:
@@ -25,7 +26,7 @@ def clips_of(vessel: Node, report: Report, references: References) -> dict[str, 
     """
     if (written := vessel.get("clips")) is None:
         return {}
-    files: list[Node] = written.value if isinstance(written.value, list) else [written]
+    files = [it for it in written.items if it.value is not INHERITED]
     if len(files) > MAX_FILES:
         written.error(report, f"there are more files than the limit of {MAX_FILES}")
         raise VesselError(report.in_order())
@@ -88,9 +89,15 @@ def replace_frames(vessel: dict[str, Any], clips: Mapping[str, Clip], report: Re
                 times = mapping_or_empty(state.get(section))
                 places += [((*path, section), times, key) for key in times]
             for within, holder, key in places:
-                if not (isinstance(text := holder.get(key), str) and "frame" in text.lower()):
+                if not isinstance(text := holder.get(key), str):
+                    continue
+                short = _SHORT_FRAME.fullmatch(text[:80])
+                if not short and "frame" not in text.lower():
                     continue
                 try:
+                    if short:
+                        fix = f"For a frame, write frame {''.join(short.groups(''))}."
+                        raise Invalid('unknown unit "f"', fix)
                     if ".." in text and holder is not state.get("cancels"):
                         raise Invalid("only a cancel window can be a range of frames")
                     holder[key] = _in_seconds(text, state.get("animation"), animations, clips)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,17 @@ class References:
             raise Invalid("this is not a file name")
         # Backslashes are for a file that was written on Windows.
         name = written.replace("\\", "/") if isinstance(written, str) else written
-        self.paths.append(path := Path(naming_file or "").parent / name)
+        self.paths.append(path := _normalized(Path(naming_file or "").parent / name))
         return path
+
+
+def _normalized(path: Path) -> Path:
+    """Without `folder/..`, unless the folder is a link, which makes that another place."""
+    short = Path(os.path.normpath(path))
+    with suppress(ValueError):  # It is no file's name, which is reported when it is read.
+        if short != path and os.path.realpath(short.parent) == os.path.realpath(path.parent):
+            return short
+    return path
 
 
 def read_chain(entries: dict[str, Any], report: Report, references: References) -> list[Node]:
@@ -50,6 +60,7 @@ def read_chain(entries: dict[str, Any], report: Report, references: References) 
     Raises `VesselError` if a base can't be read, since other faults would only be noise.
     """
     chain: list[Node] = []
+    bases: set[str | None] = set()
     labels = {_identity(report.file): report.file or "<data>"}
     own_report = report
     while True:
@@ -68,11 +79,13 @@ def read_chain(entries: dict[str, Any], report: Report, references: References) 
             if sum(it.size for it in chain) > values.MAX_BYTES:
                 raise values.too_big(" with the files that it extends")
             entries, own_report = _read_base(base, own_report.file, references, labels)
+            bases.add(own_report.file)
         except Invalid as fault:
             report.error_at(own_report.locate(("extends",)), fault.cause, fault.fix)
             raise VesselError(report.in_order()) from None
         except VesselError as error:
             raise VesselError([*report.in_order(), *error.faults]) from None
+    report.bases = bases
     return chain[::-1]
 
 

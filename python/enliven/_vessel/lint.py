@@ -7,7 +7,7 @@ from enliven._config.faults import KeyPath, Report
 from enliven._config.values import Range, bounds
 from enliven._util.text import quote
 from enliven._vessel.conditions import Solver, parse
-from enliven._vessel.lint_reflexes import Reflexes, lint_reflexes
+from enliven._vessel.lint_reflexes import Reflexes, lint_reflexes, lint_spawn
 from enliven._vessel.model import (
     Edges,
     Machine,
@@ -34,6 +34,7 @@ def lint(vessel: UncheckedVessel, report: Report) -> None:
     linters = [_Linter(vessel, path, it, report) for path, it in machines_by_path(vessel).items()]
     for linter in linters:
         linter.run(linters[0], solver)
+    lint_spawn(vessel, linters[0].edges, report)
     for name, effect in vessel.effects.items():
         for need_name, rate in effect.rates.items():
             _lint_rate(("effects", name, "rates", need_name), rate, report)

@@ -4,8 +4,18 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations, islice, product
 
 from enliven._config.faults import KeyPath, Report
+from enliven._config.values import bounds
 from enliven._util.text import quote
-from enliven._vessel.conditions import Condition, Flag, Group, Solver, negate, parse
+from enliven._vessel.conditions import (
+    Comparison,
+    Condition,
+    Flag,
+    Group,
+    Solver,
+    negate,
+    parse,
+    walk,
+)
 from enliven._vessel.model import (
     Edges,
     Machine,
@@ -42,6 +52,35 @@ def lint_reflexes(path: KeyPath, reflexes: "Reflexes", reachable: int, report: R
             cause = f"this reflex and reflexes[{first}] can undo each other, from {one} to {other}"
             fix = "Make sure that their conditions can't both hold."
             report.warn((*path, "reflexes", second), cause + " and back", fix)
+
+
+def lint_spawn(vessel: UncheckedVessel, edges: Edges, report: Report) -> None:
+    """Warns about each of the base's reflexes that takes every new being to a final state."""
+    initials = [it.states[it.initial] for it in machines(vessel)]
+    applied = {name for state in initials for name in state.applies}
+    flags = vessel.flags | {name: False for name in vessel.effects if name not in applied}
+    for state in initials:
+        flags |= state.holds
+    starts = {name: bounds(need.start) for name, need in vessel.needs.items()}
+    for name in {name for state in initials for name in state.adds}:
+        starts[name] = vessel.needs[name].min, vessel.needs[name].max
+    solver = Solver(starts)
+    for index, reflex in enumerate(vessel.reflexes):
+        target = vessel.states[reflex.to]
+        if target.to != () or reflex.to == vessel.initial:
+            continue
+        applies = edges.admitted(reflex.in_) >> edges.index[vessel.initial] & 1
+        if not applies or not edges.has_route(vessel.initial, reflex.to):
+            continue
+        when = parse(reflex.when)
+        fires = solver.holding(Group(True, (when, parse(target.requires))), flags)
+        if not solver.possible(negate(fires)):
+            cause = (
+                f"this holds at spawn, so every being goes to the final state {quote(reflex.to)}"
+            )
+            need = next((it.name for it in walk(when) if isinstance(it, Comparison)), None)
+            fix = need and f"Give {quote(need)} another start, such as start: max."
+            report.warn(("reflexes", index, "when"), cause, fix)
 
 
 def _sure_holds(vessel: UncheckedVessel, machine: Machine) -> dict[str, dict[str, bool]]:

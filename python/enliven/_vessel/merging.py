@@ -4,12 +4,15 @@ A file is merged over the one that it extends, and a nested state over its paren
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
-from enliven._config.faults import KeyPath, Locate, Place, Report
+from enliven._config.faults import Invalid, KeyPath, Locate, Place, Report, VesselError
+from enliven._config.values import number
 from enliven._util.text import quote, suggest
+from enliven._vessel.model import DEFAULT_MAX
 
 Entries: TypeAlias = dict[str, "Node"]
 
@@ -26,6 +29,9 @@ class _Null(Enum):
 
 REMOVED = _Null.USED
 """The value of a key that is removed if it is there."""
+
+INHERITED = object()
+"""The value of a list's item `inherited`, until a merge puts the inherited items in its place."""
 
 
 @dataclass(slots=True)
@@ -55,6 +61,11 @@ class Node:
     def entries(self) -> Entries:
         """A mapping's entries, with its removals. Any other value has none."""
         return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def items(self) -> list["Node"]:
+        """A list's items. Any other value stands for a list of itself."""
+        return self.value if isinstance(self.value, list) else [self]
 
     def get(self, key: str) -> "Node | None":
         """The entry, if it has a value."""
@@ -86,8 +97,8 @@ class Node:
         report.error_at(self.place(), cause, fix)
 
 
-def node_of(data: Any, report: Report, removes: Callable[[KeyPath], bool]) -> Node:
-    """A file's data. `removes` says where a written null removes a key, and isn't just no value."""
+def node_of(data: Any, report: Report, inherits: Callable[[KeyPath], bool]) -> Node:
+    """A file's data. `inherits` says where null and `inherited` have their special meanings."""
     locate = report.locate
 
     def convert(value: Any, path: KeyPath, in_list: bool) -> Node:
@@ -95,11 +106,22 @@ def node_of(data: Any, report: Report, removes: Callable[[KeyPath], bool]) -> No
             value = {key: convert(it, (*path, key), in_list) for key, it in value.items()}
         elif isinstance(value, list):
             value = [convert(it, (*path, index), True) for index, it in enumerate(value)]
-        elif value is None and not in_list and removes(path) and not report.is_bare(path):
+            if not in_list and inherits(path) and not _is_in_meta((*path, 0)):
+                _mark_inherited(value, report)
+        elif value is None and not in_list and inherits(path) and not report.is_bare(path):
             value = _Null.UNUSED
         return Node(value, locate, path)
 
     return convert(data, (), False)
+
+
+def _mark_inherited(items: list[Node], report: Report) -> None:
+    marks = [it for it in items if isinstance(it.value, str) and it.value == "inherited"]
+    for mark in marks:
+        mark.value = INHERITED
+    if len(marks) > 1:
+        marks[1].error(report, 'the list has "inherited" twice', "Keep one of them.")
+        raise VesselError(report.in_order())
 
 
 def _is_in_meta(path: KeyPath) -> bool:
@@ -118,14 +140,28 @@ def merge(base: Node, own: Node) -> Node:
         return own if base.is_removal else own.holding(REMOVED)
     if own.value is None:
         return own if base.is_removal else base
+    if isinstance(own.value, list) and base.value is not None and not base.is_removal:
+        parts = (base.items if it.value is INHERITED else [it] for it in own.value)
+        return own.holding([it for part in parts for it in part])
     are_mappings = isinstance(base.value, dict) and isinstance(own.value, dict)
     if not are_mappings or key_of(own.path) in _ONE_VALUE:
         return own
     entries = base.entries | own.entries
     for key in base.entries.keys() & own.entries.keys():
         entries[key] = merge(base.entries[key], own.entries[key])
+    if own.path[:-1] == ("needs",) and _stays_full(base, own):
+        entries["start"] = entries["start"].holding("max")
     merged = own.holding(entries)
     return merged.without(*_overruled(merged, own))
+
+
+def _stays_full(base: Node, own: Node) -> bool:
+    """Whether a need started at its `max`, and `own` leaves its `start` alone."""
+    start, most, own_start = base.get("start"), base.get("max"), own.entries.get("start")
+    if start is not None and (own_start is None or own_start.value is None):
+        with suppress(Invalid):  # A range isn't full, and a faulty value is reported later.
+            return number(start.value) == (number(most.value) if most else DEFAULT_MAX)
+    return False
 
 
 def _overruled(merged: Node, own: Node) -> list[str]:
@@ -143,7 +179,12 @@ def _overruled(merged: Node, own: Node) -> list[str]:
 def plain(node: Node, report: Report) -> Any:
     """A copy of the data, without what was removed. Reports each null that removed nothing."""
     if isinstance(node.value, list):
-        return [plain(it, report) for it in node.value]
+        items = [plain(it, report) for it in node.value if it.value is not INHERITED]
+        if len(items) < len(node.value) and (key := key_of(node.path)) in ("to", "from", "during"):
+            fix = f"With no {key}, there is no limit. List each state, or leave {key} out."
+            node.error(report, "there is no list to inherit", fix)
+            return None
+        return items
     if not isinstance(node.value, dict):
         return None if node.is_removal else node.value
     report_unused(node, report)

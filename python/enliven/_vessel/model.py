@@ -12,7 +12,9 @@ from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_v
 from enliven._config import models as f
 from enliven._config.faults import Invalid, KeyPath
 from enliven._config.models import BLANK, Model
-from enliven._config.values import bounds, number, urgency
+from enliven._config.values import bounds, describe, number, seconds, urgency
+
+DEFAULT_MAX = 100.0
 
 
 class _Documented(Model):
@@ -30,16 +32,26 @@ class Urgency(_Documented):
     """It is urgent at this level and over it."""
 
 
+def _as_need(value: object) -> str:
+    """How to write a need that was given as only its level."""
+    try:
+        level = number(value)
+    except Invalid:
+        return "Write {start: …, rate: …}."
+    end = "max" if level > DEFAULT_MAX else "min" if level < 0 else None
+    return f"Write {{start: {level:.14g}" + (f", {end}: {level:.14g}}}." if end else "}.")
+
+
 class Need(_Documented):
     """A stat, such as health or hunger, that can drift with time."""
 
     start: f.Start = 0.0
-    """Its value at spawn, or a range such as 0..100. The default is 0, or the nearest it can be."""
+    """Its value at spawn: a number, a range, min or max. The default is the nearest to 0."""
     rate: f.Number = 0.0
     """Its change per second, in states that don't set their own."""
     min: f.Number = 0.0
     """Its lowest value."""
-    max: f.Number = 100.0
+    max: f.Number = DEFAULT_MAX
     """Its highest value."""
     urgent: Urgency | None = None
     """Where it becomes urgent and an event is sent: 70, ">= 70", {above: 70} or {below: 30}."""
@@ -47,7 +59,16 @@ class Need(_Documented):
     @model_validator(mode="before")
     @classmethod
     def _start_in_range(cls, data: object) -> object:
-        if not isinstance(data, dict) or data.get("start") is not None:
+        if isinstance(data, str | int | float):
+            raise Invalid(f"expected a mapping, not {describe(data)}", _as_need(data))
+        if not isinstance(data, dict):
+            return data
+        if isinstance(end := data.get("start"), str) and end in ("min", "max"):
+            level = cls.model_fields[end].default
+            with suppress(Invalid):
+                level = number(data.get(end))
+            return data | {"start": level}
+        if data.get("start") is not None:
             return data
         for key, nearest in (("min", max), ("max", min)):
             with suppress(Invalid):  # An absent end changes nothing, and a faulty one is reported.
@@ -185,6 +206,15 @@ class Effect(_Documented):
     """The states or tags that can't be entered while it lasts."""
     meta: f.FreeData = None
     """Free data for the game."""
+
+    @field_validator("duration", mode="before")
+    @classmethod
+    def _endless_is_absent(cls, value: object) -> object:
+        try:
+            return None if value is None else seconds(value)
+        except Invalid as fault:
+            fix = "For an effect that lasts until it is removed, leave the duration out."
+            raise Invalid(fault.cause, fault.fix or fix) from None
 
 
 class UncheckedVessel(_Documented):

@@ -12,6 +12,7 @@ from enliven._vessel.model import State
 
 _MOST_STATES = 2 * values.MAX_ENTRIES["states"]
 """With the parents. Somewhat too many are left to the checker, which reports other faults too."""
+_STATE_KEYS = frozenset(["initial", "states", *keys_in_files(State)])
 
 
 def is_in_child(path: KeyPath) -> bool:
@@ -42,14 +43,27 @@ def _name(value: object) -> str | None:
 
 
 def _tags(state: Node) -> list[Node]:
-    if (tags := state.get("tags")) is None:
-        return []
-    return tags.value if isinstance(tags.value, list) else [tags]
+    return tags.items if (tags := state.get("tags")) else []
 
 
 def _is_restful(state: Node) -> bool:
     """Whether the body can always enter it, and stays there."""
     return not any(map(state.get, ["duration", "loops", "requires", "cooldown"]))
+
+
+def _stray_children(state: Node) -> list[str]:
+    """The unknown keys that look like states, which were written straight under their parent."""
+    initial = state.get("initial")
+    strays = [
+        key
+        for key, it in state.entries.items()
+        if key not in _STATE_KEYS
+        and (isinstance(it.value, dict) or (it.value is None and initial))
+        and it.entries.keys() <= _STATE_KEYS
+    ]
+    if initial and _name(initial.value) in strays:
+        return strays
+    return [] if strays and closest(strays[0], _STATE_KEYS) else strays
 
 
 class _Flattener:
@@ -129,6 +143,15 @@ class _Flattener:
         return state
 
     def leaf(self, state: Node) -> Node:
+        for key in ("effect", "effects"):
+            if mistaken := state.get(key):
+                mistaken.error(self.report, f"unknown key {quote(key)}", 'Did you mean "applies"?')
+                state = state.without(key)
+        if strays := _stray_children(state):
+            fix = 'If it is a nested state, put it under "states:".'
+            for key in strays:
+                state.entries[key].error(self.report, f"unknown key {quote(key)}", fix)
+            return state.without("initial", *strays)
         if (initial := state.get("initial")) is None:
             return state.without("initial")
         if (misspelt := self.misspelt(state, "states")) is None:
@@ -137,7 +160,7 @@ class _Flattener:
 
     def misspelt(self, state: Node, key: str) -> str | None:
         """Reports and returns the key that was meant to be `key`."""
-        found = closest(key, state.entries.keys() - {"initial", "states", *keys_in_files(State)})
+        found = closest(key, state.entries.keys() - _STATE_KEYS)
         if found is not None:
             fix = f"Did you mean {quote(key)}?"
             state.entries[found].error(self.report, f"unknown key {quote(found)}", fix)

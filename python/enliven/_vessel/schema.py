@@ -51,6 +51,12 @@ def schema_text() -> str:
     cancels["additionalProperties"] = {"anyOf": [cancels["additionalProperties"], _FRAMES]}
     state["interruptible"]["anyOf"].append(_FRAME)
 
+    for machine in (properties, definitions["Layer"]["properties"]):
+        # Not as alternatives, so that an editor still points at the faulty key in a reflex.
+        reflex = machine["reflexes"]["items"]
+        machine["reflexes"]["items"] = {"if": {"const": "inherited"}, "else": reflex}
+        machine["reflexes"]["description"] += " The item inherited stands for the base's."
+
     for part in [schema, *definitions.values()]:
         part["properties"] = {key: _with_nulls(it) for key, it in part["properties"].items()}
     # As a type, and not as an alternative, so that an editor still points at the faulty key inside.

@@ -6,6 +6,7 @@ import pytest
 from brutes import BRUTE, LEANER
 from servers import Server
 from sockets import Picture, frame, opened, writes
+from websockets.exceptions import ConnectionClosed
 
 FORMATS = pytest.mark.parametrize("format", ["json", "packed"])
 TOKEN, WATCHING = "a-token-for-the-tests-0123", "a-token-for-watching-0123"
@@ -324,3 +325,13 @@ def test_writes_survive_a_kill_and_a_watcher_resumes(tmp_path):
     assert (bo["needs"]["health"][0], bo["effects"]) == (181, {"poison": (2, 120)})
     assert (other["needs"]["health"][0], other["effects"]) == (235, {"slow": (1, 180)})
     assert bo["layers"]["gesture"] == "wave"
+
+
+def test_a_subscription_that_outgrows_the_limit_on_needs_is_closed_with_the_cause(server, game):
+    needs = ["health", *(f"n{it}" for it in range(31))]
+    with opened(server) as watcher:
+        watcher.do("subscribe", beings="all", needs=needs, format="packed")
+        game.do("spawn_many", vessel="brute", count=13_000)
+
+        with pytest.raises(ConnectionClosed, match=r"4009.*400,000 levels"):
+            watcher.do("step", ticks=1)

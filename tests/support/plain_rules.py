@@ -132,7 +132,9 @@ class Rules:
 
     def _blocks(self, effect, state):
         names = self.effects[effect].get("blocks", [])
-        return self.admits(names, state) and not self.always_allowed(state)
+        grouped = self.admits(names, state) or ("all" in names and self.priority(state) <= 0)
+        is_meant = state in names or (grouped and self.states[state].get("to") != [])
+        return is_meant and not self.always_allowed(state)
 
     def _windows(self, state, *targets):
         """The first and last tick, from entry, of each cancel window for one of the targets."""
@@ -143,8 +145,8 @@ class Rules:
         ]
 
     def sticky(self, state):
-        named = any(self.windows(it, state) for it in self.machine(state)["states"])
-        return self.states[state].get("sticky", named and not self.open_ended(state))
+        combos = any(it.get("cancels") or it.get("grace") for it in self.states.values())
+        return self.states[state].get("sticky", combos and not self.open_ended(state))
 
     def grace(self, state):
         return self.ticks(self.states[state].get("grace", 0))

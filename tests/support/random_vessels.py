@@ -174,7 +174,7 @@ class _Maker:
             "stacks": (0.5, lambda: rng.choice([2, 3, 100])),
             "rates": (0.6, self.rates),
             "speed": (0.4, lambda: rng.choice([0, 0.5, 1.01])),
-            "blocks": (0.7, lambda: self.some([*blockable, "red"], 4)),
+            "blocks": (0.7, lambda: self.some([*blockable, "red", "all"], 4)),
         }
         return self.keys(makers)
 

@@ -127,3 +127,18 @@ def test_an_attack_key_that_is_held_down_does_not_cancel_its_own_combo():
         world.advance(1)
 
     assert being.state == "slash2"
+
+
+def test_a_combos_opener_outlasts_a_held_movement_key_though_no_window_names_it():
+    move = {"duration": 0.4, "interruptible": False}
+    states = {"idle": {}, "walk": {}, "dodge": move, "slash": move | {"cancels": {"dodge": 0.1}}}
+    world = World()
+    being = world.spawn({"initial": "idle", "states": states})
+    being.propose("dodge")
+    being.propose("slash")
+
+    for _ in range(8):
+        being.propose("walk")
+        world.advance(1)
+
+    assert being.state == "slash"

@@ -221,3 +221,22 @@ def test_a_call_with_one_bad_part_does_nothing(world, call, error, words):
     with pytest.raises(error, match=words):
         call(world)
     assert world.snapshot() == before
+
+
+def test_neither_a_tag_nor_all_blocks_death_or_a_state_with_priority():
+    states = {
+        "idle": {},
+        "walk": {},
+        "hurt": {"duration": 1, "priority": 1, "tags": "harm"},
+        "dead": {"to": [], "tags": "harm"},
+    }
+    effects = {"shield": {"blocks": "harm"}, "stun": {"blocks": "all"}, "god": {"blocks": "dead"}}
+    layers = {"arms": {"initial": "free", "states": {"free": {}, "wave": {}}}}
+    vessel = {"initial": "idle", "states": states, "effects": effects, "layers": layers}
+
+    def blocked_by(effect):
+        being = World().spawn(vessel)
+        being.apply(effect)
+        return [name for name, it in being.options().items() if it.reason == "blocked"]
+
+    assert list(map(blocked_by, effects)) == [["hurt"], ["walk", "wave"], ["dead"]]

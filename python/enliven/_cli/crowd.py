@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from enliven import Events, Outcome, Verdicts, Vessel, World
 from enliven._cli.timing import Timings
-from enliven._vessel.model import all_states
+from enliven._vessel.model import all_states, is_final
 
 # At 20 ticks a second, this gives 1% of the beings a proposal at each tick.
 SECONDS_PER_PROPOSAL = 5
@@ -19,7 +19,7 @@ SECONDS_PER_PROPOSAL = 5
 def choices(vessel: Vessel) -> list[str]:
     """What the random mind proposes: no bridges, and no final states, which would end the show."""
     states = all_states(vessel).items()
-    return [name for name, it in states if not it.bridge and it.to != ()] or [vessel.initial]
+    return [name for name, it in states if not it.bridge and not is_final(it)] or [vessel.initial]
 
 
 class Crowd:

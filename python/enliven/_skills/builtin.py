@@ -35,6 +35,7 @@ from enliven._skills.steps import (
 )
 from enliven._skills.things import Thing
 from enliven._util.text import quote
+from enliven._vessel.model import is_final
 from enliven._world import Being
 
 # Movement.
@@ -486,7 +487,7 @@ def attack(me: InternalMe, arguments: Attack) -> Steps:
         return [chase(arguments.targetId, reach, ("run", "walk")), Do("attack", 1, until="strike")]
     # The blow stands even if the game removes the victim before the swing is over.
     victim = me.find(arguments.targetId, needed=False)
-    if not isinstance(victim, Being) or victim.vessel.states[victim.state].to == ():
+    if not isinstance(victim, Being) or is_final(victim.vessel.states[victim.state]):
         raise Refusal("gone", f"{quote(arguments.targetId)} is dead.")
     near = distance(me.position, me.locate(arguments.targetId)) <= reach + 1e-6
     hit = near and not (me.plays(victim, "evade") or me.blocked(arguments.targetId))

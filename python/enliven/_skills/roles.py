@@ -3,7 +3,7 @@
 import math
 
 from enliven._vessel import Vessel
-from enliven._vessel.model import is_open_ended, urgent_levels
+from enliven._vessel.model import is_final, is_open_ended, urgent_levels
 
 
 class VesselRoles:
@@ -27,7 +27,7 @@ class VesselRoles:
         }
         self.quiet = frozenset(name for name, it in states.items() if it.wakes_at is not None)
         """A being in one of these is asleep."""
-        self.final = frozenset(name for name, it in states.items() if it.to == ())
+        self.final = frozenset(name for name, it in states.items() if is_final(it))
         """A being in one of these is dead."""
         self.name, self.needs = vessel.name or "being", tuple(vessel.needs)
         self.urgent = [

@@ -7,10 +7,11 @@ import math
 from collections.abc import Collection, Iterable
 
 from enliven._config.faults import Invalid, KeyPath, Report
-from enliven._config.values import MAX_ENTRIES, MAX_NUMBER, MAX_SECONDS, bounds
+from enliven._config.values import MAX_ENTRIES, MAX_NUMBER, MAX_SECONDS, MAX_STACKS, bounds
 from enliven._util.text import quote
 from enliven._vessel.conditions import Comparison, Flag, Group, Leaf, NeedComparison, parse, walk
 from enliven._vessel.model import (
+    ALL,
     Edges,
     Effect,
     Machine,
@@ -169,7 +170,7 @@ class _VesselChecker:
                     cause = f"{quote(name)} is {why}, so it can't be blocked"
                     fix = "The body must always be able to enter it."
                     self.report.error((*path, index), cause, fix)
-            elif is_readable:
+            elif is_readable and name != ALL:
                 self.known((*path, index), "state or tag", name, self.groups)
 
     def condition(self, path: KeyPath, text: str | None, *, ranges: bool) -> None:
@@ -298,6 +299,8 @@ class _MachineChecker:
         for key, needs in [("rates", state.rates), ("adds", state.adds)]:
             for need in needs:
                 known((*path, key, need), "need", need, vessel.needs)
+        if len(state.applies) > MAX_STACKS:
+            self.report.error((*path, "applies"), f"it is past the limit of {MAX_STACKS:,} effects")
         for index, effect in enumerate(state.applies):
             known((*path, "applies", index), "effect", effect, vessel.effects)
         for index, tag in enumerate(state.tags):

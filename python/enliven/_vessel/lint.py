@@ -1,7 +1,7 @@
 """The checker's warnings: what runs, but is probably a mistake."""
 
 from functools import cached_property, reduce
-from operator import or_
+from operator import and_, or_
 
 from enliven._config.faults import KeyPath, Report
 from enliven._config.values import Range, bounds
@@ -9,12 +9,14 @@ from enliven._util.text import quote
 from enliven._vessel.conditions import Solver, parse
 from enliven._vessel.lint_reflexes import Reflexes, lint_reflexes, lint_spawn
 from enliven._vessel.model import (
+    ALL,
     Edges,
     Machine,
     State,
     UncheckedVessel,
     armor_of,
-    blockable,
+    blocked,
+    is_final,
     is_lockable,
     is_open_ended,
     longest_seconds,
@@ -38,9 +40,11 @@ def lint(vessel: UncheckedVessel, report: Report) -> None:
     for name, effect in vessel.effects.items():
         for need_name, rate in effect.rates.items():
             _lint_rate(("effects", name, "rates", need_name), rate, report)
+        states = [blocked(frozenset(effect.blocks), it.machine, it.edges) for it in linters]
         for index, tag in enumerate(effect.blocks):
-            if not any(it.edges.admitted([tag]) & it.blockable for it in linters):
-                fix = "An initial state and a bridge are never blocked."
+            members = (it.edges.admitted(None if tag == ALL else [tag]) for it in linters)
+            if not any(map(and_, members, states)):
+                fix = "A tag leaves out initial states, bridges and final states."
                 cause = f"{quote(tag)} has no state that can be blocked"
                 report.warn(("effects", name, "blocks", index), cause, fix)
 
@@ -60,8 +64,9 @@ class _Linter:
         self.report, self.edges = report, Edges(machine)
         edges = self.edges
         self.reachable = edges.reachable(edges.index[machine.initial], edges.everything)
-        self.blockable = blockable(machine, edges)
-        self.living = edges.admitted(name for name, it in machine.states.items() if it.to != ())
+        self.living = edges.admitted(
+            name for name, it in machine.states.items() if not is_final(it)
+        )
         self.urgent = [
             (name, it.priority, edges.admitted(it.from_))
             for name, it in machine.states.items()
@@ -102,12 +107,12 @@ class _Linter:
             fix = "No chain of to and from leads here from the initial state."
             self.warn(path, f"{quote(name)} can't be reached", fix)
         is_stuck = self.edges.out[index] == 1 << index and state.during is None
-        if is_stuck and state.to != () and len(self.machine.states) > 1:
+        if is_stuck and not is_final(state) and len(self.machine.states) > 1:
             self.warn(path, f"{quote(name)} can't be left", "If it is final, say to: [].")
 
     def timing(self, path: KeyPath, name: str, state: State) -> None:
         has_last_window = any(not isinstance(it, Range) for it in state.cancels.values())
-        is_shut = state.interruptible is False and state.to != () and state.during is None
+        is_shut = state.interruptible is False and not is_final(state) and state.during is None
         loops_for_ever = list(next_of(self.machine, state)) == [name]
         if is_shut and is_open_ended(state) and not has_last_window:
             fix = "It opens only if the proposal gave a duration. Give the state its own length."

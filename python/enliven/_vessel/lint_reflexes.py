@@ -21,7 +21,7 @@ from enliven._vessel.model import (
     Machine,
     UncheckedVessel,
     armor_of,
-    blockable,
+    blocked,
     ends_by_itself,
     is_lockable,
     is_open_ended,
@@ -37,10 +37,10 @@ def lint_reflexes(path: KeyPath, reflexes: "Reflexes", reachable: int, report: R
         if not reflexes.solver.possible(reflexes.when[index]):
             report.warn((*path, "reflexes", index, "when"), "this condition can never hold")
         elif not reflexes.can_fire(index, reachable, timed=False):
-            blocked = "an effect blocks the target, " if reflexes.unblocked[index].parts else ""
+            by_effect = "an effect blocks the target, " if reflexes.unblocked[index].parts else ""
             fix = (
                 "Wherever it applies, it has no route, contradicts the target's requires, "
-                f"{blocked}or an earlier reflex always goes first."
+                f"{by_effect}or an earlier reflex always goes first."
             )
             cause = "this reflex can never fire"
             if reflexes.can_fire(index, reachable, timed=True):
@@ -114,7 +114,7 @@ class Reflexes:
         self.machine, self.edges, self.solver, self.during = machine, edges, solver, during
         self.holds = _sure_holds(vessel, machine)
         self.blocks = {
-            name: edges.admitted(it.blocks) & blockable(machine, edges)
+            name: blocked(frozenset(it.blocks), machine, edges)
             for name, it in vessel.effects.items()
         }
         self.windows = {name: edges.admitted(it.cancels) for name, it in machine.states.items()}

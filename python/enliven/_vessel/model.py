@@ -3,7 +3,7 @@
 The models check each value alone. Whether the parts fit together is for the checker to say.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -161,7 +161,7 @@ class State(_Documented):
     sticky: f.Boolean | None = None
     """Whether, once queued, it outlasts proposals of open-ended states such as walking.
 
-    The default is true if it has its own length and some state's cancels names it.
+    The default is true if it has its own length and any state of the vessel has cancels or grace.
     """
     applies: f.Names = ()
     """The effects applied at each entry."""
@@ -203,7 +203,7 @@ class Effect(_Documented):
     speed: f.Speed = 1.0
     """What each stack multiplies the speed by."""
     blocks: f.Names = ()
-    """The states or tags that can't be entered while it lasts."""
+    """The states or tags that can't be entered while it lasts, or all."""
     meta: f.FreeData = None
     """Free data for the game."""
 
@@ -298,6 +298,10 @@ def is_open_ended(state: State) -> bool:
     return state.duration is None and state.loops is None
 
 
+def is_final(state: State) -> bool:
+    return state.to == ()
+
+
 def is_lockable(state: State) -> bool:
     return state.interruptible is False or state.interruptible not in (True, 0)
 
@@ -390,6 +394,17 @@ class Edges:
         return found
 
 
-def blockable(machine: Machine, edges: Edges) -> int:
-    """The states that an effect can block: all but the initial state and the bridges."""
-    return edges.everything & ~edges.bridges & ~(1 << edges.index[machine.initial])
+ALL = "all"
+"""In `blocks`, every state that has no priority above 0."""
+
+
+def blocked(names: Collection[str], machine: Machine, edges: Edges) -> int:
+    """The states of one layer that a `blocks` keeps a being out of.
+
+    A final state must be named itself, so that a tag doesn't make a being immortal by accident.
+    """
+    grouped, states = edges.admitted(names), 0
+    for index, (name, state) in enumerate(machine.states.items()):
+        is_grouped = grouped >> index & 1 or (ALL in names and state.priority <= 0)
+        states |= bool(name in names or (is_grouped and not is_final(state))) << index
+    return states & ~edges.bridges & ~(1 << edges.index[machine.initial])

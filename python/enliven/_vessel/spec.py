@@ -13,6 +13,8 @@ from enliven._vessel.model import (
     State,
     all_states,
     armor_of,
+    blocked,
+    is_final,
     is_open_ended,
     loop_seconds,
     machines,
@@ -39,12 +41,9 @@ class _Writer:
         self.needs, self.flags = list(vessel.needs), list(vessel.flags)
         self.effects = list(vessel.effects)
         self.layers = [(it, Edges(it)) for it in machines(vessel)]
-        self.cancelled_into = 0
-        for machine, edges in self.layers:
-            names = {name for state in machine.states.values() for name in state.cancels}
-            self.cancelled_into |= self.admitted(edges, names)
+        self.has_combos = any(it.cancels or it.grace for it in self.states.values())
         self.living = sum(
-            1 << self.index[name] for name, it in vessel.states.items() if it.to != ()
+            1 << self.index[name] for name, it in vessel.states.items() if not is_final(it)
         )
 
     def spec(self) -> dict[str, Any]:
@@ -82,8 +81,7 @@ class _Writer:
 
     def state(self, name: str, layer: int, machine: Machine, edges: Edges) -> dict[str, Any]:
         vessel, index, state = self.vessel, self.index, self.states[name]
-        is_cancelled_into = bool(self.cancelled_into >> index[name] & 1)
-        is_sticky = is_cancelled_into and not is_open_ended(state)
+        is_sticky = self.has_combos and not is_open_ended(state)
         return {
             "name": name,
             "layer": layer,
@@ -132,7 +130,10 @@ class _Writer:
         return self.words(self.living if state.during is None else base.admitted(state.during))
 
     def effect(self, name: str, effect: Effect) -> dict[str, Any]:
-        blocks = sum(self.admitted(edges, effect.blocks) for _, edges in self.layers)
+        names = frozenset(effect.blocks)
+        blocks = sum(
+            blocked(names, it, edges) << self.index[edges.names[0]] for it, edges in self.layers
+        )
         return {
             "name": name,
             "duration": effect.duration,

@@ -149,7 +149,10 @@ class Being:
             self._core.change(self._id, names, values)
 
     def apply(self, effect: str, duration: float | None = None) -> None:
-        """Adds a stack of an effect, and restarts its time: `duration` seconds, or else its own."""
+        """Adds a stack of an effect, and restarts its time: `duration` seconds, or else its own.
+
+        A duration is at least one tick.
+        """
         seconds = None if duration is None else real(duration)
         with self._vessels.changing("apply", self._id, effect, seconds):
             self._core.apply(self._id, effect, seconds)

@@ -85,8 +85,7 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
     #[inline(always)]
     pub fn as_stored(id: BeingId, record: Record<'a>, machine: &'a Machine, now: u64) -> Self {
         let (head, words) = record;
-        let (extension, values) = match KIND == COMPACT || KIND == ANY && machine.layout.is_extended
-        {
+        let (extension, values) = match Self::extends(machine) {
             true => Extension::split::<KIND>(words, machine),
             false => (Extension::default(), words),
         };
@@ -127,7 +126,12 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
 
     #[inline(always)]
     pub fn is_extended(&self) -> bool {
-        KIND == COMPACT || KIND == ANY && self.machine.layout.is_extended
+        Self::extends(self.machine)
+    }
+
+    #[inline(always)]
+    fn extends(machine: &Machine) -> bool {
+        KIND == COMPACT || KIND == ANY && machine.layout.is_extended
     }
 
     #[inline(always)]

@@ -50,7 +50,7 @@ pub(crate) struct Machine {
     /// An extended vessel's needs, in fours.
     pub wide_limits: Box<[WideLimits]>,
     /// For an extended vessel's countdowns, no bits for an effect and all bits otherwise.
-    pub other_than_effects: Box<[Countdowns]>,
+    pub non_effect_masks: Box<[Countdowns]>,
     /// The layers that have reflexes, as bits.
     pub layers_with_reflexes: u64,
     /// Whether a state of any layer but the base has `holds`.
@@ -133,7 +133,7 @@ impl Machine {
     /// Whether an extended vessel's bodies are of the kind [`crate::rules::COMPACT`].
     #[inline(always)]
     pub fn is_compact(&self) -> bool {
-        self.wide_limits.len() == 1 && self.other_than_effects.len() == 1
+        self.wide_limits.len() == 1 && self.non_effect_masks.len() == 1
     }
 
     /// The bridges between two states, in order.

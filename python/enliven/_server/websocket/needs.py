@@ -15,7 +15,7 @@ from enliven._server.websocket import encoding
 from enliven._server.websocket.encoding import Data, Format, Message
 
 MOST_WATCHED = 400_000
-"""Beings times needs, when the subscription is made."""
+"""Beings times needs."""
 _REST_FOR_WORK = 20
 _BYTES_IN_A_TEXT_ROW, _BYTES_IN_A_PACKED_ROW = 24, 16
 _UNSENT = np.inf
@@ -43,7 +43,7 @@ class NeedWatch:
         self._reloaded: set[int] = set()
         """Vessels whose beings must be sent again, since a range has changed."""
         self._is_sending = False
-        self.due = 0.0
+        self.count, self.due = len(wanted.names), 0.0
 
     def is_due(self, now: float) -> bool:
         """Not while the client has yet to be sent the last, so a slow one just gets fewer."""

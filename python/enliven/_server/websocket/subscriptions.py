@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from enliven._codes import Cause, EventKind
 from enliven._protocol import frames
-from enliven._protocol.frames import STATUS_DTYPE
+from enliven._protocol.frames import STATUS_DTYPE, Close
 from enliven._protocol.limits import Refused
 from enliven._server.websocket import encoding, layers
 from enliven._server.websocket.encoding import BYTES_IN_A_ROW, Data, Format, Message, Names, Outbox
@@ -408,13 +408,23 @@ class Subscriber:
         return encoding.state(names, moment, rows, bodies, things, format, reset=reset, inner=inner)
 
     def _first_needs(self, ids: NDArray[np.int64]) -> list[Message]:
-        return self.needs.first(ids) if self.needs is not None and len(ids) else []
+        watch = self._watch_for(ids)
+        return watch.first(ids) if watch is not None and len(ids) else []
+
+    def _watch_for(self, ids: NDArray[np.int64]) -> NeedWatch | None:
+        """Closes the socket if the subscription has outgrown the limit since it was made."""
+        if self.needs is not None and len(ids) * self.needs.count > MOST_WATCHED:
+            cause = f"Over {MOST_WATCHED:,} levels of needs are watched: ask for fewer."
+            self._outbox.close(Close.TOO_LARGE, cause)
+            self.needs = None
+        return self.needs
 
     def send_needs(self) -> None:
         """Those that have changed. The feed must have nothing pending."""
         if self.needs is not None:
-            began = time.monotonic()
-            self._outbox.put(self.needs.changes(self.interest.ids(), began))
+            began, ids = time.monotonic(), self.interest.ids()
+            if watch := self._watch_for(ids):
+                self._outbox.put(watch.changes(ids, began))
 
     def begin(self, names: Names, cursor: int | None) -> bool:
         """Returns whether it resumed from the cursor. The feed must have nothing pending."""

@@ -43,7 +43,8 @@ struct Staged {
     count: u64,
 }
 
-/// Scratch space. Items go by their offset in the window.
+/// Scratch space. Items go by their offset in the window. Taking one modulo [`WINDOW`] changes
+/// nothing, and saves a bounds check.
 pub(super) struct Window {
     /// False if the last window was nearly all of one vessel, or mostly took the scalar rules.
     pub was_worth_sorting: bool,

@@ -11,8 +11,8 @@ use crate::event::{Cause, Event, EventKind};
 use crate::records::Track;
 use crate::rules::{Body, COMPACT, Kind, PLAIN};
 use crate::units::{FOREVER, NONE, count_down};
-use crate::vessel::counters::Drift;
-use crate::vessel::wide::{Countdowns, WideNeeds, lanes};
+use crate::vessel::counters::{Drift, four};
+use crate::vessel::wide::{Countdowns, WideNeeds};
 use crate::vessel::{FIRST_EFFECT_BIT, Machine, State, bits};
 
 /// The parts of a being's extension, but for its countdowns. All are empty for a plain vessel.
@@ -64,7 +64,7 @@ impl<'a> Extension<'a> {
         };
         let count = |actual| if KIND == COMPACT { 1 } else { actual };
         let needs = take(words_of::<WideNeeds>(count(machine.wide_limits.len())));
-        let countdowns = take(words_of::<Countdowns>(count(machine.other_than_effects.len())));
+        let countdowns = take(words_of::<Countdowns>(count(machine.non_effect_masks.len())));
         let layers = take(words_of::<Track>(machine.layers.len() - 1));
         let stacks = take(machine.effects.len() + 1);
         let (needs, layers) =
@@ -80,8 +80,8 @@ pub(crate) fn stored_need(words: &[u32], machine: &Machine, base: &State, need: 
     if !machine.layout.is_extended {
         return base.counters[need].at(words[need]);
     }
-    let four = &words[words_of::<WideNeeds>(need / 4)..][..words_of::<WideNeeds>(1)];
-    let (WideNeeds { levels, rates }, at) = (cast_slice(four)[0], need % 4);
+    let chunk = &words[words_of::<WideNeeds>(need / 4)..][..words_of::<WideNeeds>(1)];
+    let (WideNeeds { levels, rates }, at) = (cast_slice(chunk)[0], need % 4);
     Drift { level: levels[at] as i64, rate: rates[at] as i64, cap: machine.needs[need].cap }
 }
 
@@ -102,7 +102,7 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
     pub(super) fn effects_wait(&self) -> u32 {
         let mut least = [FOREVER; 8];
         for (left, other) in
-            self.values.as_chunks::<8>().0.iter().zip(&self.machine.other_than_effects)
+            self.values.as_chunks::<8>().0.iter().zip(&self.machine.non_effect_masks)
         {
             least = std::array::from_fn(|at| least[at].min(left[at] | other[at]));
         }
@@ -111,13 +111,13 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
 
     /// Adds up the rates, once the tracks and effects of a blank body are set.
     pub fn total_rates(&mut self) {
-        for four in 0..self.extension.needs.len() {
+        for chunk in 0..self.extension.needs.len() {
             let of_layers = (0..self.machine.layers.len())
-                .map(|it| (self.machine.state(self.track(it).state()).wide[four].rates, 1));
-            let of_effects = self.machine.effects.iter().map(|it| it.rates[four]);
+                .map(|it| (self.machine.state(self.track(it).state()).wide[chunk].rates, 1));
+            let of_effects = self.machine.effects.iter().map(|it| it.rates[chunk]);
             let terms = of_layers.chain(of_effects.zip(self.extension.stacks.iter().copied()));
-            self.extension.needs[four].rates = terms.fold([0.0; 4], |sum, (rates, times)| {
-                lanes(|at| sum[at] + rates[at] * f64::from(times))
+            self.extension.needs[chunk].rates = terms.fold([0.0; 4], |sum, (rates, times)| {
+                four(|at| sum[at] + rates[at] * f64::from(times))
             });
         }
     }
@@ -218,10 +218,10 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
     #[inline(always)]
     pub(super) fn change_extension(&mut self, previous: &State, cause: u8) {
         let (state, limits) = (self.state, &self.machine.wide_limits);
-        for (four, needs) in self.extension.needs.iter_mut().enumerate() {
-            let (new, old) = (&state.wide[four], &previous.wide[four]);
-            needs.add(new.adds, &limits[four]);
-            needs.rates = lanes(|at| needs.rates[at] + new.rates[at] - old.rates[at]);
+        for (chunk, needs) in self.extension.needs.iter_mut().enumerate() {
+            let (new, old) = (&state.wide[chunk], &previous.wide[chunk]);
+            needs.add(new.adds, &limits[chunk]);
+            needs.rates = four(|at| needs.rates[at] + new.rates[at] - old.rates[at]);
         }
         if let Some(left) = self.values.get_mut(usize::from(state.cooldown_counter)) {
             *left = state.cooldown;
@@ -316,7 +316,7 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
         let Extension { needs, stacks, active, .. } = &mut self.extension;
         let more = f64::from(new.stacks) - f64::from(stacks[effect]);
         for (needs, each) in needs.iter_mut().zip(&self.machine.effects[effect].rates) {
-            needs.rates = lanes(|at| needs.rates[at] + more * each[at]);
+            needs.rates = four(|at| needs.rates[at] + more * each[at]);
         }
         (stacks[effect], self.values[effect]) =
             (new.stacks, select(new.stacks == 0, FOREVER, new.left));

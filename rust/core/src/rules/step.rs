@@ -60,7 +60,7 @@ pub(crate) fn step_extended<const KIND: Kind>(
     }
     body.catch_up(lag.into());
     if body.urgent() != 0 {
-        let known = machine.urgent(|need| began[need / 4 % began.len()].levels[need % 4] as i64);
+        let known = machine.urgent(|need| began[need / 4].levels[need % 4] as i64);
         body.report_urgent(known, events);
     }
     if body.effects_wait() == 0 {

@@ -53,6 +53,7 @@ fn check_shape(spec: &VesselSpec) -> Result<()> {
                 && state.adds.len() == needs
                 && state.layer <= layers
                 && state.holds.iter().all(|&(flag, _)| flag < flags)
+                && state.applies.len() <= MAX_STACKS as usize
                 && state.applies.iter().all(|&effect| effect < effects)
                 && !state.next.is_empty()
                 && (state.next.iter()).all(|&(to, weight)| is_in(to, state.layer) && weight > 0.0)
@@ -141,7 +142,7 @@ impl Machine {
             layers_with_reflexes: (spec.reflexes.iter())
                 .fold(0, |all, it| all | 1 << spec.states[it.to].layer),
             wide_limits: WideLimits::all(&needs, &urgencies),
-            other_than_effects: (0..(effects + timers.len()).div_ceil(8).max(1))
+            non_effect_masks: (0..(effects + timers.len()).div_ceil(8).max(1))
                 .map(|chunk| {
                     std::array::from_fn(|at| if 8 * chunk + at < effects { 0 } else { FOREVER })
                 })
@@ -310,7 +311,7 @@ impl Builder<'_> {
                 .map_or(NONE, |it| (self.layout.first_timer + it) as u16)
         };
         let (cooldown_counter, grace_countdown) = (timer(false), timer(true));
-        let is_blockable = !spec.bridge && !initials(self.spec).any(|it| it == index);
+        let is_initial = initials(self.spec).any(|it| it == index);
         let layer = spec.layer.checked_sub(1).map(|it| &self.spec.layers[it].0);
         let (reflexes, suppresses, overrules) = self.reflex_masks(index);
         Ok(State {
@@ -365,8 +366,8 @@ impl Builder<'_> {
             sticky: spec.sticky,
             applies: spec.applies.iter().map(|&it| it as u8).collect(),
             blocked_by: (self.spec.effects.iter().rev())
-                .fold(0, |all, it| all << 1 | u32::from(is_blockable && it.blocks.has(index))),
-            during: spec.during.clone().filter(|_| is_blockable && spec.layer > 0),
+                .fold(0, |all, it| all << 1 | u32::from(it.blocks.has(index))),
+            during: spec.during.clone().filter(|_| spec.layer > 0 && !is_initial),
         })
     }
 

@@ -183,7 +183,7 @@ impl Quad {
 }
 
 #[inline(always)]
-fn four(counter: impl Fn(usize) -> u32) -> Four {
+pub(crate) fn four<T>(counter: impl Fn(usize) -> T) -> [T; 4] {
     [counter(0), counter(1), counter(2), counter(3)]
 }
 

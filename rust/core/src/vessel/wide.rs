@@ -8,7 +8,7 @@ use std::array::from_fn;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::vessel::counters::{Bounds, Counter};
+use crate::vessel::counters::{Bounds, Counter, four};
 use crate::vessel::{Need, Urgency};
 
 /// The most that a need's cap, or the sum of its rates, may be.
@@ -19,11 +19,6 @@ pub(crate) type Lanes = [f64; 4];
 
 /// Eight of a being's effects and timers, as ticks left.
 pub(crate) type Countdowns = [u32; 8];
-
-#[inline(always)]
-pub(crate) fn lanes<T>(each: impl Fn(usize) -> T) -> [T; 4] {
-    [each(0), each(1), each(2), each(3)]
-}
 
 /// Unlike `f64::min`, this is one instruction.
 #[inline(always)]
@@ -43,7 +38,7 @@ pub(crate) fn fours<T>(needs: &[T]) -> impl Iterator<Item = &[T]> {
 
 /// A value for each need in fours, padded with zeros.
 pub(crate) fn in_fours<T>(needs: &[T], value: impl Fn(&T) -> f64) -> Vec<Lanes> {
-    fours(needs).map(|four| from_fn(|at| four.get(at).map_or(0.0, &value))).collect()
+    fours(needs).map(|some| from_fn(|at| some.get(at).map_or(0.0, &value))).collect()
 }
 
 /// Four of a being's needs.
@@ -58,7 +53,7 @@ pub(crate) struct WideNeeds {
 impl WideNeeds {
     #[inline(always)]
     pub fn add(&mut self, amounts: Lanes, limits: &WideLimits) {
-        self.levels = lanes(|at| min(max(self.levels[at] + amounts[at], 0.0), limits.cap[at]));
+        self.levels = four(|at| min(max(self.levels[at] + amounts[at], 0.0), limits.cap[at]));
     }
 
     #[inline(always)]
@@ -69,7 +64,7 @@ impl WideNeeds {
     #[inline(always)]
     pub fn is_within(&self, range: &Range) -> bool {
         let outside =
-            lanes(|at| (self.levels[at] < range.low[at]) | (self.levels[at] > range.high[at]));
+            four(|at| (self.levels[at] < range.low[at]) | (self.levels[at] > range.high[at]));
         !(outside[0] | outside[1] | outside[2] | outside[3])
     }
 
@@ -78,7 +73,7 @@ impl WideNeeds {
     pub fn ticks_within(&self, range: &Range) -> f64 {
         // A quotient may have been rounded up to a whole number.
         const ROUND_DOWN: f64 = 1.0 - 4.0 * f64::EPSILON;
-        let [a, b, c, d] = lanes(|at| {
+        let [a, b, c, d] = four(|at| {
             let bound = if self.rates[at] > 0.0 { range.high[at] } else { range.low[at] };
             let ticks = (bound - self.levels[at]) / self.rates[at];
             if self.rates[at] == 0.0 { f64::INFINITY } else { ticks }
@@ -111,8 +106,8 @@ impl Range {
     #[inline(always)]
     pub fn and(&self, other: &Self) -> Self {
         Self {
-            low: lanes(|at| max(self.low[at], other.low[at])),
-            high: lanes(|at| min(self.high[at], other.high[at])),
+            low: four(|at| max(self.low[at], other.low[at])),
+            high: four(|at| min(self.high[at], other.high[at])),
         }
     }
 }
@@ -127,12 +122,12 @@ pub(crate) struct WideCounters {
 }
 
 impl WideCounters {
-    pub fn new(four: &[Counter]) -> Self {
+    pub fn new(some: &[Counter]) -> Self {
         Self {
-            rates: in_fours(four, |it| it.rate as f64)[0],
-            adds: in_fours(four, |it| it.add as f64)[0],
-            required: Range::new(four, |it| it.required),
-            reflex_free: Range::new(four, |it| it.reflex_free),
+            rates: in_fours(some, |it| it.rate as f64)[0],
+            adds: in_fours(some, |it| it.add as f64)[0],
+            required: Range::new(some, |it| it.required),
+            reflex_free: Range::new(some, |it| it.reflex_free),
         }
     }
 }
@@ -151,9 +146,9 @@ impl WideLimits {
         for it in urgencies {
             counters[it.counter].required = Bounds { low: it.below + 1, high: it.above - 1 };
         }
-        let limits = |four: &[Counter]| Self {
-            cap: in_fours(four, |it| it.cap as f64)[0],
-            calm: Range::new(four, |it| it.required),
+        let limits = |some: &[Counter]| Self {
+            cap: in_fours(some, |it| it.cap as f64)[0],
+            calm: Range::new(some, |it| it.required),
         };
         fours(&counters).map(limits).collect()
     }
@@ -163,8 +158,8 @@ impl WideLimits {
     pub fn short_of_urgent(&self, needs: &WideNeeds) -> Range {
         let (Range { low, high }, levels) = (self.calm, needs.levels);
         Range {
-            low: lanes(|at| if levels[at] < low[at] { -f64::INFINITY } else { low[at] }),
-            high: lanes(|at| if levels[at] > high[at] { f64::INFINITY } else { high[at] }),
+            low: four(|at| if levels[at] < low[at] { -f64::INFINITY } else { low[at] }),
+            high: four(|at| if levels[at] > high[at] { f64::INFINITY } else { high[at] }),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::world::{LAST_TICK, World};
 pub(super) const MAX_SLOTS: usize = 1 << 31;
 
 /// A slot that reaches this generation is never used again, so no id can come back.
-const RETIRED: u16 = u16::MAX;
+pub(super) const RETIRED: u16 = u16::MAX;
 
 impl Body<'_> {
     /// Draws a need's first value.

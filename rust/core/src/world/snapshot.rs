@@ -17,7 +17,7 @@ use crate::units::{FOREVER, NONE, TickRate, count_down};
 use crate::vessel::catalog::{Catalog, Names};
 use crate::vessel::spec::VesselSpec;
 use crate::vessel::{Machine, Need};
-use crate::world::population::MAX_SLOTS;
+use crate::world::population::{MAX_SLOTS, RETIRED};
 use crate::world::{LAST_TICK, World};
 
 const MAGIC: &[u8; 8] = b"ENLIVENW";
@@ -297,7 +297,7 @@ fn read_slots(rest: &mut Cursor, world: &mut World) -> Result<()> {
             continue;
         }
         let machine = (catalog.machine(vessel)).map_err(|_| damaged("a vessel is missing"))?;
-        ensure(generation != u16::MAX, IMPOSSIBLE)?;
+        ensure(generation != RETIRED, IMPOSSIBLE)?;
         if machine.layout.is_extended {
             world.records.reserve_extensions([slot])?;
         }

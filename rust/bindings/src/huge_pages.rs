@@ -25,7 +25,7 @@ fn advise(block: *mut u8, size: usize) -> *mut u8 {
     block
 }
 
-// SAFETY: every request goes to `System` unchanged, and its answer comes back unchanged.
+// SAFETY: every block comes from `System`, and goes back to it, with the caller's layout.
 unsafe impl GlobalAlloc for HugePages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract is `System`'s.
@@ -33,8 +33,21 @@ unsafe impl GlobalAlloc for HugePages {
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as above.
-        advise(unsafe { System.realloc(block, layout, size) }, size)
+        if size < HUGE_PAGE || layout.align() <= align_of::<libc::max_align_t>() {
+            // SAFETY: as above.
+            return advise(unsafe { System.realloc(block, layout, size) }, size);
+        }
+        // `System` would copy such a block too, but into small pages, before any advice.
+        // SAFETY: the caller vouches for the new layout and for the old block, and a new block
+        // overlaps no other.
+        unsafe {
+            let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, layout.size().min(size));
+                System.dealloc(block, layout);
+            }
+            moved
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

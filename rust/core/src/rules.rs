@@ -95,18 +95,22 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
 
     /// Clears a record but for its identity, flags and draws. Each layer is in its initial state,
     /// which hasn't been started. Once it is filled in, call [`Self::total_rates`].
+    #[inline(always)]
     pub fn blank(id: BeingId, (head, words): Record<'a>, machine: &'a Machine, now: u64) -> Self {
         words.fill(0);
         (head.track, head.synced) = (Track::new(machine.layers[0].initial), now as u32);
         let body = Self::as_stored(id, (head, words), machine, now);
-        for (track, layer) in body.extension.layers.iter_mut().zip(&machine.layers[1..]) {
-            *track = Track::new(layer.initial);
+        if body.is_extended() {
+            for (track, layer) in body.extension.layers.iter_mut().zip(&machine.layers[1..]) {
+                *track = Track::new(layer.initial);
+            }
+            body.values[..machine.effects.len()].fill(FOREVER);
         }
-        body.values[..machine.effects.len()].fill(FOREVER);
         body
     }
 
     /// Puts the layer in focus in a state of its own, with no entry.
+    #[inline(always)]
     pub fn set_track(&mut self, track: Track) {
         (self.head.track, self.state) = (track, self.machine.state(track.state()));
     }
@@ -179,6 +183,7 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
     }
 
     /// The ticks left of each of the vessel's timers.
+    #[inline(always)]
     pub fn timers(&mut self) -> &mut [u32] {
         &mut self.values[self.machine.layout.first_timer..][..self.machine.timers.len()]
     }

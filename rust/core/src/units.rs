@@ -64,6 +64,7 @@ impl TickRate {
         steps(points) * i64::from(self.0)
     }
 
+    #[inline(always)]
     pub(crate) fn points(self, units: i64) -> f64 {
         let rate = i64::from(self.0);
         if units.abs() >> f64::MANTISSA_DIGITS == 0 {

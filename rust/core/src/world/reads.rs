@@ -311,6 +311,7 @@ impl World {
     }
 
     /// Calls `visit` with each being as stored, and the place of `name` among its vessel's `names`.
+    #[inline(always)]
     fn each_place(
         &self,
         ids: &[BeingId],

@@ -51,6 +51,8 @@ struct Migration<'a> {
     timers: Vec<Option<usize>>,
     effects: Vec<Option<usize>>,
     layers: Vec<Option<usize>>,
+    /// For each old state, the new one of that name, which isn't an alias.
+    states: Vec<Option<u16>>,
 }
 
 impl<'a> Migration<'a> {
@@ -68,6 +70,9 @@ impl<'a> Migration<'a> {
             old,
             new,
             rate,
+            states: (old.states.iter())
+                .map(|old| new.find(old.id).filter(|&it| new.state(it).id == old.id))
+                .collect(),
             needs: places(&new.need_names, &old.need_names),
             flags: places(&new.flag_names, &old.flag_names),
             urgencies: places(&urgencies(new), &urgencies(old)),
@@ -78,6 +83,7 @@ impl<'a> Migration<'a> {
     }
 
     /// Fills in a blank body of the new vessel.
+    #[inline(always)]
     fn migrate(&self, before: &mut Body, body: &mut Body, events: &mut Vec<Event>) {
         self.migrate_values(before, body);
         for layer in self.kept_layers(before) {
@@ -101,7 +107,7 @@ impl<'a> Migration<'a> {
         body.focus(0);
         let (old_base, base) = (before.head.track.state(), body.head.track.state());
         let is_base_new = self.old.state(old_base).id != body.state.id;
-        for layer in self.kept_layers(before) {
+        for layer in self.kept_layers(before).filter(|it| it.number > 0) {
             let was_allowed = self.old.state(layer.track.state()).is_allowed_during(old_base);
             let is_barred =
                 layer.kept.is_some_and(|it| !self.new.state(it).is_allowed_during(base));
@@ -133,12 +139,12 @@ impl<'a> Migration<'a> {
 
     /// The new vessel's state, in this layer, with the name of an old one.
     fn same_state(&self, old: u16, layer: usize) -> Option<u16> {
-        let id = self.old.state(old).id;
-        let is_same = |state: &State| state.id == id && usize::from(state.layer) == layer;
-        self.new.find(id).filter(|&it| is_same(self.new.state(it)))
+        let same = self.states[usize::from(old)];
+        same.filter(|&it| usize::from(self.new.state(it).layer) == layer)
     }
 
     /// Carries over the goal and the end of the layer in focus, or starts its initial state.
+    #[inline(always)]
     fn migrate_track(&self, before: &Track, body: &mut Body, events: &mut Vec<Event>) {
         let (was, layer) = (self.old.state(before.state()), body.state.layer.into());
         let is_kept = self.same_state(before.state(), layer).is_some();
@@ -166,6 +172,7 @@ impl<'a> Migration<'a> {
         body.start(was.id, duration, Cause::Reloaded, events);
     }
 
+    #[inline(always)]
     fn migrate_values(&self, before: &mut Body, body: &mut Body) {
         for (need, place) in self.needs.iter().enumerate() {
             match *place {
@@ -204,6 +211,7 @@ struct KeptLayer<'a> {
 }
 
 /// Fits the state's end to its new rules. One that is overdue ends at the next tick.
+#[inline(always)]
 fn refit_length(body: &mut Body, was: &State) {
     let (state, age) = (body.state, body.elapsed());
     if state.open_ended() {

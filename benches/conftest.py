@@ -70,7 +70,7 @@ def board() -> Scoreboard:
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     machine = f"figures ({platform.machine()}, {KERNELS[-1]} kernel)"
     body = _TICKS.table().splitlines() if _TICKS.rows else []
-    if body and not _TICKS.records.recorded:
+    if body and not (_TICKS.records.recorded or terminalreporter.config.getoption("--record")):
         body.append(f"No figures are recorded for {KERNELS[-1]}: make chart records these.")
     for title, lines in [("the body", body), (machine, _BOARD.lines), ("targets", _BOARD.results)]:
         if lines:

@@ -230,6 +230,7 @@ def test_ctrl_c_at_any_moment_leaves_the_viewer_and_the_game_working():
     done = run("""
 import random, signal
 url, being = scene.view(), scene[scene.beings[0]]
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
 signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
 for _ in range(2000):
     try:

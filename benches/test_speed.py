@@ -4,6 +4,7 @@ The two sides take turns in blocks of ticks, on one timer, so that a noisy neigh
 slows both.
 """
 
+import mmap
 import statistics
 import subprocess
 import sys
@@ -28,6 +29,8 @@ from enliven._core import KERNELS
 MILLION = 1_000_000
 BLOCKS = 10
 PACED_TICKS = 200
+UNSTEADY = 1.6
+"""The noise of a tail, or of a ratio whose sides don't take turns or don't share a bottleneck."""
 
 
 class Runner:
@@ -78,11 +81,14 @@ def test_against_numba(report: TickReport, workload: str, block: int, target: fl
     floor = measure_floor(ours.engine, ours.stream, MILLION, 3 * block).mean_ms
     paced, their_paced = (it.run(PACED_TICKS, paced=True).mean_ms for it in (ours, numba))
     report.bars[workload] = {"enliven": mean, "Numba": theirs, "memory floor": floor}
-    report.add(
-        Row(f"**{workload}**", ms(mean), f"Numba {ms(theirs)}", theirs / mean, at_least=target),
+    details = [
         Row(f"{workload}, paced", ms(paced), f"Numba {ms(their_paced)}", their_paced / paced),
         Row(f"{workload}, p99 ÷ mean", ms(p99), "", p99 / mean, under=2.5),
         Row(f"{workload} ÷ memory floor", "", ms(floor), mean / floor, is_cost=True),
+    ]
+    report.add(
+        Row(f"**{workload}**", ms(mean), f"Numba {ms(theirs)}", theirs / mean, at_least=target),
+        *(replace(it, noise=UNSTEADY) for it in details),
     )
 
 
@@ -121,7 +127,8 @@ def test_against_a_library(report: TickReport, library: Callable[[int], Engine],
 
 
 def test_ten_times_the_beings(report: TickReport) -> None:
-    report.add(cost("crowd, 10M ÷ 1M", enliven("crowd", 10 * MILLION), enliven("crowd"), 60))
+    row = cost("crowd, 10M ÷ 1M", enliven("crowd", 10 * MILLION), enliven("crowd"), 60)
+    report.add(replace(row, noise=UNSTEADY))
 
 
 def test_two_threads(report: TickReport) -> None:
@@ -165,13 +172,25 @@ def test_one_proposal(report: TickReport) -> None:
 def test_snapshot_and_restore(report: TickReport) -> None:
     world = enliven("crowd").engine.world
     data = world.snapshot()
-    calls = [world.snapshot, lambda: World.restore(data), lambda: bytes(memoryview(data))]
+
+    def copy_afresh() -> None:
+        """The heap may or may not have warm memory to reuse, which changes the time sixfold."""
+        with mmap.mmap(-1, len(data), access=mmap.ACCESS_COPY) as fresh:
+            fresh.write(data)
+
+    calls = [world.snapshot, lambda: World.restore(data), copy_afresh]
     snapshot, restore, copy = (1000 * it for it in by_turns(calls, 10))
     size = f"{len(data) / 1e6:.0f} MB"
 
     assert World.restore(data).digest() == world.digest()
     report.add(
-        Row(f"Snapshot ÷ a copy of its {size}", ms(snapshot), ms(copy), snapshot / copy, under=5),
+        Row(
+            f"Snapshot ÷ a copy of its {size} to new memory",
+            ms(snapshot),
+            ms(copy),
+            snapshot / copy,
+            under=5,
+        ),
         Row("Restore ÷ that copy", ms(restore), ms(copy), restore / copy, under=5),
     )
 

@@ -25,6 +25,7 @@ class Row:
     under: float = 0
     is_cost: bool = False
     """Whether a lower ratio is better. One with a target `under` is a cost too."""
+    noise: float = NOISE
 
     @property
     def is_missed(self) -> bool:
@@ -49,7 +50,7 @@ class TickReport:
         """Fails the benchmark if one has regressed. A missed target only shows in the table."""
         self.rows += rows
         found = [
-            self.records.regression(it.what, it.ratio, it.is_cost or it.under > 0, NOISE)
+            self.records.regression(it.what, it.ratio, it.is_cost or it.under > 0, it.noise)
             for it in rows
         ]
         assert not any(found), "\n".join(filter(None, found))

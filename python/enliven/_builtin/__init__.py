@@ -1,4 +1,4 @@
-"""The files of the built-in vessels, scenes and machines, by name."""
+"""The files of the built-in vessels, scenes, machines and minds, by name."""
 
 from pathlib import Path
 
@@ -10,3 +10,4 @@ def _files(*names: str) -> dict[str, Path]:
 BUILT_IN = _files("crowd", "humanoid", "person", "wolf")
 SCENES = _files("village")
 MACHINES = _files("guard", "villager")
+MINDS = _files("utility", "predator")

@@ -13,6 +13,7 @@ from enliven._scene.space import Plane
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind
+from enliven._tables import Recipe
 from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
 from enliven._world.arguments import whole
 
@@ -56,6 +57,10 @@ class Layout:
     """The vessels that were read from files."""
     heights: tuple[Fault, ...] = ()
     """Its faults, if its space is a plane."""
+    skills: dict[str, Recipe] = field(default_factory=dict)
+    minds: dict[str, dict[str, Any]] = field(default_factory=dict)
+    mind_files: tuple[Path, ...] = ()
+    """The files that minds were read from."""
 
     def issue_warnings(self) -> None:
         for fault in self.warnings:

@@ -31,12 +31,14 @@ from enliven._scene.layout import BeingEntry, Layout, ThingEntry
 from enliven._skills.arguments import is_name
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
+from enliven._skills.skill import Skill
 from enliven._skills.things import KINDS, Kind
+from enliven._tables import Recipe
+from enliven._tables.scene_sections import BUILT_IN_NAMES, SceneSections
 from enliven._util.text import closest, quote, suggest
 from enliven._vessel import Fault, Vessel, VesselError
 from enliven._vessel.file_kinds import is_machine_config
 
-_BUILT_IN_MINDS = ("utility", "random")
 _rule = values.between(0, 1e6)
 
 
@@ -44,11 +46,12 @@ def load(
     source: str | os.PathLike[str] | Mapping[str, Any],
     kinds: Mapping[str, Kind],
     minds: Collection[str] = (),
+    skills: Sequence[Recipe | Skill] = (),
 ) -> Layout:
-    """Reads a scene file, which may use the game's own `kinds` and the `minds` that it names."""
+    """Reads a scene file, which may use the game's own `kinds`, `minds` and `skills`."""
     source = SCENES.get(source, source) if isinstance(source, str) else source
     data, name, report = read_source(source, "a scene is a mapping with beings and things")
-    return layout_of(data, name, report, kinds, minds)
+    return layout_of(data, name, report, kinds, minds, skills=skills)
 
 
 def layout_of(
@@ -58,10 +61,11 @@ def layout_of(
     kinds: Mapping[str, Kind],
     minds: Collection[str] = (),
     faulty: list[Path] | None = None,
+    skills: Sequence[Recipe | Skill] = (),
 ) -> Layout:
     """Checks what `read_source` gave, and raises `VesselError` with every fault at once.
 
-    Adds to `faulty` each vessel file that has faults, whether they are its own or its bases'.
+    Adds to `faulty` each vessel or mind file that has faults, whether its own or its bases'.
     """
     if is_machine_config(data):
         report.error(("states",), "this is a machine, and not a scene", "Give it to MemoirFSM.")
@@ -71,7 +75,7 @@ def layout_of(
         raise VesselError(report.in_order())
     file = validate(_SceneFile, data, report, _placeholder)
     checker = _Checker(file, report, kinds, minds)
-    layout = checker.layout(name or "scene")
+    layout = checker.layout(name or "scene", skills)
     if faulty is not None:
         faulty += checker.faulty
     if report.failed:
@@ -160,6 +164,8 @@ class _SceneFile(Model):
     size: Annotated[float, parsed_by(values.between(1, 2e6))] = 2000.0
     rules: _Rules | None = None  # type: ignore[valid-type]
     kinds: dict[_Name, _Kind] = Field(default_factory=dict)
+    skills: dict[_Name, Any] = Field(default_factory=dict)
+    minds: dict[_Name, Any] = Field(default_factory=dict)
     things: dict[_Name, _Thing] = Field(default_factory=dict)
     beings: dict[_Name, _Being] = Field(default_factory=dict)
     meta: Any = None
@@ -190,12 +196,12 @@ class _Checker:
         self.file, self.report, self.folder = file, report, Path(report.file or "").parent
         self.own_kinds = {name: Kind(**_given(it)) for name, it in file.kinds.items()}
         self.kinds = KINDS | dict(kinds) | self.own_kinds
-        self.minds = dict.fromkeys((*_BUILT_IN_MINDS, *minds))
+        self.minds = dict.fromkeys((*BUILT_IN_NAMES, *file.minds, *minds))
         self.vessels: dict[str, Vessel | None] = {}
         """By the name or path in the file. `None` if it can't be loaded."""
         self.faulty: list[Path] = []
 
-    def layout(self, name: str) -> Layout:
+    def layout(self, name: str, skills: Sequence[Recipe | Skill]) -> Layout:
         file, report = self.file, self.report
         for key, kind in self.own_kinds.items():
             if kind.yields:
@@ -207,6 +213,7 @@ class _Checker:
             report.error(("things", key), cause, "Rename one.")
         vessels = {key: it for key, it in self.vessels.items() if it}
         self.check_effects(dict.fromkeys(need for it in vessels.values() for need in it.needs))
+        sections = self.sections(skills)
         return Layout(
             name=name,
             size=file.size,
@@ -220,7 +227,20 @@ class _Checker:
             ),
             files={self.folder / key: it for key, it in vessels.items() if key not in VESSELS},
             heights=self.height_faults(),
+            skills=sections.skills,
+            minds=sections.minds,
+            mind_files=tuple(sections.files),
         )
+
+    def sections(self, skills: Sequence[Recipe | Skill]) -> SceneSections:
+        vessels = [it for it in self.vessels.values() if it]
+        declared = {name for it in vessels for name in (*it.needs, *it.flags, *it.effects)}
+        is_known = 0 < len(vessels) == len(self.vessels)
+        sections = SceneSections(self.report, frozenset(declared), warns=is_known)
+        sections.read_skills(self.file.skills)
+        sections.read_minds(self.file.minds, skills)
+        self.faulty += sections.faulty
+        return sections
 
     def thing(self, path: KeyPath, thing: _Thing) -> ThingEntry:
         self.check_position((*path, "at"), thing.at)

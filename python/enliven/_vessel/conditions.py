@@ -61,10 +61,10 @@ ALWAYS, NEVER = Group(True, ()), Group(False, ())
 
 _TOKEN = re.compile(r"""[()]|[<>=!&|]+|"[^"]*"|'[^']*'|[^\s()<>=!&|]+""")
 _LEVEL = re.compile(r"\s*([^\s()<>=!&|]+(?:\s*(?:(?<=\.\.)|\.\.)\s*[-+.0-9][^\s()<>=!&|]*)?)")
-_KEYWORDS = ("and", "or", "not")
-_OPERATORS = ("<", "<=", ">", ">=", "==", "!=")
-_INSTEAD = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "=>": ">=", "=<": "<="}
-_INSTEAD |= {"=": "==", "===": "==", "<>": "!=", "!==": "!="}
+KEYWORDS = ("and", "or", "not")
+OPERATORS = ("<", "<=", ">", ">=", "==", "!=")
+INSTEAD = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "=>": ">=", "=<": "<="}
+INSTEAD |= {"=": "==", "===": "==", "<>": "!=", "!==": "!="}
 
 
 def negate(condition: Condition) -> Condition:
@@ -98,7 +98,7 @@ def parse(text: str | None) -> Condition:
 def has_equality_or_two_needs(text: str) -> bool:
     """Whether a condition has `==`, `!=` or a comparison of two needs, which format 1 lacks."""
     return any(
-        token in ("==", "!=") or (token in _OPERATORS and after[0] not in "+-.0123456789")
+        token in ("==", "!=") or (token in OPERATORS and after[0] not in "+-.0123456789")
         for token, after in pairwise(_TOKEN.findall(text))
     )
 
@@ -117,8 +117,8 @@ class _Parser:
 
     def unexpected(self, wanted: str) -> Invalid:
         token, fix = self.token, None
-        better = _INSTEAD.get(token, token.lower())
-        if better != token and better in _KEYWORDS + _OPERATORS:
+        better = INSTEAD.get(token, token.lower())
+        if better != token and better in KEYWORDS + OPERATORS:
             fix = f"Write {quote(better)}."
         found = quote(token) if token else "the end"
         return Invalid(f"the condition doesn't parse: expected {wanted}, not {found}", fix)
@@ -145,10 +145,10 @@ class _Parser:
             self.take()
             return inner
         name = self.name("a flag or a need")
-        return self.comparison(name) if self.token in _OPERATORS else Flag(name)
+        return self.comparison(name) if self.token in OPERATORS else Flag(name)
 
     def name(self, wanted: str) -> str:
-        if not self.token or self.token in _KEYWORDS or self.token[0] in "()<>=!&|":
+        if not self.token or self.token in KEYWORDS or self.token[0] in "()<>=!&|":
             raise self.unexpected(wanted)
         name = self.take()
         is_quoted = len(name) > 1 and name[0] in "\"'" and name[-1] == name[0]

@@ -1,0 +1,183 @@
+# Looks after hunger, thirst, fatigue and health, keeps company and runs from danger.
+#
+# The highest priority that offers anything wins, and within it the higher scores are likelier.
+# A score is about 1 for something urgent. The free choice has priority 0.
+options:
+  - {when: me.menace, include: predator}
+
+  - when: not me.menace
+    options:
+      # Danger. A busy being looks around only when it is startled.
+      - priority: 50
+        for: beings
+        pick: first
+        when: >
+          (noticed.menace or noticed.hit or not (me.skill or me.talking))
+          and (target.menace and not target.dead and target.distance < 14 or target.attacker)
+        options:
+          - when: me.skill in ["runAway", "flee", "evade", "defend", "attack"]
+            do: nothing
+          - when: me.skill not in ["runAway", "flee", "evade", "defend", "attack"]
+            options:
+              - do: runAway
+              - {do: flee, with: {durationSec: 6s}, score: 0.7}
+              - when: target.distance < 6
+                options:
+                  - {do: evade, score: 0.7}
+                  - {do: defend, with: {durationSec: 2s}, score: 0.7}
+                  - {when: not share(health) <= 0.7, do: attack, score: 0.7}
+              - when: not any(happenings, happening.text == "Look out! Run!") and random() < 0.5
+                options:
+                  - for: beings
+                    pick: first
+                    when: target.available and target.distance < 8
+                    do: communicate
+                    with: {content: Look out! Run!}
+                    extra: true
+
+      # Conversation.
+      - priority: 40
+        when: me.talking and not me.urgent and uses.communicate
+        options:
+          - {when: not me.has_turn and noticed.engaged, do: engage, with: {targetId: partner}}
+          - when: me.has_turn and me.line
+            do: communicate
+            with: {targetId: partner, content: "{me.line}"}
+          - {when: me.has_turn and not me.line, do: wander, with: {radius: 6, durationSec: 6s}}
+      - {priority: 30, when: me.talking and not me.urgent and uses.communicate, do: nothing}
+
+      # It finishes what it is doing, unless a need has become urgent.
+      - priority: 30
+        when: >
+          me.skill and not why.idle
+          and (not why.need or me.skill in ["eat", "drink", "harvest", "use"])
+        do: nothing
+
+      - priority: 20
+        for: happenings
+        pick: first
+        when: noticed.greeted and happening.kind == "greeted" and random() < 0.4
+        do: greet
+
+      # It holds a pose for a while.
+      - priority: 10
+        when: >
+          me.last_skill in ["pose", "mimic"] and why.skill_ended
+          and not (why.set or why.noticed or why.reflex or why.need or why.refused or why.idle)
+        do: nothing
+
+      # Needs. What is 150 m away is worth half as much.
+      - for: [inventory, things]
+        when: share(hunger) > 0.3 and target.edible
+        do: eat
+        score: 2.2 * share(hunger) * share(hunger) / (1 + target.distance / 150)
+      - for: [inventory, things]
+        when: share(thirst) > 0.3 and target.drinkable
+        do: drink
+        score: 2.2 * share(thirst) * share(thirst) / (1 + target.distance / 150)
+      - for: [inventory, things]
+        when: count(inventory, target.edible) < 2 and target.harvestable
+        do: harvest
+        score: >
+          (0.15 if any(inventory, target.edible)
+          else 0.15 + default(1.8 * share(hunger) * share(hunger), 0))
+          / (1 + target.distance / 150)
+      - for: [inventory, things]
+        when: target.usable and target.distance < 40
+        do: use
+        score: (0.1 + 2 * default(1 - share(health), 0)) / (1 + target.distance / 150)
+      - for: things
+        when: me.load < 3 and target.portable
+        do: pickUp
+        score: (0.25 if target.edible else 0.07) / (1 + target.distance / 150)
+      - when: share(fatigue) > 0.55
+        do: rest
+        with: {durationSec: round(650 * share(fatigue))}
+        score: 2 * share(fatigue) * share(fatigue)
+      - do: rest
+        with: {durationSec: 20 + floor(60 * random()), preferredMode: sit}
+        score: 0.15 + 0.3 * default(share(fatigue), 0)
+
+      # Leisure.
+      - {do: wander, with: {radius: 8, durationSec: 10 + floor(20 * random())}, score: 0.25}
+      - do: express
+        with:
+          type: >
+            {pick("happy", "laugh", "sad", "cry", "angry") if me.urgent
+            else pick("happy", "laugh")}
+        score: 0.08
+      - {do: pose, with: {type: stand}, score: 0.06}
+      - {do: reflect, score: 0.06}
+      - {do: recall, with: {key: '{pick("best spot", "attacked")}'}, score: 0.05}
+      - when: not me.has_plan or random() < 0.1
+        do: plan
+        with: {goal: "Stay fed, stay watered, and keep good company."}
+        score: 0.08
+      - {for: inventory, when: not target.edible and not target.drinkable, do: drop, score: 0.12}
+
+      # Wandering and fleeing would otherwise take it ever further from food and water.
+      - when: me.home_distance > 40 and not any(things, target.distance <= 40)
+        do: moveTo
+        with: {target: me.home}
+
+      # Places.
+      - for: things
+        pick: random
+        options:
+          - when: >
+              target.distance > 5 and target.distance < 40
+              and not (target.edible or target.drinkable or target.usable
+              or target.harvestable or target.portable)
+            do: moveTo
+            score: 0.3
+      - for: things
+        pick: first
+        options:
+          - when: target.distance < 5
+            options:
+              - {do: inspect, score: 0.06}
+              - {do: remember, with: {key: best spot, value: target.name}, score: 0.05}
+
+      # Company.
+      - for: beings
+        pick: near
+        when: target.available and target.state != "run"
+        options:
+          - {do: engage, score: 0.3 / (1 + target.distance / 30)}
+          - {do: approach, with: {distance: 3}, score: 0.08}
+          - when: target.distance < 10
+            options:
+              - do: greet
+                with: {style: '{"friendly" if random() < 0.8 else "excited"}'}
+                score: 0.15
+              - {do: gesture, with: {type: '{pick("nod", "bow", "wave")}'}, score: 0.07}
+          - {when: target.state == "walk", do: follow, with: {distance: 3}, score: 0.1}
+          - when: >
+              target.state in
+              ["happy", "laugh", "sad", "cry", "angry", "nod", "bow", "wave", "sit"]
+            do: mimic
+            score: 0.1
+
+# It opens with the first conversation whose condition holds, or else with any that has none.
+conversations:
+  - when: share(health) < 0.9
+    lines:
+      - That beast got its teeth into me.
+      - You should warm yourself at the fire.
+      - I will. Keep your eyes open.
+      - Always.
+  - when: share(hunger) > 0.45 and random() < 0.5
+    lines: [I could eat a whole bush., Leave a few berries for the rest of us., No promises.]
+  - when: share(thirst) > 0.45 and random() < 0.5
+    lines: [My throat is dry as dust., The well is cold and sweet today., Then I'll try it.]
+  - when: share(fatigue) > 0.45 and random() < 0.5
+    lines: [I can hardly keep my eyes open., "Go and lie down, then.", Wake me if there's news.]
+  - ["Fine day for it.", "For what?", "For anything but work.", "Then don't let me keep you."]
+  - ["Heard any howling lately?", "Too much of it.", "Don't stray far, then.", "Nor you."]
+  - ["How are the berries this year?", "Small, but they grow back quickly.", "That's something."]
+  - ["Any news?", "None that's fit to tell.", "That's the best kind.", "Ask me tomorrow."]
+  - ["I dreamt that I could fly.", "Where did you go?", "Only as far as the well.", "What a waste."]
+  - ["Have you seen my good rock?", "They all look alike to me.", "You have no eye for rocks."]
+
+# Its answer to a line that it doesn't know.
+to_strangers: Is that so? Well, good day to you.

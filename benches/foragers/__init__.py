@@ -1,0 +1,1 @@
+"""One small life, written for Mesa and for krABMaga. `rules` states it."""

@@ -199,6 +199,8 @@ class _Checker:
         self.minds = dict.fromkeys((*BUILT_IN_NAMES, *file.minds, *minds))
         self.vessels: dict[str, Vessel | None] = {}
         """By the name or path in the file. `None` if it can't be loaded."""
+        self.named: dict[str | None, tuple[str, Vessel]] = {}
+        """The first vessel of each name, with its name or path in the file."""
         self.faulty: list[Path] = []
 
     def layout(self, name: str, skills: Sequence[Recipe | Skill]) -> Layout:
@@ -288,11 +290,10 @@ class _Checker:
                 self.faulty.append(self.folder / source)
                 self.report.error(path, f"the vessel {quote(source)} has faults")
             return None
-        for other, it in self.vessels.items():
-            if it and it.name == vessel.name and it != vessel:
-                cause = f"{quote(source)} and {quote(other)} are both named {quote(it.name or '')}"
-                self.report.error(path, cause, "Give one of them another name.")
-                break
+        other, it = self.named.setdefault(vessel.name, (source, vessel))
+        if it is not vessel and it != vessel:
+            cause = f"{quote(source)} and {quote(other)} are both named {quote(it.name or '')}"
+            self.report.error(path, cause, "Give one of them another name.")
         return vessel
 
     def check_kind(self, path: KeyPath, kind: str, *, portable: bool = False) -> None:

@@ -86,6 +86,12 @@ class Feed:
                 at += len(part)
         return Update(cursor, self._published, parts)
 
+    def forget(self) -> None:
+        """Hands on what is pending, and drops the whole past."""
+        self.publish()
+        self._past.clear()
+        self._size = 0
+
     def purge(self, player: str) -> None:
         """Drops the past up to their last event. With a gap in it, a client would resume wrong."""
         self.publish()

@@ -247,7 +247,7 @@ def put_vessel(game: GameState, command: commands.PutVessel) -> replies.Loaded:
         raise ValueError(f"the vessel's own name isn't {quote(name)}")
     checked, game.checked = game.checked, None
     loaded = checked[1] if checked and checked[0] is data else stored_vessel(data | {"name": name})
-    old = next((it for it in world.vessels if it.name == name), None)
+    old = game.engine.vessels.by_name(name)
     if is_in_use := old is not None:
         world.reload(loaded)
     game.uploaded[name] = loaded

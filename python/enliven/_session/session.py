@@ -76,7 +76,12 @@ class Session(GameState):
         self._is_hook_due = False
         self._is_observed = self._is_halted = False
         engine.vessels.session = self
+        engine.vessels.before_reuse = self._forget_past_events
         self._observe()
+
+    def _forget_past_events(self) -> None:
+        """A client that resumed would read their ids with the new names."""
+        self.feed.forget()
 
     def _observe(self) -> None:
         """Records cost time, so they are made only for somebody."""

@@ -107,10 +107,10 @@ class GameState:
 
     def vessel(self, name: str) -> Vessel:
         """A name is never taken for a file's."""
-        if name in (known := self.vessels()):
-            return known[name]
+        if (known := self.engine.vessels.by_name(name) or self.uploaded.get(name)) is not None:
+            return known
         if name not in BUILT_IN:
-            fix = suggest(name, known | BUILT_IN) or ""
+            fix = suggest(name, self.vessels() | BUILT_IN) or ""
             raise Refused(404, "not_found", f"There is no vessel {quote(name)}. {fix}".strip())
         if name not in self._built_in:
             self._built_in[name] = Vessel.load(name)

@@ -37,7 +37,7 @@ def _body(engine: Engine, id: int, name: str | None) -> replies.Body:
     return {
         "id": id,
         "name": name,
-        "vessel": engine.vessels.all()[number].name,
+        "vessel": engine.vessels.by_number(number).name,
         "state": state,
         "goal": goal,
         "elapsed": elapsed,

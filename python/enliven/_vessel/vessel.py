@@ -55,6 +55,8 @@ class Vessel(UncheckedVessel):
         return self._warnings
 
     def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
         # Unlike the order of a dict's keys, the order of states and cues matters.
         return source_of(self) == source_of(other) if isinstance(other, Vessel) else NotImplemented
 

@@ -6,7 +6,7 @@ against it, so a Ctrl-C between the two can't leave them apart.
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -23,14 +23,13 @@ _T = TypeVar("_T")
 _Status = tuple[int, str, str | None, float, float | None]
 
 UNOBSERVED = nullcontext()
+_MOST_NAMES = 32_767
 
 
 class Catalog(NamedTuple):
     revision: int
     states: tuple[str, ...]
     cues: tuple[str, ...]
-    sources: tuple[str, ...]
-    """Each vessel's text, by the core's number for it."""
 
 
 @lru_cache(maxsize=16)  # Each being that is imported brings its vessel's text.
@@ -49,13 +48,22 @@ class Vessels:
     def __init__(self, core: CoreWorld, loaded: dict[str, Vessel] | None = None) -> None:
         self.core = core
         self._loaded = loaded or {}
-        """Vessels by their text. One goes in here before it goes into the core."""
+        """Vessels by their text, from before they go into the core until `_update` finds them."""
         self._recent: dict[int, tuple[object, int]] = {}
         """What was passed to `spawn` by its `id`, with the number that it stands for."""
-        self._catalog = Catalog(-1, (), (), ())
+        self._catalog = Catalog(0, (), ())
+        self._revision = 0
+        """The core's, when the next four were last brought up to date."""
+        self._sources: dict[int, str] = {}
+        self._vessels: dict[int, Vessel] = {}
+        self._by_source: dict[str, int] = {}
+        self._by_name: dict[str | None, set[int]] = {}
+        self._all: tuple[Vessel, ...] | None = None
         self._lock = threading.RLock()
         self.listener: Callable[..., AbstractContextManager[object]] | None = None
         """While a scene is recorded, it is given each change as `redo` takes it. It may refuse."""
+        self.before_reuse: Callable[[], None] | None = None
+        """Called before a change that may give the ids of unused names to new ones."""
         self.has_scene = False
         """Whether a scene owns the world's clock."""
         self.session: Any = None
@@ -83,19 +91,63 @@ class Vessels:
     def catalog(self) -> Catalog:
         catalog = self._catalog
         if catalog.revision != self.core.revision():
-            revision, states, cues, sources = self.core.catalog()
-            catalog = self._catalog = Catalog(revision, tuple(states), tuple(cues), tuple(sources))
+            revision, states, cues = catalog
+            revision, is_whole, *new = self.core.names_since(revision, len(states), len(cues))
+            if is_whole:
+                states = cues = ()
+            catalog = Catalog(revision, states + tuple(new[0]), cues + tuple(new[1]))
+            self._catalog = catalog
         return catalog
+
+    def _update(self) -> None:
+        """Follows the core, under the lock. If Ctrl-C cuts it short, the next call finishes it."""
+        if self._revision == self.core.revision():
+            return
+        revision, changed = self.core.vessels_since(self._revision)
+        self._all = None
+        for number, source in changed:
+            vessel = self._vessels[number] = self._loaded[source]
+            if (old := self._sources.get(number, source)) != source:
+                self._by_source.pop(old, None)
+            self._sources[number], self._by_source[source] = source, number
+            self._by_name.setdefault(vessel.name, set()).add(number)
+        self._revision = revision
+        self._loaded.clear()
 
     def all(self) -> tuple[Vessel, ...]:
         with self._lock:
-            return tuple(self._loaded[source] for source in self.catalog().sources)
+            self._update()
+            if self._all is None:
+                self._all = tuple(self._vessels.values())
+            return self._all
+
+    def by_number(self, number: int) -> Vessel:
+        """Raises `IndexError` if the core has no vessel of that number."""
+        with self._lock:
+            self._update()
+            if number not in self._vessels:
+                raise IndexError(f"there is no vessel number {number}")
+            return self._vessels[number]
+
+    def by_name(self, name: str) -> Vessel | None:
+        with self._lock:
+            numbers = self._named(name)
+            return self._vessels[min(numbers)] if numbers else None
+
+    def changed_since(self, revision: int) -> tuple[int, list[int]]:
+        """The revision now, and the numbers of the vessels added or reloaded after that one.
+
+        Revision 0 gives them all. A restored world counts its revisions afresh.
+        """
+        revision, changed = self.core.vessels_since(revision)
+        return revision, [number for number, _ in changed]
 
     def vessel_and_status(self, being: int, layer: str | None) -> tuple[Vessel, _Status]:
         """Read together, so that no reload comes between them."""
         with self._lock:
             status = self.core.status(being, layer)
-            return self._loaded[self.catalog().sources[status[0]]], status
+            self._update()
+            return self._vessels[status[0]], status
 
     def vessel_and_state(self, being: int) -> tuple[Vessel, str]:
         vessel, status = self.vessel_and_status(being, None)
@@ -110,28 +162,41 @@ class Vessels:
             if recent := self._recent.get(id(fixed_as)):
                 return spawn(recent[1])
             vessel = Vessel.load(given)
-            source, sources = source_of(vessel), self.catalog().sources
-            if source not in sources:
+            if (number := self._number_of(source := source_of(vessel))) is None:
                 if vessel.name is not None and self._named(vessel.name):
                     raise ValueError(
                         f"this world has a different vessel named {quote(vessel.name)}: "
                         "rename this one, or replace that one with world.reload"
                     )
-                return spawn(_compile(source, self._loaded))
+                return spawn(self._spec_to_install(source))
             if fixed_as is not None:
-                if len(self._recent) > 4 * len(sources):
+                if len(self._recent) > 4 * len(self._vessels):
                     self._recent.clear()
-                self._recent[id(fixed_as)] = fixed_as, sources.index(source)
-            return spawn(sources.index(source))
+                self._recent[id(fixed_as)] = fixed_as, number
+            return spawn(number)
+
+    def _spec_to_install(self, source: str) -> str:
+        spec = _compile(source, self._loaded)
+        if self.before_reuse is not None:
+            _, states, cues = self.catalog()
+            # Each name is in quotes, so it can't have more names than that.
+            if max(len(states), len(cues)) + spec.count('"') // 2 > _MOST_NAMES:
+                self.before_reuse()
+        return spec
+
+    def _number_of(self, source: str) -> int | None:
+        with self._lock:
+            self._update()
+            return self._by_source.get(source)
 
     def reference(self, vessel: Vessel) -> int | dict[str, Any]:
         """How a journal holds it: by its number if the world has it already, or else as data."""
-        source, sources = source_of(vessel), self.catalog().sources
-        return sources.index(source) if source in sources else json.loads(source)
+        number = self._number_of(source := source_of(vessel))
+        return json.loads(source) if number is None else number
 
     def referred_to(self, reference: int | dict[str, Any]) -> Vessel:
         if isinstance(reference, int):
-            return self.all()[reference]
+            return self.by_number(reference)
         return _checked(json.dumps(dict(reference)))[0]
 
     def admit(self, snapshot: bytes) -> tuple[int, bool]:
@@ -143,15 +208,18 @@ class Vessels:
         if other.core.population() != 1 or not other.core.contains(0):
             raise SnapshotError("the being is damaged: it has no body")
         with self._lock:
-            name, source = other.all()[0].name, other.catalog().sources[0]
-            ours = [] if name is None or source in self.catalog().sources else self._named(name)
-            if ours:
-                other.reload(self.all()[ours[0]])
+            name, source = other.by_number(0).name, other.core.vessels_since(0)[1][0][1]
+            is_known = self._number_of(source) is not None
+            ours = None if name is None or is_known else self.by_name(name)
+            if ours is not None:
+                other.reload(ours)
             vessel = other.vessel_and_state(0)[0]
-            return self.spawn(vessel, lambda it: self.core.admit(it, other.core, 0)), bool(ours)
+            id = self.spawn(vessel, lambda it: self.core.admit(it, other.core, 0))
+            return id, ours is not None
 
-    def _named(self, name: str | None) -> list[int]:
-        return [number for number, it in enumerate(self.all()) if it.name == name]
+    def _named(self, name: str | None) -> Set[int]:
+        self._update()
+        return self._by_name.get(name, frozenset())
 
     def reload(self, given: VesselSource, *, missing_ok: bool = False) -> None:
         vessel = Vessel.load(given)
@@ -168,5 +236,5 @@ class Vessels:
                 hint = suggest(vessel.name, known) or "Spawn it first."
                 raise UnknownNameError(f"There is no vessel named {quote(vessel.name)}. {hint}")
             self._recent.clear()
-            self.core.reload(numbers[0], _compile(source_of(vessel), self._loaded))
-            self._loaded = {source: self._loaded[source] for source in self.catalog().sources}
+            self.core.reload(min(numbers), self._spec_to_install(source_of(vessel)))
+            self._update()

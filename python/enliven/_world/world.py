@@ -78,7 +78,7 @@ class World:
         return self._vessels.catalog().cues
 
     def state_id(self, name: str) -> int:
-        """A state name's number in arrays. It is the same for all vessels, and never changes."""
+        """A state name's number in arrays. All vessels share it, and it lasts while one has it."""
         return self._core.state_id(name)
 
     def advance(self, ticks: int = 1, *, events: bool = True) -> Events:

@@ -173,10 +173,29 @@ impl World {
         self.locked(py, |world| Ok(world.catalog().revision()))
     }
 
-    fn catalog(&self, py: Python<'_>) -> PyResult<(u64, Texts, Texts, Texts)> {
-        let it = self.locked(py, |world| Ok(world.catalog().clone()))?;
-        let sources = it.sources().cloned().collect();
-        Ok((it.revision(), it.state_names().to_vec(), it.cue_names().to_vec(), sources))
+    fn names_since(
+        &self,
+        py: Python<'_>,
+        revision: u64,
+        states: usize,
+        cues: usize,
+    ) -> PyResult<(u64, bool, Texts, Texts)> {
+        self.locked(py, |world| {
+            let it = world.catalog();
+            let is_whole = it.has_reused_since(revision);
+            let after = |names: &[String], known| {
+                names.iter().skip(if is_whole { 0 } else { known }).cloned().collect()
+            };
+            let (states, cues) = (after(it.state_names(), states), after(it.cue_names(), cues));
+            Ok((it.revision(), is_whole, states, cues))
+        })
+    }
+
+    fn vessels_since(&self, py: Python<'_>, revision: u64) -> PyResult<(u64, Vec<(u16, String)>)> {
+        self.locked(py, |world| {
+            let changed = world.catalog().changed_since(revision);
+            Ok((world.catalog().revision(), changed.map(|it| (it.0, it.1.clone())).collect()))
+        })
     }
 
     fn state_id(&self, py: Python<'_>, name: &str) -> PyResult<u16> {

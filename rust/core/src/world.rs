@@ -21,7 +21,7 @@ use crate::rules::{ANY, Body};
 use crate::simd::Kernel;
 use crate::units::TickRate;
 use crate::vessel::Machine;
-use crate::vessel::catalog::Catalog;
+use crate::vessel::catalog::{Catalog, Installed};
 use crate::vessel::spec::VesselSpec;
 
 /// Undelivered events are capped at this many, and [`EVENTS_PER_SLOT`] more for each slot.
@@ -125,7 +125,7 @@ impl World {
     ///
     /// [`Error::Invalid`] if the spec is malformed, or the world has no ids left for it.
     pub fn add_vessel(&mut self, spec: &VesselSpec) -> Result<u16> {
-        self.install(spec, None)
+        Ok(self.install(spec, None)?.vessel)
     }
 
     /// Adds a vessel for `first_use`, and takes it out again if that fails.
@@ -134,23 +134,33 @@ impl World {
         spec: &VesselSpec,
         first_use: impl FnOnce(&mut Self, u16) -> Result<T>,
     ) -> Result<T> {
-        let before = self.catalog.clone();
-        let vessel = self.add_vessel(spec)?;
-        first_use(self, vessel).inspect_err(|_| self.catalog = before)
+        let installed = self.install(spec, None)?;
+        first_use(self, installed.vessel).inspect_err(|_| self.uninstall(installed))
     }
 
-    fn install(&mut self, spec: &VesselSpec, replacing: Option<u16>) -> Result<u16> {
-        let mut catalog = Catalog::clone(&self.catalog);
-        let vessel = catalog.install(spec, replacing)?;
-        let layout = catalog.machine(vessel)?.layout;
+    fn install(&mut self, spec: &VesselSpec, replacing: Option<u16>) -> Result<Installed> {
+        let installed = Arc::make_mut(&mut self.catalog).install(spec, replacing, &self.events)?;
+        if let Err(error) = self.fit_records(installed.vessel, replacing.is_some()) {
+            self.uninstall(installed);
+            return Err(error);
+        }
+        Ok(installed)
+    }
+
+    fn uninstall(&mut self, installed: Installed) {
+        Arc::make_mut(&mut self.catalog).roll_back(installed);
+    }
+
+    /// Makes room in the records for a vessel's beings.
+    fn fit_records(&mut self, vessel: u16, has_beings: bool) -> Result<()> {
+        let layout = self.catalog.machine(vessel)?.layout;
         self.records.widen(layout.words, layout.is_extended)?;
-        if replacing.is_some() && layout.is_extended {
+        if has_beings && layout.is_extended {
             let own = self.living_heads().filter(|it| it.1.vessel == vessel);
             let slots: Vec<_> = own.map(|it| it.0.slot()).collect();
             self.records.reserve_extensions(slots)?;
         }
-        self.catalog = Arc::new(catalog);
-        Ok(vessel)
+        Ok(())
     }
 
     fn check_event_cap(&self) -> Result<()> {

@@ -10,7 +10,6 @@ use crate::random::{draw, initial_counter};
 use crate::records::{BeingId, Head, RecordCopy};
 use crate::rules::{ANY, Body};
 use crate::units::{FOREVER, NEVER, NONE, TickRate};
-use crate::vessel::catalog::Catalog;
 use crate::vessel::{Layer, Need};
 use crate::world::{LAST_TICK, World};
 
@@ -153,10 +152,8 @@ impl World {
     /// A world on the same clock that holds only a copy of one being, and its vessel.
     pub fn extract(&self, id: BeingId) -> Result<Self> {
         let (head, ..) = self.find(id)?;
-        let machine = self.catalog.machine(head.vessel)?.clone();
-        let (layout, mut catalog) = (machine.layout, Catalog::clone(&self.catalog));
-        catalog.machines = vec![machine];
-        let mut single = Self::at(self.tick, catalog, self.seed);
+        let layout = self.catalog.machine(head.vessel)?.layout;
+        let mut single = Self::at(self.tick, self.catalog.with_only(head.vessel)?, self.seed);
         single.records.widen(layout.words, layout.is_extended)?;
         single.admit(0, self, id)?;
         single.events.clear();

@@ -83,8 +83,8 @@ impl World {
     fn encode(&self, out: &mut Vec<u8>, mut drain: impl FnMut(&mut Vec<u8>)) {
         let catalog = &self.catalog;
         put!(out, catalog.rate.get(), self.seed, self.tick);
-        put_texts(out, catalog.state_names().iter());
-        put_texts(out, catalog.cue_names().iter());
+        put_texts(out, catalog.states.stored().iter());
+        put_texts(out, catalog.cues.stored().iter());
         put_texts(out, catalog.sources());
         put!(out, self.records.len() as u64);
         let mut copy = RecordCopy::default();
@@ -199,11 +199,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn names(&mut self) -> Result<Names> {
-        let mut names = Names::default();
-        for (id, name) in self.texts()?.into_iter().enumerate() {
-            ensure(names.intern(name).is_ok_and(|it| usize::from(it) == id), "a name repeats")?;
-        }
-        Ok(names)
+        Names::from_stored(&self.texts()?).ok_or_else(|| damaged("a name repeats"))
     }
 }
 

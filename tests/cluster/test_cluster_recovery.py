@@ -212,7 +212,7 @@ def test_a_being_whose_model_has_gone_with_a_restart_can_still_cross(tmp_path):
     with Cluster("village", zones=2, data=tmp_path, minds={"llm": llm}) as cluster:
         cluster.set_mind("Odo", "llm")
     with Cluster(zones=2, data=tmp_path) as cluster:
-        cluster.update("Odo", position=(400, 0))
+        cluster.update("Odo", position=(400, 400))
 
         assert cluster.being("Odo")["zone"] == 1
 

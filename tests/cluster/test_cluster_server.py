@@ -15,7 +15,7 @@ from websockets.exceptions import InvalidStatus
 from enliven import Scene
 from enliven.cluster import Cluster
 
-WEST, EAST = [-400, 0], [400, 0]
+WEST, EAST = [-400, 0], [400, 400]
 DOOR = {"initial": "shut", "states": {"shut": {"to": ["open"]}, "open": {"to": ["shut"]}}}
 
 
@@ -193,7 +193,7 @@ def test_an_agent_is_a_mind_wherever_its_being_is_even_if_that_crosses_as_it_wai
         return ok(answer)["result"]["content"][0]["text"]
 
     spawn(http, "Robo", EAST)
-    assert tool("observe").startswith("You: Robo at (400, 0)")
+    assert tool("observe").startswith("You: Robo at (400, 400)")
     tool("moveTo", target=[0, 0])
     threading.Timer(0.2, http.patch, ["/v1/beings/Robo"], {"json": {"position": WEST}}).start()
 

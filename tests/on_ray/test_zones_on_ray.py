@@ -155,10 +155,10 @@ def test_budgets_and_a_services_rate_limit_hold_across_zones_and_through_a_death
             held,
             Cluster("village", zones=2, ray=nodes.address, minds=minds) as cluster,
         ):
-            for name in ("Odo", "Finn"):
+            for name in ("Odo", "Wren"):
                 cluster.set_mind(name, "held")
                 think(cluster, 4)
-            assert cluster.being("Odo")["zone"] != cluster.being("Finn")["zone"]
+            assert cluster.being("Odo")["zone"] != cluster.being("Wren")["zone"]
             assert (strict.count, held.error.kind) == (1, "rate_limit")
 
             for name in PEOPLE:
@@ -292,7 +292,7 @@ def test_a_server_goes_on_when_a_node_dies_under_it(nodes):
         while killing.is_alive() or "enliven_zone_deaths_total 0" in http.get("/metrics").text:
             assert time.monotonic() < end, "no zone died with the node"
             for path, method, body in [
-                ("/v1/beings/Hare", "PATCH", {"position": [400 - 800 * (count % 2), 0]}),
+                ("/v1/beings/Hare", "PATCH", {"position": [400 - 800 * (count % 2)] * 2}),
                 ("/v1/npcs/Hare/memories", "POST", {"player": "ann", "text": f"Line {count}."}),
             ]:
                 assert http.request(method, path, json=body).is_success

@@ -44,14 +44,14 @@ def test_a_saved_memory_outlasts_a_kill_once_and_a_repeat_doesnt_undo_a_purge(se
         http = server.http
         assert texts(http) == ["Ann paid xyzzy.", "ann: Hello."]
         assert http.get("/v1/npcs/Nell/persona").json()["tone"] == "dry"
-        http.patch("/v1/beings/Nell", json={"position": [400, 0]})
+        http.patch("/v1/beings/Nell", json={"position": [400, 400]})
         assert http.post(PATH, **PAID).json() == first.json()
 
         http.patch("/v1/beings/Nell", json={"position": [-400, 0]})
         http.post(
             PATH, json={"player": "ann", "text": "Late."}, headers={"idempotency-key": "late"}
         )
-        http.patch("/v1/beings/Nell", json={"position": [400, 0]})
+        http.patch("/v1/beings/Nell", json={"position": [400, 400]})
         assert http.delete("/v1/players/ann?purge=true").status_code == 204
         server.kill()
 

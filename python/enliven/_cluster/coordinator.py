@@ -10,8 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from enliven._cluster.areas import divided
 from enliven._cluster.connections import MOST_RESTARTS, ZoneConnections, each
-from enliven._cluster.messages import Area, BeingMoved, Launcher, Plan, Start, ZoneDied, divided
+from enliven._cluster.messages import Area, BeingMoved, Launcher, Plan, Start, ZoneDied
 from enliven._cluster.state import ClusterState, ClusterStore, combined_digest
 from enliven._cluster.zone import zone as in_zone
 from enliven._errors import ClusterError
@@ -36,15 +37,14 @@ _MOST_JOURNAL_BYTES = 32 << 20
 """For each zone. Beyond it, snapshots are made early."""
 
 
-def _areas(size: float, beings: Sequence[Position], count: int) -> list[Area]:
-    return divided(Area(-size / 2, -size / 2, size / 2, size / 2), beings, count)
-
-
 async def _new_plan(plan: Plan, zones: int | Sequence[Area]) -> Plan:
     """A game's `on_start` is called once, here, on the whole scene."""
     setup, start = plan.setup, None
     size, spots = setup.layout.spots(setup.beings) if setup.layout else (Plane().size, ())
-    beings = [it.at for it in spots if isinstance(it.what, BeingEntry)]
+    beings: list[Position] = []
+    things: list[Position] = []
+    for spot in spots:
+        (beings if isinstance(spot.what, BeingEntry) else things).append(spot.at)
     if setup.on_start is not None:
         session = started(setup, needs_named_minds=True)
         engine = session.engine
@@ -52,9 +52,11 @@ async def _new_plan(plan: Plan, zones: int | Sequence[Area]) -> Plan:
         specs = {name: it.mind_spec for name, it in engine.actors.items() if it.mind is not None}
         start = Start(session.snapshot(checkpoints=False), specs, engine.has_own_space)
         beings = list(map(engine.position, engine.actors))
+        things = [engine.position(name) for name, it in engine.things.items() if not it.holder]
         engine.memory.wait()
         await engine.memory.memoir.close()
-    areas = _areas(size, beings, zones) if isinstance(zones, int) else zones
+    whole = Area(-size / 2, -size / 2, size / 2, size / 2)
+    areas = divided(whole, beings, things, zones) if isinstance(zones, int) else zones
     return replace(plan, id=secrets.token_hex(8), areas=areas, start=start)
 
 

@@ -1,4 +1,4 @@
-"""Check vessels, scenes and MemoirFSM configs, and print their faults."""
+"""Check vessels, scenes, minds and MemoirFSM configs, and print their faults."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 from enliven import Fault, VesselError
 from enliven._cli.display import plural
-from enliven._cli.loading import ANY_HELP, load_any, load_game, names_a_game
+from enliven._cli.loading import ANY_HELP, load_game, names_a_game, warnings_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +25,10 @@ def execute(options: argparse.Namespace) -> int:
     faults: list[Fault] = []
     for source in options.files:
         try:
-            loaded = load_game(source).layout if names_a_game(source) else load_any(source)
-            faults += loaded.warnings if loaded else ()
+            if not names_a_game(source):
+                faults += warnings_of(source)
+            elif layout := load_game(source).layout:
+                faults += layout.warnings
         except VesselError as error:
             faults += error.faults
     report = summary(faults)

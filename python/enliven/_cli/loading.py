@@ -4,18 +4,19 @@ import importlib
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os.path import exists
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from enliven._builtin import BUILT_IN, MACHINES, SCENES
+from enliven._config.faults import Fault, Report
 from enliven._config.files import read_source
 from enliven._fsm.config import MachineConfig, machine_config_of
 from enliven._util.text import closest, quote, suggest
 from enliven._vessel import Vessel, VesselError
 from enliven._vessel.extends import References
-from enliven._vessel.file_kinds import is_machine_config
+from enliven._vessel.file_kinds import is_machine_config, is_mind
 from enliven._vessel.vessel import vessel_of
 
 if TYPE_CHECKING:
@@ -24,13 +25,13 @@ if TYPE_CHECKING:
 
 _Loaded = TypeVar("_Loaded", bound="Vessel | MachineConfig | Layout")
 
-_SCENE_KEYS = ["beings", "things", "kinds"]
+_SCENE_KEYS = ["beings", "things", "kinds", "skills", "minds"]
 _FILE = "as a YAML or JSON file, or by the name of a built-in"
 SCENE_HELP = (
     f"a Game as MODULE:NAME, or a scene or a vessel, {_FILE}: {', '.join([*SCENES, *BUILT_IN])}"
 )
 MACHINE_HELP = f"a vessel or a MemoirFSM's config, {_FILE}: {', '.join([*BUILT_IN, *MACHINES])}"
-ANY_HELP = f"a vessel, a scene or a MemoirFSM's config, {_FILE}"
+ANY_HELP = f"a vessel, a scene, a mind or a MemoirFSM's config, {_FILE}"
 
 
 def _is_there(path: str) -> bool:
@@ -87,13 +88,35 @@ def _running_games_code(source: str, work: Callable[..., object], *arguments: st
 def load_any(source: str, faulty: list[Path] | None = None) -> "Vessel | MachineConfig | Layout":
     """A vessel, a MemoirFSM's config or a scene, whichever the file holds.
 
-    A scene adds to `faulty` each vessel file that it names and that has faults.
+    A scene adds to `faulty` each vessel or mind file that it names and that has faults.
     """
+    return _loaded(*_read(source), faulty)
+
+
+def warnings_of(source: str) -> Sequence[Fault]:
+    """Checks what `load_any` takes, or a mind. Raises `VesselError` if it has errors."""
+    entries, name, report = _read(source)
+    if not is_mind(entries):
+        return _loaded(entries, name, report).warnings
+    from enliven._tables.minds import check_mind  # A vessel needn't wait for it to load.
+
+    check_mind(entries, report)
+    if report.failed:
+        raise VesselError(report.in_order())
+    return report.in_order()
+
+
+def _read(source: str) -> tuple[dict[str, Any], str | None, Report]:
     module, is_built_in = source.removesuffix(".py"), source in BUILT_IN | SCENES | MACHINES
     is_data = is_built_in or (source == module and _is_there(source))
     if not is_data and _is_there(f"{module}.py"):
         raise ValueError(f"a Game is named as MODULE:NAME. Try {_dotted(module)}:game")
-    entries, name, report = read_source((SCENES | MACHINES).get(source, source))
+    return read_source((SCENES | MACHINES).get(source, source))
+
+
+def _loaded(
+    entries: dict[str, Any], name: str | None, report: Report, faulty: list[Path] | None = None
+) -> "Vessel | MachineConfig | Layout":
     is_vessel = entries.keys() & {"states", "extends"}
     if not is_vessel and any(closest(key, _SCENE_KEYS) for key in entries):
         from enliven._scene.scene_file import layout_of  # A vessel needn't wait for it to load.

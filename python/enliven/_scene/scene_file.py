@@ -235,10 +235,7 @@ class _Checker:
         )
 
     def sections(self, skills: Sequence[Recipe | Skill]) -> SceneSections:
-        vessels = [it for it in self.vessels.values() if it]
-        declared = {name for it in vessels for name in (*it.needs, *it.flags, *it.effects)}
-        is_known = 0 < len(vessels) == len(self.vessels)
-        sections = SceneSections(self.report, frozenset(declared), warns=is_known)
+        sections = SceneSections(self.report, self.vessels.values())
         sections.read_skills(self.file.skills)
         sections.read_minds(self.file.minds, skills)
         self.faulty += sections.faulty

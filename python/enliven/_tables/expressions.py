@@ -51,6 +51,8 @@ class Scope:
     arguments: Mapping[str, Value] = field(default_factory=dict)
     subjects: Mapping[str, Code] = field(default_factory=lambda: {"me": "me", "partner": "partner"})
     has_happening: bool = False
+    skills: tuple[str, ...] | None = None
+    """The names of the scene's skills, if they are known."""
     uses: Callable[[str], bool] | None = None
     """Whether a skill's weight isn't 0. Only a mind has it."""
     line: Callable[[], Code] | None = None
@@ -189,6 +191,9 @@ class Compiler:
 
         if value.type & _NAMING and all(map(is_text, items)):
             texts = tuple(it.text for it in items)
+            for it in items:
+                if it.kind == "word":
+                    self._check_quotes(it.text)
             check_text(Value(None, Type.TEXT, texts), value.texts)
             return {"among": [as_text(value).code, list(texts)]}
         if left.kind not in ("word", "quoted"):
@@ -244,6 +249,7 @@ class Compiler:
             return Value({"subject": self._subject(word)}, self._subject_type(word))
         if word in scope.arguments:
             return scope.arguments[word]
+        self._check_quotes(word)
         is_level = bool(_LEVEL.fullmatch(word))
         if word in scope.declared and not (is_level and wanted != Type.BOOLEAN):
             if self._is_odd(word) or "." in word or word in (*CONSTANTS, *scope.subjects, "target"):
@@ -266,6 +272,10 @@ class Compiler:
         if dot:
             raise self._no_subject(head)
         return self._stat("me", word)
+
+    def _check_quotes(self, word: str) -> None:
+        if word[0] in "\u2018\u201c\u201e" and word not in self._scope.declared:
+            raise Invalid(f"{quote(word)} has curly quotes", "Use straight ones.")
 
     def _subject(self, name: str) -> Code:
         subject = self._scope.subjects[name]
@@ -316,7 +326,8 @@ class Compiler:
     def _about(self, head: str, name: str) -> Value:
         subject = self._subject(head)
         if name in FACTS:
-            return Value({"fact": [subject, name]}, FACTS[name])
+            texts = self._scope.skills if name in ("skill", "last_skill") else None
+            return Value({"fact": [subject, name]}, FACTS[name], texts)
         if is_quoted(name):
             return self._stat(subject, name[1:-1])
         if (head, name) == ("me", "line") and self._scope.line:

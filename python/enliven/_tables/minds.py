@@ -20,7 +20,7 @@ from enliven._tables.builtin import BUILT_IN
 from enliven._tables.expressions import FALSE, TRUE, Scope, all_of, check_text, unknown
 from enliven._tables.facts import COLLECTIONS, Code, Type, Value
 from enliven._tables.parameters import Parameter, parameters_of
-from enliven._tables.reader import Reader, depth_of, names, raise_errors
+from enliven._tables.reader import Reader, depth_of, issue_faults, names, raise_errors
 from enliven._tables.recipes import Recipe, self_contained
 from enliven._tables.small_talk import SmallTalk
 from enliven._util.text import quote
@@ -61,10 +61,16 @@ def read_mind(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, A
     if isinstance(source, str) and source in BUILT_IN_MINDS:
         source = BUILT_IN_MINDS[source]
     data, _, report = read_source(source, EXPECTED)
-    reader = Reader(report)
-    MindCompiler({}, None).table(Written(data, reader))
-    raise_errors(report)
+    reader = check_mind(data, report)
+    issue_faults(report)
     return self_contained(data, reader)
+
+
+def check_mind(data: dict[str, Any], report: Report) -> Reader:
+    """Reports what can be found with no scene."""
+    reader = Reader(report, ())
+    MindCompiler({}, None).table(Written(data, reader))
+    return reader
 
 
 def compiled_mind(
@@ -197,7 +203,11 @@ class MindCompiler:
                 raise unknown("skill", name, [it.name for it in self._skills])
             return outer.weights.get(loosely(name), 1) > 0
 
-        scope = replace(outer.scope, declared=declared, uses=uses, line=self._use_line)
+        is_checked = self._has_scene and not is_built_in
+        skills = tuple(it.name for it in self._skills) if is_checked else None
+        scope = replace(
+            outer.scope, declared=declared, skills=skills, uses=uses, line=self._use_line
+        )
         return data, replace(outer, reader=mind.reader, scope=scope, is_built_in=is_built_in)
 
     def _small_talk(self, mind: Written, context: _Context) -> Code:
@@ -270,6 +280,7 @@ class MindCompiler:
         if self._options > _MOST_OPTIONS:
             raise _TooLarge(f"it has more options than the limit of {_MOST_OPTIONS:,}")
         data = reader.mapping(path, written, _OPTION_KEYS)
+        reader.check_not_empty(path, written, "when")
         self._spend(sum(len(str(it)) for key, it in data.items() if key != "options"))
         over = reader.parsed((*path, "for"), data.get("for"), _collections, list[str]())
         pick = reader.parsed((*path, "pick"), data.get("pick"), _pick, "each")

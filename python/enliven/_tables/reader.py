@@ -1,13 +1,15 @@
 """Compiles the values that are written in a recipe or a mind, and reports their faults."""
 
+import difflib
 import math
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from enliven._config import values
-from enliven._config.faults import COMMA_FIX, Invalid, KeyPath, Report, VesselError
+from enliven._config.faults import COMMA_FIX, Invalid, KeyPath, Report, VesselError, VesselWarning
 from enliven._tables import syntax
 from enliven._tables.expressions import Compiler, Scope, all_of, as_text
 from enliven._tables.facts import FACTS, NONE, Code, Type, Value, in_words, text_value
@@ -17,6 +19,7 @@ from enliven._util.text import closest, quote, suggest
 _T = TypeVar("_T")
 _BRACES = re.compile(r"""\{\{|\}\}|\{((?:"[^"]*"|'[^']*'|[^{}"'])*)\}|[{}]""")
 _SPACED_TIME = re.compile(rf"\s*({values.NUMBER})\s+([a-zA-Z]+)\s*")
+_LIKELY = 0.85
 _LONGEST = 10_000
 _DEEPEST = 2 * syntax.TALLEST + 4
 
@@ -28,6 +31,8 @@ def sentence(value: object) -> str:
         raise Invalid("expected text, not a mapping", fix)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise Invalid(f"expected text, not {values.describe(value)}")
+    if not isinstance(value, str):
+        values.number(value)
     if unfit := values.UNFIT_FOR_NAMES.search(text := " ".join(str(value).split())):
         raise Invalid(f"the text has the control character U+{ord(unfit[0]):04X}", "Remove it.")
     return text
@@ -51,12 +56,25 @@ def raise_errors(report: Report) -> None:
         raise VesselError(report.in_order())
 
 
+def issue_faults(report: Report) -> None:
+    """Raises its errors, or else issues its warnings to the caller of a public function."""
+    raise_errors(report)
+    for fault in report.in_order():
+        warnings.warn(str(fault), VesselWarning, stacklevel=3)
+
+
 class Reader:
     """Reads one declaration. After a fault, a method gives a harmless value and goes on."""
 
-    def __init__(self, report: Report, known: Collection[str] | None = None) -> None:
-        """A need, flag or effect that isn't among the `known`, if they are given, is warned of."""
-        self.report, self._known = report, known
+    def __init__(
+        self, report: Report, known: Collection[str] | None = None, roles: Collection[str] = ()
+    ) -> None:
+        """With `known`, it warns of any other need, flag or effect.
+
+        If that is empty, the vessels are unknown, so it warns only of a likely misspelling. With
+        `roles`, it warns of a step that needs any other role.
+        """
+        self.report, self._known, self._roles = report, known, roles
         self.odd_names: set[str] = set()
         """The declared names that it would have read otherwise if they weren't declared."""
 
@@ -112,8 +130,14 @@ class Reader:
     def missing(self, path: KeyPath, key: str) -> None:
         self.report.error((*path, key), f"the required key {quote(key)} is missing")
 
-    def check_stat(self, path: KeyPath, name: str, arguments: Collection[str] = ()) -> None:
-        if self._known is None or name in self._known:
+    def check_stat(self, path: KeyPath, name: str, scope: Scope) -> None:
+        if self._known is None or name in scope.declared:
+            return
+        if not self._known:
+            meant = difflib.get_close_matches(name, [*scope.arguments, *FACTS], 1, _LIKELY)
+            if meant and name not in meant:
+                cause = f"{quote(name)} is taken for a need, flag or effect"
+                self.report.warn(path, cause, f'{suggest(name, meant)} If not, list it in "names".')
             return
         fix = None
         if name in FACTS:
@@ -121,9 +145,21 @@ class Reader:
         elif "-" in name and any(it in self._known for it in name.split("-")):
             fix = syntax.SPACES_FIX
         elif self.report.wants_suggestions:
-            others = [*self._known, *arguments, *FACTS]
-            fix = suggest(name, others if closest(name, others) else sorted(self._known))
+            others = [*self._known, *scope.arguments, *FACTS]
+            fix = suggest(name, others if closest(name, others) else self._known)
         self.report.warn(path, f"no being here has a need, flag or effect {quote(name)}", fix)
+
+    def check_roles(self, path: KeyPath, roles: list[str]) -> None:
+        if self._roles and roles and not any(it in self._roles for it in roles):
+            fix = suggest(roles[0], self._roles) if self.report.wants_suggestions else None
+            self.report.warn(path, f"no being here has the role {quote(roles[0])}", fix)
+
+    def check_not_empty(self, path: KeyPath, given: object, key: str) -> None:
+        """A condition that has been left blank would otherwise always hold."""
+        if isinstance(given, dict) and given.get(key, "") is None:
+            self.report.error(
+                (*path, key), "the condition is empty", "Write one, or remove the key."
+            )
 
     def expression(
         self, path: KeyPath, given: object, scope: Scope, wanted: Type, *, is_time: bool = False
@@ -159,7 +195,7 @@ class Reader:
     def _note(self, path: KeyPath, compiler: Compiler, scope: Scope) -> None:
         self.odd_names |= compiler.odd_names
         for name in compiler.stats:
-            self.check_stat(path, name, scope.arguments)
+            self.check_stat(path, name, scope)
 
     def conditions(self, path: KeyPath, given: object, scope: Scope) -> tuple[Code, Code]:
         """The parts of a condition that are the same for every target, and then the others."""

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
@@ -11,11 +10,11 @@ from typing import Any, ClassVar
 from pydantic import BaseModel
 
 from enliven._config import values
-from enliven._config.faults import KeyPath, Report, VesselWarning
+from enliven._config.faults import KeyPath, Report
 from enliven._config.files import read_source
 from enliven._skills.skill import Skill
 from enliven._tables.parameters import MOST_PARAMETERS, declared_model, is_exact, parameters_of
-from enliven._tables.reader import Reader, names, raise_errors, sentence
+from enliven._tables.reader import Reader, issue_faults, names, raise_errors, sentence
 from enliven._tables.steps import Step, compiled_steps, roles_for
 from enliven._util.text import quote
 
@@ -36,6 +35,8 @@ class Recipe:
     sociable: bool = False
     sought: Mapping[str, str] = field(default_factory=dict, repr=False)
     """What each argument that was declared as a being, a food or the like must name."""
+    names: tuple[str, ...] = field(default=(), repr=False)
+    """The needs, flags and effects that it declares, or that it relies on being declared."""
     source: dict[str, Any] | None = field(default=None, repr=False)
     """Its declaration as JSON data, or `None` if its arguments are a pydantic class."""
     is_built_in: ClassVar[bool] = False
@@ -55,12 +56,14 @@ def recipe(
     roles: Sequence[str] = (),
     choices: Mapping[str, Mapping[str, str]] | None = None,
     sociable: bool = False,
+    names: Sequence[str] = (),
 ) -> Recipe:
     """Makes a skill of `steps`, which are written as in a scene file. Raises `VesselError`.
 
     `arguments` is a pydantic model, or a mapping from names to types. The skill is offered to
     vessels that have one of `roles`, which by default are those that its steps need. `choices` and
-    `sociable` are as for `@skill`.
+    `sociable` are as for `@skill`. `names` declares needs, flags and effects that look like
+    mistakes, such as `level-2`.
     """
     is_model = isinstance(arguments, type) and issubclass(arguments, BaseModel)
     given = {
@@ -70,13 +73,12 @@ def recipe(
         "roles": roles or None,
         "choices": choices,
         "sociable": sociable or None,
+        "names": names or None,
     }
     data, _, report = read_source({key: it for key, it in given.items() if it is not None})
     model = arguments if is_model and isinstance(arguments, type) else None
-    found = read_recipe(Reader(report), (), name, data, model=model)
-    raise_errors(report)
-    for fault in report.in_order():
-        warnings.warn(str(fault), VesselWarning, stacklevel=2)
+    found = read_recipe(Reader(report, ()), (), name, data, model=model)
+    issue_faults(report)
     return found
 
 
@@ -133,6 +135,7 @@ def read_recipe(
         choices=choices,
         sociable=sociable,
         sought=sought,
+        names=tuple(reader.names(path, source.get("names"))),
         source=None if model else source,
     )
 
@@ -141,7 +144,9 @@ def self_contained(data: dict[str, Any], reader: Reader) -> dict[str, Any]:
     """A checked declaration as JSON data, which reads the same whatever vessels there are."""
     if reader.odd_names:
         data = data | {"names": sorted({*names(data.get("names")), *reader.odd_names})}
-    copy: dict[str, Any] = json.loads(json.dumps(data, default=_plain_scalar))
+    text = json.dumps(data, default=_plain_scalar)
+    # Only a name can have got here as a number that isn't finite.
+    copy: dict[str, Any] = json.loads(text, parse_constant=lambda it: str(float(it)))
     return copy
 
 
@@ -188,7 +193,7 @@ def _built_in_body(skill: Recipe) -> dict[str, Any]:
 
 def _body(skill: Recipe, declared: frozenset[str]) -> dict[str, Any]:
     reader, parameters = Reader(Report()), parameters_of(skill.arguments)
-    declared = declared.union(names((skill.source or {}).get("names")))
+    declared = declared.union(skill.names)
     path = ("skills", skill.name, "steps")
     steps = compiled_steps(reader, path, skill.steps, parameters, skill.sought, declared)
     raise_errors(reader.report)

@@ -1,6 +1,6 @@
 """Reads and checks the `skills` and `minds` of a scene file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from enliven._tables.minds import BUILT_IN_MINDS, EXPECTED, MindCompiler, Writte
 from enliven._tables.reader import Reader
 from enliven._tables.recipes import Recipe, read_recipe, self_contained
 from enliven._util.text import quote
+from enliven._vessel import Vessel
 
 BUILT_IN_NAMES = ("utility", "predator", "random")
 """The minds that any scene file can name."""
@@ -22,10 +23,14 @@ _MOST_SKILLS, _MOST_MINDS = 1000, 200
 class SceneSections:
     """`skills` and `minds` are whole only if the report has no error."""
 
-    def __init__(self, report: Report, declared: frozenset[str], *, warns: bool) -> None:
-        """`declared` has the vessels' needs, flags and effects, and it `warns` of any others."""
-        self._report, self._declared = report, declared
-        self._known = sorted(declared) if warns else None
+    def __init__(self, report: Report, vessels: Collection[Vessel | None]) -> None:
+        """It warns of names that the `vessels` lack, unless one of them couldn't be loaded."""
+        loaded = [it for it in vessels if it]
+        declared = {name for it in loaded for name in (*it.needs, *it.flags, *it.effects)}
+        roles = {name for it in loaded for name in ("idle", "stand", *it.states, *it.roles)}
+        roles |= {name for it in loaded for layer in it.layers.values() for name in layer.states}
+        self._report, self._declared = report, frozenset(declared)
+        self._known, self._roles = (sorted(it) if all(vessels) else [] for it in (declared, roles))
         self.skills: dict[str, Recipe] = {}
         self.minds: dict[str, dict[str, Any]] = {}
         self.files: list[Path] = []
@@ -39,7 +44,7 @@ class SceneSections:
             if (other := spellings.setdefault(loosely(name), name)) != name:
                 cause = f"{quote(name)} and {quote(other)} differ only in case or separators"
                 self._report.error(("skills", name), cause, "Rename one.")
-            reader = Reader(self._report, self._known)
+            reader = Reader(self._report, self._known, self._roles)
             self.skills[name] = read_recipe(reader, ("skills", name), name, given, self._declared)
 
     def read_minds(self, section: Mapping[str, object], own: Sequence[Recipe | Skill]) -> None:

@@ -41,6 +41,7 @@ class SmallTalk:
             condition = None
             if isinstance(written, dict):
                 data = reader.mapping(where, written, ("when", "lines"))
+                reader.check_not_empty(where, written, "when")
                 if "when" in data:
                     condition = reader.expression(
                         (*where, "when"), data["when"], scope, Type.BOOLEAN

@@ -192,7 +192,7 @@ def roles_for(steps: Sequence[Step]) -> list[str]:
     moving: list[str] = []
     for verb, fields in (_verb(it) for it in steps if it["when"] is None):
         if verb in ("go", "do", "dash") and not fields.get("optional"):
-            roles = [it.get("text", "") if isinstance(it, dict) else "" for it in fields["roles"]]
+            roles = _role_names(fields)
             if verb == "go":
                 moving = moving or (roles if all(roles) else ["walk", "run"])
             elif roles and all(roles) and "idle" not in roles:
@@ -200,6 +200,11 @@ def roles_for(steps: Sequence[Step]) -> list[str]:
         elif verb in ("wander", "follow", "flee"):
             moving = moving or {"wander": ["walk"], "flee": ["run"]}.get(verb, ["walk", "run"])
     return moving
+
+
+def _role_names(fields: Mapping[str, Any]) -> list[str]:
+    """A step's roles, with the empty text for one that is worked out when it runs."""
+    return [it.get("text", "") if isinstance(it, dict) else "" for it in fields.get("roles", ())]
 
 
 def _as_given(code: Code) -> Code:
@@ -229,6 +234,7 @@ class _StepCompiler:
             self.report.unknown((*path, verb), "verb", verb, VERBS)
             return None
         guard = None
+        self.reader.check_not_empty(path, written, "if")
         if written.get("if") is not None:
             guard = self.value((*path, "if"), "condition", written["if"]).code
         return {"when": guard, "verb": self.verb((*path, verb), verb, written[verb])}
@@ -254,6 +260,8 @@ class _StepCompiler:
             where = path if is_short else (*path, name)
             found[key.field or name] = self.value(where, key.kind, value)
         fields = {name: it.code for name, it in found.items()}
+        if not fields.get("optional") and all(roles := _role_names(fields)):
+            self.reader.check_roles(path, roles)
         if verb == "result":
             return {verb: fields["value"]}
         if verb in ("go", "chase"):
@@ -302,13 +310,13 @@ class _StepCompiler:
         if kind == "effects":
             effects = reader.names(path, given)
             for name in effects:
-                reader.check_stat(path, name)
+                reader.check_stat(path, name, scope)
             return Value(effects, Type.NONE)
         if kind == "needs":
             changes = []
             for name, it in reader.mapping(path, given).items():
                 with reader.at(where := (*path, name)):
-                    reader.check_stat(where, values.name(name))
+                    reader.check_stat(where, values.name(name), scope)
                 if it is None:
                     self.report.error(where, f"the change to {quote(name)} is missing")
                 changes.append([name, reader.expression(where, it, scope, Type.NUMBER).code])

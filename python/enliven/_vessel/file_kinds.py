@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from enliven._builtin import MINDS
 from enliven._config.faults import Report, VesselError
 from enliven._config.models import keys_in_files
 from enliven._vessel.model import State
@@ -21,7 +22,17 @@ def is_machine_config(data: dict[str, Any]) -> bool:
     )
 
 
+def is_mind(data: dict[str, Any]) -> bool:
+    if data.keys() & {"states", "beings", "things"}:
+        return False
+    is_extension = isinstance(base := data.get("extends"), str) and base in MINDS
+    return is_extension or bool(data.keys() & {"options", "conversations"})
+
+
 def refuse_other_kinds(data: dict[str, Any], report: Report) -> None:
+    if is_mind(data):
+        report.error((), "this is a mind, not a vessel", "Name it under a scene's minds.")
+        raise VesselError(report.in_order())
     if is_machine_config(data):
         report.error((), "this is a MemoirFSM's config, not a vessel", "Give it to MemoirFSM.")
         raise VesselError(report.in_order())

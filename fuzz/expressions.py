@@ -1,0 +1,72 @@
+"""An expression or a template compiles or is refused in a sentence. A vessel's condition parses."""
+
+import json
+
+from enliven import VesselError
+from enliven._config.faults import Invalid
+from enliven._tables import BUILT_IN, compiled_mind, compiled_skill, recipe_of, syntax
+from enliven._tables.reader import depth_of
+from enliven._vessel import conditions
+
+WORDS = [
+    *("and ", "or ", "not ", " if ", " else ", " in [", " + ", " - ", " * ", " / "),
+    *("(", ")", "]", ",", "{", "}", "<", ">=", "==", "!=", "..", "2s", "1e9", '"on fire"'),
+    *("min(", "floor(", "default(", "share(", "random()", "pick(", "count(things,", "any("),
+    *("me.", "target.", "partner", "plays.", "rules.reach", "why.idle", "happening.kind"),
+    *("uses.eat", "line", "distance", "skill", "none", "true", "fear", "amount", "style"),
+]
+
+
+def seeds() -> list[bytes]:
+    return [
+        b"3 - target.distance / 30",
+        b"not safe and (fear >= 10..20 or 'on fire')",
+        b'me.skill not in ["eat", drink] and target."on fire" and style == "calm"',
+        b"default(amount, 1) * share(target.fear) if me.can.talk else - min(1, 2, random())",
+        b'any(happenings, happening.kind == "hit" and count(things, target.edible) > 1)',
+        b'{{ {pick("a", "b")} is {target.distance} from {partner}',
+        b"(" * 31 + b"safe" + b")" * 31,
+    ]
+
+
+def _as_recipe(text: str) -> object:
+    source = {
+        "description": "Try it.",
+        "arguments": {"targetId": "place", "amount": "optional number", "style": ["calm", "wild"]},
+        "steps": [{"result": text}, {"wait": 1, "if": text}],
+    }
+    return compiled_skill(recipe_of("trial", source), is_own=True)
+
+
+def _as_mind(text: str) -> object:
+    option = {"for": "happenings", "when": text, "do": "greet", "score": text}
+    return compiled_mind({"options": [option]}, library={}, skills=BUILT_IN)
+
+
+def _as_template(text: str) -> object:
+    option = {"for": "beings", "do": "communicate", "with": {"content": f"{{me}}: {text}"}}
+    return compiled_mind({"options": [option]}, library={}, skills=BUILT_IN)
+
+
+def check(data: bytes) -> bool:
+    text = data.decode(errors="surrogateescape")
+    accepted = []
+    for compiled in (_as_recipe, _as_mind, _as_template):
+        try:
+            table = compiled(text)
+        except VesselError as error:
+            assert all(0 < len(str(it).encode()) < 2000 for it in error.faults)
+            accepted.append(False)
+        else:
+            json.dumps(table, allow_nan=False, ensure_ascii=False).encode()
+            assert depth_of(table) < 128
+            accepted.append(True)
+    try:
+        conditions.parse(text)
+    except Invalid:
+        return any(accepted[:2])
+    try:
+        syntax.parse(text)
+    except Invalid as fault:
+        assert "inside one another" in fault.cause
+    return any(accepted[:2])

@@ -27,7 +27,7 @@ impl BeingId {
     }
 
     #[inline(always)]
-    pub(crate) fn slot(self) -> usize {
+    pub fn slot(self) -> usize {
         self.0 as u32 as usize
     }
 
@@ -262,6 +262,12 @@ impl Records {
         (&bytemuck::cast_slice(head)[0], counters)
     }
 
+    /// Starts loading a record. The slot need not exist.
+    #[inline(always)]
+    pub fn prefetch(&self, slot: usize) {
+        prefetch(self.lines.as_ptr().cast::<u32>().wrapping_add(slot.wrapping_mul(self.stride)));
+    }
+
     pub fn extension(&self, slot: usize) -> &[u32] {
         self.extensions.get(slot)
     }
@@ -374,7 +380,7 @@ impl Span<'_> {
 /// Hints that the cache line at `address` will be used soon.
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-pub(crate) fn prefetch<T>(address: *const T) {
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch reads nothing and can't fault, whatever the address.
     unsafe {

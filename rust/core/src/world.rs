@@ -1,5 +1,7 @@
 //! A world: its clock, its beings and the events that it hasn't yet delivered.
 
+pub(crate) mod direct;
+mod names;
 mod population;
 mod proposals;
 pub(crate) mod reads;
@@ -8,7 +10,7 @@ pub(crate) mod snapshot;
 mod writes;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
@@ -23,6 +25,7 @@ use crate::units::TickRate;
 use crate::vessel::Machine;
 use crate::vessel::catalog::{Catalog, Installed};
 use crate::vessel::spec::VesselSpec;
+use crate::world::names::BeingNames;
 
 /// Undelivered events are capped at this many, and [`EVENTS_PER_SLOT`] more for each slot.
 const EVENT_ALLOWANCE: usize = 10_000_000;
@@ -52,8 +55,7 @@ pub struct World {
     living: usize,
     /// Vacant slots. The lowest is used first, so their order needn't be saved.
     vacancies: BinaryHeap<Reverse<u32>>,
-    ids_by_name: BTreeMap<String, BeingId>,
-    names: BTreeMap<BeingId, String>,
+    names: BeingNames,
     events: Vec<Event>,
     due: Due,
     /// How many beings were due at the last tick, as an estimate for the next.
@@ -77,8 +79,7 @@ impl World {
             schedule: Schedule::new(),
             living: 0,
             vacancies: BinaryHeap::new(),
-            ids_by_name: BTreeMap::new(),
-            names: BTreeMap::new(),
+            names: BeingNames::default(),
             events: Vec::new(),
             due: Due::default(),
             stepped: 0,

@@ -326,10 +326,14 @@ impl<'a, const KIND: Kind> Body<'a, KIND> {
 
     /// The base state's speed, scaled by the effects.
     pub fn speed(&self) -> f64 {
+        self.scaled(self.base_state().speed)
+    }
+
+    pub fn scaled(&self, speed: f64) -> f64 {
         let effects = self.extension.stacks.iter().zip(&self.machine.effects);
         // `powi` may round differently from one platform to the next.
         let factors =
             effects.flat_map(|(&stacks, it)| std::iter::repeat_n(it.speed, stacks as usize));
-        factors.fold(self.base_state().speed, |speed, factor| (speed * factor).min(f64::MAX))
+        factors.fold(speed, |speed, factor| (speed * factor).min(f64::MAX))
     }
 }

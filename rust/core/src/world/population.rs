@@ -84,7 +84,7 @@ impl World {
     /// Names a living being that has no name.
     pub fn give_name(&mut self, id: BeingId, name: &str) -> Result<()> {
         self.find(id)?;
-        if self.id_of(name).is_some() || self.names.contains_key(&id) {
+        if self.id_of(name).is_some() || self.name_of(id).is_some() {
             return Err(Error::Invalid(format!("the being can't be named {}", quote(name))));
         }
         self.set_name(id, name);
@@ -104,8 +104,7 @@ impl World {
     }
 
     pub(super) fn set_name(&mut self, id: BeingId, name: &str) {
-        self.ids_by_name.insert(name.to_owned(), id);
-        self.names.insert(id, name.to_owned());
+        self.names.insert(id, name);
     }
 
     /// Removes beings.
@@ -130,9 +129,7 @@ impl World {
         self.events.extend(despawned);
         self.living -= sorted.len();
         for id in sorted {
-            if let Some(name) = self.names.remove(&id) {
-                self.ids_by_name.remove(&name);
-            }
+            self.names.remove(id);
             self.vacate(id.slot(), id.generation() as u16 + 1);
         }
         Ok(())

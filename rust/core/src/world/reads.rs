@@ -65,11 +65,11 @@ impl World {
     }
 
     pub fn id_of(&self, name: &str) -> Option<BeingId> {
-        self.ids_by_name.get(name).copied()
+        self.names.id_of(name)
     }
 
     pub fn name_of(&self, id: BeingId) -> Option<&str> {
-        self.names.get(&id).map(String::as_str)
+        self.names.name_of(id)
     }
 
     /// The living beings, in slot order.

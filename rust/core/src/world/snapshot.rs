@@ -94,8 +94,9 @@ impl World {
                 drain(out);
             }
         }
-        put!(out, self.names.len() as u64);
-        for (id, name) in &self.names {
+        let names = self.names.all();
+        put!(out, names.len() as u64);
+        for (id, name) in names {
             put!(out, id.0);
             put_text(out, name);
         }

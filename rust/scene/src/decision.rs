@@ -1,0 +1,333 @@
+//! Asks minds, and makes a table's decisions.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use crate::evaluation::{Evaluator, Target};
+use crate::host::{Engine, Host, Refusal, Request, Result, invalid};
+use crate::perception::Senses;
+use crate::program::expression::{Collection, Word};
+use crate::program::mind::{Body, Branch, Choice, MindTable, Pick};
+use crate::records::{Concerns, Happening, HappeningKind, Id, Mind, Outcome, Reasons, Who, Why};
+use crate::scene::Scene;
+use crate::skills::calls::Call;
+use crate::space::grid::Found;
+use crate::table::Handle;
+use crate::timers::Owner;
+use crate::value::{Json, Value};
+
+/// Decisions in a row with a refused call, after which the host is told.
+const STREAK: u8 = 5;
+const MOST_CALLS: usize = 8;
+const MOST_TRACED: usize = 64;
+
+/// An option as somebody who looks at a decision sees it.
+#[derive(Debug, Clone, Serialize)]
+pub struct Scored {
+    /// None is to carry on.
+    pub skill: Option<SmolStr>,
+    pub target: Option<SmolStr>,
+    pub score: f64,
+    pub chance: f64,
+    pub chosen: bool,
+}
+
+/// An observation that the host has, and may have changed, for a table to decide by.
+#[derive(Deserialize)]
+pub struct Shown {
+    why: Reasons,
+    /// Each one's kind, who, text and to.
+    happenings: Vec<(HappeningKind, Option<SmolStr>, SmolStr, Option<SmolStr>)>,
+    /// Names and distances: of the beings, the things and the inventory.
+    lists: [Vec<(SmolStr, f64)>; 3],
+    needs: Vec<(SmolStr, f64)>,
+    skills: Vec<SmolStr>,
+}
+
+struct Offer<'t> {
+    choice: &'t Choice,
+    target: Target,
+    /// Its score, times the being's taste for the skill.
+    score: f64,
+}
+
+/// A call that a table has decided on.
+struct Decided<'t> {
+    skill: u16,
+    arguments: SmallVec<[(&'t str, Value); 2]>,
+    concerns: Concerns,
+}
+
+struct Deciding<'a, 't, H: Host> {
+    evaluator: Evaluator<'a, H>,
+    offers: SmallVec<[Offer<'t>; 24]>,
+    /// By skill, if not all that its vessel can use are allowed.
+    allowed: Option<&'a [bool]>,
+    just_refused: Option<u16>,
+}
+
+impl<'a, 't, H: Host> Deciding<'a, 't, H> {
+    #[inline(always)]
+    fn new(engine: &'a mut Engine<H>, senses: &'a mut Senses, who: Who, allowed: Option<&'a [bool]>) -> Self {
+        let (being, seed) = (&engine.beings[who], engine.decision_seed(who));
+        let is_refused = being.last.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Refused(_)));
+        let just_refused = being.last_skill.filter(|_| is_refused);
+        Self { evaluator: Evaluator::new(engine, senses, who, seed), offers: SmallVec::new(), allowed, just_refused }
+    }
+
+    #[inline(always)]
+    fn look_at_all(&mut self, branches: &'t [Branch]) {
+        for branch in branches {
+            if branch.guard.as_ref().is_none_or(|it| self.evaluator.truth(it)) {
+                self.look_at(branch);
+            }
+        }
+    }
+
+    fn look_at(&mut self, branch: &'t Branch) {
+        if let Body::Choice(Choice { skill: Some(skill), .. }) = branch.body {
+            let offered = self.allowed.unwrap_or(&self.evaluator.engine.vessel(self.evaluator.me).offered);
+            if offered.get(usize::from(skill)) != Some(&true) || self.just_refused == Some(skill) {
+                return;
+            }
+        }
+        let passes = |it: &mut Self| branch.filter.as_ref().is_none_or(|filter| it.evaluator.truth(filter));
+        if branch.over.is_empty() {
+            if passes(self) {
+                self.offer(&branch.body);
+            }
+            return;
+        }
+        let (outer, mut fit) = (self.evaluator.target, SmallVec::<[(Collection, u16); 16]>::new());
+        'targets: for &collection in &branch.over {
+            for place in 0..self.evaluator.count(collection) {
+                self.evaluator.aim(collection, place);
+                match branch.pick {
+                    _ if !passes(self) => {}
+                    Pick::Each => self.offer(&branch.body),
+                    Pick::First => {
+                        self.offer(&branch.body);
+                        break 'targets;
+                    }
+                    Pick::Random | Pick::Near => fit.push((collection, place as u16)),
+                }
+            }
+        }
+        if !fit.is_empty() {
+            let draw = self.evaluator.random();
+            let draw = if branch.pick == Pick::Near { draw * draw } else { draw };
+            let (collection, place) = fit[(draw * fit.len() as f64) as usize];
+            self.evaluator.aim(collection, place.into());
+            self.offer(&branch.body);
+        }
+        self.evaluator.target = outer;
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, body: &'t Body) {
+        match body {
+            Body::Group(branches) => self.look_at_all(branches),
+            Body::Choice(choice) => {
+                let score = self.evaluator.number(&choice.score);
+                if score > 0.0 {
+                    self.offers.push(Offer { choice, target: self.evaluator.target, score: score.min(1e90) });
+                }
+            }
+        }
+    }
+
+    /// Leaves the offers of the tier that decides, and returns the place of the one that is drawn.
+    #[inline(always)]
+    fn draw(&mut self, table: &'t MindTable) -> Option<usize> {
+        for tier in &table.tiers {
+            self.look_at_all(tier);
+            if !self.offers.is_empty() {
+                break;
+            }
+        }
+        if let [only] = &self.offers[..] {
+            return (!only.choice.extra).then_some(0);
+        }
+        let (personality, mut total) = (self.evaluator.personality(), 0.0);
+        for it in &mut self.offers {
+            let taste = it.choice.skill.map(|it| self.evaluator.engine.tastes[usize::from(it)]);
+            it.score *= taste.map_or(1.0, |bits| 0.8 + (personality >> bits & 7) as f64 / 17.5);
+            total += it.weight();
+        }
+        let mut left = self.evaluator.random() * total;
+        let drawn = self.offers.iter().position(|it| {
+            left -= it.weight();
+            left < 0.0
+        });
+        drawn.or_else(|| self.offers.iter().rposition(|it| !it.choice.extra))
+    }
+
+    #[inline(always)]
+    fn calls(&mut self, drawn: Option<usize>) -> Result<SmallVec<[Decided<'t>; 1]>> {
+        let (Self { evaluator, offers, .. }, mut calls) = (self, SmallVec::new());
+        let extras = offers.iter().filter(|it| it.choice.extra).take(MOST_CALLS - 1);
+        for it in extras.chain(drawn.map(|it| &offers[it])) {
+            let Some(skill) = it.choice.skill else { continue };
+            (evaluator.target, evaluator.quoted) = (it.target, Concerns::new());
+            let arguments = it.choice.arguments.iter().map(|(name, it)| (name.as_str(), evaluator.value(it)));
+            let arguments = arguments.filter(|it| !it.1.is_none()).collect();
+            calls.push(Decided { skill, arguments, concerns: std::mem::take(&mut evaluator.quoted) });
+        }
+        evaluator.failure.take().map_or(Ok(calls), Err)
+    }
+
+    fn scored(&self, drawn: Option<usize>) -> Vec<Scored> {
+        let (scene, total) = (&**self.evaluator.engine, self.offers.iter().map(Offer::weight).sum::<f64>());
+        let scored = |(place, it): (usize, &Offer)| Scored {
+            skill: it.choice.skill.map(|it| scene.skills[usize::from(it)].name.clone()),
+            target: it.target.id.map(|it| scene.name(it).clone()),
+            score: it.score,
+            chance: if it.choice.extra { 1.0 } else { it.weight() / total.max(f64::MIN_POSITIVE) },
+            chosen: it.choice.extra || drawn == Some(place),
+        };
+        let mut all: Vec<_> = self.offers.iter().enumerate().map(scored).collect();
+        all.sort_by(|a, b| b.score.total_cmp(&a.score));
+        all
+    }
+}
+
+impl Offer<'_> {
+    #[inline(always)]
+    fn weight(&self) -> f64 {
+        if self.choice.extra { 0.0 } else { self.score * self.score * self.score }
+    }
+}
+
+impl Scene {
+    fn arguments_json(&self, decided: &Decided) -> Json {
+        Value::object(decided.arguments.iter().map(|(name, value)| (*name, self.named(value)))).json()
+    }
+
+    /// Leaves it with no reason to be asked, and nothing that it has noticed.
+    pub fn clear_prompt(&mut self, who: Who) {
+        let being = &mut self.beings[who];
+        (being.why, being.happenings) = Default::default();
+    }
+
+    /// Its latest decision to do something, with that decision's tick, since this was first asked.
+    pub fn trace(&mut self, who: Who) -> Option<(i64, Vec<Scored>)> {
+        let known = self.traced.iter().position(|it| it.0 == who).map(|it| self.traced.remove(it));
+        if self.traced.len() == MOST_TRACED {
+            self.traced.remove(0);
+        }
+        self.traced.push(known.unwrap_or((who, None)));
+        self.traced.last()?.1.clone()
+    }
+}
+
+impl<H: Host> Engine<H> {
+    #[inline]
+    pub(crate) fn ask_mind(&mut self, who: Who) {
+        let being = &self.beings[who];
+        if being.why.is_empty() || !self.is_awake(who) {
+            return;
+        }
+        let decided = match being.mind {
+            Mind::None => return,
+            Mind::Table(number) => self.decide(who, number),
+            Mind::Host | Mind::Controller => self.ask(Request::Decide { being: self.name_of(who) }),
+        };
+        let are_accepted = self.guard(decided, "a mind").unwrap_or(true);
+        if !self.beings[who].is_present {
+            return;
+        }
+        let refusals = if are_accepted { 0 } else { self.beings[who].refusals.min(9) + 1 };
+        self.beings[who].refusals = refusals;
+        // Spread, so that a crowd that began together doesn't stay together.
+        let mut wait = self.rules.idle * (0.5 + self.draw(who, self.now(), None));
+        if refusals > 0 {
+            wait = wait.min(0.25 * f64::from(1 << refusals));
+        }
+        self.set_timer_after(Owner::Idle(who), wait);
+    }
+
+    /// Returns whether all of its calls were accepted.
+    fn decide(&mut self, who: Who, number: u16) -> Result<bool> {
+        let (table, mut senses) = (self.tables[usize::from(number)].0.clone(), self.spare_senses.take().unwrap_or_default());
+        let being = &mut self.beings[who];
+        (senses.why, senses.happenings) = (std::mem::take(&mut being.why), std::mem::take(&mut being.happenings));
+        senses.is_filled = [false; 3];
+        let (trace, now) = (self.traced.iter().position(|it| it.0 == who), self.now());
+        let mut deciding = Deciding::new(self, &mut senses, who, None);
+        let drawn = deciding.draw(&table);
+        let calls = deciding.calls(drawn);
+        let scored = trace.filter(|_| calls.as_ref().is_ok_and(|it| !it.is_empty())).map(|it| (it, deciding.scored(drawn)));
+        drop(deciding);
+        if let Some((entry, scored)) = scored.and_then(|(place, it)| Some((self.traced.get_mut(place)?, it))) {
+            entry.1 = Some((now, scored));
+        }
+        senses.happenings = Default::default();
+        self.spare_senses = Some(senses);
+        let mut first = None;
+        for decided in calls? {
+            let refusal = self.make(who, decided)?;
+            first = first.or(refusal);
+        }
+        let Some(Refusal { reason, message }) = first else { return Ok(true) };
+        if self.beings[who].refusals == STREAK - 1 {
+            self.tell(Request::KeepsBeingRefused { being: self.name_of(who), reason, message });
+        }
+        Ok(false)
+    }
+
+    /// A table's words are its author's, so its calls are made for no player.
+    #[inline(always)]
+    fn make(&mut self, who: Who, decided: Decided) -> Result<Option<Refusal>> {
+        let (skill, concerns) = (decided.skill, decided.concerns.clone());
+        let Some(arguments) = self.skills[usize::from(skill)].arranged(decided.arguments.iter().cloned()) else {
+            let (being, arguments, concerns) = (self.name_of(who), self.arguments_json(&decided), self.names_of(&concerns));
+            return self.ask(Request::Call { being, skill, arguments, concerns });
+        };
+        Ok(self.call(who, Call { skill, arguments, player: Some(None), concerns, ..Call::default() }).refusal)
+    }
+
+    fn table(&self, number: u16) -> Result<std::sync::Arc<MindTable>> {
+        let table = self.tables.get(usize::from(number)).map(|it| it.0.clone());
+        table.ok_or_else(|| invalid(format!("there is no table number {number}")))
+    }
+
+    /// The options that its table would have, if it were asked now for being idle.
+    pub fn options(&mut self, who: Who, number: u16) -> Result<Vec<Scored>> {
+        let (table, being) = (self.table(number)?, &self.beings[who]);
+        let mut senses = Senses { why: being.why, happenings: being.happenings.clone(), ..Senses::default() };
+        senses.why.add(Why::Idle);
+        let mut deciding = Deciding::new(self, &mut senses, who, None);
+        deciding.draw(&table);
+        let scored = deciding.scored(None).into_iter().map(|it| Scored { chosen: false, ..it }).collect();
+        deciding.evaluator.failure.take().map_or(Ok(scored), Err)
+    }
+
+    /// The calls that a table would make, by skill and arguments. It changes nothing.
+    pub fn consider(&mut self, who: Who, number: u16, shown: Shown) -> Result<Vec<(SmolStr, Json)>> {
+        let table = self.table(number)?;
+        let [beings, things, inventory] = [0, 1, 2].map(|list| {
+            let found = |(name, metres): &(SmolStr, f64)| {
+                let id = self.find(name)?;
+                let index = match (id, list) {
+                    (Id::Being(it), 0) => it.index(),
+                    (Id::Thing(it), 1..) => it.index(),
+                    _ => return None,
+                };
+                Some(Found { metres: *metres, key: 0, id: index as u32, group: self.group(id) })
+            };
+            shown.lists[list].iter().take(1000).filter_map(found).collect()
+        });
+        let who_of = |name: Option<SmolStr>| self.who(&name?);
+        let happenings = shown.happenings.into_iter().take(1000);
+        let happenings = happenings.map(|(kind, who, text, to)| Happening { kind, who: who_of(who), to: who_of(to), text, concerns: Concerns::new() }).collect();
+        let needs = shown.needs.iter().map(|it| (Word::of(&it.0), it.1)).collect();
+        let mut senses = Senses { why: shown.why, happenings, beings, things, inventory, needs, is_filled: [true; 3], found: Vec::new() };
+        let allowed: Vec<_> = self.skills.iter().map(|it| shown.skills.contains(&it.name)).collect();
+        let mut deciding = Deciding::new(self, &mut senses, who, Some(&allowed));
+        let drawn = deciding.draw(&table);
+        let calls = deciding.calls(drawn)?;
+        drop(deciding);
+        Ok(calls.iter().map(|it| (self.skills[usize::from(it.skill)].name.clone(), self.arguments_json(it))).collect())
+    }
+}

@@ -5,8 +5,9 @@ from enliven._minds.fsm.mind import MemoirMind
 from enliven._minds.llm.mind import LlmMind, ScriptedModel
 from enliven._minds.llm.monitoring import Exchange, Prices, Stats
 from enliven._providers.budget import Budget
-from enliven._scene.observations import Mind, Observation, Seen
+from enliven._scene.observations import Mind, Observation, Option, Seen
 from enliven._scene.records import Happening
+from enliven._scene.table_mind import TableMind
 
 __all__ = [
     "Budget",
@@ -16,10 +17,12 @@ __all__ = [
     "MemoirMind",
     "Mind",
     "Observation",
+    "Option",
     "Prices",
     "RandomMind",
     "ScriptedModel",
     "Seen",
     "Stats",
+    "TableMind",
     "UtilityMind",
 ]

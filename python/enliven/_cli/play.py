@@ -112,7 +112,7 @@ def _play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) 
     engine, world = session.engine, session.engine.world
     if options.being is not None:
         _check_traced(
-            options, [k for k, it in engine.actors.items() if isinstance(it.mind, AsyncMind)]
+            options, [k for k, it in engine.actors.held.items() if isinstance(it.mind, AsyncMind)]
         )
     trace = Trace(options.being) if options.trace or options.being is not None else None
     story, notes = list[str](), list[dict[str, Any]]()

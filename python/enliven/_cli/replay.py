@@ -73,6 +73,7 @@ def execute(options: argparse.Namespace) -> int:
         same = whole and difference is None
         found: dict[str, Any] = {"same": same, "whole": whole, "difference": difference}
         found |= {"ticks": ticks, "digest": digest}
+        found["digest_compared"] = whole and not is_older and not path.is_dir()
         print(json.dumps(found | ({"trace": notes} if is_traced else {})))
     elif difference is not None:
         print(f"The replay first differs from the journal at tick {difference}.")
@@ -83,6 +84,9 @@ def execute(options: argparse.Namespace) -> int:
             print(f"All of its inputs were applied, over {ticks:,} ticks: {digest}")
     elif path.is_dir():
         print(f"Replayed the folder from its last snapshot to tick {ticks:,}, all alike: {digest}")
+    elif is_older and whole:
+        print(f"Replayed {ticks:,} ticks to the same events: {digest}")
+        print("An earlier release wrote it, so its digest can't be compared with this one.")
     else:
         ending = "to the same digest" if whole else "alike, but the journal is cut short there"
         print(f"Replayed {ticks:,} ticks {ending}: {digest}")

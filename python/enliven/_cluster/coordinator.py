@@ -49,7 +49,9 @@ async def _new_plan(plan: Plan, zones: int | Sequence[Area]) -> Plan:
         session = started(setup, needs_named_minds=True)
         engine = session.engine
         session.settle()
-        specs = {name: it.mind_spec for name, it in engine.actors.items() if it.mind is not None}
+        specs = {
+            name: it.mind_spec for name, it in engine.actors.held.items() if it.mind is not None
+        }
         start = Start(session.snapshot(checkpoints=False), specs, engine.has_own_space)
         beings = list(map(engine.position, engine.actors))
         things = [engine.position(name) for name, it in engine.things.items() if not it.holder]

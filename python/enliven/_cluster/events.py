@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from enliven._codes import EventKind
-from enliven._scene.events import SceneEvent, SceneEvents, parts_of
+from enliven._scene.events import SceneEvent, SceneEvents, runs_of
 from enliven._scene.interface import Engine, purged_event
 from enliven._world.events import Events
 
@@ -51,13 +51,13 @@ class EventReporter:
 
     def __init__(self, engine: Engine, zone: int) -> None:
         self._engine, self._zone = engine, zone
-        self._names = {id: it.name for id, it in self._engine.by_id.items()}
+        self._names = dict(zip(self._engine.by_id, self._engine.actors, strict=True))
         """It outlasts a being until its last event."""
 
     def report(self, events: SceneEvents, crossing_id: int | None) -> list[ClusterEvent]:
         engine, names, reports = self._engine, self._names, []
         has_crowd = len(engine.world) > len(engine.by_id)
-        for part in parts_of(events):
+        for part in runs_of(events):
             if has_crowd and isinstance(part, Events):
                 array, catalog = part.array, engine.vessels.catalog()
                 is_named = engine.are_named(array["being"])

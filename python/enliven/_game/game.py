@@ -22,10 +22,11 @@ from enliven._scene.space import InGame, Plane, Space
 from enliven._session.minds import AnyMind, Minds, by_name
 from enliven._session.session import Session
 from enliven._session.setup import Setup
-from enliven._skills.bag import Bag
 from enliven._skills.rules import Rules, with_numbers
 from enliven._skills.skill import Skill
 from enliven._skills.things import Kind
+from enliven._tables import Recipe
+from enliven._tables.bag import AnySkill, Bag
 from enliven._vessel import VesselSource
 from enliven._world import World
 
@@ -57,7 +58,7 @@ class Game:
         self,
         scene: str | os.PathLike[str] | Mapping[str, Any] | None = None,
         *,
-        skills: Iterable[Skill] = (),
+        skills: Iterable[AnySkill] = (),
         rules: Rules | None = None,
         minds: Mapping[str, AnyMind] | None = None,
         kinds: Mapping[str, Kind] | None = None,
@@ -66,6 +67,7 @@ class Game:
         on_start: Callable[[Scene], object] | None = None,
         on_events: Callable[[Scene, SceneEvents], object] | None = None,
         memoir: str | os.PathLike[str] | None = None,
+        compact_memories: bool | None = None,
         judge: Any = None,
         embedder: str | None = None,
         extractor: Any = None,
@@ -81,7 +83,8 @@ class Game:
         `minds` are by the names that the file, `set_mind` and a server's clients know them by.
         `space` may be a function or a class, which gives each scene a space of its own.
         `on_start(scene)` is called once, for a new game, and `on_events(scene, events)` after every
-        tick. `memoir` is a file or a URL, and the arguments after it are as in `Memoir`.
+        tick. `memoir` is a file or a URL, and `compact_memories` is as in `Scene`. The arguments
+        after those are as in `Memoir`.
         """
         if not isinstance(rules, Rules | None):
             raise TypeError(f"rules must be a Rules, not {type(rules).__name__}")
@@ -94,12 +97,12 @@ class Game:
             InGame(space)
         if start is not None:
             arguments.moment(start, "start")
-        if isinstance(skills, Skill):
+        if isinstance(skills, Skill | Recipe):
             raise TypeError(f"skills must be a list, as in skills=[{skills.name}]")
         if not isinstance(kinds, Mapping | None):
             raise TypeError('kinds must map names to kinds, as in {"ore": Kind(…)}')
         Bag(skills := list(skills))
-        layout = None if scene is None else scene_file.load(scene, kinds or {}, own)
+        layout = None if scene is None else scene_file.load(scene, kinds or {}, own, skills=skills)
         if layout is not None:
             layout.issue_warnings()
             rules = rules and with_numbers(rules, layout.rules)
@@ -122,6 +125,7 @@ class Game:
             space=space,
             memoir=None if memoir in (None, ":memory:") else absolute_location(memoir or ""),
             memoir_options={key: it for key, it in settings.items() if it is not None},
+            compact_memories=compact_memories,
             on_start=None if on_start is None else _Hook("on_start", on_start),
             on_events=None if on_events is None else _Hook("on_events", on_events),
         )
@@ -154,7 +158,9 @@ class Game:
         setup, saved = self._setup, open_scene(snapshot)
 
         def make(world: World, memoir: Memoir | None, **code: Any) -> Scene:
-            memory = SceneMemory(world, memoir, realtime, **setup.memoir_options)
+            memory = SceneMemory(
+                world, memoir, realtime, None, setup.is_compact, **setup.memoir_options
+            )
             return scene_of(Session(Engine(world, memory, **code), Minds()))
 
         space = setup.new_space() if saved.data["size"] is None else None
@@ -190,7 +196,9 @@ def started(
 ) -> Session:
     """A new game that no server runs."""
     world = World(setup.tick_rate, setup.seed, threads)
-    memory = SceneMemory(world, _memoir(setup), realtime, **setup.memoir_options)
+    memory = SceneMemory(
+        world, _memoir(setup), realtime, None, setup.is_compact, **setup.memoir_options
+    )
     engine, spots = setup.new_engine(world, memory)
     session = Session(engine, Minds(setup.minds))
     session.needs_named_minds = needs_named_minds

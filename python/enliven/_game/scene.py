@@ -6,7 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import partial
+from itertools import repeat
 from typing import Any, Self, SupportsIndex, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
@@ -16,8 +20,9 @@ from enliven._scene.events import SceneEvents
 from enliven._scene.inputs import plain_or_false
 from enliven._scene.interface import Engine, open_being, open_scene, unknown_being, world_of
 from enliven._scene.memory import SceneMemory
-from enliven._scene.observations import Observation
+from enliven._scene.observations import Observation, Option
 from enliven._scene.space import InGame, Plane, Space
+from enliven._scene.table_mind import TableMind, is_table
 from enliven._session import minds as described
 from enliven._session.minds import UNNAMED, AnyMind, Minds, Spec
 from enliven._session.recording import recording
@@ -26,11 +31,11 @@ from enliven._session.setup import missing_code
 from enliven._skills import positions
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
-from enliven._skills.skill import Skill
 from enliven._skills.things import Kind, Thing
+from enliven._tables.bag import AnySkill, Bag
 from enliven._vessel import Vessel, VesselSource
 from enliven._world import Being, World
-from enliven._world.arguments import whole
+from enliven._world.arguments import integers, whole
 from enliven._world.being import session_holding
 from enliven._world.envelope import Contents
 
@@ -50,12 +55,16 @@ class Scene:
         space: Plane | Space | None = None,
         rules: Rules | None = None,
         memoir: Memoir | None = None,
-        skills: Iterable[Skill] = (),
+        skills: Iterable[AnySkill] = (),
         kinds: Mapping[str, Kind] | None = None,
         start: datetime | None = None,
         realtime: bool = False,
+        compact_memories: bool | None = None,
     ) -> None:
         """With `realtime`, no tick waits for memory.
+
+        With `compact_memories`, what passes between table minds is kept in the engine, and not in
+        the memoir. That is the default unless there is a `memoir`.
 
         `start` is the game's time at tick 0. By default it goes on from the memoir's last scene.
         """
@@ -67,7 +76,8 @@ class Scene:
         ]:
             if not isinstance(value, kind | None):
                 raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
-        engine = Engine(world, SceneMemory(world, memoir, realtime), space, rules, skills, kinds)
+        memory = SceneMemory(world, memoir, realtime, compact=compact_memories)
+        engine = Engine(world, memory, space, rules, skills, kinds)
         engine.begin(start)
         self._use(Session(engine, Minds()))
 
@@ -93,7 +103,9 @@ class Scene:
         `beings` repeats the whole layout over a larger map until it has that many, menaces and
         players aside. Raises `VesselError` with every fault at once.
         """
-        layout = scene_file.load(source, options.get("kinds") or {})
+        options["skills"] = list(options.get("skills") or ())
+        Bag(options["skills"])
+        layout = scene_file.load(source, options.get("kinds") or {}, skills=options["skills"])
         layout.issue_warnings()
         world, (size, spots) = World(tick_rate, seed, threads), layout.spots(beings)
         scene = cls(world, **layout.options(size, options))
@@ -138,7 +150,7 @@ class Scene:
     @property
     def things(self) -> dict[str, Thing]:
         """Copies, by name, carried ones included. A node's `left` is its stock now."""
-        return {name: self._engine.thing(name) for name in self._engine.things}
+        return dict(self._engine.things)
 
     @property
     def errors(self) -> int:
@@ -177,6 +189,43 @@ class Scene:
         return self._do(
             commands.Spawn, lambda vessel, **it: engine.spawn(source, **it), vessel=stored, **given
         )
+
+    def spawn_many(
+        self,
+        vessel: VesselSource,
+        names: Iterable[str],
+        positions: ArrayLike,
+        *,
+        mind: AnyMind | str | None = None,
+        menace: bool = False,
+    ) -> NDArray[np.int64]:
+        """Adds a being for each name, at its row of `positions`, and returns their ids.
+
+        If a name or a position is wrong, none is added.
+        """
+        engine, beings, rows = self._engine, _listed(names, "names"), np.asarray(positions, float)
+        if beings and rows.shape not in ((len(beings), 2), (len(beings), 3)):
+            raise ValueError(f"positions must have the shape ({len(beings)}, 2), not {rows.shape}")
+        if not (np.abs(rows) <= 1e9).all():
+            raise ValueError("positions must be finite numbers")
+        chosen, spec = self._mind(mind)
+        places, source = rows.tolist(), Vessel.load(vessel)
+        with self._session.lock, engine.interrupts:
+            self._session.settle()
+            engine.check_batch(beings, places, chosen, spec, thorough=self._session.is_observed)
+            if self._session.is_observed:
+                each = zip(beings, places, strict=False)
+                ids = np.array([self.spawn(source, *it, menace=menace).id for it in each], np.int64)
+            else:
+                table = (
+                    (chosen, spec) if isinstance(chosen, TableMind) and is_table(chosen) else None
+                )
+                template = engine.being_template(source, False, bool(menace), table)
+                ids = engine.populate([template], list(zip(repeat(0), beings, places)))
+                mind = None if table else mind
+            for name in () if mind is None else beings:
+                self.set_mind(name, mind)
+        return ids
 
     def adopt(
         self,
@@ -251,8 +300,7 @@ class Scene:
         chosen, spec = self._mind(mind)
 
         def take_in(data: str, position: Position | None, spec: Spec, purged: list[str]) -> Being:
-            actor = engine.take_in(parcel, position, chosen, purged)
-            actor.mind_spec = spec
+            actor = engine.take_in(parcel, position, chosen, spec, purged)
             engine.guarded(described.load_state, actor)
             return actor.being
 
@@ -264,6 +312,29 @@ class Scene:
 
     def position(self, name: str) -> Position:
         return self._engine.position(self._engine.entry(name).name)
+
+    def ids(self) -> NDArray[np.int64]:
+        """The ids of its beings, in the order of `beings`."""
+        return self._engine.native.being_ids(True)
+
+    def positions(self, ids: ArrayLike | None = None) -> NDArray[np.float64]:
+        """A row of coordinates for each of those beings, or else for all in the order of `ids`."""
+        return self._engine.positions(self.ids() if ids is None else integers(ids, "ids"))
+
+    def states(
+        self, ids: ArrayLike | None = None, *, layer: str | None = None
+    ) -> NDArray[np.int16]:
+        """As `positions`, their states, which index `world.state_names`."""
+        return self.world.states(self.ids() if ids is None else integers(ids, "ids"), layer=layer)
+
+    @property
+    def skill_names(self) -> tuple[str, ...]:
+        """What the `skill` of `events.scene_array` indexes."""
+        return tuple(self._engine.definitions.numbers)
+
+    def options(self, name: str) -> list[Option]:
+        """What a being's table mind would choose among if it were asked now, best first."""
+        return self._engine.options(name)
 
     def inventory(self, name: str) -> list[str]:
         return list(self._engine.actor(name).carried)
@@ -284,6 +355,11 @@ class Scene:
         engine = self._engine
         if not isinstance(name, str):
             return unknown_being(str(name))
+        is_plain = player is None and (call_id is None or type(call_id) is str)
+        # A call that is good as it stands, and that nobody records, needs nothing of Python's.
+        if is_plain and not (self._session.is_observed or engine.memory.forgotten):
+            if result := engine.call_at_once(name, skill, arguments, call_id):
+                return result
         if engine.vessels.listener is not None:
             skill, arguments = plain_or_false(skill), plain_or_false(arguments)
         return self._do(
@@ -295,6 +371,22 @@ class Scene:
             call_id=None if call_id is None else str(call_id),
             player=player,
         )
+
+    def call_many(
+        self, names: Iterable[str], skill: str | Iterable[str], arguments: object = None
+    ) -> list[dict[str, Any]]:
+        """As `call` for each being in turn. Returns their tool results.
+
+        `skill` and `arguments` are each one for all, or a list with one for each.
+        """
+        beings = _listed(names, "names")
+        skills = [skill] * len(beings) if isinstance(skill, str) else list(skill)
+        each = arguments if isinstance(arguments, list | tuple) else [arguments] * len(beings)
+        for what, given in (("skills", skills), ("arguments", each)):
+            if len(given) != len(beings):
+                raise ValueError(f"there are {len(beings):,} names, but {len(given):,} {what}")
+        with self._engine.interrupts:
+            return list(map(self.call, beings, skills, each))
 
     def notify(self, name: str, text: str, strength: float = 0.5, about: str | None = None) -> bool:
         """Tells a being of a happening, and returns whether it noticed. If so, it remembers.
@@ -331,7 +423,7 @@ class Scene:
     def set_mind(self, name: str, mind: AnyMind | str | None) -> None:
         """It is first asked at the next tick. One mind can serve many, and `None` removes it.
 
-        A name is "utility", "random", or one of the `minds` of the scene's `Game`.
+        A name is "utility", "predator", "random", or one of the `minds` of its file or its `Game`.
         """
         engine, (chosen, spec) = self._engine, self._mind(mind)
         self._do(
@@ -411,15 +503,12 @@ class Scene:
     def digest(self) -> str:
         """A hash that is equal for equal scenes. Memories and undelivered events don't count."""
         self._session.catch_up()
-        return self._engine.digest()()
+        return self._engine.digest()
 
     def snapshot(self) -> bytes:
         """All of the scene, with its own memoir or else a checkpoint in the game's."""
         self._session.check_outermost("snapshot")
-        data = self._session.snapshot()
-        if self._engine.interrupts.broke_in:
-            open_scene(data)  # A second Ctrl-C may have split a tick.
-        return data
+        return self._session.snapshot()
 
     @staticmethod
     def checkpoint_of(snapshot: bytes) -> str | None:
@@ -436,7 +525,7 @@ class Scene:
         space: Space | None = None,
         rules: Rules | None = None,
         minds: Mapping[str, AnyMind] | AnyMind | None = None,
-        skills: Iterable[Skill] = (),
+        skills: Iterable[AnySkill] = (),
         vessels: Iterable[VesselSource] = (),
         realtime: bool = False,
         threads: int = 1,
@@ -453,6 +542,12 @@ class Scene:
     def __repr__(self) -> str:
         beings, things = len(self._engine.actors), len(self._engine.things)
         return f"<Scene tick={self.world.tick} beings={beings} things={things}>"
+
+
+def _listed(names: Iterable[str], what: str) -> list[str]:
+    if isinstance(names, str):
+        raise TypeError(f"{what} must be a list, not one name")
+    return names.tolist() if isinstance(names, np.ndarray) else list(names)
 
 
 def _placing(name: object, position: object, player: object, menace: object) -> dict[str, Any]:
@@ -504,11 +599,17 @@ def restored(
     chosen = {key: defaults.get(key) if it is None else it for key, it in code.items()}
     session = session_of(scene := make(world_of(saved, vessels, threads), **chosen))
     engine, memory, session.minds = session.engine, session.engine.memory, minds
-    engine.load(saved, is_reloaded=bool(vessels))
+    minds.definitions = engine.definitions
+    engine.load(saved, is_replay=False, is_reloaded=bool(vessels))
+    session.define()
+    for name, mind in given.items() if isinstance(given, Mapping) else ():
+        if name not in by_being and engine.native.table_of(name) is not None:
+            by_being[name] = described.checked(mind)
     session.attach_minds(by_being, data["pilots"])
+    engine.end_changed_runs(saved)
     if is_format_1:
         # It didn't mark players' beings in the memoir, not even those that have left.
-        memory.avatars.update(engine.players.difference(engine.actors))
+        memory.avatars.update(it for it in engine.players if it not in engine.actors)
     if memory.given:
         memory.purged = memory.time_of(data["checkpoint"]) if is_format_1 else data.get("purged", 0)
         engine.follow_purges(session.catch_up)

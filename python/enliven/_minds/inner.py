@@ -8,8 +8,7 @@ from typing import Any
 from enliven._scene.controllers import Act, AsyncMinds, MindCall, MindController, Renumbering
 from enliven._scene.observations import Mind, ask, pause_after
 from enliven._scene.ownership import for_nobody
-from enliven._scene.records import Actor, Happening, happening_of, involves, newest
-from enliven._scene.state import MOST_HAPPENINGS
+from enliven._scene.records import MOST_HAPPENINGS, Actor, Happening, happening_of, involves, newest
 
 
 class Supervisor:
@@ -101,7 +100,7 @@ class FallbackRunner(InnerController):
         why, self._why, self._happenings = self._why, [], []
         spoken, accepted = [], []
         heard = scene.concerns_of(actor, fresh) if scene.players else ()
-        calls = for_nobody(self._mind, ask(scene, actor, self._mind, why, fresh))
+        calls = for_nobody(self._mind, ask(scene, actor, self._mind, (why, fresh)))
         for skill, given, *mark in calls:
             is_speech = skill == "communicate"
             if not (is_silent and is_speech):

@@ -409,6 +409,16 @@ class Settle(Command):
     op = "settle"
 
 
+class Define(Command):
+    """Recipes and table minds were added or replaced. Each is its source, by its name."""
+
+    op = "define"
+    skills: dict[str, Any]
+    minds: dict[str, Any]
+    named: dict[str, Any]
+    """The minds of the `Game`. One that isn't a table has no source."""
+
+
 class ChangeWorld(Command):
     """A call of a `World` or a `Being`."""
 

@@ -56,7 +56,7 @@ class Renumbering(NamedTuple):
         return number if self.runs is None else self.runs.get(number, -1)
 
 
-_IN_PLACE = Renumbering()
+IN_PLACE = Renumbering()
 
 
 class StoredKeys:
@@ -245,7 +245,7 @@ class AsyncMinds:
         return scheduler
 
     def set_mind(
-        self, actor: Actor, mind: object, saved: Any = None, renumber: Renumbering = _IN_PLACE
+        self, actor: Actor, mind: object, saved: Any = None, renumber: Renumbering = IN_PLACE
     ) -> None:
         """Gives the being a mind or none, in place of the one that it had."""
         controller = controller_for(mind, self, actor) if isinstance(mind, AsyncMind) else None

@@ -1,7 +1,7 @@
 """What reaches a scene from outside during one tick or command: live, recorded or replayed.
 
-Skills and rules run again in a replay. Minds, the memoir and a game's own space don't, so a
-journal's record keeps what they gave, in these parts:
+Skills, rules and table minds run again in a replay. Other minds, the memoir and a game's own space
+don't, so a journal's record keeps what they gave, in these parts:
 
     answers    the memoir's, by the number of the run that waited
     calls      for each ordinary mind that acted: its being, its calls and perhaps its commands
@@ -104,8 +104,7 @@ class Recording(Inputs):
 
     def decide(self, actor: Actor, ask: Callable[[], Decision]) -> Decision:
         calls = self._with(commands := list[Record](), ask)
-        if "_keeps_no_observation" not in type(actor.mind).__dict__:  # A built-in's are JSON data.
-            calls = [(plain_or_false(a), plain_or_false(b), *rest) for a, b, *rest in calls]
+        calls = [(plain_or_false(a), plain_or_false(b), *rest) for a, b, *rest in calls]
         if calls or commands:
             entry = [actor.name, calls, commands] if commands else [actor.name, calls]
             self.parts.setdefault("calls", []).append(entry)

@@ -1,33 +1,38 @@
 """`Engine`: all that the layers above the minds know of a scene's simulation."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from enliven._errors import UnknownNameError
+from enliven._errors import SnapshotError, UnknownNameError
 from enliven._memory import arguments as checked
-from enliven._scene.engine import forgetting, saving, soundness, travel
-from enliven._scene.engine.forgetting import purged_event
-from enliven._scene.engine.soundness import open_being, open_scene
-from enliven._scene.engine.tick_loop import TickLoop
-from enliven._scene.events import SceneEvents, parts_of
+from enliven._scene import forgetting
+from enliven._scene.calls import unknown_being
+from enliven._scene.controllers import IN_PLACE, AsyncMind, Renumbering
+from enliven._scene.events import Part, SceneEvents, runs_of
+from enliven._scene.forgetting import purged_event
+from enliven._scene.host import Host
 from enliven._scene.inputs import Inputs
 from enliven._scene.memory import SceneMemory
-from enliven._scene.observations import Observation, observe
+from enliven._scene.observations import Observation, Option, observe
 from enliven._scene.ownership import is_shown
-from enliven._scene.records import NO_STATE, Actor, Happening, MadeCall
-from enliven._scene.space import BEINGS, InGame, Plane, Space
-from enliven._scene.state import SLOT, SceneState
-from enliven._skills.bag import Bag
+from enliven._scene.records import NO_STATE, Actor, MadeCall, made_call_of
+from enliven._scene.saves import saving, soundness, travel
+from enliven._scene.saves.soundness import open_being, open_scene
+from enliven._scene.space import InGame, Plane, Space
+from enliven._scene.state import SceneState
+from enliven._scene.table_mind import TableMind, is_table
+from enliven._skills.arguments import is_name
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
-from enliven._skills.skill import Skill
-from enliven._skills.things import Kind, Thing, as_of
+from enliven._skills.things import Kind, Thing
+from enliven._tables.bag import AnySkill, Bag
 from enliven._util.text import quote, suggest
 from enliven._vessel import VesselSource
 from enliven._world import Being, World
@@ -46,6 +51,7 @@ __all__ = [
 ]
 
 _T = TypeVar("_T")
+Spec: TypeAlias = dict[str, Any]
 
 
 class Changes(NamedTuple):
@@ -61,12 +67,6 @@ class Changes(NamedTuple):
 
 def _player_or_nobody(player: str | None) -> str | None:
     return player if player == "" else checked.player(player)
-
-
-def unknown_being(name: str) -> dict[str, Any]:
-    """The tool result of a call to one that isn't there."""
-    why = {"reason": "unknown_being", "message": f"There is no being {quote(name)}."}
-    return {"accepted": False, "finalState": None, **why}
 
 
 def world_of(saved: Contents, vessels: Iterable[VesselSource] = (), threads: int = 1) -> World:
@@ -88,29 +88,26 @@ class Engine:
         memory: SceneMemory,
         space: Plane | Space | None = None,
         rules: Rules | None = None,
-        skills: Iterable[Skill] = (),
+        skills: Iterable[AnySkill] = (),
         kinds: Mapping[str, Kind] | None = None,
     ) -> None:
         """Follow it with `begin` or `load`."""
         if vessels_of(world).has_scene:
             raise ValueError("this world already belongs to a scene")
-        space = Plane() if space is None else space
-        self._state = state = SceneState(world, space, rules or Rules(), Bag(skills), memory)
-        state.declare(kinds or {})
-        self._loop, self._depth = TickLoop(state), 0
-        self.world, self.vessels, self.core, self.rate = (
-            world,
-            state.vessels,
-            state.core,
-            state.rate,
-        )
-        self.memory, self.rules, self.ground = memory, state.rules, state.ground
+        space, self._host = Plane() if space is None else space, (host := Host())
+        self._state = state = SceneState(world, space, rules or Rules(), Bag(skills), memory, host)
+        host.serve(state)
+        state.definitions.declare(kinds or {})
+        self.native, self.definitions = state.native, state.definitions
+        self.world, self.vessels, self.core = world, state.vessels, state.core
+        self.rate, self.memory, self.rules = state.rate, memory, state.rules
         self.actors, self.by_id, self.things = state.actors, state.by_id, state.things
         self.players, self.events, self.interrupts = state.players, state.events, state.interrupts
-        self.async_minds, self.guarded = self._loop.async_minds, state.guarded
-        self.kind, self.place_for = state.kind, state.place_for
+        self.ground, self.async_minds, self.guarded = state.ground, host.async_minds, state.guarded
+        self.kind, self.place_for = state.definitions.kind, state.place_for
         self.has_own_space = False
         """Whether its space is the game's code, whose answers a journal has to keep."""
+        self._collects = False
 
     def begin(self, start: datetime | None) -> None:
         """`start` is the game's time at tick 0. By default it goes on from the memoir's."""
@@ -127,14 +124,14 @@ class Engine:
 
     @property
     def inputs(self) -> Inputs:
-        return self._loop.inputs
+        return self._host.inputs
 
     def using(self, inputs: Inputs, work: Callable[..., _T], /, *given: Any, **named: Any) -> _T:
-        outer, self._loop.inputs = self._loop.inputs, inputs
+        outer, self._host.inputs = self._host.inputs, inputs
         try:
             return work(*given, **named)
         finally:
-            self._loop.inputs = outer
+            self._host.inputs = outer
 
     def tick(self, inputs: Inputs, *, polls: bool = False, sends: bool = True) -> Changes:
         """Unless it `sends` the async minds' requests, the caller must."""
@@ -151,32 +148,38 @@ class Engine:
 
     def step(self, sends: bool = True) -> None:
         """A tick of a scene that has been settled, for a caller that needs no `Changes`."""
-        self._depth += 1
+        host = self._host
+        host.depth += 1
         try:
-            self._loop.tick(sends)
+            self.native.tick()
+            if self.async_minds.schedulers or host.inputs.replays:
+                host.control(sends)
         finally:
-            self._depth -= 1
+            host.depth -= 1
 
     def changes(self) -> Changes:
         """Those since they were last returned."""
-        state, ground = self._state, self.ground
-        found = Changes(
-            self.events.unread("changes"), state.made_calls or [], ground.moved or (), state.asked
-        )
-        state.asked = {}
-        state.made_calls = [] if state.made_calls else state.made_calls
-        ground.moved = {} if ground.moved else ground.moved
-        return found
+        state, ground, calls, moved = self._state, self.ground, [], {}
+        if self._collects:
+            calls = list(map(made_call_of, self.native.take_calls()))
+            moved = dict.fromkeys(self.native.take_moved())
+        if isinstance(ground, InGame) and ground.moved:
+            moved, ground.moved = moved | ground.moved, {}
+        asked, state.asked = state.asked, {}
+        return Changes(self.events.unread("changes"), calls, moved, asked)
 
     def collect(self, *, calls: bool, moves: bool) -> None:
         """Says whether `Changes` are to have those, which cost time."""
-        self._state.made_calls, self.ground.moved = [] if calls else None, {} if moves else None
+        self._collects = calls or moves
+        self.native.collect(calls, moves)
+        if isinstance(self.ground, InGame):
+            self.ground.moved = {} if moves else None
 
     def record_space(self) -> None:
         """Makes the answers of a space that isn't the plane part of the inputs."""
         if isinstance(self.ground, InGame):
-            self.has_own_space = True
-            self.ground.ask = lambda call: self.inputs.space(call) if self._depth else call()
+            self.has_own_space, host = True, self._host
+            self.ground.ask = lambda call: host.inputs.space(call) if host.depth else call()
 
     def replace_space(self, space: Space) -> None:
         """After a replay: fills the game's space from the one that stood in for it."""
@@ -186,36 +189,28 @@ class Engine:
 
     @property
     def is_in_callback(self) -> bool:
-        return self._depth > 0
+        return self._host.depth > 0
 
     @contextmanager
     def _changing(self) -> Iterator[SceneState]:
         """First deals with what the game has done to bodies directly, unless this is a callback."""
-        with self.interrupts:
-            self._depth += 1
-            try:
-                if self._depth == 1:
-                    self._state.refit()
-                    self._loop.settle()
-                yield self._state
-            finally:
-                self._depth -= 1
-                if not self._depth:
-                    self.memory.send()
+        self._host.enter()
+        try:
+            if self._host.depth == 1:
+                self.native.settle()
+            yield self._state
+        finally:
+            self._host.leave()
 
     def settle(self) -> bool:
         """Passes the bodies' new events on to skills and minds. Returns whether any were new."""
-        if self._depth:
+        if (host := self._host).depth:
             return False
-        state, size = self._state, self.events.size
-        self._depth += 1
+        host.depth += 1
         try:
-            state.refit()
-            is_reloaded = state.reloaded
-            self._loop.settle()
+            return self.native.settle()
         finally:
-            self._depth -= 1
-        return is_reloaded or self.events.size != size
+            host.depth -= 1
 
     # Reading
 
@@ -237,16 +232,15 @@ class Engine:
 
     def beings(self) -> list[str]:
         """One that has just been despawned stays in `actors` until the scene settles."""
-        return [name for name, it in self.actors.items() if self.core.contains(it.id)]
+        return self.native.being_names(True)
 
     def are_named(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """It may also be true of a dead id whose slot a named being has taken."""
-        return self._state.is_member.take(ids & SLOT, mode="clip")
+        return self.native.are_named(np.ascontiguousarray(ids))
 
     def entry(self, name: str) -> Actor | Thing:
         entry = self.actors.get(checked.text(name, "a name", empty=True)) or self.things.get(name)
         if entry is None or (isinstance(entry, Actor) and not self.core.contains(entry.id)):
-            fix = suggest(name, [it for it in [*self.actors, *self.things][:2000] if it != name])
+            fix = suggest(name, [it for it in self.native.some_names(2000) if it != name])
             raise UnknownNameError(f"The scene has no {quote(name)}. {fix or ''}".strip())
         return entry
 
@@ -257,39 +251,51 @@ class Engine:
 
     def spelling(self, name: str) -> str:
         """The name of whatever a model may mean by `name`."""
-        return name if (entry := self._state.lookup(name)) is None else entry.name
-
-    def thing(self, name: str) -> Thing:
-        """A copy, with its stock as it is now."""
-        return as_of(self.things[name], self.core.tick(), self.rate)
+        return self.native.lookup(name) or name
 
     def position(self, name: str) -> Position:
         """A carried thing is where its holder is."""
-        entry = self.actors.get(name) or self.things[name]
-        return self.ground.position(self._state.anchor(entry))
+        return tuple(self.native.position(name))
+
+    def positions(self, ids: NDArray[np.int64]) -> NDArray[np.float64]:
+        """A row for each being. A game's own space is asked, and may give a third column."""
+        if not isinstance(self.ground, InGame):
+            return self.native.points(ids).reshape(-1, 2)
+        rows = [self.position(self.actor(self.world[it].name or "").name) for it in ids.tolist()]
+        width = max(map(len, rows), default=2)
+        return np.array([(*it, 0.0)[:width] for it in rows], np.float64).reshape(-1, width)
 
     def skill_of(self, actor: Actor) -> str | None:
-        return self._state.runs[actor.run].skill.name if actor.run else None
+        return run.skill if (run := self._state.run_of(actor, actor.run)) else None
 
     def needed_by(self, actor: Actor) -> list[str]:
         """The beings and things that its running skills can't do without."""
-        return [it for run in actor.runs for it in self._state.runs[run].needs]
+        runs = (self._state.run_of(actor, it) for it in actor.runs)
+        return [it for run in runs if run for it in run.needs]
 
     def observe(self, name: str, player: str | None = None) -> Observation:
-        self._state.refit()
-        return observe(self._state, self.actor(name), player=_player_or_nobody(player))
+        self.native.refit()
+        return observe(self._state, self.actor(name), _player_or_nobody(player))
+
+    def options(self, name: str) -> list[Option]:
+        """What its table would choose among, if it were asked now for being idle."""
+        self.native.refit()
+        if (number := self.native.table_of(self.actor(name).name)) is None:
+            raise ValueError(f"{quote(name)} has no table mind, such as the utility mind")
+        return [Option(**it) for it in self.native.options(name, number)]
+
+    def last_decision(self, name: str) -> tuple[int, list[Option]] | None:
+        """Its table's latest decision to do something, since this was first asked, with its tick."""
+        found = self.native.trace(self.actor(name).name)
+        return found and (found[0], [Option(**it) for it in found[1]])
 
     def tools(self, name: str) -> list[dict[str, Any]]:
-        self._state.refit()
+        self.native.refit()
         return self._state.bag.tools(self.actor(name).roles)
 
     def tools_text(self, name: str) -> str:
-        self._state.refit()
+        self.native.refit()
         return self._state.bag.text(self.actor(name).roles)
-
-    def draw(self, name: str, number: int) -> float:
-        """From 0 up to 1, for a being's first values."""
-        return self._state.draw(self.actors[name], -1, number)
 
     def check(self, check: Callable[[SceneState], None]) -> None:
         """Lets an async mind see whether it can work here."""
@@ -322,59 +328,103 @@ class Engine:
             return self._register(self.world[id], there, player, menace)
 
     def _register(self, being: Being, position: Position, player: bool, menace: bool) -> Being:
-        state, name = self._state, being.name or ""
-        actor = Actor(being, state.roles(being), name, being.id, position, player, menace)
-        self.ground.add(name, position, BEINGS, actor.group)
-        actor.dead = being.state in actor.roles.final
-        state.register(actor)
-        if player:
-            self.players.add(name)
-            self.memory.track_player(name)
-        if menace:
-            state.timers.set(("menace", name), state.after(0))
+        self.native.register(name := being.name or "", being.id, position, player, menace)
+        self._mark(name, player)
         return being
+
+    def _mark(self, name: str, is_player: bool) -> None:
+        self.memory.mark_avatar(name, is_player)
+        if is_player:
+            self.memory.track_player(name)
+
+    def check_batch(
+        self,
+        names: Sequence[str],
+        positions: Sequence[Position],
+        mind: object,
+        spec: Spec | None,
+        *,
+        thorough: bool,
+    ) -> None:
+        """Raises if these beings can't all be spawned. `populate` makes the `thorough` checks."""
+        for name in names:
+            if thorough or not (isinstance(name, str) and is_name(name)):
+                self._state.check_name(name)
+        if isinstance(mind, TableMind) and is_table(mind):
+            self.definitions.table_for(mind, spec)
+        if thorough:
+            for name in (name for name, count in Counter(names).items() if count > 1):
+                raise ValueError(f"there is more than one being or thing named {quote(name)}")
+            for position in positions:
+                self.place_for(position)
+
+    def being_template(
+        self,
+        vessel: VesselSource,
+        player: bool,
+        menace: bool,
+        table: tuple[TableMind, Spec | None] | None = None,
+        needs: Sequence[tuple[int, str, float, float]] = (),
+    ) -> dict[str, Any]:
+        """For `populate`. `needs` are as in the engine's `Template`."""
+        self.world.spawn_many(vessel, 0)
+        return {
+            "being": {
+                "vessel": self.vessels.spawn(vessel, lambda number: number),
+                "player": player,
+                "menace": menace,
+                "table": table,
+                "needs": needs,
+            }
+        }
+
+    def populate(
+        self, templates: Sequence[dict[str, Any]], batch: Sequence[tuple[int, str, Position]]
+    ) -> NDArray[np.int64]:
+        """Adds beings and things, each by its template's place. Returns the beings' ids."""
+        with self._changing():
+            beings = {at: it["being"] for at, it in enumerate(templates) if "being" in it}
+            tables = self.definitions.tables_for([it["table"] for it in beings.values()])
+            numbered = list(templates)
+            for (place, it), table in zip(beings.items(), tables, strict=True):
+                numbered[place] = {"being": it | {"table": table}}
+            ids = self.native.populate(numbered, batch)
+            if self.memory.avatars or any(it["player"] for it in beings.values()):
+                for place, name, _ in (it for it in batch if it[0] in beings):
+                    self._mark(name, beings[place]["player"])
+            return ids
 
     def place(
         self, kind: str, name: str | None, position: Position, holder: str | None = None
     ) -> str:
         with self._changing() as state:
-            traits, there = state.kind(kind), state.place_for(position)
+            traits, there = self.kind(kind), state.place_for(position)
             name = None if name is None else state.check_name(name)
             actor = None if holder is None else self.actor(holder)
             if actor and not traits.portable:
                 raise ValueError(f"a {quote(kind)} can't be carried")
             if actor and actor.dead:
                 raise ValueError(f"{quote(actor.name)} is dead, and can carry nothing")
-            thing = state.create(kind, name)
-            if actor:
-                state.hand(thing, actor)
-                return thing.name
-            try:
-                state.lay(thing, there)
-            except BaseException:
-                state.unregister(thing)
-                raise
-            return thing.name
+            return self.native.place(kind, name, there, holder)
+
+    def hand_out(self, items: Iterable[tuple[str, str]]) -> None:
+        """Gives each being a new thing of a portable kind."""
+        with self._changing():
+            for holder, kind in items:
+                self.native.place(kind, None, (0.0, 0.0), holder)
 
     def move(self, name: str, position: Position) -> None:
         with self._changing() as state:
-            entry, there = self.entry(name), state.place_for(position)
-            try:
-                if isinstance(entry, Thing):
-                    state.put_down(entry, there)
-                else:
-                    self.ground.move(name, there)
-            finally:
-                self._loop.runner.on_moved(name)
+            self.native.relocate(self.entry(name).name, state.place_for(position))
 
     def remove(self, name: str) -> None:
-        with self._changing() as state:
+        with self._changing():
             if isinstance(entry := self.entry(name), Thing):
-                state.destroy(entry)
+                self.native.remove_thing(name)
             else:
                 entry.being.despawn()
-                if self._depth == 1:
-                    self._loop.settle()
+                if self._host.depth == 1:
+                    self.native.settle()
 
     def call(
         self, being: str, skill: object, arguments: object, call_id: str | None, player: str | None
@@ -383,47 +433,87 @@ class Engine:
             actor, player = self.actors.get(being), _player_or_nobody(player)
             if actor is None or not self.core.contains(actor.id):
                 return unknown_being(being)
-            shown = () if player is None else state.concerns_of(actor, actor.happenings, player)
+            happenings = [] if player is None else actor.happenings
+            shown = () if player is None else state.concerns_of(actor, happenings, player)
             if actor.mind is None:
-                waiting = () if player is None else actor.happenings
-                actor.happenings = [it for it in waiting if not is_shown(actor, player or "", it)]
-            return self._loop.runner.call(actor, skill, arguments, call_id, player, False, shown)
+                kept = (
+                    at for at, it in enumerate(happenings) if not is_shown(actor, player or "", it)
+                )
+                self.native.keep_happenings(being, list(kept))
+            return self._host.calls.call(actor, skill, arguments, call_id, player, False, shown)
+
+    def call_at_once(
+        self, being: str, skill: object, arguments: object, call_id: str | None
+    ) -> dict[str, Any] | None:
+        """As `call`. It does nothing, and gives `None`, unless the engine can read all of it."""
+        if self._host.depth or not (call_id is None or call_id.isascii()):
+            return None
+        return self.native.call(being, skill, arguments, (call_id, None, False, ()), True)
 
     def notify(self, being: str, text: str, strength: float, about: str | None) -> bool:
-        with self._changing() as state:
+        with self._changing():
             about, text = checked.player(about), checked.text(text, "text")
             strength = checked.share(strength, "strength")
-            # The game may tell of a player who isn't here.
-            is_absent = not (about in self.actors or about in self.things or about in state.abroad)
-            concerns = (about,) if about is not None and is_absent else ()
-            happening = Happening("notice", about, text, None, concerns)
-            return state.inform(self.actor(being), happening, strength)
+            return self.native.announce(self.actor(being).name, text, strength, about)
 
     def report(self, being: str, arrived: bool) -> None:
         """It doesn't settle the scene, so a space can call it in a loop over its journeys."""
-        actor = self.actor(being)
-        if isinstance(self.ground, InGame):  # The plane knows for itself.
-            self._state.report(actor, arrived)
+        self.native.report_arrival(self.actor(being).name, arrived)
 
-    def set_mind(self, being: str, mind: object, spec: dict[str, Any] | None) -> None:
-        with self._changing() as state:
-            self.attach_mind(actor := self.actor(being), mind)
-            actor.mind_spec, actor.why, actor.refusals = spec, [], 0
-            actor.mind_state = actor.journalled_state = NO_STATE
-            if mind is not None and not actor.player:
-                self.players.discard(being)  # It was only taken for one.
-            state.timers.clear(("idle", being))
-            state.prompt(actor, "set")
+    def set_mind(self, being: str, mind: object, spec: Spec | None) -> None:
+        with self._changing():
+            self._give_mind(self.actor(being).name, mind, spec, afresh=True)
 
-    def attach_mind(self, actor: Actor, mind: object, saved: Any = None) -> None:
+    def attach_mind(self, being: str, mind: object, spec: Spec | None, saved: Any = None) -> Actor:
         """Changes nothing else, as after a restore. `saved` is from its async mind's controller."""
-        self.async_minds.set_mind(actor, mind, saved)
+        return self._give_mind(being, mind, spec, saved)
+
+    def _give_mind(
+        self,
+        being: str,
+        mind: object,
+        spec: Spec | None,
+        saved: Any = None,
+        renumber: Renumbering = IN_PLACE,
+        *,
+        afresh: bool = False,
+    ) -> Actor:
+        actor = self.actors[being]
+        kind: object
+        if isinstance(mind, TableMind) and is_table(mind):
+            kind = {"table": self.definitions.table_for(mind, spec)}
+        else:
+            kind = (
+                "none" if mind is None else "controller" if isinstance(mind, AsyncMind) else "host"
+            )
+        if is_in_python := kind in ("controller", "host"):
+            self.memory.write_out(being, with_notes=bool(self.native.is_compact(being)))
+        self.async_minds.set_mind(actor, mind, saved, renumber)
+        self.native.attach_mind(being, kind, afresh)
+        actor.mind_spec = spec
+        if afresh:
+            actor.mind_state = actor.journalled_state = NO_STATE
+        if is_in_python:
+            self.actors.held[being] = actor
+        else:
+            self.actors.held.pop(being, None)
+        return actor
+
+    def define(
+        self,
+        skills: Iterable[AnySkill] = (),
+        minds: Mapping[str, dict[str, Any]] | None = None,
+        named: Mapping[str, dict[str, Any] | None] | None = None,
+    ) -> None:
+        """Adds or replaces skills and minds. The runs of a skill that changes are interrupted."""
+        with self._changing():
+            self.definitions.redefine(skills, minds, named)
 
     def forget(self, player: str, npc: str | None, purge: bool) -> None:
         """Drops what the scene holds of a player, beside its memoir."""
-        with self._changing():
-            forgetting.forget(self._loop, player, npc, purge)
-            self._loop.settle()
+        with self._changing() as state:
+            forgetting.forget(state, player, npc, purge)
+            self.native.settle()
 
     def follow_purges(self, forget: Callable[[], None]) -> None:
         """Waits for the memoir's record of purges, and has `forget` make those that are new."""
@@ -436,84 +526,100 @@ class Engine:
     def ask_again(self, runs: Iterable[int]) -> None:
         """After a replay: puts those runs' queries to the memoir."""
         for run in list(runs):
-            self._state.consult(self._state.runs[run])
+            self.native.ask_again(run)
 
     # Beings that go from one scene to another
 
     def pack(self, name: str, mind: dict[str, Any], *, with_purges: bool = True) -> bytes:
         """An exported being. `mind` has its keys `mind` and perhaps `mind_state`."""
-        actor = self.actor(name)
+        given = self._state, self._host.calls, self.actor(name), mind
         if not with_purges:
-            return travel.pack(self._state, actor, mind)
-        return travel.pack(
-            self._state, actor, mind, partial(forgetting.purges_in, self.memory.purges())
-        )
+            return travel.pack(*given)
+        return travel.pack(*given, partial(forgetting.purges_in, self.memory.purges()))
 
     def take_out(self, being: str) -> None:
-        with self._changing():
-            travel.take_out(self._loop, self.actor(being))
+        with self._changing() as state:
+            travel.take_out(state, self._host.calls, self.actor(being))
 
     def missed_purges(self, parcel: Contents) -> list[str]:
         """The players in an exported being who have been purged since it left."""
         return forgetting.missed_purges(self.memory.purges(), *parcel[1:]) if parcel.data else []
 
     def take_in(
-        self, parcel: Contents, position: Position | None, mind: object, purged: list[str]
+        self,
+        parcel: Contents,
+        position: Position | None,
+        mind: object,
+        spec: Spec | None,
+        purged: list[str],
     ) -> Actor:
+        def attach(name: str, saved: Any, renumber: Renumbering) -> bool:
+            actor = self._give_mind(name, mind, spec, saved, renumber)
+            actor.mind_state = parcel.data.get("mind_state", NO_STATE)
+            return mind is not None
+
         with self._changing() as state:
             there = None if position is None else state.place_for(position)
-            known = self.players.intersection(purged)
-            actor = travel.take_in(self._loop, parcel, there, mind)
-            actor.mind_state = parcel.data.get("mind_state", NO_STATE)
-            forgetting.purge_arrival(self._loop, actor, purged, known)
+            known = {it for it in purged if it in self.players}
+            travel.take_in(state, self._host.calls, parcel, there, attach)
+            actor = self.actors[parcel.data["actor"]["name"]]
+            forgetting.purge_arrival(state, actor.name, purged, known)
+            if not self.memory.is_compact:
+                self.memory.write_out(actor.name, with_notes=False)
             return actor
-
-    @property
-    def signposts(self) -> set[str]:
-        """Fixed things that stand in for those of a neighbouring zone. A zone adds to it."""
-        return self._state.signposts
 
     def drop_others_events(self) -> None:
         """Keeps only the waiting events of the beings that are here."""
-        log, catalog, ids = self.events, self.vessels.catalog(), self.world.ids()
-        for part in parts_of(log.take()):
-            if isinstance(part, Events):
-                own = part.array[np.isin(part.array["being"], ids)]
-                log.add_bodies(Events(own, catalog.states, catalog.cues))
+        log, (_, states, cues), ids = self.events, self.vessels.catalog(), self.world.ids()
+        for run in runs_of(log.take()):
+            if isinstance(run, Events):
+                own = run.array[np.isin(run.array["being"], ids)]
+                log.add(Part(Events(own, states, cues), None, states))
             else:
-                for event in (it for it in part if it.being in self.by_id):
-                    log.add(event)
+                kept = [it for it in run if it.being in self.by_id]
+                log.add(Part.of(kept, states, self.definitions.numbers))
 
     def share_names(self, zone: int, zones: int, *, is_new: bool) -> None:
         """Keeps the names that it makes up for things apart from those of other zones."""
-        self._state.item_step = zones
-        self._state.items += (zone + 1 - zones) * is_new
+        self.native.share_names(zones, (zone + 1 - zones) * is_new)
 
     # Saving
 
-    def digest(self) -> Callable[[], str]:
-        """Copies what the hash covers. Any thread may then call the result."""
-        self._state.refit()
-        return partial(saving.digest_of, *saving.to_digest(self._state))
+    def digest(self) -> str:
+        self.native.refit()
+        return saving.digest(self._state, self._host.calls)
 
-    def capture(
+    def capture_data(
         self, minds: dict[str, Any], answers: dict[int, Any], checkpoint: str | None = None
     ) -> tuple[bytes, bytes]:
-        """The world and the scene, for an envelope. It waits for nothing.
+        """The world, and all of the scene but the engine's records. It waits for nothing.
 
         `minds` has a snapshot's keys `minds` and perhaps `mind_states`.
         """
-        self._state.refit()
+        self.native.refit()
         more = minds | {"answers": list(answers.items()), "checkpoint": checkpoint}
-        return self.world.snapshot(), saving.scene_data(self._state, **more)
+        return self.world.snapshot(), saving.scene_data(self._state, self._host.calls, **more)
 
-    def load(self, saved: Contents, *, is_reloaded: bool = False) -> None:
-        """Fills an empty engine from a snapshot. Its beings have no minds yet."""
+    def load(self, saved: Contents, *, is_replay: bool, is_reloaded: bool = False) -> None:
+        """Fills an empty engine from a snapshot. Its beings have only their table minds as yet.
+
+        A replay takes the saved recipes, even in place of those that the engine has been given.
+        """
         data, state = saved.data, self._state
-        saving.fill(state, data)
+        saving.fill(state, self._host.calls, data, keeps_given=not is_replay)
         self.vessels.has_scene = True
-        state.reloaded |= is_reloaded
-        self.memory.restore(saved.memoir or data["checkpoint"], list(self.actors))
+        if is_reloaded:
+            self.native.mark_reloaded()
+        self.memory.restore(saved.memoir or data["checkpoint"], self.actors)
+        if lacking := next((it for it in data["minds"] if it not in self.actors), None):
+            raise SnapshotError(f"the snapshot is damaged: minds: {quote(lacking)} is no being")
         for name, it in data.get("mind_states", {}).items():
-            if name in self.actors:
-                self.actors[name].mind_state = it
+            if name in data["minds"]:
+                self.actors.hold(name).mind_state = it
+
+    def end_changed_runs(self, saved: Contents) -> None:
+        """Once the loaded beings have their minds: interrupts the skills that have changed."""
+        if changed := self.definitions.changed_since(saved.data["declared"]["versions"]):
+            with self._changing():
+                for skill in changed:
+                    self.native.interrupt_skill(skill)

@@ -4,12 +4,14 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from enliven._config.values import Range, bounds
 from enliven._scene.interface import Engine
 from enliven._scene.space import Plane
+from enliven._scene.table_mind import is_table
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind
@@ -17,6 +19,7 @@ from enliven._tables import Recipe
 from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
 from enliven._world.arguments import whole
 
+_BATCH = 20_000
 _GAP = 100
 """Metres between two copies of a layout."""
 
@@ -101,25 +104,25 @@ class Layout:
         self,
         engine: Engine,
         spots: Iterable[Spot],
-        set_mind: Callable[[str, BeingEntry], None],
+        mind_of: Callable[[BeingEntry], tuple[object, dict[str, Any]]],
     ) -> None:
-        """`set_mind` is called for each being that has a mind."""
-        holders = []
-        for name, it, at in spots:
-            if isinstance(it, ThingEntry):
-                engine.place(it.kind, name, at)
-                continue
-            being = engine.spawn(it.vessel, name, at, it.player, it.menace)
-            for number, need in enumerate(it.vessel.needs):
-                if need in it.needs:
-                    low, high = bounds(it.needs[need])
-                    being.needs[need] = low + (high - low) * engine.draw(name, number)
-            if it.mind is not None:
-                set_mind(name, it)
-            holders += [(name, kind) for kind in it.carries]
+        """`mind_of` gives the mind of a being that has one, with its description."""
+        entries: list[ThingEntry | BeingEntry] = [*self.things.values(), *self.beings.values()]
+        places = {id(it): place for place, it in enumerate(entries)}
+        minds = {id(it): mind_of(it) for it in self.beings.values() if it.mind is not None}
+        templates = [_template(engine, it, minds.get(id(it))) for it in entries]
+        in_python = {key: it for key, it in minds.items() if not is_table(it[0])}
+        carriers = {id(it): it.carries for it in self.beings.values() if it.carries}
+        held, spots = list[tuple[str, str]](), iter(spots)
+        while batch := list(islice(spots, _BATCH)):
+            engine.populate(templates, [(places[id(it)], name, at) for name, it, at in batch])
+            for name, it, _ in batch:
+                if (key := id(it)) in in_python:
+                    engine.set_mind(name, *in_python[key])
+                if key in carriers:
+                    held += [(name, kind) for kind in carriers[key]]
         # Last, so that the names that these are given can't be ones that the file uses.
-        for holder, kind in holders:
-            engine.place(kind, None, (0.0, 0.0), holder)
+        engine.hand_out(held)
 
     def _mark(self) -> str:
         """What stands before a copy's number: a dot, unless the file has such names itself."""
@@ -135,6 +138,17 @@ class Layout:
         side = math.isqrt(copies - 1) + 1
         for copy in range(copies):
             yield tuple((it - (side - 1) / 2) * pitch for it in divmod(copy, side))
+
+
+def _template(
+    engine: Engine, entry: ThingEntry | BeingEntry, mind: tuple[Any, dict[str, Any]] | None
+) -> dict[str, Any]:
+    if isinstance(entry, ThingEntry):
+        return {"thing": {"kind": entry.kind}}
+    own = enumerate(entry.vessel.needs)
+    needs = [(place, it, *bounds(entry.needs[it])) for place, it in own if it in entry.needs]
+    table = mind if mind is not None and is_table(mind[0]) else None
+    return engine.being_template(entry.vessel, entry.player, entry.menace, table, needs)
 
 
 def _moved(at: Position, shift: Position) -> Position:

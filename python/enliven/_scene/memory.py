@@ -1,18 +1,20 @@
-"""`SceneMemory`: a scene's notes, game time and queries, and what it writes to its memoir.
+"""`SceneMemory`: a scene's game time and queries, and what it writes to its memoir.
 
 The memoir works on another thread, and nothing waits for writes unless too many are unwritten. A
 query goes behind the writes before it, so its answer doesn't depend on timing.
 """
 
+import json
 import logging
 import secrets
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, MutableSet
 from concurrent.futures import Future
 from datetime import datetime
 from functools import partial
 from typing import Any
 
+from enliven._core import Scene as NativeScene
 from enliven._memory import arguments, checkpoints, consulting, forgetting, purges
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir, services_of, worker_of
@@ -21,13 +23,12 @@ from enliven._memory.saving import episode, save
 from enliven._memory.stores.metadata import extra_of, pack_extra
 from enliven._memory.stores.store import ROSTER, Record, Scope
 from enliven._memory.writer import DeferredWrites, MemoryWriter, Operation
-from enliven._scene.ownership import Notes, sealed, without
-from enliven._scene.records import Concerns, Run
+from enliven._scene.ownership import sealed, without
+from enliven._scene.records import Concerns
 from enliven._world.world import World, vessels_of
 
 OWN_CAP = 100
 """Memories of each other being that concern no player, in a memoir that the scene made."""
-MOST_NOTES = 200
 _MOST_UNWRITTEN = 8192
 _NEVER_SHED = 0.6
 """The importance from which a memory is written however far behind the memoir is."""
@@ -45,6 +46,7 @@ class SceneMemory:
         memoir: Memoir | None = None,
         realtime: bool = False,
         writer: MemoryWriter | None = None,
+        compact: bool | None = None,
         **settings: Any,
     ) -> None:
         """With no `memoir`, it makes one in memory when it needs one, with `settings`.
@@ -62,11 +64,9 @@ class SceneMemory:
         self.start = arguments.moment(DAWN)
         self.lineage = secrets.token_hex(8)
         """Shared by a scene and all that are restored from it."""
-        self.notes: dict[str, dict[str, dict[str, Any]]] = {}
-        """By being and player, so that one can be read at once. The memoir has them too."""
-        self.note_concerns: dict[str, dict[str, dict[str, Concerns]]] = {}
-        """With the keys of `notes`, for those that concern a player."""
-        self.players: set[str] = set()
+        self.is_compact = not self.given if compact is None else bool(compact)
+        """Whether what passes between table minds is kept in the engine, and not in the memoir."""
+        self.players: MutableSet[str] = set()
         """The same set as the scene's."""
         self.avatars: set[str] = set()
         """The beings that the game has marked as players."""
@@ -85,6 +85,14 @@ class SceneMemory:
         self._in_roster: set[str] = set()
         if memoir is not None:
             self._subscribe(memoir)
+
+    def attach(self, native: NativeScene, players: MutableSet[str]) -> None:
+        self._native, self.players = native, players
+        native.keep_memories(self.is_compact)
+
+    def keep_compact(self, is_compact: bool) -> None:
+        self.is_compact = is_compact
+        self._native.keep_memories(is_compact)
 
     def _subscribe(self, memoir: Memoir) -> Memoir:
         services_of(memoir).forgetters[id(self.forgotten)] = self.forgotten
@@ -183,10 +191,11 @@ class SceneMemory:
         origin: Origin = Origin.GAME,
         concerns: Concerns = (),
         scripted: bool = False,
+        at: arguments.Moment | None = None,
     ) -> None:
-        """What concerns a player is never shed."""
+        """What concerns a player is never shed, nor is what happened `at` an earlier time."""
         is_players = bool(concerns) or about in self.players
-        is_behind = self.may_shed and self.writer.unwritten > _MOST_UNWRITTEN
+        is_behind = at is None and self.may_shed and self.writer.unwritten > _MOST_UNWRITTEN
         if is_behind and importance < _NEVER_SHED and not is_players:
             self.shed += 1
             self.writer.skip()
@@ -195,7 +204,7 @@ class SceneMemory:
             # One with no mind may have been taken for a player, but to a marked one it is an NPC.
             concerns = tuple(it for it in concerns if it != npc)
         details: dict[str, Any] = {"origin": origin, "concerns": concerns, "scripted": scripted}
-        new = episode(text, self.now(), importance, speaker=speaker, **details)
+        new = episode(text, at or self.now(), importance, speaker=speaker, **details)
         if concerns and speaker not in (None, npc, *concerns):
             # A purge by the speaker alone takes what others have heard from it.
             new = new._replace(extra=pack_extra({**extra_of(new), "rests_on": [speaker or ""]}))
@@ -237,33 +246,25 @@ class SceneMemory:
     def set_note(
         self, npc: str, player: str, key: str, value: Any, concerns: Concerns = ()
     ) -> None:
+        """The memoir's copy. The engine has its own, so that one can be read at once."""
         text = arguments.json_text(value, "a note")
-        self.notes.setdefault(npc, {}).setdefault(player, {})[key] = value
-        if concerns:
-            self.note_concerns.setdefault(npc, {}).setdefault(player, {})[key] = concerns
-        else:
-            self.note_concerns.get(npc, {}).get(player, {}).pop(key, None)
         scope, others = Scope(npc, player or None), [it for it in concerns if it != player]
         self._write_for(npc, lambda graph: graph.put(scope, "note", key, text, others), player)
 
-    def notes_of(self, run: Run) -> Mapping[str, Any]:
-        """Its being's own, and those about the player for whom it acts."""
-        notes = self.notes.get(run.actor.name, {})
-        own, theirs = notes.get("", {}), notes.get(run.player, {})
-        known = self.note_concerns.get(run.actor.name, {})
-        concerns = known.get("", {}) | dict.fromkeys(theirs, ()) | known.get(run.player, {})
-        return Notes(run, own | theirs, concerns)
+    def write_out(self, npc: str, *, with_notes: bool) -> None:
+        """Moves what the engine has kept for a being to the memoir, in words."""
+        for second, about, text, importance, speaker, origin in self._native.recollections(npc):
+            at = self.start._replace(at=self.start.at + second * 10**6)
+            if origin == "insight":
+                self._write_insight(npc, Record(0, "insight", *at, importance, text=text))
+            else:
+                self.record(npc, about, text, importance, speaker, origin=Origin(origin), at=at)
+        self._native.drop_memories(npc)
+        for key, value in self._native.own_notes(npc) if with_notes else ():
+            self.set_note(npc, "", key, json.loads(value))
 
-    def forget_notes(self, player: str, npc: str | None) -> None:
-        """The scene's copies. The memoir drops its own by the same record."""
-        for name in [it for it in self.notes if npc in (None, it)]:
-            notes, known = self.notes[name], self.note_concerns.get(name, {})
-            notes.pop(player, None)
-            known.pop(player, None)
-            for whose, some in known.items():
-                for key in [key for key, it in some.items() if player in it]:
-                    del some[key]
-                    notes.get(whose, {}).pop(key, None)
+    def _write_insight(self, npc: str, insight: Record) -> None:
+        self._write_for(npc, lambda graph: save(graph, Scope(npc, None), insight, cap=self.cap))
 
     def track(self, npc: str) -> None:
         """Has a restore undo whatever is written for it, even by others than the scene."""
@@ -271,13 +272,15 @@ class SceneMemory:
         if not self.writer.is_journalled:
             self._write_for(npc, lambda _: None)
 
+    def mark_avatar(self, name: str, is_avatar: bool) -> None:
+        (self.avatars.add if is_avatar else self.avatars.discard)(name)
+
     def track_player(self, name: str) -> None:
         """Marks its being as a player's, since it may have memories from before such marks."""
         if self._memoir is not None:
             self.track(name)
 
     def drop_player(self, name: str) -> None:
-        self.players.discard(name)
         self.avatars.discard(name)
         self._in_roster.discard(name)
 
@@ -317,8 +320,6 @@ class SceneMemory:
         return worker_of(self._memoir).post(gather, "read").result()
 
     def remove_npc(self, npc: str) -> None:
-        self.notes.pop(npc, None)
-        self.note_concerns.pop(npc, None)
         if self.is_own and self._memoir is not None:
             self.write(npc, lambda graph: checkpoints.erase_npc(graph, npc))
 
@@ -399,12 +400,14 @@ class SceneMemory:
         )
         return found[0] if found else 0
 
-    def restore(self, saved: str | bytes | None, names: list[str]) -> None:
+    def restore(self, saved: str | bytes | None, beings: Iterable[str]) -> None:
         """Goes back to what `save` gave, but only for the scene's own beings.
 
-        Those are `names`, and its roster: all that it has written for since its first save, on
+        Those are `beings`, and its roster: all that it has written for since its first save, on
         any branch.
         """
+
+        names = list(beings) if isinstance(saved, str) else []
 
         def restore(graph: Graph) -> None:
             roster = graph.store.game_values(ROSTER + self.lineage)

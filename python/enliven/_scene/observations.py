@@ -3,25 +3,30 @@
 import json
 import logging
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
-from itertools import compress, count
-from operator import itemgetter
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 from enliven._memory.context import quoted
 from enliven._scene import ownership
-from enliven._scene.records import Actor, Concerns, Happening
-from enliven._scene.space import BEINGS, LANDMARKS, THINGS
+from enliven._scene.records import (
+    Actor,
+    Concerns,
+    Happening,
+    Last,
+    Talk,
+    goals_of,
+    happening_of,
+    last_of,
+)
 from enliven._scene.state import SceneState
+from enliven._scene.table_mind import Call, TableMind
 from enliven._skills.positions import Position
-from enliven._skills.things import Thing, carried_skills_of, stock_of
 from enliven._util.backoff import delay
 from enliven._util.text import printable, quote
 from enliven._world.being import ActiveEffect
 
-_MOST_BEINGS, _MOST_THINGS, _MOST_LANDMARKS, _OF_A_KIND, _MOST_CARRIED = 6, 6, 8, 3, 20
 _LONGEST_TEXT = 500
 _USUAL_RANGE = 0, 100
 
@@ -38,6 +43,17 @@ class Seen(NamedTuple):
     """A being's state."""
     marks: tuple[str, ...] = ()
     """Any of asleep, dead, menace, player and talking for a being, and empty for a node."""
+
+
+class Option(NamedTuple):
+    """One of the things that a table mind has chosen among."""
+
+    skill: str | None
+    """`None` is to carry on."""
+    target: str | None
+    score: float
+    chance: float
+    chosen: bool
 
 
 @dataclass(slots=True, kw_only=True)
@@ -150,8 +166,6 @@ def _last(last: dict[str, Any]) -> str:
 
 _NO_BREAKS = dict.fromkeys([0x85, 0x2028, 0x2029], " ")
 
-Call: TypeAlias = tuple[str, Mapping[str, Any]]
-
 
 class Mind(Protocol):
     def decide(self, observation: Observation) -> Call | Sequence[Call] | None:
@@ -162,121 +176,111 @@ class Mind(Protocol):
 _seen = partial(tuple.__new__, Seen)
 
 
-@cache
-def _marks(*are: bool) -> tuple[str, ...]:
-    return tuple(compress(("dead", "asleep", "menace", "player", "talking"), are))
+def _by_bits(*names: str) -> list[tuple[str, ...]]:
+    count = len(names)
+    return [tuple(names[at] for at in range(count) if bits >> at & 1) for bits in range(2**count)]
 
 
-class _Later(Sequence[Seen]):
-    def __init__(self, find: Callable[[], list[Seen]]) -> None:
-        self._find = find
-        self._seen: list[Seen] | None = None
-
-    @property
-    def _found(self) -> list[Seen]:
-        if self._seen is None:
-            self._seen = self._find()
-        return self._seen
-
-    def __len__(self) -> int:
-        return len(self._found)
-
-    def __iter__(self) -> Iterator[Seen]:
-        return iter(self._found)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._found[index]
+_USES = _by_bits("eat", "drink", "use", "harvest", "pickUp")
+_MARKS = _by_bits("dead", "asleep", "menace", "player", "talking", "empty")
 
 
-def observe(
-    scene: SceneState, actor: Actor, fleeting: bool = False, player: str | None = None
-) -> Observation:
-    """One that is `fleeting` is let go before the scene changes, so it looks only when asked to.
+class _Draws:
+    """An observation's `random`."""
 
-    With a `player`, or the empty name for nobody, it has no other player's words.
-    """
-    is_private, player = player is not None, actor.focus if player is None else player
-    core, near, rules, name, id = scene.core, scene.ground.near, scene.rules, actor.name, actor.id
-    now, things, roles = core.tick(), scene.things, actor.roles
+    __slots__ = ("_count", "_name", "_scene", "_tick")
 
-    def thing(it: Thing, metres: float) -> Seen:
-        traits = it.traits
-        if traits.yields and not stock_of(it, now, scene.rate):
-            skills = tuple(skill for skill in traits.skills if skill != "harvest")
-            return _seen((it.name, it.kind, metres, skills, None, ("empty",)))
-        skills = carried_skills_of(traits) if it.holder else traits.skills
-        return _seen((it.name, it.kind, metres, skills, None, ()))
+    def __init__(self, scene: SceneState, name: str, tick: int) -> None:
+        self._scene, self._name, self._tick, self._count = scene, name, tick, 0
 
-    def being(it: Actor, metres: float) -> Seen:
-        state, own = core.status(it.id)[1], it.roles
-        marks = _marks(
-            state in own.final, state in own.quiet, it.menace, it.player, bool(it.partner)
-        )
-        return _seen((it.name, own.name, metres, (), state, marks))
+    def __call__(self) -> float:
+        self._count += 1
+        return self._scene.native.draw(self._name, self._tick, -self._count)
 
-    def around() -> list[Seen]:
-        found = near(name, THINGS, rules.sight, _MOST_THINGS, _OF_A_KIND)
-        found += near(name, LANDMARKS, rules.landmark_sight, _MOST_LANDMARKS, _OF_A_KIND)
-        found.sort(key=itemgetter(1))
-        return [thing(things[it], metres) for it, metres in found]
+    def consider(self, mind: TableMind, observation: Observation) -> list[Call]:
+        it = observation
+        shown = {
+            "why": list(it.why),
+            "happenings": [happening[:4] for happening in it.happenings],
+            "lists": [
+                [(seen.id, seen.distance) for seen in some]
+                for some in (it.beings, it.things, it.inventory)
+            ],
+            "needs": list(it.needs.items()),
+            "skills": list(it.skills),
+        }
+        table = self._scene.definitions.table_for(mind, None)
+        calls = self._scene.native.consider(it.name, table, shown)
+        return [(skill, json.loads(arguments)) for skill, arguments in calls]
 
-    def others() -> list[Seen]:
-        # Menaces and players are groups of their own, so that a crowd can't hide them.
-        found = near(name, BEINGS, rules.sight, _MOST_BEINGS + 3, _MOST_BEINGS)
-        actors = ((scene.actors[it], metres) for it, metres in found)
-        return [being(it, metres) for it, metres in actors if core.contains(it.id)]
 
-    needs = {need: core.need(id, need) for need in roles.needs}
-    talk = scene.talk_of(actor, actor.partner) if actor.partner else None
-    draws = count()
+def observe(scene: SceneState, actor: Actor, player: str | None = None) -> Observation:
+    """With a `player`, or the empty name for nobody, it has no other player's words."""
+    name, roles = actor.name, actor.roles
+    now, state, levels, flags, places, lists, happenings, *rest = scene.native.observe(name)
+    last, skill, goals, (partner, focus, talk), why = rest
+    inventory, things, beings = (
+        [_seen((a, b, c, _USES[uses], e, _MARKS[marks])) for a, b, c, uses, e, marks in some]
+        for some in lists
+    )
+    served, needs = focus if player is None else player, dict(zip(roles.needs, levels, strict=True))
+    last, goals, talk = last_of(last), goals_of(goals), talk and Talk(*talk)
+    goal = goals.get(served) or goals.get("")
     seen = Observation(
         name=name,
         time=now / scene.rate,
-        state=core.status(id)[1],
+        state=state,
         needs=needs,
-        urgent=tuple(need for need, low, high in roles.urgent if not low < needs[need] < high),
-        flags={flag: core.flag(id, flag) for flag in roles.flags},
-        position=scene.ground.position(name),
-        home=actor.home,
+        urgent=tuple([need for need, low, high in roles.urgent if not low < needs[need] < high]),
+        flags=dict(zip(roles.flags, flags, strict=True)),
+        position=tuple(places[0]),
+        home=tuple(places[1]),
         menace=actor.menace,
-        inventory=[thing(things[it], 0.0) for it in actor.carried[:_MOST_CARRIED]],
-        things=_Later(around) if fleeting else around(),
-        beings=_Later(others) if fleeting else others(),
-        happenings=list(actor.happenings),
-        last=dict(actor.last) if actor.last and actor.last_for in ("", player) else None,
-        skill=scene.runs[actor.run].skill.name if actor.run else None,
-        plan=actor.goals.get(player) or actor.goals.get(""),
-        partner=actor.partner,
+        inventory=inventory,
+        things=things,
+        beings=beings,
+        happenings=list(map(happening_of, happenings)),
+        last=last.shown if last.player in ("", served) else None,
+        skill=None if skill is None else scene.definitions.skills[skill].name,
+        plan=goal and goal.text,
+        partner=partner,
         my_turn=talk is not None and talk.turn == name and not talk.speaking,
         last_line=talk.last_line if talk else None,
-        why=tuple(actor.why),
-        skills=scene.offered(roles),
-        random=lambda: scene.draw(actor, now, -1 - next(draws)),
+        why=tuple(why),
+        skills=roles.offered or scene.offered(roles),
+        random=_Draws(scene, name, now),
         ranges=roles.ranges.copy(),
     )
     if roles.layers:
-        seen.layers = {layer: core.status(id, layer)[1] for layer in roles.layers}
+        seen.layers = {layer: scene.core.status(actor.id, layer)[1] for layer in roles.layers}
     if roles.has_effects:
-        seen.effects = {it: ActiveEffect(stacks, left) for it, stacks, left in core.effects(id)}
-    if is_private:
-        _keep_to(player, seen, scene, actor)
+        effects = scene.core.effects(actor.id)
+        seen.effects = {it: ActiveEffect(stacks, left) for it, stacks, left in effects}
+    if player is not None:
+        texts = tuple(talk.line_concerns) if talk else (), goal.concerns if goal else ()
+        _keep_to(player, seen, scene, actor, last, *texts)
     return seen
 
 
-def _keep_to(player: str, seen: Observation, scene: SceneState, actor: Actor) -> None:
+def _keep_to(
+    player: str,
+    seen: Observation,
+    scene: SceneState,
+    actor: Actor,
+    last: Last,
+    line: Concerns,
+    goal: Concerns,
+) -> None:
     """Takes out what is another player's, and notes whom the rest concerns."""
     shows = partial(ownership.may_show, actor, player)
-    talk = scene.talk_of(actor, actor.partner) if actor.partner else None
-    whose = player if actor.goals.get(player) else ""
-    line, goal = talk.line_concerns if talk else (), actor.goal_concerns.get(whose, ())
     seen.happenings = [it for it in seen.happenings if ownership.is_shown(actor, player, it)]
-    if seen.partner in scene.players and not shows((seen.partner,)):
+    if seen.partner is not None and seen.partner in scene.players and not shows((seen.partner,)):
         seen.partner, seen.my_turn = None, False
     if not shows(line):
         seen.last_line, line = None, ()
     if not shows(goal):
         seen.plan, goal = None, ()
-    if not ownership.shows_last(actor, player):
+    if not ownership.shows_last(actor, player, last):
         seen.last = None
     named = [actor.name, seen.partner, *(it.id for it in seen.beings)]
     seen.concerns = ownership.joined(
@@ -284,7 +288,7 @@ def _keep_to(player: str, seen: Observation, scene: SceneState, actor: Actor) ->
         *ownership.of_happenings(seen.happenings),
         *line,
         *goal,
-        *(actor.last_concerns if seen.last else ()),
+        *(last.concerns if seen.last else ()),
         *(it for it in named if it in scene.players),
     )
 
@@ -308,14 +312,21 @@ Decision = list[tuple[Any, ...]]
 
 
 def ask(
-    scene: SceneState, actor: Actor, mind: Mind, why: Sequence[str], happenings: Sequence[Happening]
+    scene: SceneState,
+    actor: Actor,
+    mind: Mind,
+    news: tuple[Sequence[str], Sequence[Happening]] | None = None,
 ) -> Decision:
-    """A mind that raises is counted and logged, and makes no call."""
+    """A mind that raises is counted and logged, and makes no call.
+
+    `news` are the reasons and the happenings to show it, in place of the being's own.
+    """
     if hasattr(mind, "save_state"):
         scene.asked[actor.name] = None
     try:
-        observation = observe(scene, actor, "_keeps_no_observation" in type(mind).__dict__)
-        observation.why, observation.happenings = tuple(why), list(happenings)
+        observation = observe(scene, actor)
+        if news is not None:
+            observation.why, observation.happenings = tuple(news[0]), list(news[1])
         answer: Any = mind.decide(observation)
         if answer is None:
             return []
@@ -345,17 +356,19 @@ class Refusals:
             self._streaks.pop(actor.name, None)
             return
         streak = self._streaks[actor.name] = self._streaks.get(actor.name, 0) + 1
-        is_new = len(self._logged) < _MOST_LOGGED and all(
-            it is not actor.mind for it in self._logged
-        )
+        if streak >= _STREAK:
+            self.warn(actor, refused["reason"], refused["message"])
+
+    def warn(self, actor: Actor, reason: str, message: str) -> None:
+        is_new = all(it is not actor.mind for it in self._logged)
         # The game's code that raises is logged as it does.
-        if streak >= _STREAK and is_new and refused["reason"] != "error":
+        if is_new and len(self._logged) < _MOST_LOGGED and reason != "error":
             self._logged.append(actor.mind)
-            what = printable(f"{refused['reason']}: {refused['message']}")
+            what = printable(f"{reason}: {message}")
             _log.warning("the mind of %s keeps being refused, as %s", quote(actor.name), what)
 
-    def forget(self, actor: Actor) -> None:
-        self._streaks.pop(actor.name, None)
+    def forget(self, being: str) -> None:
+        self._streaks.pop(being, None)
 
 
 def pause_after(refusals: int) -> float:

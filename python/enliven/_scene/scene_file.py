@@ -20,6 +20,7 @@ from enliven._config.models import (
     Count,
     Model,
     Name,
+    Names,
     Number,
     Positive,
     Start,
@@ -133,6 +134,7 @@ class _Kind(Model):
     eat: dict[str, Number] | None = None
     drink: dict[str, Number] | None = None
     use: dict[str, Number] | None = None
+    applies: Names | None = None
     portions: Positive | None = None
     yields: _Name | None = None
     stock: Count | None = None

@@ -8,9 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from enliven._core import Plane as CorePlane
+from enliven._core import Scene as NativeScene
 from enliven._skills.positions import Position, distance
 
-BEINGS, THINGS, LANDMARKS, _PROBE = range(4)
+BEINGS, THINGS, LANDMARKS = range(3)
+_WIDEST = 1e6
 ALL = 2**31
 
 
@@ -45,14 +47,9 @@ class Plane:
 
 
 class Ground(Protocol):
-    """A space as a scene uses it."""
+    """A space as the layers above the engine read it."""
 
-    moved: dict[str, None] | None = None
-    """While somebody collects them, the names whose position, journey or holder has changed."""
-
-    def note(self, name: str) -> None:
-        if self.moved is not None:
-            self.moved[name] = None
+    def position(self, name: str) -> Position: ...
 
     def journey(self, name: str) -> dict[str, Any] | None:
         """Where it is going `to`, and at what `speed` in metres a second."""
@@ -63,125 +60,25 @@ class Ground(Protocol):
     def outside(self, low: tuple[float, float], high: tuple[float, float]) -> list[str]:
         """The beings that are outside a rectangle, in the order of adding."""
 
-    def add(self, name: str, position: Position, layer: int, group: str) -> None:
-        """One that is there already is added afresh. If this raises, nothing has changed."""
-
-    def move(self, name: str, position: Position) -> None: ...
-
-    def remove(self, name: str) -> None: ...
-
-    def position(self, name: str) -> Position: ...
-
-    def bound(self, position: Position) -> Position: ...
-
-    def go(self, name: str, to: Position, speed: float, within: float) -> float | None:
-        """Returns the seconds that it will take, unless the game will say."""
-
-    def stop(self, name: str) -> None: ...
-
-    def near(
-        self, name: str, layer: int, radius: float, most: int = ALL, each: int = ALL
-    ) -> list[tuple[str, float]]:
-        """Nearest first, with no more than `each` of one group."""
-
-    def perceives(self, name: str, other: str, radius: float) -> bool: ...
-
-    def save(self) -> list[list[Any]]:
-        """Each entry's name, layer, group, position and journey, in the order of adding."""
-
-    def load(self, entries: list[list[Any]]) -> None: ...
-
 
 class OnPlane(Ground):
-    def __init__(self, size: float, clock: Callable[[], int], tick_rate: int) -> None:
-        self._half, self._clock, self._rate = size / 2, clock, tick_rate
-        self._core = CorePlane()
-        self._keys: dict[str, int] = {}
-        self._entries: dict[int, tuple[str, int, str]] = {}
-        self._groups: dict[str, int] = {}
-        self._added = 0
+    """The engine's own plane."""
 
-    def leg(self, name: str) -> tuple[Position, Position, int, float] | None:
-        """From where to where, since which tick, and at how many metres a tick."""
-        return self._core.leg(self._keys[name]) if name in self._keys else None
-
-    def journey(self, name: str) -> dict[str, Any] | None:
-        _, to, _, speed = self.leg(name) or ((), (), 0, 0.0)
-        is_going = speed and to != self.position(name)
-        return {"to": to, "speed": speed * self._rate} if is_going else None
-
-    def around(self, centre: Position, radius: float, most: int = ALL) -> list[str]:
-        point, key, now = (centre[0], centre[1]), 0, self._clock()
-        self._core.put(key, _PROBE, 0, (point, point, 0, 0.0))
-        layers = (BEINGS, THINGS, LANDMARKS)
-        found = [it for of in layers for it, _ in self._core.near(key, now, of, radius, most, ALL)]
-        self._core.remove(key)
-        return [self._entries[it][0] for it in found]
-
-    def outside(self, low: tuple[float, float], high: tuple[float, float]) -> list[str]:
-        return [self._entries[it][0] for it in self._core.outside(self._clock(), BEINGS, low, high)]
-
-    def add(self, name: str, position: Position, layer: int, group: str) -> None:
-        if name in self._keys:
-            self.remove(name)
-        self._added += 1
-        self._keys[name], self._entries[self._added] = self._added, (name, layer, group)
-        self.move(name, position)
-
-    def move(self, name: str, position: Position) -> None:
-        point = position[0], position[1]
-        self._put(self._keys[name], (point, point, 0, 0.0))
-        self.note(name)
-
-    def _put(self, key: int, leg: Any) -> None:
-        _, layer, group = self._entries[key]
-        self._core.put(key, layer, self._groups.setdefault(group, len(self._groups)), leg)
-
-    def remove(self, name: str) -> None:
-        del self._entries[key := self._keys.pop(name)]
-        self._core.remove(key)
-        self.note(name)
+    def __init__(self, native: NativeScene) -> None:
+        self._native = native
 
     def position(self, name: str) -> Position:
-        return self._core.position(self._keys[name], self._clock())
+        return tuple(self._native.position(name))
 
-    def bound(self, position: Position) -> Position:
-        half = self._half
-        return max(-half, min(position[0], half)), max(-half, min(position[1], half))
+    def journey(self, name: str) -> dict[str, Any] | None:
+        going = self._native.journey(name)
+        return None if going is None else dict(zip(("to", "speed"), going, strict=True))
 
-    def go(self, name: str, to: Position, speed: float, within: float) -> float:
-        key, point = self._keys[name], (to[0], to[1])
-        self.note(name)
-        return self._core.go(key, self._clock(), point, within, speed / self._rate) / speed
+    def around(self, centre: Position, radius: float, most: int = ALL) -> list[str]:
+        return self._native.around((centre[0], centre[1]), radius, most)
 
-    def stop(self, name: str) -> None:
-        if self.moved is not None and self._core.leg(self._keys[name])[3]:
-            self.note(name)
-        self._core.go(self._keys[name], self._clock(), (0.0, 0.0), 0.0, 0.0)
-
-    def near(
-        self, name: str, layer: int, radius: float, most: int = ALL, each: int = ALL
-    ) -> list[tuple[str, float]]:
-        entries = self._entries
-        found = self._core.near(self._keys[name], self._clock(), layer, radius, most, each)
-        return [(entries[key][0], metres) for key, metres in found]
-
-    def perceives(self, name: str, other: str, radius: float) -> bool:
-        return distance(self.position(name), self.position(other)) <= radius
-
-    def save(self) -> list[list[Any]]:
-        legs = ((entry, self._core.leg(key)) for key, entry in self._entries.items())
-        return [[*entry, leg[0], leg[1:] if leg[3] else None] for entry, leg in legs]
-
-    def load(self, entries: list[list[Any]]) -> None:
-        for name, layer, group, position, journey in entries:
-            self.add(name, position, layer, group)
-            if journey:
-                self.resume(name, position, *journey)
-
-    def resume(self, name: str, start: Position, to: Position, since: int, speed: float) -> None:
-        """Takes what `leg` gave."""
-        self._put(self._keys[name], (tuple(start), tuple(to), since, speed))
+    def outside(self, low: tuple[float, float], high: tuple[float, float]) -> list[str]:
+        return self._native.outside(low, high)
 
 
 def _answered(parts: Iterable[float]) -> Position:
@@ -198,25 +95,32 @@ class RemoteSpace:
     """
 
     def __init__(self) -> None:
-        self.index = OnPlane(2e6, lambda: 0, 1)
-        self._positions: dict[str, Position] = {}
+        self._index, self._added = CorePlane(), 0
+        self._entries: dict[str, tuple[int, int, Position]] = {}
+        """Each one's id in the index, its place in the order of adding, and its position."""
+        self._names: dict[int, str] = {}
+        self._free: list[int] = []
 
     def place(self, name: str, position: Position) -> None:
-        if name in self._positions:
-            self.index.move(name, position)
+        if name in self._entries:
+            id, key, _ = self._entries[name]
         else:
-            self.index.add(name, position, BEINGS, "")
-        self._positions[name] = position
+            id = self._free.pop() if self._free else len(self._names)
+            self._names[id], key, self._added = name, self._added, self._added + 1
+        self._entries[name] = id, key, position
+        self._index.put(id, key, (position[0], position[1]))
 
     def remove(self, name: str) -> None:
-        del self._positions[name]
-        self.index.remove(name)
+        id, _, _ = self._entries.pop(name)
+        del self._names[id]
+        self._free.append(id)
+        self._index.remove(id)
 
     def position(self, name: str) -> Position:
-        return self._positions[name]
+        return self._entries[name][2]
 
     def bound(self, position: Position) -> Position:
-        return (*self.index.bound(position), *position[2:])
+        return (*(max(-_WIDEST, min(it, _WIDEST)) for it in position[:2]), *position[2:])
 
     def go(self, name: str, to: Position, speed: float, within: float) -> None:
         pass
@@ -225,7 +129,13 @@ class RemoteSpace:
         pass
 
     def near(self, name: str, radius: float) -> Iterable[str]:
-        return [it for it, _ in self.index.near(name, BEINGS, radius)]
+        return [it for it in self.around(self.position(name), radius) if it != name]
+
+    def around(self, centre: Position, radius: float, most: int = ALL) -> list[str]:
+        return [self._names[it] for it in self._index.near((centre[0], centre[1]), radius, most)]
+
+    def outside(self, low: tuple[float, float], high: tuple[float, float]) -> list[str]:
+        return [self._names[it] for it in self._index.outside(low, high)]
 
 
 class InGame(Ground):
@@ -239,9 +149,16 @@ class InGame(Ground):
         self.space, self._guarded = space, guarded
         self.ask: Callable[[Callable[[], Any]], Any] = operator.call
         """Makes each call of the space, so that a journal can keep or give its answer."""
-        self._entries: dict[str, tuple[int, str]] = {}
+        self._entries: dict[str, int] = {}
+        """Each one's layer."""
         self._going: dict[str, tuple[Position, float, float]] = {}
         self._polled: dict[str, Position] = {}
+        self.moved: dict[str, None] | None = None
+        """While somebody collects them, the names whose position or journey has changed."""
+
+    def note(self, name: str) -> None:
+        if self.moved is not None:
+            self.moved[name] = None
 
     def _tell(self, method: str, name: str, *rest: object) -> None:
         def call() -> None:
@@ -250,10 +167,10 @@ class InGame(Ground):
         self.ask(call)
         self.note(name)
 
-    def add(self, name: str, position: Position, layer: int, group: str) -> None:
+    def add(self, name: str, position: Position, layer: int) -> None:
         self._tell("place", name, position)
         self._entries.pop(name, None)
-        self._entries[name] = layer, group
+        self._entries[name] = layer
 
     def move(self, name: str, position: Position) -> None:
         self.stop(name)
@@ -274,8 +191,8 @@ class InGame(Ground):
 
     def remove(self, name: str) -> None:
         self.stop(name)
-        del self._entries[name]
-        self._guarded(self._tell, "remove", name)
+        if self._entries.pop(name, None) is not None:
+            self._guarded(self._tell, "remove", name)
 
     def position(self, name: str) -> Position:
         return tuple(self.ask(lambda: _answered(self.space.position(name))))
@@ -306,19 +223,12 @@ class InGame(Ground):
         )
         return found
 
-    def near(
-        self, name: str, layer: int, radius: float, most: int = ALL, each: int = ALL
-    ) -> list[tuple[str, float]]:
+    def near(self, name: str, layer: int, radius: float) -> list[tuple[str, float]]:
+        """Nearest first."""
         here, entries = self.position(name), self._entries
-        others = [it for it in self._perceived(name, radius) if entries[it][0] == layer]
+        others = [it for it in self._perceived(name, radius) if entries[it] == layer]
         ranked = sorted((distance(here, self.position(it)), it) for it in others if it != name)
-        found, counts = [], dict[str, int]()
-        for metres, other in ranked:
-            group = entries[other][1]
-            if metres <= radius and counts.get(group, 0) < each:
-                counts[group] = counts.get(group, 0) + 1
-                found.append((other, metres))
-        return found[:most]
+        return [(other, metres) for metres, other in ranked if metres <= radius]
 
     def perceives(self, name: str, other: str, radius: float) -> bool:
         close = distance(self.position(name), self.position(other)) <= radius
@@ -326,19 +236,20 @@ class InGame(Ground):
 
     def around(self, centre: Position, radius: float, most: int = ALL) -> list[str]:
         if isinstance(self.space, RemoteSpace):
-            return self.space.index.around(centre, radius, most)
+            return self.space.around(centre, radius, most)
         ranked = sorted((distance(centre[:2], self.position(it)), it) for it in self._entries)
         return [name for metres, name in ranked[:most] if metres <= radius]
 
     def outside(self, low: tuple[float, float], high: tuple[float, float]) -> list[str]:
         if isinstance(self.space, RemoteSpace):
-            return self.space.index.outside(low, high)
+            return self.space.outside(low, high)
         places = ((it, self.position(it)) for it in self._entries)
         return [it for it, at in places if any(not low[n] <= at[n] <= high[n] for n in (0, 1))]
 
     def save(self) -> list[list[Any]]:
+        """Each entry's name, layer, position and journey, in the order of adding."""
         entries = self._entries.items()
-        return [[name, *it, self.position(name), self._going.get(name)] for name, it in entries]
+        return [[name, it, self.position(name), self._going.get(name)] for name, it in entries]
 
     def clear_after(self, earlier: "InGame") -> None:
         """Takes out of the game's space what an earlier scene left there."""
@@ -350,8 +261,8 @@ class InGame(Ground):
                 self._guarded(self.space.remove, name)
 
     def load(self, entries: list[list[Any]]) -> None:
-        for name, layer, group, position, _ in entries:
-            self.add(name, tuple(position), layer, group)
+        for name, layer, position, _ in entries:
+            self.add(name, tuple(position), layer)
         for name, *_, journey in entries:
             if journey:
                 self.go(name, tuple(journey[0]), *journey[1:])

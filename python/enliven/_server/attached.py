@@ -112,7 +112,7 @@ class _ReadOnlyHost(Host):
     def _find_model(self) -> None:
         """For the chart of spending. The game may give a being an `LlmMind` at any time."""
         minds = self.session.minds
-        in_use = {id(it.mind): it.mind for it in self.engine.actors.values()}.values()
+        in_use = {id(it.mind): it.mind for it in self.engine.actors.held.values()}.values()
         minds.llm = minds.llm or next(filter(None, map(llm_of, in_use)), None)
         if minds.llm is None:
             self._loop.call_later(_FIND_MODEL_SECONDS, self._find_model)

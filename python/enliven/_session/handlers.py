@@ -25,6 +25,7 @@ from enliven._session import views
 from enliven._session.keys import Owners, Purge, hashed
 from enliven._session.minds import load_state
 from enliven._session.state import GameState
+from enliven._tables import recipe_of
 from enliven._util.text import quote
 from enliven._vessel.vessel import stored_vessel
 from enliven._world.world import redo
@@ -367,6 +368,12 @@ def settle(game: GameState, command: commands.Settle) -> None:
 
 
 @_handles
+def define(game: GameState, command: commands.Define) -> None:
+    skills = [recipe_of(name, it) for name, it in command.skills.items()]
+    game.engine.define(skills, command.minds, command.named)
+
+
+@_handles
 def change_world(game: GameState, command: commands.ChangeWorld) -> None:
     redo(game.engine.world, command.method, command.values)
 
@@ -395,6 +402,4 @@ def export(game: GameState, command: commands.Export) -> None:
 def import_being(game: GameState, command: commands.Import) -> None:
     parcel, spec = open_being(base64.b64decode(command.data)), command.spec
     mind = None if spec is None else game.minds.of(spec)
-    actor = game.engine.take_in(parcel, command.position, mind, command.purged)
-    actor.mind_spec = spec
-    load_state(actor)
+    load_state(game.engine.take_in(parcel, command.position, mind, spec, command.purged))

@@ -384,8 +384,8 @@ class Host:
         return await asyncio.to_thread(SCENE.pack, *await self._copy(self.session.capture))
 
     async def digest(self) -> replies.Digest:
-        tick, finish = await self._copy(lambda: (self.engine.core.tick(), self.engine.digest()))
-        return {"tick": tick, "digest": await asyncio.to_thread(finish)}
+        tick, digest = await self._copy(lambda: (self.engine.core.tick(), self.engine.digest()))
+        return {"tick": tick, "digest": digest}
 
     async def _copy(self, copy: Callable[[], _T]) -> _T:
         """A large scene takes many ticks' time to copy, so readers get a tenth of the clock."""

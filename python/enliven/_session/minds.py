@@ -1,7 +1,7 @@
 """A game's minds by their descriptions, which files, requests, journals and snapshots hold.
 
-A spec is `{"kind", "weights"?, "machine"?}`. Its kind is `utility`, `random`, `none`, or the name
-of one of the game's own. A server's `--mind` has the name `llm`.
+A spec is `{"kind", "weights"?, "machine"?}`. Its kind is `utility`, `random`, `none`, the name of one
+of the scene's or the game's own, or `table` with a `source`. A server's `--mind` has the name `llm`.
 """
 
 import json
@@ -22,11 +22,14 @@ from enliven._protocol.limits import Refused
 from enliven._providers.base import ProviderError
 from enliven._providers.budget import Budget
 from enliven._scene.controllers import AsyncMind
+from enliven._scene.definitions import Definitions
 from enliven._scene.inputs import SILENT
 from enliven._scene.interface import Engine
 from enliven._scene.observations import Mind, ordinary
 from enliven._scene.records import NO_STATE, Actor
+from enliven._scene.table_mind import TableMind, in_python, is_table, source_text, table_from
 from enliven._storage.spending import GAME
+from enliven._tables import BUILT_IN_MINDS
 from enliven._util.text import quote, suggest
 
 AnyMind: TypeAlias = Mind | AsyncMind
@@ -101,7 +104,11 @@ class Minds:
         """The one whose figures a server shows."""
         self.have_state = any(map(has_state, self.own.values()))
         self.replays = False
-        """While it is set, every mind that is made is silent."""
+        """While it is set, every mind that is made is silent, unless it is a table that reruns."""
+        self.reruns_tables = True
+        """In a journal of format 1, all minds' calls are recorded."""
+        self.definitions: Definitions | None = None
+        """Those of the session's scene."""
         self._warnings: set[str] = set()
         self._made = WeakValueDictionary[str, Any]()
 
@@ -116,10 +123,10 @@ class Minds:
 
     def of(self, spec: Spec) -> AnyMind:
         """Equal specs share one."""
-        if self.replays:
-            return SILENT
         # A cluster of format 1 has `{"kind": "own", "name"}`.
         name: str = spec.get("name") or spec["kind"]
+        if self.replays:
+            return (self.reruns_tables and self._replayed_table(name, spec)) or SILENT
         if name in self.own and spec.get("machine") is None:
             return self.own[name]
         if (mind := self._made.get(text := json.dumps(spec))) is None:
@@ -127,9 +134,36 @@ class Minds:
         found: AnyMind = mind
         return found
 
+    @property
+    def _library(self) -> Mapping[str, Any]:
+        return BUILT_IN_MINDS if self.definitions is None else self.definitions.library
+
+    def _table(self, name: str, spec: Spec) -> TableMind | None:
+        """One that needs nothing of the game's code."""
+        if name == "table" and isinstance(spec.get("source"), dict):
+            return table_from(spec["source"])
+        if name == "utility":
+            return UtilityMind(spec.get("weights"))
+        weighted = {"weights": spec["weights"]} if spec.get("weights") else {}
+        return table_from({"extends": name, **weighted}) if name in self._library else None
+
+    def _replayed_table(self, name: str, spec: Spec) -> TableMind | None:
+        """A replay goes by what the scene has saved of the game's minds, which may have changed."""
+        named = {} if self.definitions is None else self.definitions.named
+        if spec.get("machine") is not None:
+            return None
+        if name in named:
+            return None if (source := named[name]) is None else table_from(source)
+        return self._table(name, spec)
+
+    def named_tables(self) -> dict[str, dict[str, Any] | None]:
+        """For each of the game's own minds, its source if it is a table."""
+        own = self.own.items()
+        return {name: json.loads(source_text(it)) if is_table(it) else None for name, it in own}
+
     def named(self, name: str) -> AnyMind:
         """For a game's own code, which expects no `Refused`."""
-        if name not in (known := [*self.own, "utility", "random"]):
+        if name not in (known := [*self.own, *self._library, "random"]):
             raise UnknownNameError(f"There is no mind {quote(name)}. {suggest(name, known) or ''}")
         return self.of({"kind": name})
 
@@ -137,14 +171,14 @@ class Minds:
         inner: Any = None
         if name in self.own:
             inner = self.own[name]
-        elif name == "utility":
-            inner = UtilityMind(spec.get("weights"))
+        elif (table := self._table(name, spec)) is not None:
+            inner = table
         elif name == "random":
             inner = RandomMind()
         elif name == "llm":
             raise Refused(409, "no_model", "This server has no model: start it with --mind.")
         elif name != "none" or spec.get("machine") is None:
-            fix = suggest(name, [*self.own, "utility", "random"]) or "Give it in minds=."
+            fix = suggest(name, [*self.own, *self._library, "random"]) or "Give it in minds=."
             raise Refused(404, "not_found", f"There is no mind {quote(name)}. {fix}")
         if spec.get("machine") is None:
             return checked(inner)
@@ -152,6 +186,12 @@ class Minds:
 
     def after_restart(self, spec: Spec, engine: Engine) -> AnyMind:
         """The game goes on without a model or a judge that this server hasn't been given."""
+        mind = self._available(spec, engine)
+        # A replay wouldn't know of a table that stands in, so the journal must have its calls.
+        stands_in = spec["kind"] == "llm" and "llm" not in self.own or spec.get("machine")
+        return in_python(mind) if isinstance(mind, TableMind) and stands_in else mind
+
+    def _available(self, spec: Spec, engine: Engine) -> AnyMind:
         if spec["kind"] == "llm" and "llm" not in self.own and not self.replays:
             self._warn("there is no --mind, so beings that had it get the utility mind")
             spec = spec | {"kind": "utility"}
@@ -167,7 +207,7 @@ class Minds:
         except ProviderError as error:
             self._warn(f"beings do without their machines, since {error}")
             has_inner = spec.get("machine") is not None and spec["kind"] != "none"
-            return self.after_restart(spec | {"machine": None}, engine) if has_inner else _Still()
+            return self._available(spec | {"machine": None}, engine) if has_inner else _Still()
         return mind
 
     def _warn(self, text: str) -> None:
@@ -180,15 +220,23 @@ class Minds:
             return {"kind": name}
         if type(mind) is UtilityMind and "utility" not in self.own:
             return {"kind": "utility"} | ({"weights": mind.weights} if mind.weights else {})
+        if isinstance(mind, TableMind) and is_table(mind):
+            source = json.loads(source_text(mind))
+            is_plain = list(source) == ["extends"] and source["extends"] not in self.own
+            return {"kind": source["extends"]} if is_plain else {"kind": "table", "source": source}
         is_random = type(mind) is RandomMind and "random" not in self.own
         return {"kind": "random"} if is_random else UNNAMED
 
-    def described(self, mind: object, *, built_ins: bool = True) -> list[Any] | None:
+    def described(
+        self, mind: object, spec: Spec | None = None, *, built_ins: bool = True
+    ) -> list[Any] | None:
         """As a snapshot holds it. `None` is a mind that must be given again."""
         for name in (name for name, it in self.own.items() if it is mind):
             return ["named", name]
-        if type(mind) is UtilityMind and built_ins:
-            return ["utility", mind.weights]
+        if isinstance(mind, TableMind) and is_table(mind) and built_ins:
+            if spec is not None and spec["kind"] == "utility":
+                return ["utility", spec.get("weights") or {}]
+            return ["table", json.loads(source_text(mind))]
         return ["random"] if type(mind) is RandomMind and built_ins else None
 
     def rebuilt(
@@ -216,7 +264,8 @@ class Minds:
     def _built_in(self, described: list[Any]) -> AnyMind:
         if (mind := self._made.get(text := repr(described))) is None:
             try:
-                mind = UtilityMind(*described[1:]) if described[0] == "utility" else RandomMind()
+                kinds: dict[str, Any] = {"utility": UtilityMind, "table": table_from}
+                mind = kinds.get(described[0], RandomMind)(*described[1:])
             except ValueError as error:
                 raise SnapshotError(f"the save is damaged: minds: {error!s:.200}") from None
         found: AnyMind = self._made.setdefault(text, mind)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from enliven._errors import SnapshotError
 from enliven._memory.memoir import Memoir, worker_of
 from enliven._memory.writer import MemoryWriter, game_name, position
-from enliven._scene.events import checksum
+from enliven._scene.events import checksum, checksum_1
 from enliven._scene.inputs import SILENT
 from enliven._scene.interface import world_of
 from enliven._scene.memory import SceneMemory
@@ -40,7 +40,9 @@ async def fresh(setup: Setup, memoir: Memoir, *, is_durable: bool) -> Session:
     stored = await worker_of(memoir).read(position, game)
     await worker_of(memoir).write(lambda it: it.store.set_game_value(game, "game", kept["id"]))
     world = World(setup.tick_rate, setup.seed)
-    memory = SceneMemory(world, memoir, True, MemoryWriter(memoir, game, stored, stored))
+    memory = SceneMemory(
+        world, memoir, True, MemoryWriter(memoir, game, stored, stored), setup.is_compact
+    )
     engine, spots = setup.new_engine(world, memory)
     session = Session(engine, Minds(setup.minds), kept)
     session.needs_named_minds = is_durable
@@ -56,9 +58,9 @@ def begin_replay(session: Session, setup: Setup, specs: dict[str, Any]) -> None:
     """`specs` are those of the snapshot's minds, by being. None is asked during the replay."""
     session.minds.replays = session.needs_named_minds = True
     session.on_events = setup.on_events
-    for name in specs.keys() & session.engine.actors.keys():
-        session.engine.attach_mind(actor := session.engine.actors[name], SILENT)
-        actor.mind_spec = specs[name]
+    session.minds.reruns_tables = not session.is_outdated
+    for name in (it for it in specs if it in session.engine.actors):
+        session.engine.attach_mind(name, SILENT, specs[name])
 
 
 def replay(session: Session, record: Record) -> bool:
@@ -73,7 +75,7 @@ def replay(session: Session, record: Record) -> bool:
         return True
     if (tick := session.engine.core.tick()) != data["tick"]:
         return False
-    if checksum(events) == data["check"] and fits:
+    if (checksum_1 if session.is_outdated else checksum)(events) == data["check"] and fits:
         return True
     first, count = session.divergence or (tick, 0)
     session.divergence = Divergence(first, count + 1)
@@ -129,7 +131,9 @@ async def recovered(
         raise DamageError(f"{label} has been emptied, or is another game's")
     if stored < kept["stored"]:
         raise DamageError(f"{label} is older than the snapshot in {folder.path}")
-    memory = SceneMemory(world, memoir, True, MemoryWriter(memoir, game, kept["written"], stored))
+    memory = SceneMemory(
+        world, memoir, True, MemoryWriter(memoir, game, kept["written"], stored), setup.is_compact
+    )
     memory.purged = saved.data.get("purged", 0)
     engine = setup.engine_to_replay(
         saved, world, memory, has_own_space=kept.get("own_space", False)

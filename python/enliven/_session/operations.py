@@ -83,7 +83,7 @@ async def beings(host: Host, after: str, count: int) -> tuple[dict[str, replies.
 
 async def things(host: Host, after: str, count: int) -> tuple[dict[str, replies.Thing], int]:
     """As `beings`."""
-    names = host.engine.things.keys() - host.engine.signposts
+    names = host.engine.native.thing_names(False)
     return {it: views.thing(host.engine, it) for it in _first(names, after, count)}, len(names)
 
 
@@ -121,10 +121,10 @@ async def wait_for_change(host: Host, name: str, player: str | None, seconds: fl
     actor = actors.get(name)
     if actor is None or _next_player(actor) != (actor.focus if player is None else player):
         return
-    before = actor.runs[:], actor.happenings[-1:]
+    before = actor.runs, actor.happenings[-1:]
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            while actors.get(name) is actor and (actor.runs, actor.happenings[-1:]) == before:
+            while actor.id in host.engine.by_id and (actor.runs, actor.happenings[-1:]) == before:
                 await asyncio.sleep(_POLL_SECONDS)
 
 

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, TextIO
 
 from enliven._errors import SnapshotError
 from enliven._protocol import commands
-from enliven._scene.events import SceneEvents, checksum
+from enliven._scene.events import SceneEvents, checksum, checksum_1
 from enliven._scene.inputs import SILENT, Record, Replaying, encoded
 from enliven._scene.interface import Engine, open_scene, world_of
 from enliven._scene.memory import SceneMemory
@@ -51,12 +51,12 @@ class JournalError(ValueError):
     """The file is damaged, from a newer enliven, or not a journal."""
 
 
-def _check(parts: Record, events: SceneEvents, so_far: int) -> int:
+def _check(parts: Record, events: SceneEvents, so_far: int, is_older: bool = False) -> int:
     if parts:
         # A changed call may show in no event until much later. Tools respell 30.0 as 30.
         alike = json.loads(encoded(parts), parse_int=float)
         so_far = zlib.crc32(json.dumps(alike, sort_keys=True).encode(), so_far)
-    return checksum(events, so_far)
+    return (checksum_1 if is_older else checksum)(events, so_far)
 
 
 def _parts(line: Record) -> Record:
@@ -108,9 +108,9 @@ def recording(session: Session, path: str | os.PathLike[str]) -> Iterator[None]:
                 session.catch_up()
                 session.attach(None)
             engine.async_minds.notes = notes
-            end: Record = {"end": engine.world.tick, "digest": engine.digest()()}
+            end: Record = {"end": engine.world.tick, "digest": engine.digest()}
             if isinstance(engine.ground, InGame):
-                end["positions"] = {it[0]: it[3] for it in engine.ground.save()}
+                end["positions"] = {it[0]: it[2] for it in engine.ground.save()}
             sink.write(end)
         if sink.failure is not None:
             raise sink.failure
@@ -129,12 +129,12 @@ class Replayed(NamedTuple):
     """Whether the journal had its last line, without which the digest can't be checked."""
     is_older: bool
     """An earlier release wrote it. Its rules may have been corrected since, so a difference
-    doesn't end the replay."""
+    doesn't end the replay, and its digest can't be compared."""
 
 
 def _replayed(session: Session, difference: int | None, whole: bool, is_older: bool) -> Replayed:
     engine = session.engine
-    ending = engine.world.tick, engine.digest()(), [session]
+    ending = engine.world.tick, engine.digest(), [session]
     return Replayed(*ending, difference, whole, is_older)
 
 
@@ -177,9 +177,9 @@ def _opened(header: Record, name: str, setup: Setup) -> Session:
         session = _session(saved, setup, None, has_own_space=True)
     except SnapshotError as error:
         raise JournalError(f"{name}:1: its snapshot can't be restored: {error}") from None
-    session.minds.replays = True
+    session.minds.replays, session.minds.reruns_tables = True, version == VERSION
     for being in saved.data["minds"]:
-        session.engine.attach_mind(session.engine.actors[being], SILENT)
+        session.engine.attach_mind(being, SILENT, None)
     session.attach(None)
     return session
 
@@ -201,7 +201,8 @@ def _replay_line(session: Session, line: Record, so_far: int, is_older: bool) ->
     since_last_tick = engine.events.take()
     engine.memory.keep_up()
     if is_older:
-        return _check({k: line[k] for k in _PARTS_1 if line.get(k)}, since_last_tick, so_far), fits
+        parts = {key: line[key] for key in _PARTS_1 if line.get(key)}
+        return _check(parts, since_last_tick, so_far, True), fits
     return _check(_parts(line), events, so_far), fits
 
 
@@ -233,7 +234,7 @@ def replay(
                     Replaying(line, session.replay).poll(engine.ground)
                 for place, _ in lines:
                     raise JournalError(f"{place}: there is more after the journal's last line")
-                differences += [tick] * (engine.digest()() != expected)
+                differences += [tick] * (not is_older and engine.digest() != expected)
                 return _replayed(session, min(differences, default=None), True, is_older)
             so_far, fits = _replay_line(session, line, so_far, is_older)
         except JournalError:

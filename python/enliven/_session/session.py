@@ -11,7 +11,7 @@ Either may have the `states` that minds have changed, and the parts that `_scene
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -28,6 +28,7 @@ from enliven._session import handlers, keys
 from enliven._session.keys import Owners
 from enliven._session.minds import AnyMind, Minds, Spec, has_state, load_state, state_of
 from enliven._session.state import GameState
+from enliven._tables import Recipe
 from enliven._world.envelope import SCENE
 from enliven._world.vessels import UNOBSERVED
 
@@ -74,20 +75,23 @@ class Session(GameState):
         self._thread = threading.get_ident()
         self._hook_commands: list[Record] | None = None
         self._is_hook_due = False
-        self._is_observed = self._is_halted = False
-        engine.vessels.session = self
+        self.is_observed = False
+        """Whether somebody takes a record of each command and tick."""
+        self._is_halted = False
+        engine.vessels.session, minds.definitions = self, engine.definitions
         engine.vessels.before_reuse = self._forget_past_events
         self._observe()
 
     def _forget_past_events(self) -> None:
         """A client that resumed would read their ids with the new names."""
+        self.engine.events.pull()
         self.feed.forget()
 
     def _observe(self) -> None:
         """Records cost time, so they are made only for somebody."""
-        self._is_observed = self.is_served or self.is_watched or self.sink is not None
-        self.engine.vessels.listener = self._on_world_change if self._is_observed else None
-        if self._is_observed and not self.is_served:
+        self.is_observed = self.is_served or self.is_watched or self.sink is not None
+        self.engine.vessels.listener = self._on_world_change if self.is_observed else None
+        if self.is_observed and not self.is_served:
             self.engine.record_space()
 
     def attach(self, sink: Sink | None) -> None:
@@ -103,20 +107,41 @@ class Session(GameState):
     def fill(self, layout: Layout, spots: Iterable[Spot], instead: Spec | None = None) -> None:
         """Lays out a new scene. `instead` replaces its minds, but for menaces' and players'."""
 
-        def set_mind(name: str, entry: BeingEntry) -> None:
+        def mind_of(entry: BeingEntry) -> tuple[AnyMind, Spec]:
             is_person = not (entry.menace or entry.player)
             spec = instead if instead and is_person else {"kind": entry.mind}
-            self.engine.set_mind(name, self.minds.of(spec), spec)
+            return self.minds.of(spec), spec
 
-        self.name = layout.name
-        self.engine.using(Inputs(), layout.fill, self.engine, spots, set_mind)
+        self.name, engine = layout.name, self.engine
+        skills = [it for name, it in layout.skills.items() if name not in engine.own_skills]
+        if skills or layout.minds:
+            engine.using(Inputs(), engine.define, skills, layout.minds)
+        engine.using(Inputs(), layout.fill, engine, spots, mind_of)
+
+    def define(self, skills: Iterable[Recipe] = (), minds: Mapping[str, Any] | None = None) -> None:
+        """Adds or replaces recipes and table minds, and takes the tables that the game has named.
+
+        Nothing is done or journalled for what hasn't changed. A fault raises `VesselError`.
+        """
+        known = self.engine.definitions
+        recipes, library = known.recipes(), known.library
+        given = {
+            "skills": {it.name: it.source for it in skills if it.source != recipes.get(it.name)},
+            "minds": {name: it for name, it in (minds or {}).items() if it != library.get(name)},
+            "named": {
+                k: it for k, it in self.minds.named_tables().items() if it != known.named.get(k, 0)
+            },
+        }
+        if any(given.values()):
+            command = commands.Define.of(**given)
+            self.perform(commands.Define, lambda **_: handlers.define(self, command), **given)
 
     # Commands from the game's own code
 
     def perform(self, kind: type[Command], work: Callable[..., _T], /, **arguments: Any) -> _T:
         """Returns `work(**arguments)`, which must do what that command's handler does."""
         settles = kind is not commands.Report
-        if not self._is_observed:
+        if not self.is_observed:
             if settles:
                 self.catch_up()
             return work(**arguments)
@@ -193,7 +218,7 @@ class Session(GameState):
                 self._hook_commands = None
                 inputs = Recording()
                 engine.poll(inputs)
-                parts = inputs.parts | self._new_states(engine.actors)
+                parts = inputs.parts | self._new_states(engine.actors.held)
                 if given or took_events or parts:
                     arguments = {"commands": given, "took_events": took_events}
                     record = {"op": commands.Hook.op, "arguments": arguments, **parts}
@@ -214,7 +239,7 @@ class Session(GameState):
     def settle(self) -> None:
         """Deals with what the game has done to bodies directly."""
         self.catch_up()
-        if not self._is_observed:
+        if not self.is_observed:
             self.engine.settle()
         elif self.engine.using(inputs := Recording(), self.engine.settle):
             self._note({"op": commands.Settle.op, "arguments": {}, **inputs.parts})
@@ -242,9 +267,7 @@ class Session(GameState):
                     engine.events.take()
         if (key := keys.key_in(record)) is not None:
             own = (it for it in calls or () if it.result == answer)
-            owners = [Owners(it.actor.name, it.concerns) for it in own] or [
-                self._owners(command, answer)
-            ]
+            owners = [Owners(it.name, it.concerns) for it in own] or [self._owners(command, answer)]
             self.keys.keep(key, record["mark"], answer, owners[-1])
         return answer
 
@@ -266,27 +289,27 @@ class Session(GameState):
         reader = None if self.on_events is None else HOOK
         with engine.interrupts:
             try:
-                if ticks and self._is_observed:
+                if ticks and self.is_observed:
                     self.catch_up()  # Each tick settles the scene itself.
                 else:
                     with self.lock:
                         self.settle()
                 for _ in range(ticks):
-                    if log.size > _MOST_EVENTS + 4 * len(engine.world) and events and ticks > 1:
+                    if events and ticks > 1 and log.size > _MOST_EVENTS + 40 * len(engine.world):
                         fix = "advance(0) returns them, and events=False collects none"
                         raise EventOverflowError(f"too many events are undelivered: {fix}")
                     engine.memory.keep_up()
                     if engine.interrupts.waiting:
                         engine.interrupts.deliver()
-                    self.tick() if self._is_observed else engine.step()
+                    self.tick() if self.is_observed else engine.step()
                     if self.on_events is not None:
                         self._give_hook(log.unread(HOOK))
                     if not events:
-                        log.take(reader)
+                        log.discard(reader)
             finally:
                 engine.memory.send()
         if not events:
-            log.take(reader)
+            log.discard(reader)
         return log.take(reader)
 
     def tick(self) -> None:
@@ -354,7 +377,7 @@ class Session(GameState):
                     self.apply(command, record, inputs)
             changes = engine.changes()
         for name, state in record.get("states", {}).items():
-            if name in engine.actors:
+            if name in engine.actors.held:
                 engine.actors[name].mind_state = state
         self.publish(changes)
         engine.memory.send()
@@ -374,17 +397,20 @@ class Session(GameState):
             handler = self.handlers[command.op][1]
             self.engine.using(Replaying(record, self._reapply), handler, self, command)
 
-    def end_replay(self, controllers: dict[str, Any]) -> None:
+    def end_replay(self, controllers: dict[str, Any], skills: Iterable[Recipe] = ()) -> None:
         """Gives a served game its minds back, and its hook the tick that a crash cut it off from.
 
-        `controllers` are of use only in the very scene that they were saved with.
+        `controllers` are of use only in the very scene that they were saved with. `skills` are
+        the recipes of the game's code, which may have changed since.
         """
         self.minds.replays, engine = False, self.engine
-        for name, actor in engine.actors.items():
-            if actor.mind is not None and actor.mind_spec is not None:
-                mind = self.minds.after_restart(actor.mind_spec, engine)
-                engine.attach_mind(actor, mind, controllers.get(name))
-                engine.guarded(load_state, actor)
+        for name, actor in list(engine.actors.held.items()):
+            if actor.mind is not None and (spec := actor.mind_spec) is not None:
+                mind = self.minds.after_restart(spec, engine)
+                engine.guarded(
+                    load_state, engine.attach_mind(name, mind, spec, controllers.get(name))
+                )
+        self.define(skills)
         if self._is_hook_due and not self.is_outdated:
             self.run_hook(after_tick=True)
 
@@ -405,7 +431,7 @@ class Session(GameState):
     def _new_states(self, beings: Iterable[str]) -> Record:
         """A record's `states`: what their minds would save, if it is new to the journal."""
         states: Record = {}
-        actors, is_wanted = self.engine.actors, self.minds.have_state and self.sink is not None
+        actors, is_wanted = self.engine.actors.held, self.minds.have_state and self.sink is not None
 
         def compare(actor: Actor) -> None:
             if (state := state_of(actor, known=actor.journalled_state)) != actor.journalled_state:
@@ -420,8 +446,15 @@ class Session(GameState):
         self, answers: dict[int, Any] | None = None, checkpoint: str | None = None
     ) -> tuple[bytes, bytes]:
         """For an envelope. It waits for nothing, and by default queries under way find nothing."""
+        world, data = self.capture_data(answers, checkpoint)
+        return world, b"\0".join([data, self.engine.native.save()])
+
+    def capture_data(
+        self, answers: dict[int, Any] | None = None, checkpoint: str | None = None
+    ) -> tuple[bytes, bytes]:
+        """As `capture`, without the engine's records, which can be written across several ticks."""
         engine, describe = self.engine, partial(self.minds.described, built_ins=not self.is_served)
-        minds = {name: it.mind for name, it in engine.actors.items() if it.mind is not None}
+        minds = {name: it.mind for name, it in engine.actors.held.items() if it.mind is not None}
         described = {id(it): describe(it) for it in {id(it): it for it in minds.values()}.values()}
         saved: dict[str, Any] = {"minds": {name: described[id(it)] for name, it in minds.items()}}
         if states := self.mind_states(minds):
@@ -429,7 +462,7 @@ class Session(GameState):
         for name in states:  # A replay may begin at this snapshot, or at an earlier one.
             engine.actors[name].journalled_state = NO_STATE
         answers = dict.fromkeys(engine.memory.queries) if answers is None else answers
-        return engine.capture(saved, answers, checkpoint)
+        return engine.capture_data(saved, answers, checkpoint)
 
     def snapshot(self, *, checkpoints: bool = True) -> bytes:
         """For a game's own loop: with its own memoir, or else a checkpoint in the game's."""
@@ -445,8 +478,9 @@ class Session(GameState):
 
     def pack(self, name: str) -> bytes:
         """A being as bytes. It changes nothing."""
-        mind = self.engine.actor(name).mind
-        saved: dict[str, Any] = {"mind": self.minds.described(mind, built_ins=not self.is_served)}
+        actor = self.engine.actor(name)
+        mind = self.minds.described(actor.mind, actor.mind_spec, built_ins=not self.is_served)
+        saved: dict[str, Any] = {"mind": mind}
         for state in self.mind_states([name]).values():
             saved["mind_state"] = state
         return self.engine.pack(name, saved, with_purges=not self.is_served)
@@ -454,13 +488,12 @@ class Session(GameState):
     def attach_minds(self, minds: dict[str, AnyMind], controllers: dict[str, Any]) -> None:
         """After a restore, by being."""
         for name, mind in minds.items():
-            self.engine.attach_mind(actor := self.engine.actors[name], mind, controllers.get(name))
-            actor.mind_spec = self.minds.spec_of(mind)
-            load_state(actor)
+            spec = self.minds.spec_of(mind)
+            load_state(self.engine.attach_mind(name, mind, spec, controllers.get(name)))
 
     def halt(self) -> None:
         """Voids the models' requests that have yet to leave, which nothing would count."""
         self._is_halted = True
-        for actor in self.engine.actors.values():
+        for actor in self.engine.actors.held.values():
             if actor.controller is not None:
                 actor.controller.halt()

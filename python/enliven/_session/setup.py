@@ -14,8 +14,9 @@ from enliven._scene.space import Plane, RemoteSpace, Space
 from enliven._session.minds import AnyMind, Spec
 from enliven._session.session import Session
 from enliven._skills.rules import Rules
-from enliven._skills.skill import Skill
 from enliven._skills.things import Kind
+from enliven._tables import Recipe
+from enliven._tables.bag import AnySkill
 from enliven._util.text import printable
 from enliven._vessel import Vessel
 from enliven._world import World
@@ -29,7 +30,9 @@ def _lacking(code: str) -> ValueError:
     return ValueError(f"the scene had the game's own {code}: {fix}")
 
 
-def missing_code(data: dict[str, Any], skills: Iterable[Skill], rules: Rules | None) -> str | None:
+def missing_code(
+    data: dict[str, Any], skills: Iterable[AnySkill], rules: Rules | None
+) -> str | None:
     """What a scene's snapshot had of the game's own skills or rules, and these lack."""
     if lacking := sorted(set(data["skills"]) - {it.name for it in skills}):
         return f"skills ({printable(', '.join(lacking))})"
@@ -53,7 +56,7 @@ class Setup:
     on_start: Callable[[Session], None] | None = None
 
     # A game that goes on from a snapshot takes only these.
-    skills: Sequence[Skill] = ()
+    skills: Sequence[AnySkill] = ()
     rules: Rules | None = None
     minds: Mapping[str, AnyMind] = field(default_factory=dict)
     space: Plane | Space | Callable[[], Plane | Space] | None = None
@@ -62,6 +65,7 @@ class Setup:
     memoir: str | None = None
     """Where the memoir is, if it isn't the scene's, the server's or each zone's own."""
     memoir_options: Mapping[str, Any] = field(default_factory=dict)
+    compact_memories: bool | None = None
     on_events: Callable[[Session, SceneEvents], None] | None = None
 
     @property
@@ -71,6 +75,11 @@ class Setup:
     @property
     def has_async_minds(self) -> bool:
         return any(isinstance(it, AsyncMind) for it in self.minds.values())
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether what passes between table minds stays out of the memoir."""
+        return self.memoir is None if self.compact_memories is None else self.compact_memories
 
     def new_space(self) -> Plane | Space | None:
         if self.is_remote:
@@ -92,6 +101,7 @@ class Setup:
 
     def begin(self, session: Session, spots: Iterable[Spot]) -> None:
         """Lays out a new game, and calls its `on_start`."""
+        session.engine.definitions.named = session.minds.named_tables()
         if self.layout is not None:
             session.fill(self.layout, spots, self.mind)
         if self.crowd and self.beings:
@@ -111,7 +121,7 @@ class Setup:
         engine = Engine(world, memory, space, self.rules or Rules(**data["rules"]), self.skills)
         if has_own_space:
             engine.record_space()
-        engine.load(saved)
+        engine.load(saved, is_replay=True)
         return engine
 
     def resume(self, session: Session, controllers: dict[str, Any]) -> None:
@@ -120,4 +130,5 @@ class Setup:
             if isinstance(space := self.new_space(), Plane | RemoteSpace | None):
                 raise _lacking("space")
             session.engine.replace_space(space)
-        session.end_replay(controllers)
+        recipes = [it for it in self.skills if isinstance(it, Recipe) and it.source]
+        session.end_replay(controllers, recipes)

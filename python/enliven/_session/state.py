@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from enliven._builtin import BUILT_IN
 from enliven._protocol import replies
 from enliven._protocol.limits import Refused
-from enliven._scene.events import parts_of
+from enliven._scene.events import runs_of
 from enliven._scene.interface import Changes, Engine
 from enliven._scene.space import InGame
 from enliven._session import keys, views
@@ -82,7 +82,7 @@ class GameState:
 
     def kept(self) -> dict[str, Any]:
         """What a snapshot holds beside the scene, with `keys` still to go through `Keys.saved`."""
-        actors = self.engine.actors
+        actors = self.engine.actors.held
         return {
             "format": VERSION,
             "name": self.name,
@@ -153,7 +153,9 @@ class GameState:
     def watch(self, is_watched: bool) -> None:
         """Says whether what happens from now on goes in the feed and the timelines."""
         self.is_watched = is_watched
-        self._ids = {name: it.id for name, it in self.engine.actors.items() if is_watched}
+        self._ids = (
+            dict(zip(self.engine.actors, self.engine.by_id, strict=True)) if is_watched else {}
+        )
         self.engine.collect(calls=is_watched or self.is_served, moves=is_watched)
         self.engine.changes()
 
@@ -161,10 +163,10 @@ class GameState:
         """Puts a command's or a tick's calls in the timelines, and the rest in the feed."""
         if not self.is_watched:
             return
-        for actor, skill, arguments, result, player, concerns in changes.calls:
+        for name, id, skill, arguments, result, player, concerns in changes.calls:
             call = {"kind": "call", "skill": skill, "arguments": arguments, "result": result}
-            self.note(actor.id, call | {"player": player or None}, Owners(actor.name, concerns))
-        for part in parts_of(changes.events):
+            self.note(id, call | {"player": player or None}, Owners(name, concerns))
+        for part in runs_of(changes.events):
             if isinstance(part, Events):
                 self.feed.add(part.array)
             else:

@@ -102,7 +102,7 @@ def census(engine: Engine) -> dict[str, int]:
 
 
 def thing(engine: Engine, name: str) -> replies.Thing:
-    it, position = engine.thing(name), engine.position(name)
+    it, position = engine.things[name], engine.position(name)
     return {
         "name": name,
         "kind": it.kind,

@@ -91,43 +91,7 @@ class Me(Protocol):
     def set_note(self, key: str, value: Any) -> None: ...
 
 
-class InternalMe(Me, Protocol):
-    """The further operations that the built-in skills use. Unlike `Me`, it may change."""
-
-    answer: Any
-    """What its memory said to the last `Consult`."""
-    gait: str
-    """The role for going somewhere at no special pace."""
-
-    def plays(self, being: Being, role: str) -> bool:
-        """Whether a being is in one of a role's states."""
-
-    def describe(self, target: Thing | Being) -> dict[str, Any]: ...
-
-    def blocks_drop(self, thing: Thing, position: Position) -> bool:
-        """Whether a thing that it carries would be `blocked` once it lay there."""
-
-    def check_reflexes(self, role: str, seconds: float) -> None:
-        """Refuses if a reflex would undo each of the role's states."""
-
-    def stock(self, node: Thing) -> int: ...
-
-    def harvest(self, node: Thing, kind: str | None) -> Thing | None:
-        """Takes one from a node's stock, and puts a new item of `kind` in the being's hands."""
-
-    def check_talk(self, other: Being, *, engaging: bool = False) -> None:
-        """Refuses if the being can't speak to `other` now."""
-
-    def engage(self, other: Being) -> None: ...
-
-    def greet(self, other: Being, style: str) -> None: ...
-
-    def strike(self, victim: Being, needs: Mapping[str, float], *, flinch: bool) -> None: ...
-
-    def set_plan(self, goal: str) -> None: ...
-
-
-Perform = Callable[[InternalMe, Any], Steps]
+Perform = Callable[[Me, Any], Steps]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,9 @@
 """Things, and the kinds that say what can be done with them."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-
-_FOREVER = 2**64
 
 
 def _is_finite(value: object) -> bool:
@@ -30,6 +28,8 @@ class Kind:
     regrows: float | None = None
     """Seconds for one of its stock to grow back."""
     description: str = ""
+    applies: Sequence[str] = ()
+    """The status effects that eating, drinking or using one applies, if the vessel has them."""
 
     def __post_init__(self) -> None:
         changes = [
@@ -47,6 +47,10 @@ class Kind:
                 if not all(isinstance(it, str) for it in effect):
                     raise TypeError("a kind's effects must be by the names of needs")
                 object.__setattr__(self, name, dict(effect))
+        applies = (self.applies,) if isinstance(self.applies, str) else tuple(self.applies)
+        if not all(isinstance(it, str) for it in applies):
+            raise TypeError("a kind's applies must be the names of status effects")
+        object.__setattr__(self, "applies", applies)
         if min(sizes) <= 0:
             raise ValueError("a kind's portions, stock and regrows must be positive")
 
@@ -54,10 +58,6 @@ class Kind:
     def skills(self) -> tuple[str, ...]:
         fit = {"eat": self.eat, "drink": self.drink, "use": self.use, "harvest": self.yields}
         return (*(name for name, it in fit.items() if it is not None), *["pickUp"] * self.portable)
-
-    @cached_property
-    def _carried_skills(self) -> tuple[str, ...]:
-        return tuple(it for it in self.skills if it != "pickUp")
 
 
 KINDS = {
@@ -74,55 +74,11 @@ KINDS = {
 
 @dataclass(slots=True, eq=False)
 class Thing:
-    """One thing in a scene. Only the scene changes it."""
+    """A copy of one thing in a scene."""
 
     name: str
     kind: str
     traits: Kind = field(repr=False)
     left: float
     """Portions, or for a resource node its stock."""
-    _since: int = field(default=0, repr=False)
-    """The tick at which a node's `left` was its stock."""
     holder: str | None = None
-
-
-def carried_skills_of(kind: Kind) -> tuple[str, ...]:
-    """The skills that apply to a thing that is already being carried."""
-    return kind._carried_skills  # noqa: SLF001
-
-
-def counted_at(node: Thing) -> int:
-    """The tick from which a resource node's regrowth is counted."""
-    return node._since  # noqa: SLF001
-
-
-def stock_of(node: Thing, tick: int, tick_rate: int) -> int:
-    """A resource node's stock at that tick, with what has grown back."""
-    if node.left == node.traits.stock:
-        return node.traits.stock
-    return min(node.traits.stock, int(node.left) + _regrown(node, tick, tick_rate))
-
-
-def as_of(thing: Thing, tick: int, tick_rate: int) -> Thing:
-    """A copy, with what has grown back."""
-    left = stock_of(thing, tick, tick_rate) if thing.traits.yields else thing.left
-    return replace(thing, left=left)
-
-
-def deplete(node: Thing, tick: int, tick_rate: int, count: float = 1) -> None:
-    """Removes `count` from a resource node's stock."""
-    stock, regrown = stock_of(node, tick, tick_rate), _regrown(node, tick, tick_rate)
-    # What has partly grown back goes on growing.
-    since = counted_at(node) + regrown * _period(node.traits, tick_rate)
-    node._since = tick if stock == node.traits.stock else since  # noqa: SLF001
-    node.left = stock - count
-
-
-def _period(kind: Kind, tick_rate: int) -> int:
-    return max(1, round(min((kind.regrows or 0) * tick_rate, _FOREVER)))
-
-
-def _regrown(node: Thing, tick: int, tick_rate: int) -> int:
-    if node.traits.regrows is None:
-        return 0
-    return (tick - counted_at(node)) // _period(node.traits, tick_rate)

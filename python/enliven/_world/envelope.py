@@ -1,7 +1,8 @@
 """The frame of a scene's or a zone's snapshot, and of an exported being.
 
 It is a mark of 8 bytes, the version `u32` and three lengths `u64`. Then come a world's snapshot,
-JSON and memories, the last two compressed with zlib, and a 16-byte BLAKE2b of all that.
+JSON and memories, the last two compressed with zlib, and a 16-byte BLAKE2b of all that. A scene's
+JSON is followed by a zero byte and its engine's records, which `unpack` gives as its `records`.
 """
 
 import hashlib
@@ -50,12 +51,15 @@ class Envelope(NamedTuple):
         body = data[_HEADER.size : -_CHECK]
         try:
             text, memoir = body[first : first + second], body[first + second :]
-            parsed, memoir = json.loads(zlib.decompress(text)), memoir and zlib.decompress(memoir)
+            text, has_records, records = zlib.decompress(text).partition(b"\0")
+            parsed, memoir = json.loads(text), memoir and zlib.decompress(memoir)
         except (ValueError, RecursionError, zlib.error) as error:
             raise SnapshotError(f"the {noun} is damaged: {error}") from None
         if not isinstance(parsed, dict):
             raise SnapshotError(f"the {noun} is damaged: its data isn't a JSON object")
-        return Contents(body[:first], parsed, memoir)
+        return Contents(
+            body[:first], parsed | ({"records": records} if has_records else {}), memoir
+        )
 
 
 SCENE = Envelope(b"ENLIVENS", 2, "a scene's snapshot", "snapshot")

@@ -2,12 +2,12 @@
 //!
 //! The rules live in the core, and the documentation for Python in `_core.pyi`.
 
-mod events;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod plane;
 mod python_names;
 mod recall;
+mod scene;
 mod verdict;
 mod world;
 
@@ -18,7 +18,12 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("KERNELS", Vec::from_iter(Kernel::available().map(Kernel::name)))?;
-    module.add_function(wrap_pyfunction!(events::events_among, module)?)?;
+    module.add_function(wrap_pyfunction!(scene::checked_traveller, module)?)?;
+    module.add_function(wrap_pyfunction!(scene::records_from_json, module)?)?;
+    module.add_function(wrap_pyfunction!(scene::records_to_json, module)?)?;
+    module.add_class::<scene::Scene>()?;
+    module.add_class::<scene::Written>()?;
+    module.add_class::<scene::values::EventBatch>()?;
     module.add_class::<plane::Plane>()?;
     module.add_class::<recall::Index>()?;
     module.add_class::<world::World>()?;

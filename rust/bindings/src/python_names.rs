@@ -12,6 +12,7 @@ use pyo3::sync::PyOnceLock;
 import_exception!(enliven._errors, EventOverflowError);
 import_exception!(enliven._errors, SnapshotError);
 import_exception!(enliven._errors, UnknownNameError);
+import_exception!(enliven._skills.steps, Refusal);
 
 /// The module that defines the enums below.
 const CODES_MODULE: &str = "enliven._codes";

@@ -7,6 +7,7 @@
 use std::time::{Duration, Instant};
 
 use enliven_core::{self as core, BeingId, Column, Snapshot, StateId, TickRate, VesselSpec};
+use enliven_scene::Scene;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
@@ -24,8 +25,9 @@ type Out<'py, T> = PyResult<Bound<'py, PyArray1<T>>>;
 type Texts = Vec<String>;
 type Status = (u16, String, Option<String>, f64, Option<f64>);
 
+/// It is kept in a scene, which is empty unless Python makes one on it, so that they share a lock.
 #[pyclass(frozen, module = "enliven._core")]
-pub struct World(Mutex<core::World>);
+pub struct World(pub(crate) Mutex<Scene>);
 
 /// A vessel that the world has, or the spec of one to add.
 #[derive(FromPyObject)]
@@ -71,7 +73,7 @@ impl World {
         py: Python<'_>,
         call: impl FnOnce(&mut core::World) -> core::Result<T>,
     ) -> PyResult<T> {
-        let result = call(&mut self.0.lock_py_attached(py));
+        let result = call(&mut self.0.lock_py_attached(py).world);
         result.map_err(to_python)
     }
 
@@ -80,7 +82,7 @@ impl World {
         py: Python<'_>,
         call: impl Send + FnOnce(&mut core::World) -> core::Result<T>,
     ) -> PyResult<T> {
-        py.detach(|| call(&mut self.0.lock())).map_err(to_python)
+        py.detach(|| call(&mut self.0.lock().world)).map_err(to_python)
     }
 
     #[inline(always)]
@@ -108,7 +110,7 @@ impl World {
     #[new]
     fn new(tick_rate: u32, seed: u64) -> PyResult<Self> {
         let rate = TickRate::new(tick_rate).map_err(to_python)?;
-        Ok(Self(Mutex::new(core::World::new(rate, seed))))
+        Ok(Self(Mutex::new(Scene::new(core::World::new(rate, seed)))))
     }
 
     #[staticmethod]
@@ -120,7 +122,7 @@ impl World {
             specs.push(VesselSpec::from_json(&json).map_err(to_python)?);
         }
         let world = py.detach(|| snapshot.restore(&specs)).map_err(to_python)?;
-        Ok(Self(Mutex::new(world)))
+        Ok(Self(Mutex::new(Scene::new(world))))
     }
 
     fn snapshot<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {

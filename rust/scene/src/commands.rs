@@ -16,7 +16,9 @@ use crate::value::Position;
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Template {
-    Thing { kind: SmolStr },
+    Thing {
+        kind: SmolStr,
+    },
     Being {
         vessel: u16,
         player: bool,
@@ -35,7 +37,7 @@ impl Scene {
     /// Makes a record that has its id present. The caller must put it in the space.
     pub(crate) fn enrol(&mut self, who: Who) {
         let body = self.beings[who].body();
-        self.names.beings += 1;
+        (self.names.beings, self.names.revision) = (self.names.beings + 1, self.names.revision + 1);
         let Some((vessel, _)) = self.world.numbers_of(body) else {
             self.displaced.insert(body.0, who);
             return;
@@ -82,7 +84,14 @@ impl Scene {
 
 impl<H: Host> Engine<H> {
     /// Brings in a being of the world. The position must be from `place_for`.
-    pub fn register(&mut self, name: &str, body: BeingId, position: Position, is_player: bool, is_menace: bool) -> Result<Who> {
+    pub fn register(
+        &mut self,
+        name: &str,
+        body: BeingId,
+        position: Position,
+        is_player: bool,
+        is_menace: bool,
+    ) -> Result<Who> {
         self.refit()?;
         self.check_name(name)?;
         if !self.world.contains(body) || self.by_id(body.0).is_some() {
@@ -95,7 +104,8 @@ impl<H: Host> Engine<H> {
         }
         let being = &mut self.beings[who];
         (being.id, being.home, being.heading) = (body.0, position, (0.0, 1.0));
-        (being.is_present, being.is_abroad, being.is_marked, being.is_menace) = (true, false, is_player, is_menace);
+        (being.is_present, being.is_abroad, being.is_marked, being.is_menace) =
+            (true, false, is_player, is_menace);
         self.enrol(who);
         self.beings[who].is_dead = self.state(who).is_some_and(|it| it.is_final);
         self.regroup(who);
@@ -109,14 +119,22 @@ impl<H: Host> Engine<H> {
     }
 
     /// Adds a thing at a position from `place_for`, or else in a being's hands.
-    pub fn place(&mut self, kind: &str, name: Option<SmolStr>, position: Position, holder: Option<Who>) -> Result<SmolStr> {
+    pub fn place(
+        &mut self,
+        kind: &str,
+        name: Option<SmolStr>,
+        position: Position,
+        holder: Option<Who>,
+    ) -> Result<SmolStr> {
         let kind = self.kind_number(kind)?;
         name.iter().try_for_each(|it| self.check_name(it))?;
         let thing = self.create(kind, name);
         let name = self.things[thing].name.clone();
         match holder {
             Some(holder) => self.hand(thing, holder),
-            None => self.add_to_space(Id::Thing(thing), position).inspect_err(|_| self.unregister(thing))?,
+            None => self
+                .add_to_space(Id::Thing(thing), position)
+                .inspect_err(|_| self.unregister(thing))?,
         }
         Ok(name)
     }
@@ -126,10 +144,15 @@ impl<H: Host> Engine<H> {
     pub fn populate(&mut self, templates: &[Template], mut batch: Vec<Spawn>) -> Result<Vec<u64>> {
         let mut names = HashSet::default();
         for (template, name, position) in &mut batch {
-            let is_being = matches!(templates.get(*template).ok_or_else(|| invalid("there is no such template"))?, Template::Being { .. });
+            let is_being = matches!(
+                templates.get(*template).ok_or_else(|| invalid("there is no such template"))?,
+                Template::Being { .. }
+            );
             self.check_name(name)?;
             if !names.insert(name.clone()) || is_being && self.world.id_of(name).is_some() {
-                return Err(invalid(format!("there is more than one being or thing named \"{name}\"")));
+                return Err(invalid(format!(
+                    "there is more than one being or thing named \"{name}\""
+                )));
             }
             *position = self.place_for(*position)?;
         }
@@ -139,10 +162,11 @@ impl<H: Host> Engine<H> {
                 Template::Thing { kind } => drop(self.place(kind, Some(name), position, None)?),
                 Template::Being { vessel, player, menace, table, needs } => {
                     let body = self.world.spawn(*vessel, Some(&name))?;
-                    let who = self.register(&name, body, position, *player, *menace).or_else(|stop| {
-                        self.world.despawn(&[body])?;
-                        Err(stop)
-                    })?;
+                    let who =
+                        self.register(&name, body, position, *player, *menace).or_else(|stop| {
+                            self.world.despawn(&[body])?;
+                            Err(stop)
+                        })?;
                     for (place, need, low, high) in needs {
                         let level = low + (high - low) * self.draw(who, -1, Some(*place));
                         self.world.set_need(&[body], need, Column(&[level]))?;
@@ -173,18 +197,28 @@ impl<H: Host> Engine<H> {
     }
 
     /// Tells a being of something, and returns whether it noticed.
-    pub fn announce(&mut self, who: Who, text: SmolStr, strength: f64, about: Option<&str>) -> Result<bool> {
+    pub fn announce(
+        &mut self,
+        who: Who,
+        text: SmolStr,
+        strength: f64,
+        about: Option<&str>,
+    ) -> Result<bool> {
         let is_here = about.is_some_and(|it| self.find(it).is_some());
         let about = about.map(|it| self.intern(it));
         // The game may tell of a player who isn't here.
-        let concerns: Concerns = about.filter(|&it| !is_here && !self.beings[it].is_abroad).into_iter().collect();
-        let notice = Happening { kind: HappeningKind::Notice, who: about, to: None, text, concerns };
+        let concerns: Concerns =
+            about.filter(|&it| !is_here && !self.beings[it].is_abroad).into_iter().collect();
+        let notice =
+            Happening { kind: HappeningKind::Notice, who: about, to: None, text, concerns };
         self.inform(who, &notice, Gist::Notice(&notice.text), strength, None)
     }
 
-    /// Ends the runs of a skill that is about to be replaced.
-    pub fn interrupt_skill(&mut self, skill: u16) {
-        let mut runs = self.runs.select(|it| it.skill == skill);
+    /// Ends the runs of a skill that has changed: one being's, or else all.
+    pub fn interrupt_skill(&mut self, skill: u16, who: Option<Who>) {
+        let mut runs =
+            who.map_or_else(|| self.runs.select(|_| true), |it| self.beings[it].runs.to_vec());
+        runs.retain(|&it| self.runs[it].skill == skill);
         runs.sort_unstable_by_key(|&it| self.runs[it].number);
         for run in runs {
             // Its body mustn't be left walking on the spot.

@@ -69,11 +69,22 @@ struct Deciding<'a, 't, H: Host> {
 
 impl<'a, 't, H: Host> Deciding<'a, 't, H> {
     #[inline(always)]
-    fn new(engine: &'a mut Engine<H>, senses: &'a mut Senses, who: Who, allowed: Option<&'a [bool]>) -> Self {
+    fn new(
+        engine: &'a mut Engine<H>,
+        senses: &'a mut Senses,
+        who: Who,
+        allowed: Option<&'a [bool]>,
+    ) -> Self {
         let (being, seed) = (&engine.beings[who], engine.decision_seed(who));
-        let is_refused = being.last.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Refused(_)));
+        let is_refused =
+            being.last.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Refused(_)));
         let just_refused = being.last_skill.filter(|_| is_refused);
-        Self { evaluator: Evaluator::new(engine, senses, who, seed), offers: SmallVec::new(), allowed, just_refused }
+        Self {
+            evaluator: Evaluator::new(engine, senses, who, seed),
+            offers: SmallVec::new(),
+            allowed,
+            just_refused,
+        }
     }
 
     #[inline(always)]
@@ -87,12 +98,14 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
 
     fn look_at(&mut self, branch: &'t Branch) {
         if let Body::Choice(Choice { skill: Some(skill), .. }) = branch.body {
-            let offered = self.allowed.unwrap_or(&self.evaluator.engine.vessel(self.evaluator.me).offered);
+            let offered =
+                self.allowed.unwrap_or(&self.evaluator.engine.vessel(self.evaluator.me).offered);
             if offered.get(usize::from(skill)) != Some(&true) || self.just_refused == Some(skill) {
                 return;
             }
         }
-        let passes = |it: &mut Self| branch.filter.as_ref().is_none_or(|filter| it.evaluator.truth(filter));
+        let passes =
+            |it: &mut Self| branch.filter.as_ref().is_none_or(|filter| it.evaluator.truth(filter));
         if branch.over.is_empty() {
             if passes(self) {
                 self.offer(&branch.body);
@@ -131,7 +144,11 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
             Body::Choice(choice) => {
                 let score = self.evaluator.number(&choice.score);
                 if score > 0.0 {
-                    self.offers.push(Offer { choice, target: self.evaluator.target, score: score.min(1e90) });
+                    self.offers.push(Offer {
+                        choice,
+                        target: self.evaluator.target,
+                        score: score.min(1e90),
+                    });
                 }
             }
         }
@@ -170,15 +187,21 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
         for it in extras.chain(drawn.map(|it| &offers[it])) {
             let Some(skill) = it.choice.skill else { continue };
             (evaluator.target, evaluator.quoted) = (it.target, Concerns::new());
-            let arguments = it.choice.arguments.iter().map(|(name, it)| (name.as_str(), evaluator.value(it)));
+            let arguments =
+                it.choice.arguments.iter().map(|(name, it)| (name.as_str(), evaluator.value(it)));
             let arguments = arguments.filter(|it| !it.1.is_none()).collect();
-            calls.push(Decided { skill, arguments, concerns: std::mem::take(&mut evaluator.quoted) });
+            calls.push(Decided {
+                skill,
+                arguments,
+                concerns: std::mem::take(&mut evaluator.quoted),
+            });
         }
         evaluator.failure.take().map_or(Ok(calls), Err)
     }
 
     fn scored(&self, drawn: Option<usize>) -> Vec<Scored> {
-        let (scene, total) = (&**self.evaluator.engine, self.offers.iter().map(Offer::weight).sum::<f64>());
+        let (scene, total) =
+            (&**self.evaluator.engine, self.offers.iter().map(Offer::weight).sum::<f64>());
         let scored = |(place, it): (usize, &Offer)| Scored {
             skill: it.choice.skill.map(|it| scene.skills[usize::from(it)].name.clone()),
             target: it.target.id.map(|it| scene.name(it).clone()),
@@ -201,7 +224,8 @@ impl Offer<'_> {
 
 impl Scene {
     fn arguments_json(&self, decided: &Decided) -> Json {
-        Value::object(decided.arguments.iter().map(|(name, value)| (*name, self.named(value)))).json()
+        Value::object(decided.arguments.iter().map(|(name, value)| (*name, self.named(value))))
+            .json()
     }
 
     /// Leaves it with no reason to be asked, and nothing that it has noticed.
@@ -249,17 +273,25 @@ impl<H: Host> Engine<H> {
 
     /// Returns whether all of its calls were accepted.
     fn decide(&mut self, who: Who, number: u16) -> Result<bool> {
-        let (table, mut senses) = (self.tables[usize::from(number)].0.clone(), self.spare_senses.take().unwrap_or_default());
+        let (table, mut senses) = (
+            self.tables[usize::from(number)].0.clone(),
+            self.spare_senses.take().unwrap_or_default(),
+        );
         let being = &mut self.beings[who];
-        (senses.why, senses.happenings) = (std::mem::take(&mut being.why), std::mem::take(&mut being.happenings));
+        (senses.why, senses.happenings) =
+            (std::mem::take(&mut being.why), std::mem::take(&mut being.happenings));
         senses.is_filled = [false; 3];
         let (trace, now) = (self.traced.iter().position(|it| it.0 == who), self.now());
         let mut deciding = Deciding::new(self, &mut senses, who, None);
         let drawn = deciding.draw(&table);
         let calls = deciding.calls(drawn);
-        let scored = trace.filter(|_| calls.as_ref().is_ok_and(|it| !it.is_empty())).map(|it| (it, deciding.scored(drawn)));
+        let scored = trace
+            .filter(|_| calls.as_ref().is_ok_and(|it| !it.is_empty()))
+            .map(|it| (it, deciding.scored(drawn)));
         drop(deciding);
-        if let Some((entry, scored)) = scored.and_then(|(place, it)| Some((self.traced.get_mut(place)?, it))) {
+        if let Some((entry, scored)) =
+            scored.and_then(|(place, it)| Some((self.traced.get_mut(place)?, it)))
+        {
             entry.1 = Some((now, scored));
         }
         senses.happenings = Default::default();
@@ -280,11 +312,16 @@ impl<H: Host> Engine<H> {
     #[inline(always)]
     fn make(&mut self, who: Who, decided: Decided) -> Result<Option<Refusal>> {
         let (skill, concerns) = (decided.skill, decided.concerns.clone());
-        let Some(arguments) = self.skills[usize::from(skill)].arranged(decided.arguments.iter().cloned()) else {
-            let (being, arguments, concerns) = (self.name_of(who), self.arguments_json(&decided), self.names_of(&concerns));
+        let Some(arguments) =
+            self.skills[usize::from(skill)].arranged(decided.arguments.iter().cloned())
+        else {
+            let (being, arguments, concerns) =
+                (self.name_of(who), self.arguments_json(&decided), self.names_of(&concerns));
             return self.ask(Request::Call { being, skill, arguments, concerns });
         };
-        Ok(self.call(who, Call { skill, arguments, player: Some(None), concerns, ..Call::default() }).refusal)
+        Ok(self
+            .call(who, Call { skill, arguments, player: Some(None), concerns, ..Call::default() })
+            .refusal)
     }
 
     fn table(&self, number: u16) -> Result<std::sync::Arc<MindTable>> {
@@ -295,16 +332,23 @@ impl<H: Host> Engine<H> {
     /// The options that its table would have, if it were asked now for being idle.
     pub fn options(&mut self, who: Who, number: u16) -> Result<Vec<Scored>> {
         let (table, being) = (self.table(number)?, &self.beings[who]);
-        let mut senses = Senses { why: being.why, happenings: being.happenings.clone(), ..Senses::default() };
+        let mut senses =
+            Senses { why: being.why, happenings: being.happenings.clone(), ..Senses::default() };
         senses.why.add(Why::Idle);
         let mut deciding = Deciding::new(self, &mut senses, who, None);
         deciding.draw(&table);
-        let scored = deciding.scored(None).into_iter().map(|it| Scored { chosen: false, ..it }).collect();
+        let scored =
+            deciding.scored(None).into_iter().map(|it| Scored { chosen: false, ..it }).collect();
         deciding.evaluator.failure.take().map_or(Ok(scored), Err)
     }
 
     /// The calls that a table would make, by skill and arguments. It changes nothing.
-    pub fn consider(&mut self, who: Who, number: u16, shown: Shown) -> Result<Vec<(SmolStr, Json)>> {
+    pub fn consider(
+        &mut self,
+        who: Who,
+        number: u16,
+        shown: Shown,
+    ) -> Result<Vec<(SmolStr, Json)>> {
         let table = self.table(number)?;
         let [beings, things, inventory] = [0, 1, 2].map(|list| {
             let found = |(name, metres): &(SmolStr, f64)| {
@@ -320,14 +364,35 @@ impl<H: Host> Engine<H> {
         });
         let who_of = |name: Option<SmolStr>| self.who(&name?);
         let happenings = shown.happenings.into_iter().take(1000);
-        let happenings = happenings.map(|(kind, who, text, to)| Happening { kind, who: who_of(who), to: who_of(to), text, concerns: Concerns::new() }).collect();
+        let happenings = happenings
+            .map(|(kind, who, text, to)| Happening {
+                kind,
+                who: who_of(who),
+                to: who_of(to),
+                text,
+                concerns: Concerns::new(),
+            })
+            .collect();
         let needs = shown.needs.iter().map(|it| (Word::of(&it.0), it.1)).collect();
-        let mut senses = Senses { why: shown.why, happenings, beings, things, inventory, needs, is_filled: [true; 3], found: Vec::new() };
-        let allowed: Vec<_> = self.skills.iter().map(|it| shown.skills.contains(&it.name)).collect();
+        let mut senses = Senses {
+            why: shown.why,
+            happenings,
+            beings,
+            things,
+            inventory,
+            needs,
+            is_filled: [true; 3],
+            found: Vec::new(),
+        };
+        let allowed: Vec<_> =
+            self.skills.iter().map(|it| shown.skills.contains(&it.name)).collect();
         let mut deciding = Deciding::new(self, &mut senses, who, Some(&allowed));
         let drawn = deciding.draw(&table);
         let calls = deciding.calls(drawn)?;
         drop(deciding);
-        Ok(calls.iter().map(|it| (self.skills[usize::from(it.skill)].name.clone(), self.arguments_json(it))).collect())
+        Ok(calls
+            .iter()
+            .map(|it| (self.skills[usize::from(it.skill)].name.clone(), self.arguments_json(it)))
+            .collect())
     }
 }

@@ -4,7 +4,9 @@ use smol_str::{SmolStr, SmolStrBuilder};
 
 use crate::host::{Engine, Host, Result, Stop, invalid};
 use crate::perception::Senses;
-use crate::program::expression::{Collection, Expression, Fact, HappeningFact, Rule, Subject, Word};
+use crate::program::expression::{
+    Collection, Expression, Fact, HappeningFact, Rule, Subject, Word,
+};
 use crate::program::vessel::Stat;
 use crate::random::{fraction, mix};
 use crate::records::{Concerns, HappeningKind, Id, RunId, ThingId, Who, concern};
@@ -58,15 +60,32 @@ impl Fact {
     #[inline(always)]
     fn is_other(self) -> bool {
         use Fact::*;
-        matches!(self, Name | Kind | Position | Description | State | Skill | Home | Gait | LastLine | LastSkill)
+        matches!(
+            self,
+            Name | Kind
+                | Position
+                | Description
+                | State
+                | Skill
+                | Home
+                | Gait
+                | LastLine
+                | LastSkill
+        )
     }
 }
 
 impl<H: Host> Engine<H> {
-    pub(crate) fn evaluate_for<T>(&mut self, run: RunId, work: impl FnOnce(&mut Evaluator<H>) -> T) -> Result<T> {
+    pub(crate) fn evaluate_for<T>(
+        &mut self,
+        run: RunId,
+        work: impl FnOnce(&mut Evaluator<H>) -> T,
+    ) -> Result<T> {
         let me = self.runs[run].actor;
-        let mut senses = Senses { happenings: self.beings[me].happenings.clone(), ..Senses::default() };
-        let mut evaluator = Evaluator { run: Some(run), ..Evaluator::new(self, &mut senses, me, 0) };
+        let mut senses =
+            Senses { happenings: self.beings[me].happenings.clone(), ..Senses::default() };
+        let mut evaluator =
+            Evaluator { run: Some(run), ..Evaluator::new(self, &mut senses, me, 0) };
         let value = work(&mut evaluator);
         let Evaluator { quoted, failure, .. } = evaluator;
         if !quoted.is_empty() {
@@ -80,12 +99,22 @@ impl<'a, H: Host> Evaluator<'a, H> {
     #[inline(always)]
     pub fn new(engine: &'a mut Engine<H>, senses: &'a mut Senses, me: Who, seed: u64) -> Self {
         let (target, quoted) = Default::default();
-        Self { engine, senses, me, run: None, target, draws: seed, targets: 0, quoted, failure: None }
+        Self {
+            engine,
+            senses,
+            me,
+            run: None,
+            target,
+            draws: seed,
+            targets: 0,
+            quoted,
+            failure: None,
+        }
     }
 
     #[inline(always)]
     fn checked<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|stop| drop(self.failure.get_or_insert(stop))).ok()
+        result.map_err(|stop| self.failure = self.failure.take().or(Some(stop))).ok()
     }
 
     #[inline]
@@ -119,7 +148,9 @@ impl<'a, H: Host> Evaluator<'a, H> {
         self.targets += count as u32;
         if self.targets > MOST_TARGETS {
             self.targets = MOST_TARGETS + 1;
-            self.failure.get_or_insert_with(|| invalid(format!("one decision goes through over {MOST_TARGETS} targets")));
+            self.failure.get_or_insert_with(|| {
+                invalid(format!("one decision goes through over {MOST_TARGETS} targets"))
+            });
             return 0;
         }
         count
@@ -141,14 +172,24 @@ impl<'a, H: Host> Evaluator<'a, H> {
     /// Makes one of a collection the target.
     #[inline(always)]
     pub fn aim(&mut self, collection: Collection, place: usize) {
-        let seen = |id, it: &Found| Target { id: Some(id), seen: Some((it.metres, it.group)), happening: None };
+        let seen = |id, it: &Found| Target {
+            id: Some(id),
+            seen: Some((it.metres, it.group)),
+            happening: None,
+        };
         let thing = |it: &Found| seen(Id::Thing(ThingId::at(it.id as usize)), it);
         let target = match collection {
-            Collection::Beings => self.senses.beings.get(place).map(|it| seen(Id::Being(Who::at(it.id as usize)), it)),
+            Collection::Beings => {
+                self.senses.beings.get(place).map(|it| seen(Id::Being(Who::at(it.id as usize)), it))
+            }
             Collection::Things => self.senses.things.get(place).map(thing),
             Collection::Inventory => self.senses.inventory.get(place).map(thing),
             Collection::Happenings => {
-                let of = |it: &crate::records::Happening| Target { id: it.who.map(Id::Being), seen: None, happening: Some(place as u16) };
+                let of = |it: &crate::records::Happening| Target {
+                    id: it.who.map(Id::Being),
+                    seen: None,
+                    happening: Some(place as u16),
+                };
                 self.senses.happenings.get(place).map(of)
             }
         };
@@ -210,7 +251,9 @@ impl<'a, H: Host> Evaluator<'a, H> {
         let seen = self.target.seen.filter(|_| matches!(subject, Subject::Target));
         let (id, me) = match (fact, seen) {
             (Fact::Distance, Some((metres, _))) => return Some(metres),
-            (Fact::Distance, None) => return Some(self.position(subject)?.distance(self.position(Subject::Me)?)),
+            (Fact::Distance, None) => {
+                return Some(self.position(subject)?.distance(self.position(Subject::Me)?));
+            }
             (Fact::Time, _) => return Some(self.engine.now() as f64 / self.engine.rate()),
             (Fact::Elapsed, _) => return self.run.map(|it| self.engine.elapsed(it)),
             _ => (self.subject(subject)?, self.me),
@@ -222,16 +265,24 @@ impl<'a, H: Host> Evaluator<'a, H> {
             // Its group tells these, so its record needn't be loaded.
             (Id::Being(_), Fact::Menace) if seen.is_some() => seen?.1 & MENACE != 0,
             (Id::Being(_), Fact::Dead) if seen.is_some() => seen?.1 & DEAD != 0,
-            (Id::Being(who), Fact::Attacker) => {
-                self.senses.happenings.iter().any(|it| (it.kind, it.who, it.to) == (HappeningKind::Hit, Some(who), Some(me)))
-            }
+            (Id::Being(who), Fact::Attacker) => self
+                .senses
+                .happenings
+                .iter()
+                .any(|it| (it.kind, it.who, it.to) == (HappeningKind::Hit, Some(who), Some(me))),
             _ if seen.is_none() && !scene.is_present(id) => return None,
             (_, Fact::Visible | Fact::Blocked) => {
-                let is_so = if let Fact::Visible = fact { self.engine.sees(me, id) } else { self.engine.is_blocked(me, id) };
+                let is_so = if let Fact::Visible = fact {
+                    self.engine.sees(me, id)
+                } else {
+                    self.engine.is_blocked(me, id)
+                };
                 self.checked(is_so)?
             }
             (Id::Thing(thing), _) => {
-                let kind = scene.kinds.get(seen.map_or_else(|| scene.things[thing].kind, |it| it.1) as usize)?;
+                let kind = scene
+                    .kinds
+                    .get(seen.map_or_else(|| scene.things[thing].kind, |it| it.1) as usize)?;
                 match fact {
                     Fact::Edible => kind.eat.is_some(),
                     Fact::Drinkable => kind.drink.is_some(),
@@ -239,7 +290,9 @@ impl<'a, H: Host> Evaluator<'a, H> {
                     Fact::Harvestable => kind.yields.is_some() && scene.left(thing) != 0.0,
                     Fact::Portable => kind.portable,
                     Fact::Landmark => kind.landmark,
-                    Fact::Carried => seen.is_none_or(|it| it.0 == 0.0) && scene.things[thing].holder == Some(me),
+                    Fact::Carried => {
+                        seen.is_none_or(|it| it.0 == 0.0) && scene.things[thing].holder == Some(me)
+                    }
                     Fact::Left => return Some(scene.left(thing)),
                     _ => return None,
                 }
@@ -257,10 +310,15 @@ impl<'a, H: Host> Evaluator<'a, H> {
                             && scene.state(who).is_some_and(|it| !(it.is_final || it.is_quiet))
                     }
                     Fact::Urgent => scene.urgent_needs(who).next().is_some(),
-                    Fact::HasTurn => scene.conversation(who).is_some_and(|it| it.turn == Some(who) && !it.is_speaking),
+                    Fact::HasTurn => scene
+                        .conversation(who)
+                        .is_some_and(|it| it.turn == Some(who) && !it.is_speaking),
                     Fact::HasPlan => scene.goal(who, being.focus).is_some(),
                     Fact::Load => return Some(being.carried.len() as f64),
-                    Fact::HomeDistance => return Some(being.home).and_then(|it| Some(self.position(subject)?.distance(it))),
+                    Fact::HomeDistance => {
+                        return Some(being.home)
+                            .and_then(|it| Some(self.position(subject)?.distance(it)));
+                    }
                     _ => return None,
                 }
             }
@@ -283,9 +341,15 @@ impl<'a, H: Host> Evaluator<'a, H> {
             (Id::Being(who), Fact::Kind) => &scene.vessel(who).name,
             (Id::Being(who), Fact::Gait) => &scene.vessel(who).gait,
             (Id::Being(who), Fact::State) => &scene.state(who)?.name,
-            (Id::Being(who), Fact::Skill) => &scene.skills[usize::from(scene.runs[scene.beings[who].run?].skill)].name,
-            (Id::Being(who), Fact::LastSkill) => &scene.skills.get(usize::from(scene.beings[who].last_skill?))?.name,
-            (Id::Being(who), Fact::Home) => return Some(Value::Position(Box::new(scene.beings[who].home))),
+            (Id::Being(who), Fact::Skill) => {
+                &scene.skills[usize::from(scene.runs[scene.beings[who].run?].skill)].name
+            }
+            (Id::Being(who), Fact::LastSkill) => {
+                &scene.skills.get(usize::from(scene.beings[who].last_skill?))?.name
+            }
+            (Id::Being(who), Fact::Home) => {
+                return Some(Value::Position(Box::new(scene.beings[who].home)));
+            }
             (Id::Being(who), Fact::LastLine) => {
                 let talk = scene.conversation(who)?;
                 concern(&mut self.quoted, talk.line_concerns.iter().copied());
@@ -338,27 +402,43 @@ impl<'a, H: Host> Evaluator<'a, H> {
         use Expression::*;
         match expression {
             Number(it) => *it,
-            Fact(subject, fact) if !fact.is_other() => self.measure(*subject, *fact).unwrap_or(NONE),
-            Stat(subject, word) => self.being(*subject).and_then(|it| self.stat(it, *word)).unwrap_or(NONE),
+            Fact(subject, fact) if !fact.is_other() => {
+                self.measure(*subject, *fact).unwrap_or(NONE)
+            }
+            Stat(subject, word) => {
+                self.being(*subject).and_then(|it| self.stat(it, *word)).unwrap_or(NONE)
+            }
             Share(subject, word) => self.share(*subject, *word).unwrap_or(NONE),
             Rule(rule) => self.rule(*rule),
             Add(a, b) => self.number(a) + self.number(b),
             Subtract(a, b) => self.number(a) - self.number(b),
             Multiply(a, b) => self.number(a) * self.number(b),
-            Divide(a, b) => Some(self.number(a) / self.number(b)).filter(|it| it.is_finite()).unwrap_or(NONE),
+            Divide(a, b) => {
+                Some(self.number(a) / self.number(b)).filter(|it| it.is_finite()).unwrap_or(NONE)
+            }
             Min(a, b) | Max(a, b) => match (self.number(a), self.number(b)) {
                 (a, b) if a.is_nan() || b.is_nan() => NONE,
-                (a, b) => if (a < b) == matches!(expression, Min(..)) { a } else { b },
+                (a, b) => {
+                    if (a < b) == matches!(expression, Min(..)) {
+                        a
+                    } else {
+                        b
+                    }
+                }
             },
             Floor(it) => self.number(it).floor(),
             Round(it) => self.number(it).round_ties_even(),
-            Default(a, b) => Some(self.number(a)).filter(|it| !it.is_nan()).unwrap_or_else(|| self.number(b)),
+            Default(a, b) => {
+                Some(self.number(a)).filter(|it| !it.is_nan()).unwrap_or_else(|| self.number(b))
+            }
             If(condition, a, b) => {
                 let chosen = if self.truth(condition) { a } else { b };
                 self.number(chosen)
             }
             Random => self.random(),
-            Range(low, high, salt) => low + (high - low) * fraction(mix(self.personality() ^ u64::from(*salt))),
+            Range(low, high, salt) => {
+                low + (high - low) * fraction(mix(self.personality() ^ u64::from(*salt)))
+            }
             Count(collection, condition) => {
                 let (outer, mut count) = (self.target, 0.0);
                 for place in 0..self.count(*collection) {
@@ -368,16 +448,14 @@ impl<'a, H: Host> Evaluator<'a, H> {
                 self.target = outer;
                 count
             }
-            Bool(_) | Plays(..) | Can(..) | Why(_) | Noticed(_) | Not(_) | All(_) | Any(_) | Less(..) | AtMost(..) | Equal(..) | Among(..) => {
-                self.truth(expression).into()
-            }
-            None | Text(_) | Argument(_) | Subject(_) | Fact(..) | Happening(_) | Pick(_) | Lookup(..) | Join(_) | Quoted(_) | Object(_) => {
-                match self.value(expression) {
-                    Value::Number(it) => it,
-                    Value::Bool(it) => it.into(),
-                    _ => NONE,
-                }
-            }
+            Bool(_) | Plays(..) | Can(..) | Why(_) | Noticed(_) | Not(_) | All(_) | Any(_)
+            | Less(..) | AtMost(..) | Equal(..) | Among(..) => self.truth(expression).into(),
+            None | Text(_) | Argument(_) | Subject(_) | Fact(..) | Happening(_) | Pick(_)
+            | Lookup(..) | Join(_) | Quoted(_) | Object(_) => match self.value(expression) {
+                Value::Number(it) => it,
+                Value::Bool(it) => it.into(),
+                _ => NONE,
+            },
         }
     }
 
@@ -393,19 +471,28 @@ impl<'a, H: Host> Evaluator<'a, H> {
         use Expression::*;
         match expression {
             Bool(it) => *it,
-            Fact(subject, fact) if !fact.is_other() => self.measure(*subject, *fact).is_some_and(is_true),
+            Fact(subject, fact) if !fact.is_other() => {
+                self.measure(*subject, *fact).is_some_and(is_true)
+            }
             Why(why) => self.senses.why.has(*why),
             Noticed(kind) => self.senses.happenings.iter().any(|it| it.kind.shown() == *kind),
-            Plays(subject, role) => self.being(*subject).is_some_and(|it| self.engine.plays(it, role)),
-            Can(subject, role) => self.being(*subject).is_some_and(|it| self.engine.vessel(it).has(role)),
+            Plays(subject, role) => {
+                self.being(*subject).is_some_and(|it| self.engine.plays(it, role))
+            }
+            Can(subject, role) => {
+                self.being(*subject).is_some_and(|it| self.engine.vessel(it).has(role))
+            }
             Not(it) => !self.truth(it),
             All(parts) => parts.iter().all(|it| self.truth(it)),
             Any(parts) => parts.iter().any(|it| self.truth(it)),
             Less(a, b) => self.number(a) < self.number(b),
             AtMost(a, b) => self.number(a) <= self.number(b),
             Equal(a, b) => self.comparable(a) == self.comparable(b),
-            Among(it, texts) => matches!(self.comparable(it), Value::Text(text) if texts.contains(&text)),
-            None | Text(_) | Argument(_) | Subject(_) | Fact(..) | Happening(_) | Default(..) | If(..) | Pick(_) | Lookup(..) | Join(_) | Quoted(_) | Object(_) => {
+            Among(it, texts) => {
+                matches!(self.comparable(it), Value::Text(text) if texts.contains(&text))
+            }
+            None | Text(_) | Argument(_) | Subject(_) | Fact(..) | Happening(_) | Default(..)
+            | If(..) | Pick(_) | Lookup(..) | Join(_) | Quoted(_) | Object(_) => {
                 match self.value(expression) {
                     Value::None => false,
                     Value::Bool(it) => it,
@@ -443,15 +530,23 @@ impl<'a, H: Host> Evaluator<'a, H> {
                 (_, crate::program::expression::Subject::Argument(place)) => self.argument(*place),
                 _ => Value::None,
             },
-            Fact(subject, fact) if fact.is_other() => self.other_fact(*subject, *fact).unwrap_or_default(),
-            Fact(subject, fact) if !fact.is_number() => self.measure(*subject, *fact).map_or(Value::None, |it| Value::Bool(is_true(it))),
+            Fact(subject, fact) if fact.is_other() => {
+                self.other_fact(*subject, *fact).unwrap_or_default()
+            }
+            Fact(subject, fact) if !fact.is_number() => {
+                self.measure(*subject, *fact).map_or(Value::None, |it| Value::Bool(is_true(it)))
+            }
             Happening(fact) => self.happening(*fact).unwrap_or_default(),
-            Default(a, b) => Some(self.value(a)).filter(|it| !it.is_none()).unwrap_or_else(|| self.value(b)),
+            Default(a, b) => {
+                Some(self.value(a)).filter(|it| !it.is_none()).unwrap_or_else(|| self.value(b))
+            }
             If(condition, a, b) => {
                 let chosen = if self.truth(condition) { a } else { b };
                 self.value(chosen)
             }
-            Pick(all) => all.get((self.random() * all.len() as f64) as usize).map_or(Value::None, |it| self.value(it)),
+            Pick(all) => all
+                .get((self.random() * all.len() as f64) as usize)
+                .map_or(Value::None, |it| self.value(it)),
             Lookup(key, table, otherwise) => match table.get(&self.text(key)) {
                 Some(text) => Value::Text(text.clone()),
                 _ => self.value(otherwise),
@@ -467,11 +562,31 @@ impl<'a, H: Host> Evaluator<'a, H> {
             }
             Object(entries) => {
                 let values: Vec<_> = entries.iter().map(|it| self.value(&it.1)).collect();
-                Value::object(entries.iter().zip(&values).map(|(it, value)| (it.0.as_str(), self.engine.named(value))))
+                // This is how a position is written.
+                let coordinate = |(it, axis): (&(SmolStr, _), &str), value: &Value| match value {
+                    Value::Number(number) if it.0 == axis => Some(*number),
+                    _ => Option::None,
+                };
+                let parts = entries
+                    .iter()
+                    .zip(["x", "y", "z"])
+                    .zip(&values)
+                    .map_while(|(it, value)| coordinate(it, value));
+                let parts: smallvec::SmallVec<[f64; 3]> = parts.collect();
+                if let (true, Ok(position)) =
+                    (parts.len() == entries.len(), Position::try_from(parts))
+                {
+                    return Value::Position(Box::new(position));
+                }
+                Value::object(
+                    entries
+                        .iter()
+                        .zip(&values)
+                        .map(|(it, value)| (it.0.as_str(), self.engine.named(value))),
+                )
             }
-            Bool(_) | Plays(..) | Can(..) | Why(_) | Noticed(_) | Not(_) | All(_) | Any(_) | Less(..) | AtMost(..) | Equal(..) | Among(..) => {
-                Value::Bool(self.truth(expression))
-            }
+            Bool(_) | Plays(..) | Can(..) | Why(_) | Noticed(_) | Not(_) | All(_) | Any(_)
+            | Less(..) | AtMost(..) | Equal(..) | Among(..) => Value::Bool(self.truth(expression)),
             _ => Value::of_number(self.compute(expression)),
         }
     }

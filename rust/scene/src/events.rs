@@ -38,7 +38,10 @@ pub struct Particulars {
 
 #[derive(Debug, Clone)]
 pub enum Content {
-    Said { text: SmolStr, to: SmolStr },
+    Said {
+        text: SmolStr,
+        to: SmolStr,
+    },
     /// A skill has ended, or a scripted call was refused.
     Call(Called, Outcome),
 }
@@ -91,7 +94,11 @@ pub struct Batch {
 }
 
 /// Arguments as a JSON object, without those that weren't given.
-pub(crate) fn write_arguments(out: &mut String, skill: &Skill, arguments: impl IntoIterator<Item = Value>) {
+pub(crate) fn write_arguments(
+    out: &mut String,
+    skill: &Skill,
+    arguments: impl IntoIterator<Item = Value>,
+) {
     let names = skill.parameters.iter().map(|it| it.name.as_str());
     write_object(out, names.zip(arguments).filter(|it| !it.1.is_none()));
 }
@@ -129,7 +136,8 @@ impl Batch {
 
     /// The places of the scene's events that concern any player.
     pub fn concerning_players(&self) -> Vec<usize> {
-        let has_players = |it: &SceneEvent| it.particulars.as_ref().is_some_and(|it| !it.concerns.is_empty());
+        let has_players =
+            |it: &SceneEvent| it.particulars.as_ref().is_some_and(|it| !it.concerns.is_empty());
         (0..self.own.len()).filter(|&it| has_players(&self.own[it])).collect()
     }
 
@@ -139,7 +147,8 @@ impl Batch {
     pub fn json(&self, places: impl Iterator<Item = usize>) -> String {
         let (mut out, none) = (String::from("["), Particulars::default());
         for it in places.filter_map(|it| self.own.get(it)) {
-            let (particulars, state) = (it.particulars.as_deref().unwrap_or(&none), it.state.map_or(-1, i32::from));
+            let (particulars, state) =
+                (it.particulars.as_deref().unwrap_or(&none), it.state.map_or(-1, i32::from));
             out.push_str(if out.len() > 1 { ",[" } else { "[" });
             write!(out, "{},{},{state},", it.tick, it.being).unwrap_or_default();
             write_text(&mut out, &it.name);
@@ -155,18 +164,29 @@ impl Batch {
                     out.push(',');
                     write_text(&mut out, to);
                 }
-                Content::Call(call, outcome) => self.write_call(&mut out, call, outcome, particulars),
+                Content::Call(call, outcome) => {
+                    self.write_call(&mut out, call, outcome, particulars)
+                }
             }
             out.push(']');
         }
         out + "]"
     }
 
-    fn write_call(&self, out: &mut String, call: &Called, outcome: &Outcome, particulars: &Particulars) {
-        let (skill, is_refused) = (self.skills.get(usize::from(call.skill)), matches!(outcome, Outcome::Refused(_)));
+    fn write_call(
+        &self,
+        out: &mut String,
+        call: &Called,
+        outcome: &Outcome,
+        particulars: &Particulars,
+    ) {
+        let (skill, is_refused) =
+            (self.skills.get(usize::from(call.skill)), matches!(outcome, Outcome::Refused(_)));
         write!(out, "{},", outcome.code()).unwrap_or_default();
         match &particulars.call_id {
-            Value::None if !is_refused => write!(out, "\"call-{}\"", call.number).unwrap_or_default(),
+            Value::None if !is_refused => {
+                write!(out, "\"call-{}\"", call.number).unwrap_or_default()
+            }
             id => id.write_json(out),
         }
         out.push(',');
@@ -189,7 +209,9 @@ impl Batch {
                 Content::Said { text: line, .. } => text(line),
                 Content::Call(call, Outcome::Done(Value::None)) => call.number,
                 Content::Call(call, outcome) => {
-                    call.number ^ text(outcome.result().json().text()) ^ u64::from(outcome.code()) << 60
+                    call.number
+                        ^ text(outcome.result().json().text())
+                        ^ u64::from(outcome.code()) << 60
                 }
             };
             crate::random::mix(crate::random::mix(it.being) ^ content) as u32
@@ -200,11 +222,26 @@ impl Batch {
 
 impl Scene {
     #[inline]
-    pub(crate) fn emit(&mut self, who: Who, other: Option<Who>, content: Content, particulars: Option<Box<Particulars>>) {
+    pub(crate) fn emit(
+        &mut self,
+        who: Who,
+        other: Option<Who>,
+        content: Content,
+        particulars: Option<Box<Particulars>>,
+    ) {
         let (being, state) = (&self.beings[who], self.state(who).map(|it| it.id));
         let other = other.map(|it| &self.beings[it]).filter(|it| it.is_present).map(|it| it.id);
         let (tick, after, name) = (self.now(), self.log.bodies.len() as u32, being.name.clone());
-        self.log.own.push(SceneEvent { tick, being: being.id, other, state, after, name, content, particulars });
+        self.log.own.push(SceneEvent {
+            tick,
+            being: being.id,
+            other,
+            state,
+            after,
+            name,
+            content,
+            particulars,
+        });
     }
 
     #[inline(always)]
@@ -222,7 +259,8 @@ impl Scene {
 
     pub fn take_events(&mut self) -> Batch {
         let room = Vec::with_capacity(self.log.own.len().min(1 << 14));
-        let (bodies, own) = (std::mem::take(&mut self.log.bodies), std::mem::replace(&mut self.log.own, room));
+        let (bodies, own) =
+            (std::mem::take(&mut self.log.bodies), std::mem::replace(&mut self.log.own, room));
         Batch { bodies, own, skills: self.skills.clone() }
     }
 

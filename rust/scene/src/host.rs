@@ -68,15 +68,33 @@ pub enum Request {
     /// The world has new or changed vessels, which are to be defined.
     Refit {},
     /// Answer: text that isn't plain ASCII, quoted for a message.
-    Quote { text: SmolStr },
+    Quote {
+        text: SmolStr,
+    },
     /// Runs a stage of a function skill. Answer: its steps, its result, and whether it is endless.
-    Perform { being: SmolStr, run: u32, number: u64, skill: u16, stage: u32 },
+    Perform {
+        being: SmolStr,
+        run: u32,
+        number: u64,
+        stage: u32,
+    },
     /// Asks one of the host's minds, and makes its calls. Answer: whether all were accepted.
-    Decide { being: SmolStr },
+    Decide {
+        being: SmolStr,
+    },
     /// Makes a table's call, whose arguments the host must check. Answer: the refusal, if any.
-    Call { being: SmolStr, skill: u16, arguments: Json, concerns: Vec<SmolStr> },
+    Call {
+        being: SmolStr,
+        skill: u16,
+        arguments: Json,
+        concerns: Vec<SmolStr>,
+    },
     /// A table mind's calls keep being refused.
-    KeepsBeingRefused { being: SmolStr, reason: SmolStr, message: SmolStr },
+    KeepsBeingRefused {
+        being: SmolStr,
+        reason: SmolStr,
+        message: SmolStr,
+    },
     /// A run has ended that the host has a part in: a function's, a query's or a controller's.
     Ended {
         being: SmolStr,
@@ -87,8 +105,12 @@ pub enum Request {
         concerns: Vec<SmolStr>,
     },
     /// A being that has a controller has died or left.
-    Halt { being: SmolStr },
-    Dismissed { being: SmolStr },
+    Halt {
+        being: SmolStr,
+    },
+    Dismissed {
+        being: SmolStr,
+    },
 
     Remember {
         being: SmolStr,
@@ -100,7 +122,13 @@ pub enum Request {
         concerns: Vec<SmolStr>,
         scripted: bool,
     },
-    Note { being: SmolStr, player: SmolStr, key: SmolStr, value: Json, concerns: Vec<SmolStr> },
+    Note {
+        being: SmolStr,
+        player: SmolStr,
+        key: SmolStr,
+        value: Json,
+        concerns: Vec<SmolStr>,
+    },
     /// Starts a search of a being's memories.
     Consult {
         number: u64,
@@ -114,28 +142,76 @@ pub enum Request {
     Answer {},
 
     // The formulas of `Rules`. The first three answer with changes to needs.
-    Damage { attacker: SmolStr, victim: SmolStr, style: Option<SmolStr>, defending: bool },
-    Nourish { being: SmolStr, thing: SmolStr, effect: Changes, portions: f64 },
-    Use { being: SmolStr, thing: SmolStr },
+    Damage {
+        attacker: SmolStr,
+        victim: SmolStr,
+        style: Option<SmolStr>,
+        defending: bool,
+    },
+    Nourish {
+        being: SmolStr,
+        thing: SmolStr,
+        effect: Changes,
+        portions: f64,
+    },
+    Use {
+        being: SmolStr,
+        thing: SmolStr,
+    },
     /// Answer: a kind of item, if any.
-    Harvest { being: SmolStr, node: SmolStr },
+    Harvest {
+        being: SmolStr,
+        node: SmolStr,
+    },
     /// Answer: whether it will talk.
-    Accepts { being: SmolStr, asker: SmolStr, doing: Option<SmolStr> },
+    Accepts {
+        being: SmolStr,
+        asker: SmolStr,
+        doing: Option<SmolStr>,
+    },
 
     // The game's own space.
-    Add { name: SmolStr, position: Position, layer: u8 },
-    Move { name: SmolStr, position: Position },
-    Remove { name: SmolStr },
-    Go { name: SmolStr, to: Position, speed: f64, within: f64 },
-    Stop { name: SmolStr },
+    Add {
+        name: SmolStr,
+        position: Position,
+        layer: u8,
+    },
+    Move {
+        name: SmolStr,
+        position: Position,
+    },
+    Remove {
+        name: SmolStr,
+    },
+    Go {
+        name: SmolStr,
+        to: Position,
+        speed: f64,
+        within: f64,
+    },
+    Stop {
+        name: SmolStr,
+    },
     /// Answer: a position.
-    Position { name: SmolStr },
+    Position {
+        name: SmolStr,
+    },
     /// Answer: the nearest position that the space has.
-    Bound { position: Position },
+    Bound {
+        position: Position,
+    },
     /// Answer: the names in a layer that it perceives, nearest first, with their distances.
-    Near { name: SmolStr, layer: u8, radius: f64 },
+    Near {
+        name: SmolStr,
+        layer: u8,
+        radius: f64,
+    },
     /// Answer: true or false.
-    Perceives { name: SmolStr, other: SmolStr, radius: f64 },
+    Perceives {
+        name: SmolStr,
+        other: SmolStr,
+        radius: f64,
+    },
 }
 
 /// Owns a scene, and answers its requests.

@@ -43,4 +43,4 @@ pub use host::{Engine, Failure, Headless, Host, Refusal, Request, Result, Stop};
 pub use saving::{Document, Saved};
 pub use scene::Scene;
 pub use skills::calls::{Call, ToolResult, Values};
-pub use value::{Json, Position, Value};
+pub use value::{Coordinates, Json, Position, Value};

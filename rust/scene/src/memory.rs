@@ -87,7 +87,10 @@ impl TryFrom<SmallVec<[Record; 32]>> for Memories {
 
     fn try_from(records: SmallVec<[Record; 32]>) -> std::result::Result<Self, Self::Error> {
         let mut all = Self::default();
-        all.0.get_mut(..records.len()).ok_or("a being has too many memories")?.copy_from_slice(&records);
+        all.0
+            .get_mut(..records.len())
+            .ok_or("a being has too many memories")?
+            .copy_from_slice(&records);
         let is_sound = records.iter().all(|it| it.code() <= MENACE && it.2 >> 28 <= 10);
         is_sound.then_some(all).ok_or("a memory is of an unknown kind")
     }
@@ -137,12 +140,16 @@ pub struct Texts {
 impl Texts {
     #[inline]
     pub fn acquire(&mut self, text: &SmolStr) -> TextId {
-        let (Self { table, index, hasher }, hash) = (self, |it: &RandomState, text: &str| it.hash_one(text));
-        let id = index.find(hash(hasher, text), |&it| table[it].text == *text).copied().unwrap_or_else(|| {
-            let id = table.insert(Text { text: text.clone(), uses: 0 });
-            index.insert_unique(hash(hasher, text), id, |&it| hash(hasher, &table[it].text));
-            id
-        });
+        let (Self { table, index, hasher }, hash) =
+            (self, |it: &RandomState, text: &str| it.hash_one(text));
+        let id = index
+            .find(hash(hasher, text), |&it| table[it].text == *text)
+            .copied()
+            .unwrap_or_else(|| {
+                let id = table.insert(Text { text: text.clone(), uses: 0 });
+                index.insert_unique(hash(hasher, text), id, |&it| hash(hasher, &table[it].text));
+                id
+            });
         table[id].uses += 1;
         id
     }
@@ -174,7 +181,15 @@ pub struct Memory<'a> {
 impl<'a> Memory<'a> {
     /// One that the game vouches for.
     pub fn of(about: Option<Who>, gist: Gist<'a>, importance: f64, concerns: &'a [Who]) -> Self {
-        Self { about, gist, importance, speaker: None, origin: "game", concerns, is_scripted: false }
+        Self {
+            about,
+            gist,
+            importance,
+            speaker: None,
+            origin: "game",
+            concerns,
+            is_scripted: false,
+        }
     }
 }
 
@@ -187,13 +202,17 @@ impl Scene {
     #[inline(always)]
     pub fn is_compact(&self, who: Who) -> bool {
         let being = &self.beings[who];
-        self.keeps_memories && matches!(being.mind, Mind::Table(_)) && !(being.is_player || being.is_marked)
+        self.keeps_memories
+            && matches!(being.mind, Mind::Table(_))
+            && !(being.is_player || being.is_marked)
     }
 
     pub(crate) fn words(&self, who: Who, about: Option<Who>, gist: Gist) -> SmolStr {
         let (own, other) = (&self.beings[who].name, about.map_or("", |it| &self.beings[it].name));
         match gist {
-            Gist::Heard(text) | Gist::Said(text) | Gist::Notice(text) | Gist::Insight(text) => text.clone(),
+            Gist::Heard(text) | Gist::Said(text) | Gist::Notice(text) | Gist::Insight(text) => {
+                text.clone()
+            }
             Gist::Greeted(style) => format_smolstr!("{other} gave {own} a greeting ({style})."),
             Gist::Blow(victim) => format_smolstr!("{other} attacked {}.", self.beings[victim].name),
             Gist::Died => format_smolstr!("{other} died."),
@@ -233,10 +252,12 @@ impl Scene {
         let being = &self.beings[who];
         let (small, grave) = being.memories.0.split_at(SMALL);
         let rings = [small, grave].into_iter().zip(being.memory_ends);
-        let records = rings.flat_map(|(ring, end)| ring.iter().cycle().skip(end.into()).take(ring.len()));
+        let records =
+            rings.flat_map(|(ring, end)| ring.iter().cycle().skip(end.into()).take(ring.len()));
         let (empty, mut all) = (SmolStr::default(), Vec::new());
         for record in records.filter(|it| it.code() != 0) {
-            let (text, about) = (record.text().map_or(&empty, |it| &self.texts.table[it].text), record.about());
+            let (text, about) =
+                (record.text().map_or(&empty, |it| &self.texts.table[it].text), record.about());
             let (gist, speaker, origin) = match record.code() {
                 HEARD => (Gist::Heard(text), Some(about), "hearsay"),
                 SAID => (Gist::Said(text), Some(who), "npc"),
@@ -246,9 +267,17 @@ impl Scene {
                 DIED => (Gist::Died, None, "game"),
                 _ => (record.victim().map_or(Gist::Menace, Gist::Blow), None, "game"),
             };
-            let (text, importance) = (self.words(who, Some(about), gist), f64::from(record.2 >> 28) / 10.0);
+            let (text, importance) =
+                (self.words(who, Some(about), gist), f64::from(record.2 >> 28) / 10.0);
             let about = (record.code() != INSIGHT).then(|| self.name_of(about));
-            all.push((record.0, about, text, importance, speaker.map(|it| self.name_of(it)), origin));
+            all.push((
+                record.0,
+                about,
+                text,
+                importance,
+                speaker.map(|it| self.name_of(it)),
+                origin,
+            ));
         }
         all.sort_by_key(|it| it.0);
         all
@@ -258,8 +287,9 @@ impl Scene {
     pub fn drop_memories(&mut self, who: Who, about: Option<Who>) {
         let Self { beings, texts, .. } = self;
         for record in &mut beings[who].memories.0 {
-            if about.is_none_or(|it| record.about() == it || record.victim() == Some(it) || record.code() == INSIGHT)
-                && let Some(text) = std::mem::take(record).text()
+            if about.is_none_or(|it| {
+                record.about() == it || record.victim() == Some(it) || record.code() == INSIGHT
+            }) && let Some(text) = std::mem::take(record).text()
             {
                 texts.release(text);
             }
@@ -277,10 +307,12 @@ impl Scene {
     /// The notes that a run may read: its being's own, and those about the player for whom it acts.
     pub fn notes(&self, run: RunId) -> impl Iterator<Item = &Note> {
         let (all, player) = (&self.beings[self.runs[run].actor].notes, self.runs[run].player());
-        let is_replaced = move |own: &Note| all.iter().any(|it| it.player == player && it.key == own.key);
+        let is_replaced =
+            move |own: &Note| all.iter().any(|it| it.player == player && it.key == own.key);
         all.iter().filter(move |it| {
             let is_in_scope = it.player == player || it.player.is_none() && !is_replaced(it);
-            let is_hidden = player.is_some_and(|player| !it.concerns.is_empty() && !it.concerns.contains(&player));
+            let is_hidden = player
+                .is_some_and(|player| !it.concerns.is_empty() && !it.concerns.contains(&player));
             !it.key.is_empty() && is_in_scope && !is_hidden
         })
     }
@@ -302,7 +334,8 @@ impl Scene {
         if others.clone().next().is_some() {
             concern(&mut concerns, player.into_iter().chain(others));
         }
-        let (notes, note) = (&mut self.beings[who].notes, Note { player, key, value, concerns: concerns.clone() });
+        let (notes, note) =
+            (&mut self.beings[who].notes, Note { player, key, value, concerns: concerns.clone() });
         match notes.iter_mut().find(|it| it.player == player && it.key == note.key) {
             Some(old) => *old = note,
             None => {
@@ -323,7 +356,9 @@ impl Scene {
 
     /// The goal that it has for a player, or else its own.
     pub(crate) fn goal(&self, who: Who, player: Option<Who>) -> Option<&Note> {
-        let of = |player| self.beings[who].notes.iter().find(|it| it.key.is_empty() && it.player == player);
+        let of = |player| {
+            self.beings[who].notes.iter().find(|it| it.key.is_empty() && it.player == player)
+        };
         of(player).or_else(|| of(None))
     }
 }
@@ -356,9 +391,13 @@ impl<H: Host> Engine<H> {
             return Err(invalid("a note's key can't be empty"));
         }
         if self.notes(run).all(|it| it.key != key) && self.notes(run).count() >= MOST_NOTES {
-            return Err(refused("precondition", format!("You have {MOST_NOTES} notes, so reuse an old key.")));
+            return Err(refused(
+                "precondition",
+                format!("You have {MOST_NOTES} notes, so reuse an old key."),
+            ));
         }
-        let (who, player, value) = (self.runs[run].actor, self.runs[run].player(), self.named(&value));
+        let (who, player, value) =
+            (self.runs[run].actor, self.runs[run].player(), self.named(&value));
         let concerns = self.write_note(run, key.clone(), value.clone());
         if !(self.is_compact(who) && player.is_none() && concerns.is_empty()) {
             self.tell(Request::Note {

@@ -27,6 +27,8 @@ pub struct Names {
     pub beings: usize,
     pub things: usize,
     pub players: BTreeSet<Who>,
+    /// Goes up whenever a being comes or goes, or a name begins or ceases to be a player's.
+    pub revision: u64,
     kept_at_last_sweep: usize,
 }
 
@@ -120,7 +122,8 @@ impl Scene {
 
     /// The being or the player of that name, whether or not it is in the scene.
     pub fn who(&self, name: &str) -> Option<Who> {
-        self.records_named(name).find_map(|it| if let Id::Being(who) = it { Some(who) } else { None })
+        self.records_named(name)
+            .find_map(|it| if let Id::Being(who) = it { Some(who) } else { None })
     }
 
     pub fn intern(&mut self, name: &str) -> Who {
@@ -137,7 +140,9 @@ impl Scene {
     }
 
     pub(crate) fn intern_thing(&mut self, name: &str) -> ThingId {
-        if let Some(Id::Thing(thing)) = self.records_named(name).find(|it| matches!(it, Id::Thing(_))) {
+        if let Some(Id::Thing(thing)) =
+            self.records_named(name).find(|it| matches!(it, Id::Thing(_)))
+        {
             return thing;
         }
         let thing = self.things.insert(Thing { name: name.into(), ..Thing::default() });
@@ -177,6 +182,7 @@ impl Scene {
                 true => self.names.players.insert(who),
                 false => self.names.players.remove(&who),
             };
+            self.names.revision += 1;
             self.regroup(who);
         }
     }
@@ -218,7 +224,8 @@ impl Scene {
         self.beings.unsaved_mut().for_each(|it| it.visit(&mut mentioned));
         self.runs.unsaved_mut().for_each(|it| it.visit(&mut mentioned));
         self.talks.unsaved_mut().for_each(|it| it.visit(&mut mentioned));
-        let is_bare = |it: &Being| !(it.is_present || it.is_player || it.is_abroad) && it.notes.is_empty();
+        let is_bare =
+            |it: &Being| !(it.is_present || it.is_player || it.is_abroad) && it.notes.is_empty();
         for who in self.beings.select(is_bare).into_iter().filter(|it| !mentioned.0[it.index()]) {
             self.unindex(Id::Being(who));
             self.beings.remove(who);

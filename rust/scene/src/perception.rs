@@ -9,7 +9,9 @@ use crate::host::{Engine, Host, Result};
 use crate::memory::{Gist, Memory};
 use crate::program::Kind;
 use crate::program::expression::Word;
-use crate::records::{Concerns, Happening, HappeningKind, Id, Mind, Reasons, RunId, ThingId, Who, Why, concern};
+use crate::records::{
+    Concerns, Happening, HappeningKind, Id, Mind, Reasons, RunId, ThingId, Who, Why, concern,
+};
 use crate::scene::Scene;
 use crate::space::grid::{ALL, Found, Search};
 use crate::space::{DEAD, Layer};
@@ -86,9 +88,17 @@ impl Scene {
     }
 
     /// Returns whether it did. Something strong wakes a sleeper. If it `asks`, its mind is asked.
-    pub(crate) fn notice(&mut self, who: Who, it: &Happening, strength: f64, asks: bool) -> Result<bool> {
+    pub(crate) fn notice(
+        &mut self,
+        who: Who,
+        it: &Happening,
+        strength: f64,
+        asks: bool,
+    ) -> Result<bool> {
         let (being, Some(state)) = (&self.beings[who], self.state(who)) else { return Ok(false) };
-        if being.is_dead || state.is_quiet && !self.world.stimulate(&[being.body()], Column(&[strength]))?[0] {
+        if being.is_dead
+            || state.is_quiet && !self.world.stimulate(&[being.body()], Column(&[strength]))?[0]
+        {
             return Ok(false);
         }
         if self.beings[who].happenings.len() >= MOST_HAPPENINGS {
@@ -114,15 +124,23 @@ impl Scene {
     /// Chatter mustn't push out a blow, nor anything a player's latest words to the being.
     fn make_room(&mut self, who: Who) {
         let all = &mut self.beings[who].happenings;
-        let is_chatter = |it: &Happening| matches!(it.kind.shown(), HappeningKind::Heard | HappeningKind::Parted) && it.to != Some(who);
+        let is_chatter = |it: &Happening| {
+            matches!(it.kind.shown(), HappeningKind::Heard | HappeningKind::Parted)
+                && it.to != Some(who)
+        };
         if let Some(place) = all.iter().position(is_chatter) {
             all.remove(place);
             return;
         }
         let (mut speakers, mut is_kept) = (Vec::new(), vec![false; all.len()]);
         for (age, (place, it)) in all.iter().enumerate().rev().enumerate() {
-            let speaker = it.who.filter(|speaker| it.kind == HappeningKind::Heard && it.to == Some(who) && it.concerns.contains(speaker));
-            let latest = speaker.filter(|it| speakers.len() < MOST_WAITING && !speakers.contains(it));
+            let speaker = it.who.filter(|speaker| {
+                it.kind == HappeningKind::Heard
+                    && it.to == Some(who)
+                    && it.concerns.contains(speaker)
+            });
+            let latest =
+                speaker.filter(|it| speakers.len() < MOST_WAITING && !speakers.contains(it));
             speakers.extend(latest);
             is_kept[place] = age < MOST_HAPPENINGS - 1 || latest.is_some();
         }
@@ -132,8 +150,15 @@ impl Scene {
 
     /// Whether a kind of thing, or what it yields, changes a need in that direction.
     fn relieves(&self, kind: &Kind, need: &str, sign: f64) -> bool {
-        let yielded = kind.yields.as_ref().and_then(|it| self.kind_numbers.get(it)).map(|&it| &*self.kinds[it as usize]);
-        let effects = [Some(kind), yielded].into_iter().flatten().flat_map(|it| [&it.eat, &it.drink, &it.usage]);
+        let yielded = kind
+            .yields
+            .as_ref()
+            .and_then(|it| self.kind_numbers.get(it))
+            .map(|&it| &*self.kinds[it as usize]);
+        let effects = [Some(kind), yielded]
+            .into_iter()
+            .flatten()
+            .flat_map(|it| [&it.eat, &it.drink, &it.usage]);
         effects.flatten().flatten().any(|it| it.0 == need && it.1 * sign > 0.0)
     }
 
@@ -141,7 +166,9 @@ impl Scene {
     #[inline]
     pub(crate) fn urgent_needs(&self, who: Who) -> impl Iterator<Item = (usize, f64)> {
         let (body, needs) = (self.beings[who].body(), self.vessel(who).needs.iter().enumerate());
-        needs.filter_map(move |(at, it)| Some((at, it.relief(self.world.level_at(body, at)?)))).filter(|it| it.1 != 0.0)
+        needs
+            .filter_map(move |(at, it)| Some((at, it.relief(self.world.level_at(body, at)?))))
+            .filter(|it| it.1 != 0.0)
     }
 
     #[inline]
@@ -156,18 +183,27 @@ impl Scene {
             return;
         }
         let kind = |it: &Found| &*self.kinds[it.group as usize];
-        let has_stock = |it: &Found| kind(it).yields.is_none() || !self.is_empty(ThingId::at(it.id as usize));
+        let has_stock =
+            |it: &Found| kind(it).yields.is_none() || !self.is_empty(ThingId::at(it.id as usize));
         let needs = &self.vessel(who).needs;
         let reliefs = self.urgent_needs(who).filter_map(|(at, sign)| {
-            found.iter().position(|it| self.relieves(kind(it), &needs[at].name, sign) && has_stock(it))
+            found
+                .iter()
+                .position(|it| self.relieves(kind(it), &needs[at].name, sign) && has_stock(it))
         });
-        let uses = (0..4).filter_map(|bit| found.iter().position(|it| kind(it).uses() >> bit & 1 == 1));
+        let uses =
+            (0..4).filter_map(|bit| found.iter().position(|it| kind(it).uses() >> bit & 1 == 1));
         let reserved: SmallVec<[usize; 8]> = reliefs.chain(uses).collect();
         shortlist(found, most, reserved);
     }
 
     pub(crate) fn sense_inventory(&self, who: Who, senses: &mut Senses) {
-        let found = |&it: &ThingId| Found { metres: 0.0, key: 0, id: it.index() as u32, group: self.things[it].kind };
+        let found = |&it: &ThingId| Found {
+            metres: 0.0,
+            key: 0,
+            id: it.index() as u32,
+            group: self.things[it].kind,
+        };
         senses.inventory.clear();
         senses.inventory.extend(self.beings[who].carried.iter().map(found));
         self.choose_things(who, &mut senses.inventory, MOST_CARRIED);
@@ -176,11 +212,19 @@ impl Scene {
 
 impl<H: Host> Engine<H> {
     /// As `notice`, and it is remembered too. `by` is the run that worded it, if any.
-    pub(crate) fn inform(&mut self, who: Who, it: &Happening, gist: Gist, strength: f64, by: Option<RunId>) -> Result<bool> {
+    pub(crate) fn inform(
+        &mut self,
+        who: Who,
+        it: &Happening,
+        gist: Gist,
+        strength: f64,
+        by: Option<RunId>,
+    ) -> Result<bool> {
         if !self.notice(who, it, strength, true)? {
             return Ok(false);
         }
-        let concerns = self.beings[who].happenings.last().map(|it| it.concerns.clone()).unwrap_or_default();
+        let concerns =
+            self.beings[who].happenings.last().map(|it| it.concerns.clone()).unwrap_or_default();
         let mut memory = Memory::of(it.who, gist, strength, &concerns);
         if let Some(run) = by.map(|it| &self.runs[it]) {
             memory.origin = if run.actor == who { "npc" } else { "game" };
@@ -193,14 +237,21 @@ impl<H: Host> Engine<H> {
     /// Once a second, those whom a menace has come near notice it. Nobody else looks out.
     pub(crate) fn alarm(&mut self, menace: Who) -> Result<()> {
         self.set_timer_after(Owner::Menace(menace), 1.0);
-        let (radius, mut senses) = (self.rules.alarm_distance, self.spare_senses.take().unwrap_or_default());
+        let (radius, mut senses) =
+            (self.rules.alarm_distance, self.spare_senses.take().unwrap_or_default());
         senses.found.clear();
         if !self.beings[menace].is_dead {
-            self.near(menace, Layer::Beings, Search::within(radius, MOST_ALARMED), &mut senses.found)?;
+            self.near(
+                menace,
+                Layer::Beings,
+                Search::within(radius, MOST_ALARMED),
+                &mut senses.found,
+            )?;
         }
         let near: ThinVec<_> = senses.found.iter().map(|it| Who::at(it.id as usize)).collect();
         self.spare_senses = Some(senses);
-        let before = std::mem::replace(&mut self.beings[menace].rarities_mut().alarmed, near.clone());
+        let before =
+            std::mem::replace(&mut self.beings[menace].rarities_mut().alarmed, near.clone());
         let sighting = Happening::new(HappeningKind::Menace, menace, None);
         for who in near.into_iter().filter(|it| !before.contains(it)) {
             if !self.beings[who].is_menace {
@@ -214,30 +265,48 @@ impl<H: Host> Engine<H> {
         let (sight, mut found) = (self.rules.sight, Vec::new());
         self.near(who, Layer::Beings, Search::within(sight, MOST_ALARMED), &mut found)?;
         let died = Happening::new(HappeningKind::Died, who, None);
-        found.iter().try_for_each(|it| self.inform(Who::at(it.id as usize), &died, Gist::Died, 0.6, None).map(drop))
+        found.iter().try_for_each(|it| {
+            self.inform(Who::at(it.id as usize), &died, Gist::Died, 0.6, None).map(drop)
+        })
     }
 
     /// The beings in sight. However many are nearer, there is a place for one that has just hit
     /// it, for its partner, and for the nearest living menace, player and other being.
     pub(crate) fn sense_beings(&mut self, who: Who, senses: &mut Senses) -> Result<()> {
         let (sight, found) = (self.rules.sight, &mut senses.beings);
-        self.near(who, Layer::Beings, Search { each: OF_A_GROUP, ..Search::within(sight, ALL) }, found)?;
+        self.near(
+            who,
+            Layer::Beings,
+            Search { each: OF_A_GROUP, ..Search::within(sight, ALL) },
+            found,
+        )?;
         if found.len() < OF_A_GROUP {
             return Ok(());
         }
-        let blows = senses.happenings.iter().rev().filter(|it| it.kind == HappeningKind::Hit && it.to == Some(who));
-        let special: SmallVec<[Who; 4]> = blows.filter_map(|it| it.who).take(2).chain(self.beings[who].partner).collect();
+        let blows = senses
+            .happenings
+            .iter()
+            .rev()
+            .filter(|it| it.kind == HappeningKind::Hit && it.to == Some(who));
+        let special: SmallVec<[Who; 4]> =
+            blows.filter_map(|it| it.who).take(2).chain(self.beings[who].partner).collect();
         for &other in &special {
             let (id, index) = (Id::Being(other), other.index() as u32);
-            if found.iter().all(|it| it.id != index) && self.has_body(other) && self.perceives(who, id, sight)? {
+            if found.iter().all(|it| it.id != index)
+                && self.has_body(other)
+                && self.perceives(who, id, sight)?
+            {
                 let metres = self.position(Id::Being(who))?.distance(self.position(id)?);
                 let place = found.partition_point(|it| it.metres <= metres);
                 found.insert(place, Found { metres, key: 0, id: index, group: self.group(id) });
             }
         }
         if found.len() > MOST_BEINGS {
-            let special = special.iter().filter_map(|other| found.iter().position(|it| it.id as usize == other.index()));
-            let nearest = (0..DEAD).filter_map(|group| found.iter().position(|it| it.group == group));
+            let special = special
+                .iter()
+                .filter_map(|other| found.iter().position(|it| it.id as usize == other.index()));
+            let nearest =
+                (0..DEAD).filter_map(|group| found.iter().position(|it| it.group == group));
             let reserved: SmallVec<[usize; 8]> = special.chain(nearest).collect();
             shortlist(found, MOST_BEINGS, reserved);
         }
@@ -248,8 +317,16 @@ impl<H: Host> Engine<H> {
     pub(crate) fn sense_things(&mut self, who: Who, senses: &mut Senses) -> Result<()> {
         let (sight, landmark_sight) = (self.rules.sight, self.rules.landmark_sight);
         senses.things.clear();
-        for (layer, radius, most) in [(Layer::Things, sight, MOST_THINGS), (Layer::Landmarks, landmark_sight, MOST_LANDMARKS)] {
-            self.near(who, layer, Search { each: OF_A_KIND, ..Search::within(radius, ALL) }, &mut senses.found)?;
+        for (layer, radius, most) in [
+            (Layer::Things, sight, MOST_THINGS),
+            (Layer::Landmarks, landmark_sight, MOST_LANDMARKS),
+        ] {
+            self.near(
+                who,
+                layer,
+                Search { each: OF_A_KIND, ..Search::within(radius, ALL) },
+                &mut senses.found,
+            )?;
             if senses.found.len() >= OF_A_KIND && self.urgent_needs(who).next().is_some() {
                 self.look_past_empties(who, layer, radius, &mut senses.found)?;
             }
@@ -263,13 +340,31 @@ impl<H: Host> Engine<H> {
     /// Where all that are listed of a kind of resource are empty, the farthest gives way to the
     /// nearest that isn't.
     #[cold]
-    fn look_past_empties(&mut self, who: Who, layer: Layer, radius: f64, found: &mut Vec<Found>) -> Result<()> {
+    fn look_past_empties(
+        &mut self,
+        who: Who,
+        layer: Layer,
+        radius: f64,
+        found: &mut Vec<Found>,
+    ) -> Result<()> {
         let (mut more, thing) = (Vec::new(), |it: &Found| ThingId::at(it.id as usize));
-        let mut empty: Vec<_> = found.iter().filter(|it| self.kinds[it.group as usize].yields.is_some() && self.is_empty(thing(it))).map(|it| it.group).collect();
+        let mut empty: Vec<_> = found
+            .iter()
+            .filter(|it| self.kinds[it.group as usize].yields.is_some() && self.is_empty(thing(it)))
+            .map(|it| it.group)
+            .collect();
         empty.sort_unstable();
         for kind in empty.chunk_by(u32::eq).filter(|it| it.len() == OF_A_KIND).map(|it| it[0]) {
-            self.near(who, layer, Search { only_group: Some(kind), ..Search::within(radius, 256) }, &mut more)?;
-            if let (Some(full), Some(last)) = (more.iter().find(|it| !self.is_empty(thing(it))), found.iter().rposition(|it| it.group == kind)) {
+            self.near(
+                who,
+                layer,
+                Search { only_group: Some(kind), ..Search::within(radius, 256) },
+                &mut more,
+            )?;
+            if let (Some(full), Some(last)) = (
+                more.iter().find(|it| !self.is_empty(thing(it))),
+                found.iter().rposition(|it| it.group == kind),
+            ) {
                 found.remove(last);
                 found.insert(found.partition_point(|it| it.metres <= full.metres), *full);
             }

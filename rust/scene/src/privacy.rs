@@ -20,7 +20,9 @@ impl Happening {
 
 impl Being {
     fn last_involves(&self, player: Who) -> bool {
-        self.last.as_ref().is_some_and(|it| it.player == Some(player) || it.concerns.contains(&player))
+        self.last
+            .as_ref()
+            .is_some_and(|it| it.player == Some(player) || it.concerns.contains(&player))
     }
 }
 
@@ -57,7 +59,9 @@ impl Scene {
     }
 
     pub fn forget_lines(&mut self, player: Who, npc: Option<Who>) {
-        for id in self.talks.select(|it| it.line_concerns.contains(&player) && npc.is_none_or(|npc| it.pair.contains(&npc))) {
+        for id in self.talks.select(|it| {
+            it.line_concerns.contains(&player) && npc.is_none_or(|npc| it.pair.contains(&npc))
+        }) {
             let talk = &mut self.talks[id];
             (talk.last_line, talk.line_concerns) = Default::default();
         }
@@ -65,9 +69,14 @@ impl Scene {
 
     /// What others heard of the player from that NPC, and the player's own side of their talk.
     pub fn purge_told(&mut self, player: Who, npc: Who) {
-        for who in self.among(None, |it| it.happenings.iter().any(|it| it.concerns.contains(&player))) {
-            let is_told = |it: &Happening| it.who == Some(npc) || who == player && it.to == Some(npc);
-            self.beings[who].happenings.retain(|it| !(it.concerns.contains(&player) && is_told(it)));
+        for who in
+            self.among(None, |it| it.happenings.iter().any(|it| it.concerns.contains(&player)))
+        {
+            let is_told =
+                |it: &Happening| it.who == Some(npc) || who == player && it.to == Some(npc);
+            self.beings[who]
+                .happenings
+                .retain(|it| !(it.concerns.contains(&player) && is_told(it)));
         }
     }
 
@@ -85,10 +94,15 @@ impl Scene {
         }
         if self.beings[player].is_player {
             self.set_player(player, false);
-            for who in self.among(None, |it| it.is_menace && it.rarities.as_ref().is_some_and(|it| it.alarmed.contains(&player))) {
+            for who in self.among(None, |it| {
+                it.is_menace && it.rarities.as_ref().is_some_and(|it| it.alarmed.contains(&player))
+            }) {
                 self.beings[who].rarities_mut().alarmed.retain(|&it| it != player);
             }
-            self.talks.select(|it| it.pair.contains(&player)).into_iter().for_each(|it| self.remove_talk(it));
+            self.talks
+                .select(|it| it.pair.contains(&player))
+                .into_iter()
+                .for_each(|it| self.remove_talk(it));
         }
         self.sweep();
     }
@@ -110,7 +124,9 @@ impl<H: Host> Engine<H> {
         let is_theirs = |it: &Run| {
             npc.is_none_or(|npc| npc == it.actor)
                 && (includes_own || it.actor != player)
-                && (it.player() == Some(player) || it.concerns().contains(&player) || is_known && self.heads_for(it, player))
+                && (it.player() == Some(player)
+                    || it.concerns().contains(&player)
+                    || is_known && self.heads_for(it, player))
         };
         let mut runs = self.runs.select(is_theirs);
         runs.sort_unstable_by_key(|&it| {

@@ -313,7 +313,11 @@ impl Being {
     #[inline(always)]
     pub fn may_be_player(&self) -> bool {
         self.is_player
-            || if self.is_present { self.mind == Mind::None && !self.is_menace } else { !self.is_abroad }
+            || if self.is_present {
+                self.mind == Mind::None && !self.is_menace
+            } else {
+                !self.is_abroad
+            }
     }
 }
 
@@ -384,7 +388,10 @@ pub enum Step {
     #[default]
     Finish,
     Wait(f64),
-    Consult { reflect: bool, words: Option<SmolStr> },
+    Consult {
+        reflect: bool,
+        words: Option<SmolStr>,
+    },
 }
 
 impl Step {

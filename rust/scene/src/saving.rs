@@ -45,7 +45,11 @@ pub struct Document {
 
 fn damaged(fault: impl std::fmt::Display) -> Stop {
     let fault = fault.to_string();
-    enliven_core::Error::Snapshot(format!("the save is damaged: {:.300}", fault.escape_debug().to_string().replace("\\\"", "\""))).into()
+    enliven_core::Error::Snapshot(format!(
+        "the save is damaged: {:.300}",
+        fault.escape_debug().to_string().replace("\\\"", "\"")
+    ))
+    .into()
 }
 
 impl Document {
@@ -67,7 +71,8 @@ impl Document {
 }
 
 fn assembled(header: &Header, tables: [Written; 5]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(tables.iter().map(|it| it.bytes.len() + 5).sum::<usize>() + 4096);
+    let mut bytes =
+        Vec::with_capacity(tables.iter().map(|it| it.bytes.len() + 5).sum::<usize>() + 4096);
     let plain = "a document is plain data";
     rmp::encode::write_array_len(&mut bytes, 6).expect(plain);
     rmp_serde::encode::write(&mut bytes, header).expect(plain);
@@ -101,7 +106,8 @@ impl Scene {
     }
 
     fn header(&self) -> Header {
-        let mut reports: Vec<_> = self.reports.iter().map(|(&who, it)| (it.0, (who, it.1))).collect();
+        let mut reports: Vec<_> =
+            self.reports.iter().map(|(&who, it)| (it.0, (who, it.1))).collect();
         reports.sort_unstable();
         Header {
             items: self.items,
@@ -116,7 +122,10 @@ impl Scene {
     pub fn save(&mut self) -> Saved {
         self.tidy();
         let Self { beings, things, runs, talks, texts, .. } = &*self;
-        Saved(self.header(), [beings.saved(), things.saved(), runs.saved(), talks.saved(), texts.table.saved()])
+        Saved(
+            self.header(),
+            [beings.saved(), things.saved(), runs.saved(), talks.saved(), texts.table.saved()],
+        )
     }
 
     /// Begins a snapshot of the scene as it is now, in place of any that is under way.
@@ -143,7 +152,13 @@ impl Scene {
     /// Stops a snapshot that is under way. What it gives is only whole if `save_some` says so.
     pub fn end_saving(&mut self) -> Option<Saved> {
         let Self { beings, things, runs, talks, texts, .. } = self;
-        let tables = [beings.end_saving(), things.end_saving(), runs.end_saving(), talks.end_saving(), texts.table.end_saving()];
+        let tables = [
+            beings.end_saving(),
+            things.end_saving(),
+            runs.end_saving(),
+            talks.end_saving(),
+            texts.table.end_saving(),
+        ];
         self.saving.take().map(|it| Saved(it, tables))
     }
 }

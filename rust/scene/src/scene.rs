@@ -289,7 +289,9 @@ impl Scene {
     pub fn change(&mut self, who: Who, changes: &[(SmolStr, f64)]) -> Result<()> {
         let (vessel, body) = (self.vessel(who).clone(), self.beings[who].body());
         let place = |name: &SmolStr| vessel.needs.iter().position(|it| it.name == *name);
-        if let Some((name, amount)) = changes.iter().find(|it| !it.1.is_finite() && place(&it.0).is_some()) {
+        if let Some((name, amount)) =
+            changes.iter().find(|it| !it.1.is_finite() && place(&it.0).is_some())
+        {
             return Err(invalid(format!("a change to needs must be finite, not {name}: {amount}")));
         }
         for (name, amount) in changes {

@@ -86,7 +86,8 @@ impl Path for Leg {
     #[inline]
     fn stays_until(&self, now: i64, low: Point, high: Point) -> Option<i64> {
         let to = self.to;
-        if self.speed == 0.0 || (low.0..=high.0).contains(&to.0) && (low.1..=high.1).contains(&to.1) {
+        if self.speed == 0.0 || (low.0..=high.0).contains(&to.0) && (low.1..=high.1).contains(&to.1)
+        {
             return None;
         }
         let at = self.at(now);
@@ -139,7 +140,11 @@ impl Scene {
             Id::Thing(thing) => self.things[thing].kind,
             Id::Being(who) => {
                 let it = &self.beings[who];
-                let own = if it.is_menace { MENACE } else { PLAYER * u32::from(it.is_player || it.is_marked) };
+                let own = if it.is_menace {
+                    MENACE
+                } else {
+                    PLAYER * u32::from(it.is_player || it.is_marked)
+                };
                 own | (DEAD * u32::from(it.is_dead))
             }
         }
@@ -161,7 +166,9 @@ impl Scene {
             }
             Id::Thing(thing) => {
                 let (it, id) = (&self.things[thing], thing.index() as u32);
-                self.space.of_things(layer).insert(Entry { path: it.at, key: it.key, id, group }, now);
+                self.space
+                    .of_things(layer)
+                    .insert(Entry { path: it.at, key: it.key, id, group }, now);
             }
         }
     }
@@ -185,7 +192,13 @@ impl Scene {
 
     /// Searches the plane around a point.
     #[inline]
-    pub(crate) fn search(&mut self, centre: Point, layer: Layer, search: &Search, found: &mut Vec<Found>) {
+    pub(crate) fn search(
+        &mut self,
+        centre: Point,
+        layer: Layer,
+        search: &Search,
+        found: &mut Vec<Found>,
+    ) {
         let now = self.now();
         found.clear();
         match layer {
@@ -227,7 +240,9 @@ impl<H: Host> Engine<H> {
         if inside.distance(wanted) > 0.0 {
             let [wanted, inside] = [wanted, inside]
                 .map(|it| Vec::from_iter(it.coordinates().map(|it| format!("{it:?}"))).join(", "));
-            return Err(invalid(format!("the position ({wanted}) is outside the space, whose edge is ({inside})")));
+            return Err(invalid(format!(
+                "the position ({wanted}) is outside the space, whose edge is ({inside})"
+            )));
         }
         Ok(inside)
     }
@@ -238,7 +253,8 @@ impl<H: Host> Engine<H> {
             let (name, layer) = (self.name(id).clone(), self.layer(id) as u8);
             self.ask::<()>(Request::Add { name, position, layer })?;
         }
-        let (key, at) = (self.next_key(), if self.is_hosted() { (0.0, 0.0) } else { position.point() });
+        let (key, at) =
+            (self.next_key(), if self.is_hosted() { (0.0, 0.0) } else { position.point() });
         match id {
             Id::Being(who) => {
                 let being = &mut self.beings[who];
@@ -277,7 +293,14 @@ impl<H: Host> Engine<H> {
     /// Sends a being from `here` to stop `within` metres short. Returns the seconds that it will
     /// take, unless the game will say.
     #[inline]
-    pub(crate) fn go(&mut self, who: Who, here: Position, to: Position, speed: f64, within: f64) -> Result<Option<f64>> {
+    pub(crate) fn go(
+        &mut self,
+        who: Who,
+        here: Position,
+        to: Position,
+        speed: f64,
+        within: f64,
+    ) -> Result<Option<f64>> {
         if self.is_hosted() {
             self.note_move(Id::Being(who));
             self.ask::<()>(Request::Go { name: self.name_of(who), to, speed, within })?;
@@ -303,17 +326,31 @@ impl<H: Host> Engine<H> {
 
     /// Fills `found` with what a being perceives in a layer, nearest first.
     #[inline]
-    pub fn near(&mut self, who: Who, layer: Layer, search: Search, found: &mut Vec<Found>) -> Result<()> {
+    pub fn near(
+        &mut self,
+        who: Who,
+        layer: Layer,
+        search: Search,
+        found: &mut Vec<Found>,
+    ) -> Result<()> {
         if self.is_hosted() {
             return self.near_in_game(who, layer, search, found);
         }
-        let (centre, skip) = (self.point(Id::Being(who)), (layer == Layer::Beings).then_some(who.index() as u32));
+        let (centre, skip) =
+            (self.point(Id::Being(who)), (layer == Layer::Beings).then_some(who.index() as u32));
         self.search(centre, layer, &Search { skip, ..search }, found);
         Ok(())
     }
 
-    fn near_in_game(&mut self, who: Who, layer: Layer, search: Search, found: &mut Vec<Found>) -> Result<()> {
-        let request = Request::Near { name: self.name_of(who), layer: layer as u8, radius: search.radius };
+    fn near_in_game(
+        &mut self,
+        who: Who,
+        layer: Layer,
+        search: Search,
+        found: &mut Vec<Found>,
+    ) -> Result<()> {
+        let request =
+            Request::Near { name: self.name_of(who), layer: layer as u8, radius: search.radius };
         let perceived: Vec<(SmolStr, f64)> = self.ask(request)?;
         found.clear();
         for (place, (name, metres)) in perceived.into_iter().enumerate() {
@@ -390,7 +427,10 @@ mod tests {
                     }
                     (entry, 1..3) => {
                         let (key, group) = (step as u64, number(2) as u32);
-                        grid.insert(*entry.insert(Entry { path: Leg::standing(point), key, id, group }), now);
+                        grid.insert(
+                            *entry.insert(Entry { path: Leg::standing(point), key, id, group }),
+                            now,
+                        );
                     }
                     _ => {}
                 }
@@ -401,13 +441,19 @@ mod tests {
                     only_group: (step % 7 == 0).then_some(1),
                     skip: Some(id),
                 };
-                let found = |&Entry { path, key, id, group }: &Entry<Leg>| {
-                    Found { metres: between(path.at(now), point), key, id, group }
+                let found = |&Entry { path, key, id, group }: &Entry<Leg>| Found {
+                    metres: between(path.at(now), point),
+                    key,
+                    id,
+                    group,
                 };
                 let is_wanted = |it: &Found| {
-                    it.metres <= search.radius && it.id != id && search.only_group.is_none_or(|only| only == it.group)
+                    it.metres <= search.radius
+                        && it.id != id
+                        && search.only_group.is_none_or(|only| only == it.group)
                 };
-                let mut expected: Vec<_> = all.iter().flatten().map(found).filter(is_wanted).collect();
+                let mut expected: Vec<_> =
+                    all.iter().flatten().map(found).filter(is_wanted).collect();
                 search.trim(&mut expected);
                 let mut found = Vec::new();
                 grid.search(point, now, &search, &mut found);

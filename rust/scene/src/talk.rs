@@ -7,7 +7,9 @@ use crate::events::{Content, Particulars};
 use crate::host::{Engine, Host, Request, Result, refused};
 use crate::memory::{Gist, Memory};
 use crate::program::Formula;
-use crate::records::{Concerns, Happening, HappeningKind, Id, Mind, RunId, Talk, TalkId, Who, Why, concern};
+use crate::records::{
+    Concerns, Happening, HappeningKind, Id, Mind, RunId, Talk, TalkId, Who, Why, concern,
+};
 use crate::scene::Scene;
 use crate::space::grid::{Found, Search};
 use crate::space::{Layer, PLAYER};
@@ -83,7 +85,8 @@ impl Scene {
         let (who, addressed) = (run.actor, self.if_player(to));
         let served = run.player().filter(|it| {
             let dealt = self.beings[who].rarities.as_ref().map_or(0, |it| it.dealt);
-            let is_recent = (self.own_tick(who).wrapping_sub(dealt) as f64) < IN_MIND_SECONDS * self.rate();
+            let is_recent =
+                (self.own_tick(who).wrapping_sub(dealt) as f64) < IN_MIND_SECONDS * self.rate();
             run.concerns().contains(it) || is_recent && addressed.is_none()
         });
         concern(&mut concerns, [self.if_player(who), served, addressed].into_iter().flatten());
@@ -104,7 +107,8 @@ impl Scene {
     pub(crate) fn stop_talking(&mut self, who: Who) -> Result<()> {
         let (vessel, body) = (self.vessel(who), self.beings[who].body());
         let states = vessel.role("talk").iter().map(|&it| &vessel.states[usize::from(it)]);
-        let mut current = states.filter(|it| self.world.stance(body, it.layer).is_some_and(|now| now.state.0 == it.id));
+        let mut current = states
+            .filter(|it| self.world.stance(body, it.layer).is_some_and(|now| now.state.0 == it.id));
         match current.next().map(|it| it.layer) {
             Some(layer) if layer > 0 || self.beings[who].run.is_none() => self.stand(who, layer),
             _ => Ok(()),
@@ -113,7 +117,8 @@ impl Scene {
 
     fn end_talk(&mut self, id: TalkId, leaver: Option<Who>) -> Result<()> {
         let talk = &mut self.talks[id];
-        let ([opener, asked], was_engaged, was_answered) = (talk.pair, talk.is_engaged, talk.was_answered);
+        let ([opener, asked], was_engaged, was_answered) =
+            (talk.pair, talk.is_engaged, talk.was_answered);
         (talk.is_over, talk.is_engaged, talk.is_speaking) = (true, false, false);
         (talk.last_line, talk.line_concerns) = (None, Concerns::new());
         self.set_timer_after(Owner::Talk(id), self.rules.talk_cooldown);
@@ -123,7 +128,11 @@ impl Scene {
         (self.beings[opener].partner, self.beings[asked].partner) = (None, None);
         for (who, other) in [(opener, asked), (asked, opener)] {
             if Some(who) != leaver && self.has_body(who) {
-                let kind = if who == opener && !was_answered { HappeningKind::Declined } else { HappeningKind::Parted };
+                let kind = if who == opener && !was_answered {
+                    HappeningKind::Declined
+                } else {
+                    HappeningKind::Parted
+                };
                 self.notice(who, &Happening::new(kind, other, None), VOICE, true)?;
                 self.stop_talking(who)?;
             }
@@ -135,7 +144,11 @@ impl Scene {
     fn count_line(&mut self, who: Who, other: Who, seconds: f64) -> Result<()> {
         let fresh = Talk { pair: [who, other], ..Talk::default() };
         let id = match self.talk_of(who, other) {
-            None if who == other || [who, other].iter().any(|&it| self.beings[it].mind == Mind::None) => return Ok(()),
+            None if who == other
+                || [who, other].iter().any(|&it| self.beings[it].mind == Mind::None) =>
+            {
+                return Ok(());
+            }
             Some(id) if !self.talks[id].is_over => id,
             // Otherwise the being would have to ignore a player who has one more thing to ask.
             Some(_) if !self.beings[who].is_player => return Ok(()),
@@ -143,7 +156,8 @@ impl Scene {
         };
         let has_player = self.if_player(who).or(self.if_player(other)).is_some();
         let talk = &mut self.talks[id];
-        (talk.lines, talk.turn, talk.is_speaking) = (talk.lines.saturating_add(1), Some(other), talk.is_engaged);
+        (talk.lines, talk.turn, talk.is_speaking) =
+            (talk.lines.saturating_add(1), Some(other), talk.is_engaged);
         talk.was_answered |= who == talk.pair[1];
         if f64::from(talk.lines) >= self.rules.turns && !has_player {
             return self.end_talk(id, None);
@@ -175,14 +189,23 @@ impl<H: Host> Engine<H> {
             return Err(refused("not_allowed", format!("You can't speak in the state {state}.")));
         }
         let is_exempt = self.beings[who].is_player || self.beings[other].is_player && !is_engaging;
-        let Some(talk) = self.talk_of(who, other).filter(|_| !is_exempt).map(|it| &self.talks[it]) else { return Ok(()) };
+        let Some(talk) = self.talk_of(who, other).filter(|_| !is_exempt).map(|it| &self.talks[it])
+        else {
+            return Ok(());
+        };
         if talk.is_over && (is_engaging || self.beings[who].mind != Mind::None) {
             let name = self.quote(self.name_of(other));
-            return Err(refused("cooldown", format!("You have just talked with {name}, so do something else.")));
+            return Err(refused(
+                "cooldown",
+                format!("You have just talked with {name}, so do something else."),
+            ));
         }
         if talk.is_engaged && !is_engaging && talk.turn != Some(who) {
             let name = self.quote(self.name_of(other));
-            return Err(refused("busy", format!("It is {name}'s turn to speak, so wait for the answer.")));
+            return Err(refused(
+                "busy",
+                format!("It is {name}'s turn to speak, so wait for the answer."),
+            ));
         }
         Ok(())
     }
@@ -192,41 +215,63 @@ impl<H: Host> Engine<H> {
             return Ok(());
         }
         self.check_talk(who, other, true)?;
-        let doing = self.beings[other].run.map(|it| self.skills[usize::from(self.runs[it].skill)].name.clone());
-        let is_free = |it: &Self| it.beings[other].partner.is_none() && !it.is_asleep(other) && it.has_body(other);
+        let doing = self.beings[other]
+            .run
+            .map(|it| self.skills[usize::from(self.runs[it].skill)].name.clone());
+        let is_free = |it: &Self| {
+            it.beings[other].partner.is_none() && !it.is_asleep(other) && it.has_body(other)
+        };
         let accepts = is_free(self)
             && match self.rules.overridden.contains(&Formula::Accepts) {
                 // The rule may change the scene.
-                true => self.ask(Request::Accepts { being: self.name_of(other), asker: self.name_of(who), doing })? && is_free(self),
+                true => {
+                    self.ask(Request::Accepts {
+                        being: self.name_of(other),
+                        asker: self.name_of(who),
+                        doing,
+                    })? && is_free(self)
+                }
                 false => doing.is_none_or(|it| !NOT_WHILE.contains(&it.as_str())),
             };
         if !accepts {
             return Err(self.refuse_about("declined", self.name_of(other), "won't talk now."));
         }
         self.part(who)?;
-        let talk = self.open_talk(Talk { pair: [who, other], is_engaged: true, turn: Some(who), ..Talk::default() });
+        let talk = self.open_talk(Talk {
+            pair: [who, other],
+            is_engaged: true,
+            turn: Some(who),
+            ..Talk::default()
+        });
         self.beings[who].partner = Some(other);
         self.beings[other].partner = Some(who);
         self.deal(who, Some(other));
         let patience = self.rules.patience;
         self.set_timer_after(Owner::Talk(talk), patience);
-        self.notice(other, &Happening::new(HappeningKind::Engaged, who, None), VOICE, true).map(drop)
+        self.notice(other, &Happening::new(HappeningKind::Engaged, who, None), VOICE, true)
+            .map(drop)
     }
 
     /// Those who may hear a line, nearest first.
     fn hearers(&mut self, who: Who, other: Who) -> Result<SmallVec<[Who; 16]>> {
-        let (earshot, mut senses) = (self.rules.earshot, self.spare_senses.take().unwrap_or_default());
+        let (earshot, mut senses) =
+            (self.rules.earshot, self.spare_senses.take().unwrap_or_default());
         let of = |it: &Found| Who::at(it.id as usize);
         self.near(who, Layer::Beings, Search::within(earshot, MOST_WHO_HEAR), &mut senses.found)?;
         let mut hearers: SmallVec<_> = senses.found.iter().map(of).collect();
         if hearers.len() == MOST_WHO_HEAR {
             if self.has_players() {
-                let search = Search { only_group: Some(PLAYER), ..Search::within(earshot, usize::MAX) };
+                let search =
+                    Search { only_group: Some(PLAYER), ..Search::within(earshot, usize::MAX) };
                 self.near(who, Layer::Beings, search, &mut senses.found)?;
-                let others: Vec<_> = senses.found.iter().map(of).filter(|it| !hearers.contains(it)).collect();
+                let others: Vec<_> =
+                    senses.found.iter().map(of).filter(|it| !hearers.contains(it)).collect();
                 hearers.extend(others);
             }
-            if who != other && !hearers.contains(&other) && self.perceives(who, Id::Being(other), earshot)? {
+            if who != other
+                && !hearers.contains(&other)
+                && self.perceives(who, Id::Being(other), earshot)?
+            {
                 hearers.push(other);
             }
         }
@@ -238,7 +283,8 @@ impl<H: Host> Engine<H> {
     pub fn say(&mut self, run: RunId, other: Who, text: SmolStr) -> Result<bool> {
         let (who, other) = (self.of(run, self.runs[run].actor)?, self.of(run, other)?);
         let concerns = self.concerns_of_words(run, other);
-        let heard = Happening { text, concerns, ..Happening::new(HappeningKind::Heard, who, Some(other)) };
+        let heard =
+            Happening { text, concerns, ..Happening::new(HappeningKind::Heard, who, Some(other)) };
         self.deal(who, Some(other));
         let (hearers, mut heeding) = (self.hearers(who, other)?, SmallVec::<[Who; 20]>::new());
         hearers.iter().for_each(|&it| self.beings.prefetch::<1>(it));
@@ -252,11 +298,14 @@ impl<H: Host> Engine<H> {
         }
         // A hearer may only just have taken the speaker for a player.
         let Happening { text, concerns, .. } = self.with_players(&heard);
-        let particulars = (!concerns.is_empty()).then(|| Box::new(Particulars { concerns: self.names_of(&concerns), ..Particulars::default() }));
+        let particulars = (!concerns.is_empty()).then(|| {
+            Box::new(Particulars { concerns: self.names_of(&concerns), ..Particulars::default() })
+        });
         let said = Content::Said { text: text.clone(), to: self.name_of(other) };
         self.emit(who, Some(other), said, particulars);
         self.remember_line(run, other, &text, &concerns, &heeding);
-        let (was_heard, is_partner) = (heeding.contains(&other), self.beings[who].partner == Some(other));
+        let (was_heard, is_partner) =
+            (heeding.contains(&other), self.beings[who].partner == Some(other));
         if was_heard {
             let seconds = 1.0 + text.chars().count() as f64 / LETTERS_IN_A_SECOND;
             if let Some(talk) = self.talk_of(who, other).filter(|_| is_partner) {
@@ -274,16 +323,34 @@ impl<H: Host> Engine<H> {
     ///
     /// Only a player's words to the hearer itself are first-hand. "I'll kill you", overheard, is no
     /// threat to the one who overhears it.
-    fn remember_line(&mut self, run: RunId, to: Who, text: &SmolStr, concerns: &[Who], hearers: &[Who]) {
+    fn remember_line(
+        &mut self,
+        run: RunId,
+        to: Who,
+        text: &SmolStr,
+        concerns: &[Who],
+        hearers: &[Who],
+    ) {
         let (speaker, is_scripted) = (self.runs[run].actor, self.runs[run].is_scripted());
-        let memory = |about, gist, importance, origin| {
-            Memory { about: Some(about), gist, importance, speaker: Some(speaker), origin, concerns, is_scripted }
+        let memory = |about, gist, importance, origin| Memory {
+            about: Some(about),
+            gist,
+            importance,
+            speaker: Some(speaker),
+            origin,
+            concerns,
+            is_scripted,
         };
-        let (about, is_by_player) = (concerns.first().copied().unwrap_or(speaker), self.beings[speaker].may_be_player());
+        let (about, is_by_player) =
+            (concerns.first().copied().unwrap_or(speaker), self.beings[speaker].may_be_player());
         for &hearer in hearers {
             let filed = if about == hearer { speaker } else { about };
-            let origin = if hearer == to && is_by_player && filed == speaker { "player" } else { "hearsay" };
-            self.remember(hearer, memory(filed, Gist::Heard(text), if hearer == to { 0.5 } else { 0.2 }, origin));
+            let origin =
+                if hearer == to && is_by_player && filed == speaker { "player" } else { "hearsay" };
+            self.remember(
+                hearer,
+                memory(filed, Gist::Heard(text), if hearer == to { 0.5 } else { 0.2 }, origin),
+            );
         }
         let filed = concerns.iter().copied().find(|&it| it != speaker).unwrap_or(to);
         let origin = if self.beings[speaker].is_marked { "player" } else { "npc" };
@@ -292,10 +359,18 @@ impl<H: Host> Engine<H> {
 
     pub(crate) fn greet(&mut self, who: Who, other: Who, style: SmolStr) -> Result<()> {
         self.deal(who, Some(other));
-        let (greeted, sight) = (Happening { text: style, ..Happening::new(HappeningKind::Greeted, who, Some(other)) }, self.rules.sight);
-        if self.perceives(other, Id::Being(who), sight)? && self.notice(other, &greeted, VOICE, true)? {
+        let (greeted, sight) = (
+            Happening { text: style, ..Happening::new(HappeningKind::Greeted, who, Some(other)) },
+            self.rules.sight,
+        );
+        if self.perceives(other, Id::Being(who), sight)?
+            && self.notice(other, &greeted, VOICE, true)?
+        {
             let concerns = self.with_players(&greeted).concerns;
-            self.remember(other, Memory::of(Some(who), Gist::Greeted(&greeted.text), 0.2, &concerns));
+            self.remember(
+                other,
+                Memory::of(Some(who), Gist::Greeted(&greeted.text), 0.2, &concerns),
+            );
             self.count_line(who, other, 1.0)?;
         }
         Ok(())

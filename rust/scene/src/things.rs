@@ -17,7 +17,13 @@ impl Kind {
     /// A bit for each of [`USES`].
     #[inline]
     pub fn uses(&self) -> u8 {
-        let fits = [self.eat.is_some(), self.drink.is_some(), self.usage.is_some(), self.yields.is_some(), self.portable];
+        let fits = [
+            self.eat.is_some(),
+            self.drink.is_some(),
+            self.usage.is_some(),
+            self.yields.is_some(),
+            self.portable,
+        ];
         fits.into_iter().enumerate().map(|(bit, fits)| u8::from(fits) << bit).sum()
     }
 }
@@ -29,7 +35,9 @@ impl Scene {
     }
 
     pub fn kind_number(&self, name: &str) -> Result<u32> {
-        let unknown = || enliven_core::Error::Unknown(format!("There is no kind of thing {name:.80?}.")).into();
+        let unknown = || {
+            enliven_core::Error::Unknown(format!("There is no kind of thing {name:.80?}.")).into()
+        };
         self.kind_numbers.get(name).copied().ok_or_else(unknown)
     }
 
@@ -54,7 +62,8 @@ impl Scene {
         let (stock, (regrown, period), now) = (self.left(node), self.regrown(node), self.now());
         let (is_full, it) = (stock == self.kind(node).stock, &mut self.things[node]);
         // What has partly grown back goes on growing.
-        it.since = if is_full { now } else { it.since.saturating_add(regrown.saturating_mul(period)) };
+        it.since =
+            if is_full { now } else { it.since.saturating_add(regrown.saturating_mul(period)) };
         it.left = stock - count;
     }
 
@@ -72,7 +81,9 @@ impl Scene {
     pub(crate) fn check_name(&self, name: &str) -> Result<()> {
         match self.find(name) {
             Some(_) => Err(invalid(format!("the scene already has something named \"{name}\""))),
-            None if name.chars().count() > 100 => Err(invalid(format!("the name \"{name}\" has over 100 characters"))),
+            None if name.chars().count() > 100 => {
+                Err(invalid(format!("the name \"{name}\" has over 100 characters")))
+            }
             None => Ok(()),
         }
     }
@@ -84,7 +95,8 @@ impl Scene {
         let (thing, made, since) = (self.intern_thing(&name), self.next_key(), self.now());
         let left = if traits.yields.is_some() { traits.stock } else { traits.portions };
         let watchers = std::mem::take(&mut self.things[thing].watchers);
-        self.things[thing] = Thing { name, is_present: true, kind, left, since, made, watchers, ..Thing::default() };
+        self.things[thing] =
+            Thing { name, is_present: true, kind, left, since, made, watchers, ..Thing::default() };
         self.names.things += 1;
         thing
     }

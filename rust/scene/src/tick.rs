@@ -53,7 +53,9 @@ impl<H: Host> Engine<H> {
         let mut reports: Vec<_> = self.reports.iter().map(|(&who, it)| (it.0, who)).collect();
         reports.sort_unstable();
         for (_, who) in reports {
-            if let Some((_, has_arrived)) = self.reports.remove(&who).filter(|_| self.beings[who].is_present) {
+            if let Some((_, has_arrived)) =
+                self.reports.remove(&who).filter(|_| self.beings[who].is_present)
+            {
                 self.on_report(who, has_arrived);
             }
         }
@@ -121,7 +123,8 @@ impl<H: Host> Engine<H> {
             let in_slot = |it: &Self, place: usize| {
                 events.get(place).and_then(|event| *it.by_slot.get(event.being as u32 as usize)?)
             };
-            let is_any_ours = !self.displaced.is_empty() || (0..events.len()).any(|it| in_slot(self, it).is_some());
+            let is_any_ours = !self.displaced.is_empty()
+                || (0..events.len()).any(|it| in_slot(self, it).is_some());
             if !is_any_ours && self.log.bodies.is_empty() {
                 self.log.bodies = events;
                 break;
@@ -133,7 +136,9 @@ impl<H: Host> Engine<H> {
             self.refit()?;
             for (place, event) in events.iter().enumerate() {
                 if let Some(ahead) = events.get(place + 2 * AHEAD) {
-                    enliven_core::prefetch(self.by_slot.as_ptr().wrapping_add(ahead.being as u32 as usize));
+                    enliven_core::prefetch(
+                        self.by_slot.as_ptr().wrapping_add(ahead.being as u32 as usize),
+                    );
                 }
                 in_slot(self, place + AHEAD).into_iter().for_each(|it| self.prefetch_being(it));
                 in_slot(self, place + AHEAD / 2).into_iter().for_each(|it| self.prefetch_parts(it));
@@ -179,7 +184,9 @@ impl<H: Host> Engine<H> {
 
     #[inline(always)]
     fn on_entry(&mut self, who: Who, cause: &str) -> Result<()> {
-        let Some((is_dead, is_quiet)) = self.state(who).map(|it| (it.is_final, it.is_quiet)) else { return Ok(()) };
+        let Some((is_dead, is_quiet)) = self.state(who).map(|it| (it.is_final, it.is_quiet)) else {
+            return Ok(());
+        };
         let was_dead = self.beings[who].is_dead;
         if is_dead != was_dead {
             self.beings[who].is_dead = is_dead;
@@ -231,13 +238,15 @@ impl<H: Host> Engine<H> {
         self.reports.remove(&who);
         let old = std::mem::take(&mut self.beings[who]);
         self.displaced.remove(&old.id);
-        if let Some(entry) = self.by_slot.get_mut(old.body().slot()).filter(|it| **it == Some(who)) {
+        if let Some(entry) = self.by_slot.get_mut(old.body().slot()).filter(|it| **it == Some(who))
+        {
             *entry = None;
         }
         let Being { name, is_player, is_abroad, watchers, mut notes, .. } = old;
         notes.retain(|it| !it.key.is_empty());
-        self.beings[who] = Being { name: name.clone(), is_player, is_abroad, watchers, notes, ..Being::default() };
-        self.names.beings -= 1;
+        self.beings[who] =
+            Being { name: name.clone(), is_player, is_abroad, watchers, notes, ..Being::default() };
+        (self.names.beings, self.names.revision) = (self.names.beings - 1, self.names.revision + 1);
         self.tell(Request::Dismissed { being: name });
     }
 
@@ -255,12 +264,19 @@ impl<H: Host> Engine<H> {
             }
             match at(AHEAD) {
                 Some(Owner::Run(run)) => self.prefetch_being(self.runs[run].actor),
-                Some(Owner::Idle(who)) => self.beings[who].run.into_iter().for_each(|it| self.runs.prefetch::<1>(it)),
+                Some(Owner::Idle(who)) => {
+                    self.beings[who].run.into_iter().for_each(|it| self.runs.prefetch::<1>(it))
+                }
                 Some(Owner::Menace(who)) => {
-                    self.beings[who].rarities.iter().for_each(|it| enliven_core::prefetch(&raw const **it));
+                    self.beings[who]
+                        .rarities
+                        .iter()
+                        .for_each(|it| enliven_core::prefetch(&raw const **it));
                     self.space.beings.prefetch_cell(who.index() as u32);
                 }
-                Some(Owner::Talk(talk)) => self.talks[talk].pair.into_iter().for_each(|it| self.beings.prefetch::<1>(it)),
+                Some(Owner::Talk(talk)) => {
+                    self.talks[talk].pair.into_iter().for_each(|it| self.beings.prefetch::<1>(it))
+                }
                 None => {}
             }
             if let Some(Owner::Run(run)) = at(AHEAD / 2).filter(|_| self.beings.span() > 0) {

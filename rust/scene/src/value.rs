@@ -20,7 +20,7 @@ pub struct Position {
     z: f64,
 }
 
-type Coordinates = SmallVec<[f64; 3]>;
+pub type Coordinates = SmallVec<[f64; 3]>;
 
 /// A place on the plane.
 pub type Point = (f64, f64);

@@ -6,7 +6,7 @@ use smol_str::SmolStr;
 
 use crate::host::{Engine, Host, Result};
 use crate::perception::Senses;
-use crate::records::{Id, Mind, Outcome, Reasons, Step, ThingId, Who};
+use crate::records::{Id, Mind, Outcome, Reasons, RunId, Step, ThingId, Who};
 use crate::scene::Scene;
 use crate::space::grid::{Found, Path, Search};
 use crate::space::{Layer, Leg};
@@ -84,15 +84,18 @@ impl Scene {
 
     /// In the order of adding. One that has been despawned stays until the scene is settled.
     pub fn all_beings(&self, living_only: bool) -> Vec<Who> {
-        let all = self.beings.iter().filter(|it| it.1.is_present && (!living_only || self.world.contains(it.1.body())));
+        let all = self
+            .beings
+            .iter()
+            .filter(|it| it.1.is_present && (!living_only || self.world.contains(it.1.body())));
         let mut all: Vec<_> = all.map(|(who, it)| (it.key, who)).collect();
         all.sort();
         all.into_iter().map(|it| it.1).collect()
     }
 
     /// In the order of making.
-    pub fn all_things(&self, signposts_only: bool) -> Vec<ThingId> {
-        let mut all = self.things.select(|it| it.is_present && (it.is_signpost || !signposts_only));
+    pub fn all_things(&self, with_signposts: bool) -> Vec<ThingId> {
+        let mut all = self.things.select(|it| it.is_present && (with_signposts || !it.is_signpost));
         all.sort_by_key(|&it| self.things[it].made);
         all
     }
@@ -102,13 +105,35 @@ impl Scene {
         self.beings.iter().map(|it| it.1.name.clone()).collect()
     }
 
+    /// Up to `most` of the beings and things that are here, for a likely spelling.
+    pub fn some_names(&self, most: usize) -> Names {
+        let beings = self.beings.iter().filter(|it| it.1.is_present).map(|it| &it.1.name);
+        let things = self.things.iter().filter(|it| it.1.is_present).map(|it| &it.1.name);
+        beings.chain(things).take(most).cloned().collect()
+    }
+
+    /// The beings that are here, and those that are known to be NPCs of another scene.
+    pub fn known_names(&self) -> Names {
+        self.beings
+            .iter()
+            .filter(|it| it.1.is_present || it.1.is_abroad)
+            .map(|it| it.1.name.clone())
+            .collect()
+    }
+
+    pub fn is_signpost(&self, name: &str) -> bool {
+        self.thing_named(name).is_some_and(|it| self.things[it].is_signpost)
+    }
+
     pub fn players(&self) -> Names {
         self.names.players.iter().map(|&it| self.name_of(it)).collect()
     }
 
-    /// Whether the name is known to be a player's, may be one's, and is of an NPC in another scene.
-    pub fn standing(&self, name: &str) -> (bool, bool, bool) {
-        self.who(name).map(|it| &self.beings[it]).map_or((false, true, false), |it| (it.is_player, it.may_be_player(), it.is_abroad))
+    /// Whether the name is known to be a player's, and whether it may be one's.
+    pub fn standing(&self, name: &str) -> (bool, bool) {
+        self.who(name)
+            .map(|it| &self.beings[it])
+            .map_or((false, true), |it| (it.is_player, it.may_be_player()))
     }
 
     pub fn being_view(&self, who: Who) -> BeingView {
@@ -120,15 +145,23 @@ impl Scene {
         self.beings[who].mind
     }
 
-    /// For a function skill: its being's heading.
-    pub fn heading(&self, who: Who) -> Point {
-        self.beings[who].heading
+    pub fn cast_revision(&self) -> u64 {
+        self.names.revision
     }
 
     pub fn activity(&self, who: Who) -> Activity {
         let (it, number) = (&self.beings[who], |it| self.runs[it].number);
-        let (partner, runs) = (it.partner.map(|it| self.name_of(it)), it.runs.iter().copied().map(number).collect());
-        (it.is_dead, partner, self.name_or_nobody(it.focus), it.run.map(number), it.queued.map(number), runs, it.why)
+        let (partner, runs) =
+            (it.partner.map(|it| self.name_of(it)), it.runs.iter().copied().map(number).collect());
+        (
+            it.is_dead,
+            partner,
+            self.name_or_nobody(it.focus),
+            it.run.map(number),
+            it.queued.map(number),
+            runs,
+            it.why,
+        )
     }
 
     pub fn inventory(&self, who: Who) -> Names {
@@ -138,43 +171,89 @@ impl Scene {
     pub fn happenings(&self, who: Who) -> Vec<HappeningView> {
         let name = |it: Option<Who>| it.map(|it| self.name_of(it));
         let all = self.beings[who].happenings.iter();
-        all.map(|it| (it.kind.name(), name(it.who), self.sentence(it), name(it.to), self.names_of(&it.concerns))).collect()
+        all.map(|it| {
+            (
+                it.kind.name(),
+                name(it.who),
+                self.sentence(it),
+                name(it.to),
+                self.names_of(&it.concerns),
+            )
+        })
+        .collect()
     }
 
     pub fn last(&self, who: Who) -> Option<LastView> {
         let (skill, none) = (self.beings[who].last_skill?, SmolStr::default());
-        let Some(it) = &self.beings[who].last else { return Some((self.skill_name(skill, &none), "done", None, none, Vec::new())) };
-        let result = (!matches!(it.outcome, Outcome::Done(Value::None))).then(|| it.outcome.result().json());
-        Some((self.skill_name(skill, &it.label), it.outcome.name(), result, self.name_or_nobody(it.player), self.names_of(&it.concerns)))
+        let Some(it) = &self.beings[who].last else {
+            return Some((self.skill_name(skill, &none), "done", None, none, Vec::new()));
+        };
+        let result =
+            (!matches!(it.outcome, Outcome::Done(Value::None))).then(|| it.outcome.result().json());
+        Some((
+            self.skill_name(skill, &it.label),
+            it.outcome.name(),
+            result,
+            self.name_or_nobody(it.player),
+            self.names_of(&it.concerns),
+        ))
     }
 
     /// Each with the player for whom it was set, and its concerns.
     pub fn goals(&self, who: Who) -> Vec<(SmolStr, SmolStr, Names)> {
         let goals = self.beings[who].notes.iter().filter(|it| it.key.is_empty());
-        goals.map(|it| (self.name_or_nobody(it.player), self.text_of(&it.value), self.names_of(&it.concerns))).collect()
+        goals
+            .map(|it| {
+                (
+                    self.name_or_nobody(it.player),
+                    self.text_of(&it.value),
+                    self.names_of(&it.concerns),
+                )
+            })
+            .collect()
     }
 
     /// The notes that concern no player.
     pub fn own_notes(&self, who: Who) -> Vec<(SmolStr, Json)> {
-        let notes = self.beings[who].notes.iter().filter(|it| !it.key.is_empty() && it.player.is_none() && it.concerns.is_empty());
+        let notes = self.beings[who]
+            .notes
+            .iter()
+            .filter(|it| !it.key.is_empty() && it.player.is_none() && it.concerns.is_empty());
         notes.map(|it| (it.key.clone(), it.value.json())).collect()
     }
 
     pub fn talk_view(&self, who: Who, other: Who) -> Option<TalkView> {
         let it = &self.talks[self.talk_of(who, other)?];
-        let (turn, concerns) = (it.turn.map(|it| self.name_of(it)), self.names_of(&it.line_concerns));
+        let (turn, concerns) =
+            (it.turn.map(|it| self.name_of(it)), self.names_of(&it.line_concerns));
         Some((it.is_engaged, turn, it.is_speaking, it.is_over, it.last_line.clone(), concerns))
     }
 
     pub fn run_view(&self, who: Who, number: u64) -> Option<RunView> {
-        let it = self.beings[who].runs.iter().map(|&it| &self.runs[it]).find(|it| it.number == number)?;
+        let it = self.beings[who]
+            .runs
+            .iter()
+            .map(|&it| &self.runs[it])
+            .find(|it| it.number == number)?;
         let needs = it.watched.iter().filter(|it| it.1).map(|it| self.name(it.0).clone()).collect();
         let to = if let Step::Go(go) = &it.step { Some(self.place_name(&go.to)) } else { None };
-        Some((number, it.skill, it.is_endless, self.names_of(&it.all_concerns()), needs, to.is_some(), to.flatten()))
+        Some((
+            number,
+            it.skill,
+            it.is_endless,
+            self.names_of(&it.all_concerns()),
+            needs,
+            to.is_some(),
+            to.flatten(),
+        ))
     }
 
     pub fn thing_view(&self, thing: ThingId) -> ThingView {
-        (self.kind(thing).name.clone(), self.left(thing), self.things[thing].holder.map(|it| self.name_of(it)))
+        (
+            self.kind(thing).name.clone(),
+            self.left(thing),
+            self.things[thing].holder.map(|it| self.name_of(it)),
+        )
     }
 
     /// On the plane: where a being is going, and at how many metres a second.
@@ -183,9 +262,21 @@ impl Scene {
         (leg.speed > 0.0 && leg.at(self.now()) != leg.to).then(|| (leg.to, leg.speed * self.rate()))
     }
 
-    /// On the plane: where each of these is, as x and y in turn.
-    pub fn points(&self, ids: impl Iterator<Item = Id>) -> Vec<f64> {
-        ids.flat_map(|it| <[f64; 2]>::from(self.point(self.anchor(it)))).collect()
+    /// On the plane: where the beings with these ids are, as x and y in turn.
+    pub fn points(&self, ids: impl Iterator<Item = u64>) -> Result<Vec<f64>> {
+        let mut points = Vec::with_capacity(2 * ids.size_hint().0);
+        for id in ids {
+            let unknown = || {
+                enliven_core::Error::Unknown(format!(
+                    "The scene has no being with id {}.",
+                    id as i64
+                ))
+            };
+            points.extend(<[f64; 2]>::from(
+                self.point(Id::Being(self.by_id(id).ok_or_else(unknown)?)),
+            ));
+        }
+        Ok(points)
     }
 
     /// On the plane: the beings and the things around a point, with no more than `most` of a layer.
@@ -207,24 +298,61 @@ impl Scene {
     fn seen_thing(&self, it: &Found) -> Seen {
         let thing = ThingId::at(it.id as usize);
         let (kind, is_empty) = (self.kind(thing), self.is_empty(thing));
-        let lacking = if is_empty { HARVEST } else { PICK_UP * u8::from(self.things[thing].holder.is_some()) };
-        (self.things[thing].name.clone(), kind.name.clone(), it.metres, kind.uses() & !lacking, None, u8::from(is_empty) << 5)
+        let lacking = if is_empty {
+            HARVEST
+        } else {
+            PICK_UP * u8::from(self.things[thing].holder.is_some())
+        };
+        (
+            self.things[thing].name.clone(),
+            kind.name.clone(),
+            it.metres,
+            kind.uses() & !lacking,
+            None,
+            u8::from(is_empty) << 5,
+        )
     }
 
     fn seen_being(&self, it: &Found) -> Option<Seen> {
         let who = Who::at(it.id as usize);
         let (being, state) = (&self.beings[who], self.state(who)?);
-        let marks = [state.is_final, state.is_quiet, being.is_menace, being.is_marked, being.partner.is_some()];
+        let marks = [
+            state.is_final,
+            state.is_quiet,
+            being.is_menace,
+            being.is_marked,
+            being.partner.is_some(),
+        ];
         let marks = marks.into_iter().enumerate().map(|(bit, is_so)| u8::from(is_so) << bit).sum();
-        Some((being.name.clone(), self.vessel(who).name.clone(), it.metres, 0, Some(state.name.clone()), marks))
+        Some((
+            being.name.clone(),
+            self.vessel(who).name.clone(),
+            it.metres,
+            0,
+            Some(state.name.clone()),
+            marks,
+        ))
     }
 }
 
 impl<H: Host> Engine<H> {
+    /// For a function skill: its being's position and heading, its seconds so far, and whether it
+    /// is endless.
+    pub fn context(&mut self, run: RunId) -> Result<(Position, Point, f64, bool)> {
+        let who = self.runs[run].actor;
+        Ok((
+            self.position(Id::Being(who))?,
+            self.beings[who].heading,
+            self.elapsed(run),
+            self.runs[run].is_endless,
+        ))
+    }
+
     /// What a being knows of its situation. It changes nothing.
     pub fn observe(&mut self, who: Who) -> Result<Observation> {
         self.refit()?;
-        let mut senses = Senses { happenings: self.beings[who].happenings.clone(), ..Senses::default() };
+        let mut senses =
+            Senses { happenings: self.beings[who].happenings.clone(), ..Senses::default() };
         self.sense_things(who, &mut senses)?;
         self.sense_beings(who, &mut senses)?;
         self.sense_inventory(who, &mut senses);
@@ -235,10 +363,16 @@ impl<H: Host> Engine<H> {
         Ok(Observation(
             self.now(),
             self.state_name(Some(state)),
-            (0..vessel.needs.len()).filter_map(|it| self.world.level_at(being.body(), it)).collect(),
+            (0..vessel.needs.len())
+                .filter_map(|it| self.world.level_at(being.body(), it))
+                .collect(),
             (0..vessel.flags.len()).filter_map(|it| self.world.flag_at(being.body(), it)).collect(),
             [position, being.home],
-            [things(&senses.inventory), things(&senses.things), senses.beings.iter().filter_map(|it| self.seen_being(it)).collect()],
+            [
+                things(&senses.inventory),
+                things(&senses.things),
+                senses.beings.iter().filter_map(|it| self.seen_being(it)).collect(),
+            ],
             self.happenings(who),
             self.last(who),
             being.run.map(|it| self.runs[it].skill),

@@ -37,7 +37,10 @@ def needs_signpost(plan: Plan, zone: int, engine: Engine, kind: str, position: P
     return not traits.portable and gap(plan.areas[zone], position) <= sight + LINGER_METRES
 
 
-def _own_spots(plan: Plan, zone: int, engine: Engine, spots: Iterable[Spot]) -> Iterator[Spot]:
+def _own_spots(
+    plan: Plan, zone: int, engine: Engine, spots: Iterable[Spot], signposts: list[str]
+) -> Iterator[Spot]:
+    """Adds to `signposts` those of them that are another zone's."""
     reach = engine.rules.landmark_sight + engine.rules.sight + LINGER_METRES
     for spot in (it for it in spots if gap(plan.areas[zone], it.at) <= reach):
         what = spot.what
@@ -46,7 +49,7 @@ def _own_spots(plan: Plan, zone: int, engine: Engine, spots: Iterable[Spot]) -> 
         elif isinstance(what, ThingEntry) and needs_signpost(
             plan, zone, engine, what.kind, spot.at
         ):
-            engine.signposts.add(spot.name)
+            signposts.append(spot.name)
             yield spot
 
 
@@ -58,7 +61,7 @@ def _drop_others(plan: Plan, zone: int, engine: Engine) -> None:
     for name, thing in list(engine.things.items()):
         if thing.holder is None and zone_at(plan.areas, at := engine.position(name)) != zone:
             is_shown = needs_signpost(plan, zone, engine, thing.kind, at)
-            engine.signposts.add(name) if is_shown else engine.remove(name)
+            engine.native.set_signpost(name) if is_shown else engine.remove(name)
     crowd = (ids := engine.world.ids())[~engine.are_named(ids)]
     engine.world.despawn_many(crowd[crowd % len(plan.areas) != zone])
 
@@ -92,7 +95,9 @@ def _laid_out(
     engine, spots = setup.new_engine(world, memory(world))
     engine.share_names(zone, zones, is_new=True)
     session = ZoneSession(engine, Minds(setup.minds), kept)
-    setup.begin(session, _own_spots(plan, zone, engine, spots))
+    setup.begin(session, _own_spots(plan, zone, engine, spots, signposts := list[str]()))
+    for name in signposts:
+        engine.native.set_signpost(name)
     return session
 
 
@@ -121,7 +126,7 @@ async def opened(
     writer = ZoneWriter(memoir, takeover, kept["written"], None if is_own else tail)
 
     def new_memory(world: World) -> SceneMemory:
-        memory = SceneMemory(world, memoir, True, writer)
+        memory = SceneMemory(world, memoir, True, writer, setup.is_compact)
         memory.is_own, memory.cap = is_own, OWN_CAP if is_own else None
         writer.waiting = memory.queries
         return memory

@@ -126,15 +126,15 @@ def arrive(zone: ZoneSession, command: Arrive) -> None:
             # Only a name that the scene made up can clash, and a being mustn't be turned away.
             engine.remove(name)
         mind = None if spec is None else zone.minds.after_restart(spec, engine)
-        actor = engine.take_in(being, None, mind, [])
-        zone.crossing_id, actor.mind_spec = actor.id, spec
+        actor = engine.take_in(being, None, mind, spec, [])
+        zone.crossing_id = actor.id
         engine.guarded(load_state, actor)
     zone.received[command.source] = command.number
 
 
 @_handles
 def signpost(zone: ZoneSession, command: Signpost) -> None:
-    zone.engine.signposts.add(zone.engine.place(**vars(command)))
+    zone.engine.native.set_signpost(zone.engine.place(**vars(command)))
 
 
 @_handles

@@ -126,7 +126,7 @@ async def figures(host: Host) -> Figures:
 
 
 async def digest(host: Host) -> str:
-    return host.engine.digest()()
+    return host.engine.digest()
 
 
 async def divergence(host: Host) -> Any:
@@ -134,7 +134,7 @@ async def divergence(host: Host) -> Any:
 
 
 async def has_name(host: Host, name: str) -> bool:
-    return name in host.engine and name not in host.engine.signposts
+    return name in host.engine and not host.engine.native.is_signpost(name)
 
 
 async def has_being(host: Host, name: str) -> bool:

@@ -21,8 +21,16 @@ from enliven._scene.controllers import (
     StoredKeys,
 )
 from enliven._scene.events import Ending
-from enliven._scene.records import Actor, Happening, Run, happening_of, involves, newest
-from enliven._scene.state import MOST_HAPPENINGS, SceneState
+from enliven._scene.records import (
+    MOST_HAPPENINGS,
+    Actor,
+    Happening,
+    Run,
+    happening_of,
+    involves,
+    newest,
+)
+from enliven._scene.state import SceneState
 from enliven._skills.arguments import parse
 from enliven._skills.steps import Refusal
 from enliven._util.text import quote
@@ -93,13 +101,13 @@ class ActionRunner:
 
     def _can_advance(self, player: str, actions: _Actions) -> bool:
         scene, given = self._scene, self._call(actions)[1]
-        run = scene.runs.get(actions.run or 0)
+        run = scene.run_of(self._actor, actions.run)
         if not (actions.is_repeat or (run and run.endless)) and filled(given, "") == given:
             return True
         other = scene.actors.get(player)
         if other is None or other.dead or not scene.core.contains(other.id):
             return False
-        return scene.ground.perceives(self._actor.name, player, scene.rules.sight)
+        return scene.native.perceives(self._actor.name, player, scene.rules.sight)
 
     def run(self, act: Act) -> None:
         scene, actor, holder = self._scene, self._actor, None
@@ -118,7 +126,7 @@ class ActionRunner:
         """Returns whether these actions are using the body."""
         scene, name = self._scene, self._actor.name
         while True:
-            if actions.run is not None and actions.run not in scene.runs:
+            if actions.run is not None and actions.run not in self._actor.runs:
                 actions.run = None
                 if not self._finished(player, actions):
                     return False
@@ -142,7 +150,7 @@ class ActionRunner:
             if not result["accepted"] and self._logged.get(player) != actions.next:
                 self._logged[player] = actions.next
                 self._log_refusal(logging.WARNING, actions, result)
-            if actions.run not in scene.runs and self._repeats(actions):
+            if actions.run not in self._actor.runs and self._repeats(actions):
                 actions.not_before = scene.after(1)
 
     def _log_refusal(self, level: int, actions: _Actions, result: dict[str, Any]) -> None:

@@ -319,7 +319,7 @@ class LlmController(InnerController):
             return not (self._is_answering() or (is_listening and not inbox.waiting()))
         if talk and (talk.turn != actor.name or talk.speaking):
             return False
-        run = scene.runs.get(actor.run or 0)
+        run = scene.run_of(actor, actor.run)
         is_free = self._plan is None and (run is None or run.endless)
         return is_free and not self._supervisor.controls_body()
 
@@ -413,7 +413,11 @@ class LlmController(InnerController):
             backoff.finished(
                 scene, at.began, has_result=at.has_result, with_player=bool(at.player) and is_recent
             )
-            if self.actor.run and scene.runs[self.actor.run].endless and not backoff.is_urgent:
+            if (
+                (run := scene.run_of(self.actor, self.actor.run))
+                and run.endless
+                and not backoff.is_urgent
+            ):
                 backoff.due = scene.after(_LONGEST_PAUSE)
         elif outcome == Ending.INTERRUPTED:
             backoff.due = scene.core.tick()
@@ -456,7 +460,7 @@ class LlmController(InnerController):
         withheld = self._blocked_texts.texts(player)
         history, quoted = ([], ()) if is_retry else self._history.of(player)
         quoted += tuple(name for it in items for name in it.concerns)
-        involved = actor.last_concerns if seen.last else ()
+        involved = actor.last.concerns if seen.last else ()
         if is_retry:
             seen.last = None
         elif previous and previous.last and previous.player == player and not self._fallback.cause:
@@ -465,7 +469,7 @@ class LlmController(InnerController):
         if seen.plan and (is_retry or fingerprint(seen.plan) in withheld):
             seen.plan = None
         if seen.plan:
-            quoted += actor.goal_concerns.get(player if actor.goals.get(player) else "", ())
+            quoted += (actor.goals.get(player) or actor.goals[""]).concerns
         urgent = [it.happening for it in items if it.is_urgent]
         others = dict.fromkeys([actor.partner, *(it.who for it in urgent)])
         lines = [str(seen), _REMINDER * self._needs_reminder, self._supervisor.state_prompt(player)]

@@ -5,11 +5,17 @@ from typing import Any, NamedTuple
 from enliven._minds.llm.plan import Plan
 from enliven._scene.controllers import Act, AsyncMinds, MindCall, Renumbering
 from enliven._scene.ownership import joined
-from enliven._scene.records import Actor, Concerns, Happening, happening_of, involves, newest
-from enliven._scene.space import BEINGS
-from enliven._scene.state import MOST_HAPPENINGS, SceneState
+from enliven._scene.records import (
+    MOST_HAPPENINGS,
+    Actor,
+    Concerns,
+    Happening,
+    happening_of,
+    involves,
+    newest,
+)
+from enliven._scene.state import SceneState
 from enliven._skills.positions import distance
-from enliven._skills.steps import Go
 
 _MOST_ITEMS = 4 * MOST_HAPPENINGS
 _FRESH_SECONDS, _SAME_ALERT_SECONDS = 60, 10
@@ -184,7 +190,7 @@ class EarshotKeeper:
             return False
         # Menaces are a group of their own, so a crowd can't hide one.
         radius, name = scene.rules.alarm_distance, actor.name
-        near = () if actor.menace else scene.ground.near(name, BEINGS, radius, each=_PER_GROUP)
+        near = () if actor.menace else scene.beings_near(name, radius, _PER_GROUP)
         return not any(scene.actors[it].menace and not scene.actors[it].dead for it, _ in near)
 
     def stay(self, player: str, act: Act) -> None:
@@ -193,8 +199,8 @@ class EarshotKeeper:
         if actor.run is None or actor.run != self.own_run:
             return
         self._async_minds.wake(actor, scene.after(_LOOK_SECONDS))
-        steps, earshot = scene.runs[actor.run].steps, scene.rules.earshot
-        is_leaving = bool(steps) and isinstance(steps[0], Go) and steps[0].to != player
+        run, earshot = scene.run_of(actor, actor.run), scene.rules.earshot
+        is_leaving = run is not None and run.is_going and run.to != player
         if is_leaving and self._distance_to(player) > earshot / 2:
             given = {"targetId": player, "distance": min(scene.rules.talking_distance, earshot / 4)}
             self.own_run = None

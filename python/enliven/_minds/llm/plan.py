@@ -11,7 +11,7 @@ from enliven._minds.llm.prompt import MOST_STEPS
 from enliven._providers.tools import Reply, ToolCall, Turn
 from enliven._scene.controllers import Act, AsyncMinds, MindCall, Renumbering, StoredKeys
 from enliven._scene.events import Ending
-from enliven._scene.ownership import joined, of_run
+from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Concerns, Run
 from enliven._scene.state import SceneState
 from enliven._skills.arguments import parse
@@ -245,11 +245,14 @@ class Plan:
             made = MindCall(
                 actor.name, call.name, call.arguments, call.id, at.player, concerns=others
             )
-            last, result = actor.last, act(made)
-            if run := scene.runs.get(number):
-                self._involve(of_run(run))
-            elif not result["accepted"] and actor.last is not last:
-                self._involve(actor.last_concerns)
+            result = act(made)
+            if run := scene.run_of(actor, number):
+                self._involve(run.concerns)
+            elif (
+                not result["accepted"]
+                and (actor.last.shown or {}).get("message") == result["message"]
+            ):
+                self._involve(actor.last.concerns)
             self._keep(place, result)
             if not result["accepted"]:
                 why = {key: result[key] for key in ("reason", "message")}
@@ -267,7 +270,7 @@ class Plan:
 
     def skip_endless_step(self) -> None:
         """Stops waiting for a step that never ends."""
-        if (run := self._scene.runs.get(self.progress.run or 0)) and run.endless:
+        if (run := self._scene.run_of(self._actor, self.progress.run)) and run.endless:
             self.progress.run = None
 
     def ended(self, run: Run, ending: Ending, result: Any) -> bool:
@@ -275,14 +278,14 @@ class Plan:
         at = self.progress
         if run.number != at.run:
             return False
-        at.run, at.last = None, {"skill": run.skill.name, "outcome": ending.value}
+        at.run, at.last = None, {"skill": run.skill, "outcome": ending.value}
         # What it recalls for one player may quote another.
-        found = tuple(it for it in of_run(run) if it not in at.named)
+        found = tuple(it for it in run.concerns if it not in at.named)
         self._involve(found, are_quoted=bool(at.player) and ending is Ending.DONE and bool(result))
         if ending is not Ending.DONE:
             at.last |= result
         elif result is not None:
-            at.has_result = run.skill.name != "communicate"
+            at.has_result = run.skill != "communicate"
             # A skill that ends at once has this in its tool result already.
             if self._results[at.next - 1]["accepted"]:
                 self._keep(at.next - 1, {**self._results[at.next - 1], "result": result})

@@ -18,7 +18,6 @@ from enliven._scene.controllers import AsyncMinds, Renumbering, RequestScheduler
 from enliven._scene.observations import Mind, Observation
 from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Concerns
-from enliven._scene.space import BEINGS
 from enliven._scene.state import SceneState
 from enliven._skills.roles import VesselRoles
 from enliven._vessel import Vessel
@@ -272,8 +271,8 @@ class LlmScheduler(RequestScheduler[str, LlmRequest, Requester]):
 
     def _attend(self, radius: float) -> None:
         scene, near = self.scene, set[str]()
-        for player in scene.players & scene.actors.keys():
-            found = scene.ground.near(player, BEINGS, radius * _HYSTERESIS)
+        for player in (it for it in scene.players if it in scene.actors):
+            found = scene.beings_near(player, radius * _HYSTERESIS)
             near.update(it for it, metres in found if metres <= radius or it in self._attended)
         for name in (near ^ self._attended) & self.controllers.keys():
             self.async_minds.step_soon(self.controllers[name].actor)

@@ -19,7 +19,7 @@ from enliven._server.websocket.needs import MOST_WATCHED, NeedWatch, WantedNeeds
 from enliven._session import views
 from enliven._session.feed import Update
 from enliven._session.session import Session
-from enliven._skills.bag import BUILT_IN
+from enliven._tables import BUILT_IN
 from enliven._world.events import EVENT_DTYPE
 
 Offsets = NDArray[np.intp]

@@ -60,7 +60,8 @@ impl BeingNames {
 
     /// In order of id.
     pub fn all(&self) -> Vec<&(BeingId, SmolStr)> {
-        let mut all: Vec<_> = self.pages.iter().flatten().flat_map(|it| it.iter().flatten()).collect();
+        let mut all: Vec<_> =
+            self.pages.iter().flatten().flat_map(|it| it.iter().flatten()).collect();
         all.sort_by_key(|it| it.0);
         all
     }

@@ -94,8 +94,16 @@ pub enum Consumption {
 pub enum Verb {
     /// Refuses the call, or fails the skill, unless `what` is as `sought`. If it is `needed`, the
     /// skill also fails as soon as it is gone or is taken, until the next stage.
-    Find { what: Expression, sought: Sought, needed: bool },
-    Require { condition: Expression, reason: SmolStr, message: Expression },
+    Find {
+        what: Expression,
+        sought: Sought,
+        needed: bool,
+    },
+    Require {
+        condition: Expression,
+        reason: SmolStr,
+        message: Expression,
+    },
 
     /// Goes to a being, a thing or a position, which must be inside the world. With `seconds`, it
     /// gives up after that long without failing. A `chase` aims at half of `within`.
@@ -120,43 +128,97 @@ pub enum Verb {
     },
     /// Moves at the state's speed while it lasts. The direction is left, right, back, forward, a
     /// compass point or a vector. With none, it is left or right at random.
-    Dash { direction: Expression, roles: Vec<Expression>, seconds: Expression },
+    Dash {
+        direction: Expression,
+        roles: Vec<Expression>,
+        seconds: Expression,
+    },
     /// Waits for the end of the state in which a `do` stopped at its cue.
     Finish,
-    Wait { seconds: Expression },
+    Wait {
+        seconds: Expression,
+    },
 
     /// Walks between random points. With no `seconds`, it goes on until another skill takes over.
-    Wander { radius: Expression, seconds: Expression },
+    Wander {
+        radius: Expression,
+        seconds: Expression,
+    },
     /// Keeps within a distance until another skill takes over. It finds its own target.
-    Follow { target: Expression, within: Expression },
+    Follow {
+        target: Expression,
+        within: Expression,
+    },
     /// Runs from a being, a thing or a position for so many `seconds` or, with none, until it is
     /// out of sight. It finds its own target, which may go meanwhile, so give it the argument as
     /// it was given.
-    Flee { from: Expression, seconds: Expression },
+    Flee {
+        from: Expression,
+        seconds: Expression,
+    },
     /// The result is the note of that key, or else what a search of its memories finds.
-    Recall { key: Expression },
+    Recall {
+        key: Expression,
+    },
     /// The result is an insight.
-    Reflect { topic: Expression },
+    Reflect {
+        topic: Expression,
+    },
 
     /// Adds to a being's needs, and applies effects. Those that its vessel lacks are left out.
-    Change { of: Expression, needs: Vec<(SmolStr, Expression)>, effects: Vec<SmolStr> },
+    Change {
+        of: Expression,
+        needs: Vec<(SmolStr, Expression)>,
+        effects: Vec<SmolStr>,
+    },
     /// Has the effect of eating, drinking or using a thing, by the game's rules.
-    Consume { thing: Expression, how: Consumption, portions: Expression },
-    Take { thing: Expression },
+    Consume {
+        thing: Expression,
+        how: Consumption,
+        portions: Expression,
+    },
+    Take {
+        thing: Expression,
+    },
     /// With no position, where the being stands.
-    PutDown { thing: Expression, at: Expression },
+    PutDown {
+        thing: Expression,
+        at: Expression,
+    },
     /// The result is `{"item": name}`, unless the rules give no item.
-    Harvest { node: Expression },
+    Harvest {
+        node: Expression,
+    },
     /// Hits a being that is in reach and isn't evading. The result is `{"hit": true or false}`.
-    Strike { target: Expression, style: Expression },
+    Strike {
+        target: Expression,
+        style: Expression,
+    },
     /// The result is `{"heard": false}` if the other didn't hear.
-    Say { to: Expression, text: Expression },
-    Greet { target: Expression, style: Expression },
-    Engage { target: Expression },
+    Say {
+        to: Expression,
+        text: Expression,
+    },
+    Greet {
+        target: Expression,
+        style: Expression,
+    },
+    Engage {
+        target: Expression,
+    },
     /// Has a being notice and remember something.
-    Notify { being: Expression, text: Expression, strength: Expression },
-    Remember { key: Expression, value: Expression },
-    Plan { goal: Expression },
+    Notify {
+        being: Expression,
+        text: Expression,
+        strength: Expression,
+    },
+    Remember {
+        key: Expression,
+        value: Expression,
+    },
+    Plan {
+        goal: Expression,
+    },
     /// Sets what the skill ends with.
     Result(Expression),
 }

@@ -58,7 +58,10 @@ impl Scene {
                 sum.add((&it.name, it.is_player, it.is_abroad));
             }
         }
-        self.things.iter().filter(|it| it.1.is_present).for_each(|it| sum.add(self.thing_essence(it.1)));
+        self.things
+            .iter()
+            .filter(|it| it.1.is_present)
+            .for_each(|it| sum.add(self.thing_essence(it.1)));
         self.runs.iter().for_each(|it| sum.add(self.run_essence(it.1)));
         self.talks.iter().for_each(|it| sum.add(self.talk_essence(it.1)));
         sum.total
@@ -73,20 +76,47 @@ impl Scene {
     }
 
     fn being_essence(&self, who: Who, it: &Being) -> impl Serialize {
-        let (number, rarities) = (|run| self.runs[run].number, it.rarities.as_deref().cloned().unwrap_or_default());
-        let happenings: Vec<_> = self.happenings(who).into_iter().map(|it| (it.0, it.1, it.2, it.3)).collect();
+        let (number, rarities) =
+            (|run| self.runs[run].number, it.rarities.as_deref().cloned().unwrap_or_default());
+        let happenings: Vec<_> =
+            self.happenings(who).into_iter().map(|it| (it.0, it.1, it.2, it.3)).collect();
         let last = self.last(who).map(|it| (it.0, it.1, it.2.as_ref().map(canonical), it.3));
         let has_mind = it.mind != crate::records::Mind::None;
         (
-            (it.name.clone(), it.id, [it.is_marked, it.is_player, it.is_menace, it.is_dead, has_mind]),
+            (
+                it.name.clone(),
+                it.id,
+                [it.is_marked, it.is_player, it.is_menace, it.is_dead, has_mind],
+            ),
             (it.leg, it.home, it.heading, self.inventory(who)),
-            (it.why, it.refusals, due(it.idle), it.run.map(number), it.queued.map(number), self.name_in(it.focus)),
-            (happenings, last, rarities.luck, due(rarities.alarm), self.names_of(&rarities.alarmed)),
+            (
+                it.why,
+                it.refusals,
+                due(it.idle),
+                it.run.map(number),
+                it.queued.map(number),
+                self.name_in(it.focus),
+            ),
+            (
+                happenings,
+                last,
+                rarities.luck,
+                due(rarities.alarm),
+                self.names_of(&rarities.alarmed),
+            ),
         )
     }
 
     fn thing_essence(&self, it: &Thing) -> impl Serialize {
-        (it.name.clone(), self.kinds[it.kind as usize].name.clone(), it.is_signpost, it.left, it.since, it.at, self.name_in(it.holder))
+        (
+            it.name.clone(),
+            self.kinds[it.kind as usize].name.clone(),
+            it.is_signpost,
+            it.left,
+            it.since,
+            it.at,
+            self.name_in(it.holder),
+        )
     }
 
     fn run_essence(&self, it: &Run) -> impl Serialize {
@@ -100,7 +130,11 @@ impl Scene {
         let call_id = it.rarities.as_ref().map(|it| it.call_id.clone()).unwrap_or_default();
         let states = [it.state, it.parked].map(|it| self.state_name(it.map(enliven_core::StateId)));
         (
-            (self.name_of(it.actor), self.skills[usize::from(it.skill)].name.clone(), canonical(&self.given(it))),
+            (
+                self.name_of(it.actor),
+                self.skills[usize::from(it.skill)].name.clone(),
+                canonical(&self.given(it)),
+            ),
             (it.number, call_id, it.began, self.name_in(it.player()), it.draws, it.is_endless),
             (step, states, it.asked, it.entered, it.ends, it.deadline, it.aim, due(it.timer)),
         )
@@ -108,6 +142,13 @@ impl Scene {
 
     fn talk_essence(&self, it: &Talk) -> impl Serialize {
         let flags = [it.is_engaged, it.is_speaking, it.is_over, it.was_answered];
-        (self.names_of(&it.pair), flags, self.name_in(it.turn), it.lines, it.last_line.clone(), due(it.timer))
+        (
+            self.names_of(&it.pair),
+            flags,
+            self.name_in(it.turn),
+            it.lines,
+            it.last_line.clone(),
+            due(it.timer),
+        )
     }
 }

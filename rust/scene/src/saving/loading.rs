@@ -6,7 +6,9 @@ use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
 use crate::host::Result;
-use crate::records::{Id, Mind, NO_SKILL, Outcome, Run, RunId, Step, TextId, ThingId, Timer, Visitor, Who};
+use crate::records::{
+    Id, Mind, NO_SKILL, Outcome, Run, RunId, Step, TextId, ThingId, Timer, Visitor, Who,
+};
 use crate::saving::{Document, damaged};
 use crate::scene::Scene;
 use crate::table::Handle;
@@ -31,7 +33,11 @@ struct Renumbering {
     is_lacking: bool,
 }
 
-fn renumber<K: Handle + Eq + std::hash::Hash>(map: &HashMap<K, K>, key: &mut K, is_lacking: &mut bool) {
+fn renumber<K: Handle + Eq + std::hash::Hash>(
+    map: &HashMap<K, K>,
+    key: &mut K,
+    is_lacking: &mut bool,
+) {
     match map.get(key) {
         Some(&new) => *key = new,
         None => *is_lacking = true,
@@ -55,7 +61,8 @@ impl Visitor for Renumbering {
 /// Sorts records by their handles, and gives each its place as its handle.
 fn places<K: Handle + Ord + std::hash::Hash, T>(records: &mut [(K, T)]) -> Result<HashMap<K, K>> {
     records.sort_by_cached_key(|it| it.0);
-    let map: HashMap<_, _> = records.iter().enumerate().map(|(place, it)| (it.0, K::at(place))).collect();
+    let map: HashMap<_, _> =
+        records.iter().enumerate().map(|(place, it)| (it.0, K::at(place))).collect();
     if map.len() < records.len() { Err(damaged("two records have one handle")) } else { Ok(map) }
 }
 
@@ -76,17 +83,24 @@ impl Run {
             Step::Wait(seconds) => is_amount(*seconds),
             _ => true,
         };
-        let is_watched = |id: Id| matches!(id, Id::Being(_)) || self.watched.iter().any(|it| it.0 == id);
+        let is_watched =
+            |id: Id| matches!(id, Id::Being(_)) || self.watched.iter().any(|it| it.0 == id);
         let places = self.steps().filter_map(|it| match it {
             Step::Go(crate::records::Go { to: crate::records::Place::Id(id), .. }) => Some(*id),
             _ => None,
         });
-        let mut ticks = [self.entered, self.ends, self.deadline].into_iter().flatten().chain([self.began, self.asked]);
+        let mut ticks = [self.entered, self.ends, self.deadline]
+            .into_iter()
+            .flatten()
+            .chain([self.began, self.asked]);
         self.steps().all(is_step_sound)
             && ticks.all(|it| (-LAST_TICK..=i64::MAX).contains(&it))
             && self.arguments.iter().all(|it| it.id().is_some() || is_plain(it))
             && self.arguments.iter().filter_map(Value::id).chain(places).all(is_watched)
-            && self.rarities.as_ref().is_none_or(|it| is_plain(&it.result) && matches!(it.call_id, Value::None | Value::Text(_) | Value::Json(_)))
+            && self.rarities.as_ref().is_none_or(|it| {
+                is_plain(&it.result)
+                    && matches!(it.call_id, Value::None | Value::Text(_) | Value::Json(_))
+            })
     }
 }
 
@@ -95,16 +109,24 @@ impl Document {
         self.beings.iter_mut().for_each(|it| it.1.visit(visitor));
         self.runs.iter_mut().for_each(|it| it.1.visit(visitor));
         self.talks.iter_mut().for_each(|it| it.1.visit(visitor));
-        visitor.beings(self.header.due.iter_mut().chain(self.header.reports.iter_mut().map(|it| &mut it.0)));
+        visitor.beings(
+            self.header.due.iter_mut().chain(self.header.reports.iter_mut().map(|it| &mut it.0)),
+        );
     }
 
     /// Checks all that needs no scene, and leaves each handle as its record's place.
     pub fn check(&mut self) -> Result<()> {
-        let (beings, things, texts) = (places(&mut self.beings)?, places(&mut self.things)?, places(&mut self.texts)?);
-        let (mut renumbering, runs) = (Renumbering { beings, things, texts, is_lacking: false }, places(&mut self.runs)?);
+        let (beings, things, texts) =
+            (places(&mut self.beings)?, places(&mut self.things)?, places(&mut self.texts)?);
+        let (mut renumbering, runs) =
+            (Renumbering { beings, things, texts, is_lacking: false }, places(&mut self.runs)?);
         self.visit(&mut renumbering);
         for (_, being) in &mut self.beings {
-            being.run.iter_mut().chain(&mut being.queued).for_each(|it| renumber(&runs, it, &mut renumbering.is_lacking));
+            being
+                .run
+                .iter_mut()
+                .chain(&mut being.queued)
+                .for_each(|it| renumber(&runs, it, &mut renumbering.is_lacking));
         }
         self.beings.iter_mut().enumerate().for_each(|(place, it)| it.0 = Who::at(place));
         self.things.iter_mut().enumerate().for_each(|(place, it)| it.0 = ThingId::at(place));
@@ -113,7 +135,11 @@ impl Document {
         if renumbering.is_lacking {
             return Err(damaged("a record refers to one that isn't there"));
         }
-        ensure(self.header.calls < 1 << 63 && (0..=LAST_TICK).contains(&self.header.tick), "the scene", "has an impossible count")?;
+        ensure(
+            self.header.calls < 1 << 63 && (0..=LAST_TICK).contains(&self.header.tick),
+            "the scene",
+            "has an impossible count",
+        )?;
         self.check_names()?;
         self.check_beings()?;
         self.check_runs()?;
@@ -123,9 +149,17 @@ impl Document {
     fn check_names(&self) -> Result<()> {
         let beings = self.beings.iter().map(|it| (0, &it.1.name, it.1.is_present));
         let (mut records, mut present) = (HashSet::default(), HashSet::default());
-        for (table, name, is_present) in beings.chain(self.things.iter().map(|it| (1, &it.1.name, it.1.is_present))) {
-            ensure(records.insert((table, name)) && (!is_present || present.insert(name)), name, "is there twice")?;
-            let is_fit = name.chars().count() <= 100 && name.trim() == name && !name.contains(char::is_control);
+        for (table, name, is_present) in
+            beings.chain(self.things.iter().map(|it| (1, &it.1.name, it.1.is_present)))
+        {
+            ensure(
+                records.insert((table, name)) && (!is_present || present.insert(name)),
+                name,
+                "is there twice",
+            )?;
+            let is_fit = name.chars().count() <= 100
+                && name.trim() == name
+                && !name.contains(char::is_control);
             ensure(!name.is_empty() && (is_fit || !is_present), name, "can't be a name")?;
         }
         Ok(())
@@ -135,24 +169,51 @@ impl Document {
         let (mut ids, mut carried) = (HashSet::default(), HashSet::default());
         for (who, it) in &self.beings {
             let name = it.name.as_str();
-            let is_last_plain = it.last.as_ref().is_none_or(|it| !matches!(&it.outcome, Outcome::Done(it) if !is_plain(it)));
-            ensure(is_last_plain && it.notes.iter().all(|it| is_plain(&it.value)), name, "has a result or a note that isn't data")?;
+            let is_last_plain = it
+                .last
+                .as_ref()
+                .is_none_or(|it| !matches!(&it.outcome, Outcome::Done(it) if !is_plain(it)));
+            ensure(
+                is_last_plain && it.notes.iter().all(|it| is_plain(&it.value)),
+                name,
+                "has a result or a note that isn't data",
+            )?;
             if !it.is_present {
-                ensure(it.carried.is_empty() && it.run.is_none() && it.queued.is_none(), name, "has things or skills, but isn't in the scene")?;
+                ensure(
+                    it.carried.is_empty() && it.run.is_none() && it.queued.is_none(),
+                    name,
+                    "has things or skills, but isn't in the scene",
+                )?;
                 continue;
             }
             ensure(ids.insert(it.id), name, "has another's id")?;
             let (x, y) = it.heading;
-            ensure(it.leg.is_sound() && is_coordinate(x) && is_coordinate(y) && it.key < 1 << 63, name, "has an impossible position")?;
-            let is_carried_once = |&thing: &ThingId| self.things[thing.index()].1.is_present && carried.insert(thing);
+            ensure(
+                it.leg.is_sound() && is_coordinate(x) && is_coordinate(y) && it.key < 1 << 63,
+                name,
+                "has an impossible position",
+            )?;
+            let is_carried_once =
+                |&thing: &ThingId| self.things[thing.index()].1.is_present && carried.insert(thing);
             ensure(it.carried.iter().all(is_carried_once), name, "carries what it can't have")?;
             let is_own = |run: &RunId| self.runs[run.index()].1.actor == *who;
             ensure(it.run.iter().chain(&it.queued).all(is_own), name, "is in a run that it lacks")?;
-            ensure(it.queued.is_none() || it.run.is_some() && it.run != it.queued, name, "has a run that is queued behind no other")?;
+            ensure(
+                it.queued.is_none() || it.run.is_some() && it.run != it.queued,
+                name,
+                "has a run that is queued behind no other",
+            )?;
         }
         for (_, it) in self.things.iter().filter(|it| it.1.is_present) {
-            ensure((it.kind as usize) < self.header.kinds.len(), &it.name, "is of an unknown kind")?;
-            let is_sound = it.left.is_finite() && is_coordinate(it.at.0) && is_coordinate(it.at.1) && it.key.max(it.made) < 1 << 63;
+            ensure(
+                (it.kind as usize) < self.header.kinds.len(),
+                &it.name,
+                "is of an unknown kind",
+            )?;
+            let is_sound = it.left.is_finite()
+                && is_coordinate(it.at.0)
+                && is_coordinate(it.at.1)
+                && it.key.max(it.made) < 1 << 63;
             ensure(is_sound, &it.name, "has an impossible position or amount")?;
         }
         Ok(())
@@ -165,7 +226,11 @@ impl Document {
             ensure(being.is_present, &being.name, "is using a skill, but isn't in the scene")?;
             let is_new = (1..=self.header.calls).contains(&it.number) && numbers.insert(it.number);
             ensure(is_new, &being.name, "has a run that has yet to be called, or is there twice")?;
-            ensure(usize::from(it.skill) < self.header.skills.len() && it.is_sound(), &being.name, "has an impossible run")?;
+            ensure(
+                usize::from(it.skill) < self.header.skills.len() && it.is_sound(),
+                &being.name,
+                "has an impossible run",
+            )?;
         }
         Ok(())
     }
@@ -175,10 +240,23 @@ impl Document {
         for (_, it) in &self.talks {
             let [one, other] = it.pair;
             let name = &self.beings[one.index()].1.name;
-            ensure(one != other && pairs.insert(pair_of(one, other)), name, "has a talk twice, or with itself")?;
+            ensure(
+                one != other && pairs.insert(pair_of(one, other)),
+                name,
+                "has a talk twice, or with itself",
+            )?;
             let is_free = |who: Who| self.beings[who.index()].1.is_present && engaged.insert(who);
-            ensure(!it.is_engaged || !it.is_over && it.pair.into_iter().all(is_free), name, "and its partner disagree")?;
-            ensure(!it.is_speaking || it.is_engaged && it.turn.is_some_and(|turn| it.pair.contains(&turn)), name, "has a line for nobody")?;
+            ensure(
+                !it.is_engaged || !it.is_over && it.pair.into_iter().all(is_free),
+                name,
+                "and its partner disagree",
+            )?;
+            ensure(
+                !it.is_speaking
+                    || it.is_engaged && it.turn.is_some_and(|turn| it.pair.contains(&turn)),
+                name,
+                "has a line for nobody",
+            )?;
         }
         Ok(())
     }
@@ -191,12 +269,18 @@ impl Scene {
         document.check()?;
         self.check_declared(&document)?;
         for (_, it) in document.beings.iter().filter(|it| it.1.is_present) {
-            let is_own = !self.world.contains(it.body()) || self.world.name_of(it.body()) == Some(&it.name);
+            let is_own =
+                !self.world.contains(it.body()) || self.world.name_of(it.body()) == Some(&it.name);
             ensure(is_own, &it.name, "has the id of another being in the world")?;
-            let has_table = !matches!(it.mind, Mind::Table(it) if usize::from(it) >= self.tables.len());
+            let has_table =
+                !matches!(it.mind, Mind::Table(it) if usize::from(it) >= self.tables.len());
             ensure(has_table, &it.name, "has a mind that isn't there")?;
         }
-        let keys = document.beings.iter().map(|it| it.1.key).chain(document.things.iter().map(|it| it.1.key.max(it.1.made)));
+        let keys = document
+            .beings
+            .iter()
+            .map(|it| it.1.key)
+            .chain(document.things.iter().map(|it| it.1.key.max(it.1.made)));
         self.keys = keys.filter(|&it| it < 1 << 63).max().unwrap_or(0);
         let header = &document.header;
         (self.calls, self.items, self.reloaded) = (header.calls, header.items, header.reloaded);
@@ -208,18 +292,30 @@ impl Scene {
     pub(super) fn check_declared(&self, document: &Document) -> Result<()> {
         let (header, skills) = (&document.header, self.skill_numbers(&document.header.skills));
         for (_, run) in &document.runs {
-            let (name, skill) = (&document.beings[run.actor.index()].1.name, &header.skills[usize::from(run.skill)]);
+            let (name, skill) = (
+                &document.beings[run.actor.index()].1.name,
+                &header.skills[usize::from(run.skill)],
+            );
             if skills[usize::from(run.skill)] == NO_SKILL {
-                let message = format!("{name:?} was saved while using {skill:.100?}, and there is no such skill");
+                let message = format!(
+                    "{name:?} was saved while using {skill:.100?}, and there is no such skill"
+                );
                 return Err(enliven_core::Error::Snapshot(message).into());
             }
         }
         let mut things = document.things.iter().filter(|it| it.1.is_present);
-        things.try_for_each(|it| ensure(self.kind_numbers.contains_key(&header.kinds[it.1.kind as usize]), &it.1.name, "is of an unknown kind"))
+        things.try_for_each(|it| {
+            ensure(
+                self.kind_numbers.contains_key(&header.kinds[it.1.kind as usize]),
+                &it.1.name,
+                "is of an unknown kind",
+            )
+        })
     }
 
     fn skill_numbers(&self, names: &[SmolStr]) -> Vec<u16> {
-        let numbers: HashMap<_, _> = self.skills.iter().enumerate().map(|(place, it)| (&it.name, place as u16)).collect();
+        let numbers: HashMap<_, _> =
+            self.skills.iter().enumerate().map(|(place, it)| (&it.name, place as u16)).collect();
         names.iter().map(|it| numbers.get(it).copied().unwrap_or(NO_SKILL)).collect()
     }
 
@@ -227,26 +323,39 @@ impl Scene {
     pub(super) fn absorb(&mut self, mut document: Document) {
         let mut new = Renumbering {
             beings: document.beings.iter().map(|it| (it.0, self.intern(&it.1.name))).collect(),
-            things: document.things.iter().map(|it| (it.0, self.intern_thing(&it.1.name))).collect(),
+            things: document
+                .things
+                .iter()
+                .map(|it| (it.0, self.intern_thing(&it.1.name)))
+                .collect(),
             texts: document.texts.iter().map(|it| (it.0, self.texts.acquire(&it.1.text))).collect(),
             is_lacking: false,
         };
         document.visit(&mut new);
         let Document { header, beings, things, mut runs, talks, .. } = document;
         let (skills, mut timers) = (self.skill_numbers(&header.skills), Vec::new());
-        let states: Vec<_> = header.states.iter().map(|it| self.world.catalog().find_state(it).0).collect();
+        let states: Vec<_> =
+            header.states.iter().map(|it| self.world.catalog().find_state(it).0).collect();
 
-        let things: Vec<_> = things.into_iter().map(|(old, it)| (new.things[&old], it)).map(|(thing, mut it)| {
-            let is_new = it.is_present;
-            if is_new {
-                (it.kind, it.watchers) = (self.kind_numbers[&header.kinds[it.kind as usize]], std::mem::take(&mut self.things[thing].watchers));
-                (self.things[thing], self.names.things) = (it, self.names.things + 1);
-            }
-            self.unwatched.push(thing);
-            (thing, is_new)
-        }).collect();
+        let things: Vec<_> = things
+            .into_iter()
+            .map(|(old, it)| (new.things[&old], it))
+            .map(|(thing, mut it)| {
+                let is_new = it.is_present;
+                if is_new {
+                    (it.kind, it.watchers) = (
+                        self.kind_numbers[&header.kinds[it.kind as usize]],
+                        std::mem::take(&mut self.things[thing].watchers),
+                    );
+                    (self.things[thing], self.names.things) = (it, self.names.things + 1);
+                }
+                self.unwatched.push(thing);
+                (thing, is_new)
+            })
+            .collect();
 
-        let (order, mut handles): (Vec<_>, Vec<_>) = runs.iter().map(|it| ((it.1.number, it.0), RunId::default())).unzip();
+        let (order, mut handles): (Vec<_>, Vec<_>) =
+            runs.iter().map(|it| ((it.1.number, it.0), RunId::default())).unzip();
         for (old, run) in runs.iter_mut().map(|(old, run)| (*old, std::mem::take(run))) {
             handles[old.index()] = self.absorb_run(run, &skills, &states, &mut timers);
         }
@@ -255,8 +364,11 @@ impl Scene {
             let known = &mut self.beings[who];
             if it.is_present {
                 it.run.iter_mut().chain(&mut it.queued).for_each(|it| *it = handles[it.index()]);
-                it.last_skill = it.last_skill.map(|it| skills.get(usize::from(it)).copied().unwrap_or(NO_SKILL));
-                (it.is_player, it.is_abroad, it.watchers) = (known.is_player, false, std::mem::take(&mut known.watchers));
+                it.last_skill = it
+                    .last_skill
+                    .map(|it| skills.get(usize::from(it)).copied().unwrap_or(NO_SKILL));
+                (it.is_player, it.is_abroad, it.watchers) =
+                    (known.is_player, false, std::mem::take(&mut known.watchers));
                 if it.notes.iter().all(|it| it.key.is_empty()) {
                     it.notes.append(&mut known.notes);
                 }
@@ -303,7 +415,13 @@ impl Scene {
         self.tidy();
     }
 
-    fn absorb_run(&mut self, mut it: Run, skills: &[u16], states: &[u16], timers: &mut Vec<(Timer, Owner)>) -> RunId {
+    fn absorb_run(
+        &mut self,
+        mut it: Run,
+        skills: &[u16],
+        states: &[u16],
+        timers: &mut Vec<(Timer, Owner)>,
+    ) -> RunId {
         it.skill = skills[usize::from(it.skill)];
         for state in it.state.iter_mut().chain(&mut it.parked) {
             *state = states.get(usize::from(*state)).copied().unwrap_or(u16::MAX);
@@ -322,7 +440,12 @@ impl Scene {
         run
     }
 
-    fn absorb_being(&mut self, who: Who, mut it: crate::records::Being, timers: &mut Vec<(Timer, Owner)>) {
+    fn absorb_being(
+        &mut self,
+        who: Who,
+        mut it: crate::records::Being,
+        timers: &mut Vec<(Timer, Owner)>,
+    ) {
         let mind = std::mem::take(&mut it.mind);
         timers.push((it.idle, Owner::Idle(who)));
         timers.extend(it.rarities.as_ref().map(|it| (it.alarm, Owner::Menace(who))));

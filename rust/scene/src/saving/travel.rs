@@ -8,7 +8,9 @@ use enliven_core::BeingId;
 use smol_str::SmolStr;
 
 use crate::host::{Engine, Host, Refusal, Result};
-use crate::records::{Being, Id, Mind, Outcome, Place, RunId, Step, TextId, Thing, ThingId, Visitor, Who, Why};
+use crate::records::{
+    Being, Id, Mind, Outcome, Place, RunId, Step, TextId, Thing, ThingId, Visitor, Who, Why,
+};
 use crate::saving::{Document, damaged};
 use crate::scene::Scene;
 use crate::space::Leg;
@@ -50,7 +52,15 @@ impl Scene {
         mentioned.beings.extend(others.iter().filter_map(|it| self.who(it)));
         let name_only = |other: Who| {
             let it = &self.beings[other];
-            (other, Being { name: it.name.clone(), is_player: it.is_player, is_abroad: !it.may_be_player(), ..Being::default() })
+            (
+                other,
+                Being {
+                    name: it.name.clone(),
+                    is_player: it.is_player,
+                    is_abroad: !it.may_be_player(),
+                    ..Being::default()
+                },
+            )
         };
         let thing = |thing: ThingId| match &self.things[thing] {
             it if it.holder == Some(who) => (thing, it.clone()),
@@ -61,24 +71,34 @@ impl Scene {
             header: self.bare_header(),
             beings: std::iter::once((who, being)).chain(others).collect(),
             things: mentioned.things.into_iter().map(thing).collect(),
-            texts: mentioned.texts.into_iter().map(|it| (it, self.texts.table[it].clone())).collect(),
+            texts: mentioned
+                .texts
+                .into_iter()
+                .map(|it| (it, self.texts.table[it].clone()))
+                .collect(),
             runs,
             talks,
         }
     }
+}
 
-    /// Checks that a document is of one being, and that the scene has its skills and kinds.
-    pub fn check_traveller(&self, document: &mut Document) -> Result<()> {
-        document.check()?;
+impl Document {
+    /// As `check`, for the document of one being.
+    pub fn check_traveller(&mut self) -> Result<()> {
+        self.check()?;
+        let document = &*self;
         let present: Vec<_> = document.beings.iter().filter(|it| it.1.is_present).collect();
         let [(who, being)] = present[..] else { return Err(damaged("it isn't one being")) };
-        let has_loose_thing = document.things.iter().any(|it| it.1.is_present && !being.carried.contains(&it.0));
-        let has_odd_talk = document.talks.iter().any(|it| !(it.1.is_over && it.1.pair.contains(who)));
+        let has_loose_thing =
+            document.things.iter().any(|it| it.1.is_present && !being.carried.contains(&it.0));
+        let has_odd_talk =
+            document.talks.iter().any(|it| !(it.1.is_over && it.1.pair.contains(who)));
         let header = &document.header;
-        if has_loose_thing || has_odd_talk || !(header.due.is_empty() && header.reports.is_empty()) {
+        if has_loose_thing || has_odd_talk || !(header.due.is_empty() && header.reports.is_empty())
+        {
             return Err(damaged("it has what isn't the being's own"));
         }
-        self.check_declared(document)
+        Ok(())
     }
 }
 
@@ -89,7 +109,8 @@ impl<H: Host> Engine<H> {
         self.world.despawn(&[body])?;
         self.beings[who].runs.clone().into_iter().for_each(|it| self.retire(it));
         let being = &mut self.beings[who];
-        (being.run, being.queued, being.notes, being.is_abroad) = (None, None, Default::default(), is_npc);
+        (being.run, being.queued, being.notes, being.is_abroad) =
+            (None, None, Default::default(), is_npc);
         being.carried.clone().into_iter().for_each(|it| self.destroy(it, None));
         self.settle().map(drop)
     }
@@ -97,22 +118,42 @@ impl<H: Host> Engine<H> {
     /// Adds a being whose body is in the world, at a position from `place_for`. If it `resumes`,
     /// that is where it was, and it keeps its home and its way. Returns whether it is on that way.
     /// If this fails, the being hasn't come. Give it its mind, and then call `resume`.
-    pub fn take_in(&mut self, mut document: Document, body: BeingId, position: Position, resumes: bool) -> Result<bool> {
+    pub fn take_in(
+        &mut self,
+        mut document: Document,
+        body: BeingId,
+        position: Position,
+        resumes: bool,
+    ) -> Result<bool> {
         self.refit()?;
-        self.check_traveller(&mut document)?;
-        let names = document.beings.iter().map(|it| (&it.1.name, it.1.is_present)).chain(document.things.iter().map(|it| (&it.1.name, it.1.is_present)));
+        document.check_traveller()?;
+        self.check_declared(&document)?;
+        let names = document
+            .beings
+            .iter()
+            .map(|it| (&it.1.name, it.1.is_present))
+            .chain(document.things.iter().map(|it| (&it.1.name, it.1.is_present)));
         names.filter(|it| it.1).try_for_each(|it| self.check_name(it.0))?;
         let ticks = self.now() - document.header.tick;
         let shift = |tick: &mut i64| *tick = tick.saturating_add(ticks);
-        let Some((_, being)) = document.beings.iter_mut().find(|it| it.1.is_present) else { return Ok(false) };
+        let Some((_, being)) = document.beings.iter_mut().find(|it| it.1.is_present) else {
+            return Ok(false);
+        };
         if self.world.name_of(body) != Some(&being.name) {
             return Err(damaged("its body has another name"));
         }
         let (who, leg) = (self.intern(&being.name), being.leg);
-        let is_on_its_way = resumes && !self.is_hosted() && leg.speed > 0.0 && self.bound(Position::flat(leg.to))?.point() == leg.to;
+        let is_on_its_way = resumes
+            && !self.is_hosted()
+            && leg.speed > 0.0
+            && self.bound(Position::flat(leg.to))?.point() == leg.to;
         self.add_to_space(Id::Being(who), position)?;
         (being.id, being.key, being.mind) = (body.0, self.beings[who].key, Mind::None);
-        being.leg = if is_on_its_way { Leg { start: leg.start.saturating_add(ticks), ..leg } } else { self.beings[who].leg };
+        being.leg = if is_on_its_way {
+            Leg { start: leg.start.saturating_add(ticks), ..leg }
+        } else {
+            self.beings[who].leg
+        };
         being.home = if resumes { being.home } else { position };
         shift(&mut being.idle.tick);
         let rarities = being.rarities_mut();
@@ -128,10 +169,14 @@ impl<H: Host> Engine<H> {
         for (_, run) in &mut document.runs {
             // A name that was made up for the call stays the one that its caller knows.
             if run.rarities.as_ref().is_none_or(|it| it.call_id.is_none()) {
-                run.rarities_mut().call_id = crate::Value::Text(format!("call-{}", run.number).into());
+                run.rarities_mut().call_id =
+                    crate::Value::Text(format!("call-{}", run.number).into());
             }
             run.number = self.calls + 1 + numbers.partition_point(|&it| it < run.number) as u64;
-            [&mut run.entered, &mut run.ends, &mut run.deadline].into_iter().flatten().for_each(shift);
+            [&mut run.entered, &mut run.ends, &mut run.deadline]
+                .into_iter()
+                .flatten()
+                .for_each(shift);
             [&mut run.began, &mut run.asked, &mut run.timer.tick].into_iter().for_each(shift);
         }
         document.talks.iter_mut().for_each(|it| shift(&mut it.1.timer.tick));
@@ -142,7 +187,13 @@ impl<H: Host> Engine<H> {
     }
 
     /// Fails the runs that need what was left behind, and keeps the being on its way.
-    pub fn resume(&mut self, who: Who, is_on_its_way: bool, was_talking: bool, is_mind_new: bool) -> Result<()> {
+    pub fn resume(
+        &mut self,
+        who: Who,
+        is_on_its_way: bool,
+        was_talking: bool,
+        is_mind_new: bool,
+    ) -> Result<()> {
         if !self.beings[who].why.is_empty() && self.beings[who].mind != Mind::None {
             self.make_due(who);
         }
@@ -172,7 +223,8 @@ impl<H: Host> Engine<H> {
     fn obstacle(&mut self, run: RunId) -> Result<Option<Refusal>> {
         let it = &self.runs[run];
         let is_lost = |id: Id| {
-            !self.is_present(id) || matches!(id, Id::Thing(thing) if self.things[thing].holder.is_some_and(|holder| holder != it.actor))
+            !self.is_present(id)
+                || matches!(id, Id::Thing(thing) if self.things[thing].holder.is_some_and(|holder| holder != it.actor))
         };
         if let Some(&(id, _)) = it.watched.iter().find(|it| it.1 && is_lost(it.0)) {
             let name = self.quote(self.name(id).clone());
@@ -184,7 +236,10 @@ impl<H: Host> Engine<H> {
         };
         for position in it.steps().filter_map(place).collect::<Vec<_>>() {
             if self.bound(position)?.point() != position.point() {
-                return Ok(Some(Refusal::fixed("unreachable", "You couldn't reach that position.")));
+                return Ok(Some(Refusal::fixed(
+                    "unreachable",
+                    "You couldn't reach that position.",
+                )));
             }
         }
         Ok(None)

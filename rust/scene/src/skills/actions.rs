@@ -21,7 +21,8 @@ const MOST_WITNESSES: usize = 16;
 impl Scene {
     /// The run that a function was given, unless its record has gone.
     pub fn run_at(&self, index: u32, number: u64) -> Option<RunId> {
-        Some(RunId::at(index as usize)).filter(|&it| self.runs.get(it).is_some_and(|it| it.number == number))
+        Some(RunId::at(index as usize))
+            .filter(|&it| self.runs.get(it).is_some_and(|it| it.number == number))
     }
 
     /// Notes a player that a run has come by.
@@ -41,7 +42,7 @@ impl Scene {
 
     /// Seconds since the call.
     #[inline]
-    pub fn elapsed(&self, run: RunId) -> f64 {
+    pub(crate) fn elapsed(&self, run: RunId) -> f64 {
         self.now().wrapping_sub(self.runs[run].began) as f64 / self.rate()
     }
 
@@ -109,7 +110,11 @@ impl<H: Host> Engine<H> {
         }
         let (who, mut found, mut names) = (self.runs[run].actor, Vec::new(), Vec::new());
         for layer in Layer::ALL.into_iter().rev() {
-            let radius = if layer == Layer::Landmarks { self.rules.landmark_sight } else { self.rules.sight };
+            let radius = if layer == Layer::Landmarks {
+                self.rules.landmark_sight
+            } else {
+                self.rules.sight
+            };
             if let Err(stop) = self.near(who, layer, Search::within(radius, 5), &mut found) {
                 return stop;
             }
@@ -118,7 +123,11 @@ impl<H: Host> Engine<H> {
                 names.push(self.quote(self.name(id).clone()));
             }
         }
-        let nearby = if names.is_empty() { "nothing is near you".into() } else { format!("near you are {}", names.join(", ")) };
+        let nearby = if names.is_empty() {
+            "nothing is near you".into()
+        } else {
+            format!("near you are {}", names.join(", "))
+        };
         let name = self.quote(self.text_of(what));
         refused("unknown_target", format!("There is no {name}; {nearby}."))
     }
@@ -127,14 +136,23 @@ impl<H: Host> Engine<H> {
     #[inline]
     pub fn of(&mut self, run: RunId, who: Who) -> Result<Who> {
         self.come_by(run, Some(who));
-        if self.has_body(who) { Ok(who) } else { Err(self.refuse_about("gone", self.name_of(who), "isn't in the scene.")) }
+        if self.has_body(who) {
+            Ok(who)
+        } else {
+            Err(self.refuse_about("gone", self.name_of(who), "isn't in the scene."))
+        }
     }
 
     /// A thing that nobody else carries, and that suits `skill` if one is given.
     #[inline]
     pub fn thing_for(&mut self, run: RunId, what: &Value, skill: Option<&str>) -> Result<ThingId> {
-        let (id, place) = (self.entry(run, what, true)?, skill.map(|skill| USES.iter().position(|it| *it == skill)));
-        let suits = |thing| place.is_none_or(|place| place.is_some_and(|it| self.kind(thing).uses() >> it & 1 == 1));
+        let (id, place) = (
+            self.entry(run, what, true)?,
+            skill.map(|skill| USES.iter().position(|it| *it == skill)),
+        );
+        let suits = |thing| {
+            place.is_none_or(|place| place.is_some_and(|it| self.kind(thing).uses() >> it & 1 == 1))
+        };
         let thing = match id {
             Id::Thing(thing) if suits(thing) => thing,
             _ => {
@@ -146,13 +164,21 @@ impl<H: Host> Engine<H> {
                     Some(skill) => format!("something to {skill}"),
                     None => "a thing".into(),
                 };
-                return Err(self.refuse_about("wrong_target", self.name(id).clone(), &format!("is not {what}.")));
+                return Err(self.refuse_about(
+                    "wrong_target",
+                    self.name(id).clone(),
+                    &format!("is not {what}."),
+                ));
             }
         };
         if let Some(holder) = self.things[thing].holder.filter(|&it| it != self.runs[run].actor) {
             let reason = if self.runs[run].stage > 0 { "taken" } else { "wrong_target" };
             let name = self.quote(self.name(id).clone());
-            return Err(self.refuse_about(reason, self.name_of(holder), &format!("carries {name}.")));
+            return Err(self.refuse_about(
+                reason,
+                self.name_of(holder),
+                &format!("carries {name}."),
+            ));
         }
         Ok(thing)
     }
@@ -169,7 +195,11 @@ impl<H: Host> Engine<H> {
                 }
                 Ok(other)
             }
-            _ => Err(self.refuse_about("wrong_target", self.name(id).clone(), "is not another being.")),
+            _ => Err(self.refuse_about(
+                "wrong_target",
+                self.name(id).clone(),
+                "is not another being.",
+            )),
         }
     }
 
@@ -191,9 +221,15 @@ impl<H: Host> Engine<H> {
         {
             return Ok(thing);
         }
-        let held: Vec<_> = self.beings[who].carried.iter().take(8).map(|&it| self.things[it].name.clone()).collect();
+        let held: Vec<_> = self.beings[who]
+            .carried
+            .iter()
+            .take(8)
+            .map(|&it| self.things[it].name.clone())
+            .collect();
         let held = Vec::from_iter(held.into_iter().map(|it| self.quote(it))).join(", ");
-        let (name, held) = (self.quote(self.text_of(what)), if held.is_empty() { "nothing" } else { &held });
+        let (name, held) =
+            (self.quote(self.text_of(what)), if held.is_empty() { "nothing" } else { &held });
         Err(refused("wrong_target", format!("You don't carry {name}; you carry {held}.")))
     }
 
@@ -212,7 +248,10 @@ impl<H: Host> Engine<H> {
         let nearest = self.bound(position)?;
         if nearest.distance(position) > 0.0 {
             let edge = Vec::from_iter(nearest.coordinates().map(six_digits)).join(", ");
-            return Err(refused("bad_arguments", format!("That is outside the world, whose edge is at ({edge}).")));
+            return Err(refused(
+                "bad_arguments",
+                format!("That is outside the world, whose edge is at ({edge})."),
+            ));
         }
         Ok(nearest)
     }
@@ -235,14 +274,22 @@ impl<H: Host> Engine<H> {
     /// A callback may have removed or killed the being since its skill was called.
     fn hands(&mut self, run: RunId) -> Result<Who> {
         let who = self.of(run, self.runs[run].actor)?;
-        if self.beings[who].is_dead { Err(refused("not_allowed", "The dead can carry nothing.")) } else { Ok(who) }
+        if self.beings[who].is_dead {
+            Err(refused("not_allowed", "The dead can carry nothing."))
+        } else {
+            Ok(who)
+        }
     }
 
     pub fn take(&mut self, run: RunId, thing: ThingId) -> Result<()> {
         self.still_here(thing)?;
         let who = self.hands(run)?;
         if !self.kind(thing).portable {
-            return Err(self.refuse_about("wrong_target", self.things[thing].name.clone(), "is not portable."));
+            return Err(self.refuse_about(
+                "wrong_target",
+                self.things[thing].name.clone(),
+                "is not portable.",
+            ));
         }
         self.lift(thing);
         self.hand(thing, who);
@@ -256,7 +303,12 @@ impl<H: Host> Engine<H> {
     }
 
     /// Puts a thing down, but not beyond a wall. With no position, it is where the being stands.
-    pub(crate) fn drop_at(&mut self, run: RunId, thing: ThingId, at: Option<Position>) -> Result<()> {
+    pub(crate) fn drop_at(
+        &mut self,
+        run: RunId,
+        thing: ThingId,
+        at: Option<Position>,
+    ) -> Result<()> {
         let (who, id) = (self.runs[run].actor, Id::Thing(thing));
         let there = match at {
             Some(position) => self.inside(position)?,
@@ -288,8 +340,15 @@ impl<H: Host> Engine<H> {
         Ok(())
     }
 
-    pub(crate) fn consume(&mut self, run: RunId, thing: ThingId, how: Consumption, amount: f64) -> Result<()> {
-        let (who, kind) = (self.runs[run].actor, self.kinds[self.things[thing].kind as usize].clone());
+    pub(crate) fn consume(
+        &mut self,
+        run: RunId,
+        thing: ThingId,
+        how: Consumption,
+        amount: f64,
+    ) -> Result<()> {
+        let (who, kind) =
+            (self.runs[run].actor, self.kinds[self.things[thing].kind as usize].clone());
         let (effect, formula) = match how {
             Consumption::Eat => (&kind.eat, Formula::Nourish),
             Consumption::Drink => (&kind.drink, Formula::Nourish),
@@ -297,11 +356,19 @@ impl<H: Host> Engine<H> {
         };
         let effect = effect.as_deref().unwrap_or_default();
         let is_meal = formula == Formula::Nourish;
-        let portions = if is_meal { amount.min(if kind.portable { self.things[thing].left } else { 1.0 }).max(0.0) } else { 1.0 };
+        let portions = if is_meal {
+            amount.min(if kind.portable { self.things[thing].left } else { 1.0 }).max(0.0)
+        } else {
+            1.0
+        };
         let changes: Changes = if self.overrides(formula) {
             let (being, thing) = (self.name_of(who), self.things[thing].name.clone());
             let effect = effect.to_vec();
-            self.ask(if is_meal { Request::Nourish { being, thing, effect, portions } } else { Request::Use { being, thing } })?
+            self.ask(if is_meal {
+                Request::Nourish { being, thing, effect, portions }
+            } else {
+                Request::Use { being, thing }
+            })?
         } else {
             effect.iter().map(|(need, change)| (need.clone(), change * portions)).collect()
         };
@@ -319,20 +386,31 @@ impl<H: Host> Engine<H> {
     pub(crate) fn harvest(&mut self, run: RunId, node: ThingId) -> Result<Option<SmolStr>> {
         let (who, name) = (self.runs[run].actor, self.things[node].name.clone());
         if self.left(node) < 1.0 {
-            return Err(self.refuse_about("exhausted", name, "has nothing left for now, so try another."));
+            return Err(self.refuse_about(
+                "exhausted",
+                name,
+                "has nothing left for now, so try another.",
+            ));
         }
         let kind: Option<SmolStr> = match self.overrides(Formula::Harvest) {
             true => self.ask(Request::Harvest { being: self.name_of(who), node: name.clone() })?,
             false => self.kind(node).yields.clone(),
         };
         if self.things[node].is_signpost {
-            return Err(self.refuse_about("unreachable", name, "is over the border, so try another."));
+            return Err(self.refuse_about(
+                "unreachable",
+                name,
+                "is over the border, so try another.",
+            ));
         }
         self.still_here(node)?;
         self.hands(run)?;
         let kind = kind.map(|it| self.kind_number(&it)).transpose()?;
         if let Some(kind) = kind.map(|it| &self.kinds[it as usize]).filter(|it| !it.portable) {
-            return Err(invalid(format!("a harvest can't give a \"{}\", which isn't portable", kind.name)));
+            return Err(invalid(format!(
+                "a harvest can't give a \"{}\", which isn't portable",
+                kind.name
+            )));
         }
         let item = kind.map(|it| self.create(it, None));
         self.deplete(node, 1.0);
@@ -341,25 +419,50 @@ impl<H: Host> Engine<H> {
     }
 
     /// Returns whether the blow has landed.
-    pub(crate) fn strike(&mut self, run: RunId, victim: Who, style: Option<SmolStr>) -> Result<bool> {
+    pub(crate) fn strike(
+        &mut self,
+        run: RunId,
+        victim: Who,
+        style: Option<SmolStr>,
+    ) -> Result<bool> {
         let who = self.runs[run].actor;
         let metres = self.position(Id::Being(who))?.distance(self.position(Id::Being(victim))?);
-        if metres > self.rules.reach + 1e-6 || self.plays(victim, "evade") || self.is_blocked(who, Id::Being(victim))? {
-            let text = format_smolstr!("{} attacked {} and missed.", self.beings[who].name, self.beings[victim].name);
+        if metres > self.rules.reach + 1e-6
+            || self.plays(victim, "evade")
+            || self.is_blocked(who, Id::Being(victim))?
+        {
+            let text = format_smolstr!(
+                "{} attacked {} and missed.",
+                self.beings[who].name,
+                self.beings[victim].name
+            );
             self.notify(run, victim, text, 0.9)?;
             return Ok(false);
         }
         let defending = self.plays(victim, "defend");
         let changes: Changes = if self.overrides(Formula::Damage) {
-            self.ask(Request::Damage { attacker: self.name_of(who), victim: self.name_of(victim), style, defending })?
+            self.ask(Request::Damage {
+                attacker: self.name_of(who),
+                victim: self.name_of(victim),
+                style,
+                defending,
+            })?
         } else {
             let rules = &self.rules;
-            let factor = rules.styles.iter().find(|it| it.0 == style.as_deref().unwrap_or("")).map_or(1.0, |it| it.1);
-            vec![("health".into(), -(rules.blow * factor * if defending { rules.guard } else { 1.0 }))]
+            let factor = rules
+                .styles
+                .iter()
+                .find(|it| it.0 == style.as_deref().unwrap_or(""))
+                .map_or(1.0, |it| it.1);
+            vec![(
+                "health".into(),
+                -(rules.blow * factor * if defending { rules.guard } else { 1.0 }),
+            )]
         };
         self.of(run, victim)?;
         self.change(victim, &changes)?;
-        let (blow, sight, mut found) = (Happening::new(HappeningKind::Hit, who, Some(victim)), self.rules.sight, Vec::new());
+        let (blow, sight, mut found) =
+            (Happening::new(HappeningKind::Hit, who, Some(victim)), self.rules.sight, Vec::new());
         self.inform(victim, &blow, Gist::Blow(victim), 1.0, None)?;
         self.near(victim, Layer::Beings, Search::within(sight, MOST_WITNESSES), &mut found)?;
         for witness in found.iter().map(|it| Who::at(it.id as usize)).filter(|&it| it != who) {
@@ -378,9 +481,12 @@ impl<H: Host> Engine<H> {
         let mut concerns = Concerns::new();
         match self.skills[usize::from(self.runs[run].skill)].is_own {
             true => concerns = self.concerns_of_words(run, to),
-            false => concern(&mut concerns, [who, to].into_iter().filter_map(|it| self.if_player(it))),
+            false => {
+                concern(&mut concerns, [who, to].into_iter().filter_map(|it| self.if_player(it)))
+            }
         }
-        let notice = Happening { text, concerns, ..Happening::new(HappeningKind::Notice, who, None) };
+        let notice =
+            Happening { text, concerns, ..Happening::new(HappeningKind::Notice, who, None) };
         self.inform(to, &notice, Gist::Notice(&notice.text), strength, Some(run))
     }
 
@@ -395,21 +501,34 @@ impl<H: Host> Engine<H> {
         let mut seen = vec![
             ("id", Value::Text(self.name(id).clone())),
             ("kind", Value::Text(kind.clone())),
-            ("position", Value::object(["x", "y", "z"].into_iter().zip(there.coordinates().map(rounded)))),
+            (
+                "position",
+                Value::object(["x", "y", "z"].into_iter().zip(there.coordinates().map(rounded))),
+            ),
             ("distance", rounded(here.distance(there))),
         ];
         match id {
             Id::Being(it) => seen.extend([
                 ("state", self.state(it).map_or(Value::None, |it| Value::Text(it.name.clone()))),
-                ("carries", Value::texts(self.beings[it].carried.iter().map(|&it| self.things[it].name.as_str()))),
+                (
+                    "carries",
+                    Value::texts(
+                        self.beings[it].carried.iter().map(|&it| self.things[it].name.as_str()),
+                    ),
+                ),
             ]),
             Id::Thing(it) => {
                 let kind = self.kind(it);
                 let uses = USES.into_iter().enumerate().filter(|it| kind.uses() >> it.0 & 1 == 1);
                 let stock = || Value::Json(Json::trusted(&self.left(it).to_string()));
-                seen.extend((!kind.description.is_empty()).then(|| ("description", Value::Text(kind.description.clone()))));
+                seen.extend(
+                    (!kind.description.is_empty())
+                        .then(|| ("description", Value::Text(kind.description.clone()))),
+                );
                 seen.push(("skills", Value::texts(uses.map(|it| it.1))));
-                seen.extend(self.things[it].holder.map(|it| ("holder", Value::Text(self.name_of(it)))));
+                seen.extend(
+                    self.things[it].holder.map(|it| ("holder", Value::Text(self.name_of(it)))),
+                );
                 seen.extend(kind.yields.as_ref().map(|_| ("stock", stock())));
             }
         }

@@ -61,13 +61,16 @@ impl Parameter {
         match value {
             Value::None => !self.required,
             Value::Bool(_) => self.boolean || self.data,
-            Value::Number(it) => self.data || self.number.is_some_and(|(low, high)| (low..=high).contains(it)),
+            Value::Number(it) => {
+                self.data || self.number.is_some_and(|(low, high)| (low..=high).contains(it))
+            }
             Value::Position(it) => self.position && it.coordinates().all(|it| it.abs() <= 1e6),
             Value::Being(_) | Value::Thing(_) => self.text.is_some_and(|most| most >= 100),
             Value::Text(text) if self.data => text.len() <= 100,
             Value::Text(text) => {
                 let is_odd = |it: char| it.is_whitespace() || it.is_control();
-                let is_tidy = !(text.is_empty() || text.starts_with(is_odd) || text.ends_with(is_odd));
+                let is_tidy =
+                    !(text.is_empty() || text.starts_with(is_odd) || text.ends_with(is_odd));
                 let may_be_json = self.position && text.starts_with(['[', '{']);
                 self.choices.iter().any(|it| it.0 == *text)
                     || self.text.is_some_and(|most| is_tidy && !may_be_json && text.len() <= most)
@@ -80,7 +83,10 @@ impl Parameter {
 impl Skill {
     /// The values in the order of its parameters, if they are all good as they stand.
     #[inline]
-    pub fn arranged<'a>(&self, given: impl IntoIterator<Item = (&'a str, Value)>) -> Option<Values> {
+    pub fn arranged<'a>(
+        &self,
+        given: impl IntoIterator<Item = (&'a str, Value)>,
+    ) -> Option<Values> {
         let mut values = Values::from_elem(Value::None, self.parameters.len());
         for (name, value) in given {
             values[self.parameters.iter().position(|it| it.name == name)?] = value;
@@ -107,8 +113,12 @@ impl Scene {
     /// The entries of a tool result, in order.
     pub fn entries(&self, it: &ToolResult) -> SmallVec<[(&'static str, Value); 4]> {
         let state = it.state.map_or(Value::None, |it| Value::Text(self.state_name(Some(it))));
-        let mut entries = smallvec::smallvec![("accepted", Value::Bool(it.refusal.is_none())), ("finalState", state)];
-        let mut add = |key, value: Option<Value>| SmallVec::extend(&mut entries, value.map(|it| (key, it)));
+        let mut entries = smallvec::smallvec![
+            ("accepted", Value::Bool(it.refusal.is_none())),
+            ("finalState", state)
+        ];
+        let mut add =
+            |key, value: Option<Value>| SmallVec::extend(&mut entries, value.map(|it| (key, it)));
         add("reason", it.refusal.as_ref().map(|it| Value::Text(it.reason.clone())));
         add("message", it.refusal.as_ref().map(|it| Value::Text(it.message.clone())));
         add("durationSec", it.seconds.map(|it| Value::Json(Json::trusted(&it.to_string()))));
@@ -124,7 +134,9 @@ impl Scene {
 
     #[inline]
     pub(crate) fn set_last(&mut self, who: Who, skill: u16, last: Last) {
-        let is_plain = matches!(last.outcome, Outcome::Done(Value::None)) && last.player.is_none() && last.concerns.is_empty();
+        let is_plain = matches!(last.outcome, Outcome::Done(Value::None))
+            && last.player.is_none()
+            && last.concerns.is_empty();
         let being = &mut self.beings[who];
         (being.last_skill, being.last) = (Some(skill), (!is_plain).then(|| Box::new(last)));
     }
@@ -142,6 +154,7 @@ enum Start {
 impl<H: Host> Engine<H> {
     /// A refusal leaves all as it was, the skill under way included.
     pub fn call(&mut self, who: Who, mut call: Call) -> ToolResult {
+        self.tidy();
         let being = &self.beings[who];
         let player = call.player.unwrap_or(being.focus.filter(|_| !being.is_marked));
         let mut concerns = Concerns::new();
@@ -197,8 +210,13 @@ impl<H: Host> Engine<H> {
             return Err(refused("unknown_being", format!("There is no being {name}.")));
         };
         let skill = self.skills.get(usize::from(call.skill));
-        if let Some(skill) = skill.filter(|_| self.vessel(who).offered.get(usize::from(call.skill)) != Some(&true)) {
-            return Err(refused("unavailable", format!("This body can't {}, so do something else.", skill.name)));
+        if let Some(skill) =
+            skill.filter(|_| self.vessel(who).offered.get(usize::from(call.skill)) != Some(&true))
+        {
+            return Err(refused(
+                "unavailable",
+                format!("This body can't {}, so do something else.", skill.name),
+            ));
         }
         let is_own = match (call.refusal.take(), skill) {
             (Some(refusal), _) => return Err(refusal.into()),
@@ -210,13 +228,19 @@ impl<H: Host> Engine<H> {
         }
         if is_final {
             let state = self.quote(self.state(who).map(|it| it.name.clone()).unwrap_or_default());
-            return Err(refused("not_allowed", format!("Nothing can be done in the state {state}.")));
+            return Err(refused(
+                "not_allowed",
+                format!("Nothing can be done in the state {state}."),
+            ));
         }
         if is_own {
             self.check_choices(who, call)?;
         }
         self.calls += 1;
-        let is_plain = call.call_id.is_none() && player.is_none() && call.concerns.is_empty() && call.given.is_none();
+        let is_plain = call.call_id.is_none()
+            && player.is_none()
+            && call.concerns.is_empty()
+            && call.given.is_none();
         let rarities = (!is_plain || call.is_scripted).then(|| {
             Box::new(RunRarities {
                 call_id: call.call_id.clone(),
@@ -227,18 +251,31 @@ impl<H: Host> Engine<H> {
                 ..RunRarities::default()
             })
         });
-        let (number, began, arguments) = (self.calls, self.now(), std::mem::take(&mut call.arguments));
+        let (number, began, arguments) =
+            (self.calls, self.now(), std::mem::take(&mut call.arguments));
         let ids: SmallVec<[_; 4]> = arguments.iter().filter_map(Value::id).collect();
         let (skill, life) = (call.skill, Life::Called);
-        let run = self.runs.insert(Run { actor: who, skill, number, began, arguments, rarities, life, ..Run::default() });
+        let run = self.runs.insert(Run {
+            actor: who,
+            skill,
+            number,
+            began,
+            arguments,
+            rarities,
+            life,
+            ..Run::default()
+        });
         ids.into_iter().for_each(|id| self.watch(run, id, false));
         Ok(run)
     }
 
     /// A built-in needs no such check: its step is refused or, as in `rest`, falls back.
     fn check_choices(&mut self, who: Who, call: &Call) -> Result<()> {
-        let parameters = self.skills[usize::from(call.skill)].parameters.iter().zip(&call.arguments);
-        let chosen = parameters.flat_map(|(it, value)| it.choices.iter().filter(|it| matches!(value, Value::Text(text) if *text == it.0)));
+        let parameters =
+            self.skills[usize::from(call.skill)].parameters.iter().zip(&call.arguments);
+        let chosen = parameters.flat_map(|(it, value)| {
+            it.choices.iter().filter(|it| matches!(value, Value::Text(text) if *text == it.0))
+        });
         match chosen.filter_map(|it| it.1.clone()).find(|role| !self.vessel(who).has(role)) {
             Some(role) => Err(self.no_state_for(&role)),
             None => Ok(()),
@@ -291,26 +328,47 @@ impl<H: Host> Engine<H> {
         match stop {
             Stop::Refused(refusal) => *refusal,
             Stop::Failed(failure) => {
-                let what = format!("\"{}\"'s \"{}\"", self.beings[who].name, self.skill_name(skill, &"".into()));
+                let what = format!(
+                    "\"{}\"'s \"{}\"",
+                    self.beings[who].name,
+                    self.skill_name(skill, &"".into())
+                );
                 let kind = self.report(failure, &what);
                 Refusal::new("error", format!("The game's code raised {kind}."))
             }
         }
     }
 
-    fn refuse(&mut self, who: Who, call: Call, player: Option<Who>, run: Option<RunId>, refusal: Refusal) -> ToolResult {
+    fn refuse(
+        &mut self,
+        who: Who,
+        call: Call,
+        player: Option<Who>,
+        run: Option<RunId>,
+        refusal: Refusal,
+    ) -> ToolResult {
         let mut concerns = Concerns::from_iter(player);
-        concern(&mut concerns, run.map_or(&call.concerns[..], |it| self.runs[it].concerns()).iter().copied());
+        concern(
+            &mut concerns,
+            run.map_or(&call.concerns[..], |it| self.runs[it].concerns()).iter().copied(),
+        );
         let (outcome, label) = (Outcome::Refused(refusal.clone()), call.label.clone());
         if call.is_scripted {
             let (call_id, concerns) = (call.call_id.clone(), self.names_of(&concerns));
             let call_id = match (call_id, run) {
-                (Value::None, Some(run)) => Value::Text(format!("call-{}", self.runs[run].number).into()),
+                (Value::None, Some(run)) => {
+                    Value::Text(format!("call-{}", self.runs[run].number).into())
+                }
                 (call_id, _) => call_id,
             };
             let called = Called { skill: call.skill, number: 0, arguments: Values::new() };
             let particulars = Particulars { call_id, given: None, label: label.clone(), concerns };
-            self.emit(who, None, Content::Call(called, outcome.clone()), Some(Box::new(particulars)));
+            self.emit(
+                who,
+                None,
+                Content::Call(called, outcome.clone()),
+                Some(Box::new(particulars)),
+            );
         }
         let state = self.state(who).map(|it| StateId(it.id));
         let result = ToolResult { state, refusal: Some(refusal), ..ToolResult::default() };
@@ -318,14 +376,23 @@ impl<H: Host> Engine<H> {
             self.note_call(who, &call, run, &result, player, &concerns);
         }
         if self.beings[who].is_present {
-            let skill = if usize::from(call.skill) < self.skills.len() { call.skill } else { NO_SKILL };
+            let skill =
+                if usize::from(call.skill) < self.skills.len() { call.skill } else { NO_SKILL };
             self.set_last(who, skill, Last { outcome, label, player, concerns });
         }
         run.into_iter().for_each(|it| self.retire(it));
         result
     }
 
-    fn note_call(&mut self, who: Who, call: &Call, run: Option<RunId>, result: &ToolResult, player: Option<Who>, concerns: &[Who]) {
+    fn note_call(
+        &mut self,
+        who: Who,
+        call: &Call,
+        run: Option<RunId>,
+        result: &ToolResult,
+        player: Option<Who>,
+        concerns: &[Who],
+    ) {
         let made = (
             self.name_of(who),
             self.beings[who].id,

@@ -48,45 +48,77 @@ impl<H: Host> Engine<H> {
         Some(seconds - self.step_elapsed(run)).filter(|&it| it >= 1e-9 || !self.runs[run].repeats)
     }
 
-    pub(crate) fn wander(&mut self, run: RunId, radius: f64, seconds: Option<f64>, steps: &mut Steps) -> Result<()> {
+    pub(crate) fn wander(
+        &mut self,
+        run: RunId,
+        radius: f64,
+        seconds: Option<f64>,
+        steps: &mut Steps,
+    ) -> Result<()> {
         let centre = match self.runs[run].anchor {
             Some(centre) => centre,
             None => self.position(Id::Being(self.runs[run].actor))?,
         };
         let it = &mut self.runs[run];
         (it.anchor, it.is_endless) = (Some(centre), seconds.is_none());
-        let Some(left) = seconds.map_or(Some(3600.0), |it| self.time_left(run, it)) else { return Ok(()) };
+        let Some(left) = seconds.map_or(Some(3600.0), |it| self.time_left(run, it)) else {
+            return Ok(());
+        };
         loop {
             let (east, north) = (2.0 * self.random(run) - 1.0, 2.0 * self.random(run) - 1.0);
             if east * east + north * north <= 1.0 {
-                let to = self.bound(centre.moved_to((centre.x + east * radius, centre.y + north * radius)))?;
+                let to = self.bound(
+                    centre.moved_to((centre.x + east * radius, centre.y + north * radius)),
+                )?;
                 steps.push(leg(Place::Position(to), 0.0, Roles::new_inline("walk"), left));
                 return Ok(());
             }
         }
     }
 
-    pub(crate) fn follow(&mut self, run: RunId, target: &Value, wanted: f64, steps: &mut Steps) -> Result<()> {
+    pub(crate) fn follow(
+        &mut self,
+        run: RunId,
+        target: &Value,
+        wanted: f64,
+        steps: &mut Steps,
+    ) -> Result<()> {
         let (who, id) = (self.runs[run].actor, self.elsewhere(run, target, true)?);
         if let Id::Being(_) = id {
             self.other(run, &id.into())?;
         }
         let (here, there) = (self.position(Id::Being(who))?, self.position(id)?);
         let it = &mut self.runs[run];
-        let (is_moving, behind) = (it.anchor.replace(there).is_some_and(|it| it != there), here.distance(there) - wanted);
+        let (is_moving, behind) =
+            (it.anchor.replace(there).is_some_and(|it| it != there), here.distance(there) - wanted);
         it.is_endless = true;
         if behind <= 0.01 {
             steps.extend([Step::idle(), Step::Wait(LEG_SECONDS / 2.0)]);
             return Ok(());
         }
-        let roles = if behind > 2.0 && is_moving { Roles::new_inline("run\nwalk") } else { self.vessel(who).gait.clone() };
+        let roles = if behind > 2.0 && is_moving {
+            Roles::new_inline("run\nwalk")
+        } else {
+            self.vessel(who).gait.clone()
+        };
         // It aims past the gap while the target moves, so as to walk beside it and not in fits.
-        steps.push(leg(Place::Id(id), (wanted - 0.5 * f64::from(is_moving)).max(0.0), roles, LEG_SECONDS / 2.0));
+        steps.push(leg(
+            Place::Id(id),
+            (wanted - 0.5 * f64::from(is_moving)).max(0.0),
+            roles,
+            LEG_SECONDS / 2.0,
+        ));
         Ok(())
     }
 
     /// With no `seconds`, it runs until the danger is out of sight.
-    pub(crate) fn flee(&mut self, run: RunId, from: &Value, seconds: Option<f64>, steps: &mut Steps) -> Result<()> {
+    pub(crate) fn flee(
+        &mut self,
+        run: RunId,
+        from: &Value,
+        seconds: Option<f64>,
+        steps: &mut Steps,
+    ) -> Result<()> {
         let who = self.runs[run].actor;
         let (mut danger, mut source) = (self.runs[run].anchor, None);
         if let Value::Position(position) = from {
@@ -106,8 +138,12 @@ impl<H: Host> Engine<H> {
         };
         let Some(left) = left else { return Ok(()) };
         if seconds.is_none() && self.step_elapsed(run) >= LONGEST_ESCAPE {
-            let name = source.map_or("that position".into(), |it| self.quote(self.name(it).clone()));
-            return Err(refused("unreachable", format!("You couldn't get out of sight of {name}.")));
+            let name =
+                source.map_or("that position".into(), |it| self.quote(self.name(it).clone()));
+            return Err(refused(
+                "unreachable",
+                format!("You couldn't get out of sight of {name}."),
+            ));
         }
         let to = self.way_out(run, here, danger)?;
         steps.push(leg(Place::Position(to), 0.0, Roles::new_inline("run"), left.min(LEG_SECONDS)));
@@ -116,7 +152,8 @@ impl<H: Host> Engine<H> {
 
     /// Where the next short run leads. It turns at a wall, or at the world's edge.
     fn way_out(&mut self, run: RunId, here: Position, danger: Position) -> Result<Position> {
-        let way = direction(danger.point(), here.point(), self.beings[self.runs[run].actor].heading);
+        let way =
+            direction(danger.point(), here.point(), self.beings[self.runs[run].actor].heading);
         let mut ends = SmallVec::<[(f64, Position); 8]>::new();
         for turn in TURNS {
             let end = self.ahead(here, way, turn)?;
@@ -135,9 +172,16 @@ impl<H: Host> Engine<H> {
         self.bound(here.moved_to((here.x + along * FAR, here.y + across * FAR)))
     }
 
-    pub(crate) fn dash_step(&mut self, run: RunId, toward: &Value, roles: Roles, seconds: Option<f64>) -> Result<Step> {
+    pub(crate) fn dash_step(
+        &mut self,
+        run: RunId,
+        toward: &Value,
+        roles: Roles,
+        seconds: Option<f64>,
+    ) -> Result<Step> {
         let who = self.runs[run].actor;
-        let (heading, forward, left, right) = (self.beings[who].heading, (1.0, 0.0), (0.0, 1.0), (0.0, -1.0));
+        let (heading, forward, left, right) =
+            (self.beings[who].heading, (1.0, 0.0), (0.0, 1.0), (0.0, -1.0));
         let (way, turn) = match toward {
             Value::Position(vector) => (direction((0.0, 0.0), vector.point(), heading), forward),
             Value::None => (heading, if self.random(run) < 0.5 { left } else { right }),
@@ -150,7 +194,12 @@ impl<H: Host> Engine<H> {
                 "back" => (heading, (-1.0, 0.0)),
                 "left" => (heading, left),
                 "right" => (heading, right),
-                other => return Err(invalid(format!("{:.80?} is not a direction", SmolStr::from(other)))),
+                other => {
+                    return Err(invalid(format!(
+                        "{:.80?} is not a direction",
+                        SmolStr::from(other)
+                    )));
+                }
             },
         };
         let here = self.position(Id::Being(who))?;

@@ -29,7 +29,11 @@ impl Verb {
     fn sort(&self) -> Sort {
         match self {
             Self::Find { .. } | Self::Require { .. } | Self::Result(_) => Sort::Check,
-            Self::Go { .. } | Self::Do { .. } | Self::Dash { .. } | Self::Finish | Self::Wait { .. } => Sort::Timed,
+            Self::Go { .. }
+            | Self::Do { .. }
+            | Self::Dash { .. }
+            | Self::Finish
+            | Self::Wait { .. } => Sort::Timed,
             Self::Recall { .. } | Self::Reflect { .. } => Sort::Query,
             Self::Wander { .. } | Self::Follow { .. } | Self::Flee { .. } => Sort::Repeating,
             _ => Sort::Effect,
@@ -59,7 +63,11 @@ impl Skill {
 impl<H: Host> Engine<H> {
     /// Gives the run its next steps. Returns its result instead, if it is done.
     pub(crate) fn follow_recipe(&mut self, run: RunId, recipe: &[Line]) -> Result<Option<Value>> {
-        let mut result = self.runs[run].rarities.as_mut().map(|it| std::mem::take(&mut it.result)).unwrap_or_default();
+        let mut result = self.runs[run]
+            .rarities
+            .as_mut()
+            .map(|it| std::mem::take(&mut it.result))
+            .unwrap_or_default();
         let mut steps = Steps::new();
         while let Some(line) = recipe.get(usize::from(self.runs[run].next)) {
             let (sort, repeats) = (line.verb.sort(), self.runs[run].repeats);
@@ -107,7 +115,9 @@ impl<H: Host> Engine<H> {
             Expression::None => Ok(Value::None),
             Expression::Number(it) => Ok(Value::Number(*it)),
             Expression::Text(it) => Ok(Value::Text(it.clone())),
-            Expression::Argument(at) => Ok(self.runs[run].arguments.get(usize::from(*at)).cloned().unwrap_or_default()),
+            Expression::Argument(at) => {
+                Ok(self.runs[run].arguments.get(usize::from(*at)).cloned().unwrap_or_default())
+            }
             _ => self.evaluate_for(run, |it| it.value(expression)),
         }
     }
@@ -125,9 +135,9 @@ impl<H: Host> Engine<H> {
     #[inline]
     fn amount(&mut self, run: RunId, expression: &Expression) -> Result<Option<f64>> {
         match self.number(run, expression)? {
-            Some(it) if !(0.0..=30.0 * 86400.0).contains(&it) => {
-                Err(invalid(format!("a step's times and distances must be from 0 to 30 days, not {it}")))
-            }
+            Some(it) if !(0.0..=30.0 * 86400.0).contains(&it) => Err(invalid(format!(
+                "a step's times and distances must be from 0 to 30 days, not {it}"
+            ))),
             amount => Ok(amount),
         }
     }
@@ -143,9 +153,10 @@ impl<H: Host> Engine<H> {
     /// Text that others will read or keep.
     fn words_of(&mut self, run: RunId, expression: &Expression) -> Result<SmolStr> {
         match self.text(run, expression)? {
-            text if text.is_empty() || text.len() > LONGEST_TEXT => {
-                Err(invalid(format!("a step's text must have from 1 to {LONGEST_TEXT} bytes, not {}", text.len())))
-            }
+            text if text.is_empty() || text.len() > LONGEST_TEXT => Err(invalid(format!(
+                "a step's text must have from 1 to {LONGEST_TEXT} bytes, not {}",
+                text.len()
+            ))),
             text => Ok(text),
         }
     }
@@ -182,7 +193,9 @@ impl<H: Host> Engine<H> {
     /// Someone to speak to.
     fn addressee(&mut self, run: RunId, expression: &Expression) -> Result<Who> {
         match self.being(run, expression)? {
-            who if who == self.runs[run].actor => Err(self.refuse_about("wrong_target", self.name_of(who), "is not another being.")),
+            who if who == self.runs[run].actor => {
+                Err(self.refuse_about("wrong_target", self.name_of(who), "is not another being."))
+            }
             who => Ok(who),
         }
     }
@@ -226,7 +239,13 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline(always)]
-    fn carry_out(&mut self, run: RunId, verb: &Verb, steps: &mut Steps, result: &mut Value) -> Result<()> {
+    fn carry_out(
+        &mut self,
+        run: RunId,
+        verb: &Verb,
+        steps: &mut Steps,
+        result: &mut Value,
+    ) -> Result<()> {
         let who = self.runs[run].actor;
         match verb {
             Verb::Find { what, sought, needed } => {
@@ -244,8 +263,10 @@ impl<H: Host> Engine<H> {
                     Value::Text(name) => Place::Name(name),
                     other => Place::Id(self.entry(run, &other, false)?),
                 };
-                let (within, roles) = (self.amount(run, within)?.unwrap_or(0.0), self.roles(run, roles)?);
-                let (closer, seconds) = (if *chase { within / 2.0 } else { 0.0 }, self.amount(run, seconds)?);
+                let (within, roles) =
+                    (self.amount(run, within)?.unwrap_or(0.0), self.roles(run, roles)?);
+                let (closer, seconds) =
+                    (if *chase { within / 2.0 } else { 0.0 }, self.amount(run, seconds)?);
                 steps.push(Step::Go(Go { to, within, closer, roles, seconds }));
             }
             Verb::Do { roles, state, seconds, until, optional, strict } => {
@@ -264,20 +285,34 @@ impl<H: Host> Engine<H> {
                     };
                     roles = role.into();
                 }
-                steps.push(Step::Do(Do { roles, is_state: state.is_some(), seconds, until: until.clone(), toward: None }));
+                steps.push(Step::Do(Do {
+                    roles,
+                    is_state: state.is_some(),
+                    seconds,
+                    until: until.clone(),
+                    toward: None,
+                }));
             }
             Verb::Dash { direction, roles, seconds } => {
-                let (toward, roles, seconds) = (self.value(run, direction)?, self.roles(run, roles)?, self.amount(run, seconds)?);
+                let (toward, roles, seconds) = (
+                    self.value(run, direction)?,
+                    self.roles(run, roles)?,
+                    self.amount(run, seconds)?,
+                );
                 steps.push(self.dash_step(run, &toward, roles, seconds)?);
             }
             Verb::Finish => steps.push(Step::Finish),
-            Verb::Wait { seconds } => steps.push(Step::Wait(self.amount(run, seconds)?.unwrap_or(0.0))),
+            Verb::Wait { seconds } => {
+                steps.push(Step::Wait(self.amount(run, seconds)?.unwrap_or(0.0)))
+            }
             Verb::Wander { radius, seconds } => {
-                let (radius, seconds) = (self.amount(run, radius)?.unwrap_or(0.0), self.amount(run, seconds)?);
+                let (radius, seconds) =
+                    (self.amount(run, radius)?.unwrap_or(0.0), self.amount(run, seconds)?);
                 self.wander(run, radius, seconds, steps)?;
             }
             Verb::Follow { target, within } => {
-                let (target, within) = (self.value(run, target)?, self.amount(run, within)?.unwrap_or(0.0));
+                let (target, within) =
+                    (self.value(run, target)?, self.amount(run, within)?.unwrap_or(0.0));
                 self.follow(run, &target, within, steps)?;
             }
             Verb::Flee { from, seconds } => {
@@ -322,7 +357,8 @@ impl<H: Host> Engine<H> {
                     Consumption::Use => "use",
                 };
                 let what = self.value(run, thing)?;
-                let (thing, portions) = (self.thing_for(run, &what, Some(skill))?, self.number(run, portions)?);
+                let (thing, portions) =
+                    (self.thing_for(run, &what, Some(skill))?, self.number(run, portions)?);
                 self.consume(run, thing, *how, portions.unwrap_or(1.0))?;
             }
             Verb::Take { thing } => {
@@ -341,10 +377,13 @@ impl<H: Host> Engine<H> {
             Verb::Harvest { node } => {
                 let what = self.value(run, node)?;
                 let node = self.thing_for(run, &what, Some("harvest"))?;
-                *result = self.harvest(run, node)?.map_or(Value::None, |it| Value::object([("item", Value::Text(it))]));
+                *result = self
+                    .harvest(run, node)?
+                    .map_or(Value::None, |it| Value::object([("item", Value::Text(it))]));
             }
             Verb::Strike { target, style } => {
-                let (victim, style) = (self.addressee(run, target)?, self.text(run, style)?.to_lowercase_smolstr());
+                let (victim, style) =
+                    (self.addressee(run, target)?, self.text(run, style)?.to_lowercase_smolstr());
                 let is_hit = self.strike(run, victim, Some(style).filter(|it| !it.is_empty()))?;
                 *result = Value::object([("hit", Value::Bool(is_hit))]);
             }

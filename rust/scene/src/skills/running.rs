@@ -85,7 +85,8 @@ impl Scene {
             Id::Being(who) => &self.beings[who].watchers,
             Id::Thing(thing) => &self.things[thing].watchers,
         };
-        let needs_it = |&it: &RunId| !self.runs[it].is_staging && self.runs[it].watched.contains(&(id, true));
+        let needs_it =
+            |&it: &RunId| !self.runs[it].is_staging && self.runs[it].watched.contains(&(id, true));
         let mut runs: SmallVec<_> = watchers.iter().copied().filter(needs_it).collect();
         runs.sort_unstable_by_key(|&it| self.runs[it].number);
         runs
@@ -121,9 +122,10 @@ impl<H: Host> Engine<H> {
     fn perform(&mut self, run: RunId) -> Result<Option<Value>> {
         self.unwatch(run);
         let it = &self.runs[run];
-        let (being, number, skill, stage) = (self.name_of(it.actor), it.number, it.skill, it.stage);
+        let (being, number, stage) = (self.name_of(it.actor), it.number, it.stage);
         let handle = crate::table::Handle::index(run) as u32;
-        let Performed(steps, result, is_endless) = self.ask(Request::Perform { being, run: handle, number, skill, stage })?;
+        let Performed(steps, result, is_endless) =
+            self.ask(Request::Perform { being, run: handle, number, stage })?;
         self.runs[run].is_endless = is_endless;
         if steps.is_empty() {
             return Ok(Some(result.map_or(Value::None, Value::Json)));
@@ -171,10 +173,18 @@ impl<H: Host> Engine<H> {
             if !self.skills[skill].sociable {
                 self.part(who)?;
             }
-            return if self.runs[run].entered.is_none() { Ok(Progress::Waiting) } else { self.start(run) };
+            return if self.runs[run].entered.is_none() {
+                Ok(Progress::Waiting)
+            } else {
+                self.start(run)
+            };
         }
         if let Step::Finish = it.step {
-            return if it.state.is_none() || it.ends.is_none() { Ok(Progress::Complete) } else { self.check(run, false) };
+            return if it.state.is_none() || it.ends.is_none() {
+                Ok(Progress::Complete)
+            } else {
+                self.check(run, false)
+            };
         }
         if layer > 0 {
             self.release(run, false)?;
@@ -202,8 +212,14 @@ impl<H: Host> Engine<H> {
         if player != it.player() {
             concern(&mut self.runs[run].rarities_mut().concerns, player);
         }
-        let concerns = self.runs[run].concerns().iter().filter(|&&it| it != who).map(|&it| self.name_of(it)).collect();
-        let (being, player) = (self.name_of(who), player.map(|it| self.name_of(it)).unwrap_or_default());
+        let concerns = self.runs[run]
+            .concerns()
+            .iter()
+            .filter(|&&it| it != who)
+            .map(|&it| self.name_of(it))
+            .collect();
+        let (being, player) =
+            (self.name_of(who), player.map(|it| self.name_of(it)).unwrap_or_default());
         self.queries.insert(number, run);
         self.ask(Request::Consult { number, being, player, concerns, reflect, words })
     }
@@ -216,7 +232,8 @@ impl<H: Host> Engine<H> {
             self.interrupt(queued, REPLACED);
         }
         if let Some(holder) = self.beings[who].run.filter(|&it| it != run) {
-            if is_queued && self.runs[holder].state.is_some() && self.runs[holder].entered.is_some() {
+            if is_queued && self.runs[holder].state.is_some() && self.runs[holder].entered.is_some()
+            {
                 self.beings[who].queued = self.is_running(run).then_some(run);
                 return;
             }
@@ -266,7 +283,10 @@ impl<H: Host> Engine<H> {
                 let state = self.stance(who, self.runs[run].layer).ok().map(|it| it.state);
                 let state = self.quote(self.state_name(state));
                 let reason = if cause.is_empty() { "overruled" } else { cause };
-                self.interrupt(run, Refusal::new(reason, format!("The body went into {state} instead.")));
+                self.interrupt(
+                    run,
+                    Refusal::new(reason, format!("The body went into {state} instead.")),
+                );
             }
             Ok(_) => {}
             Err(stop) => {
@@ -328,29 +348,48 @@ impl<H: Host> Engine<H> {
             return;
         }
         let it = &self.runs[run];
-        let (who, skill, number, player, concerns) = (it.actor, it.skill, it.number, it.player(), it.all_concerns());
-        let other = it.watched.iter().find_map(|it| if let Id::Being(who) = it.0 { Some(who) } else { None });
+        let (who, skill, number, player, concerns) =
+            (it.actor, it.skill, it.number, it.player(), it.all_concerns());
+        let other = it
+            .watched
+            .iter()
+            .find_map(|it| if let Id::Being(who) = it.0 { Some(who) } else { None });
         let is_hosted = self.beings[who].mind == Mind::Controller
             || self.skills[usize::from(skill)].recipe.is_none()
             || matches!(it.step, Step::Consult { .. });
-        let called = Called { skill, number, arguments: it.arguments.iter().map(|it| self.named(it)).collect() };
+        let called = Called {
+            skill,
+            number,
+            arguments: it.arguments.iter().map(|it| self.named(it)).collect(),
+        };
         let particulars = it.rarities.as_ref().map(|it| {
-            let (call_id, given, concerns) = (it.call_id.clone(), it.given.clone(), self.names_of(&concerns));
+            let (call_id, given, concerns) =
+                (it.call_id.clone(), it.given.clone(), self.names_of(&concerns));
             Box::new(Particulars { call_id, given, label: SmolStr::default(), concerns })
         });
         let (is_cut_short, is_layered) = (matches!(outcome, Outcome::Failed(_)), it.layer > 0);
         self.retire(run);
-        let released = if is_layered { self.release(run, is_cut_short) } else { self.give_up_body(run, is_cut_short) };
+        let released = if is_layered {
+            self.release(run, is_cut_short)
+        } else {
+            self.give_up_body(run, is_cut_short)
+        };
         self.guard(released, "a skill's end");
         self.emit(who, other, Content::Call(called, outcome.clone()), particulars);
         if is_hosted {
-            let (being, ending, result) = (self.name_of(who), outcome.name(), outcome.result().json());
+            let (being, ending, result) =
+                (self.name_of(who), outcome.name(), outcome.result().json());
             let concerns = self.names_of(&concerns);
             self.tell(Request::Ended { being, number, skill, ending, result, concerns });
         }
         // Whoever replaced it knows.
-        if !matches!(&outcome, Outcome::Failed(it) | Outcome::Interrupted(it) if it.reason == "replaced") {
-            self.set_last(who, skill, Last { outcome, label: SmolStr::default(), player, concerns });
+        if !matches!(&outcome, Outcome::Failed(it) | Outcome::Interrupted(it) if it.reason == "replaced")
+        {
+            self.set_last(
+                who,
+                skill,
+                Last { outcome, label: SmolStr::default(), player, concerns },
+            );
             self.prompt(who, Why::SkillEnded);
         }
     }
@@ -428,7 +467,11 @@ impl<H: Host> Engine<H> {
 
     #[inline]
     pub(crate) fn on_run_timer(&mut self, run: RunId) {
-        let progress = if let Step::Go(_) = self.runs[run].step { self.steer(run) } else { Ok(Progress::Complete) };
+        let progress = if let Step::Go(_) = self.runs[run].step {
+            self.steer(run)
+        } else {
+            Ok(Progress::Complete)
+        };
         self.drive(run, progress, "");
     }
 
@@ -450,7 +493,8 @@ impl<H: Host> Engine<H> {
     }
 
     pub(crate) fn on_report(&mut self, who: Who, has_arrived: bool) {
-        let is_going = |&it: &RunId| matches!(self.runs[it].step, Step::Go(_)) && self.runs[it].aim.is_some();
+        let is_going =
+            |&it: &RunId| matches!(self.runs[it].step, Step::Go(_)) && self.runs[it].aim.is_some();
         match self.beings[who].run.filter(is_going) {
             Some(run) => {
                 let progress = if has_arrived { self.arrived(run) } else { self.blocked(run) };
@@ -463,7 +507,10 @@ impl<H: Host> Engine<H> {
 
     /// Each run that waits for a search of memory, by its number, with its being.
     pub fn queries(&self) -> Vec<(u64, SmolStr)> {
-        self.queries.iter().map(|(&number, &run)| (number, self.name_of(self.runs[run].actor))).collect()
+        self.queries
+            .iter()
+            .map(|(&number, &run)| (number, self.name_of(self.runs[run].actor)))
+            .collect()
     }
 
     pub fn ask_again(&mut self, number: u64) -> Result<()> {

@@ -43,16 +43,22 @@ type Target = (Position, Option<Id>);
 impl Scene {
     /// The states that could serve for a step, by their places in the vessel.
     #[inline]
-    fn candidates(&self, who: Who, step: &Step) -> SmallVec<[u16; 8]> {
+    fn serving(&self, who: Who, step: &Step) -> SmallVec<[u16; 8]> {
         let vessel = self.vessel(who);
         match step {
-            Step::Do(Do { roles, is_state: true, .. }) => {
-                vessel.states.iter().position(|it| it.name == *roles).map(|it| it as u16).into_iter().collect()
+            Step::Do(Do { roles, is_state: true, .. }) => vessel
+                .states
+                .iter()
+                .position(|it| it.name == *roles)
+                .map(|it| it as u16)
+                .into_iter()
+                .collect(),
+            Step::Do(Do { roles, .. }) | Step::Go(crate::records::Go { roles, .. }) => {
+                match vessel.roles.get(roles) {
+                    Some(states) => SmallVec::from_slice(states),
+                    None => roles.split('\n').flat_map(|it| vessel.role(it)).copied().collect(),
+                }
             }
-            Step::Do(Do { roles, .. }) | Step::Go(crate::records::Go { roles, .. }) => match vessel.roles.get(roles) {
-                Some(states) => SmallVec::from_slice(states),
-                None => roles.split('\n').flat_map(|it| vessel.role(it)).copied().collect(),
-            },
             _ => SmallVec::new(),
         }
     }
@@ -63,7 +69,10 @@ impl Scene {
         let run = &self.runs[run];
         let vessel = self.vessel(run.actor);
         vessel.initial.len() > 1
-            && self.candidates(run.actor, &run.step).first().is_some_and(|&it| vessel.states[usize::from(it)].layer > 0)
+            && self
+                .serving(run.actor, &run.step)
+                .first()
+                .is_some_and(|&it| vessel.states[usize::from(it)].layer > 0)
     }
 
     #[inline(always)]
@@ -98,11 +107,13 @@ impl Scene {
     #[inline]
     pub(crate) fn release(&mut self, run: RunId, is_cut_short: bool) -> Result<()> {
         let it = &mut self.runs[run];
-        let (who, layer, asked, parked) = (it.actor, it.layer, it.state.take().map(StateId), it.parked.map(StateId));
+        let (who, layer, asked, parked) =
+            (it.actor, it.layer, it.state.take().map(StateId), it.parked.map(StateId));
         let has_entered = it.entered.is_some();
         if (asked.is_some() || is_cut_short)
             && (layer > 0 || self.beings[who].queued.is_none_or(|it| it == run))
-            && let Some(Stance { state, goal, remaining, .. }) = self.world.stance(self.beings[who].body(), layer)
+            && let Some(Stance { state, goal, remaining, .. }) =
+                self.world.stance(self.beings[who].body(), layer)
         {
             let is_inside = Some(state) == asked && has_entered && goal.is_none();
             let is_awaited = goal.is_some() && goal == asked;
@@ -119,7 +130,10 @@ impl<H: Host> Engine<H> {
     #[cold]
     pub(crate) fn no_state_for(&mut self, roles: &str) -> Stop {
         let wanted: Vec<_> = roles.split_terminator('\n').map(|it| self.quote(it)).collect();
-        refused("unavailable", format!("This body has no state for {}, so do something else.", wanted.join(" or ")))
+        refused(
+            "unavailable",
+            format!("This body has no state for {}, so do something else.", wanted.join(" or ")),
+        )
     }
 
     /// For its step at `place`, which is 0 for the current one. There is at least one.
@@ -127,7 +141,7 @@ impl<H: Host> Engine<H> {
     pub(crate) fn states_for(&mut self, run: RunId, place: usize) -> Result<SmallVec<[u16; 8]>> {
         let it = &self.runs[run];
         let step = place.checked_sub(1).map_or(&it.step, |at| &it.later[at]);
-        let states = self.candidates(it.actor, step);
+        let states = self.serving(it.actor, step);
         if !states.is_empty() {
             return Ok(states);
         }
@@ -141,11 +155,19 @@ impl<H: Host> Engine<H> {
 
     /// Keeps a mind and a reflex from trading places, by refusing what the reflex would undo.
     #[inline]
-    pub(crate) fn undone(&mut self, who: Who, state: StateId, seconds: Option<f64>) -> Result<Option<Stop>> {
-        let Some(to) = self.world.undone_for(self.beings[who].body(), state, seconds)? else { return Ok(None) };
+    pub(crate) fn undone(
+        &mut self,
+        who: Who,
+        state: StateId,
+        seconds: Option<f64>,
+    ) -> Result<Option<Stop>> {
+        let Some(to) = self.world.undone_for(self.beings[who].body(), state, seconds)? else {
+            return Ok(None);
+        };
         let to = SmolStr::from(to);
         let (from, to) = (self.quote(self.state_name(Some(state))), self.quote(to));
-        let message = format!("A reflex would take the body from {from} to {to}, so do something else.");
+        let message =
+            format!("A reflex would take the body from {from} to {to}, so do something else.");
         Ok(Some(refused("overruled", message)))
     }
 
@@ -173,7 +195,8 @@ impl<H: Host> Engine<H> {
             let verdict = self.world.propose(body, state, seconds)?;
             if verdict.rejected() {
                 let reason = REASONS.get(usize::from(verdict.reason)).unwrap_or(&"not_allowed");
-                first = first.or_else(|| Some(refused(reason, verdict.message(self.world.catalog(), None))));
+                first = first
+                    .or_else(|| Some(refused(reason, verdict.message(self.world.catalog(), None))));
                 continue;
             }
             let it = &mut self.runs[run];
@@ -264,7 +287,14 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline(always)]
-    fn set_off(&mut self, run: RunId, here: Position, to: Position, speed: f64, within: f64) -> Result<Option<f64>> {
+    fn set_off(
+        &mut self,
+        run: RunId,
+        here: Position,
+        to: Position,
+        speed: f64,
+        within: f64,
+    ) -> Result<Option<f64>> {
         let (who, length) = (self.runs[run].actor, between(here.point(), to.point()));
         if length > 0.0 {
             self.beings[who].heading = ((to.x - here.x) / length, (to.y - here.y) / length);
@@ -278,7 +308,8 @@ impl<H: Host> Engine<H> {
 
     /// Aims at where the target is now, and says when to look again.
     pub(crate) fn steer(&mut self, run: RunId) -> Result<Progress> {
-        let (who, (within, margin, seconds), (own_speed, speed)) = (self.runs[run].actor, self.terms(run), self.speeds(run));
+        let (who, (within, margin, seconds), (own_speed, speed)) =
+            (self.runs[run].actor, self.terms(run), self.speeds(run));
         let target @ (to, id) = self.target(run)?;
         let (here, can_move) = (self.position(Id::Being(who))?, matches!(id, Some(Id::Being(_))));
         let gap = here.distance(to) - (within - margin);
@@ -303,7 +334,8 @@ impl<H: Host> Engine<H> {
         }
         // To catch a target that is on the move, it aims right at it, and in the end each tick.
         let is_chasing = aim.is_some_and(|it| it != to) && seconds.is_none();
-        let (closer, mut next) = (if is_chasing { within } else { margin }, deadline.unwrap_or(i64::MAX));
+        let (closer, mut next) =
+            (if is_chasing { within } else { margin }, deadline.unwrap_or(i64::MAX));
         // A game that is on its way there would pay for finding a path again.
         if !(self.is_hosted() && aim == Some(to))
             && let Some(seconds) = self.set_off(run, here, to, speed, (within - closer).max(0.0))?
@@ -322,7 +354,11 @@ impl<H: Host> Engine<H> {
 
     /// The game says so. It knows best how near is near, unless the target has moved since.
     pub(crate) fn arrived(&mut self, run: RunId) -> Result<Progress> {
-        if Some(self.target(run)?.0) == self.runs[run].aim { Ok(Progress::Complete) } else { self.steer(run) }
+        if Some(self.target(run)?.0) == self.runs[run].aim {
+            Ok(Progress::Complete)
+        } else {
+            self.steer(run)
+        }
     }
 
     pub(crate) fn blocked(&mut self, run: RunId) -> Result<Progress> {
@@ -339,7 +375,8 @@ impl<H: Host> Engine<H> {
     pub(crate) fn check(&mut self, run: RunId, has_finished: bool) -> Result<Progress> {
         let (it, now) = (&self.runs[run], self.now());
         let (who, stance) = (it.actor, self.stance(it.actor, it.layer)?);
-        let (since, is_in_it) = (now.wrapping_sub(stance.elapsed as i64), Some(stance.state) == it.state());
+        let (since, is_in_it) =
+            (now.wrapping_sub(stance.elapsed as i64), Some(stance.state) == it.state());
         let Some(entered) = it.entered else {
             if stance.goal == it.state() {
                 return Ok(Progress::Waiting);
@@ -356,7 +393,9 @@ impl<H: Host> Engine<H> {
         if !(has_finished || it.ends.is_some_and(|it| now >= it)) {
             return Ok(Progress::Interrupted);
         }
-        let (Step::Go(_), deadline) = (&it.step, it.deadline) else { return Ok(Progress::Complete) };
+        let (Step::Go(_), deadline) = (&it.step, it.deadline) else {
+            return Ok(Progress::Complete);
+        };
         // A gait with a length of its own has run out on the way.
         self.stop(who);
         self.propose(run)?;
@@ -368,7 +407,10 @@ impl<H: Host> Engine<H> {
     pub(crate) fn on_reload(&mut self, run: RunId) {
         let it = &self.runs[run];
         let (who, had_end) = (it.actor, it.ends.is_some());
-        if !(self.is_running(run) && self.has_body(who) && (it.layer > 0 || self.beings[who].run == Some(run))) {
+        if !(self.is_running(run)
+            && self.has_body(who)
+            && (it.layer > 0 || self.beings[who].run == Some(run)))
+        {
             return;
         }
         if it.layer > 0 && it.state.is_some() {
@@ -393,7 +435,8 @@ impl<H: Host> Engine<H> {
 
     /// An effect that changes the being's speed has begun, grown or ended.
     pub(crate) fn on_speed(&mut self, who: Who) {
-        let is_under_way = |&it: &RunId| self.runs[it].state.is_some() && self.runs[it].entered.is_some();
+        let is_under_way =
+            |&it: &RunId| self.runs[it].state.is_some() && self.runs[it].entered.is_some();
         let Some(run) = self.beings[who].run.filter(is_under_way) else { return };
         let it = &mut self.runs[run];
         let Step::Go(step) = &it.step else {

@@ -178,7 +178,8 @@ impl<P: Path> Grid<P> {
         let (x, y) = entry.path.at(now);
         let nowhere = Filing { column: 0, row: 0, place: NOWHERE, due: 0 };
         self.filings.resize(self.filings.len().max(entry.id as usize + 1), nowhere);
-        self.filings[entry.id as usize] = Filing { column: self.line(x), row: self.line(y), ..nowhere };
+        self.filings[entry.id as usize] =
+            Filing { column: self.line(x), row: self.line(y), ..nowhere };
         self.file(entry);
         self.len += 1;
         self.watch(entry.id, &entry.path, now);
@@ -190,7 +191,11 @@ impl<P: Path> Grid<P> {
         self.changed(cell);
         let entries = &mut self.cells[cell];
         self.filings[entry.id as usize].place = entries.len() as u32;
-        entries.reserve_exact(if entries.len() == entries.capacity() { 1 + entries.len() / 4 } else { 0 });
+        entries.reserve_exact(if entries.len() == entries.capacity() {
+            1 + entries.len() / 4
+        } else {
+            0
+        });
         entries.push(entry);
     }
 
@@ -249,7 +254,8 @@ impl<P: Path> Grid<P> {
     fn watch(&mut self, id: u32, path: &P, now: i64) {
         let (filing, size) = (&mut self.filings[id as usize], self.cell_size);
         let (x, y) = (f64::from(filing.column) * size, f64::from(filing.row) * size);
-        let (low, high) = ((x - P::SLACK, y - P::SLACK), (x + size + P::SLACK, y + size + P::SLACK));
+        let (low, high) =
+            ((x - P::SLACK, y - P::SLACK), (x + size + P::SLACK, y + size + P::SLACK));
         // Looking early is harmless, and keeps each entry of the wheel within one lap.
         let due = path.stays_until(now, low, high).map(|it| it.clamp(now + 1, now + 2000));
         filing.due = due.unwrap_or(now) as u32;
@@ -311,7 +317,9 @@ impl<P: Path> Grid<P> {
         for row in top..=bottom.min(top + last) {
             for column in left..=right.min(left + last) {
                 let cell = self.cell(column, row);
-                if self.cells[cell].len() > CROWDED && self.search_trees(cell, centre, now, search, found) {
+                if self.cells[cell].len() > CROWDED
+                    && self.search_trees(cell, centre, now, search, found)
+                {
                     continue;
                 }
                 for entry in &self.cells[cell] {
@@ -336,7 +344,14 @@ impl<P: Path> Grid<P> {
 
     /// Returns false if the cell is better scanned.
     #[cold]
-    fn search_trees(&mut self, cell: usize, centre: Point, now: i64, search: &Search, found: &mut Vec<Found>) -> bool {
+    fn search_trees(
+        &mut self,
+        cell: usize,
+        centre: Point,
+        now: i64,
+        search: &Search,
+        found: &mut Vec<Found>,
+    ) -> bool {
         if search.most.min(search.each) > MOST_FROM_A_TREE && search.only_group.is_none() {
             return false;
         }
@@ -349,8 +364,15 @@ impl<P: Path> Grid<P> {
             crowd.scans += 1;
             return false;
         }
-        let standing = |it: &Entry<P>| Entry { path: it.path.at(now), key: it.key, id: it.id, group: it.group };
-        let trees = crowd.trees.get_or_insert_with(|| Trees::of(self.cells[cell].iter().map(standing).collect()));
+        let standing = |it: &Entry<P>| Entry {
+            path: it.path.at(now),
+            key: it.key,
+            id: it.id,
+            group: it.group,
+        };
+        let trees = crowd
+            .trees
+            .get_or_insert_with(|| Trees::of(self.cells[cell].iter().map(standing).collect()));
         trees.search(centre, search, found);
         true
     }

@@ -52,7 +52,9 @@ impl Trees {
         if entries.len() > LEAF {
             let (is_wide, half) = (high.0 - low.0 >= high.1 - low.1, entries.len() / 2);
             let along = |it: &Entry<Point>| if is_wide { it.path.0 } else { it.path.1 };
-            entries.select_nth_unstable_by(half, |a, b| along(a).total_cmp(&along(b)).then(a.key.cmp(&b.key)));
+            entries.select_nth_unstable_by(half, |a, b| {
+                along(a).total_cmp(&along(b)).then(a.key.cmp(&b.key))
+            });
             let middle = range.start + half;
             children = Some([self.build(range.start..middle), self.build(middle..range.end)]);
         }
@@ -66,8 +68,11 @@ impl Trees {
         for &(group, root) in &self.roots {
             if search.only_group.is_none_or(|it| it == group) {
                 self.descend(root, centre, search, &mut nearest);
-                found.extend(nearest.drain().map(|((metres, key), id)| {
-                    Found { metres: f64::from_bits(metres), key, id, group }
+                found.extend(nearest.drain().map(|((metres, key), id)| Found {
+                    metres: f64::from_bits(metres),
+                    key,
+                    id,
+                    group,
                 }));
             }
         }
@@ -76,7 +81,10 @@ impl Trees {
     /// No entry under the node ranks before this.
     fn best_rank(&self, node: usize, (x, y): Point) -> (u64, u64) {
         let Node { low, high, lowest_key, .. } = self.nodes[node];
-        (between((x.max(low.0).min(high.0), y.max(low.1).min(high.1)), (x, y)).to_bits(), lowest_key)
+        (
+            between((x.max(low.0).min(high.0), y.max(low.1).min(high.1)), (x, y)).to_bits(),
+            lowest_key,
+        )
     }
 
     fn descend(&self, node: usize, centre: Point, search: &Search, nearest: &mut Nearest) {

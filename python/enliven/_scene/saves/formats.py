@@ -1,6 +1,6 @@
 """The stored names and types of the JSON in a scene's snapshot, an exported being and a journal.
 
-They take both formats. What format 1 lacks is optional, and `upgrading` fills it in.
+In format 2 the engine has the beings, things, runs and talks as records, which it checks itself.
 """
 
 from functools import cached_property
@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StrictBool,
+    StrictBytes,
     StrictInt,
     StrictStr,
     TypeAdapter,
@@ -96,6 +97,7 @@ _Mind = (
     tuple[Literal["random"]]
     | tuple[Literal["utility"], _ByName[_Real]]
     | tuple[Literal["named"], _Utf8]
+    | tuple[Literal["table"], _Object]
 )
 
 
@@ -133,9 +135,6 @@ class _Actor(_Exact):
     partner: _Utf8 | None
     focus: _Utf8
     alarmed: _Names
-    last_concerns: NotRequired[_Names]
-    goal_concerns: NotRequired[_ByName[_Names]]
-    dealt: NotRequired[_Tick]
 
 
 class _SceneActor(_Actor):
@@ -158,6 +157,7 @@ class _Kind(_Exact):
     stock: _Real
     regrows: _Real | None
     description: StrictStr
+    applies: NotRequired[_Names]
 
 
 class _Go(_Exact):
@@ -207,8 +207,6 @@ class _Run(_Exact):
     ends: _Tick | None
     deadline: _Tick | None
     aim: _Position | None
-    concerns: NotRequired[_Names]
-    scripted: NotRequired[StrictBool]
 
 
 class _Talk(_Exact):
@@ -220,7 +218,6 @@ class _Talk(_Exact):
     last_line: _Utf8 | None
     spoke: _Names
     over: StrictBool
-    line_concerns: NotRequired[_Names]
 
 
 class _PlainController(_Exact):
@@ -366,11 +363,22 @@ _BodyEvent = tuple[
 _Layer = Annotated[StrictInt, Field(ge=BEINGS, le=LANDMARKS)]
 
 
-class _Scene(_Exact):
-    format: NotRequired[_Version]
+class _AnyScene(_Exact):
     rules: _Object
     size: Annotated[_Real, Field(ge=1, le=2e6)] | None
     kinds: _ByName[_Kind]
+    start: tuple[_Microseconds, _UtcOffset | None]
+    events: _List[_Some[Any]]
+    minds: _ByName[_Mind | None]
+    pilots: _ByName[_Controller | None]
+    skills: _Names
+    own_rules: StrictBool
+    answers: _List[tuple[_Count, Any]]
+    lineage: _Utf8
+    checkpoint: _Utf8 | None
+
+
+class _Scene1(_AnyScene):
     actors: _List[_SceneActor]
     things: _List[tuple[_Utf8, _Utf8, _Real, _Tick, _Utf8 | None]]
     ground: _List[tuple[_Utf8, _Layer, _Utf8, _Position, tuple[_Position, Any, _Speed] | None]]
@@ -384,47 +392,78 @@ class _Scene(_Exact):
     abroad: NotRequired[_Names]
     signposts: NotRequired[_Names]
     notes: _ByName[_ByName[_Object]]
-    note_concerns: NotRequired[_ByName[_ByName[_ByName[_Names]]]]
-    start: tuple[_Microseconds, _UtcOffset | None]
-    events: _List[_Some[Any]]
     reloaded: StrictBool
-    minds: _ByName[_Mind | None]
+
+
+_Functions = _List[tuple[_Count, _Utf8, _Object, _Object]]
+_Journey = tuple[_Position, _Speed, _Size]
+
+
+@with_config(ConfigDict(extra="allow"))
+class _Spec(TypedDict):
+    kind: _Utf8
+
+
+class _Declared(_Exact):
+    recipes: _ByName[_Object]
+    versions: _ByName[_Utf8]
+    library: _ByName[_Object]
+    named: _ByName[_Object | None]
+    tables: Annotated[_List[tuple[_Spec | None, _Object] | None], Field(max_length=65_535)]
+
+
+class _Scene(_AnyScene):
+    format: _Version
+    records: StrictBytes
+    declared: _Declared
+    functions: _Functions
+    ground: _List[tuple[_Utf8, _Layer, _Position, _Journey | None]]
+    avatars: _Names
+    compact: StrictBool
     mind_states: NotRequired[_Object]
     hook_read: NotRequired[_Count]
     game_read: NotRequired[_Count]
-    pilots: _ByName[_Controller | None]
-    skills: _Names
-    own_rules: StrictBool
-    answers: _List[tuple[_Count, Any]]
-    lineage: _Utf8
-    purged: NotRequired[_Count]
-    checkpoint: _Utf8 | None
+    purged: _Count
 
 
-class _Being(_Exact):
-    format: NotRequired[_Version]
-    tick: Annotated[StrictInt, Field(ge=0, le=2**62)]
-    actor: _ExportedActor
+class _AnyBeing(_Exact):
     position: Annotated[
         list[Annotated[_Real, Field(ge=-1e9, le=1e9)]], Field(min_length=2, max_length=3)
     ]
+    kinds: _ByName[_Kind]
+    answers: _List[tuple[_Count, Any]]
+    has_memories: StrictBool
+    minded: StrictBool
+    mind: _Mind | None
+    pilot: _Controller | None
+
+
+class _Being1(_AnyBeing):
+    tick: Annotated[StrictInt, Field(ge=0, le=2**62)]
+    actor: _ExportedActor
     leg: _Leg | None
     things: _List[tuple[_Utf8, _Utf8, _Real, _Tick]]
-    kinds: _ByName[_Kind]
     runs: _List[_Run]
-    answers: _List[tuple[_Count, Any]]
     talks: _List[_Talk]
     timers: _List[_Timer]
     notes: _ByName[_Object] | None
-    note_concerns: NotRequired[_ByName[_ByName[_Names]]]
     players: _Names
     acquaintances: _Names
-    has_memories: StrictBool
-    purges: NotRequired[_Names]
-    minded: StrictBool
-    mind: _Mind | None
+
+
+class _Traveller(_Exact):
+    name: _Utf8
+    was_talking: StrictBool
+
+
+class _Being(_AnyBeing):
+    format: _Version
+    actor: _Traveller
+    records: _Object
+    versions: _ByName[_Utf8]
+    functions: _Functions
+    purges: _Names
     mind_state: NotRequired[Any]
-    pilot: _Controller | None
 
 
 class _Extra(_Exact, total=False):
@@ -454,6 +493,7 @@ _RECORD_2 = (*_RECORD_1, Literal["player", "npc", "game", "hearsay"] | None, _Ut
 _Record: Any = GenericAlias(tuple, _RECORD_2) | GenericAlias(tuple, _RECORD_1)
 
 SCENE, BEING = Format(_Scene), Format(_Being)
+SCENE_1, BEING_1 = Format(_Scene1), Format(_Being1)
 STEPS = {
     "Go": Format(_Go),
     "Do": Format(_Do),
@@ -462,6 +502,6 @@ STEPS = {
     "Consult": Format(_Consult),
 }
 BODY_EVENTS, SCENE_EVENTS = Format(_Some[_BodyEvent]), Format(_List[_SceneEvent])
-LEG, GAME_JOURNEY = Format(_Leg), Format(tuple[_Position, _Speed, _Size])
+LEG, GAME_JOURNEY = Format(_Leg), Format(_Journey)
 RECORD, MEMORIES = Format(_Record), Format(_List[tuple[_Utf8 | None, _List[_Record]]])
 CONCERNS, EXTRA = Format(_Names), Format(_Extra)

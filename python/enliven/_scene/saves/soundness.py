@@ -16,11 +16,10 @@ from enliven._errors import SnapshotError
 from enliven._memory.arguments import Moment, json_text
 from enliven._memory.stores.sqlite import connect, migrate
 from enliven._memory.stores.store import FIELDS, MemoirError, Record
-from enliven._scene.engine import formats
-from enliven._scene.engine.formats import Unsound
-from enliven._scene.records import pair_of
+from enliven._scene.saves import formats
+from enliven._scene.saves.formats import Unsound
+from enliven._scene.saves.records_1 import pair_of
 from enliven._scene.space import BEINGS
-from enliven._scene.state import SLOT
 from enliven._skills.arguments import is_name
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind
@@ -28,7 +27,7 @@ from enliven._util.text import quote
 from enliven._world import World
 from enliven._world.envelope import BEING, SCENE, Contents
 
-_SLOT_BYTES = 4
+_SLOT, _SLOT_BYTES = 2**32 - 1, 4
 _RECORDS = f"SELECT scope, {FIELDS} FROM records ORDER BY scope"
 
 
@@ -65,18 +64,10 @@ def open_scene(snapshot: object) -> Contents:
     saved = SCENE.unpack(snapshot)
     data = saved.data
     with _refusing(SCENE.noun):
-        formats.SCENE.check(data)
-        _check_cast(data, data["actors"], data["things"], data["talks"])
-        actors = {it["name"]: it for it in data["actors"]}
-        _check_ground(data, actors)
-        _check_talks(data["talks"], actors)
-        _check_minds(data["minds"], data["pilots"], actors)
-        _once_each("actors", (it["id"] for it in data["actors"]))
-        for name, it in actors.items():
-            is_near = _SLOT_BYTES * (it["id"] & SLOT) < len(saved.world)
-            _ensure(is_near, "actors", name, "was never in the world")
-        for it in data["runs"]:
-            _ensure(it["number"] <= data["counts"][0], "runs", it["number"], "has yet to be called")
+        (formats.SCENE if "format" in data else formats.SCENE_1).check(data)
+        _check_shared(data, data["pilots"])
+        if "format" not in data:
+            _check_scene_1(saved)
         for number, part in enumerate(data["events"]):
             rows = formats.SCENE_EVENTS if isinstance(part[0], dict) else formats.BODY_EVENTS
             rows.check(part, "events", number)
@@ -89,14 +80,31 @@ def open_scene(snapshot: object) -> Contents:
     return saved
 
 
+def _check_scene_1(saved: Contents) -> None:
+    data = saved.data
+    _check_cast(data, data["actors"], data["things"], data["talks"])
+    actors = {it["name"]: it for it in data["actors"]}
+    _check_ground(data, actors)
+    _check_talks(data["talks"], actors)
+    for name in data["minds"]:
+        _ensure(name in actors, "minds", name, "is no being")
+    _once_each("actors", (it["id"] for it in data["actors"]))
+    for name, it in actors.items():
+        is_near = _SLOT_BYTES * (it["id"] & _SLOT) < len(saved.world)
+        _ensure(is_near, "actors", name, "was never in the world")
+    for it in data["runs"]:
+        _ensure(it["number"] <= data["counts"][0], "runs", it["number"], "has yet to be called")
+
+
 def check_world(saved: Contents, world: World) -> None:
     """The rest of `open_scene`, once the world is there."""
     data, states, cues = saved.data, len(world.state_names), len(world.cue_names)
     with _refusing(SCENE.noun):
-        for it in data["actors"][:1]:
+        actors = [] if "format" in data else data["actors"]
+        for it in actors[:1]:
             _ensure(world.vessels, "actors", it["name"], "was never in the world")
         # One that has been despawned stays until its event is dealt with.
-        if data["size"] and (gone := [it for it in data["actors"] if it["id"] not in world]):
+        if data["size"] and (gone := [it for it in actors if it["id"] not in world]):
             events = World.restore(saved.world).advance(0).array
             leaving = set(events["being"][events["kind"] == EventKind.DESPAWNED.code].tolist())
             for it in gone:
@@ -112,15 +120,10 @@ def open_being(exported: object) -> Contents:
     if not (data := parcel.data):
         return parcel
     with _refusing(BEING.noun):
-        formats.BEING.check(data)
-        name, talks = data["actor"]["name"], {pair_of(*it["pair"]): it for it in data["talks"]}
-        _check_cast(data, [data["actor"]], [[*it, name] for it in data["things"]], talks)
-        _check_minds({name: data["mind"]}, {name: data["pilot"]}, [name])
-        for pair, it in talks.items():
-            is_over = it["over"] and not (it["engaged"] or it["speaking"])
-            _ensure(is_over and name in it["pair"], "talks", pair, "isn't one that it has ended")
-        if (leg := data["leg"]) and leg[3]:
-            _ensure(0 <= data["tick"] - leg[2] <= 2**62, "leg", leg[2], "isn't a tick in its past")
+        (formats.BEING if "format" in data else formats.BEING_1).check(data)
+        _check_shared(data, {data["actor"]["name"]: data["pilot"]})
+        if "format" not in data:
+            _check_being_1(data)
         if parcel.memoir:
             with _making("memories"):
                 formats.MEMORIES.check(scopes := json.loads(parcel.memoir), "memories")
@@ -130,17 +133,24 @@ def open_being(exported: object) -> Contents:
     return parcel
 
 
+def _check_being_1(data: dict[str, Any]) -> None:
+    name, talks = data["actor"]["name"], {pair_of(*it["pair"]): it for it in data["talks"]}
+    _check_cast(data, [data["actor"]], [[*it, name] for it in data["things"]], talks)
+    for pair, it in talks.items():
+        is_over = it["over"] and not (it["engaged"] or it["speaking"])
+        _ensure(is_over and name in it["pair"], "talks", pair, "isn't one that it has ended")
+    if (leg := data["leg"]) and leg[3]:
+        _ensure(0 <= data["tick"] - leg[2] <= 2**62, "leg", leg[2], "isn't a tick in its past")
+
+
 def _check_cast(
     data: dict[str, Any], actors: list[Any], things: list[Any], talks: Container[str]
 ) -> None:
-    """What a scene and an exported being both have."""
+    """What a scene and an exported being both have in format 1."""
     names = [*(it["name"] for it in actors), *(it[0] for it in things)]
     _once_each("actors and things", names)
     for name in names:
         _ensure(is_name(name), "actors and things", name, "can't be a name")
-    for name, it in data["kinds"].items():
-        with _making(f"kinds: {quote(name)}"):
-            Kind(**it)
     for name, kind, *_ in things:
         _ensure(kind in data["kinds"], "things", name, "is of an unknown kind")
     _once_each("carried", (thing for it in actors for thing in it["carried"]))
@@ -162,10 +172,8 @@ def _check_cast(
     for number, it in runs.items():
         for kind, step in it["steps"]:
             formats.STEPS[kind].check(step, "runs", number, kind)
-    for number, answer in data["answers"]:
+    for number, _ in data["answers"]:
         _ensure(number in runs, "answers", number, "is no run")
-        with _making("answers"):
-            json_text(answer, "an answer")
     beings = {it["name"] for it in actors}
     known: dict[str, Container[Any]] = {"run": runs, "talk": talks}
     for _, (kind, which) in data["timers"]:
@@ -200,9 +208,15 @@ def _check_talks(talks: dict[str, Any], actors: dict[str, Any]) -> None:
         _ensure(False, "talks", name, "and its partner disagree")
 
 
-def _check_minds(minds: dict[str, Any], pilots: dict[str, Any], actors: Container[str]) -> None:
-    for name in minds:
-        _ensure(name in actors, "minds", name, "is no being")
+def _check_shared(data: dict[str, Any], pilots: dict[str, Any]) -> None:
+    """What a scene and an exported being both have, in any format."""
+    for name, it in data["kinds"].items():
+        _ensure(is_name(name), "kinds", name, "can't be a name")
+        with _making(f"kinds: {quote(name)}"):
+            Kind(**it)
+    for _, answer in data["answers"]:
+        with _making("answers"):
+            json_text(answer, "an answer")
     for name, controller in pilots.items():
         if controller and (controller := controller.get("inner", controller))["kind"] == "llm":
             _check_llm(name, controller)

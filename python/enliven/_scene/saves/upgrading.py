@@ -1,12 +1,16 @@
 """Brings the data of a scene's snapshot or an exported being from format 1 to format 2, in place.
 
 Format 1 has no record of whom a text concerns. That is worked out once, from the ids beside it.
+Its beings, things, runs and talks then become the engine's records.
 """
 
+import json
 from collections.abc import Collection, Container, Iterator
 from typing import Any
 
+from enliven._core import records_from_json
 from enliven._scene.ownership import joined, sealed
+from enliven._scene.saves.records_1 import Records
 from enliven._util.text import quote
 
 FORMAT = 2
@@ -25,11 +29,25 @@ def scene(data: dict[str, Any]) -> None:
         event["concerns"] = joined(
             *ends, *_named(event["arguments"], players), *_of_ending(event, players)
         )
+    records = Records.of_scene(data)
+    own_space = [] if data["size"] else data["ground"]
+    data |= {
+        "records": records_from_json(json.dumps(records.document)),
+        "functions": records.functions,
+        "declared": {"recipes": {}, "versions": None, "library": {}, "named": {}, "tables": []},
+        "ground": [[name, layer, *rest] for name, layer, _, *rest in own_space],
+        "avatars": [it["name"] for it in data["actors"] if it["player"]],
+        "compact": None,
+        "was_format_1": True,
+    }
 
 
 def being(data: dict[str, Any]) -> None:
     if "format" not in data:
         _common(data, [data["actor"]], [data["pilot"]], set(data["acquaintances"]))
+        records, actor = Records.of_being(data), data["actor"]
+        data |= {"records": records.document, "functions": records.functions, "versions": None}
+        data["actor"] = {"name": actor["name"], "was_talking": actor["partner"] is not None}
 
 
 def _common(

@@ -3,36 +3,37 @@
 import copy
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import BaseModel
 
-from enliven._skills import builtin
 from enliven._skills.arguments import LONGEST_NAME, loosely
 from enliven._skills.roles import VesselRoles
 from enliven._skills.skill import Skill
 from enliven._skills.steps import Refusal
+from enliven._tables.builtin import BUILT_IN
+from enliven._tables.recipes import Recipe
 from enliven._util.text import closest, quote
 
-BUILT_IN = [it for it in vars(builtin).values() if isinstance(it, Skill)]
+AnySkill: TypeAlias = Recipe | Skill
 _LEGEND = "? is optional. An id names a being or thing. A position is {x,y}. Metres and seconds."
 
 
 class Bag:
     """The skills of one scene: the built-in ones and the game's own."""
 
-    def __init__(self, own: Iterable[Skill] = ()) -> None:
+    def __init__(self, own: Iterable[AnySkill] = ()) -> None:
         """One of the game's `own` skills replaces the built-in one of that name."""
         own = list(own)
-        if not all(isinstance(it, Skill) for it in own):
-            raise TypeError("skills must be functions that have the @skill decorator")
-        self._loose = {loosely(it.name): it for it in [*BUILT_IN, *own]}
+        if not all(isinstance(it, Recipe | Skill) for it in own):
+            raise TypeError("skills must be recipes, or functions that have the @skill decorator")
+        self._loose: dict[str, AnySkill] = {loosely(it.name): it for it in [*BUILT_IN, *own]}
         if len({loosely(it.name) for it in own}) < len(own):
             raise ValueError("two of the skills have the same name")
         self.skills = {it.name: it for it in self._loose.values()}
         self.own = [it.name for it in own]
 
-    def find(self, name: object) -> Skill:
+    def find(self, name: object) -> AnySkill:
         """Looks a skill up, whatever its case and separators. Raises `Refusal` if there is none."""
         name = name[:LONGEST_NAME] if isinstance(name, str) else ""
         if found := self.skills.get(name) or self._loose.get(loosely(name)):
@@ -41,7 +42,7 @@ class Bag:
         fix = f"did you mean {quote(match)}?" if match else "use one of those offered."
         raise Refusal("unknown_skill", f"There is no skill {quote(name)}; {fix}")
 
-    def offered(self, roles: VesselRoles) -> list[Skill]:
+    def offered(self, roles: VesselRoles) -> list[AnySkill]:
         """The skills that a vessel with those roles can use."""
         return [it for it in self.skills.values() if not it.roles or any(map(roles.has, it.roles))]
 
@@ -84,7 +85,7 @@ def _schema(model: type[BaseModel]) -> dict[str, Any]:
     return schema
 
 
-def _parameters(skill: Skill, roles: VesselRoles) -> dict[str, Any]:
+def _parameters(skill: AnySkill, roles: VesselRoles) -> dict[str, Any]:
     schema = copy.deepcopy(_schema(skill.arguments))
     for argument, wanted in skill.choices.items():
         field = schema["properties"][argument]

@@ -1,0 +1,254 @@
+"""What a scene has declared, compiled for its engine: vessels' roles, kinds, skills and minds."""
+
+import hashlib
+import json
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import asdict
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from enliven._core import Scene as NativeScene
+from enliven._errors import UnknownNameError
+from enliven._scene.table_mind import TableMind, source_text, table_from
+from enliven._skills.arguments import is_name
+from enliven._skills.roles import VesselRoles
+from enliven._skills.rules import Rules, numbers_of
+from enliven._skills.things import KINDS, Kind
+from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_mind, compiled_skill, recipe_of
+from enliven._tables.bag import AnySkill, Bag
+from enliven._util.text import quote, suggest
+from enliven._world.vessels import Vessels
+
+_FORMULAS = ("damage", "nourish", "harvest", "accepts", "use")
+_MOST_TABLES = 65_535
+_SPARE_TABLES = 16
+"""With this many, one that no being has gives way to the next."""
+_FUNCTION = "function"
+
+
+def rules_text(rules: Rules) -> str:
+    own = [it for it in _FORMULAS if getattr(type(rules), it) is not getattr(Rules, it)]
+    own += [it for it in _FORMULAS if it in vars(rules)]
+    return json.dumps(numbers_of(rules) | {"styles": [*rules.styles.items()], "overridden": own})
+
+
+class _Compiled(NamedTuple):
+    text: str
+    version: str
+    """Tells whether a run that was saved can go on under this skill."""
+    parameters: tuple[dict[str, Any], ...]
+    host_parses: bool
+
+
+@lru_cache(maxsize=256)
+def _compiled(skill: AnySkill, is_own: bool) -> _Compiled:
+    data = compiled_skill(skill, is_own=is_own)
+    steps = json.dumps([[it["name"] for it in data["parameters"]], data["recipe"]]).encode()
+    version = hashlib.blake2b(steps, digest_size=8).hexdigest()
+    version = version if isinstance(skill, Recipe) else _FUNCTION
+    return _Compiled(json.dumps(data), version, tuple(data["parameters"]), data["host_parses"])
+
+
+class Table(NamedTuple):
+    """A mind that the engine runs, with the description that its beings have."""
+
+    mind: TableMind
+    spec: dict[str, Any] | None
+
+
+class Definitions:
+    """Keeps the engine's tables in step with their declarations."""
+
+    def __init__(
+        self, native: NativeScene, vessels: Vessels, bag: Bag, take_events: Callable[[], None]
+    ) -> None:
+        """`take_events` is called before skills change, for the events that speak of the old."""
+        self._take_events = take_events
+        self._native, self._vessels, self._revision = native, vessels, 0
+        self._roles: dict[int, VesselRoles] = {}
+        self.kinds: dict[str, Kind] = {}
+        self.library: dict[str, dict[str, Any]] = dict(BUILT_IN_MINDS)
+        """The minds that others can extend, and that beings can have by name."""
+        self.named: dict[str, dict[str, Any] | None] = {}
+        """The minds of the scene's `Game`: each one's source, if it is a table."""
+        self.tables: list[Table] = []
+        self._numbers: dict[tuple[str, str], int] = {}
+        self._use(bag)
+
+    # Vessels
+
+    def refit(self) -> None:
+        """Follows the world's new and reloaded vessels."""
+        revision, numbers = self._vessels.changed_since(self._revision)
+        for number in sorted(numbers):
+            vessel, old = self._vessels.by_number(number), self._roles.get(number)
+            if old is None or old.vessel != vessel:
+                roles = VesselRoles(vessel)
+                self._native.define_vessel(number, json.dumps(roles.table()))
+                # In place, since the actors hold it.
+                self._roles.setdefault(number, roles).__dict__ = roles.__dict__
+        self._revision = revision
+
+    def roles(self, vessel: int) -> VesselRoles:
+        return self._roles[vessel]
+
+    def offered(self, roles: VesselRoles) -> frozenset[str]:
+        roles.offered = roles.offered or frozenset(it.name for it in self.bag.offered(roles))
+        return roles.offered
+
+    # Kinds
+
+    def declare(self, kinds: Mapping[str, Kind]) -> None:
+        """Adds to the built-in kinds. There must be no things of one that it replaces."""
+        if not all(isinstance(it, Kind) and is_name(name) for name, it in kinds.items()):
+            raise TypeError("kinds must map names to Kind objects")
+        new = dict(kinds) if self.kinds else KINDS | dict(kinds)
+        self.kinds |= new
+        for name, it in new.items():
+            if it.yields is not None and not self.kind(it.yields).portable:
+                raise ValueError(f"{quote(name)} yields {quote(it.yields)}, which isn't portable")
+            self.define_kind(name, it)
+
+    def define_kind(self, name: str, kind: Kind) -> None:
+        data = asdict(kind) | {"name": name}
+        data |= {it: [*data[it].items()] for it in ("eat", "drink", "use") if data[it] is not None}
+        self._native.define_kind(json.dumps(data))
+        self.kinds[name] = kind
+
+    def kind(self, name: str) -> Kind:
+        if name not in self.kinds:
+            fix = suggest(str(name), self.kinds) or ""
+            raise UnknownNameError(f"There is no kind of thing {quote(str(name))}. {fix}".strip())
+        return self.kinds[name]
+
+    # Skills
+
+    def _use(self, bag: Bag) -> None:
+        skills = list(bag.skills.values())
+        compiled = [_compiled(it, it.name in bag.own) for it in skills]
+        self._native.define_skills(f"[{','.join(it.text for it in compiled)}]")
+        self.bag, self.skills, self.compiled = bag, skills, compiled
+        self.numbers = {it.name: number for number, it in enumerate(skills)}
+        for roles in self._roles.values():
+            roles.offered = None
+
+    def versions(self) -> dict[str, str]:
+        return {it.name: self.compiled[at].version for at, it in enumerate(self.skills)}
+
+    def changed_since(self, versions: Mapping[str, str] | None) -> list[int]:
+        """The skills whose runs can't go on, of a save that had those versions or is of format 1."""
+        if versions is None:
+            own = (it for it in self.skills if isinstance(it, Recipe) and not it.is_built_in)
+            return [self.numbers[it.name] for it in own]
+        now = self.versions()
+        return [self.numbers[name] for name, it in versions.items() if now.get(name, it) != it]
+
+    def recipes(self) -> dict[str, dict[str, Any]]:
+        """The sources of the game's own skills that are data."""
+        own = (self.bag.skills[name] for name in self.bag.own)
+        return {it.name: it.source for it in own if isinstance(it, Recipe) and it.source}
+
+    def code(self) -> list[str]:
+        """The game's other skills, which a restore has to be given."""
+        recipes = self.recipes()
+        return [it for it in self.bag.own if it not in recipes]
+
+    # Minds
+
+    def _table_text(self, mind: TableMind, bag: Bag, library: Mapping[str, Any]) -> str:
+        source = json.loads(source_text(mind))
+        if list(source) == ["extends"] and isinstance(base := source["extends"], str):
+            source = library.get(base, source)
+        return json.dumps(compiled_mind(source, library=library, skills=[*bag.skills.values()]))
+
+    def tables_for(self, tables: Iterable[Table | None]) -> list[int | None]:
+        """As `table_for`, for several that no being has as yet."""
+        numbers: list[int | None] = []
+        for it in tables:
+            numbers.append(None if it is None else self.table_for(*it, kept=numbers))
+        return numbers
+
+    def table_for(
+        self, mind: TableMind, spec: dict[str, Any] | None, kept: Container[int | None] = ()
+    ) -> int:
+        """Its number, which holds for as long as any being has it. Raises `VesselError`."""
+        key = source_text(mind), json.dumps(spec)
+        if (number := self._numbers.get(key)) is not None:
+            return number
+        text, count = self._table_text(mind, self.bag, self.library), len(self.tables)
+        spare = (it for it in range(count if count >= _SPARE_TABLES else 0) if it not in kept)
+        number = next((it for it in spare if not self._native.table_users(it)), count)
+        if number == _MOST_TABLES:
+            raise ValueError(f"a scene has at most {_MOST_TABLES:,} different table minds")
+        self._install(number, Table(mind, spec), text)
+        return number
+
+    def _install(self, number: int, table: Table, text: str) -> None:
+        self._native.define_table(number, text)
+        for old in self.tables[number : number + 1]:
+            self._numbers.pop((source_text(old.mind), json.dumps(old.spec)), None)
+        self.tables[number : number + 1] = [table]
+        self._numbers[source_text(table.mind), json.dumps(table.spec)] = number
+
+    # All of them
+
+    def redefine(
+        self,
+        skills: Iterable[AnySkill] = (),
+        minds: Mapping[str, dict[str, Any]] | None = None,
+        named: Mapping[str, dict[str, Any] | None] | None = None,
+    ) -> None:
+        """Adds or replaces skills and minds. If one has a fault, nothing has changed."""
+        own = {name: self.bag.skills[name] for name in self.bag.own}
+        bag, library = Bag((own | {it.name: it for it in skills}).values()), self.library.copy()
+        library |= minds or {}
+        for name in minds or ():
+            self._table_text(table_from({"extends": name}), bag, library)
+        tables = []
+        for mind, spec in self.tables:
+            source = (
+                None if spec is None or spec.get("machine") else (named or {}).get(spec["kind"])
+            )
+            mind = mind if source in (None, json.loads(source_text(mind))) else table_from(source)
+            is_used = self._native.table_users(len(tables))
+            mind, spec = (mind, spec) if is_used else (table_from({"options": []}), None)
+            text = self._table_text(mind, bag, library) if is_used else '{"tiers": []}'
+            tables.append((Table(mind, spec), text))
+        versions = [_compiled(it, it.name in bag.own).version for it in bag.skills.values()]
+        for number, old in enumerate(self.compiled):
+            if old.version != versions[number]:
+                self._native.interrupt_skill(number)
+        self._take_events()
+        self._use(bag)
+        self.library, self.named = library, self.named | dict(named or {})
+        for number, (table, text) in enumerate(tables):
+            self._install(number, table, text)
+
+    def saved(self) -> dict[str, Any]:
+        tables = [
+            [it.spec, json.loads(source_text(it.mind))] if self._native.table_users(at) else None
+            for at, it in enumerate(self.tables)
+        ]
+        return {
+            "recipes": self.recipes(),
+            "versions": self.versions(),
+            "library": self.library,
+            "named": self.named,
+            "tables": tables,
+        }
+
+    def load(self, saved: Mapping[str, Any], *, keeps_given: bool) -> None:
+        """For an empty scene. If it `keeps_given`, a skill that it has replaces the saved one."""
+        given = self.bag.own if keeps_given else self.code()
+        recipes = [
+            recipe_of(name, it) for name, it in saved["recipes"].items() if name not in given
+        ]
+        if recipes:
+            self.redefine(recipes)
+        self.library |= saved["library"]
+        self.named = dict(saved["named"])
+        for number, entry in enumerate(saved["tables"]):
+            spec, source = entry or (None, {"options": []})
+            mind = table_from(source)
+            text = self._table_text(mind, self.bag, self.library) if entry else '{"tiers": []}'
+            self._install(number, Table(mind, spec), text)

@@ -1,1 +1,0 @@
-"""The scene's simulation. Packages above the minds use it only through `Engine`."""

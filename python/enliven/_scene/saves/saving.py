@@ -1,0 +1,117 @@
+"""A scene as bytes: the engine's records, and as JSON all that Python keeps beside them."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from enliven._codes import EventKind
+from enliven._errors import SnapshotError
+from enliven._memory.arguments import Moment
+from enliven._scene.calls import Calls
+from enliven._scene.events import GAME, HOOK, Ending, Part, SceneEvent
+from enliven._scene.saves import upgrading
+from enliven._scene.space import InGame
+from enliven._scene.state import SceneState
+from enliven._skills.rules import Rules, numbers_of
+from enliven._skills.things import Kind
+from enliven._vessel import VesselError
+from enliven._world.events import EVENT_DTYPE, Events
+
+
+def encoded(data: object) -> bytes:
+    return json.dumps(data, separators=(",", ":"), default=dict).encode()
+
+
+def _settings(scene: SceneState) -> dict[str, Any]:
+    """What bears on what happens next, beside the engine's records."""
+    return {
+        "rules": numbers_of(scene.rules),
+        "size": scene.size,
+        "kinds": {name: asdict(it) for name, it in scene.definitions.kinds.items()},
+        "ground": scene.ground.save() if isinstance(scene.ground, InGame) else [],
+        "start": scene.memory.start,
+    }
+
+
+def digest(scene: SceneState, calls: Calls) -> str:
+    parts = [scene.world.digest(), scene.native.digest(), _settings(scene), calls.scratches()]
+    # By way of floats, so that 30 and 30.0 are alike.
+    alike = json.loads(encoded(parts), parse_int=lambda it: f"{it}.0", parse_float=str)
+    return hashlib.blake2b(json.dumps(alike, sort_keys=True).encode(), digest_size=16).hexdigest()
+
+
+def saved_events(parts: Iterable[Part]) -> list[list[Any]]:
+    return [
+        it.array.tolist() if isinstance(it, Events) else list(map(asdict, it))
+        for part in parts
+        for it in part.runs()
+    ]
+
+
+def scene_data(scene: SceneState, calls: Calls, **more: Any) -> bytes:
+    """All of a snapshot's JSON."""
+    memory, held = scene.memory, scene.actors.held
+    data = _settings(scene) | {
+        "format": upgrading.FORMAT,
+        "events": saved_events(scene.events.parts),
+        "declared": scene.definitions.saved(),
+        "functions": calls.saved(),
+        "pilots": {name: it.controller.save() for name, it in held.items() if it.controller},
+        "skills": scene.definitions.code(),
+        "own_rules": type(scene.rules) is not Rules,
+        "avatars": sorted(it for it in memory.avatars if it in scene.actors),
+        "compact": memory.is_compact,
+        "lineage": memory.lineage,
+        "purged": memory.purged,
+    }
+    for reader in (HOOK, GAME):
+        if count := len(saved_events(scene.events.has_read(reader))):
+            data[f"{reader}_read"] = count
+    return encoded(data | more)
+
+
+def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: bool) -> None:
+    """Puts what was saved in an empty scene, apart from the memoir and the minds of Python's.
+
+    If it `keeps_given`, a recipe that the scene has been given replaces the saved one.
+    """
+    memory, definitions = scene.memory, scene.definitions
+    upgrading.scene(data)
+    for name, it in data["kinds"].items():
+        definitions.define_kind(name, Kind(**it))
+    try:
+        definitions.load(data["declared"], keeps_given=keeps_given)
+    except VesselError as error:
+        raise SnapshotError(f"the saved skills and minds can't be used: {error!s:.500}") from None
+    functions = calls.opened(data["functions"])
+    scene.native.load(data["records"])
+    calls.add(functions)
+    if isinstance(scene.ground, InGame):
+        scene.ground.load(data["ground"])
+    for part in data["events"]:
+        scene.events.add(_events(scene, part))
+    for reader in (HOOK, GAME):
+        scene.events.mark_read(reader, data.get(f"{reader}_read", 0))
+    memory.start, memory.lineage = Moment(*data["start"]), data["lineage"]
+    memory.avatars.update(data["avatars"])
+    if data["compact"] is not None:
+        memory.keep_compact(data["compact"])
+    answers = dict(data["answers"])
+    for number, _ in scene.native.queries():
+        memory.answered(number, answers.get(number))
+
+
+def _event(it: dict[str, Any]) -> SceneEvent:
+    codes = {"kind": EventKind(it["kind"]), "cause": it["cause"] and Ending(it["cause"])}
+    return SceneEvent(**it | codes | {"concerns": tuple(it["concerns"])})
+
+
+def _events(scene: SceneState, part: list[Any]) -> Part:
+    _, states, cues = scene.vessels.catalog()
+    if isinstance(part[0], dict):
+        return Part.of(list(map(_event, part)), states, scene.definitions.numbers)
+    return Part(Events(np.array(list(map(tuple, part)), EVENT_DTYPE), states, cues), None, states)

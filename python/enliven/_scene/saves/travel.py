@@ -1,0 +1,160 @@
+"""Takes a being out of one scene and into another, with all that is its own.
+
+A parcel's ticks and run numbers are those of the scene that it left. They shift as it arrives.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from enliven._core import checked_traveller
+from enliven._errors import SnapshotError
+from enliven._scene.calls import Calls
+from enliven._scene.controllers import Renumbering
+from enliven._scene.records import Actor
+from enliven._scene.saves import saving, upgrading
+from enliven._scene.state import SceneState
+from enliven._skills.positions import Position
+from enliven._skills.things import Kind
+from enliven._util.text import quote
+from enliven._world.envelope import BEING, Contents
+
+_NO_NAMES = ("skill", "roles", "until")
+"""The keys whose texts can't be a thing's name."""
+
+
+def pack(
+    scene: SceneState,
+    calls: Calls,
+    actor: Actor,
+    mind: dict[str, Any],
+    purges: Callable[[dict[str, Any], bytes], list[str]] = lambda *_: [],
+) -> bytes:
+    """It changes nothing. `mind` has the keys `mind` and perhaps `mind_state`, as JSON data.
+
+    `purges` is given its data and memories, and says which purges they have been through.
+    """
+    name, memory, runs = actor.name, scene.memory, actor.runs
+    subjects, memories = memory.export(name)
+    things, versions = [scene.things[it] for it in actor.carried], scene.definitions.versions()
+    skills = {run.skill for it in runs if (run := scene.run_of(actor, it))}
+    data = {
+        "format": upgrading.FORMAT,
+        "actor": {"name": name, "was_talking": actor.partner is not None},
+        "position": scene.ground.position(name),
+        "records": json.loads(scene.native.export(name, subjects)),
+        "kinds": {it.kind: asdict(it.traits) for it in things},
+        "versions": {it: versions[it] for it in sorted(skills)},
+        "functions": calls.saved(runs),
+        "answers": [(it, memory.answer(it)) for it in runs if it in memory.queries],
+        "has_memories": memory.is_own,
+        "minded": actor.mind is not None,
+        **mind,
+        "pilot": actor.controller and actor.controller.save(),
+    }
+    data["purges"] = purges(data, memories)
+    return BEING.pack(scene.core.extract(actor.id, True), saving.encoded(data), memories)
+
+
+def take_out(scene: SceneState, calls: Calls, actor: Actor) -> None:
+    """Its runs don't end, and what it carries isn't dropped: they go on elsewhere."""
+    for number in actor.runs:
+        calls.drop(number)
+        scene.memory.queries.pop(number, None)
+    scene.memory.remove_npc(actor.name)
+    scene.native.take_out(actor.name)
+
+
+def _check(scene: SceneState, parcel: Contents, position: Position | None) -> Position:
+    """Raises if it can't come in. Returns where it will stand."""
+    data = parcel.data
+    if not data:
+        fix = "give it to world.import_being, and then to scene.adopt"
+        raise ValueError(f"this being is from a world, and has only a body: {fix}")
+    upgrading.being(data)
+    name = scene.check_name(data["actor"]["name"])
+    if parcel.memoir and not scene.memory.is_own:
+        cause = "brings its memories, which only a scene with a memoir of its own can take in"
+        raise ValueError(f"{quote(name)} {cause}: give both scenes the same memoir, or none")
+    records = data["records"] = json.loads(checked_traveller(json.dumps(data["records"])))
+    if not any(it["is_present"] and it["name"] == name for _, it in records["beings"]):
+        raise SnapshotError("the being is damaged: its records are another's")
+    for _, run in records["runs"]:
+        if (skill := records["header"]["skills"][run["skill"]]) not in scene.bag.skills:
+            raise ValueError(f"{quote(name)} is using {quote(skill)}: give it in skills=")
+    return scene.place_for(data["position"] if position is None else position)
+
+
+def take_in(
+    scene: SceneState,
+    calls: Calls,
+    parcel: Contents,
+    position: Position | None,
+    attach: Callable[[str, Any, Renumbering], bool],
+) -> None:
+    """If it raises, the being hasn't come.
+
+    `attach` gives the being of that name its mind with what that saved, and says if it has one.
+    """
+    native, there = scene.native, _check(scene, parcel, position)
+    calls.opened(parcel.data["functions"])
+    id, is_reshaped = scene.vessels.admit(parcel.world)
+    name = parcel.data["actor"]["name"]
+    try:
+        data = _without_clashes(scene, parcel.data)
+        records, first = data["records"], scene.calls + 1
+        numbers = sorted(it["number"] for _, it in records["runs"])
+        runs = {number: first + place for place, number in enumerate(numbers)}
+        shift = Renumbering(scene.core.tick() - records["header"]["tick"], runs)
+        functions = calls.opened([[shift.run(it), *rest] for it, *rest in data["functions"]])
+        for kind in sorted(data["kinds"].keys() - scene.definitions.kinds.keys()):
+            scene.definitions.define_kind(kind, Kind(**data["kinds"][kind]))
+        is_on_its_way = native.take_in(json.dumps(records), id, there, position is None)
+    except BaseException:
+        scene.core.despawn(id)
+        raise
+    try:
+        scene.memory.mark_avatar(name, scene.actors[name].player)
+        has_mind = attach(name, data["pilot"], shift)
+    except BaseException:
+        native.take_out(name)
+        raise
+    calls.add(functions)
+    answers = {shift.run(number): it for number, it in data["answers"]}
+    for number in (number for number, being in native.queries() if being == name):
+        scene.memory.answered(number, answers.get(number))
+    if data["has_memories"] and scene.memory.is_own:
+        scene.memory.import_npc(name, parcel.memoir)
+    if is_reshaped:
+        native.mark_reloaded()
+    changed = scene.definitions.changed_since(data["versions"])
+    is_mind_new = has_mind and not data["minded"]
+    native.resume(name, changed, is_on_its_way, data["actor"]["was_talking"], is_mind_new)
+
+
+def _without_clashes(scene: SceneState, data: dict[str, Any]) -> dict[str, Any]:
+    """A copy in which a carried thing whose name is taken has a new one."""
+    records, new = data["records"], dict[str, str]()
+    own = {data["actor"]["name"], *(it["name"] for _, it in records["things"])}
+    for it in (it for _, it in records["things"] if it["is_present"]):
+        if it["name"] in scene.things or it["name"] in scene.actors:
+            kind = records["header"]["kinds"][it["kind"]]
+            while (name := scene.native.free_name(kind)) in own:
+                continue
+            new[it["name"]] = name
+
+    def renamed(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {key: it if key in _NO_NAMES else renamed(it, key) for key, it in value.items()}
+        if isinstance(value, list):
+            return list(map(renamed, value))
+        if isinstance(value, str) and key == "given":
+            return json.dumps(renamed(json.loads(value)))
+        return new.get(value, value) if isinstance(value, str) else value
+
+    if not new:
+        return data
+    functions = [[number, skill, *renamed(rest)] for number, skill, *rest in data["functions"]]
+    records = records | {key: renamed(records[key]) for key in ("things", "runs")}
+    return data | {"records": records, "functions": functions, "pilot": renamed(data["pilot"])}

@@ -1,0 +1,69 @@
+"""`TableMind`: a utility mind that is data, and that the engine runs."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+
+from enliven._tables import read_mind
+
+Call: TypeAlias = tuple[str, Mapping[str, Any]]
+
+
+@runtime_checkable
+class InScene(Protocol):
+    """An observation's `random`, by which a table finds the scene that the observation is of."""
+
+    def consider(self, mind: "TableMind", observation: Any) -> list[Call]: ...
+
+
+class TableMind:
+    """A utility mind from a file or from data: options, each with a guard and a score.
+
+    The engine makes its decisions, with no Python. A subclass is an ordinary mind, whose `decide`
+    can ask the table with `super().decide(observation)`.
+    """
+
+    # Read from the class's own `__dict__`, so a subclass doesn't inherit it.
+    _is_only_a_table = True
+
+    def __init__(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> None:
+        """`source` is a path, a built-in mind's name, or data. Its faults raise `VesselError`."""
+        self._source = json.dumps(read_mind(source))
+
+    def decide(self, observation: Any) -> list[Call]:
+        """The calls that the table makes. The observation must be a scene's, or a changed copy."""
+        if not isinstance(scene := getattr(observation, "random", None), InScene):
+            raise TypeError(f"a {type(self).__name__} decides only by a scene's own observation")
+        return scene.consider(self, observation)
+
+    @classmethod
+    def _of(cls, source: Mapping[str, Any]) -> Self:
+        mind = cls.__new__(cls)
+        mind._source = json.dumps(source)  # noqa: SLF001
+        return mind
+
+
+class _InPython(TableMind):
+    """A table that is asked as an ordinary mind is, so that a journal has its calls."""
+
+    _repeats_no_words = True
+
+
+def in_python(mind: TableMind) -> TableMind:
+    return _InPython._of(json.loads(source_text(mind)))  # noqa: SLF001
+
+
+def is_table(mind: object) -> bool:
+    """Whether the engine can run it alone."""
+    return "_is_only_a_table" in type(mind).__dict__
+
+
+def table_from(source: Mapping[str, Any]) -> TableMind:
+    """From a source that the scene is to check."""
+    return TableMind._of(source)  # noqa: SLF001
+
+
+def source_text(mind: TableMind) -> str:
+    """Its source as JSON. A subclass may have skipped `__init__`, and is then the utility mind."""
+    return getattr(mind, "_source", '{"extends": "utility"}')

@@ -36,7 +36,7 @@ def saved(scene):
 
 
 def act(scene, *deed, **more):
-    return scene._engine._loop._act(MindCall(*deed, **more))
+    return scene._engine._host.act(MindCall(*deed, **more))
 
 
 async def origins(scene, npc, player):

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from enliven import Scene, Vessel
+from enliven._scene.space import RemoteSpace
 from enliven.scenes import Kind, Rules
 from enliven.skills import Do, skill
 
@@ -134,11 +135,15 @@ def test_a_rule_can_move_its_user_and_remove_its_thing():
     assert (scene.position("a"), scene.errors) == ((50, 50), 0)
 
 
-def test_a_space_that_raises_for_one_being_strands_no_other(monkeypatch):
-    scene = pair()
+def test_a_space_that_raises_for_one_being_strands_no_other():
+    class Blind(RemoteSpace):
+        def near(self, name, radius):
+            raise ZeroDivisionError
+
+    scene = Scene(space=Blind())
+    scene.spawn("humanoid", "a")
     scene.spawn("wolf", "wolf", (99, 99), menace=True)
     scene.call("a", "wander", {"radius": 50, "durationSec": 0.05})
-    monkeypatch.setattr(scene._engine.ground, "near", lambda *_: 1 / 0)
 
     assert (endings(scene, 5), scene.errors) == ([("wander", "done")], 1)
 

@@ -68,7 +68,7 @@ class Story:
         self.follow(cast)
 
     def follow(self, cast: Iterable[str]) -> None:
-        actors = list(map(self._engine.actor, cast))
+        actors = list(map(self._engine.observe, cast))
         self.cast = {it.id: it.name for it in actors}
         self._beings.update(self.cast.values())
         self._menaces = [it.name for it in actors if it.menace]

@@ -357,9 +357,9 @@ class Scene:
             return unknown_being(str(name))
         is_plain = player is None and (call_id is None or type(call_id) is str)
         # A call that is good as it stands, and that nobody records, needs nothing of Python's.
-        if is_plain and not (self._session.is_observed or engine.memory.forgotten):
-            if result := engine.call_at_once(name, skill, arguments, call_id):
-                return result
+        is_plain = is_plain and not (self._session.is_observed or engine.memory.forgotten)
+        if is_plain and (result := engine.call_at_once(name, skill, arguments, call_id)):
+            return result
         if engine.vessels.listener is not None:
             skill, arguments = plain_or_false(skill), plain_or_false(arguments)
         return self._do(

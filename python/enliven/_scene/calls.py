@@ -126,7 +126,7 @@ class Calls:
         return (argument_values(compiled.parameters, data), text, seconds), function
 
     def perform(self, being: str, run: int, number: int, stage: int) -> tuple[Any, ...]:
-        """Calls a function for a run's next steps. Returns them, its result, and if it is endless."""
+        """Calls a run's function. Returns its next steps, its result, and if it is endless."""
         if stage == 0 and (called := self._called[-1]) is not None:
             called.number, self._functions[number] = number, called
         it = self._functions[number]

@@ -1,6 +1,7 @@
 """The engine's beings, things and players as Python's collections. Each entry is made when read."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSet
+from typing import TypeVar
 
 from enliven._core import Scene as NativeScene
 from enliven._scene.definitions import Definitions
@@ -8,6 +9,8 @@ from enliven._scene.records import Actor
 from enliven._skills.things import Thing
 from enliven._world import Being
 from enliven._world.vessels import Vessels
+
+_T = TypeVar("_T")
 
 
 class Actors(Mapping[str, Actor]):
@@ -60,7 +63,7 @@ class ActorsById(Mapping[int, Actor]):
         return self._name(id) is not None
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._native.being_ids(False).tolist())
+        return map(int, self._native.being_ids(False))
 
     def __len__(self) -> int:
         return len(self._actors)
@@ -96,7 +99,7 @@ class Players(MutableSet[str]):
         self._native = native
 
     @classmethod
-    def _from_iterable(cls, names: Iterable[object]) -> set[object]:
+    def _from_iterable(cls, names: Iterable[_T]) -> set[_T]:
         return set(names)
 
     def __contains__(self, name: object) -> bool:

@@ -110,7 +110,7 @@ class Definitions:
             self.define_kind(name, it)
 
     def define_kind(self, name: str, kind: Kind) -> None:
-        data = asdict(kind) | {"name": name}
+        data: dict[str, Any] = asdict(kind) | {"name": name}
         data |= {it: [*data[it].items()] for it in ("eat", "drink", "use") if data[it] is not None}
         self._native.define_kind(json.dumps(data))
         self.kinds[name] = kind
@@ -136,7 +136,7 @@ class Definitions:
         return {it.name: self.compiled[at].version for at, it in enumerate(self.skills)}
 
     def changed_since(self, versions: Mapping[str, str] | None) -> list[int]:
-        """The skills whose runs can't go on, of a save that had those versions or is of format 1."""
+        """The skills whose saved runs can't go on. A save of format 1 has no `versions`."""
         if versions is None:
             own = (it for it in self.skills if isinstance(it, Recipe) and not it.is_built_in)
             return [self.numbers[it.name] for it in own]
@@ -204,7 +204,7 @@ class Definitions:
         library |= minds or {}
         for name in minds or ():
             self._table_text(table_from({"extends": name}), bag, library)
-        tables = []
+        tables: list[tuple[Table, str]] = []
         for mind, spec in self.tables:
             source = (
                 None if spec is None or spec.get("machine") else (named or {}).get(spec["kind"])

@@ -116,9 +116,12 @@ class Part:
             cls(Events(_NO_BODIES, (), ()), None, states),
             {it: at for at, it in enumerate(states)},
         )
+        causes = {it: code for code, it in enumerate(Ending)}
         rows = [
-            (it.tick, it.being, -1, skills.get(it.skill or "", -1), ids.get(it.state, -1))
-            + (it.kind.code, -1 if it.cause is None else _ENDINGS.index(it.cause))
+            (
+                *(it.tick, it.being, -1, skills.get(it.skill or "", -1), ids.get(it.state, -1)),
+                *(it.kind.code, -1 if it.cause is None else causes[it.cause]),
+            )
             for it in own
         ]
         part._own, part._order, part._rows = own, [0] * len(own), np.array(rows, SCENE_EVENT_DTYPE)

@@ -80,7 +80,10 @@ class Host:
         calls = self.inputs.decide(actor, lambda: self._decision(actor, heard, has_players))
         self._native.clear_prompt(being)
         call = self.calls.call
-        results = [call(actor, *it) if it[2:] else call(actor, *it, concerns=heard) for it in calls]
+        results = [
+            call(actor, *it) if it[2:] else call(actor, it[0], it[1], concerns=heard)
+            for it in calls
+        ]
         if results:
             self._refusals.count(actor, results)
         return all(it["accepted"] for it in results)

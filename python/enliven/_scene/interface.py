@@ -285,7 +285,7 @@ class Engine:
         return [Option(**it) for it in self.native.options(name, number)]
 
     def last_decision(self, name: str) -> tuple[int, list[Option]] | None:
-        """Its table's latest decision to do something, since this was first asked, with its tick."""
+        """Its table's latest choice of a skill since this was first asked, with its tick."""
         found = self.native.trace(self.actor(name).name)
         return found and (found[0], [Option(**it) for it in found[1]])
 

@@ -1,7 +1,8 @@
 """A game's minds by their descriptions, which files, requests, journals and snapshots hold.
 
-A spec is `{"kind", "weights"?, "machine"?}`. Its kind is `utility`, `random`, `none`, the name of one
-of the scene's or the game's own, or `table` with a `source`. A server's `--mind` has the name `llm`.
+A spec is `{"kind", "weights"?, "machine"?}`. Its kind is `utility`, `random`, `none`, the name of
+one of the scene's or the game's own, or `table`, which has a `source`. A server's `--mind` has the
+name `llm`.
 """
 
 import json
@@ -158,8 +159,10 @@ class Minds:
 
     def named_tables(self) -> dict[str, dict[str, Any] | None]:
         """For each of the game's own minds, its source if it is a table."""
-        own = self.own.items()
-        return {name: json.loads(source_text(it)) if is_table(it) else None for name, it in own}
+        tables = {k: it for k, it in self.own.items() if isinstance(it, TableMind) and is_table(it)}
+        return dict.fromkeys(self.own) | {
+            k: json.loads(source_text(it)) for k, it in tables.items()
+        }
 
     def named(self, name: str) -> AnyMind:
         """For a game's own code, which expects no `Refused`."""
@@ -188,7 +191,7 @@ class Minds:
         """The game goes on without a model or a judge that this server hasn't been given."""
         mind = self._available(spec, engine)
         # A replay wouldn't know of a table that stands in, so the journal must have its calls.
-        stands_in = spec["kind"] == "llm" and "llm" not in self.own or spec.get("machine")
+        stands_in = (spec["kind"] == "llm" and "llm" not in self.own) or spec.get("machine")
         return in_python(mind) if isinstance(mind, TableMind) and stands_in else mind
 
     def _available(self, spec: Spec, engine: Engine) -> AnyMind:

@@ -12,7 +12,7 @@ class VesselRoles:
 
     def __init__(self, vessel: Vessel) -> None:
         self.vessel = vessel
-        names = [it for layer in (vessel, *vessel.layers.values()) for it in layer.states]
+        names = [*vessel.states, *(it for layer in vessel.layers.values() for it in layer.states)]
         self.states: dict[str, tuple[str, ...]] = {name: (name,) for name in names}
         self.states.setdefault("idle", (vessel.initial,))
         known = set(names)
@@ -39,7 +39,7 @@ class VesselRoles:
     def table(self) -> dict[str, Any]:
         """As the engine reads it, in `rust/scene/src/program/vessel.rs`."""
         vessel = self.vessel
-        layers = vessel, *vessel.layers.values()
+        layers: list[Any] = [vessel, *vessel.layers.values()]
         states = [
             {
                 "name": name,

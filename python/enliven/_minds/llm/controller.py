@@ -381,7 +381,7 @@ class LlmController(InnerController):
             self._fallback.switch(self._fallback.cause or "error")
 
     def _back_off(self, *, at_once: bool = False) -> None:
-        jitter = self._scene.draw(self.actor, self._scene.core.tick(), -(2**32))
+        jitter = self._scene.native.draw(self.actor.name, self._scene.core.tick(), -(2**32))
         self._backoff.failed(self._scene, jitter, at_once=at_once)
 
     def _begin(self, request: LlmRequest, reply: Reply, traced: Exchange | None) -> None:

@@ -20,8 +20,9 @@ from enliven._providers.base import Failure, ProviderError
 from enliven._providers.budget import Budget, ledger_of
 from enliven._providers.tools import Chat, Reply, ToolCall, ToolModel, Usage
 from enliven._scene.controllers import AsyncMind, AsyncMinds
-from enliven._scene.observations import Call, Mind, ordinary
+from enliven._scene.observations import Mind, ordinary
 from enliven._scene.records import Actor
+from enliven._scene.table_mind import Call
 from enliven._util import background
 from enliven._util.backoff import Backoff
 from enliven._world.arguments import whole

@@ -75,7 +75,9 @@ class Records:
     @classmethod
     def of_scene(cls, data: Mapping[str, Any]) -> Self:
         records = cls(data)
-        ground = {name: (key, *it) for key, (name, _, _, *it) in enumerate(data["ground"], 1)}
+        ground: dict[str, Any] = {
+            name: (key, *it) for key, (name, _, _, *it) in enumerate(data["ground"], 1)
+        }
         for key, actor in enumerate(data["actors"], len(ground) + 1):
             key, at, journey = ground.get(actor["name"], (key, None, None))
             records._actor(

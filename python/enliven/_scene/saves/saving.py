@@ -106,8 +106,12 @@ def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: 
 
 
 def _event(it: dict[str, Any]) -> SceneEvent:
-    codes = {"kind": EventKind(it["kind"]), "cause": it["cause"] and Ending(it["cause"])}
-    return SceneEvent(**it | codes | {"concerns": tuple(it["concerns"])})
+    codes: dict[str, Any] = {
+        "kind": EventKind(it["kind"]),
+        "cause": it["cause"] and Ending(it["cause"]),
+    }
+    codes["concerns"] = tuple(it.get("concerns", ()))
+    return SceneEvent(**it | codes)
 
 
 def _events(scene: SceneState, part: list[Any]) -> Part:

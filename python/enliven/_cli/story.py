@@ -69,7 +69,7 @@ class Story:
 
     def follow(self, cast: Iterable[str]) -> None:
         actors = list(map(self._engine.observe, cast))
-        self.cast = {it.id: it.name for it in actors}
+        self.cast = {self._engine.actor(it.name).id: it.name for it in actors}
         self._beings.update(self.cast.values())
         self._menaces = [it.name for it in actors if it.menace]
         self._homes = {it.name: it.home for it in actors}

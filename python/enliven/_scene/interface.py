@@ -287,7 +287,7 @@ class Engine:
     def last_decision(self, name: str) -> tuple[int, list[Option]] | None:
         """Its table's latest choice of a skill since this was first asked, with its tick."""
         found = self.native.trace(self.actor(name).name)
-        return found and (found[0], [Option(**it) for it in found[1]])
+        return None if found is None else (found[0], [Option(**it) for it in found[1]])
 
     def tools(self, name: str) -> list[dict[str, Any]]:
         self.native.refit()

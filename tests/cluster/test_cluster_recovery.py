@@ -13,7 +13,7 @@ from zoned import PEOPLE, memories, play, village
 from enliven import Memoir, MemoirError
 from enliven._cluster.zone.zone import Zone
 from enliven._memory.writer import Batch
-from enliven._scene.engine import travel
+from enliven._scene.saves import travel
 from enliven._world.envelope import ZONE
 from enliven.cluster import Cluster, ClusterError
 from enliven.minds import LlmMind, ScriptedModel

@@ -69,7 +69,8 @@ def _drop_others(plan: Plan, zone: int, engine: Engine) -> None:
 def unpacked(saved: Saved) -> tuple[Contents, dict[str, Any]]:
     """The scene with its own memoir, and what the zone keeps beside it."""
     world, data, dump = ZONE.unpack(saved.data)
-    return Contents(world, data["scene"], dump), data["zone"]
+    records = {"records": data["records"]} if "records" in data else {}
+    return Contents(world, data["scene"] | records, dump), data["zone"]
 
 
 def session_to_replay(

@@ -208,7 +208,8 @@ class ZoneJournal:
             answers = {run: it.result() for run, it in memory.queries.items()}
             kept = session.kept()
             kept |= {"written": writer.count, "shared": True, "stored": writer.sent}
-            world, data = session.capture(answers)
+            world, data = session.capture_data(answers)
+            records = session.engine.native.save()
             if memory.is_own:
                 dump = await worker_of(memory.memoir).run(_dump)
             else:
@@ -219,7 +220,7 @@ class ZoneJournal:
 
         def pack() -> bytes:
             own = json.dumps(kept | {"keys": Keys.saved(kept["keys"])}, default=as_base64).encode()
-            return ZONE.pack(world, b'{"scene":%b,"zone":%b}' % (data, own), dump)
+            return ZONE.pack(world, b'{"scene":%b,"zone":%b}\0%b' % (data, own, records), dump)
 
         saved = Saved(number, await asyncio.to_thread(pack))
         self.saved = max(saved, self.saved or saved)

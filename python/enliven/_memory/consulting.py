@@ -2,18 +2,21 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from enliven._memory.arguments import Moment
 from enliven._memory.graph import Graph
 from enliven._memory.nodes import Episode, Memory
+from enliven._memory.recollections import FIRST_ID, Kept, Recollection
 from enliven._memory.saving import save
 from enliven._memory.stores.metadata import concerns_of, pack_concerns, pack_extra
 from enliven._memory.stores.store import Record, Scope
-from enliven._memory.views import Knowledge
+from enliven._memory.views import OFTEN, Knowledge, ScopeView, varied, wording
 
-_MOST_SCOPES, _MOST_FOUND, _MOST_SOURCES, _LONGEST = 64, 5, 8, 300
+_MOST_SCOPES, _MOST_FOUND, _MOST_WEIGHED, _MOST_SOURCES, _LONGEST = 64, 5, 24, 8, 300
+
+_Source = TypeVar("_Source", Episode, Recollection)
 
 
 class Asker(NamedTuple):
@@ -26,6 +29,10 @@ class Asker(NamedTuple):
     """Whether the memories of that name must stay out of the answer."""
     concerns: tuple[str, ...] = ()
     """The players that the question itself concerns."""
+    kept: Kept = {}  # noqa: RUF012
+    """Its compact memories, as they were when it asked."""
+    keeps_insights: bool = False
+    """Whether the scene keeps an insight that rests on those alone."""
 
 
 class Answer(NamedTuple):
@@ -34,6 +41,8 @@ class Answer(NamedTuple):
     value: Any
     concerns: tuple[str, ...] = ()
     """The players whose memories or notes are in it."""
+    about: str | None = None
+    """For an insight that the scene is to keep, whom to file it under."""
 
 
 def _pages(graph: Graph, asker: Asker) -> Iterator[Knowledge]:
@@ -41,16 +50,24 @@ def _pages(graph: Graph, asker: Asker) -> Iterator[Knowledge]:
 
     Each page also has its own, and those of the player whom it serves.
     """
-    heads = graph.store.scopes(npc=asker.npc)
-    others = [it for it in heads if it.player not in (None, asker.player)]
+    npc, kept = asker.npc, asker.kept
+    heads = graph.store.scopes(npc=npc)
+    others = [it for it in heads if it.player not in (None, asker.player) and it.player not in kept]
     others = [it for it in others if not asker.hides(it.player or "")]
     others.sort(key=lambda it: heads[it].changed)
-    served = [Scope(asker.npc, asker.player)] if asker.player else []
+    others += [Scope(npc, it) for it in kept if it != asker.player]
+    served = [Scope(npc, asker.player)] if asker.player else []
+
+    def view(scope: Scope) -> ScopeView:
+        is_hidden = scope.player in kept and asker.hides(scope.player or "")
+        stored = ScopeView(scope) if is_hidden else graph.view(scope)
+        return stored.joined(kept.get(scope.player or ""))
+
     for end in range(len(others), 0, -_MOST_SCOPES) or [0]:
-        scopes = [Scope(asker.npc, None), *others[max(0, end - _MOST_SCOPES) : end], *served]
+        scopes = [Scope(npc, None), *others[max(0, end - _MOST_SCOPES) : end], *served]
         # With nobody to keep them from, what other beings did to players may be thought about.
         whole = () if asker.player else set(scopes[1:])
-        yield Knowledge(list(map(graph.view, scopes)), asker.player, whole=whole)
+        yield Knowledge(list(map(view, scopes)), asker.player, whole=whole)
 
 
 def _best(pages: Iterable[Knowledge], query: str | None, limit: int) -> list[Memory]:
@@ -66,10 +83,11 @@ def _owners(asker: Asker, memories: Iterable[Memory]) -> tuple[str, ...]:
     return tuple(sorted(players))
 
 
-def _told(memory: Memory) -> str:
+def _told(memory: Memory | Recollection) -> str:
     text = memory.text if len(memory.text) <= _LONGEST else memory.text[:_LONGEST] + "…"
-    if isinstance(memory, Episode) and memory.speaker and memory.said is None:
-        return f"{memory.speaker} said {json.dumps(text, ensure_ascii=False)}"
+    match memory:
+        case Recollection(speaker=str(speaker)) | Episode(speaker=str(speaker), said=None):
+            return f"{speaker} said {json.dumps(text, ensure_ascii=False)}"
     return text
 
 
@@ -88,6 +106,54 @@ def consult(
     return _reflect(graph, asker, words, at, cap) if reflect else _search(graph, asker, words or "")
 
 
+def consult_kept(
+    npc: str,
+    reflect: bool,
+    words: str | None,
+    ranked: Callable[[str | None], list[Recollection]],
+    kept: Callable[[], Kept],
+) -> Answer:
+    """As `consult`, for a being that acts for nobody and has only compact memories.
+
+    `ranked` gives those that bear on a query, best first, and `kept` all of them.
+    """
+    query, limit = (words, _MOST_WEIGHED) if reflect else (words or "", _MOST_FOUND)
+    if found := ranked(query):
+        if query and _has_repeats(ranked(None)):
+            views = [ScopeView(Scope(npc, about)).joined(it) for about, it in kept().items()]
+            ids = Knowledge(views).rank(query, limit)
+        else:
+            first, rest = varied(found, limit)
+            ids = (first + rest)[:limit]
+        by_id = {it.id: it for it in found}
+        found = [by_id[it] for it in ids]
+    if not reflect:
+        return Answer(list(map(_told, found)))
+    if not (episodes := [it for it in found if it.origin != "insight"]):
+        return Answer(None)
+    text, sources = _insight(episodes, words)
+    return Answer(text, about=sources[0].player)
+
+
+def _has_repeats(memories: list[Recollection]) -> bool:
+    lines = Counter((it.player, it.speaker, wording(it)) for it in memories if it.speaker)
+    return max(lines.values(), default=0) >= OFTEN
+
+
+def _insight(found: Sequence[_Source], topic: str | None) -> tuple[str, list[_Source]]:
+    """Sums up the episodes about whoever weighs most among them. Returns those too."""
+    weights: dict[str | None, int] = {}
+    for place, it in enumerate(found, 1):
+        weight = round(1000 * (0.1 + it.importance) / place)
+        weights[it.player] = weights.get(it.player, 0) + weight
+    about = max(weights, key=weights.__getitem__)
+    sources = [it for it in found if it.player == about][:_MOST_SOURCES]
+    chief = max(sources, key=lambda it: it.importance)
+    subject = " and ".join(filter(None, [about, topic])) or "what has happened"
+    count = f"{len(sources)} things come" if len(sources) > 1 else "one thing comes"
+    return f"When I think of {subject}, {count} to mind, above all this: {_told(chief)}", sources
+
+
 def _search(graph: Graph, asker: Asker, key: str) -> Answer:
     """A note from an earlier run, or else the texts of the best memories."""
     for player in (asker.player, None):
@@ -100,27 +166,23 @@ def _search(graph: Graph, asker: Asker, key: str) -> Answer:
 
 
 def _reflect(graph: Graph, asker: Asker, topic: str | None, at: Moment, cap: int | None) -> Answer:
-    """Sums up the episodes that bear on `topic`, about whoever weighs most among them."""
+    """Sums up the episodes that bear on `topic`, and saves that unless the scene will."""
     # A topic may hold the player's words, so the insight must be filed under that player.
     private = Scope(asker.npc, asker.player) if topic and asker.player else None
     pages = [graph.known(private)] if private else _pages(graph, asker)
-    found = [it for it in _best(pages, topic, 24) if isinstance(it, Episode)]
+    found = [it for it in _best(pages, topic, _MOST_WEIGHED) if isinstance(it, Episode)]
     if not found:
         return Answer(None)
-    weights = Counter[str | None]()
-    for place, it in enumerate(found):
-        weights[it.player] += round(1000 * (0.1 + it.importance) / (1 + place))
-    about = weights.most_common(1)[0][0]
-    sources = [it for it in found if it.player == about][:_MOST_SOURCES]
-    chief = max(sources, key=lambda it: it.importance)
-    subject = " and ".join(filter(None, [about, topic])) or "what has happened"
-    count = f"{len(sources)} things come" if len(sources) > 1 else "one thing comes"
-    text = f"When I think of {subject}, {count} to mind, above all this: {_told(chief)}"
+    text, sources = _insight(found, topic)
+    about, stored = sources[0].player, [it.id for it in sources if it.id < FIRST_ID]
+    if asker.keeps_insights and not stored:
+        return Answer(text, about=about)
     own = graph.view(scope := private or Scope(asker.npc, about)).memories.values()
     served = [scope.player] if scope.player and scope.player == asker.player else []
     if not any(it.kind == "insight" and it.text == text for it in own):
-        extra = pack_extra({"sources": [it.id for it in sources]})
-        insight = Record(0, "insight", *at, chief.importance, text=text, extra=extra)
+        extra = pack_extra({"sources": stored})
+        importance = max(it.importance for it in sources)
+        insight = Record(0, "insight", *at, importance, text=text, extra=extra)
         insight = insight._replace(concerns=pack_concerns(asker.concerns))
         save(graph, scope, insight, cap=None if served else cap)
     return Answer(text, tuple(sorted({*_owners(asker, sources), *served, *asker.concerns})))

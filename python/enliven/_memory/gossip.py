@@ -12,6 +12,7 @@ from itertools import groupby, takewhile
 from enliven._memory.forgetting import keep_to_cap
 from enliven._memory.graph import Graph
 from enliven._memory.nodes import Memory, Origin
+from enliven._memory.recollections import FIRST_ID
 from enliven._memory.stores.metadata import extra_of, pack_extra, told_by, with_provenance
 from enliven._memory.stores.store import Record, Scope, ScopeHead
 from enliven._util.text import quote
@@ -87,7 +88,7 @@ def tell(graph: Graph, scope: Scope, id: int, listener: str) -> Memory | None:
     if not links(graph, scope.npc, listener):
         pair = f"{quote(scope.npc)} to {quote(listener)}"
         raise ValueError(f"there is no link from {pair}: declare one with memoir.link")
-    known = graph.unfiltered(scope)
+    known = graph.unfiltered(scope) if id < FIRST_ID else graph.recalled(scope)
     id = known.representative(id)
     if id in known.hidden():
         raise ValueError("this fact no longer holds, and the listener would take it as current")

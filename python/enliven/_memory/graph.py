@@ -3,10 +3,11 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Protocol
-from weakref import WeakSet
+from typing import Any, Protocol
+from weakref import WeakSet, WeakValueDictionary
 
 from enliven._memory.arguments import Moment
+from enliven._memory.recollections import Keeper, Kept
 from enliven._memory.stores.metadata import pack_concerns
 from enliven._memory.stores.store import Kind, Record, Scope, ScopeHead, Store
 from enliven._memory.views import Knowledge, ScopeView
@@ -51,6 +52,10 @@ class Graph:
         self.scene_clock = SceneClock()
         self.dropped = self.dropping = 0
         """How many memories the cap has dropped, and how many more if this write commits."""
+        self.keepers = WeakValueDictionary[int, Keeper]()
+        """The scenes that use it, the newest last."""
+        self.written_npcs: set[str] = set()
+        """At least those for which this process has added a memory or a note."""
 
     def announce(self, scope: Scope) -> None:
         for watcher in self.watchers or ():
@@ -139,6 +144,24 @@ class Graph:
         """Like `known`, but includes the scope's memories that concern only other players."""
         return Knowledge(self._views_of(scope), scope.player, whole=[scope])
 
+    def recalled(self, scope: Scope) -> Knowledge:
+        """Like `known`, with the compact memories too. Nothing that is written may rest on it."""
+        kept = self.kept(scope.npc) if scope.player else {}
+        views = [it.joined(kept.get(it.scope.player or "")) for it in self._views_of(scope)]
+        return Knowledge(views, scope.player)
+
+    def kept(self, npc: str) -> Kept:
+        """Its compact memories, from the newest scene that has it."""
+        found = (it.kept(npc) for it in self._newest_keepers())
+        return next((it for it in found if it is not None), {})
+
+    def kept_notes(self, npc: str) -> dict[str, Any]:
+        found = (it.kept_notes(npc) for it in self._newest_keepers())
+        return next((it for it in found if it is not None), {})
+
+    def _newest_keepers(self) -> Iterator[Keeper]:
+        return filter(None, (it() for it in reversed(self.keepers.valuerefs())))
+
     def _views_of(self, scope: Scope) -> list[ScopeView]:
         scopes = [scope] if scope.player is None else [Scope(scope.npc, None), scope]
         return list(map(self._view, scopes, self.store.heads(scopes)))
@@ -152,6 +175,8 @@ class Graph:
         self._written.add(scope)
         record = Record(self.store.tick(), *record[1:])
         self.store.append(scope, record)
+        if record.kind != "persona":
+            self.written_npcs.add(scope.npc)
         if record.kind == "episode":
             self.announce(scope)
         return record

@@ -76,6 +76,8 @@ class Memoir:
             single_valued=single,
             clock=clock,
             scene_clock=self._graph.scene_clock,
+            keepers=self._graph.keepers,
+            written_npcs=self._graph.written_npcs,
         )
         self._services.wake()
 

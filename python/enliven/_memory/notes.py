@@ -12,6 +12,8 @@ _ONLY = "persona"
 
 def notes(graph: Graph, scope: Scope, key: str | None = None) -> dict[str, Any]:
     found = {it.key or "": json.loads(it.text) for it in graph.find(scope, "note", key)}
+    if scope.player is None:
+        found |= {k: it for k, it in graph.kept_notes(scope.npc).items() if key in (None, k)}
     return dict(sorted(found.items()))
 
 

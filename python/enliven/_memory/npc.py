@@ -19,6 +19,7 @@ from enliven._memory.nodes import (
     Persona,
     Related,
 )
+from enliven._memory.recollections import FIRST_ID
 from enliven._memory.saving import save
 from enliven._memory.services import Services
 from enliven._memory.stores.metadata import Extra, pack_concerns, pack_extra
@@ -121,12 +122,15 @@ def persona_operation(
 
 
 def _source_ids(sources: Iterable[Memory], scope: Scope) -> list[int]:
-    """Refuses sources about another player, which the new memory would leak."""
+    """Refuses sources about another player, which the new memory would leak.
+
+    Compact memories are left out, since they don't last.
+    """
     memories = [arguments.memory(it, "a source") for it in arguments.several(sources, "sources")]
     for it in memories:
         if it.npc != scope.npc or it.player not in (None, scope.player):
             raise ValueError(f"the source {it.id} is another NPC's, or about another player")
-    return list(dict.fromkeys(it.id for it in memories))
+    return list(dict.fromkeys(it.id for it in memories if it.id < FIRST_ID))
 
 
 class Npc:
@@ -256,7 +260,7 @@ class Npc:
         limit = arguments.count(limit, "limit")
 
         def job(graph: Graph, hints: Hints) -> list[Memory]:
-            known = graph.known(scope)
+            known = graph.recalled(scope)
             return [known.memory(it) for it in known.rank(query, limit, hints)]
 
         return await with_hints(self._worker, self._services.embedder, scope, query, job)
@@ -282,7 +286,7 @@ class Npc:
         tokens = arguments.count(tokens, "tokens")
 
         def job(graph: Graph, hints: Hints) -> tuple[Persona | None, list[Memory]]:
-            memories = context.gather(graph.known(scope), query, tokens, hints)
+            memories = context.gather(graph.recalled(scope), query, tokens, hints)
             return notes.persona(graph, self._id), memories
 
         found = await with_hints(self._worker, self._services.embedder, scope, query, job)
@@ -328,7 +332,8 @@ class Npc:
     async def why(self, memory: Memory) -> list[Memory | Entity]:
         """The memories that it rests on and the NPCs that passed it on, nearest first."""
         scope = self._scope_of(memory)
-        return await self._worker.read(lambda graph: walk.why(graph.unfiltered(scope), memory.id))
+        known = Graph.unfiltered if memory.id < FIRST_ID else Graph.recalled
+        return await self._worker.read(lambda graph: walk.why(known(graph, scope), memory.id))
 
     async def tell(self, listener: str, memory: Memory) -> Memory | None:
         """Passes a memory along a link, even a private one. `None` if it isn't news there."""
@@ -337,7 +342,11 @@ class Npc:
 
     async def discard(self, memory: Memory) -> bool:
         """Forgets one memory. Returns whether it was still there."""
-        return await self._services.write(forgetting.discard, self._scope_of(memory), memory.id)
+        scope = self._scope_of(memory)
+        if memory.id >= FIRST_ID:
+            fix = f"forget({quote(scope.player or '')}) takes all that are about that being"
+            raise ValueError(f"a scene's compact memory can't be discarded by itself: {fix}")
+        return await self._services.write(forgetting.discard, scope, memory.id)
 
     async def forget(self, player: str, *, purge: bool = False) -> None:
         """Forgets everything that is filed under the player, or concerns them.
@@ -353,7 +362,7 @@ class Npc:
         def job(graph: Graph) -> list[str]:
             scopes = graph.store.scopes(npc=self._id)
             kept = (it for it in scopes if graph.view(it).memories or graph.find(it, "note"))
-            return sorted(it.player for it in kept if it.player)
+            return sorted({it.player for it in kept if it.player}.union(graph.kept(self._id)))
 
         return await self._worker.read(job)
 

@@ -14,6 +14,7 @@ from enliven._memory.judges.adapters import FunctionJudge, ModelJudge
 from enliven._memory.judges.base import Judge, JudgeError
 from enliven._memory.judges.local import LocalJudge
 from enliven._memory.judging import CachingJudge
+from enliven._memory.recollections import Keeper
 from enliven._memory.worker import Worker
 from enliven._providers import gemini, local
 from enliven._providers import hosted as providers
@@ -35,6 +36,9 @@ class Services:
     single_valued: frozenset[str]
     clock: Callable[[], datetime] | None
     scene_clock: SceneClock
+    keepers: "WeakValueDictionary[int, Keeper]"
+    written_npcs: set[str]
+    """These two are the graph's."""
     forgetters: "WeakValueDictionary[int, deque[Any]]" = field(default_factory=WeakValueDictionary)
     """Subscribers' queues. Each gets `(player, npc, is_purge)` when a player is forgotten."""
     changed_npcs: list[set[str]] = field(default_factory=list)

@@ -6,7 +6,7 @@ A `ScopeView` holds one scope in memory. `Knowledge` joins the views that a quer
 import copy
 from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,17 @@ from enliven._errors import UnknownNameError
 from enliven._memory.arguments import Moment
 from enliven._memory.facts import Assertions, Period, Periods, Slot, assertion_of, fold
 from enliven._memory.nodes import Episode, Fact, Insight, Memory, Origin
+from enliven._memory.recollections import Recollection
 from enliven._memory.stores.metadata import concerns_of, extra_of
 from enliven._memory.stores.store import MEMORIES, Record, Scope
 from enliven._util.text import quote
 
-_OFTEN = 3
+OFTEN = 3
+"""How many times a speaker must say a line for it to be a repeat."""
 _STOPS = " .?!…。？！"  # noqa: RUF001
 
 
-def wording(record: Record) -> tuple[str, str]:
+def wording(record: Record | Recollection) -> tuple[str, str]:
     """A record's text and reply, ignoring case and final punctuation."""
     reply = record.reply.casefold().strip(_STOPS) if record.reply else ""
     return record.text.casefold().strip(_STOPS), reply
@@ -43,16 +45,16 @@ class Repeats:
             if it.speaker is not None:
                 ids = self._ids.setdefault((it.speaker, wording(it)), [])
                 ids.append(it.id)
-                if len(ids) == _OFTEN:
+                if len(ids) == OFTEN:
                     self._frequent.append(ids)
 
     def among(self, memories: Container[int]) -> list[int]:
         """Their ids, counting only the copies that are in `memories`."""
         lines = ([it for it in ids if it in memories] for ids in self._frequent)
-        return [it for ids in lines if len(ids) >= _OFTEN for it in ids]
+        return [it for ids in lines if len(ids) >= OFTEN for it in ids]
 
 
-def varied(ranked: Iterable[Record], limit: int) -> tuple[list[int], list[int]]:
+def varied(ranked: Iterable[Record | Recollection], limit: int) -> tuple[list[int], list[int]]:
     """Splits a ranking into up to `limit` varied ids, and the ids of the repeats left over.
 
     Exchanges that differ only in their replies take turns with the other memories.
@@ -143,6 +145,14 @@ class ScopeView:
         # Removing from the index frees no memory, so rebuild it once most of it is gone.
         if self._removed > len(self.memories):
             self._index, self._unindexed, self._removed = None, [], 0
+
+    def joined(self, kept: list[Record] | None) -> "ScopeView":
+        """A view that also has those compact memories, for reading once."""
+        if not kept:
+            return self
+        view = ScopeView(self.scope, self.number)
+        view.extend([*self.memories.values(), *chain(*self.attached.values()), *kept])
+        return view
 
     def shown_to(self, player: str | None) -> "ScopeView":
         """A view without what concerns only other players. Valid until this view changes."""

@@ -91,7 +91,7 @@ class Worker:
         return self._queue("read", lambda it: work(it, *args, **kwargs), asyncio.Future())
 
     def query(self, scope: Scope, work: Callable[[Knowledge], _T]) -> asyncio.Future[_T]:
-        return self.read(lambda graph: work(graph.known(scope)))
+        return self.read(lambda graph: work(graph.recalled(scope)))
 
     def write(
         self, work: Callable[Concatenate[Graph, _P], _T], *args: _P.args, **kwargs: _P.kwargs

@@ -136,6 +136,9 @@ class MemoryWriter:
         self.send()
         return self._services.worker.post(work)
 
+    def skip_query(self) -> None:
+        """In place of a query that is answered without the memoir, but may not be in a replay."""
+
     @contextmanager
     def holding(self) -> Iterator[None]:
         """Keeps operations from the memoir until the journal has what caused them."""

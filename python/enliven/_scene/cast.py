@@ -1,6 +1,6 @@
 """The engine's beings, things and players as Python's collections. Each entry is made when read."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSet
+from collections.abc import Iterable, Iterator, Mapping, MutableSet
 from typing import TypeVar
 
 from enliven._core import Scene as NativeScene
@@ -120,23 +120,3 @@ class Players(MutableSet[str]):
     def discard(self, value: str) -> None:
         if value in self:
             self._native.set_player(value, False)
-
-
-class Secrecy:
-    """Whose memories a being's search mustn't read."""
-
-    def __init__(self, native: NativeScene) -> None:
-        self._native, self._revision = native, -1
-        self._players = self._known = frozenset[str]()
-
-    def hidden_from(self, *allowed: str, is_shared: bool) -> Callable[[str], bool]:
-        """The answer is fixed now, for use on any thread.
-
-        A memoir that `is_shared` may know players who have never been in this scene.
-        """
-        native = self._native
-        if self._revision != (revision := native.cast_revision()):
-            self._revision, self._players = revision, frozenset(native.players())
-            self._known = frozenset(native.known_names() if is_shared else ())
-        players, known = self._players, self._known
-        return lambda it: it not in allowed and (it in players or (is_shared and it not in known))

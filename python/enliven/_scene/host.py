@@ -7,7 +7,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from enliven._memory.consulting import Asker
 from enliven._memory.nodes import Origin
 from enliven._scene import ownership
 from enliven._scene.calls import Calls, engine_value
@@ -134,6 +133,10 @@ class Host:
     def remember(
         self, *, being: str, origin: str, concerns: list[str], scripted: bool, **memory: Any
     ) -> None:
+        if origin == "insight":
+            return self._scene.memory.record_insight(
+                being, memory["about"], memory["text"], memory["importance"]
+            )
         self._scene.memory.record(
             being, **memory, origin=Origin(origin), concerns=tuple(concerns), scripted=scripted
         )
@@ -151,19 +154,18 @@ class Host:
         reflect: bool,
         words: str | None,
     ) -> None:
-        memory = self._scene.memory
-        hides = self._scene.secrecy.hidden_from(player, being, is_shared=memory.given)
-        memory.ask(number, Asker(being, player or None, hides, tuple(concerns)), reflect, words)
+        self._scene.memory.ask(number, being, player or None, tuple(concerns), reflect, words)
 
     def answer(self) -> None:
         for number, result in self.inputs.answers(self._scene):
             if self._scene.memory.queries.pop(number, None) is None:
                 continue
             try:
-                (answer, players), refusal = ownership.opened(result()), None
+                (answer, players, about), refusal = ownership.opened(result()), None
             except BaseException as error:
-                answer, players, refusal = None, [], self.calls.refusal(error, "a being's memory")
-            self._native.answer_query(number, engine_value(answer), players, refusal)
+                answer, players, about = None, [], None
+                refusal = self.calls.refusal(error, "a being's memory")
+            self._native.answer_query(number, engine_value(answer), players, about, refusal)
 
     # The formulas of `Rules`
 

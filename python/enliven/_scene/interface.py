@@ -486,8 +486,13 @@ class Engine:
             kind = (
                 "none" if mind is None else "controller" if isinstance(mind, AsyncMind) else "host"
             )
-        if is_in_python := kind in ("controller", "host"):
-            self.memory.write_out(being, with_notes=bool(self.native.is_compact(being)))
+        is_in_python = kind in ("controller", "host")
+        # One that is arriving has yet to bring in its memories, which would replace these.
+        if renumber is IN_PLACE and not isinstance(kind, dict):
+            if self.native.is_compact(being):
+                self.memory.copy_notes(being)
+            if is_in_python:
+                self.memory.write_out(being)
         self.async_minds.set_mind(actor, mind, saved, renumber)
         self.native.attach_mind(being, kind, afresh)
         actor.mind_spec = spec
@@ -564,8 +569,9 @@ class Engine:
             travel.take_in(state, self._host.calls, parcel, there, attach)
             actor = self.actors[parcel.data["actor"]["name"]]
             forgetting.purge_arrival(state, actor.name, purged, known)
-            if not self.memory.is_compact:
-                self.memory.write_out(actor.name, with_notes=False)
+            if not self.native.is_compact(actor.name):
+                self.memory.copy_notes(actor.name, replaces=False)
+                self.memory.write_out(actor.name)
             return actor
 
     def drop_others_events(self) -> None:

@@ -9,7 +9,7 @@ import logging
 import secrets
 from collections import Counter, deque
 from collections.abc import Iterable, MutableSet
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -19,8 +19,10 @@ from enliven._memory import arguments, checkpoints, consulting, forgetting, purg
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir, services_of, worker_of
 from enliven._memory.nodes import Origin
+from enliven._memory.recollections import Kept, Recollection, by_subject
 from enliven._memory.saving import episode, save
 from enliven._memory.stores.metadata import extra_of, pack_extra
+from enliven._memory.stores.sqlite import SqliteStore
 from enliven._memory.stores.store import ROSTER, Record, Scope
 from enliven._memory.writer import DeferredWrites, MemoryWriter, Operation
 from enliven._scene.ownership import sealed, without
@@ -35,6 +37,12 @@ _NEVER_SHED = 0.6
 DAWN = datetime(2000, 1, 1, 6)
 
 _log = logging.getLogger("enliven")
+_recollection = partial(tuple.__new__, Recollection)
+
+
+def _list_npcs(graph: Graph) -> None:
+    assert isinstance(graph.store, SqliteStore), "a memoir that no other game writes is SQLite's"
+    graph.written_npcs.update(graph.store.npcs())
 
 
 class SceneMemory:
@@ -83,32 +91,34 @@ class SceneMemory:
         """The later ones that it has been through."""
         self._is_saved = False
         self._in_roster: set[str] = set()
+        self._listing: Future[None] | None = None
+        """Done once the memoir's `written_npcs` also has those that it was opened with."""
         if memoir is not None:
-            self._subscribe(memoir)
+            services_of(memoir).forgetters[id(self.forgotten)] = self.forgotten
 
     def attach(self, native: NativeScene, players: MutableSet[str]) -> None:
         self._native, self.players = native, players
         native.keep_memories(self.is_compact)
+        if self._memoir is not None:
+            services_of(self._memoir).keepers[id(self)] = self
 
     def keep_compact(self, is_compact: bool) -> None:
         self.is_compact = is_compact
         self._native.keep_memories(is_compact)
 
-    def _subscribe(self, memoir: Memoir) -> Memoir:
-        services_of(memoir).forgetters[id(self.forgotten)] = self.forgotten
-        return memoir
-
     @property
     def memoir(self) -> Memoir:
         if self._memoir is None:
-            self._memoir = self.writer.memoir = self._subscribe(
-                Memoir(":memory:", **self._settings)
-            )
+            self._memoir = self.writer.memoir = Memoir(":memory:", **self._settings)
+            services = services_of(self._memoir)
+            services.forgetters[id(self.forgotten)] = self.forgotten
+            services.keepers[id(self)] = self
             self.note_time()
         return self._memoir
 
     def now(self) -> arguments.Moment:
-        return self.start._replace(at=self.start.at + self._clock() * 10**6 // self._rate)
+        at, offset = self.start
+        return arguments.Moment(at + self._clock() * 10**6 // self._rate, offset)
 
     def resume_clock(self) -> None:
         """Goes on from where the memoir's last scene left off, so that later memories are newer."""
@@ -212,6 +222,7 @@ class SceneMemory:
         is_copy = npc in self.avatars or (npc == speaker and npc in self.players)
         extract = services_of(self.memoir).extraction is not None and not is_copy
         scope = Scope(npc, about)
+        self.expect(npc)
         self._write_for(npc, lambda graph: save(graph, scope, new, None, extract, cap), about, new)
 
     def _write_for(
@@ -249,22 +260,59 @@ class SceneMemory:
         """The memoir's copy. The engine has its own, so that one can be read at once."""
         text = arguments.json_text(value, "a note")
         scope, others = Scope(npc, player or None), [it for it in concerns if it != player]
+        self.expect(npc)
         self._write_for(npc, lambda graph: graph.put(scope, "note", key, text, others), player)
 
-    def write_out(self, npc: str, *, with_notes: bool) -> None:
+    def record_insight(
+        self, npc: str, about: str, text: str, importance: float, at: arguments.Moment | None = None
+    ) -> None:
+        insight, cap = Record(0, "insight", *(at or self.now()), importance, text=text), self.cap
+        self.expect(npc)
+        self._write_for(npc, lambda graph: save(graph, Scope(npc, about), insight, cap=cap), about)
+
+    def write_out(self, npc: str) -> None:
         """Moves what the engine has kept for a being to the memoir, in words."""
-        for second, about, text, importance, speaker, origin in self._native.recollections(npc):
+        kept = self._recollections(npc)
+        # First, so that a read on another thread never finds one twice.
+        self._native.drop_memories(npc)
+        for _, second, about, text, importance, speaker, origin in kept:
             at = self.start._replace(at=self.start.at + second * 10**6)
             if origin == "insight":
-                self._write_insight(npc, Record(0, "insight", *at, importance, text=text))
+                self.record_insight(npc, about, text, importance, at)
             else:
                 self.record(npc, about, text, importance, speaker, origin=Origin(origin), at=at)
-        self._native.drop_memories(npc)
-        for key, value in self._native.own_notes(npc) if with_notes else ():
-            self.set_note(npc, "", key, json.loads(value))
 
-    def _write_insight(self, npc: str, insight: Record) -> None:
-        self._write_for(npc, lambda graph: save(graph, Scope(npc, None), insight, cap=self.cap))
+    def copy_notes(self, npc: str, *, replaces: bool = True) -> None:
+        """Gives the memoir those of a being that has been compact."""
+        scope, own = Scope(npc, None), self._native.own_notes(npc)
+        texts = [(key, arguments.json_text(json.loads(it), "a note")) for key, it in own]
+
+        def operation(graph: Graph) -> None:
+            for key, text in texts:
+                if replaces or not graph.find(scope, "note", key):
+                    graph.put(scope, "note", key, text)
+
+        if texts:
+            self.expect(npc)
+            self._write_for(npc, operation)
+
+    def _recollections(self, npc: str) -> list[Recollection]:
+        return list(map(_recollection, self._native.recollections(npc) or ()))
+
+    def kept(self, npc: str) -> Kept | None:
+        """Its compact memories, but for those that the scene is about to forget."""
+        forgotten = {player for player, whose, _ in self.forgotten.copy() if whose in (None, npc)}
+        if self._native.being(npc) is None:
+            return None
+        kept = [it for it in self._recollections(npc) if it.player not in forgotten]
+        return by_subject(kept, self.start)
+
+    def kept_notes(self, npc: str) -> dict[str, Any] | None:
+        """Those of a compact being that the memoir has no copy of."""
+        if self._native.being(npc) is None:
+            return None
+        notes = self._native.own_notes(npc) if self._native.is_compact(npc) else None
+        return {key: json.loads(value) for key, value in notes or ()}
 
     def track(self, npc: str) -> None:
         """Has a restore undo whatever is written for it, even by others than the scene."""
@@ -284,19 +332,67 @@ class SceneMemory:
         self.avatars.discard(name)
         self._in_roster.discard(name)
 
-    def ask(self, run: int, asker: consulting.Asker, reflect: bool, words: str | None) -> None:
+    def ask(
+        self,
+        run: int,
+        npc: str,
+        player: str | None,
+        concerns: Concerns,
+        reflect: bool,
+        words: str | None,
+    ) -> None:
         """Starts a run's `recall` or `reflect`. Its answer names the players that it concerns."""
+        native, start, is_shared = self._native, self.start, self.given
+        is_alone = not (player or concerns) and bool(native.is_compact(npc))
+
+        def kept() -> Kept:
+            return by_subject(self._recollections(npc), start)
+
+        if is_alone and self._lacks(npc):
+
+            def ranked(query: str | None) -> list[Recollection]:
+                return list(map(_recollection, native.ranked_recollections(npc, query, start)))
+
+            value, _, about = consulting.consult_kept(npc, reflect, words, ranked, kept)
+            self.writer.skip_query()
+            return self.answered(run, sealed(value, (), about))
+
+        def hides(name: str) -> bool:
+            return name not in (player, npc) and native.is_secret(name, is_shared)
+
+        asker = consulting.Asker(npc, player, hides, concerns, kept(), is_alone)
         now, cap = self.now(), self.cap
 
         def consult(graph: Graph) -> Any:
             found = consulting.consult(graph, asker, reflect, words, now, cap)
-            return sealed(found.value, set(found.concerns) - {asker.player, *asker.concerns})
+            return sealed(found.value, set(found.concerns) - {player, *concerns}, found.about)
 
         if reflect:
-            self.track(asker.npc)
+            self.track(npc)
+            if not is_alone:
+                self.expect(npc)
         self.writer.memoir = self.memoir
         self.note_time()
         self.queries[run] = self.writer.query(run, consult)
+        if not self._realtime:
+            # It asks the engine who is a player, and the answer mustn't depend on timing.
+            wait([self.queries[run]])
+
+    def expect(self, npc: str) -> None:
+        """Says that a memory or a note of that NPC is on its way to the memoir."""
+        services_of(self.memoir).written_npcs.add(npc)
+
+    def _lacks(self, npc: str) -> bool:
+        """Whether the memoir is sure to have no memory or note of that NPC. It doesn't wait."""
+        if self._memoir is None:
+            return True
+        if self.writer.is_shared and not self.is_own:
+            return False
+        services = services_of(self._memoir)
+        if self._listing is None:
+            self._listing = services.worker.post(_list_npcs, "read")
+        is_listed = self._listing.done() and self._listing.exception() is None
+        return is_listed and npc not in services.written_npcs
 
     def answer(self, run: int) -> Any:
         """Waits for it."""
@@ -325,6 +421,8 @@ class SceneMemory:
 
     def import_npc(self, npc: str, memories: bytes) -> None:
         """They replace any that an earlier being of that name has left here."""
+        if memories:
+            self.expect(npc)
         if memories or self._memoir is not None:
             self._write_for(npc, lambda graph: checkpoints.import_npc(graph, npc, memories))
 
@@ -357,6 +455,8 @@ class SceneMemory:
 
         A served game does neither. It looks at its writer's `is_overloaded` and `failure`.
         """
+        if not self.writer.unwritten:
+            return
         if self.writer.is_journalled:
             self.writer.collect()
         else:
@@ -416,6 +516,7 @@ class SceneMemory:
         self._is_saved = saved is not None and not self.writer.is_journalled
         if isinstance(saved, bytes):
             worker_of(self.memoir).post(lambda it: it.store.load(saved), "own").result()
+            self._listing = None
         elif saved is not None:
             self.send()
             worker_of(self.memoir).post(restore).result()

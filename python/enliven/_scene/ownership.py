@@ -63,23 +63,31 @@ def for_nobody(mind: object, calls: list[Any]) -> list[Any]:
     return [(*it, None, "") for it in calls] if is_authored else calls
 
 
-def sealed(value: Any, concerns: Iterable[str]) -> Any:
-    """A memory's answer with the players that it concerns, as journals and saves carry it."""
-    players = sorted(concerns)
-    return {"answer": value, "concerns": players} if players or _is_sealed(value) else value
+def sealed(value: Any, concerns: Iterable[str], about: str | None = None) -> Any:
+    """A memory's answer with the players that it concerns, as journals and saves carry it.
+
+    An insight that the engine is to keep says whom it is `about`.
+    """
+    whole = {"answer": value, "concerns": sorted(concerns)}
+    if about is not None:
+        return whole | {"about": about}
+    return whole if whole["concerns"] or _is_sealed(value) else value
 
 
-def opened(answer: Any) -> tuple[Any, list[str]]:
-    """The answer itself, and the players that it concerns."""
-    return (answer["answer"], answer["concerns"]) if _is_sealed(answer) else (answer, [])
+def opened(answer: Any) -> tuple[Any, list[str], str | None]:
+    """What `sealed` was given."""
+    if not _is_sealed(answer):
+        return answer, [], None
+    return answer["answer"], answer["concerns"], answer.get("about")
 
 
 def without(player: str, answer: Any) -> Any:
-    return None if _is_sealed(answer) and player in answer["concerns"] else answer
+    _, concerns, about = opened(answer)
+    return None if player in concerns or player == about else answer
 
 
 def _is_sealed(answer: Any) -> bool:
-    if not (isinstance(answer, dict) and answer.keys() == {"answer", "concerns"}):
+    if not (isinstance(answer, dict) and answer.keys() - {"about"} == {"answer", "concerns"}):
         return False
-    players = answer["concerns"]
-    return isinstance(players, list) and all(isinstance(it, str) for it in players)
+    players, about = answer["concerns"], answer.get("about", "")
+    return isinstance(players, list) and all(isinstance(it, str) for it in [*players, about])

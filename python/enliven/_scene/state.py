@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from enliven._core import Scene as NativeScene
 from enliven._scene import ownership
-from enliven._scene.cast import Actors, ActorsById, Players, Secrecy, Things
+from enliven._scene.cast import Actors, ActorsById, Players, Things
 from enliven._scene.definitions import Definitions, rules_text
 from enliven._scene.events import EventLog
 from enliven._scene.memory import SceneMemory
@@ -52,7 +52,7 @@ class SceneState:
         self.definitions = Definitions(native, self.vessels, bag, self.events.pull)
         self.actors = Actors(native, self.vessels, self.definitions)
         self.by_id, self.things = ActorsById(native, self.actors), Things(native, self.definitions)
-        self.players, self.secrecy = Players(native), Secrecy(native)
+        self.players = Players(native)
         memory.attach(native, self.players)
         self.errors = 0
         self.asked: dict[str, None] = {}

@@ -291,6 +291,7 @@ def _save(
 
     if (marker := purge_marker(command)) is not None and marker not in game.keys:
         game.keys.keep(marker, "", None, Owners(command.npc, command.players()))
+    game.engine.memory.expect(command.npc)
     return game.engine.memory.writer.submit(attempt)
 
 

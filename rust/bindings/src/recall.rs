@@ -1,6 +1,7 @@
 //! The index of memories. Only its memoir's own thread uses one, so it needs no lock.
 
 use enliven_recall::{self as recall, Entry};
+use enliven_scene::Recollection;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
@@ -75,9 +76,51 @@ impl Index {
         hints: Vec<(u64, f32)>,
     ) -> Vec<u64> {
         let indexes: Vec<_> = indexes.iter().map(|it| &it.0).collect();
-        match query {
-            Some(text) => recall::search(&indexes, text, limit, &hidden, &hints),
-            None => recall::recent(&indexes, limit, &hidden),
-        }
+        search(&indexes, query, limit, &hidden, &hints)
     }
+}
+
+fn search(
+    indexes: &[&recall::Index],
+    query: Option<&str>,
+    limit: usize,
+    hidden: &[u64],
+    hints: &[(u64, f32)],
+) -> Vec<u64> {
+    match query {
+        Some(text) => recall::search(indexes, text, limit, hidden, hints),
+        None => recall::recent(indexes, limit, hidden),
+    }
+}
+
+/// The compact memories that bear on `query`, best first. As in a memoir, there is an index for
+/// each being that they are about, and the one with the latest memory comes last.
+pub fn ranked(
+    mut all: Vec<Recollection>,
+    query: Option<&str>,
+    (start, offset): (i64, Option<i64>),
+) -> Vec<Recollection> {
+    all.sort_unstable_by_key(|it| it.id);
+    let mut indexes: Vec<(&str, recall::Index)> = Vec::new();
+    for it in &all {
+        let known = indexes.iter().position(|(about, _)| *about == it.about);
+        let mut index = known.map(|at| indexes.remove(at).1).unwrap_or_default();
+        let is_in_order = index.add(&Entry {
+            id: it.id,
+            text: query.map_or("", |_| &it.text),
+            reply: None,
+            speaker: query.and(it.speaker.as_deref()),
+            at: start.saturating_add(i64::from(it.second) * 1_000_000),
+            offset: offset.unwrap_or(0),
+            importance: it.importance as f32,
+            pinned: false,
+            episode: it.origin != "insight",
+        });
+        assert!(is_in_order);
+        indexes.push((&it.about, index));
+    }
+    let indexes: Vec<_> = indexes.iter().map(|it| &it.1).collect();
+    let places = search(&indexes, query, all.len(), &[], &[]).into_iter();
+    let places = places.filter_map(|id| all.binary_search_by_key(&id, |it| it.id).ok());
+    places.map(|at| all[at].clone()).collect()
 }

@@ -21,6 +21,7 @@ use pythonize::pythonize;
 use serde::Serialize;
 use smol_str::SmolStr;
 
+use crate::recall::ranked;
 use crate::scene::host::{PythonHost, stop_to_python};
 use crate::scene::values::{Data, EventBatch, Plain, Text, parsed, to_object, value_of};
 use crate::world::World;
@@ -466,12 +467,15 @@ impl Scene {
         number: u64,
         answer: Plain,
         players: Data<Vec<SmolStr>>,
+        about: Option<Text>,
         refusal: Option<(Text, Text)>,
     ) -> PyResult<()> {
         let answer = refusal.map_or(Ok(answer.0), |(reason, message)| {
             Err(Refusal { reason: reason.0, message: message.0 }.into())
         });
-        self.run(py, |it| Ok(it.answer_query(number, answer, &players.0)))
+        self.run(py, |it| {
+            Ok(it.answer_query(number, answer, &players.0, about.as_ref().map(|it| &*it.0)))
+        })
     }
 
     // What a function skill can do.
@@ -581,10 +585,6 @@ impl Scene {
         self.run(py, |it| Ok(it.counts()))
     }
 
-    fn cast_revision(&self, py: Python<'_>) -> PyResult<u64> {
-        self.run(py, |it| Ok(it.cast_revision()))
-    }
-
     fn being_names<'py>(&self, py: Python<'py>, living_only: bool) -> Out<'py> {
         self.data(py, |it| {
             Ok(Vec::from_iter(it.all_beings(living_only).into_iter().map(|who| it.name_of(who))))
@@ -620,10 +620,6 @@ impl Scene {
 
     fn some_names<'py>(&self, py: Python<'py>, most: usize) -> Out<'py> {
         self.data(py, |it| Ok(it.some_names(most)))
-    }
-
-    fn known_names<'py>(&self, py: Python<'py>) -> Out<'py> {
-        self.data(py, |it| Ok(it.known_names()))
     }
 
     fn is_signpost(&self, py: Python<'_>, name: Text) -> PyResult<bool> {
@@ -795,6 +791,22 @@ impl Scene {
 
     fn recollections<'py>(&self, py: Python<'py>, name: Text) -> Out<'py> {
         self.read(py, &name, |it, who| it.recollections(who))
+    }
+
+    /// `start` is the time of second 0, in microseconds, with its zone's offset.
+    fn ranked_recollections<'py>(
+        &self,
+        py: Python<'py>,
+        name: Text,
+        query: Option<Text>,
+        start: (i64, Option<i64>),
+    ) -> Out<'py> {
+        let query = query.as_ref().map(|it| &*it.0);
+        self.read(py, &name, |it, who| ranked(it.recollections(who), query, start))
+    }
+
+    fn is_secret(&self, py: Python<'_>, name: Text, is_shared: bool) -> PyResult<bool> {
+        self.run(py, |it| Ok(it.is_secret(&name, is_shared)))
     }
 
     fn own_notes<'py>(&self, py: Python<'py>, name: Text) -> Out<'py> {

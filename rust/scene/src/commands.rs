@@ -37,7 +37,7 @@ impl Scene {
     /// Makes a record that has its id present. The caller must put it in the space.
     pub(crate) fn enrol(&mut self, who: Who) {
         let body = self.beings[who].body();
-        (self.names.beings, self.names.revision) = (self.names.beings + 1, self.names.revision + 1);
+        self.names.beings += 1;
         let Some((vessel, _)) = self.world.numbers_of(body) else {
             self.displaced.insert(body.0, who);
             return;

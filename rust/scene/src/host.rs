@@ -320,7 +320,7 @@ impl Host for Headless<'_> {
         if let Request::Answer {} = request {
             let mut inner = Headless::engine(self.scene);
             for (number, _) in inner.queries() {
-                inner.answer_query(number, Ok(crate::Value::None), &[]);
+                inner.answer_query(number, Ok(crate::Value::None), &[], None);
             }
             self.failures.append(&mut inner.0.failures);
         }

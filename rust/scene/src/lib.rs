@@ -40,6 +40,7 @@ pub use commands::{Spawn, Template};
 pub use decision::Shown;
 pub use events::{Batch, EventRow};
 pub use host::{Engine, Failure, Headless, Host, Refusal, Request, Result, Stop};
+pub use memory::Recollection;
 pub use saving::{Document, Saved};
 pub use scene::Scene;
 pub use skills::calls::{Call, ToolResult, Values};

@@ -193,9 +193,31 @@ impl<'a> Memory<'a> {
     }
 }
 
-/// A kept memory in words: the game's second, whom it is about, its text, importance and speaker,
-/// and its origin, which is "insight" for one of those.
-pub type Recollection = (u32, Option<SmolStr>, SmolStr, f64, Option<SmolStr>, &'static str);
+/// A kept memory in words. It is serialized as a tuple.
+#[derive(Debug, Clone, Serialize)]
+#[serde(into = "(u64, u32, SmolStr, SmolStr, f64, Option<SmolStr>, &str)")]
+pub struct Recollection {
+    /// Made of its second and its place, so it is the same for as long as the being keeps it.
+    pub id: u64,
+    pub second: u32,
+    pub about: SmolStr,
+    pub text: SmolStr,
+    pub importance: f64,
+    pub speaker: Option<SmolStr>,
+    /// It is "insight" for one of those.
+    pub origin: &'static str,
+}
+
+impl Recollection {
+    /// Above any id that a memoir gives, and low enough for JavaScript's numbers.
+    pub const FIRST_ID: u64 = 1 << 52;
+}
+
+impl From<Recollection> for (u64, u32, SmolStr, SmolStr, f64, Option<SmolStr>, &str) {
+    fn from(it: Recollection) -> Self {
+        (it.id, it.second, it.about, it.text, it.importance, it.speaker, it.origin)
+    }
+}
 
 impl Scene {
     /// Whether what it remembers of its like, and its notes, stay in the scene.
@@ -250,12 +272,15 @@ impl Scene {
     /// What a being has kept, oldest first.
     pub fn recollections(&self, who: Who) -> Vec<Recollection> {
         let being = &self.beings[who];
-        let (small, grave) = being.memories.0.split_at(SMALL);
-        let rings = [small, grave].into_iter().zip(being.memory_ends);
-        let records =
-            rings.flat_map(|(ring, end)| ring.iter().cycle().skip(end.into()).take(ring.len()));
-        let (empty, mut all) = (SmolStr::default(), Vec::new());
-        for record in records.filter(|it| it.code() != 0) {
+        let rings = [(0, SMALL), (SMALL, GRAVE)].into_iter().zip(being.memory_ends);
+        let places = rings.flat_map(|((first, count), end)| {
+            (0..count).map(move |it| first + (it + usize::from(end)) % count)
+        });
+        let (empty, mut all) = (SmolStr::default(), Vec::with_capacity(SMALL + GRAVE));
+        for (place, record) in places.map(|it| (it, being.memories.0[it])) {
+            if record.code() == 0 {
+                continue;
+            }
             let (text, about) =
                 (record.text().map_or(&empty, |it| &self.texts.table[it].text), record.about());
             let (gist, speaker, origin) = match record.code() {
@@ -267,19 +292,17 @@ impl Scene {
                 DIED => (Gist::Died, None, "game"),
                 _ => (record.victim().map_or(Gist::Menace, Gist::Blow), None, "game"),
             };
-            let (text, importance) =
-                (self.words(who, Some(about), gist), f64::from(record.2 >> 28) / 10.0);
-            let about = (record.code() != INSIGHT).then(|| self.name_of(about));
-            all.push((
-                record.0,
-                about,
-                text,
-                importance,
-                speaker.map(|it| self.name_of(it)),
+            all.push(Recollection {
+                id: Recollection::FIRST_ID + u64::from(record.0) * 32 + place as u64,
+                second: record.0,
+                about: self.name_of(about),
+                text: self.words(who, Some(about), gist),
+                importance: f64::from(record.2 >> 28) / 10.0,
+                speaker: speaker.map(|it| self.name_of(it)),
                 origin,
-            ));
+            });
         }
-        all.sort_by_key(|it| it.0);
+        all.sort_by_key(|it| it.second);
         all
     }
 
@@ -384,6 +407,20 @@ impl<H: Host> Engine<H> {
             concerns: self.names_of(concerns),
             scripted: memory.is_scripted,
         });
+    }
+
+    /// Keeps what a being has concluded from its compact memories, unless it has that already.
+    pub(crate) fn conclude(&mut self, who: Who, about: Who, insight: &SmolStr) {
+        let is_same = |it: &Record| {
+            it.code() == INSIGHT
+                && it.text().is_some_and(|it| self.texts.table[it].text == *insight)
+        };
+        if !self.is_compact(who) {
+            let memory = Memory::of(Some(about), Gist::Insight(insight), 0.5, &[]);
+            self.remember(who, Memory { origin: "insight", ..memory });
+        } else if !self.beings[who].memories.0.iter().any(is_same) {
+            self.keep(who, about, Gist::Insight(insight), 0.5);
+        }
     }
 
     pub fn set_note(&mut self, run: RunId, key: SmolStr, value: Value) -> Result<()> {

@@ -27,8 +27,6 @@ pub struct Names {
     pub beings: usize,
     pub things: usize,
     pub players: BTreeSet<Who>,
-    /// Goes up whenever a being comes or goes, or a name begins or ceases to be a player's.
-    pub revision: u64,
     kept_at_last_sweep: usize,
 }
 
@@ -182,7 +180,6 @@ impl Scene {
                 true => self.names.players.insert(who),
                 false => self.names.players.remove(&who),
             };
-            self.names.revision += 1;
             self.regroup(who);
         }
     }

@@ -27,6 +27,13 @@ impl Being {
 }
 
 impl Scene {
+    /// Whether memories filed under that name may be a player's. A memoir that `is_shared` may
+    /// know players who have never been here.
+    pub fn is_secret(&self, name: &str, is_shared: bool) -> bool {
+        let being = self.who(name).map(|it| &self.beings[it]);
+        being.map_or(is_shared, |it| it.is_player || is_shared && !(it.is_present || it.is_abroad))
+    }
+
     /// The one being, or else those of all for which `is_wanted` holds.
     fn among(&self, npc: Option<Who>, is_wanted: impl Fn(&Being) -> bool) -> Vec<Who> {
         npc.map_or_else(|| self.beings.select(is_wanted), |it| vec![it])

@@ -246,7 +246,7 @@ impl<H: Host> Engine<H> {
         notes.retain(|it| !it.key.is_empty());
         self.beings[who] =
             Being { name: name.clone(), is_player, is_abroad, watchers, notes, ..Being::default() };
-        (self.names.beings, self.names.revision) = (self.names.beings - 1, self.names.revision + 1);
+        self.names.beings -= 1;
         self.tell(Request::Dismissed { being: name });
     }
 

@@ -112,15 +112,6 @@ impl Scene {
         beings.chain(things).take(most).cloned().collect()
     }
 
-    /// The beings that are here, and those that are known to be NPCs of another scene.
-    pub fn known_names(&self) -> Names {
-        self.beings
-            .iter()
-            .filter(|it| it.1.is_present || it.1.is_abroad)
-            .map(|it| it.1.name.clone())
-            .collect()
-    }
-
     pub fn is_signpost(&self, name: &str) -> bool {
         self.thing_named(name).is_some_and(|it| self.things[it].is_signpost)
     }
@@ -143,10 +134,6 @@ impl Scene {
 
     pub fn mind_of(&self, who: Who) -> Mind {
         self.beings[who].mind
-    }
-
-    pub fn cast_revision(&self) -> u64 {
-        self.names.revision
     }
 
     pub fn activity(&self, who: Who) -> Activity {

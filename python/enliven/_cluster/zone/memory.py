@@ -72,6 +72,9 @@ class ZoneWriter(MemoryWriter):
             future.set_result(self._takeover.answers.get(key))
         return future
 
+    def skip_query(self) -> None:
+        self.skip()
+
     def _last_step(self) -> Operation:
         answers, self._answers = self._answers, {}
         waiting = list(self.waiting)

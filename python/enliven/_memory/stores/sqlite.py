@@ -321,6 +321,10 @@ class SqliteStore:
         where = "npc = :npc" if npc else "player = :player" if player else "1"
         return self._scopes(where, npc=npc, player=player)
 
+    def npcs(self) -> list[str]:
+        """Those that have any scope."""
+        return [row[0] for row in self._run("SELECT DISTINCT npc FROM scopes")]
+
     def _scopes(self, where: str, **values: str | None) -> dict[Scope, ScopeHead]:
         query = f"SELECT npc, player, number, changed, rewritten FROM scopes WHERE {where}"
         return {

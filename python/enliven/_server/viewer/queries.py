@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from heapq import nlargest
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from typing import cast
 
 import numpy as np
@@ -12,6 +12,7 @@ from enliven._memory.graph import Graph
 from enliven._memory.memoir import worker_of
 from enliven._memory.nodes import Edge, Episode, Fact, Memory
 from enliven._memory.stores.metadata import extra_of
+from enliven._memory.stores.store import Scope
 from enliven._memory.views import Knowledge
 from enliven._memory.walk import names_in
 from enliven._minds.access import llm_of
@@ -66,17 +67,20 @@ def _named(known: Knowledge, id: int) -> list[tuple[Edge, str]]:
 
 def _latest_memories(graph: Graph, npc: str, about: str | None, limit: int) -> replies.MemoryGraph:
     """It runs on the memoir's thread."""
-    heads = graph.store.scopes(npc=npc)
-    scopes = sorted(heads, key=lambda it: -heads[it].changed)
+    heads, kept = graph.store.scopes(npc=npc), graph.kept(npc)
+    stored = sorted(heads, key=lambda it: -heads[it].changed)
+    compact = [Scope(npc, it) for it in reversed(kept)]
+    scopes = list(dict.fromkeys(filter(None, chain(*zip_longest(stored, compact)))))
     chosen = [it for it in scopes if about in (None, it.player)][:_SUBJECTS_READ]
     holders = {
         id: known
-        for known in map(graph.known, chosen)
+        for known in map(graph.recalled, chosen)
         for id in islice(
             (it for it in reversed(known.own.memories) if known.representative(it) == it), limit
         )
     }
-    ids = nlargest(limit, holders)
+    # A compact memory's id doesn't say which of the others it came after, but its time does.
+    ids = nlargest(limit, holders, lambda it: (holders[it].own.memories[it].at if kept else 0, it))
     edges = [
         (str(source), edge, str(target))
         for known in dict.fromkeys(holders[it] for it in ids)

@@ -7,7 +7,6 @@ use smol_str::SmolStr;
 
 use crate::events::{Called, Content, Particulars};
 use crate::host::{Engine, Host, Refusal, Request, Result};
-use crate::memory::Gist;
 use crate::records::{Do, Id, Last, Life, Mind, Outcome, RunId, Step, Timer, Who, Why, concern};
 use crate::scene::Scene;
 use crate::skills::stepping::Progress;
@@ -517,18 +516,20 @@ impl<H: Host> Engine<H> {
         self.queries.get(&number).copied().map_or(Ok(()), |run| self.consult(run))
     }
 
-    /// Gives a run what its search has found, with the players that this concerns.
-    pub fn answer_query(&mut self, number: u64, answer: Result<Value>, players: &[SmolStr]) {
+    /// Gives a run what its search has found, with the players that this concerns. An insight
+    /// that the host hasn't stored says whom it is `about`.
+    pub fn answer_query(
+        &mut self,
+        number: u64,
+        answer: Result<Value>,
+        players: &[SmolStr],
+        about: Option<&str>,
+    ) {
         let Some(run) = self.queries.remove(&number) else { return };
         let players: Vec<_> = players.iter().map(|it| self.intern(it)).collect();
-        let it = &self.runs[run];
-        if let (Step::Consult { reflect: true, .. }, Ok(Value::Text(insight))) = (&it.step, &answer)
-            && self.is_compact(it.actor)
-            && players.is_empty()
-            && it.all_concerns().is_empty()
-        {
-            let who = it.actor;
-            self.keep(who, who, Gist::Insight(insight), 0.5);
+        if let (Some(about), Ok(Value::Text(insight))) = (about, &answer) {
+            let (who, about) = (self.runs[run].actor, self.intern(about));
+            self.conclude(who, about, insight);
         }
         let rarities = self.runs[run].rarities_mut();
         concern(&mut rarities.concerns, players);

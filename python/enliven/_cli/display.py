@@ -181,6 +181,15 @@ def _zones(figures: dict[str, Any]) -> str:
     return f"{sizes} beings, {plural(figures['crossings'], 'crossing')}{revived}"
 
 
+def _scene_speed(figures: dict[str, Any]) -> str:
+    text = f"{figures['mean_tick_ms']:.3f} ms per tick (p99 {figures['p99_tick_ms']:.3f})"
+    if not (figures["ticks"] and figures.get("wall_seconds")):
+        return text
+    ratio = figures["seconds"] / figures["wall_seconds"]
+    ratio_text = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
+    return f"{text}, {ratio_text} times real time, after {figures['load_seconds']:.1f} s to load"
+
+
 def scene_summary(figures: dict[str, Any]) -> str:
     lines = {
         "story": figures["told"] < figures["beings"] and f"follows {figures['told']} of them",
@@ -189,7 +198,7 @@ def scene_summary(figures: dict[str, Any]) -> str:
         "events": _counted(figures["endings"]),
         **(mind_rows(figures["mind"]) if figures.get("mind") else {}),
         "zones": _zones(figures) if "zones" in figures else "",
-        "speed": f"{figures['mean_tick_ms']:.3f} ms per tick (p99 {figures['p99_tick_ms']:.3f})",
+        "speed": _scene_speed(figures),
         "digest": figures.get("digest"),
     }
     return f"{headline(figures | {'vessel': figures['scene']})}\n{table(lines)}"

@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,6 +14,7 @@ from enliven._cli.driver import Driver, between_ticks
 from enliven._cli.models import HostedMind, with_models
 from enliven._cli.options import is_hosted, keep_from_journal, refuse
 from enliven._cli.story import Story, cast_of, first_beings
+from enliven._cli.tally import Tally
 from enliven._cli.timing import Pacer, Timings
 from enliven._cli.trace import Trace
 from enliven._game.game import started
@@ -35,16 +35,14 @@ class _Play:
     def __init__(self, engine: Engine, setup: Setup, hosted: HostedMind | None) -> None:
         self._hosted = hosted
         self.engine, self.name, self.timings = engine, setup.title, Timings()
-        self.skills, self.endings = Counter[str](), Counter[str]()
+        self._tally = Tally()
         beings = [it for it in first_beings(setup, engine) if it[0] in engine]
         if setup.on_start is not None and setup.beings is None:
             beings = [(it, engine.actors[it].menace) for it in engine.beings()]
         self.story = Story(engine, cast_of(beings))
 
     def lines(self, events: SceneEvents) -> list[str]:
-        for it in events.of_scene:
-            self.skills[it.skill or ""] += it.cause == "done"
-            self.endings[it.cause or "said"] += 1
+        self._tally.count(events, self.engine.definitions.numbers)
         return self.story.lines(events)
 
     def figures(self) -> dict[str, Any]:
@@ -56,8 +54,7 @@ class _Play:
             "ticks": world.tick,
             "seconds": world.tick / world.tick_rate,
             "states": {name: count for name, count in world.census().items() if count},
-            "skills": dict((+self.skills).most_common()),
-            "endings": dict(self.endings),
+            **self._tally.figures(),
             "mean_tick_ms": self.timings.mean_ms,
             "p99_tick_ms": self.timings.p99_ms,
             **({"mind": self._hosted.figures()} if self._hosted else {}),
@@ -108,6 +105,7 @@ def execute(loaded: Layout | Setup, options: argparse.Namespace) -> int:
 
 
 def _play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) -> int:
+    opened = time.perf_counter()
     session = started(setup, realtime=options.realtime)
     engine, world = session.engine, session.engine.world
     if options.being is not None:
@@ -128,7 +126,7 @@ def _play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) 
         if sys.stdout.isatty() and not options.json:
             draw = stack.enter_context(display.live_lines())
         pressed = stack.enter_context(between_ticks())
-        pacer, redraw_at = Pacer(options.tick_rate), 0.0
+        pacer, redraw_at, loaded = Pacer(options.tick_rate), 0.0, time.perf_counter()
         for _ in range(
             ticks_in(300 if options.seconds is None else options.seconds, options.tick_rate)
         ):
@@ -149,8 +147,9 @@ def _play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) 
                 break
             if options.realtime:
                 pacer.wait()
+        times = {"load_seconds": loaded - opened, "wall_seconds": time.perf_counter() - loaded}
         # Before the mind is closed, which fails the requests under way.
-        figures = run.figures() | {"digest": driver.scene.digest()}
+        figures = run.figures() | times | {"digest": driver.scene.digest()}
     if options.json:
         print(json.dumps(figures | {"story": story} | ({"trace": notes} if trace else {})))
     else:

@@ -4,8 +4,10 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from enliven._memory.context import quoted
-from enliven._scene.events import SceneEvent, SceneEvents
+from enliven._scene.events import SceneEvent, SceneEvents, parts_of
 from enliven._scene.interface import Engine
 from enliven._session.setup import Setup
 from enliven._util.text import printable
@@ -63,13 +65,14 @@ class Story:
     """Tells what some of a scene's beings do, and leaves out what it has just told."""
 
     def __init__(self, engine: Engine, cast: Iterable[str]) -> None:
-        self._engine, self._beings = engine, set(engine.beings())
+        self._engine, self._beings = engine, set[str]()
         self._stale_until: dict[tuple[str, ...], int] = {}
         self.follow(cast)
 
     def follow(self, cast: Iterable[str]) -> None:
         actors = list(map(self._engine.observe, cast))
         self.cast = {self._engine.actor(it.name).id: it.name for it in actors}
+        self._ids = np.array(list(self.cast), np.int64)
         self._beings.update(self.cast.values())
         self._menaces = [it.name for it in actors if it.menace]
         self._homes = {it.name: it.home for it in actors}
@@ -77,7 +80,7 @@ class Story:
     def lines(self, events: SceneEvents) -> list[str]:
         """Call it after every tick."""
         world = self._engine.world
-        ours = [it for it in events if it.being in self.cast]
+        ours = [it for part in parts_of(events) for it in part.of_beings(self._ids)]
         if not ours and world.tick % world.tick_rate:
             return []
         # Within a tick, what made a skill fail comes after the failure.
@@ -135,6 +138,8 @@ class Story:
         skill, arguments, result = event.skill or "", event.arguments or {}, event.result
         aim = next((arguments[it] for it in ("targetId", "target", "from") if it in arguments), "")
         target = self._called(aim)
+        if target in self._engine.actors:  # It may be gone by the time of the next sentence.
+            self._beings.add(target)
         if event.cause == "failed" and skill in _TRIED:
             setback = _SETBACKS.get(result["reason"], f"tries to {_TRIED[skill]} {{}}, but can't")
             return setback.format(target)
@@ -166,7 +171,8 @@ class Story:
         """`south-bush` is the south bush, and `apple-3` is an apple."""
         if isinstance(target, dict):
             return f"({target['x']:.0f}, {target['y']:.0f})"
-        if (name := str(target)) in self._beings or not name[:1].islower():
+        name = str(target)
+        if not name[:1].islower() or name in self._beings or name in self._engine.actors:
             return name
         numbered = _NUMBERED.fullmatch(name)
         words = re.sub("[-_]", " ", numbered[1] if numbered else name)

@@ -4,9 +4,9 @@ import argparse
 import json
 import sys
 import time
-from collections import Counter
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from enliven._cli import display
@@ -14,6 +14,7 @@ from enliven._cli.display import ConsoleLog
 from enliven._cli.driver import MISTAKES, between_ticks
 from enliven._cli.models import HostedMind
 from enliven._cli.story import Story, cast_of, first_beings
+from enliven._cli.tally import Tally
 from enliven._cli.timing import Timings
 from enliven._cluster.cluster import UNLIMITED
 from enliven._cluster.messages import Plan
@@ -26,7 +27,7 @@ from enliven._world.arguments import ticks_in
 
 
 class _Narrator:
-    """Tells lines of the story, and for each of the scene's events a `(skill, ending)`."""
+    """Tells lines of the story, and gives a `Tally` of the scene's events."""
 
     def __init__(self, cast: list[str], adds: bool, engine: Engine, zone: int) -> None:
         """If it `adds`, the zone's own beings join the cast: `on_start` may have made them."""
@@ -40,7 +41,8 @@ class _Narrator:
         if (ids := [actors[it].id for it in self._cast if it in actors]) != self._ids:
             self._ids = ids
             self._story.follow(it for it in self._cast if it in actors)
-        counts = [(it.skill, it.cause and it.cause.value) for it in events.of_scene]
+        (tally := Tally()).count(events, self._engine.definitions.numbers)
+        counts = [tally] if tally.endings else []
         return [*counts, *(self._story.lines(events) if ids and crossing_id is None else ())]
 
     def crossed(self, name: str, to: int) -> str | None:
@@ -49,12 +51,13 @@ class _Narrator:
 
 
 def play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) -> int:
-    spots = setup.layout.spots(setup.beings)[1] if setup.layout else ()
+    layout, opened = setup.layout, time.perf_counter()
+    first_copy = len(layout.things) + len(layout.beings) if layout else 0
+    spots = islice(layout.spots(setup.beings)[1] if layout else (), first_copy)
     cast = cast_of(first_beings(setup, {it.name for it in spots}))
     reporter = partial(_Narrator, cast, setup.on_start is not None and setup.beings is None)
     plan = Plan(setup=setup, interval=options.tick_rate, limits=UNLIMITED, reporter=reporter)
-    timings, story = Timings(), list[str]()
-    skills, endings = Counter[str](), Counter[str]()
+    timings, story, tally = Timings(), list[str](), Tally()
     until = ticks_in(300 if options.seconds is None else options.seconds, options.tick_rate)
     with ExitStack() as stack:
         log = stack.enter_context(ConsoleLog(held=True))
@@ -67,9 +70,8 @@ def play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) -
             for seconds in running.wait(zones.advance(until, settles=settles, collects=True)):
                 timings.add(seconds)
             for it in filter(None, zones.connections.take_reports()):
-                if not isinstance(it, str):
-                    skills[it[0] or ""] += it[1] == "done"
-                    endings[it[1] or "said"] += 1
+                if isinstance(it, Tally):
+                    tally.add(it)
                 else:
                     story.append(it) if options.json else print(it)
             sys.stdout.flush()
@@ -87,10 +89,10 @@ def play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) -
             "ticks": zones.tick,
             "seconds": zones.tick / options.tick_rate,
             "states": found.census,
-            "skills": dict((+skills).most_common()),
-            "endings": dict(endings),
+            **tally.figures(),
             "mean_tick_ms": timings.mean_ms,
             "p99_tick_ms": timings.p99_ms,
+            "load_seconds": began - opened,
             "wall_seconds": elapsed,
             "zones": found.beings,
             "crossings": found.crossings,

@@ -171,6 +171,17 @@ class Part:
         if done < len(self.bodies):
             yield self.bodies[done:]
 
+    def of_beings(self, ids: NDArray[np.int64]) -> list[Event | SceneEvent]:
+        """Those beings' events, in order. No other event is made."""
+        bodies = np.flatnonzero(np.isin(self.bodies.array["being"], ids)).tolist()
+        places = np.flatnonzero(np.isin(self.rows["being"], ids)).tolist()
+        if not (bodies and places):
+            return [*self.select(places)] if places else [self.bodies[it] for it in bodies]
+        order, own = self.order, zip(places, self.select(places), strict=True)
+        found: list[tuple[int, Event | SceneEvent]] = [(order[at], it) for at, it in own]
+        found += [(it, self.bodies[it]) for it in bodies]
+        return [it for _, it in sorted(found, key=itemgetter(0))]
+
     def purge(self, purged: Callable[[SceneEvent], SceneEvent | None]) -> None:
         """Replaces or drops the scene's events that concern a player."""
         if self.batch is None or self.batch.concerning_players():

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +47,20 @@ class Spot(NamedTuple):
     at: Position
 
 
+_Row = tuple[int, str, Position]
+"""A spot, with its entry's place among the things and beings."""
+
+
+class Spots:
+    """All that is in a scene at its start. It can be read once."""
+
+    def __init__(self, entries: Sequence[ThingEntry | BeingEntry], rows: Iterator[_Row]) -> None:
+        self._entries, self.rows = entries, rows
+
+    def __iter__(self) -> Iterator[Spot]:
+        return (Spot(name, self._entries[place], at) for place, name, at in self.rows)
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
@@ -64,33 +78,38 @@ class Layout:
     minds: dict[str, dict[str, Any]] = field(default_factory=dict)
     mind_files: tuple[Path, ...] = ()
     """The files that minds were read from."""
+    file: Path | None = None
+    """The file that it was read from, unless it is data or built in."""
 
     def issue_warnings(self) -> None:
         for fault in self.warnings:
             warnings.warn(str(fault), VesselWarning, stacklevel=3)
 
-    def spots(self, beings: int | None) -> tuple[float, Iterator[Spot]]:
+    def spots(self, beings: int | None) -> tuple[float, Spots]:
         """The size of the plane, and all that is on it once there are that many beings."""
         people = [name for name, it in self.beings.items() if not (it.menace or it.player)]
         if beings is not None and not people:
             raise ValueError("the scene has nobody to make more of, apart from menaces and players")
         wanted = len(people) if beings is None else whole(beings, "beings", 1, 10**7)
-        shifts = list(self._shifts(math.ceil(wanted / len(people)) if people else 1))
+        side = math.isqrt((copies := math.ceil(wanted / len(people)) if people else 1) - 1) + 1
         players, mark = {name for name, it in self.beings.items() if it.player}, self._mark()
-        entries: list[tuple[str, ThingEntry | BeingEntry]] = [
-            *self.things.items(),
-            *self.beings.items(),
-        ]
+        entries, pitch = self._entries(), self._pitch()
+        named = enumerate(zip([*self.things, *self.beings], entries, strict=True))
+        first = [(place, name, it.at[0], it.at[1], it.at[2:]) for place, (name, it) in named]
 
-        def each() -> Iterator[Spot]:
-            for copy, shift in enumerate(shifts):
-                suffix = f"{mark}{copy + 1}" if copy else ""
-                absent = {*people[wanted - copy * len(people) :], *(players if copy else ())}
-                for name, it in entries:
-                    if name not in absent:
-                        yield Spot(name + suffix, it, _moved(it.at, shift))
+        def rows(copy: int) -> list[_Row]:
+            """The copies stand in a square grid around the origin."""
+            east, north = ((it - (side - 1) / 2) * pitch for it in divmod(copy, side))
+            suffix = f"{mark}{copy + 1}" if copy else ""
+            absent = {*people[wanted - copy * len(people) :], *(players if copy else ())}
+            return [
+                (place, name + suffix, (x + east, y + north) + height)  # noqa: RUF005
+                for place, name, x, y, height in first
+                if name not in absent
+            ]
 
-        return min(2e6, self.size + 2 * max(abs(it) for shift in shifts for it in shift)), each()
+        size = min(2e6, self.size + (side - 1) * pitch)
+        return size, Spots(entries, chain.from_iterable(map(rows, range(copies))))
 
     def options(self, size: float, given: Mapping[str, Any]) -> dict[str, Any]:
         """A scene's `space`, `rules` and `kinds`, with those that are `given` in their place."""
@@ -107,20 +126,24 @@ class Layout:
         mind_of: Callable[[BeingEntry], tuple[object, dict[str, Any]]],
     ) -> None:
         """`mind_of` gives the mind of a being that has one, with its description."""
-        entries: list[ThingEntry | BeingEntry] = [*self.things.values(), *self.beings.values()]
-        places = {id(it): place for place, it in enumerate(entries)}
-        minds = {id(it): mind_of(it) for it in self.beings.values() if it.mind is not None}
-        templates = [_template(engine, it, minds.get(id(it))) for it in entries]
-        in_python = {key: it for key, it in minds.items() if not is_table(it[0])}
-        carriers = {id(it): it.carries for it in self.beings.values() if it.carries}
-        held, spots = list[tuple[str, str]](), iter(spots)
-        while batch := list(islice(spots, _BATCH)):
-            engine.populate(templates, [(places[id(it)], name, at) for name, it, at in batch])
-            for name, it, _ in batch:
-                if (key := id(it)) in in_python:
-                    engine.set_mind(name, *in_python[key])
-                if key in carriers:
-                    held += [(name, kind) for kind in carriers[key]]
+        entries = self._entries()
+        beings = {at: it for at, it in enumerate(entries) if isinstance(it, BeingEntry)}
+        minds = {at: mind_of(it) for at, it in beings.items() if it.mind is not None}
+        templates = [_template(engine, it, minds.get(at)) for at, it in enumerate(entries)]
+        in_python = {at: it for at, it in minds.items() if not is_table(it[0])}
+        carriers = {at: it.carries for at, it in beings.items() if it.carries}
+        held, places = list[tuple[str, str]](), {id(it): at for at, it in enumerate(entries)}
+        rows = (
+            spots.rows
+            if isinstance(spots, Spots)
+            else ((places[id(it)], name, at) for name, it, at in spots)
+        )
+        while batch := list(islice(rows, _BATCH)):
+            engine.populate(templates, batch)
+            for place, name, _ in batch if in_python else ():
+                if place in in_python:
+                    engine.set_mind(name, *in_python[place])
+            held += [(name, it) for at, name, _ in batch if at in carriers for it in carriers[at]]
         # Last, so that the names that these are given can't be ones that the file uses.
         engine.hand_out(held)
 
@@ -131,13 +154,12 @@ class Layout:
             mark += "."
         return mark
 
-    def _shifts(self, copies: int) -> Iterator[Position]:
-        """A square grid around the origin."""
-        places = [it.at for it in self.things.values()] + [it.at for it in self.beings.values()]
-        pitch = _GAP + 2 * max((abs(it) for at in places for it in at[:2]), default=0)
-        side = math.isqrt(copies - 1) + 1
-        for copy in range(copies):
-            yield tuple((it - (side - 1) / 2) * pitch for it in divmod(copy, side))
+    def _entries(self) -> list[ThingEntry | BeingEntry]:
+        return [*self.things.values(), *self.beings.values()]
+
+    def _pitch(self) -> float:
+        """Metres from one copy's middle to the next."""
+        return _GAP + 2 * max((abs(at) for it in self._entries() for at in it.at[:2]), default=0)
 
 
 def _template(
@@ -149,7 +171,3 @@ def _template(
     needs = [(place, it, *bounds(entry.needs[it])) for place, it in own if it in entry.needs]
     table = mind if mind is not None and is_table(mind[0]) else None
     return engine.being_template(entry.vessel, entry.player, entry.menace, table, needs)
-
-
-def _moved(at: Position, shift: Position) -> Position:
-    return at[0] + shift[0], at[1] + shift[1], *at[2:]

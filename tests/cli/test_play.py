@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from itertools import pairwise
 
 import pytest
@@ -9,6 +10,7 @@ from terminal import DIGEST, interrupted_run, posix_only
 
 from enliven import Scene
 from enliven._cli import main
+from enliven._scene import events
 
 TALK = re.compile(r"(\w+) stops to talk with (\w+)")
 
@@ -28,7 +30,8 @@ def run(cli):
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
     path = tmp_path_factory.mktemp("journal") / "run.jsonl"
-    assert main(["run", "village", "--seconds", "60", "--record", str(path)]) == 0
+    # A journal has no calls of a table mind, since the replay makes those again.
+    assert main(["run", "village", "--seconds=60", "--mind=random", "--record", str(path)]) == 0
     return path.read_text()
 
 
@@ -63,7 +66,7 @@ def test_the_same_seed_gives_the_same_story_and_digest_as_the_library(cli, run):
 
 
 def test_the_story_is_in_whole_sentences_and_tells_nothing_twice(run):
-    story = run("village", "--seconds", "10m")["story"]
+    story = run("village", "--seconds", "10m", "--seed", 1)["story"]
     text, sitters = "\n".join(story), [it[10:] for it in story if "sits down" in it]
     talks = [set(it.groups()) if it else None for it in map(TALK.search, story)]
 
@@ -88,6 +91,34 @@ def test_a_crowd_gets_the_story_of_its_first_village_and_the_figures_of_all(cli,
     assert (figures["beings"], figures["told"]) == (220, 11)
     assert not any(re.match(r"\S+  \w+\.\d", it) for it in figures["story"])
     assert "follows 11 of them" in cli("run", "village", "--beings", 20, "--seconds", 0)[1]
+
+
+def test_the_counts_are_those_of_every_event_and_loading_is_timed_apart(cli, run):
+    figures = run("village", "--beings", 200, "--seconds", 20)
+    own = Scene.load("village", beings=200).advance(400).of_scene
+
+    assert figures["skills"] == Counter(it.skill for it in own if it.cause == "done")
+    assert figures["endings"] == Counter(it.cause or "said" for it in own)
+    assert min(figures["load_seconds"], figures["wall_seconds"]) > 0
+    assert re.search(r"times real time, after [\d.]+ s", cli("run", "village", "--seconds", 1)[1])
+
+
+@pytest.mark.parametrize("zones", [[], ["--zones", 2]])
+def test_only_the_events_of_the_story_are_made(run, monkeypatch, zones):
+    made, make = [], events._event
+    monkeypatch.setattr(events, "_event", lambda row, it: made.append(row[3]) or make(row, it))
+
+    assert run("village", "--beings", 200, "--seconds", 20, *zones)["endings"]["done"] > 100
+    assert {"Mira"} < set(made) <= set(Scene.load("village").beings)
+
+
+def test_a_storys_events_are_in_the_order_of_all():
+    scene = Scene.load("village")
+    happened, ids = scene.advance(1200), scene.ids()[:4]
+
+    found = [it for part in events.parts_of(happened) for it in part.of_beings(ids)]
+
+    assert found == [it for it in happened if it.being in ids]
 
 
 @pytest.mark.parametrize("text", ["things: {}", "beings: {Mira: {needs: {health: 0}}}"])
@@ -133,9 +164,8 @@ def test_a_replay_reaches_the_digest_of_the_run(cli, run, write, tmp_path, text,
 
     assert figures["digest"] == run(source, *options)["digest"]
     assert status == 0
-    assert json.loads(output) == {"same": True, "whole": True, "difference": None} | {
-        key: figures[key] for key in ("ticks", "digest")
-    }
+    expected = {"same": True, "whole": True, "difference": None, "digest_compared": True}
+    assert json.loads(output) == expected | {key: figures[key] for key in ("ticks", "digest")}
 
 
 def test_a_journal_survives_windows_and_tools_that_respell_json(replay, recorded, journal):

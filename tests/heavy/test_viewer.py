@@ -481,6 +481,27 @@ def test_saving_a_vessel_redraws_its_graph_or_shows_the_checkers_message(village
     expect(tab(".notice.bad")).to_have_count(0)
 
 
+def test_a_table_minds_options_are_shown_with_their_scores(own_server, visit, write):
+    option = "{for: beings, do: greet, score: 20}, {do: pose, with: {type: sit}, score: 0.01}"
+    beings = f"{{Ida: {{mind: host}}, '{MARKUP}': {{at: [1, 0]}}}}"
+    scene = write(f"minds: {{host: {{options: [{option}]}}}}\nbeings: {beings}")
+    tab = visit(server := own_server(scene, "--lockstep"))
+    tab.select("Ida", "Mind")
+    rows = [re.compile(rf"greet {re.escape(MARKUP)} .*\d\d100%"), re.compile(r"pose .*0\.0\d+<1%")]
+
+    expect(tab("#options tbody tr")).to_have_text(rows)
+    expect(tab("#mind")).to_contain_text("It has made none since you first looked.")
+    post(server, "/step", ticks=1)
+
+    expect(tab("#decision tbody tr")).to_have_text(rows)
+    expect(tab("#decision .chosen")).to_contain_text("greet")
+    expect(tab("#mind")).to_contain_text("Its last decision, at 0:00.0")
+    expect(tab(".made")).to_have_count(0)
+    tab.select(MARKUP, "Mind")
+    expect(tab("#mind pre")).to_contain_text("You: <img")
+    expect(tab(".options")).to_have_count(0)
+
+
 def test_a_token_is_asked_for_and_a_read_only_one_can_only_watch(own_server, visit):
     tokens = {"ENLIVEN_TOKEN": "a+full/token??>", "ENLIVEN_READ_TOKEN": "just+watching"}
     server = own_server("village", "--lockstep", env=tokens)

@@ -15,7 +15,7 @@ from folders import ROOT
 
 import enliven
 from enliven._cli import _parser
-from enliven._cli.loading import load_any
+from enliven._cli.loading import warnings_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -64,7 +64,7 @@ def test_the_examples_in_a_page_work(page, tmp_path, monkeypatch, cli):
         name = re.match(r"# (\w+\.yaml)\n", text)[1]
         Path(name).write_text(text, encoding="utf-8")
         is_a_games = f'Game("{name}"' in "".join(blocks(page, "python"))
-        assert name.startswith("faulty") or is_a_games or not load_any(name).warnings
+        assert name.startswith("faulty") or is_a_games or not warnings_of(name)
 
     monkeypatch.syspath_prepend(tmp_path)
     for text in blocks(page, "python"):

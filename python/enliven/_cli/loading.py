@@ -21,6 +21,7 @@ from enliven._vessel.vessel import vessel_of
 
 if TYPE_CHECKING:
     from enliven._scene.layout import Layout
+    from enliven._scene.scene_file import NamedFiles
     from enliven._session.setup import Setup
 
 _Loaded = TypeVar("_Loaded", bound="Vessel | MachineConfig | Layout")
@@ -85,12 +86,9 @@ def _running_games_code(source: str, work: Callable[..., object], *arguments: st
         raise ValueError(f"{source} can't be loaded: it raised {type(error).__name__}") from None
 
 
-def load_any(source: str, faulty: list[Path] | None = None) -> "Vessel | MachineConfig | Layout":
-    """A vessel, a MemoirFSM's config or a scene, whichever the file holds.
-
-    A scene adds to `faulty` each vessel or mind file that it names and that has faults.
-    """
-    return _loaded(*_read(source), faulty)
+def load_any(source: str, named: "NamedFiles | None" = None) -> "Vessel | MachineConfig | Layout":
+    """A vessel, a MemoirFSM's config or a scene, whichever the file holds."""
+    return _loaded(*_read(source), named)
 
 
 def warnings_of(source: str) -> Sequence[Fault]:
@@ -115,13 +113,13 @@ def _read(source: str) -> tuple[dict[str, Any], str | None, Report]:
 
 
 def _loaded(
-    entries: dict[str, Any], name: str | None, report: Report, faulty: list[Path] | None = None
+    entries: dict[str, Any], name: str | None, report: Report, named: "NamedFiles | None" = None
 ) -> "Vessel | MachineConfig | Layout":
     is_vessel = entries.keys() & {"states", "extends"}
     if not is_vessel and any(closest(key, _SCENE_KEYS) for key in entries):
         from enliven._scene.scene_file import layout_of  # A vessel needn't wait for it to load.
 
-        return layout_of(entries, name, report, {}, faulty=faulty)
+        return layout_of(entries, name, report, {}, named=named)
     return (
         machine_config_of(entries, report)
         if is_machine_config(entries)

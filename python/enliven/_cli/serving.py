@@ -24,7 +24,7 @@ from enliven._protocol.limits import Limits, Refused
 from enliven._server import running
 from enliven._server.app import make_app
 from enliven._server.security.policy import AccessPolicy
-from enliven._server.watching import VesselFiles
+from enliven._server.watching import GameFiles
 from enliven._session.setup import Setup
 from enliven._util.text import printable, quote
 
@@ -88,11 +88,12 @@ async def _serve(
             _say_resumed(options, given, status)
         if options.data:
             given.note(options, is_resumed=backend.is_resumed)
-        files = VesselFiles(backend, vessels, remark)
-        if given.faults:
-            files.faults[Path(options.source).name] = given.faults
+        files = GameFiles(backend, vessels, given.scene_file, given.setup, remark)
+        files.note_scene_faults(given.faults)
         for path, vessel in vessels.items():
-            await files.load(path, vessel)
+            await files.load_vessel(path, vessel)
+        if backend.is_resumed and given.setup.layout is not None:
+            await files.load_scene(given.setup.layout)
         app = make_app(backend, policy, files.faults)
         ready = partial(_announce, options, status, backend.is_resumed, url)
         async with asyncio.TaskGroup() as tasks:
@@ -111,8 +112,8 @@ def serve(options: argparse.Namespace) -> int:
     name, most = ("named", limits.named) if given.setup.layout else ("beings", limits.beings)
     if (options.beings or 0) > most * (options.zones or 1):
         raise ValueError(f"the limit is {most:,} beings: raise it with --limit {name}=N")
-    if options.watch and not given.files:
-        remark("--watch has nothing to watch, since no vessel comes from a file.")
+    if options.watch and not (given.files or given.scene_file):
+        remark("--watch has nothing to watch, since no scene or vessel comes from a file.")
     with ExitStack() as stack:
         listener = stack.enter_context(running.listen(policy.bind, options.port))
         log, uvicorn = stack.enter_context(ConsoleLog()), logging.getLogger("uvicorn.error")

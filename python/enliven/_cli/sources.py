@@ -1,7 +1,7 @@
 """The files that `enliven serve` is given, and what a game in a folder makes of edits to them.
 
-Such a game reads its vessels again, and not its scene. The folder's `sources.json` has a hash of
-each part of the scene as the game began, and the vessel files that the scene last named.
+Such a game reads its vessels, recipes and minds again, and not the rest of its scene. The folder's
+`sources.json` has a hash of each other part as the game began, and the vessel files last named.
 """
 
 import argparse
@@ -19,6 +19,8 @@ from enliven._cli.display import remark
 from enliven._cli.loading import load_any, load_game, names_a_game, warned
 from enliven._fsm.config import MachineConfig
 from enliven._scene.layout import Layout
+from enliven._scene.scene_file import NamedFiles
+from enliven._server.watching import own_faults
 from enliven._session.setup import Setup
 from enliven._storage.folder import replace_file
 from enliven._util.text import printable, quote
@@ -46,13 +48,18 @@ def _recorded(options: argparse.Namespace) -> _Record:
     return _Record()
 
 
+def _text_of(value: object) -> str:
+    """A kind that applies no effect has the text that it had in folders of format 1."""
+    return repr(value).replace(", applies=())", ")")
+
+
 def _parts(layout: Layout | None) -> dict[str, str]:
     if layout is None:
         return {}
     beings = {name: vars(it) | {"vessel": it.vessel.name} for name, it in layout.beings.items()}
     parts = {"size": layout.size, "rules": layout.rules, "kinds": layout.kinds}
     texts = {
-        name: json.dumps(it, sort_keys=True, default=repr)
+        name: json.dumps(it, sort_keys=True, default=_text_of)
         for name, it in (parts | {"things": layout.things, "beings": beings}).items()
     }
     return {
@@ -69,6 +76,12 @@ class Sources:
     """The scene file's own, with which only a game in a folder can go on."""
     _named: list[Path] | None = None
     """The vessel files that the source names, if it could be read."""
+    faulty_scene: Path | None = None
+    """The source, if it may be a scene and couldn't be read."""
+
+    @property
+    def scene_file(self) -> Path | None:
+        return self.setup.layout.file if self.setup.layout else self.faulty_scene
 
     def note(self, options: argparse.Namespace, *, is_resumed: bool) -> None:
         """Call it while the folder is held."""
@@ -117,16 +130,16 @@ def _from_source(options: argparse.Namespace, setup: Setup) -> Sources:
             raise ValueError("--space game is for a game that has no space of its own")
         used = game.layout.files if game.layout else {}
         return Sources(game, {**used}, [], [*used])
-    faulty: list[Path] = []
+    found = NamedFiles()
     try:
-        loaded = warned(load_any(options.source, faulty))
+        loaded = warned(load_any(options.source, found))
     except VesselError as error:
         _excuse(options, error)
-        files = [*(source.parent / it for it in _recorded(options).vessels), *faulty]
-        own = [str(it) for it in error.faults if it.file and Path(it.file) == source]
-        # A scene's only fault may be that one of its vessels has some.
-        is_told = source in files or len(own) <= len(faulty)
-        return Sources(setup, dict.fromkeys(files), [] if is_told else own)
+        files = [*(source.parent / it for it in _recorded(options).vessels), *found.faulty_vessels]
+        if source in files:
+            return Sources(setup, dict.fromkeys(files))
+        faults = own_faults(error, source, found)
+        return Sources(setup, dict.fromkeys(files), faults, faulty_scene=source)
     if isinstance(loaded, MachineConfig):
         raise ValueError("a MemoirFSM's config can't be served: give a scene or a vessel")
     if isinstance(loaded, Layout):

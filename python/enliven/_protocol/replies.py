@@ -392,6 +392,21 @@ class Exchange(_Reply):
     calls: list[ModelCall]
 
 
+class ScoredOption(_Reply):
+    skill: str | None
+    """Null is to carry on."""
+    target: str | None
+    score: float
+    chance: float
+    chosen: bool
+
+
+class Decision(_Reply):
+    tick: int
+    options: list[ScoredOption]
+    """Best first."""
+
+
 class Shown(_Reply):
     exchanges: list[Exchange]
     """Oldest first."""
@@ -399,6 +414,10 @@ class Shown(_Reply):
     """Those of the latest exchange."""
     observation: str | None
     """What a mind would be shown now. Null if there are exchanges."""
+    decision: Decision | None
+    """Its table mind's latest choice of a skill since this route was first asked about it."""
+    options: list[ScoredOption] | None
+    """What its table mind would choose among now. Null if it has another mind, or none."""
 
 
 class MemoryNode(_Reply):

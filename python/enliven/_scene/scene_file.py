@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, field, fields
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,7 +29,7 @@ from enliven._config.models import (
     validate,
 )
 from enliven._scene.layout import BeingEntry, Layout, ThingEntry
-from enliven._skills.arguments import is_name
+from enliven._skills.arguments import is_name, loosely
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill
@@ -43,16 +43,26 @@ from enliven._vessel.file_kinds import is_machine_config
 _rule = values.between(0, 1e6)
 
 
+@dataclass
+class NamedFiles:
+    """What a reading learns of a scene's other files, even if the scene has faults."""
+
+    faulty_vessels: list[Path] = field(default_factory=list)
+    """Those that have faults, whether their own or their bases'."""
+    minds: list[Path] = field(default_factory=list)
+
+
 def load(
     source: str | os.PathLike[str] | Mapping[str, Any],
     kinds: Mapping[str, Kind],
     minds: Collection[str] = (),
     skills: Sequence[Recipe | Skill] = (),
+    named: NamedFiles | None = None,
 ) -> Layout:
     """Reads a scene file, which may use the game's own `kinds`, `minds` and `skills`."""
     source = SCENES.get(source, source) if isinstance(source, str) else source
     data, name, report = read_source(source, "a scene is a mapping with beings and things")
-    return layout_of(data, name, report, kinds, minds, skills=skills)
+    return layout_of(data, name, report, kinds, minds, named, skills)
 
 
 def layout_of(
@@ -61,13 +71,10 @@ def layout_of(
     report: Report,
     kinds: Mapping[str, Kind],
     minds: Collection[str] = (),
-    faulty: list[Path] | None = None,
+    named: NamedFiles | None = None,
     skills: Sequence[Recipe | Skill] = (),
 ) -> Layout:
-    """Checks what `read_source` gave, and raises `VesselError` with every fault at once.
-
-    Adds to `faulty` each vessel or mind file that has faults, whether its own or its bases'.
-    """
+    """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
     if is_machine_config(data):
         report.error(("states",), "this is a machine, and not a scene", "Give it to MemoirFSM.")
         raise VesselError(report.in_order())
@@ -75,10 +82,8 @@ def layout_of(
         report.error(("states",), "this is a vessel, and not a scene", "Give it to Scene.spawn.")
         raise VesselError(report.in_order())
     file = validate(_SceneFile, data, report, _placeholder)
-    checker = _Checker(file, report, kinds, minds)
+    checker = _Checker(file, report, kinds, minds, named or NamedFiles())
     layout = checker.layout(name or "scene", skills)
-    if faulty is not None:
-        faulty += checker.faulty
     if report.failed:
         raise VesselError(report.in_order())
     return layout
@@ -193,7 +198,12 @@ class _Checker:
     """Loads a scene's vessels, and reports the names and positions that don't fit."""
 
     def __init__(
-        self, file: _SceneFile, report: Report, kinds: Mapping[str, Kind], minds: Collection[str]
+        self,
+        file: _SceneFile,
+        report: Report,
+        kinds: Mapping[str, Kind],
+        minds: Collection[str],
+        files: NamedFiles,
     ) -> None:
         self.file, self.report, self.folder = file, report, Path(report.file or "").parent
         self.own_kinds = {name: Kind(**_given(it)) for name, it in file.kinds.items()}
@@ -203,7 +213,7 @@ class _Checker:
         """By the name or path in the file. `None` if it can't be loaded."""
         self.named: dict[str | None, tuple[str, Vessel]] = {}
         """The first vessel of each name, with its name or path in the file."""
-        self.faulty: list[Path] = []
+        self.files = files
 
     def layout(self, name: str, skills: Sequence[Recipe | Skill]) -> Layout:
         file, report = self.file, self.report
@@ -216,8 +226,10 @@ class _Checker:
             cause = f"{quote(key)} is both a being and a thing"
             report.error(("things", key), cause, "Rename one.")
         vessels = {key: it for key, it in self.vessels.items() if it}
-        self.check_effects(dict.fromkeys(need for it in vessels.values() for need in it.needs))
-        sections = self.sections(skills)
+        self.check_applies(dict.fromkeys(name for it in vessels.values() for name in it.effects))
+        self.check_needs(dict.fromkeys(need for it in vessels.values() for need in it.needs))
+        sections, replaced = self.sections(skills), {loosely(it.name) for it in skills}
+        path = Path(report.file) if report.file else None
         return Layout(
             name=name,
             size=file.size,
@@ -231,16 +243,17 @@ class _Checker:
             ),
             files={self.folder / key: it for key, it in vessels.items() if key not in VESSELS},
             heights=self.height_faults(),
-            skills=sections.skills,
+            skills={k: it for k, it in sections.skills.items() if loosely(k) not in replaced},
             minds=sections.minds,
             mind_files=tuple(sections.files),
+            file=None if path in SCENES.values() else path,
         )
 
     def sections(self, skills: Sequence[Recipe | Skill]) -> SceneSections:
         sections = SceneSections(self.report, self.vessels.values())
         sections.read_skills(self.file.skills)
         sections.read_minds(self.file.minds, skills)
-        self.faulty += sections.faulty
+        self.files.minds += sections.files
         return sections
 
     def thing(self, path: KeyPath, thing: _Thing) -> ThingEntry:
@@ -286,7 +299,7 @@ class _Checker:
                 self.report.error(path, f"{quote(source)}: {first.cause}", first.fix)
             else:
                 self.report.faults += error.faults
-                self.faulty.append(self.folder / source)
+                self.files.faulty_vessels.append(self.folder / source)
                 self.report.error(path, f"the vessel {quote(source)} has faults")
             return None
         other, it = self.named.setdefault(vessel.name, (source, vessel))
@@ -306,7 +319,16 @@ class _Checker:
             cause = f"it is outside the scene, which reaches {half:g} m from the origin"
             self.report.error(path, cause)
 
-    def check_effects(self, needs: Collection[str]) -> None:
+    def check_applies(self, effects: Collection[str]) -> None:
+        if not (self.vessels and all(self.vessels.values())):
+            return
+        for name, kind in self.own_kinds.items():
+            for effect in (it for it in kind.applies if it not in effects):
+                cause = f"no being here has the effect {quote(effect)}"
+                fix = suggest(effect, effects) or "Declare it under a vessel's effects."
+                self.report.warn(("kinds", name, "applies"), cause, fix)
+
+    def check_needs(self, needs: Collection[str]) -> None:
         """Warns only of a likely misspelling, since the game may add bodies with other needs."""
         for name, kind in self.own_kinds.items():
             for skill in ("eat", "drink", "use"):

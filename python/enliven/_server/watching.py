@@ -1,18 +1,22 @@
-"""Keeps a game's vessels in step with their files."""
+"""Keeps a game's vessels, recipes and minds in step with their files."""
 
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
+from enliven._config.faults import VesselError
 from enliven._config.files import read_source
 from enliven._protocol.limits import Refused
+from enliven._scene import scene_file
+from enliven._scene.layout import Layout
 from enliven._session import operations
 from enliven._session.backend import Backend
 from enliven._session.host import refusing
+from enliven._session.setup import Setup
 from enliven._util.text import quote
 from enliven._vessel.extends import References
 from enliven._vessel.vessel import Vessel, vessel_of
@@ -32,29 +36,53 @@ def _stamp(path: Path) -> tuple[int, ...]:
     return it.st_ino, it.st_size, it.st_mtime_ns, it.st_ctime_ns
 
 
-class VesselFiles:
-    """Loads vessel files into a running game, and again whenever they change."""
+def own_faults(error: VesselError, scene: Path, named: scene_file.NamedFiles) -> list[str]:
+    """Those in a scene's file and its minds' files, unless they only say that a vessel has some."""
+    own = [str(it) for it in error.faults if it.file and Path(it.file) in (scene, *named.minds)]
+    return own if len(own) > len(named.faulty_vessels) else []
+
+
+class GameFiles:
+    """Loads vessels, and a scene's recipes and minds, into a running game whenever they change."""
 
     def __init__(
         self,
         backend: Backend,
-        paths: Iterable[Path],
+        vessels: Iterable[Path],
+        scene: Path | None,
+        setup: Setup,
         say: Callable[[str], None],
     ) -> None:
-        self._backend, self._say, paths = backend, say, list(paths)
+        """`setup` has the game's code, which the `scene` may name."""
+        self._backend, self._scene, self._setup, self._say = backend, scene, setup, say
+        paths = [*vessels, *filter(None, [scene])]
         uses = Counter(it.name for it in paths)
         self._labels = {it: it.name if uses[it.name] == 1 else str(it) for it in paths}
         self._named: dict[Path, list[Path]] = {it: [] for it in paths}
-        """For each vessel file, the bases and clips that its last reading came to."""
+        """For each file, the bases, clips or minds that its last reading came to."""
         self.faults: dict[str, list[str]] = {}
         """By file name, why it couldn't be loaded."""
 
-    async def load(self, path: Path, vessel: Vessel | None = None) -> bool:
+    async def load_vessel(self, path: Path, vessel: Vessel | None = None) -> bool:
         """Gives the game a file's vessel, if it has changed. Returns false to be tried again."""
+        return await self._attempt(path, self._reload_vessel(path, vessel))
+
+    async def load_scene(self, layout: Layout | None = None) -> bool:
+        """The same for the scene's recipes and minds."""
+        if (path := self._scene) is None:
+            return True
+        return await self._attempt(path, self._reload_scene(path, layout))
+
+    def note_scene_faults(self, faults: list[str]) -> None:
+        """For those that have been shown already."""
+        if self._scene is not None and faults:
+            self.faults[self._labels[self._scene]] = faults
+
+    async def _attempt(self, path: Path, reload: Awaitable[None]) -> bool:
         label = self._labels[path]
         try:
             with refusing():
-                await self._reload(path, vessel or await asyncio.to_thread(self._read, path))
+                await reload
         except Refused as refused:
             faults = refused.details.get("faults") or [f"{path}: error: {refused.message}"]
             if faults != self.faults.get(label):
@@ -66,12 +94,27 @@ class VesselFiles:
         self.faults.pop(label, None)
         return True
 
-    def _read(self, path: Path) -> Vessel:
+    def _read_vessel(self, path: Path) -> Vessel:
         references = References()
         try:
             return vessel_of(*read_source(path), references)
         finally:
             self._named[path] = references.paths
+
+    def _read_scene(self, path: Path) -> Layout | None:
+        """Gives `None` while it waits for a vessel, whose faults are shown under its own name."""
+        setup, named = self._setup, scene_file.NamedFiles()
+        try:
+            return scene_file.load(path, setup.kinds, setup.minds, setup.skills, named)
+        except VesselError as error:
+            if not self._labels.keys() >= set(named.faulty_vessels):
+                raise
+            if faults := own_faults(error, path, named):
+                raise Refused(422, "invalid", "The scene has faults.", faults=faults) from None
+            return None
+        finally:
+            bases = (it for each in named.faulty_vessels for it in self._named.get(each, ()))
+            self._named[path] = [*named.minds, *named.faulty_vessels, *bases]
 
     def _stamps(self) -> dict[Path, _Stamps]:
         """A file that is newly named changes them, so an edit to it during a reading isn't lost."""
@@ -80,7 +123,20 @@ class VesselFiles:
             path: [(it, stamp(it)) for it in (path, *named)] for path, named in self._named.items()
         }
 
-    async def _reload(self, path: Path, vessel: Vessel) -> None:
+    async def _reload_scene(self, path: Path, layout: Layout | None) -> None:
+        if (layout := layout or await asyncio.to_thread(self._read_scene, path)) is None:
+            return
+        skills = {name: it.source for name, it in layout.skills.items()}
+        changed = await self._backend.change_all(operations.define, None, skills, layout.minds)
+        if names := dict.fromkeys(it for zone in changed for it in zone):
+            for kind, name in names:
+                self._say(f"reloaded the {kind} {quote(name)} from {path}")
+            for fault in layout.warnings:
+                if fault.file and Path(fault.file) in (path, *layout.mind_files):
+                    self._say(str(fault))
+
+    async def _reload_vessel(self, path: Path, vessel: Vessel | None) -> None:
+        vessel = vessel or await asyncio.to_thread(self._read_vessel, path)
         if any(await self._backend.change_all(operations.load_vessel_file, None, vessel)):
             self._say(f"reloaded the vessel {quote(vessel.name or '')} from {path}")
             for fault in vessel.warnings:
@@ -95,6 +151,8 @@ class VesselFiles:
             stamps = await asyncio.to_thread(self._stamps)
             for path, stamp in stamps.items():
                 # It must be the same twice, or an editor may be halfway through saving it.
-                if before.get(path) == stamp != loaded.get(path) and await self.load(path):
+                if before.get(path) == stamp != loaded.get(path) and await (
+                    self.load_scene() if path == self._scene else self.load_vessel(path)
+                ):
                     loaded[path] = stamp
             before = stamps

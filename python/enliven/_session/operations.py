@@ -17,7 +17,7 @@ from enliven._fsm import stored
 from enliven._memory import nodes
 from enliven._memory.npc import Npc
 from enliven._protocol import replies
-from enliven._protocol.commands import Command, NoteFile, PutVessel, SaveMemory, SetPersona
+from enliven._protocol.commands import Command, Define, NoteFile, PutVessel, SaveMemory, SetPersona
 from enliven._scene.observations import Observation
 from enliven._scene.records import Actor
 from enliven._session import minds, views
@@ -178,6 +178,18 @@ async def load_vessel_file(host: Host, _key: str | None, vessel: Vessel) -> bool
         await put_vessel(host, None, name, vessel, json.loads(source))
     await host.do(NoteFile.of(name=name, mark=mark))
     return old not in (None, vessel)
+
+
+async def define(
+    host: Host, _key: str | None, skills: dict[str, Any], minds: dict[str, Any]
+) -> list[tuple[str, str]]:
+    """Takes recipes and minds by their sources. Returns the kind and name of each that was new."""
+    recipes, library = host.engine.definitions.recipes(), host.engine.definitions.library
+    skills = {name: it for name, it in skills.items() if it != recipes.get(name)}
+    minds = {name: it for name, it in minds.items() if it != library.get(name)}
+    if skills or minds:
+        await host.do(Define.of(skills=skills, minds=minds, named={}))
+    return [*(("skill", it) for it in skills), *(("mind", it) for it in minds)]
 
 
 # Memories

@@ -35,8 +35,6 @@ class SceneSections:
         self.minds: dict[str, dict[str, Any]] = {}
         self.files: list[Path] = []
         """The files that minds are read from."""
-        self.faulty: list[Path] = []
-        """Those of them that have faults."""
 
     def read_skills(self, section: Mapping[str, object]) -> None:
         spellings: dict[str, str] = {}
@@ -95,5 +93,4 @@ class SceneSections:
         return Path(self._report.file or "").parent / given
 
     def _note_faults(self, path: KeyPath, given: str) -> None:
-        self.faulty.append(self._file(given))
         self._report.error(path, f"the mind {quote(given)} has faults")

@@ -18,6 +18,8 @@ from enliven._memory.walk import names_in
 from enliven._minds.access import llm_of
 from enliven._minds.llm.monitoring import Exchange
 from enliven._protocol import replies
+from enliven._scene.observations import Option
+from enliven._scene.table_mind import is_table
 from enliven._session import views
 from enliven._session.host import Host
 from enliven._vessel import Vessel
@@ -127,13 +129,20 @@ def _exchange(it: Exchange) -> replies.Exchange:
     }
 
 
+def _scored(options: list[Option]) -> list[replies.ScoredOption]:
+    return [cast(replies.ScoredOption, it._asdict()) for it in options]
+
+
 async def shown(host: Host, name: str) -> replies.Shown:
-    llm = llm_of(host.engine.actor(name).mind)
+    llm = llm_of(mind := host.engine.actor(name).mind)
+    last = host.engine.last_decision(name) if is_table(mind) else None
     own = [it for it in llm.trace if it.being == name][-_EXCHANGES:] if llm else []
     return {
         "exchanges": list(map(_exchange, own)),
         "instructions": own[-1].instructions if own else None,
         "observation": None if own else str(host.engine.observe(name)),
+        "decision": None if last is None else {"tick": last[0], "options": _scored(last[1])},
+        "options": _scored(host.engine.options(name)) if is_table(mind) else None,
     }
 
 

@@ -31,7 +31,7 @@ def install(app: FastAPI, backend: Backend) -> None:
 
     @app.get("/v1/beings/{name}/shown", tags=["viewer"])
     async def get_shown(name: str) -> replies.Shown:
-        """Its latest exchanges with the model or, if it has none, its observation."""
+        """Its latest exchanges with a model or else its observation, and a table's options."""
         return await backend.query(name, queries.shown, name)
 
     @app.get("/v1/beings/{name}/graph", tags=["viewer"])

@@ -1,7 +1,7 @@
-// What a being's mind was shown, and what a model made of it.
+// What a being's mind was shown, and what a model or a table of options made of it.
 
 import { $, html, setList } from "./dom.js";
-import { gameTime } from "./format.js";
+import { gameTime, rounded } from "./format.js";
 import { callView, tag } from "./verdicts.js";
 
 const folded = (title, text, open) => html("details", { open }, html("summary", {}, title), html("pre", {}, text));
@@ -20,7 +20,36 @@ function exchangeView(world, it) {
   );
 }
 
-export function showMind(world, { exchanges, instructions, observation }) {
+const percent = (chance) => (chance > 0 && chance < 0.005 ? "<1%" : `${Math.round(100 * chance)}%`);
+
+function optionRow({ skill, target, score, chance, chosen }, isMade) {
+  return html(
+    "tr",
+    { class: isMade && chosen && "chosen", "--share": `${100 * chance}%` },
+    html("td", {}, html("b", {}, skill ?? "carry on"), " ", target, " ", isMade && chosen && tag("chosen", "good")),
+    html("td", {}, rounded(score)),
+    html("td", {}, percent(chance)),
+  );
+}
+
+function optionsView({ id, options }) {
+  if (!options.length) return html("p", { id, class: "dim" }, "No option applies.");
+  return html(
+    "table",
+    { id, class: "options" },
+    html("thead", {}, html("tr", {}, ["Option", "Score", "Chance"].map((it) => html("th", {}, it)))),
+    html("tbody", {}, options.map((it) => optionRow(it, id === "decision"))),
+  );
+}
+
+function tableParts(world, decision, options) {
+  const last = decision
+    ? [{ title: `Its last decision, at ${gameTime(decision.tick / world.rate)}` }, { id: "decision", options: decision.options }]
+    : [{ title: "Its last decision" }, { note: "It has made none since you first looked." }];
+  return [...last, { title: "What it would choose among now" }, { id: "options", options }];
+}
+
+export function showMind(world, { exchanges, instructions, observation, decision, options }) {
   const parts = exchanges.length
     ? [
       { title: "Exchanges with the model, newest first" },
@@ -28,7 +57,9 @@ export function showMind(world, { exchanges, instructions, observation }) {
       { instructions },
     ]
     : [{ title: "What a mind would be shown now" }, { observation }];
-  setList($("#mind"), parts, (it) => {
+  setList($("#mind"), [...(options ? tableParts(world, decision, options) : []), ...parts], (it) => {
+    if ("options" in it) return optionsView(it);
+    if ("note" in it) return html("p", { class: "dim" }, it.note);
     if ("title" in it) return html("h2", {}, it.title);
     if ("observation" in it) return html("pre", {}, it.observation);
     return "instructions" in it ? folded("Instructions", it.instructions, false) : exchangeView(world, it);

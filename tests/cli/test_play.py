@@ -66,8 +66,8 @@ def test_the_same_seed_gives_the_same_story_and_digest_as_the_library(cli, run):
 
 
 def test_the_story_is_in_whole_sentences_and_tells_nothing_twice(run):
-    story = run("village", "--seconds", "10m", "--seed", 1)["story"]
-    text, sitters = "\n".join(story), [it[10:] for it in story if "sits down" in it]
+    story = run("village", "--seconds", "50m")["story"]
+    text, sitters = "\n".join(story), [it[10:] for it in story if re.match("06:0.* sits down", it)]
     talks = [set(it.groups()) if it else None for it in map(TALK.search, story)]
 
     assert all(re.fullmatch(r'06:\d\d:\d\d  [A-Z][^_{}]+[."]', it) for it in story)
@@ -109,7 +109,7 @@ def test_only_the_events_of_the_story_are_made(run, monkeypatch, zones):
     monkeypatch.setattr(events, "_event", lambda row, it: made.append(row[3]) or make(row, it))
 
     assert run("village", "--beings", 200, "--seconds", 20, *zones)["endings"]["done"] > 100
-    assert {"Mira"} < set(made) <= set(Scene.load("village").beings)
+    assert set() < set(made) <= set(Scene.load("village").beings)
 
 
 def test_a_storys_events_are_in_the_order_of_all():

@@ -24,6 +24,7 @@ beings:
   Kit: {at: [55, 0], needs: {health: 10}}
 """
 MEDIC = "options:\n  - {for: beings, when: target.health < 20, do: bandage}\n"
+MEDICS = ["Ida", "Eve"]
 GAME = """
 from enliven import Game
 from enliven.skills import recipe
@@ -61,11 +62,10 @@ def test_recipes_and_minds_reload_while_watched_and_at_the_next_start(files, tmp
     arguments = [clinic, "--lockstep", "--data", tmp_path / "game", "--watch", *zones]
     with Server(*arguments) as server:
         assert healths(server, 20) == [10, 10]
+        assert server.http.get("/v1/beings/Ida").json()["skill"] == "bandage"
         clinic.write_text(CLINIC.replace("health: 20", "health: 30"))
         until(lambda: 'reloaded the skill "bandage"' in server.log)
-        events = server.http.get("/v1/events", params={"after": 0}).json()["events"]
-        ended = [it["result"]["reason"] for it in events if it["kind"] == "skill_ended"]
-        assert zones or ended == ["reloaded"] * 2
+        assert [server.http.get(f"/v1/beings/{it}").json()["skill"] for it in MEDICS] == [None] * 2
         assert healths(server, 200) == [40, 40]
 
         medic.write_text(MEDIC.replace("bandage", "bandgae"))

@@ -76,7 +76,5 @@ def test_the_nearest_32_hear_and_16_remember_and_so_do_the_one_addressed_and_pla
     wait(scene, 1)
 
     assert [it for it in scene.beings if noticed(scene, it)] == [*names[:32], "bob", "ann"]
-    found = {
-        it: submit(memoir.npc(it).recall("pike", player="mira")).result() for it in [*names, "bob"]
-    }
+    found = {it: submit(memoir.npc(it).recall("mira", "pike")).result() for it in [*names, "bob"]}
     assert [it for it in found if found[it]] == [*names[:16], "bob"]

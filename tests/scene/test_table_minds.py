@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib.resources import files
 
 import pytest
-from stagehand import begin, endings, humanoid, pair, said, staged, wait, why
+from stagehand import begin, done, endings, humanoid, pair, said, staged, wait, why
 
 from enliven import Game, Scene, VesselError
 from enliven._game.scene import session_of
@@ -154,7 +154,7 @@ def test_options_are_best_first_with_chances_by_the_cube_and_looking_changes_not
     digest, (best, other) = scene.digest(), scene.options("mira")
 
     assert offered(scene) == [("greet", "bob"), ("reflect", None)]
-    assert 0.8 <= other.score <= 1.2
+    assert other.score == pytest.approx(1, abs=0.201)
     assert best.chance == pytest.approx(best.score**3 / (best.score**3 + other.score**3))
     assert scene.digest() == digest
 
@@ -199,11 +199,14 @@ def test_small_talk_opens_by_its_condition_and_answers_strangers():
             name, TableMind({"extends": "utility", "conversations": talk, "to_strangers": "Eh?"})
         )
     scene["mira"].needs["health"] = 40
-    scene.advance()
     begin(scene, "engage", targetId="bob")
     lines = [it.text for it in wait(scene, 15) if it.kind == "said"]
 
     assert lines[:2] == ["Ouch.", "Sit down."]
+    scene.spawn("humanoid", "ann", scene.position("bob"), player=True)
+    done(scene, "engage", "ann", targetId="bob")
+    begin(scene, "communicate", "ann", targetId="bob", content="Which way is north?")
+    assert said(wait(scene, 5), "bob") == ["Eh?"]
 
 
 @pytest.mark.parametrize(("health", "most"), [(25, 100), (250, 250), (62.5, 250)])

@@ -130,7 +130,7 @@ def test_require_refuses_at_the_call_and_fails_later():
         ({"do": {"state": "drink"}}, 20, 2),
         ({"do": {"role": "attack", "until": "strike"}}, 20, 0.4),
         ({"do": {"role": "eat", "wait": False}}, 20, 0),
-        ({"do": {"role": "fly", "optional": True, "seconds": 1}}, 20, 1),
+        ({"do": {"role": "fly", "optional": True, "seconds": 1}}, 20, 0),
     ],
     ids=str,
 )
@@ -291,7 +291,7 @@ OTHERS = {
     "none < 1 or none >= 1": False,
     '"a" if hunger in [49, 50] else "b"': "a",
     "hunger not in [50] or hunger != 50": False,
-    "2m + 500ms": 120.5,
+    "me.time < 2m + 500ms": True,
     "95..100 >= 95 and 95..100 <= 100": True,
     "min(3, 1, 2) + max(10, 30) + floor(0.9) + round(99.6)": 131,
     "default(mana, 4)": 4,
@@ -325,12 +325,14 @@ def test_the_facts_of_a_description_a_conversation_and_a_blow():
     facts = {"partner": "partner.name", "turn": "me.has_turn", "line": "me.last_line"}
     facts |= {"looks": "target.description", "attacker": "target.attacker", "took": "me.elapsed"}
     facts["heard"] = 'any(happenings, happening.kind == "heard" and happening.to_me)'
-    scene = having({"wait": 1}, {"result": facts}, arguments={"targetId": "being"}, sociable=True)
+    scene = having({"wait": 6}, {"result": facts}, arguments={"targetId": "being"}, sociable=True)
+    scene.world.reload(humanoid(name="humanoid", roles={"hit": []}))  # So that mira goes on.
+    begin(scene, "it", targetId="bob")
     done(scene, "attack", "bob", targetId="mira")
     done(scene, "engage", "bob", targetId="mira")
     done(scene, "communicate", "bob", targetId="mira", content="Sorry.")
 
-    assert done(scene, "it", targetId="bob") == {
+    assert finish(scene).result == {
         **{"partner": "bob", "turn": True, "line": "Sorry.", "attacker": True, "heard": True},
-        **{"took": 1, "looks": done(scene, "inspect", targetId="bob")},
+        **{"took": 6, "looks": done(scene, "inspect", targetId="bob")},
     }

@@ -89,7 +89,8 @@ class Setup:
     def new_engine(self, world: World, memory: SceneMemory) -> tuple[Engine, Iterable[Spot]]:
         """An empty engine, and all that is to be put in it."""
         options: dict[str, Any] = {"space": self.new_space(), "rules": self.rules}
-        options["kinds"], spots = self.kinds, iter(list[Spot]())
+        options["kinds"] = self.kinds
+        spots: Iterable[Spot] = ()
         if self.layout is not None:
             size, spots = self.layout.spots(self.beings)
             options = self.layout.options(size, options)

@@ -1,1 +1,1 @@
-"""One small life, written for Mesa and for krABMaga. `rules` states it."""
+"""One small life, written for enliven, for Mesa and for krABMaga. `rules` states it."""

@@ -3,7 +3,7 @@
 import json
 import re
 
-from enliven._skills.bag import BUILT_IN
+from enliven._tables.builtin import BUILT_IN
 from enliven.minds import Happening, Observation, Seen
 
 _SKILLS = frozenset(it.name for it in BUILT_IN)

@@ -502,6 +502,17 @@ def test_a_table_minds_options_are_shown_with_their_scores(own_server, visit, wr
     expect(tab(".options")).to_have_count(0)
 
 
+def test_a_long_list_of_options_is_summed_up(village, visit):
+    being = spawn(village, "Chooser", position=(0, 1))
+    village.http.put(f"/v1{being}/mind", json={"kind": "utility"}).raise_for_status()
+    count = len(get(village, f"{being}/shown")["options"])
+    (tab := visit(village)).select("Chooser", "Mind")
+
+    expect(tab("#options tbody tr")).to_have_count(8)
+    expect(tab("#options tfoot")).to_contain_text(f"and {count - 8} more")
+    village.http.delete(f"/v1{being}").raise_for_status()
+
+
 def test_a_token_is_asked_for_and_a_read_only_one_can_only_watch(own_server, visit):
     tokens = {"ENLIVEN_TOKEN": "a+full/token??>", "ENLIVEN_READ_TOKEN": "just+watching"}
     server = own_server("village", "--lockstep", env=tokens)

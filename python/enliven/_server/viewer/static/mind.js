@@ -4,6 +4,8 @@ import { $, html, setList } from "./dom.js";
 import { gameTime, rounded } from "./format.js";
 import { callView, tag } from "./verdicts.js";
 
+const MOST_OPTIONS = 8;
+
 const folded = (title, text, open) => html("details", { open }, html("summary", {}, title), html("pre", {}, text));
 
 function exchangeView(world, it) {
@@ -34,11 +36,17 @@ function optionRow({ skill, target, score, chance, chosen }, isMade) {
 
 function optionsView({ id, options }) {
   if (!options.length) return html("p", { id, class: "dim" }, "No option applies.");
+  const isMade = id === "decision";
+  const isListed = (it, place) => place < MOST_OPTIONS || (isMade && it.chosen);
+  const rest = options.filter((it, place) => !isListed(it, place));
+  const restChance = rest.reduce((sum, it) => sum + it.chance, 0);
   return html(
     "table",
     { id, class: "options" },
     html("thead", {}, html("tr", {}, ["Option", "Score", "Chance"].map((it) => html("th", {}, it)))),
-    html("tbody", {}, options.map((it) => optionRow(it, id === "decision"))),
+    html("tbody", {}, options.filter(isListed).map((it) => optionRow(it, isMade))),
+    rest.length > 0 &&
+      html("tfoot", { class: "dim" }, html("tr", {}, [`and ${rest.length} more`, "", percent(restChance)].map((it) => html("td", {}, it)))),
   );
 }
 

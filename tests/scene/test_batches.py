@@ -47,6 +47,7 @@ def test_a_batch_does_what_single_calls_do(cli, tmp_path, space, is_recorded):
         (["ann", "bob", 3], PLACES, None, "name"),
         ("ann", PLACES, None, "not one name"),
         (NAMES, PLACES[:2], None, "shape"),
+        ([], PLACES, None, "shape"),
         (NAMES, [[0, 0], [1, 0], [np.nan, 0]], None, "finite"),
         (NAMES, PLACES, "utilty", 'Did you mean "utility"'),
     ],
@@ -81,8 +82,9 @@ def test_a_batch_may_be_empty_or_have_a_python_mind():
     assert {scene.world.state_names[it] for it in scene.states(layer="gesture")} == {"still"}
 
 
-def test_lists_of_other_lengths_and_ids_of_no_being_here_are_refused():
-    scene = Scene()
+@pytest.mark.parametrize("space", [lambda: None, Sky], ids=["plane", "own space"])
+def test_lists_of_other_lengths_and_ids_of_no_being_here_are_refused(space):
+    scene = Scene(space=space())
     ids, [outsider] = (
         scene.spawn_many("humanoid", NAMES, PLACES),
         scene.world.spawn_many("crowd", 1),

@@ -142,6 +142,30 @@ def test_a_table_that_names_a_skill_that_the_scene_lacks_is_refused():
         scene.options("mira")
 
 
+def test_a_mind_files_unknown_skill_is_named_by_its_line_even_before_a_game_starts(write, cli):
+    mind = TableMind(path := write("extends: medic\noptions:\n  - do: bandgae", "nurse.yaml"))
+    source = write(CLINIC, "clinic.yaml")
+
+    with pytest.raises(VesselError, match=r'nurse.yaml:3: .* Did you mean "bandage"'):
+        Game(source, minds={"nurse": mind})
+    with pytest.raises(
+        VesselError, match=r'nurse.yaml:1: .*"medic". Choose from utility, predator\.'
+    ):
+        staged().set_mind("mira", mind)
+    assert "this is a mind, not a scene" in cli("run", path)[2]
+    path.unlink()
+    with pytest.raises(VesselError, match="bandgae"):
+        Scene.load(source).set_mind("Ida", mind)
+
+
+def test_the_dead_have_no_options():
+    scene = minded({"do": "reflect"})
+    scene["mira"].force("dead")
+    scene.advance()
+
+    assert scene.options("mira") == []
+
+
 def test_options_are_best_first_with_chances_by_the_cube_and_looking_changes_nothing():
     scene = minded(
         {"do": "reflect"},

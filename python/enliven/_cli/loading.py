@@ -115,6 +115,9 @@ def _read(source: str) -> tuple[dict[str, Any], str | None, Report]:
 def _loaded(
     entries: dict[str, Any], name: str | None, report: Report, named: "NamedFiles | None" = None
 ) -> "Vessel | MachineConfig | Layout":
+    if is_mind(entries):
+        report.error((), "this is a mind, not a scene", "Name it under a scene's minds.")
+        raise VesselError(report.in_order())
     is_vessel = entries.keys() & {"states", "extends"}
     if not is_vessel and any(closest(key, _SCENE_KEYS) for key in entries):
         from enliven._scene.scene_file import layout_of  # A vessel needn't wait for it to load.

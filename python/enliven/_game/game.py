@@ -17,15 +17,17 @@ from enliven._providers.budget import Budget
 from enliven._scene import scene_file
 from enliven._scene.events import SceneEvents
 from enliven._scene.interface import Engine, open_scene
+from enliven._scene.layout import Layout
 from enliven._scene.memory import SceneMemory
 from enliven._scene.space import InGame, Plane, Space
+from enliven._scene.table_mind import TableMind, compiled_table
 from enliven._session.minds import AnyMind, Minds, by_name
 from enliven._session.session import Session
 from enliven._session.setup import Setup
 from enliven._skills.rules import Rules, with_numbers
 from enliven._skills.skill import Skill
 from enliven._skills.things import Kind
-from enliven._tables import Recipe
+from enliven._tables import BUILT_IN_MINDS, Recipe
 from enliven._tables.bag import AnySkill, Bag
 from enliven._vessel import VesselSource
 from enliven._world import World
@@ -106,6 +108,7 @@ class Game:
         if layout is not None:
             layout.issue_warnings()
             rules = rules and with_numbers(rules, layout.rules)
+        _check_tables(own.values(), layout, skills)
         if not (judge is None or callable(judge)):
             hosted.judge_parts(judge)
         settings = {"judge": judge, "embedder": embedder, "extractor": extractor}
@@ -181,6 +184,14 @@ class Game:
 
     def __repr__(self) -> str:
         return f"<Game {self._setup.title!r}>"
+
+
+def _check_tables(minds: Iterable[AnyMind], layout: Layout | None, own: list[AnySkill]) -> None:
+    """Finds a skill or a mind that a table names and the game lacks, before any being has it."""
+    library = BUILT_IN_MINDS | (layout.minds if layout else {})
+    bag = Bag([*own, *(layout.skills.values() if layout else ())])
+    for mind in (it for it in minds if isinstance(it, TableMind)):
+        compiled_table(mind, library, [*bag.skills.values()])
 
 
 def setup_of(game: Game) -> Setup:

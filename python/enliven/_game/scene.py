@@ -204,7 +204,7 @@ class Scene:
         If a name or a position is wrong, none is added.
         """
         engine, beings, rows = self._engine, _listed(names, "names"), np.asarray(positions, float)
-        if beings and rows.shape not in ((len(beings), 2), (len(beings), 3)):
+        if (beings or rows.size) and rows.shape not in ((len(beings), 2), (len(beings), 3)):
             raise ValueError(f"positions must have the shape ({len(beings)}, 2), not {rows.shape}")
         if not (np.abs(rows) <= 1e9).all():
             raise ValueError("positions must be finite numbers")
@@ -288,8 +288,8 @@ class Scene:
     ) -> Being:
         """Adds an exported being, where it was or at `position`. It goes on with what it was doing.
 
-        Give `mind` unless it had none, a utility or random one, or one that this scene's `Game`
-        has by name.
+        Give `mind` unless it had none, a table or random one, or one that this scene's `Game` has
+        by name. This scene must have the skills and minds that a table names.
         """
         session, engine = self._session, self._engine
         session.check_outermost("import_being")

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from enliven._core import Scene as NativeScene
 from enliven._errors import UnknownNameError
-from enliven._scene.table_mind import TableMind, source_text, table_from
+from enliven._scene.table_mind import TableMind, compiled_table, source_text, table_from
 from enliven._skills.arguments import is_name
 from enliven._skills.roles import VesselRoles
 from enliven._skills.rules import Rules, numbers_of
 from enliven._skills.things import KINDS, Kind
-from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_mind, compiled_skill, recipe_of
+from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_skill, recipe_of
 from enliven._tables.bag import AnySkill, Bag
 from enliven._util.text import quote, suggest
 from enliven._world.vessels import Vessels
@@ -156,10 +156,7 @@ class Definitions:
     # Minds
 
     def _table_text(self, mind: TableMind, bag: Bag, library: Mapping[str, Any]) -> str:
-        source = json.loads(source_text(mind))
-        if list(source) == ["extends"] and isinstance(base := source["extends"], str):
-            source = library.get(base, source)
-        return json.dumps(compiled_mind(source, library=library, skills=[*bag.skills.values()]))
+        return json.dumps(compiled_table(mind, library, [*bag.skills.values()]))
 
     def tables_for(self, tables: Iterable[Table | None]) -> list[int | None]:
         """As `table_for`, for several that no being has as yet."""

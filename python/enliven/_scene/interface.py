@@ -261,7 +261,9 @@ class Engine:
         """A row for each being. A game's own space is asked, and may give a third column."""
         if not isinstance(self.ground, InGame):
             return self.native.points(ids).reshape(-1, 2)
-        rows = [self.position(self.actor(self.world[it].name or "").name) for it in ids.tolist()]
+        for id in ids[~self.are_named(ids)].tolist():
+            raise UnknownNameError(f"The scene has no being with the id {id}.")
+        rows = [self.position(self.by_id[it].name) for it in ids.tolist()]
         width = max(map(len, rows), default=2)
         return np.array([(*it, 0.0)[:width] for it in rows], np.float64).reshape(-1, width)
 
@@ -282,6 +284,8 @@ class Engine:
         self.native.refit()
         if (number := self.native.table_of(self.actor(name).name)) is None:
             raise ValueError(f"{quote(name)} has no table mind, such as the utility mind")
+        if self.actor(name).dead:
+            return []
         return [Option(**it) for it in self.native.options(name, number)]
 
     def last_decision(self, name: str) -> tuple[int, list[Option]] | None:

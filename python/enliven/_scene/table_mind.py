@@ -2,10 +2,12 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
-from enliven._tables import read_mind
+from enliven._tables import BUILT_IN_MINDS, compiled_mind, read_mind
+from enliven._tables.bag import AnySkill
 
 Call: TypeAlias = tuple[str, Mapping[str, Any]]
 
@@ -30,6 +32,8 @@ class TableMind:
     def __init__(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> None:
         """`source` is a path, a built-in mind's name, or data. Its faults raise `VesselError`."""
         self._source = json.dumps(read_mind(source))
+        if not isinstance(source, Mapping) and source not in BUILT_IN_MINDS:
+            self._file = Path(source)
 
     def decide(self, observation: Any) -> list[Call]:
         """The calls that the table makes. The observation must be a scene's, or a changed copy."""
@@ -62,6 +66,16 @@ def is_table(mind: object) -> bool:
 def table_from(source: Mapping[str, Any]) -> TableMind:
     """From a source that the scene is to check."""
     return TableMind._of(source)  # noqa: SLF001
+
+
+def compiled_table(
+    mind: TableMind, library: Mapping[str, Any], skills: Sequence[AnySkill]
+) -> dict[str, Any]:
+    """For a scene that has those minds and skills. Raises `VesselError`."""
+    source = json.loads(source_text(mind))
+    if list(source) == ["extends"] and isinstance(base := source["extends"], str):
+        source = library.get(base, source)
+    return compiled_mind(source, library=library, skills=skills, file=getattr(mind, "_file", None))
 
 
 def source_text(mind: TableMind) -> str:

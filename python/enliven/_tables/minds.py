@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,7 +13,7 @@ import yaml
 
 from enliven._builtin import MINDS
 from enliven._config import values
-from enliven._config.faults import Invalid, KeyPath, Report
+from enliven._config.faults import Invalid, KeyPath, Report, VesselError
 from enliven._config.files import read_source
 from enliven._skills.arguments import loosely
 from enliven._skills.skill import Skill
@@ -80,22 +81,33 @@ def compiled_mind(
     skills: Sequence[Recipe | Skill],
     weights: Mapping[str, float] = MappingProxyType({}),
     declared: frozenset[str] = frozenset(),
+    file: Path | None = None,
 ) -> dict[str, Any]:
     """The mind as the engine reads it. It may be shared, so it must not be changed.
 
     `library` has the minds that it may extend or include, and `weights` multiply its own. Raises
-    `VesselError`.
+    `VesselError`, with lines if the source is from a `file` that still has such faults.
     """
     name = next((key for key, it in BUILT_IN_MINDS.items() if it == source), None)
     is_usual = not weights and list(skills[: len(BUILT_IN)]) == BUILT_IN
     if name and is_usual and all(library.get(key, it) == it for key, it in BUILT_IN_MINDS.items()):
         return _built_in_table(name)
-    return _table(source, library, skills, weights, declared)
+    try:
+        return _table(source, library, skills, weights, declared, Report())
+    except VesselError:
+        if file is None or not file.is_file():
+            raise
+        try:
+            data, _, report = read_source(file, EXPECTED)
+            _table(data, library, skills, weights, declared, report)
+        except VesselError as with_lines:
+            raise with_lines from None
+        raise
 
 
 @lru_cache
 def _built_in_table(name: str) -> dict[str, Any]:
-    return _table(BUILT_IN_MINDS[name], {}, BUILT_IN, {}, frozenset())
+    return _table(BUILT_IN_MINDS[name], {}, BUILT_IN, {}, frozenset(), Report())
 
 
 def _table(
@@ -104,8 +116,9 @@ def _table(
     skills: Sequence[Recipe | Skill],
     weights: Mapping[str, float],
     declared: frozenset[str],
+    report: Report,
 ) -> dict[str, Any]:
-    reader = Reader(Report())
+    reader = Reader(report)
     others = {name: Written(it, reader, ("minds", name)) for name, it in library.items()}
     table = MindCompiler(others, skills, declared).table(Written(source, reader), weights)
     raise_errors(reader.report)
@@ -187,7 +200,7 @@ class MindCompiler:
             raise _TooLarge(f"it has more minds than the limit of {_MOST_MINDS}")
         if (found := self._find(name)) is None:
             if self._has_scene:
-                reader.report.unknown(path, "mind", name, [*BUILT_IN_MINDS, *self._library])
+                reader.report.unknown(path, "mind", name, {**BUILT_IN_MINDS, **self._library})
             return None
         return name, found
 

@@ -32,7 +32,7 @@ def town(**options):
 
 def saved(scene):
     world, data, memoir = SCENE.unpack(scene.snapshot())
-    return world + json.dumps(data).encode() + memoir
+    return world + json.dumps(data, default=repr).encode() + memoir
 
 
 def act(scene, *deed, **more):

@@ -1,8 +1,8 @@
 """Answers a being's `recall` and `reflect` skills from its memory, with no model."""
 
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 from enliven._memory.arguments import Moment
@@ -12,11 +12,12 @@ from enliven._memory.recollections import FIRST_ID, Kept, Recollection
 from enliven._memory.saving import save
 from enliven._memory.stores.metadata import concerns_of, pack_concerns, pack_extra
 from enliven._memory.stores.store import Record, Scope
-from enliven._memory.views import OFTEN, Knowledge, ScopeView, varied, wording
+from enliven._memory.views import Knowledge, ScopeView, varied
 
 _MOST_SCOPES, _MOST_FOUND, _MOST_WEIGHED, _MOST_SOURCES, _LONGEST = 64, 5, 24, 8, 300
 
 _Source = TypeVar("_Source", Episode, Recollection)
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Asker(NamedTuple):
@@ -51,20 +52,18 @@ def _pages(graph: Graph, asker: Asker) -> Iterator[Knowledge]:
     Each page also has its own, and those of the player whom it serves.
     """
     npc, kept = asker.npc, asker.kept
-    heads = graph.store.scopes(npc=npc)
-    others = [it for it in heads if it.player not in (None, asker.player) and it.player not in kept]
-    others = [it for it in others if not asker.hides(it.player or "")]
-    others.sort(key=lambda it: heads[it].changed)
-    others += [Scope(npc, it) for it in kept if it != asker.player]
+    stored = (it for it in graph.store.subjects(npc) if it not in kept and not asker.hides(it))
+    others = (Scope(npc, it) for it in chain(reversed(kept), stored) if it != asker.player)
     served = [Scope(npc, asker.player)] if asker.player else []
 
     def view(scope: Scope) -> ScopeView:
         is_hidden = scope.player in kept and asker.hides(scope.player or "")
-        stored = ScopeView(scope) if is_hidden else graph.view(scope)
-        return stored.joined(kept.get(scope.player or ""))
+        own = ScopeView(scope) if is_hidden else graph.view(scope)
+        return own.joined(kept.get(scope.player or ""))
 
-    for end in range(len(others), 0, -_MOST_SCOPES) or [0]:
-        scopes = [Scope(npc, None), *others[max(0, end - _MOST_SCOPES) : end], *served]
+    pages = iter(lambda: list(islice(others, _MOST_SCOPES)), [])
+    for page in chain([next(pages, [])], pages):
+        scopes = [Scope(npc, None), *reversed(page), *served]
         # With nobody to keep them from, what other beings did to players may be thought about.
         whole = () if asker.player else set(scopes[1:])
         yield Knowledge(list(map(view, scopes)), asker.player, whole=whole)
@@ -87,7 +86,7 @@ def _told(memory: Memory | Recollection) -> str:
     text = memory.text if len(memory.text) <= _LONGEST else memory.text[:_LONGEST] + "…"
     match memory:
         case Recollection(speaker=str(speaker)) | Episode(speaker=str(speaker), said=None):
-            return f"{speaker} said {json.dumps(text, ensure_ascii=False)}"
+            return f"{speaker} said {_quoted(text)}"
     return text
 
 
@@ -107,37 +106,21 @@ def consult(
 
 
 def consult_kept(
-    npc: str,
-    reflect: bool,
-    words: str | None,
-    ranked: Callable[[str | None], list[Recollection]],
-    kept: Callable[[], Kept],
+    reflect: bool, words: str | None, ranked: Callable[[str | None], list[Recollection]]
 ) -> Answer:
     """As `consult`, for a being that acts for nobody and has only compact memories.
 
-    `ranked` gives those that bear on a query, best first, and `kept` all of them.
+    `ranked` gives those that bear on a query, best first.
     """
     query, limit = (words, _MOST_WEIGHED) if reflect else (words or "", _MOST_FOUND)
-    if found := ranked(query):
-        if query and _has_repeats(ranked(None)):
-            views = [ScopeView(Scope(npc, about)).joined(it) for about, it in kept().items()]
-            ids = Knowledge(views).rank(query, limit)
-        else:
-            first, rest = varied(found, limit)
-            ids = (first + rest)[:limit]
-        by_id = {it.id: it for it in found}
-        found = [by_id[it] for it in ids]
+    first, rest = varied(ranked(query), limit)
+    found = (first + rest)[:limit]
     if not reflect:
         return Answer(list(map(_told, found)))
     if not (episodes := [it for it in found if it.origin != "insight"]):
         return Answer(None)
     text, sources = _insight(episodes, words)
     return Answer(text, about=sources[0].player)
-
-
-def _has_repeats(memories: list[Recollection]) -> bool:
-    lines = Counter((it.player, it.speaker, wording(it)) for it in memories if it.speaker)
-    return max(lines.values(), default=0) >= OFTEN
 
 
 def _insight(found: Sequence[_Source], topic: str | None) -> tuple[str, list[_Source]]:

@@ -27,9 +27,8 @@ class Recollection(NamedTuple):
     origin: str
     """An `Origin`, or "insight"."""
 
-    @property
-    def reply(self) -> None:
-        """None is an exchange."""
+    reply = None  # type: ignore[misc]
+    """As in the `Record` of an event. It is no field."""
 
     def record(self, start: Moment) -> Record:
         id, second, _, text, importance, speaker, origin = self

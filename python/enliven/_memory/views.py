@@ -7,7 +7,7 @@ import copy
 from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +17,13 @@ from enliven._errors import UnknownNameError
 from enliven._memory.arguments import Moment
 from enliven._memory.facts import Assertions, Period, Periods, Slot, assertion_of, fold
 from enliven._memory.nodes import Episode, Fact, Insight, Memory, Origin
-from enliven._memory.recollections import Recollection
+from enliven._memory.recollections import FIRST_ID, Recollection
 from enliven._memory.stores.metadata import concerns_of, extra_of
 from enliven._memory.stores.store import MEMORIES, Record, Scope
 from enliven._util.text import quote
 
-OFTEN = 3
-"""How many times a speaker must say a line for it to be a repeat."""
+_Worded = TypeVar("_Worded", Record, Recollection)
+_OFTEN = 3
 _STOPS = " .?!…。？！"  # noqa: RUF001
 
 
@@ -34,7 +34,7 @@ def wording(record: Record | Recollection) -> tuple[str, str]:
 
 
 class Repeats:
-    """The lines that one speaker has said more than twice."""
+    """The lines that one speaker has said more than twice. Compact memories don't count."""
 
     def __init__(self) -> None:
         self._ids: dict[tuple[str, tuple[str, str]], list[int]] = {}
@@ -42,37 +42,40 @@ class Repeats:
 
     def extend(self, records: Iterable[Record]) -> None:
         for it in records:
-            if it.speaker is not None:
+            if it.speaker is not None and it.id < FIRST_ID:
                 ids = self._ids.setdefault((it.speaker, wording(it)), [])
                 ids.append(it.id)
-                if len(ids) == OFTEN:
+                if len(ids) == _OFTEN:
                     self._frequent.append(ids)
 
     def among(self, memories: Container[int]) -> list[int]:
         """Their ids, counting only the copies that are in `memories`."""
         lines = ([it for it in ids if it in memories] for ids in self._frequent)
-        return [it for ids in lines if len(ids) >= OFTEN for it in ids]
+        return [it for ids in lines if len(ids) >= _OFTEN for it in ids]
 
 
-def varied(ranked: Iterable[Record | Recollection], limit: int) -> tuple[list[int], list[int]]:
-    """Splits a ranking into up to `limit` varied ids, and the ids of the repeats left over.
+def varied(ranked: Iterable[_Worded], limit: int) -> tuple[list[_Worded], list[_Worded]]:
+    """Splits a ranking into up to `limit` varied records, and the repeats left over.
 
     Exchanges that differ only in their replies take turns with the other memories.
     """
-    first: list[int] = []
-    variants, copies = deque[int](), list[int]()
-    replies: dict[str, set[str]] = {}
+    first: list[_Worded] = []
+    copies: list[_Worded] = []
+    variants: deque[_Worded] = deque()
+    texts: set[str] = set()
+    wordings: set[tuple[str, str]] = set()
     for record in ranked:
         if len(first) >= limit:
             break
-        text, reply = wording(record)
-        if text and text in replies:
-            (copies if reply in replies[text] else variants).append(record.id)
+        words = wording(record)
+        if words[0] and words[0] in texts:
+            (copies if words in wordings else variants).append(record)
         else:
-            first.append(record.id)
+            first.append(record)
+            texts.add(words[0])
             if variants:
                 first.append(variants.popleft())
-        replies.setdefault(text, set()).add(reply)
+        wordings.add(words)
     return first[:limit], [*variants, *copies]
 
 
@@ -327,7 +330,7 @@ class Knowledge:
             found = Index.search(indexes, query, depth, hidden, hints)
             first, rest = varied((self.view_of(it).memories[it] for it in found), limit)
             if len(first) == limit or len(found) < depth or depth == everything:
-                return first, rest
+                return [it.id for it in first], [it.id for it in rest]
             depth = everything
 
 

@@ -345,22 +345,20 @@ class SceneMemory:
         native, start, is_shared = self._native, self.start, self.given
         is_alone = not (player or concerns) and bool(native.is_compact(npc))
 
-        def kept() -> Kept:
-            return by_subject(self._recollections(npc), start)
-
         if is_alone and self._lacks(npc):
 
             def ranked(query: str | None) -> list[Recollection]:
                 return list(map(_recollection, native.ranked_recollections(npc, query, start)))
 
-            value, _, about = consulting.consult_kept(npc, reflect, words, ranked, kept)
+            value, _, about = consulting.consult_kept(reflect, words, ranked)
             self.writer.skip_query()
             return self.answered(run, sealed(value, (), about))
 
         def hides(name: str) -> bool:
             return name not in (player, npc) and native.is_secret(name, is_shared)
 
-        asker = consulting.Asker(npc, player, hides, concerns, kept(), is_alone)
+        kept = by_subject(self._recollections(npc), start)
+        asker = consulting.Asker(npc, player, hides, concerns, kept, is_alone)
         now, cap = self.now(), self.cap
 
         def consult(graph: Graph) -> Any:

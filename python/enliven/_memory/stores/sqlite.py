@@ -321,6 +321,13 @@ class SqliteStore:
         where = "npc = :npc" if npc else "player = :player" if player else "1"
         return self._scopes(where, npc=npc, player=player)
 
+    def subjects(self, npc: str) -> list[str]:
+        query = (
+            "SELECT player FROM scopes WHERE npc = :npc AND player != ''"
+            " AND (player = :npc OR player NOT IN avatars) ORDER BY changed DESC"
+        )
+        return [row[0] for row in self._run(query, {"npc": npc})]
+
     def npcs(self) -> list[str]:
         """Those that have any scope."""
         return [row[0] for row in self._run("SELECT DISTINCT npc FROM scopes")]

@@ -125,6 +125,9 @@ class Store(Protocol):
     ) -> dict[Scope, ScopeHead]:
         """Every scope of `npc` or about `player`, or else all. In no order."""
 
+    def subjects(self, npc: str) -> list[str]:
+        """Whom its scopes are about, the latest changed first, without the other avatars."""
+
     def scopes_concerning(self, player: str) -> dict[Scope, ScopeHead]:
         """At least those with a record, hidden or not, that has `player` in its `concerns`."""
 

@@ -267,6 +267,12 @@ class PostgresStore:
             return self._scopes(where, name.encode())
         return self._scopes("true")
 
+    def subjects(self, npc: str) -> list[str]:
+        self._transaction.use_npc(npc)
+        marks = "SELECT FROM enliven.avatars mark WHERE sha256(mark.npc) = sha256(player)"
+        found = self._scopes(f"{_OF_NPC} AND (player = $1 OR NOT EXISTS ({marks}))", npc.encode())
+        return [it.player for it in sorted(found, key=lambda it: -found[it].changed) if it.player]
+
     def scopes_concerning(self, player: str) -> dict[Scope, ScopeHead]:
         self._transaction.use_all_npcs()
         where = (

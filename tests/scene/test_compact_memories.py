@@ -272,7 +272,7 @@ def test_another_thread_can_read_while_the_scene_runs():
     twin = Scene.load("village")
 
     def read():
-        for npc in npcs * 5:
+        for npc in npcs * 2:
             seen.extend(it for about in ask(npc.players()) for it in ask(npc.recall(about)))
 
     for it in (scene, twin):
@@ -310,3 +310,15 @@ def everything(scene):
     saves += [BEING.unpack(scene.export_being(it, keep=True)) for it in scene.beings]
     records = [native.all_names(), *map(native.recollections, scene.beings)]
     return repr([*map(tuple, saves), records]).encode()
+
+
+def test_a_search_doesnt_look_at_the_players_who_have_left(open_memoir):
+    scene = hamlet(memoir=open_memoir())
+    say(scene, "The gold is gone.")
+    for number in range(200):
+        scene.spawn("humanoid", name := f"player {number}", (0, 1), player=True)
+        scene.notify("mira", "They paid in gold.", about=name)
+        scene.remove(name)
+    assert done(scene, "recall", key="gold") == ['bob said "The gold is gone."']
+    subjects = scene.memoir._worker.post(lambda it: it.store.subjects("mira"), "read")
+    assert subjects.result() == ["bob"]

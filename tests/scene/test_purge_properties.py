@@ -122,7 +122,11 @@ class Game:
         scene = self.scene
         world, data, own = SCENE.unpack(scene.snapshot())
         seen = [scene.observe(name) for name in scene.beings]
-        texts = {"snapshot": json.dumps(data, default=repr), "seen": repr(seen), "trace": repr(self.model.trace)}
+        texts = {
+            "snapshot": json.dumps(data, default=repr),
+            "seen": repr(seen),
+            "trace": repr(self.model.trace),
+        }
         found = {"world": world, "own": own, "files": on_disk(path)}
         return found | {place: it.encode() for place, it in texts.items()}
 

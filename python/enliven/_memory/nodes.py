@@ -23,7 +23,7 @@ class Memory:
     """Something that one NPC remembers: an episode, a fact or an insight."""
 
     id: int
-    """Unique in its memoir. A later write has a higher one."""
+    """Unique in its memoir, where a later write has a higher one. A compact one is above all."""
     npc: str
     player: str | None
     """Whom it is about, or `None` for backstory."""

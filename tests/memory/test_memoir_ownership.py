@@ -20,7 +20,8 @@ SEEDS = max(1, int(os.environ.get("ENLIVEN_SEEDS", "150")) // 10)
 
 async def consult(memoir, player, words, *, reflect=False):
     asker = consulting.Asker("guard", player, lambda it: it in {"ann", "bob"} - {player})
-    return await memoir._worker.write(consulting.consult, asker, reflect, words, moment(day(9)))
+    found = await memoir._worker.write(consulting.consult, asker, reflect, words, moment(day(9)))
+    return found.value, found.concerns
 
 
 async def test_every_write_records_an_origin(open_memoir):

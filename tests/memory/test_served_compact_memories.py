@@ -4,24 +4,28 @@ import pytest
 from servers import Server
 from stand_in import calls
 
-SCENE = """
-minds: {still: {options: []}}
-beings:
-  mira: {at: [-400, 0], mind: still}
-  bob: {at: [-401, 0], mind: still}
-  cy: {at: [400, 0], mind: still}
-  di: {at: [401, 0], mind: still}
+from enliven._memory.recollections import FIRST_ID
+
+GAME = """
+from enliven import Game
+from enliven.minds import LlmMind
+
+places = {{"mira": -400, "bob": -401, "cy": 400, "di": 401}}
+beings = {{name: {{"at": [x, 0], "mind": "still"}} for name, x in places.items()}}
+game = Game(
+    {{"minds": {{"still": {{"options": []}}}}, "beings": beings}},
+    minds={{"wise": LlmMind("gemini", base_url={url!r}, api_key="test", fallback=None)}},
+)
 """
 PATH = "/v1/npcs/mira/memories"
 
 
 @pytest.fixture(params=[[], ["--zones", 2]], ids=["server", "zones"])
 def start(request, tmp_path, gemini):
-    (path := tmp_path / "hamlet.yaml").write_text(SCENE)
-    options = [path, "--lockstep", "--data", tmp_path / "game", *request.param]
-    options += ["--mind", "gemini", "--base-url", gemini.url]
+    (tmp_path / "hamlet.py").write_text(GAME.format(url=gemini.url))
+    options = ["hamlet:game", "--lockstep", "--data", tmp_path / "game", *request.param]
     gemini.respond = lambda _: calls(("rest", {"durationSec": 600, "preferredMode": "sit"}))
-    return lambda: Server(*options, env={"GEMINI_API_KEY": "test"})
+    return lambda: Server(*options, cwd=tmp_path)
 
 
 def call(http, being, name, **arguments):
@@ -48,6 +52,7 @@ def test_they_are_served_through_kills_and_reach_a_model_once(start, gemini):
         call(http, "mira", "remember", key="spot", value="the oak")
         first = memories(http)
         assert [it["kind"] for it in first] == ["episode", "insight"]
+        assert min(it["id"] for it in first) >= FIRST_ID
         graph = http.get("/v1/beings/mira/graph").json()
         assert graph["subjects"] == ["bob"]
         assert [it["id"] for it in graph["memories"]] == [str(it["id"]) for it in first[::-1]]
@@ -55,7 +60,7 @@ def test_they_are_served_through_kills_and_reach_a_model_once(start, gemini):
 
     with start() as server:
         assert memories(server.http) == first
-        assert server.http.put("/v1/beings/mira/mind", json={"kind": "llm"}).is_success
+        assert server.http.put("/v1/beings/mira/mind", json={"kind": "wise"}).is_success
         assert in_words(memories(server.http)) == in_words(first)
         server.kill()
 

@@ -319,6 +319,7 @@ def test_a_search_doesnt_look_at_the_players_who_have_left(open_memoir):
         scene.spawn("humanoid", name := f"player {number}", (0, 1), player=True)
         scene.notify("mira", "They paid in gold.", about=name)
         scene.remove(name)
+    wait(scene, 130)  # Until she no longer acts for the last of them.
     assert done(scene, "recall", key="gold") == ['bob said "The gold is gone."']
     subjects = scene.memoir._worker.post(lambda it: it.store.subjects("mira"), "read")
     assert subjects.result() == ["bob"]

@@ -15,7 +15,7 @@ from memories import on_disk
 from stagehand import play
 
 from enliven import Memoir, Scene, World
-from enliven._world.envelope import SCENE
+from enliven._world.envelope import BEING, SCENE
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel, UtilityMind
 
 SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", "150")) // 25 or 1)
@@ -114,8 +114,11 @@ class Game:
         return found
 
     async def far_town(self):
-        notes = SCENE.unpack(self.scene.snapshot()).data["notes"]
-        seen = [(repr(self.scene.observe(it)), notes.get(it)) for it in FAR]
+        def notes(name):
+            records = BEING.unpack(self.scene.export_being(name, keep=True)).data["records"]
+            return [it["notes"] for _, it in records["beings"]]
+
+        seen = [(repr(self.scene.observe(it)), notes(it)) for it in FAR]
         return seen, await self.memories(FAR)
 
     def stored(self, path):

@@ -27,8 +27,9 @@ class Recollection(NamedTuple):
     origin: str
     """An `Origin`, or "insight"."""
 
-    reply = None  # type: ignore[misc]
-    """As in the `Record` of an event. It is no field."""
+    @property
+    def reply(self) -> None:
+        """As in the `Record` of an event."""
 
     def record(self, start: Moment) -> Record:
         id, second, _, text, importance, speaker, origin = self

@@ -22,7 +22,7 @@ from enliven._memory.stores.metadata import concerns_of, extra_of
 from enliven._memory.stores.store import MEMORIES, Record, Scope
 from enliven._util.text import quote
 
-_Worded = TypeVar("_Worded", Record, Recollection)
+_Worded = TypeVar("_Worded", bound=Record | Recollection)
 _OFTEN = 3
 _STOPS = " .?!…。？！"  # noqa: RUF001
 

@@ -111,7 +111,7 @@ async def test_the_recall_and_reflect_skills_go_by_whom_a_memory_concerns(memoir
     assert await consult(memoir, "bob", "victim") == ([], ())
     assert await consult(memoir, "bob", None, reflect=True) == (None, ())
     assert await consult(memoir, "ann", "attacked") == (["thug attacked ann."], ("ann",))
-    assert (await consult(memoir, None, None, reflect=True)).concerns == ("ann",)
+    assert (await consult(memoir, None, None, reflect=True))[1] == ("ann",)
     assert [it.concerns for it in await guard.recall("thug")] == [("ann",)] * 2
 
 
@@ -277,7 +277,7 @@ async def test_a_question_that_is_asked_often_does_not_crowd_out_its_answer(memo
 
     assert ANSWER in texts(await guard.recall("ann", QUESTION))
     assert ANSWER in await guard.context("ann", QUESTION, tokens=300)
-    assert ANSWER in str((await consult(memoir, "ann", QUESTION)).value)
+    assert ANSWER in str((await consult(memoir, "ann", QUESTION))[0])
     assert len(await guard.recall("ann", QUESTION, 100)) >= 17
 
 

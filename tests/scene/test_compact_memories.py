@@ -5,7 +5,7 @@ import threading
 from datetime import timedelta
 
 import pytest
-from stagehand import done, wait
+from stagehand import done, finish, wait
 
 from enliven import Memoir, Scene, submit
 from enliven._game.scene import session_of
@@ -319,7 +319,7 @@ def test_a_search_doesnt_look_at_the_players_who_have_left(open_memoir):
         scene.spawn("humanoid", name := f"player {number}", (0, 1), player=True)
         scene.notify("mira", "They paid in gold.", about=name)
         scene.remove(name)
-    wait(scene, 130)  # Until she no longer acts for the last of them.
-    assert done(scene, "recall", key="gold") == ['bob said "The gold is gone."']
+    scene.call("mira", "recall", {"key": "gold"}, call_id="it", player="")
+    assert finish(scene).result == ['bob said "The gold is gone."']
     subjects = scene.memoir._worker.post(lambda it: it.store.subjects("mira"), "read")
     assert subjects.result() == ["bob"]

@@ -1,6 +1,7 @@
 """Subscribers to a crowd, each to its own share: `socket_subscribers.py URL COUNT EACH FORMAT`.
 
-It prints a line when all have their state, and its counts when its standard input ends.
+EACH is a number of beings, or a JSON list with a region for each subscriber. It prints a line
+when all have their state, and its counts when its standard input ends.
 """
 
 import asyncio
@@ -15,9 +16,9 @@ from websockets.asyncio.client import connect
 counts = Counter(events=0, backwards=0, closed=0)
 
 
-async def subscribe(url, ids, format, ready):
+async def subscribe(url, share, format, ready):
     async with connect(url, compression=None, max_size=None, proxy=None) as socket:
-        await socket.send(json.dumps({"type": "subscribe", "beings": ids, "format": format}))
+        await socket.send(json.dumps({"type": "subscribe", **share, "format": format}))
         last = 0
         try:
             async for data in socket:
@@ -39,7 +40,10 @@ async def subscribe(url, ids, format, ready):
 
 async def main(url, count, each, format):
     ready = asyncio.Semaphore(0)
-    shares = [list(range(it, count * each, count)) for it in range(count)]
+    if isinstance(each, list):
+        shares = [{"region": it} for it in each]
+    else:
+        shares = [{"beings": list(range(it, count * each, count))} for it in range(count)]
     tasks = [asyncio.create_task(subscribe(url, it, format, ready)) for it in shares]
     async with asyncio.timeout(60):
         for _ in tasks:
@@ -50,4 +54,4 @@ async def main(url, count, each, format):
     print(json.dumps(counts), flush=True)
 
 
-uvloop.run(main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]))
+uvloop.run(main(sys.argv[1], int(sys.argv[2]), json.loads(sys.argv[3]), sys.argv[4]))

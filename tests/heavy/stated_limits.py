@@ -628,9 +628,14 @@ def named_in_a_subscription(count):
     assert len(asked(populated(count), "subscribe", beings="named")["picture"].beings) == count
 
 
-@limit(100_000, 10**9, "409.*100,000", is_slow=True)
+@limit(1_000_000, 10**9, "409.*1,000,000", is_slow=True)
 def named_in_a_server(count):
-    populated(count)
+    """All but the last are laid out at the start, which is many times as quick."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "pack.yaml")).write_text("beings: {w: {vessel: wolf}}")
+        with Server(path, "--beings", first := min(count, 1_000_000) - 1, "--lockstep") as server:
+            for it in range(count - first):
+                sent(server, "POST", "beings", json={"vessel": "wolf", "name": f"new {it}"})
 
 
 def _overtime(*_):

@@ -8,8 +8,10 @@ from contextlib import closing
 
 import pytest
 from folders import GOLDEN
+from hosts import digest_of, hosted
 from servers import Server
 
+from enliven._protocol.limits import Refused
 from enliven._storage.folder import Folder
 from enliven._world.envelope import ZONE
 
@@ -108,3 +110,26 @@ def test_a_killed_folder_of_format_1_goes_on_under_the_corrected_rules(golden, t
         lost = [it for it in unfiled(before) - unfiled(now) if it[0] != "Grum"]
         assert [it for it in lost if it[2] < death or "late line" in it[4]] == []
         assert any("late line" in it[5] for it in now)
+
+
+async def test_a_crash_before_the_upgrades_snapshot_loses_nothing(
+    tmp_path, monkeypatch
+):
+    def fail(*_):
+        raise OSError("no room")
+
+    async def opened(folder):
+        async with hosted(data=folder, lockstep=True) as host:
+            await host.step(200)
+            minds = {name: it.mind_spec for name, it in host.engine.actors.items()}
+            assert not host.engine.actors.held
+            found = digest_of(host), minds
+        return found, Counter(records(folder))
+
+    whole, cut = (copied(FIRST[0], tmp_path / it)[0] for it in ("whole", "cut"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "save", fail)
+        with pytest.raises(Refused, match="no room"):
+            await opened(cut)
+
+    assert await opened(cut) == await opened(whole)

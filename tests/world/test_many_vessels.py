@@ -3,6 +3,7 @@
 import pytest
 
 from enliven import Scene, UnknownNameError, Vessel, World
+from enliven._session.parts import BodyPart
 from enliven._world.world import vessels_of
 
 MOST = 32_767
@@ -97,7 +98,7 @@ def test_the_feed_forgets_events_whose_ids_may_get_other_names():
     scene.spawn(with_cues(0), "bell", (0, 0))
     feed = vessels_of(scene.world).session.feed
     start = feed.cursor
-    feed.add(World.restore(scene.world.snapshot()).advance(2).array)
+    feed.add(BodyPart(World.restore(scene.world.snapshot()).advance(2).array))
 
     scene.world.reload(with_cues(1))
     feed.publish()

@@ -136,12 +136,8 @@ class Http:
         notice = {"text": text, "strength": strength, "about": about}
         return bool(self._data("POST", _path("beings", name, "notices"), notice)["noticed"])
 
-    def set_mind(
-        self,
-        name: str,
-        kind: Literal["utility", "random", "llm", "none"],
-        machine: str | _Data | None = None,
-    ) -> None:
+    def set_mind(self, name: str, kind: str, machine: str | _Data | None = None) -> None:
+        """`kind` is utility, predator, random, llm, none, or a scene file's or the game's mind."""
         self.request("PUT", _path("beings", name, "mind"), {"kind": kind, "machine": machine})
 
     def place(

@@ -266,7 +266,7 @@ class Cluster:
         )
 
     def set_mind(self, name: str, mind: str | None) -> None:
-        """`mind` is a name in `minds`, "utility" or "random"."""
+        """`mind` is a name in `minds` or in the scene file, "utility", "predator" or "random"."""
         if not isinstance(mind, str | None):
             raise TypeError("give the mind to Cluster in minds=, and its name here")
         self._do(commands.SetMind, name, spec=None if mind is None else {"kind": mind})

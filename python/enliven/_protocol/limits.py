@@ -20,7 +20,7 @@ class Limits:
     batch: int = 100_000
     """Proposals, spawns or positions at once."""
     beings: int = 2_000_000
-    named: int = 100_000
+    named: int = 1_000_000
     """Beings with names and things, together."""
     vessels: int = 256
     steps: int = 100_000

@@ -189,6 +189,7 @@ class Being(Member, NamedBody):
     inventory: list[str]
     partner: str | None
     mind: dict[str, Any] | None
+    """Its `kind`, with any `weights` and `machine`. The kind `table` has the mind's `source`."""
 
 
 class Thing(_Reply):

@@ -127,6 +127,20 @@ class Part:
         part._own, part._order, part._rows = own, [0] * len(own), np.array(rows, SCENE_EVENT_DTYPE)
         return part
 
+    def copy(self) -> "Part":
+        """One that no purge changes, with no more room than its events need."""
+        part = Part(self.bodies[np.arange(len(self.bodies))], self.batch, self._states)
+        part._own, part._order, part._rows = self._own, self._order, self._rows
+        part._check = self._check
+        return part
+
+    @property
+    def concerns(self) -> set[str]:
+        """The players that any of its events concerns."""
+        places = None if self.batch is None else self.batch.concerning_players()
+        found = () if places == [] else self.select(places)
+        return {name for it in found for name in it.concerns}
+
     @property
     def own_count(self) -> int:
         return len(self.own if self.batch is None else self.batch)

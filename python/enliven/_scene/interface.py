@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from enliven._core import Moves, Written
 from enliven._errors import SnapshotError, UnknownNameError
 from enliven._memory import arguments as checked
 from enliven._scene import forgetting
@@ -59,8 +60,9 @@ class Changes(NamedTuple):
 
     events: SceneEvents
     calls: list[MadeCall]
-    moved: Iterable[str]
-    """Those whose position, journey or holder is new, or who have gone."""
+    """If they are collected, but for table minds' that concern no player."""
+    moves: Moves | None
+    """If they are collected: those whose position, journey or holder is new, or who have gone."""
     asked: Iterable[str]
     """Those whose minds may have new state to save."""
 
@@ -107,7 +109,7 @@ class Engine:
         self.kind, self.place_for = state.definitions.kind, state.place_for
         self.has_own_space = False
         """Whether its space is the game's code, whose answers a journal has to keep."""
-        self._collects = False
+        self._collects_calls = self._collects_moves = False
 
     def begin(self, start: datetime | None) -> None:
         """`start` is the game's time at tick 0. By default it goes on from the memoir's."""
@@ -159,18 +161,20 @@ class Engine:
 
     def changes(self) -> Changes:
         """Those since they were last returned."""
-        state, ground, calls, moved = self._state, self.ground, [], {}
-        if self._collects:
+        state, ground, calls, moves = self._state, self.ground, [], None
+        if self._collects_calls:
             calls = list(map(made_call_of, self.native.take_calls()))
-            moved = dict.fromkeys(self.native.take_moved())
-        if isinstance(ground, InGame) and ground.moved:
-            moved, ground.moved = moved | ground.moved, {}
+        if self._collects_moves:
+            moved: list[str] = []
+            if isinstance(ground, InGame) and ground.moved:
+                moved, ground.moved = list(ground.moved), {}
+            moves = self.native.take_moves(moved)
         asked, state.asked = state.asked, {}
-        return Changes(self.events.unread("changes"), calls, moved, asked)
+        return Changes(self.events.unread("changes"), calls, moves, asked)
 
     def collect(self, *, calls: bool, moves: bool) -> None:
         """Says whether `Changes` are to have those, which cost time."""
-        self._collects = calls or moves
+        self._collects_calls, self._collects_moves = calls, moves
         self.native.collect(calls, moves)
         if isinstance(self.ground, InGame):
             self.ground.moved = {} if moves else None
@@ -266,6 +270,15 @@ class Engine:
         rows = [self.position(self.by_id[it].name) for it in ids.tolist()]
         width = max(map(len, rows), default=2)
         return np.array([(*it, 0.0)[:width] for it in rows], np.float64).reshape(-1, width)
+
+    def region(self, centre: Position, radius: float, most: int) -> tuple[list[int], list[str]]:
+        """The ids of the beings in a circle, and the things that lie there or that they carry."""
+        if not isinstance(self.ground, InGame):
+            return self.native.region((centre[0], centre[1]), radius, most)
+        names = self.ground.around(centre, radius, most)
+        actors = [self.actors[it] for it in names if it in self.actors]
+        things = [it for it in names if it in self.things]
+        return [it.id for it in actors], things + [name for it in actors for name in it.carried]
 
     def skill_of(self, actor: Actor) -> str | None:
         return run.skill if (run := self._state.run_of(actor, actor.run)) else None
@@ -598,6 +611,11 @@ class Engine:
     def digest(self) -> str:
         self.native.refit()
         return saving.digest(self._state, self._host.calls)
+
+    def digest_later(self) -> Callable[[Written], str]:
+        """For any thread: gives the digest as of now, from records that are begun now."""
+        self.native.refit()
+        return saving.digest_later(self._state, self._host.calls)
 
     def capture_data(
         self, minds: dict[str, Any], answers: dict[int, Any], checkpoint: str | None = None

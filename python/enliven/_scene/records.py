@@ -203,6 +203,8 @@ class Actor:
 class MadeCall(NamedTuple):
     """A skill call with its tool result."""
 
+    number: int
+    """How many calls came before it."""
     name: str
     id: int
     skill: str
@@ -213,6 +215,6 @@ class MadeCall(NamedTuple):
 
 
 def made_call_of(view: Sequence[Any]) -> MadeCall:
-    name, id, skill, arguments, result, player, concerns = view
+    number, (name, id, skill, arguments, result, player, concerns) = view
     given = arguments and json.loads(arguments)
-    return MadeCall(name, id, skill, given, json.loads(result), player, tuple(concerns))
+    return MadeCall(number, name, id, skill, given, json.loads(result), player, tuple(concerns))

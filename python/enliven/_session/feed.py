@@ -2,33 +2,25 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-Part: TypeAlias = NDArray[np.void] | list[dict[str, Any]]
-"""Bodies' events as in `Events.array`, or the scene's own as JSON data."""
+from enliven._session.parts import Part
 
 _MOST_BYTES = 32 << 20
-_BYTES_IN_A_SCENE_EVENT, _BYTES_IN_A_PART = 800, 200
+_BYTES_IN_A_PART = 400
 
 
 class Update(NamedTuple):
     start: int
     end: int
     parts: list[Part]
+    """The first may begin before `start`."""
 
 
 class _Past(NamedTuple):
     update: Update
     size: int
     players: tuple[str, ...]
-
-
-def _size(part: Part) -> int:
-    own = len(part) * _BYTES_IN_A_SCENE_EVENT if isinstance(part, list) else part.nbytes
-    return own + _BYTES_IN_A_PART
 
 
 class Feed:
@@ -49,11 +41,10 @@ class Feed:
         return self._pending_size > _MOST_BYTES // 32
 
     def add(self, part: Part) -> None:
-        if len(part):
-            # The core's array may have room for four times as many, which the past would keep.
-            self._pending.append(part.copy())
-            self.cursor += len(part)
-            self._pending_size += _size(part)
+        if part.count:
+            self._pending.append(part)
+            self.cursor += part.count
+            self._pending_size += part.size + _BYTES_IN_A_PART
 
     def concern(self, players: Iterable[str]) -> None:
         """Records whom the events that are being added concern."""
@@ -81,9 +72,8 @@ class Feed:
         for update in (it.update for it in self._past if it.update.end > cursor):
             at = update.start
             for part in update.parts:
-                if at + len(part) > cursor:
-                    parts.append(part[max(0, cursor - at) :])
-                at += len(part)
+                if (at := at + part.count) > cursor:
+                    parts.append(part)
         return Update(cursor, self._published, parts)
 
     def forget(self) -> None:

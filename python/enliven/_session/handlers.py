@@ -24,6 +24,7 @@ from enliven._scene.space import InGame
 from enliven._session import views
 from enliven._session.keys import Owners, Purge, hashed
 from enliven._session.minds import load_state
+from enliven._session.parts import ViewPart
 from enliven._session.state import GameState
 from enliven._tables import recipe_of
 from enliven._util.text import quote
@@ -254,7 +255,7 @@ def put_vessel(game: GameState, command: commands.PutVessel) -> replies.Loaded:
     game.uploaded[name] = loaded
     # No body's event tells of a layer that is gone.
     layers = {"layers": list(loaded.layers)} if old is not None and old.layers else {}
-    game.feed.add([{"tick": world.tick, "kind": "vessel", "name": name, **layers}])
+    game.feed.add(ViewPart([{"tick": world.tick, "kind": "vessel", "name": name, **layers}]))
     return {"name": name, "reloaded": is_in_use, "warnings": list(map(str, loaded.warnings))}
 
 

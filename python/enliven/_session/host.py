@@ -24,7 +24,7 @@ from enliven._scene.events import SceneEvents
 from enliven._scene.inputs import Recording
 from enliven._scene.memory import SceneMemory
 from enliven._scene.space import OnPlane
-from enliven._session import keys, opening, views
+from enliven._session import copying, keys, opening, views
 from enliven._session.clock import Clock
 from enliven._session.keys import Idempotency, Owners
 from enliven._session.minds import Minds
@@ -34,7 +34,6 @@ from enliven._session.storage import DurableSink, Storage, full
 from enliven._storage import spending
 from enliven._storage.folder import Folder
 from enliven._vessel import VesselError
-from enliven._world.envelope import SCENE
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
@@ -381,19 +380,27 @@ class Host:
 
     async def export(self) -> bytes:
         """A snapshot for `Scene.restore`, without the memories."""
-        return await asyncio.to_thread(SCENE.pack, *await self._copy(self.session.capture))
+        async with self._readers_turn():
+            async with copying.turn(self.session):
+                copy = await copying.copy(self.session)
+            return await asyncio.to_thread(copy.pack)
 
     async def digest(self) -> replies.Digest:
-        tick, digest = await self._copy(lambda: (self.engine.core.tick(), self.engine.digest()))
+        async with self._readers_turn():
+            tick, digest = await copying.digest(self.session)
         return {"tick": tick, "digest": digest}
 
-    async def _copy(self, copy: Callable[[], _T]) -> _T:
-        """A large scene takes many ticks' time to copy, so readers get a tenth of the clock."""
+    @asynccontextmanager
+    async def _readers_turn(self) -> AsyncIterator[None]:
+        """A copy of a large scene takes much work and memory, so readers get half of the time."""
         async with self._copying:
-            await asyncio.sleep(self._rested - time.monotonic() if self.clock.is_running else 0)
-            began, copied = time.monotonic(), copy()
-            self._rested = time.monotonic() + 9 * (time.monotonic() - began)
-            return copied
+            if self.clock.is_running:
+                await asyncio.sleep(self._rested - time.monotonic())
+            began = time.monotonic()
+            try:
+                yield
+            finally:
+                self._rested = 2 * time.monotonic() - began
 
     async def forget(self, player: str, npc: str | None, purge: bool) -> None:
         # A client that hangs up mustn't leave it half done.
@@ -425,7 +432,8 @@ class Host:
         if known.count(own or ("", None)) == len(record.entries):
             return record.last, []
         ids = self.engine.ids() | self.session.keys.players()
-        return record.last, [it for it in dict.fromkeys(record.among(ids, ids)) if it != own]
+        found = await asyncio.to_thread(record.among, ids, ids)  # It hashes every id.
+        return record.last, [it for it in dict.fromkeys(found) if it != own]
 
     async def _follow_purges(self, own: tuple[str, str | None] | None = None) -> bool:
         """Takes out whomever another process has purged from the memoir. Returns if it did."""

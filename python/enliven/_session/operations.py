@@ -2,10 +2,9 @@
 
 import asyncio
 import hashlib
-import heapq
 import json
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -70,21 +69,16 @@ async def being_names(host: Host) -> list[str]:
     return host.engine.beings()
 
 
-def _first(names: Collection[str], after: str, count: int) -> list[str]:
-    return heapq.nsmallest(count, filter(after.__lt__, names))
-
-
 async def beings(host: Host, after: str, count: int) -> tuple[dict[str, replies.Being], int]:
     """The first that follow `after` in order of name, and how many there are in all."""
-    engine, names = host.engine, host.engine.beings()
-    found = {it: views.being(engine, engine.actors[it]) for it in _first(names, after, count)}
-    return found, len(names)
+    engine, (names, total) = host.engine, host.engine.native.page(True, after, count)
+    return {it: views.being(engine, engine.actors[it]) for it in names}, total
 
 
 async def things(host: Host, after: str, count: int) -> tuple[dict[str, replies.Thing], int]:
     """As `beings`."""
-    names = host.engine.native.thing_names(False)
-    return {it: views.thing(host.engine, it) for it in _first(names, after, count)}, len(names)
+    names, total = host.engine.native.page(False, after, count)
+    return {it: views.thing(host.engine, it) for it in names}, total
 
 
 # Minds

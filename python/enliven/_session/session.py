@@ -9,6 +9,7 @@ journal is its records, each of which is JSON data:
 Either may have the `states` that minds have changed, and the parts that `_scene.inputs` lists.
 """
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -72,6 +73,8 @@ class Session(GameState):
         """It is held while the scene changes, for a viewer that reads it from another thread."""
         self.after_tick: Callable[[float], None] | None = None
         """For a viewer. It is given the seconds that each tick took."""
+        self.copying = asyncio.Lock()
+        """It is held while the engine's records are written across ticks."""
         self._thread = threading.get_ident()
         self._hook_commands: list[Record] | None = None
         self._is_hook_due = False
@@ -404,15 +407,34 @@ class Session(GameState):
         the recipes of the game's code, which may have changed since.
         """
         self.minds.replays, engine = False, self.engine
+        converted = self._converted_minds()
         for name, actor in list(engine.actors.held.items()):
-            if actor.mind is not None and (spec := actor.mind_spec) is not None:
+            if actor.mind is not None and (spec := actor.mind_spec) and name not in converted:
                 mind = self.minds.after_restart(spec, engine)
                 engine.guarded(
                     load_state, engine.attach_mind(name, mind, spec, controllers.get(name))
                 )
-        self.define(skills)
+        # One record has them all, so that a crash can't come between.
+        with self._games_turn() if converted else nullcontext():
+            self.define(skills)
+            for name, spec in converted.items():
+                command = commands.SetMind.of(being=name, spec=spec)
+                work = partial(handlers.set_mind, self, command)
+                self._recorded(commands.SetMind, command.stored()[0], work)
         if self._is_hook_due and not self.is_outdated:
             self.run_hook(after_tick=True)
+
+    def _converted_minds(self) -> dict[str, Spec]:
+        """By being, the game's minds that were code and are now tables, or the other way round.
+
+        A replay reruns only tables, so the journal must say when each changed.
+        """
+        before, now = self.engine.definitions.named, self.minds.named_tables()
+        kinds = {it for it in before.keys() & now if (before[it] is None) != (now[it] is None)}
+        specs = ((name, it.mind_spec) for name, it in self.engine.actors.items()) if kinds else ()
+        return {
+            name: it for name, it in specs if it and it["kind"] in kinds and not it.get("machine")
+        }
 
     # Saving
 

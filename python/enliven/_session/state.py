@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections import deque
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
@@ -10,19 +9,18 @@ from typing import Any, NamedTuple
 from enliven._builtin import BUILT_IN
 from enliven._protocol import replies
 from enliven._protocol.limits import Refused
-from enliven._scene.events import runs_of
+from enliven._scene.events import parts_of
 from enliven._scene.interface import Changes, Engine
 from enliven._scene.space import InGame
 from enliven._session import keys, views
 from enliven._session.feed import Feed
-from enliven._session.keys import Keys, Owners, Purge
+from enliven._session.keys import Keys, Purge
 from enliven._session.minds import Minds
+from enliven._session.parts import BodyPart, MovePart, Part, ScenePart, ViewPart
+from enliven._session.timelines import Timelines
 from enliven._storage.folder import VERSION
 from enliven._util.text import quote, suggest
 from enliven._vessel.vessel import Vessel, source_of, stored_vessel
-from enliven._world.events import Events
-
-_TIMELINE = 40
 
 _log = logging.getLogger("enliven")
 
@@ -43,13 +41,6 @@ class Divergence(NamedTuple):
             place,
             *self,
         )
-
-
-class _Entry(dict[str, Any]):
-    """One of a timeline's. Its owners are no part of what is sent."""
-
-    __slots__ = ("owners",)
-    owners: Owners
 
 
 class GameState:
@@ -74,11 +65,8 @@ class GameState:
         self.keys.load(keys.upgraded(saved, engine.players) if self.is_outdated else saved)
         self.is_watched = False
         """Whether clients may read its feed and its timelines."""
-        self.timelines: dict[int, deque[_Entry]] = {}
-        """By the id of a named being, its latest calls and proposals with their answers."""
+        self.timelines = Timelines(engine)
         self._built_in: dict[str, Vessel] = {}
-        self._ids: dict[str, int] = {}
-        """Outlasts a being until its `removed` event, by which a subscriber knows it was named."""
 
     def kept(self) -> dict[str, Any]:
         """What a snapshot holds beside the scene, with `keys` still to go through `Keys.saved`."""
@@ -133,29 +121,19 @@ class GameState:
     def has_npc(self, name: str) -> bool:
         return name in self.engine.actors and not self.engine.actors[name].player
 
-    def note(self, id: int, details: dict[str, Any], owners: Owners | None = None) -> None:
-        if (timeline := self.timelines.get(id)) is None:
-            timeline = self.timelines[id] = deque(maxlen=_TIMELINE)
-        entry = _Entry(tick=self.engine.core.tick(), cursor=self.feed.cursor, **details)
-        entry.owners = owners or Owners()
-        timeline.append(entry)
+    def note(self, id: int, details: dict[str, Any]) -> None:
+        """Puts a proposal in a named being's timeline."""
+        self.timelines.add_proposal(id, self.feed.cursor, details)
 
     def purge(self, purge: Purge) -> None:
         """Takes what is kept of a player beside the scene and the memoir."""
         self.keys.purge(purge)
         self.feed.purge(purge.player)
-        self.timelines = {
-            id: deque((it for it in timeline if not purge.takes(it.owners)), _TIMELINE)
-            for id, timeline in self.timelines.items()
-            if id in self.engine.by_id
-        }
+        self.timelines.purge(purge)
 
     def watch(self, is_watched: bool) -> None:
         """Says whether what happens from now on goes in the feed and the timelines."""
         self.is_watched = is_watched
-        self._ids = (
-            dict(zip(self.engine.actors, self.engine.by_id, strict=True)) if is_watched else {}
-        )
         self.engine.collect(calls=is_watched or self.is_served, moves=is_watched)
         self.engine.changes()
 
@@ -163,28 +141,28 @@ class GameState:
         """Puts a command's or a tick's calls in the timelines, and the rest in the feed."""
         if not self.is_watched:
             return
-        for name, id, skill, arguments, result, player, concerns in changes.calls:
-            call = {"kind": "call", "skill": skill, "arguments": arguments, "result": result}
-            self.note(id, call | {"player": player or None}, Owners(name, concerns))
-        for part in runs_of(changes.events):
-            if isinstance(part, Events):
-                self.feed.add(part.array)
+        feed = self.feed
+        self.timelines.add_calls(changes.calls, feed.cursor)
+        for part in parts_of(changes.events):
+            if part.own_count:
+                feed.add(ScenePart(part))
+                feed.concern(part.concerns)
             else:
-                self.feed.add(list(map(views.event, part)))
-                self.feed.concern(name for it in part for name in it.concerns)
-        if changes.moved:
-            self.feed.add(list(map(self._move, changes.moved)))
-            if len(self.timelines) > 2 * len(present := self.engine.by_id):
-                self.timelines = {id: it for id, it in self.timelines.items() if id in present}
+                feed.add(BodyPart(part.bodies.array))
+        if changes.moves:
+            feed.add(self._placed(MovePart(changes.moves, self.engine.core.tick())))
+            removed = dict(changes.moves.removed_beings())
+            feed.concern(removed.values())
+            self.timelines.drop(removed)
 
-    def _move(self, name: str) -> dict[str, Any]:
-        engine = self.engine
-        if (actor := engine.actors.get(name)) is not None:
-            self._ids[name] = actor.id
-            entry = {"kind": "moved", "being": actor.id, "name": name, **views.motion(engine, name)}
-        elif name in engine.things:
-            entry = {"kind": "thing", "thing": views.thing(engine, name)}
-        else:
-            self.feed.concern([name] * (name in self._ids))
-            entry = {"kind": "removed", "being": self._ids.pop(name, None), "name": name}
-        return {"tick": engine.core.tick(), **entry}
+    def _placed(self, moves: MovePart) -> Part:
+        """The engine doesn't know where anything is in the game's own space."""
+        if not isinstance((engine := self.engine).ground, InGame):
+            return moves
+        events = moves.views(list(range(moves.count)))
+        for it in events:
+            if it["kind"] == "moved":
+                it |= views.motion(engine, it["name"])
+            elif it["kind"] == "thing":
+                it["thing"]["position"] = engine.position(it["thing"]["name"])
+        return ViewPart(events)

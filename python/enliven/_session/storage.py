@@ -15,11 +15,11 @@ from enliven._protocol.commands import Forget, Forgotten, Hook, PutVessel
 from enliven._protocol.limits import Refused
 from enliven._scene.events import SceneEvents, checksum
 from enliven._scene.inputs import Record
+from enliven._session import copying
 from enliven._session.keys import Keys
 from enliven._session.session import Session, Sink
 from enliven._storage.folder import Folder
 from enliven._storage.journal import Journal
-from enliven._world.envelope import SCENE
 
 _LONGEST_SEGMENT = 256 << 20
 _URGENT_SECONDS = 5
@@ -129,22 +129,23 @@ class Storage:
             assert writer.game is not None
             self._saved_at, self._is_snapshot_urgent = time.monotonic(), False
             try:
-                self._write_unwritten()
-                log.rotate()
-                kept = session.kept() | {"written": writer.count, "shared": writer.is_shared}
-                kept["number"] = number = log.number
-                parts = session.capture()
+                async with copying.turn(session):
+                    self._write_unwritten()
+                    log.rotate()
+                    kept = session.kept() | {"written": writer.count, "shared": writer.is_shared}
+                    kept["number"] = number = log.number
+                    copy = await copying.copy(session)
                 await writer.flush()
                 stored = await worker_of(session.engine.memory.memoir).read(position, writer.game)
                 await self.synced()
                 kept["stored"] = min(kept["written"], stored)
-                await asyncio.to_thread(self._save, kept, parts)
+                await asyncio.to_thread(self._save, kept, copy)
             except (OSError, MemoirError) as error:
                 raise full(error) from None
             self._saved = number
 
-    def _save(self, kept: dict[str, Any], parts: tuple[bytes, bytes]) -> None:
-        self._folder.save(kept | {"keys": Keys.saved(kept["keys"])}, SCENE.pack(*parts))
+    def _save(self, kept: dict[str, Any], copy: copying.Copy) -> None:
+        self._folder.save(kept | {"keys": Keys.saved(kept["keys"])}, copy.pack())
         self.log.trim(kept["number"])
 
     async def maintain(self) -> None:

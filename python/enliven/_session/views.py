@@ -1,5 +1,6 @@
 """The scene as JSON data, the same on every route and on the socket."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, Literal, cast
@@ -119,6 +120,20 @@ def event(it: SceneEvent) -> dict[str, Any]:
         return view | {"text": it.text, "to": it.to}
     ending = {"cause": it.cause and it.cause.value, "result": it.result}
     return view | {"call_id": it.call_id, "skill": it.skill, "arguments": it.arguments} | ending
+
+
+def move(tick: int, row: Sequence[Any]) -> dict[str, Any]:
+    """From one of the engine's `Moves`."""
+    if len(row) == 2:
+        return {"tick": tick, "kind": "removed", "being": row[1], "name": row[0]}
+    if len(row) == 5:
+        name, kind, position, holder, left = row
+        left = int(left) if left.is_integer() else left
+        it = {"name": name, "kind": kind, "position": position, "holder": holder, "left": left}
+        return {"tick": tick, "kind": "thing", "thing": it}
+    name, id, position, going = row
+    where = {"position": position, "journey": going and {"to": going[0], "speed": going[1]}}
+    return {"tick": tick, "kind": "moved", "being": id, "name": name, **where}
 
 
 def _seen(it: Seen) -> replies.Seen:

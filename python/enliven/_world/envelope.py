@@ -15,6 +15,7 @@ from enliven._errors import SnapshotError
 
 _HEADER = struct.Struct("<8sIQQQ")
 _CHECK = 16
+_PIECE = 1 << 20
 
 
 class Contents(NamedTuple):
@@ -30,10 +31,14 @@ class Envelope(NamedTuple):
     """What it is, with an article."""
     noun: str
 
-    def pack(self, world: bytes, data: bytes, memoir: bytes = b"") -> bytes:
-        parts = [world, zlib.compress(data, 1), memoir and zlib.compress(memoir, 1)]
+    def pack(self, world: bytes, data: bytes, memoir: bytes = b"", records: Any = None) -> bytes:
+        """`records` are any buffer of bytes. No large copy is made while other threads wait."""
+        packer, view = zlib.compressobj(1), memoryview(b"" if records is None else records)
+        text = [packer.compress(data if records is None else data + b"\0")]
+        text += [packer.compress(view[at : at + _PIECE]) for at in range(0, len(view), _PIECE)]
+        parts = [world, b"".join([*text, packer.flush()]), memoir and zlib.compress(memoir, 1)]
         body = b"".join([_HEADER.pack(self.mark, self.version, *map(len, parts)), *parts])
-        return body + hashlib.blake2b(body, digest_size=_CHECK).digest()
+        return b"".join([body, hashlib.blake2b(body, digest_size=_CHECK).digest()])
 
     def unpack(self, given: object) -> Contents:
         if not isinstance(given, bytes | bytearray | memoryview):

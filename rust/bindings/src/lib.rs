@@ -24,6 +24,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<scene::Scene>()?;
     module.add_class::<scene::Written>()?;
     module.add_class::<scene::values::EventBatch>()?;
+    module.add_class::<scene::watching::Moves>()?;
+    module.add_class::<scene::watching::Declarations>()?;
     module.add_class::<plane::Plane>()?;
     module.add_class::<recall::Index>()?;
     module.add_class::<world::World>()?;

@@ -4,6 +4,7 @@
 
 mod host;
 pub mod values;
+pub mod watching;
 
 use enliven_core::{BeingId, Error};
 use enliven_scene::records::{Id, Mind, RunId, ThingId, Who};
@@ -24,6 +25,7 @@ use smol_str::SmolStr;
 use crate::recall::ranked;
 use crate::scene::host::{PythonHost, stop_to_python};
 use crate::scene::values::{Data, EventBatch, Plain, Text, parsed, to_object, value_of};
+use crate::scene::watching::{Declarations, Moves};
 use crate::world::World;
 
 type Running<'a, 'py> = Engine<PythonHost<'a, 'py>>;
@@ -246,8 +248,20 @@ impl Scene {
         self.run(py, |it| Ok(it.collect(calls, moves)))
     }
 
-    fn take_moved<'py>(&self, py: Python<'py>) -> Out<'py> {
-        self.data(py, |it| Ok(it.take_moved()))
+    fn take_moves(&self, py: Python<'_>, others: Data<Vec<SmolStr>>) -> PyResult<Moves> {
+        self.run(py, |it| Ok(Moves(it.take_moves(others.0))))
+    }
+
+    fn stamp_calls(&self, py: Python<'_>, cursor: u64) -> PyResult<u64> {
+        self.run(py, |it| Ok(it.stamp_calls(cursor)))
+    }
+
+    fn kept_calls<'py>(&self, py: Python<'py>, id: u64, most: usize) -> Out<'py> {
+        self.data(py, |it| Ok(it.kept_calls(id, most)))
+    }
+
+    fn drop_calls(&self, py: Python<'_>, name: Text) -> PyResult<()> {
+        self.run(py, |it| Ok(it.drop_calls(&name)))
     }
 
     fn take_calls<'py>(&self, py: Python<'py>) -> Out<'py> {
@@ -779,6 +793,14 @@ impl Scene {
         })
     }
 
+    fn region<'py>(&self, py: Python<'py>, centre: Point, radius: f64, most: usize) -> Out<'py> {
+        self.data(py, |it| Ok(it.region(centre, radius, most)))
+    }
+
+    fn page<'py>(&self, py: Python<'py>, of_beings: bool, after: Text, count: usize) -> Out<'py> {
+        self.data(py, |it| Ok(it.page(of_beings, &after, count)))
+    }
+
     fn outside<'py>(&self, py: Python<'py>, low: Point, high: Point) -> Out<'py> {
         self.data(py, |it| Ok(it.outside(low, high)))
     }
@@ -867,6 +889,10 @@ impl Scene {
         Ok(bytes_of(py, self.run(py, |it| Ok(it.save()))?))
     }
 
+    fn declarations(&self, py: Python<'_>) -> PyResult<Declarations> {
+        self.run(py, |it| Ok(Declarations(enliven_scene::Declarations::of(it))))
+    }
+
     fn begin_saving(&self, py: Python<'_>) -> PyResult<()> {
         self.run(py, |it| Ok(it.begin_saving()))
     }
@@ -933,8 +959,9 @@ pub struct Written(Option<Saved>);
 
 #[pymethods]
 impl Written {
-    fn take<'py>(&mut self, py: Python<'py>) -> Option<Bound<'py, PyBytes>> {
-        self.0.take().map(|it| bytes_of(py, it))
+    /// As an array, since other threads would have to wait while `bytes` were filled.
+    fn take<'py>(&mut self, py: Python<'py>) -> Option<Bound<'py, PyArray1<u8>>> {
+        self.0.take().map(|it| py.detach(|| it.into_bytes()).into_pyarray(py))
     }
 }
 

@@ -8,10 +8,11 @@ use enliven_core::Event;
 use smol_str::SmolStr;
 
 use crate::program::recipe::Skill;
-use crate::records::{Id, NO_SKILL, Outcome, Who};
+use crate::records::{NO_SKILL, Outcome, Who};
 use crate::scene::Scene;
 use crate::skills::calls::Values;
 use crate::value::{Json, Value, write_object, write_text};
+use crate::watching::Watched;
 
 /// Python's codes for the kinds of a scene's events.
 const SAID: i8 = 5;
@@ -74,16 +75,11 @@ pub struct EventRow {
     pub cause: i8,
 }
 
-/// For a timeline: a call's being and its id, skill, arguments, tool result, player and concerns.
-pub type MadeCall = (SmolStr, u64, SmolStr, Option<Json>, Json, SmolStr, Vec<SmolStr>);
-
 #[derive(Default)]
 pub(crate) struct Log {
     pub bodies: Vec<Event>,
     own: Vec<SceneEvent>,
-    /// While somebody collects them, the names whose position, journey or holder has changed.
-    pub moved: Option<Vec<SmolStr>>,
-    pub calls: Option<Vec<MadeCall>>,
+    pub watched: Watched,
 }
 
 /// Events in order: the bodies', with the scene's own among them.
@@ -244,14 +240,6 @@ impl Scene {
         });
     }
 
-    #[inline(always)]
-    pub(crate) fn note_move(&mut self, id: Id) {
-        if self.log.moved.is_some() {
-            let name = self.name(id).clone();
-            self.log.moved.iter_mut().for_each(|it| it.push(name.clone()));
-        }
-    }
-
     /// How many of the bodies' events are waiting, and how many of the scene's.
     pub fn waiting_events(&self) -> (usize, usize) {
         (self.log.bodies.len(), self.log.own.len())
@@ -268,18 +256,5 @@ impl Scene {
         self.log.bodies = Vec::new();
         self.log.own.clear();
         self.log.own.shrink_to(1 << 14);
-    }
-
-    /// Says whether calls and moves are to be collected, which costs time.
-    pub fn collect(&mut self, calls: bool, moves: bool) {
-        (self.log.calls, self.log.moved) = (calls.then(Vec::new), moves.then(Vec::new));
-    }
-
-    pub fn take_moved(&mut self) -> Vec<SmolStr> {
-        self.log.moved.as_mut().map(std::mem::take).unwrap_or_default()
-    }
-
-    pub fn take_calls(&mut self) -> Vec<MadeCall> {
-        self.log.calls.as_mut().map(std::mem::take).unwrap_or_default()
     }
 }

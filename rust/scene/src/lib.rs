@@ -10,7 +10,7 @@
 //! - `scene`, `names`, `things`, `timers`, `space`, `memory`, `events`: the scene's own state.
 //! - `skills`: calls, steps, recipes, and what a skill can do.
 //! - `perception`, `talk`, `evaluation`, `decision`: what beings notice, say and choose.
-//! - `tick`, `commands`, `privacy`, `saving`: what the host drives.
+//! - `tick`, `commands`, `privacy`, `saving`, `watching`: what the host drives.
 
 mod commands;
 mod decision;
@@ -35,6 +35,7 @@ mod tick;
 mod timers;
 mod value;
 mod views;
+mod watching;
 
 pub use commands::{Spawn, Template};
 pub use decision::Shown;
@@ -42,6 +43,7 @@ pub use events::{Batch, EventRow};
 pub use host::{Engine, Failure, Headless, Host, Refusal, Request, Result, Stop};
 pub use memory::Recollection;
 pub use saving::{Document, Saved};
-pub use scene::Scene;
+pub use scene::{Declarations, Scene};
 pub use skills::calls::{Call, ToolResult, Values};
 pub use value::{Coordinates, Json, Position, Value};
+pub use watching::Move;

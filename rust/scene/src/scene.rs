@@ -19,7 +19,7 @@ use crate::program::recipe::Skill;
 use crate::program::vessel::{Stat, State, Vessel};
 use crate::program::{Kind, Rules};
 use crate::records::{Being, Mind, Run, RunId, Talk, TalkId, Thing, ThingId, Who, Why};
-use crate::saving::Header;
+use crate::saving::{Document, Header};
 use crate::space::Space;
 use crate::table::Table;
 use crate::timers::{Owner, Wheel};
@@ -359,6 +359,43 @@ impl Scene {
         while let Some(thing) = self.unwatched.pop() {
             self.forget_thing(thing);
         }
+    }
+}
+
+/// What a scene has been told of its rules, kinds, skills, minds and vessels.
+pub struct Declarations {
+    rules: Rules,
+    size: Option<f64>,
+    kinds: Vec<Arc<Kind>>,
+    skills: Arc<[Skill]>,
+    tables: Vec<Arc<MindTable>>,
+    vessels: Vec<Arc<Vessel>>,
+}
+
+impl Declarations {
+    pub fn of(scene: &Scene) -> Self {
+        Self {
+            rules: scene.rules.clone(),
+            size: scene.space.half.map(|it| 2.0 * it),
+            kinds: scene.kinds.clone(),
+            skills: scene.skills.clone(),
+            tables: scene.tables.iter().map(|it| it.0.clone()).collect(),
+            vessels: scene.vessels.clone(),
+        }
+    }
+
+    /// The digest of a snapshot that was begun under these, which any thread can work out.
+    pub fn digest(&self, world: World, document: Document) -> Result<u128> {
+        let mut scene = Scene::new(world);
+        scene.set_up(self.rules.clone(), self.size);
+        self.kinds.iter().for_each(|it| scene.define_kind(Kind::clone(it)));
+        scene.skills = self.skills.clone();
+        scene.tables = self.tables.iter().map(|it| (it.clone(), 0)).collect();
+        for (number, it) in self.vessels.iter().enumerate() {
+            scene.define_vessel(number as u16, Vessel::clone(it))?;
+        }
+        scene.load(document)?;
+        Ok(scene.digest())
     }
 }
 

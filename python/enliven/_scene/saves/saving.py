@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from enliven._codes import EventKind
+from enliven._core import Written
 from enliven._errors import SnapshotError
 from enliven._memory.arguments import Moment
 from enliven._scene.calls import Calls
@@ -19,7 +20,9 @@ from enliven._scene.state import SceneState
 from enliven._skills.rules import Rules, numbers_of
 from enliven._skills.things import Kind
 from enliven._vessel import VesselError
+from enliven._world import World
 from enliven._world.events import EVENT_DTYPE, Events
+from enliven._world.world import vessels_of
 
 
 def encoded(data: object) -> bytes:
@@ -38,7 +41,24 @@ def _settings(scene: SceneState) -> dict[str, Any]:
 
 
 def digest(scene: SceneState, calls: Calls) -> str:
-    parts = [scene.world.digest(), scene.native.digest(), _settings(scene), calls.scratches()]
+    return _hash([scene.world.digest(), scene.native.digest(), _settings(scene), calls.scratches()])
+
+
+def digest_later(scene: SceneState, calls: Calls) -> Callable[[Written], str]:
+    """What it returns hashes a copy, on any thread, from the records of this moment."""
+    saved, declarations = scene.world.snapshot(), scene.native.declarations()
+    rest = encoded([_settings(scene), calls.scratches()])
+
+    def finish(written: Written) -> str:
+        world, records = World.restore(saved), written.take()
+        assert records is not None
+        own = [world.digest(), declarations.digest(vessels_of(world).core, records)]
+        return _hash(own + json.loads(rest))
+
+    return finish
+
+
+def _hash(parts: list[Any]) -> str:
     # By way of floats, so that 30 and 30.0 are alike.
     alike = json.loads(encoded(parts), parse_int=lambda it: f"{it}.0", parse_float=str)
     return hashlib.blake2b(json.dumps(alike, sort_keys=True).encode(), digest_size=16).hexdigest()

@@ -33,9 +33,10 @@ class Proposal(Body):
 
 class Mind(Body):
     kind: str = Field(min_length=1, max_length=1000, examples=["utility"])
-    """`utility`, `random`, `none`, `llm` for the server's `--mind`, or one of the game's minds."""
+    """`utility`, `predator`, `random`, `none`, `llm` for the server's `--mind`, or the name of one
+    of the scene file's or the game's minds."""
     weights: dict[str, float] | None = None
-    """For `utility`: multiplies the scores of skills."""
+    """For `utility`, `predator` and the scene file's: multiplies the scores of skills."""
     machine: str | dict[str, Any] | None = None
     """A MemoirFSM that governs the mind: a built-in's name, or a config."""
 

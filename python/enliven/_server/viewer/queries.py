@@ -108,8 +108,8 @@ async def memory_graph(host: Host, name: str, about: str | None, limit: int) -> 
 
 
 async def timeline(host: Host, name: str) -> replies.Timeline:
-    entries = host.session.timelines.get(host.session.id_of(name), ())
-    return cast(replies.Timeline, {"entries": list(map(dict, entries))})
+    entries = host.session.timelines.of(host.session.id_of(name))
+    return cast(replies.Timeline, {"entries": entries})
 
 
 def _exchange(it: Exchange) -> replies.Exchange:

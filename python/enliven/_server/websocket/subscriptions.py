@@ -1,9 +1,10 @@
 """What each client has subscribed to, and its share of the states and the events."""
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
-from itertools import chain
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, partial
+from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from enliven._server.websocket.encoding import BYTES_IN_A_ROW, Data, Format, Mes
 from enliven._server.websocket.needs import MOST_WATCHED, NeedWatch, WantedNeeds
 from enliven._session import views
 from enliven._session.feed import Update
+from enliven._session.parts import View
 from enliven._session.session import Session
 from enliven._tables import BUILT_IN
 from enliven._world.events import EVENT_DTYPE
@@ -25,15 +27,13 @@ from enliven._world.events import EVENT_DTYPE
 Offsets = NDArray[np.intp]
 """Events by how far they are from the update's start."""
 
-_NO_OFFSETS: Offsets = np.empty(0, np.intp)
 _SPAWNED, _ENTERED = Cause.SPAWNED.code, EventKind.ENTERED.code
 _EFFECT_STARTED, _EFFECT_ENDED = EventKind.EFFECT_STARTED.code, EventKind.EFFECT_ENDED.code
 _BYTES_IN_A_MESSAGE = 100
 _VISIBLE_SKILLS = {it.name for it in BUILT_IN} - {"remember", "recall", "plan", "reflect"}
 """Those whose arguments and results a bystander could see or hear."""
-_RAW = np.dtype((np.void, EVENT_DTYPE.itemsize))
 MOST_IN_A_REGION = 2_000
-_MOST_TO_ENTER = 250
+_MOST_TO_ENTER, _MOST_AT_ONCE = 250, 500
 _NOBODY: NDArray[np.int64] = np.empty(0, np.int64)
 MOST_NAMED, MOST_AS_JSON, MOST_TO_RESUME = 20_000, 50_000, 250_000
 _QUIET_SECONDS = 0.2
@@ -42,25 +42,27 @@ _QUIET_SECONDS = 0.2
 class EventBatch:
     """One update of the feed, indexed once so that each subscriber's share is cheap to find.
 
-    It reads the game, so it is of use only until the game next changes.
+    It reads the game, so shares can be found only until the game next changes.
     """
 
     def __init__(self, session: Session, names: Names, update: Update) -> None:
         self._engine, self.names = session.engine, names
         self.tick, self.start, self.end = session.engine.core.tick(), update.start, update.end
-        self.scene: dict[int, dict[str, Any]] = {}
-        """The scene's events by offset. Their rows name no being."""
         self.shared: dict[Hashable, list[Message]] = {}
         """What has been made of it, by the interest that it was made for."""
-        self._rows = np.full(3 * (update.end - update.start), -1, np.int64).view(EVENT_DTYPE)
-        place, raw = 0, self._rows.view(_RAW)
-        for part in update.parts:
-            if isinstance(part, list):
-                self.scene.update(enumerate(part, place))
-            else:
-                raw[place : place + len(part)] = part.view(_RAW)
-            place += len(part)
-        self.beings: NDArray[np.int64] = np.ascontiguousarray(self._rows["being"])
+        self._parts = update.parts
+        edges = list(accumulate((it.count for it in self._parts), initial=0))
+        rows = np.full(3 * edges[-1], -1, np.int64).view(EVENT_DTYPE)
+        owners, early = np.empty(edges[-1], np.int64), edges[-1] - len(self)
+        for part, (start, end) in zip(self._parts, pairwise(edges), strict=True):
+            part.fill(rows[start:end], owners[start:end])
+        self._starts = [it - early for it in edges[:-1]]
+        self._rows = rows[early:]
+        """Those of the scene's events name no being."""
+        self.beings: NDArray[np.int64] = owners[early:]
+        """For each event, the id of the being that it is about, or -1."""
+        self._is_body: NDArray[np.bool_] = self._rows["being"] >= 0
+        self._has_scene = not self._is_body.all()
         self._hashes: dict[int, NDArray[np.int64]] = {}
 
     def __len__(self) -> int:
@@ -78,62 +80,44 @@ class EventBatch:
         return self.beings.compress((rows["cause"] == _SPAWNED) & is_base)
 
     @cached_property
-    def _removed(self) -> dict[int, str]:
-        removals = (it for it in self.scene.values() if it["kind"] == "removed")
-        return {it["being"]: it["name"] for it in removals if it["being"] is not None}
+    def removed(self) -> dict[int, str]:
+        """By id, the names of the beings that have gone."""
+        return {id: name for part in self._parts for id, name in part.removed_beings()}
 
     @cached_property
-    def of_named(self) -> dict[int, list[int]]:
-        """By the id of each being that has or had a name, the offsets of all its events."""
-        by_id, gone = self._engine.by_id, self._removed
-        found: dict[int, list[int]] = {}
-        if not (by_id or gone):
-            return found
-        maybe = self._engine.are_named(self.beings)
-        if gone:
-            ids = np.array(sorted(gone), np.int64)
-            maybe |= ids.take(ids.searchsorted(self.beings), mode="clip") == self.beings
-        offsets = maybe.nonzero()[0]
-        for place, id in zip(offsets.tolist(), self.beings[offsets].tolist(), strict=True):
-            if id in by_id or id in gone:
-                found.setdefault(id, []).append(place)
-        for place, event in self.scene.items():
-            if (id := event.get("being")) is not None:
-                found.setdefault(id, []).append(place)
+    def of_named(self) -> Offsets:
+        """The events of the beings that have or had a name, and those of things."""
+        is_named = ~self._is_body
+        if self._engine.by_id:
+            is_named |= self._engine.are_named(self.beings)
+        if self.removed:
+            is_named |= _IdSet(self.removed).has(self.beings)
+        return is_named.nonzero()[0]
+
+    @cached_property
+    def spawned_named(self) -> NDArray[np.int64]:
+        return self.spawned[self._engine.are_named(self.spawned)]
+
+    @cached_property
+    def of_things(self) -> dict[str, list[tuple[int, bool]]]:
+        """By name, the offset of each event, and whether it says that the thing has gone."""
+        found: dict[str, list[tuple[int, bool]]] = {}
+        for start, part in zip(self._starts, self._parts, strict=True):
+            for place, name, is_gone in part.things():
+                if start + place >= 0:
+                    found.setdefault(name, []).append((start + place, is_gone))
         return found
 
     @cached_property
-    def ids_by_name(self) -> dict[str, list[int]]:
-        """Of those in `of_named`. A name may have passed from one being to another."""
-        by_id, found = self._engine.by_id, dict[str, list[int]]()
-        for id in self.of_named:
-            found.setdefault(
-                by_id[id].name if id in by_id else self._removed.get(id, ""), []
-            ).append(id)
-        return found
-
-    @cached_property
-    def spawned_named(self) -> list[int]:
-        spawned, engine = self.spawned, self._engine
-        maybe = spawned[engine.are_named(spawned)]
-        return [it for it in maybe.tolist() if it in engine.by_id]
-
-    @cached_property
-    def of_things(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        for place, event in self.scene.items():
-            if event["kind"] in ("thing", "removed") and event.get("being") is None:
-                found.setdefault(event.get("thing", event)["name"], []).append(place)
-        return found
-
-    @cached_property
-    def for_all(self) -> list[int]:
-        return [place for place, it in self.scene.items() if it["kind"] == "vessel"]
+    def of_vessels(self) -> dict[int, str]:
+        """By offset, the names in the `vessel` events, which everybody gets."""
+        parts = zip(self._starts, self._parts, strict=True)
+        return {at + place: name for at, it in parts for place, name in it.vessels()}
 
     @cached_property
     def reloaded(self) -> list[int]:
         """The numbers of the vessels that it has a `vessel` event for."""
-        names = {self.scene[it]["name"] for it in self.for_all}
+        names = set(self.of_vessels.values())
         return [number for number, it in enumerate(self.names.vessels) if it.name in names]
 
     @cached_property
@@ -153,30 +137,53 @@ class EventBatch:
         """Each has the cursor from which its successor could be had again."""
         if not len(offsets):
             return []
-        runs = [(format.packed, offsets)]
-        if format.packed and self.scene:
-            is_body = self.beings.take(offsets) >= 0
-            edges = (is_body[1:] != is_body[:-1]).nonzero()[0] + 1
-            runs = [(bool(self.beings[it[0]] >= 0), it) for it in np.split(offsets, edges)]
-        return [
-            self._message(piece, is_frame, piece[-1] == offsets[-1], format)
-            for is_frame, run in runs
-            for piece in encoding.pieces(run, format.in_a_frame if is_frame else format.in_a_text())
-        ]
+        runs = [(format.packed, 0, len(offsets))]
+        if format.packed and self._has_scene:
+            is_body = self._is_body.take(offsets)
+            edges = [0, *((is_body[1:] != is_body[:-1]).nonzero()[0] + 1).tolist(), len(offsets)]
+            runs = [(bool(is_body[start]), start, end) for start, end in pairwise(edges)]
+        messages, rows = [], self._rows.take(offsets)
+        # A message that waits to make its events keeps the whole batch, so only a large share does.
+        is_large = len(offsets) > _MOST_AT_ONCE
+        for is_frame, start, end in runs:
+            most = format.in_a_frame if is_frame else format.in_a_text()
+            for at in range(start, end, most):
+                stop = min(at + most, end)
+                last = self.end if stop == len(offsets) else self.start + int(offsets[stop - 1]) + 1
+                if is_frame:
+                    messages.append(Message(frames.events(self.tick, last, rows[at:stop])))
+                else:
+                    given = offsets[at:stop], rows[at:stop], last, format
+                    messages.append(self._text(*given, is_deferred=is_large))
+        return messages
 
-    def _message(self, offsets: Offsets, is_frame: bool, is_last: bool, format: Format) -> Message:
-        names, tick, rows = self.names, self.tick, self._rows.take(offsets)
-        first, last = self.start, self.end if is_last else self.start + int(offsets[-1]) + 1
-        if is_frame:
-            return Message(frames.events(tick, last, rows))
-        own = (rows["being"] < 0).nonzero()[0] if self.scene else _NO_OFFSETS
-        scene = {
-            at: self.scene[it] for at, it in zip(own.tolist(), offsets[own].tolist(), strict=True)
-        }
+    def _views(self, offsets: Offsets) -> dict[int, View]:
+        """The scene's events among these, by their places. It doesn't read the game."""
+        places, found = offsets.tolist(), dict[int, View]()
+        own = (~self._is_body.take(offsets)).nonzero()[0].tolist()
+        for number, some in groupby(own, lambda at: bisect_right(self._starts, places[at]) - 1):
+            chosen, start = list(some), self._starts[number]
+            views = self._parts[number].views([places[at] - start for at in chosen])
+            found.update(zip(chosen, views, strict=True))
+        return found
+
+    def _text(
+        self,
+        offsets: Offsets,
+        rows: NDArray[np.void],
+        last: int,
+        format: Format,
+        *,
+        is_deferred: bool,
+    ) -> Message:
+        names, tick, first = self.names, self.tick, self.start
+        scene: Callable[[], dict[int, View]] = dict
+        if self._has_scene:
+            scene = partial(self._views, offsets) if is_deferred else self._views(offsets).copy
 
         def as_text() -> list[Data]:
             events = names.events(rows)
-            for at, event in scene.items():
+            for at, event in scene().items():
                 events[at] = encoding.text(_redacted(event) if format.redacted else event)
 
             def encode(start: int, end: int) -> str:
@@ -214,11 +221,29 @@ def _union(*parts: NDArray[Any]) -> NDArray[Any]:
     return merged.compress(is_first)
 
 
-def _offsets(
-    batch: EventBatch, groups: Iterable[list[int]], others: Offsets = _NO_OFFSETS
-) -> Offsets:
-    listed = list(chain(batch.for_all, *groups))
-    return _union(np.array(listed, np.intp), others) if listed else others
+class _IdSet:
+    """Beings' ids, to pick their events out of a batch."""
+
+    def __init__(self, ids: Iterable[int]) -> None:
+        self.ids = _union(ids if isinstance(ids, np.ndarray) else _ids(ids))
+        # A sparse table passes few other ids, and is many times as quick as searching for each.
+        self._filter = np.zeros(1 << min(20, (32 * len(self.ids)).bit_length()), bool)
+        self._filter[self.ids & (len(self._filter) - 1)] = True
+
+    def has(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+        if not len(self.ids):
+            return np.zeros(len(ids), bool)
+        found: NDArray[np.bool_] = self.ids.take(self.ids.searchsorted(ids), mode="clip") == ids
+        return found & (ids >= 0)
+
+    def offsets(self, batch: EventBatch) -> Offsets:
+        maybe = self._filter.take(batch.hashes(len(self._filter) - 1)).nonzero()[0]
+        return maybe[self.has(batch.beings.take(maybe))] if len(maybe) else maybe
+
+
+def _offsets(batch: EventBatch, offsets: Offsets, others: Iterable[int] = ()) -> Offsets:
+    listed = [*batch.of_vessels, *others]
+    return _union(np.array(listed, np.intp), offsets) if listed else offsets
 
 
 class Interest:
@@ -261,13 +286,13 @@ class Named(Interest):
     key = "named"
 
     def ids(self) -> NDArray[np.int64]:
-        return _ids(self._engine.by_id)
+        return self._engine.native.being_ids(False)
 
     def spawned(self, batch: EventBatch) -> NDArray[np.int64]:
-        return _ids(batch.spawned_named)
+        return batch.spawned_named
 
     def offsets(self, batch: EventBatch) -> Offsets:
-        return _offsets(batch, [*batch.of_named.values(), *batch.of_things.values()])
+        return batch.of_named
 
 
 class Listed(Interest):
@@ -276,21 +301,20 @@ class Listed(Interest):
     def __init__(self, session: Session, beings: list[str | int]) -> None:
         super().__init__(session)
         self._names = {it for it in beings if isinstance(it, str)}
-        self._ids = _union(_ids(it for it in beings if isinstance(it, int)))
-        # A sparse table passes few other ids, and is many times as quick as searching for each.
-        self._filter = np.zeros(1 << min(20, (32 * len(self._ids)).bit_length()), bool)
-        self._filter[self._ids & (len(self._filter) - 1)] = True
+        self._listed = _ids(it for it in beings if isinstance(it, int))
+        self._known: tuple[int, _IdSet] | None = None
 
-    def _has(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
-        if not len(self._ids):
-            return np.zeros(len(ids), bool)
-        found: NDArray[np.bool_] = self._ids.take(self._ids.searchsorted(ids), mode="clip") == ids
-        return found
+    def _current(self) -> _IdSet:
+        """The names are looked up again whenever a named being has come or gone."""
+        actors = self._engine.actors
+        revision = self._engine.native.cast_revision() if self._names else 0
+        if self._known is None or self._known[0] != revision:
+            named = _ids(actors[it].id for it in self._names if it in actors)
+            self._known = revision, _IdSet(np.concatenate([self._listed, named]))
+        return self._known[1]
 
     def ids(self) -> NDArray[np.int64]:
-        actors = self._engine.actors
-        named = _ids(actors[it].id for it in self._names if it in actors)
-        return _union(self._ids, named)
+        return self._current().ids
 
     def things(self) -> Sequence[str]:
         return ()
@@ -298,20 +322,13 @@ class Listed(Interest):
     def spawned(self, batch: EventBatch) -> NDArray[np.int64]:
         if not len(batch.spawned):
             return _NOBODY
-        by_id = self._engine.by_id
-        named = _ids(it for it in batch.spawned_named if by_id[it].name in self._names)
-        return _union(batch.spawned[self._has(batch.spawned)], named)
+        return _union(batch.spawned[self._current().has(batch.spawned)])
 
     def offsets(self, batch: EventBatch) -> Offsets:
-        maybe = self._filter.take(batch.hashes(len(self._filter) - 1)).nonzero()[0]
-        offsets = maybe[self._has(batch.beings.take(maybe))]
-        if not batch.of_named:
-            return _offsets(batch, (), offsets)
-        by_name, named = batch.ids_by_name, _ids(batch.of_named)
-        ids = chain(
-            named[self._has(named)].tolist(), *(by_name[it] for it in by_name.keys() & self._names)
-        )
-        return _offsets(batch, (batch.of_named[it] for it in ids), offsets)
+        chosen = self._current()
+        if self._names and (gone := [id for id, it in batch.removed.items() if it in self._names]):
+            chosen = _IdSet(np.concatenate([chosen.ids, _ids(gone)]))
+        return _offsets(batch, chosen.offsets(batch))
 
 
 class Region(Interest):
@@ -321,32 +338,32 @@ class Region(Interest):
         super().__init__(session)
         self._centre, self._radius = (x, y), radius
         self._beings, self._things = self._inside()
+        self._chosen = _IdSet(self._beings)
 
     def _inside(self) -> tuple[set[int], set[str]]:
-        engine = self._engine
-        names = engine.ground.around(self._centre, self._radius, MOST_IN_A_REGION)
-        actors = [engine.actors[it] for it in names if it in engine.actors]
-        things = {it for it in names if it in engine.things}
-        return {it.id for it in actors}, things.union(*(it.carried for it in actors))
+        beings, things = self._engine.region(self._centre, self._radius, MOST_IN_A_REGION)
+        return set(beings), set(things)
 
     def ids(self) -> NDArray[np.int64]:
-        return _ids(sorted(self._beings))
+        return self._chosen.ids
 
     def things(self) -> Sequence[str]:
         return sorted(self._things)
 
     def offsets(self, batch: EventBatch) -> Offsets:
-        beings = [batch.of_named[it] for it in batch.of_named.keys() & self._beings]
-        things = [batch.of_things[it] for it in batch.of_things.keys() & self._things]
-        offsets = _offsets(batch, beings + things)
-        for event in (batch.scene[it] for it in chain(*things) if it in batch.scene):
-            if event["kind"] == "removed" and event["name"] not in self._engine.things:
-                self._things.discard(event["name"])
-        return offsets
+        of_things = []
+        for name in batch.of_things.keys() & self._things:
+            for offset, is_gone in batch.of_things[name]:
+                of_things.append(offset)
+                if is_gone and name not in self._engine.things:
+                    self._things.discard(name)
+        return _offsets(batch, self._chosen.offsets(batch), of_things)
 
     def refresh(self) -> tuple[Selection, Selection, bool]:
         """Who came, who left alive, and whether that was all of them."""
         (beings, things), engine = self._inside(), self._engine
+        if beings == self._beings and things == self._things:
+            return Selection(), Selection(), True
         left = Selection(
             _ids(sorted(it for it in self._beings - beings if it in engine.by_id)),
             sorted(it for it in self._things - things if it in engine.things),
@@ -354,6 +371,7 @@ class Region(Interest):
         new_beings, new_things = sorted(beings - self._beings), sorted(things - self._things)
         self._beings = beings.difference(new_beings[_MOST_TO_ENTER:])
         self._things = things.difference(new_things[_MOST_TO_ENTER:])
+        self._chosen = _IdSet(self._beings)
         came = Selection(_ids(new_beings[:_MOST_TO_ENTER]), new_things[:_MOST_TO_ENTER])
         return came, left, max(len(new_beings), len(new_things)) <= _MOST_TO_ENTER
 
@@ -447,6 +465,8 @@ class Subscriber:
         if not len(batch):
             return []
         offsets, format = self.interest.offsets(batch), self._format
+        if not (len(offsets) or len(batch.spawned)):
+            return []
         # Effects go ahead of the events, whose cursor says that they needn't be sent again.
         messages = self._restacked(batch) + batch.effects(offsets, format)
         messages += batch.messages(offsets, format)

@@ -195,7 +195,7 @@ impl<H: Host> Engine<H> {
                 self.end(run, Outcome::Done(value));
             }
         }
-        if self.log.calls.is_some() {
+        if self.collects_calls() {
             let concerns = self.runs[run].all_concerns();
             self.note_call(who, &call, Some(run), &result, player, &concerns);
         }
@@ -372,7 +372,7 @@ impl<H: Host> Engine<H> {
         }
         let state = self.state(who).map(|it| StateId(it.id));
         let result = ToolResult { state, refusal: Some(refusal), ..ToolResult::default() };
-        if self.log.calls.is_some() {
+        if self.collects_calls() {
             self.note_call(who, &call, run, &result, player, &concerns);
         }
         if self.beings[who].is_present {
@@ -402,6 +402,6 @@ impl<H: Host> Engine<H> {
             player.map(|it| self.name_of(it)).unwrap_or_default(),
             self.names_of(concerns),
         );
-        self.log.calls.iter_mut().for_each(|it| it.push(made.clone()));
+        self.collect_call(who, made);
     }
 }

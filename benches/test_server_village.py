@@ -14,7 +14,7 @@ import pytest
 from servers import Server
 
 HERE = Path(__file__).parent
-SUBSCRIBERS, RADIUS, RATE = 100, 100, 20
+SUBSCRIBERS, RADIUS, RATE = 100, 300, 20
 SECONDS = min(40, float(os.environ.get("ENLIVEN_BENCH_SECONDS", 40)))
 PERIOD_MS = 1000 / RATE
 

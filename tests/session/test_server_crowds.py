@@ -151,7 +151,7 @@ async def test_pages_of_beings_and_things_go_by_name():
 
 async def test_a_client_gives_a_scene_files_mind_or_the_predators_by_name(tmp_path):
     (path := tmp_path / "camp.yaml").write_text(
-        "minds:\n  dozy: {options: [{do: rest, score: 1}]}\n"
+        "minds:\n  dozy: {options: [{do: rest, with: {durationSec: 60}, score: 1}]}\n"
         "beings:\n  Ida: {at: [0, 0]}\n  Odo: {at: [90, 0]}\n"
     )
     async with village(data=(live := tmp_path / "live"), layout=str(path)) as host:

@@ -112,9 +112,7 @@ def test_a_killed_folder_of_format_1_goes_on_under_the_corrected_rules(golden, t
         assert any("late line" in it[5] for it in now)
 
 
-async def test_a_crash_before_the_upgrades_snapshot_loses_nothing(
-    tmp_path, monkeypatch
-):
+async def test_a_crash_before_the_upgrades_snapshot_loses_nothing(tmp_path, monkeypatch):
     def fail(*_):
         raise OSError("no room")
 

@@ -15,6 +15,7 @@ from enliven._session.session import Session
 _MOST_TO_CATCH_UP = 1.0
 """Seconds. Time that is lost beyond this is given up, or the game would race to make it good."""
 _SLICE_SECONDS = 0.002
+_MANY_BEINGS, _LONGEST_WAIT_FOR_A_GAP = 2_000, 0.1
 _TIMINGS_KEPT = 20_000
 _WARNING_SECONDS = 10
 
@@ -57,6 +58,7 @@ class Clock:
         """Seconds that have been given up in all."""
         self.timings: deque[Timing] = deque(maxlen=_TIMINGS_KEPT)
         self._changed, self._stepping = asyncio.Event(), asyncio.Lock()
+        self._ticked = asyncio.Event()
         self._origin: tuple[float, int] | None = None
         """When it was last started, and the ticks since. Counting from there, it never drifts."""
         self._warned = -float(_WARNING_SECONDS)
@@ -93,6 +95,15 @@ class Clock:
             raise
         tick = self._host.session.engine.core.tick()
         self.timings.append(Timing(tick, lateness, time.perf_counter() - began))
+        self._ticked.set()
+
+    async def gap(self) -> None:
+        """Await it before work that grows with the scene, which delays least just after a tick."""
+        if self.is_running and len(self._host.session.engine.actors) > _MANY_BEINGS:
+            self._ticked.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LONGEST_WAIT_FOR_A_GAP):
+                    await self._ticked.wait()
 
     async def reach(self, tick: int) -> None:
         """Each tick waits for the memory's answers, so that a game in lockstep is repeatable."""

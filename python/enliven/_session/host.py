@@ -396,6 +396,7 @@ class Host:
         async with self._copying:
             if self.clock.is_running:
                 await asyncio.sleep(self._rested - time.monotonic())
+                await self.clock.gap()
             began = time.monotonic()
             try:
                 yield
@@ -408,6 +409,7 @@ class Host:
 
     async def _forget(self, player: str, npc: str | None, purge: bool) -> None:
         async with self._forgetting:
+            await self.clock.gap()
             self.submit(commands.Forget.of(player=player, npc=npc, purge=purge))
             with refusing():
                 await self.memory.writer.flush()
@@ -439,6 +441,7 @@ class Host:
         """Takes out whomever another process has purged from the memoir. Returns if it did."""
         last, missed = await self.purges_since(self.memory.purged, own)
         for player, npc in missed:
+            await self.clock.gap()
             is_npc = self.session.has_npc(player)
             self.submit(commands.Forgotten.of(player=player, npc=npc, purge=True, is_npc=is_npc))
         self.memory.purged = last
@@ -487,6 +490,7 @@ class Host:
         storage = self._storage if isinstance(self._storage, Storage) else None
         self.start_task(self.clock.run())
         if storage:
+            storage.gap = self.clock.gap
             self.start_task(self._maintain_storage(storage))
         if storage or self.memory.writer.is_shared:
             self.start_task(self._keep_up_with_purges())

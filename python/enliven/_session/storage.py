@@ -5,6 +5,7 @@ import logging
 import shutil
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -79,6 +80,8 @@ class Storage:
         )
         self._saved_at = time.monotonic()
         self._saving = asyncio.Lock()
+        self.gap: Callable[[], Awaitable[None]] | None = None
+        """While there is a clock: waits for a good moment to begin a snapshot."""
         self._unwritten = deque[tuple[Record, bytes]]()
         """Records of what has happened already, which the journal has yet to take."""
         self._trouble: str | None = None
@@ -130,6 +133,8 @@ class Storage:
             self._saved_at, self._is_snapshot_urgent = time.monotonic(), False
             try:
                 async with copying.turn(session):
+                    if self.gap is not None:
+                        await self.gap()
                     self._write_unwritten()
                     log.rotate()
                     kept = session.kept() | {"written": writer.count, "shared": writer.is_shared}

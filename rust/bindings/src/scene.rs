@@ -793,6 +793,10 @@ impl Scene {
         })
     }
 
+    fn cast_revision(&self, py: Python<'_>) -> PyResult<u64> {
+        self.run(py, |it| Ok(it.cast_revision()))
+    }
+
     fn region<'py>(&self, py: Python<'py>, centre: Point, radius: f64, most: usize) -> Out<'py> {
         self.data(py, |it| Ok(it.region(centre, radius, most)))
     }

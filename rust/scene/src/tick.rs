@@ -247,6 +247,7 @@ impl<H: Host> Engine<H> {
         self.beings[who] =
             Being { name: name.clone(), is_player, is_abroad, watchers, notes, ..Being::default() };
         self.names.beings -= 1;
+        self.log.watched.departures += 1;
         self.tell(Request::Dismissed { being: name });
     }
 

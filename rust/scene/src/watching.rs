@@ -40,6 +40,8 @@ pub(crate) struct Watched {
     /// The calls for the host, by their numbers.
     calls: Option<Vec<(u64, MadeCall)>>,
     count: u64,
+    /// How many beings have left the scene.
+    pub departures: u64,
     kept: VecDeque<KeptCall>,
     /// The id of each kept call's being, apart so that a search is quick.
     callers: VecDeque<u64>,
@@ -77,8 +79,8 @@ impl Scene {
     /// concern no player are kept here if moves are collected too, and are otherwise left out.
     pub fn collect(&mut self, calls: bool, moves: bool) {
         let (calls, moved) = (calls.then(Vec::new), moves.then(Vec::new));
-        let count = self.log.watched.count;
-        self.log.watched = Watched { calls, moved, count, ..Watched::default() };
+        let Watched { count, departures, .. } = self.log.watched;
+        self.log.watched = Watched { calls, moved, count, departures, ..Watched::default() };
     }
 
     #[inline(always)]
@@ -128,7 +130,7 @@ impl Scene {
             && call.5.is_empty()
             && call.6.is_empty()
             && length <= LONGEST_KEPT;
-        let Watched { calls, moved, count, kept, callers } = &mut self.log.watched;
+        let Watched { calls, moved, count, kept, callers, .. } = &mut self.log.watched;
         let number = std::mem::replace(count, *count + 1);
         if let Some(calls) = calls.as_mut().filter(|_| !is_kept) {
             calls.push((number, call));
@@ -170,6 +172,11 @@ impl Scene {
             callers.retain(|_| calls.next().is_some_and(|it| it.name != name));
             kept.retain(|it| it.name != name);
         }
+    }
+
+    /// A number that goes up whenever a being comes or goes.
+    pub fn cast_revision(&self) -> u64 {
+        2 * self.log.watched.departures + self.counts().0 as u64
     }
 
     /// On the plane: the ids of the beings around a point, and the names of the things that lie

@@ -100,6 +100,8 @@ async def test_the_feed_tells_of_a_move_as_it_was_whatever_has_happened_since():
         for _ in range(200):
             await host.step(1)
             expected |= {(engine.core.tick(), it): views.motion(engine, it) for it in engine.actors}
+        ann = await host.do(command("spawn", ANN))
+        expected[200, "annabel"] = views.motion(engine, "annabel")
         ida = engine.actors["Ida"].id
         await host.do(command("despawn", {"being": "Ida"}))
         host.session.feed.publish()
@@ -107,6 +109,7 @@ async def test_the_feed_tells_of_a_move_as_it_was_whatever_has_happened_since():
 
     moves = [it for it in events if it["kind"] == "moved"]
     assert len([it for it in moves if it["journey"]]) > 10
+    assert (moves[-1]["name"], moves[-1]["being"]) == ("annabel", ann["id"])
     for it in moves:
         assert {key: it[key] for key in ("position", "journey")} == expected[it["tick"], it["name"]]
     assert {"tick": 200, "kind": "removed", "being": ida, "name": "Ida"} in events

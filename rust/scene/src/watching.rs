@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use foldhash::{HashSet, HashSetExt};
+use foldhash::{HashMap, HashMapExt};
 use serde::Serialize;
 use smol_str::SmolStr;
 
@@ -98,10 +98,17 @@ impl Scene {
     pub fn take_moves(&mut self, others: Vec<SmolStr>) -> Vec<Move> {
         let mut moved = self.log.watched.moved.as_mut().map(std::mem::take).unwrap_or_default();
         moved.extend(others.into_iter().map(|it| (it, None)));
-        let mut seen = HashSet::with_capacity(moved.len());
-        let mut moves = Vec::with_capacity(moved.len());
-        for (name, id) in moved.iter().filter(|it| seen.insert(it.0.as_str())) {
-            let being = id.and_then(|it| self.by_id(it)).filter(|&it| self.beings[it].is_present);
+        // A being is put in the space before it has its id, so only the last that was noted holds.
+        let mut ids = HashMap::with_capacity(moved.len());
+        for (name, id) in &moved {
+            let last = ids.entry(name.as_str()).or_insert(None);
+            *last = id.or(*last);
+        }
+        let mut moves = Vec::with_capacity(ids.len());
+        for (name, _) in &moved {
+            let Some(id) = ids.remove(name.as_str()) else { continue };
+            let is_it = |&it: &Who| self.beings[it].is_present && self.beings[it].name == *name;
+            let being = id.and_then(|it| self.by_id(it)).filter(is_it);
             moves.push(match being.map(Id::Being).or_else(|| self.find(name)) {
                 Some(it @ Id::Being(who)) => {
                     let id = self.beings[who].id;
@@ -111,7 +118,7 @@ impl Scene {
                     let (kind, left, holder) = self.thing_view(thing);
                     Move::Thing(name.clone(), kind, self.point(self.anchor(it)), holder, left)
                 }
-                None => Move::Removed(name.clone(), *id),
+                None => Move::Removed(name.clone(), id),
             });
         }
         moves

@@ -27,7 +27,8 @@ def test_a_batch_does_what_single_calls_do(cli, tmp_path, space, is_recorded):
         single.set_mind(name, "utility")
 
     assert results == list(map(single.call, NAMES, ["greet", "greet", "approach"], targets))
-    assert (events, batched.digest()) == (single.advance(200), single.digest())
+    assert (events, batched.digest()) == (expected := single.advance(200), single.digest())
+    assert events.scene_array.tolist() == expected.scene_array.tolist() != []
     assert ids.tolist() == batched.ids().tolist() == [single[it].id for it in NAMES]
     assert batched.positions().tolist() == [list(single.position(it)) for it in NAMES]
     assert batched.positions(ids[::-2]).tolist() == batched.positions()[::-2].tolist()

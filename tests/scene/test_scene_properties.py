@@ -137,6 +137,22 @@ def test_restoring_or_looking_or_splitting_the_ticks_changes_nothing(seed):
     assert story(True) == story(False)
 
 
+@pytest.mark.parametrize("restores", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_village_has_one_digest_for_any_split_of_its_ticks_and_across_restores(seed, restores):
+    rng, ticks, events = random.Random(seed), 15 * 60 * 20, []
+    whole, split = (Scene.load("village", seed=seed, beings=30) for _ in range(2))
+
+    while left := ticks - split.world.tick:
+        events += split.advance(min(left, rng.choice([0, 1, 2, rng.randrange(2000)]))).of_scene
+        if restores and rng.random() < 0.25:
+            split = Scene.restore(split.snapshot())
+
+    assert events == whole.advance(ticks).of_scene
+    assert split.digest() == whole.digest()
+    assert len({it.skill for it in events}) > 20
+
+
 def any_json(rng, depth=0):
     if depth < 3 and rng.random() < 0.3:
         items = [any_json(rng, depth + 1) for _ in range(rng.randrange(4))]

@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+from villager_choosing import REPLIES
+
 from enliven import Scene
-from enliven._minds import builtin
 from enliven.minds import UtilityMind
 
 RATE = 20
-_REPLIES = {*builtin._ANSWERS.values(), builtin._TO_A_STRANGER, builtin.WARNING}
 
 
 def villagers(scene):
@@ -32,7 +32,7 @@ class Life:
     def count(self, event):
         if event.kind == "said":
             self.lines += 1
-            self.talks += event.text not in _REPLIES
+            self.talks += event.text not in REPLIES
             return
         self.deeds += 1
         self.unprompted += event.call_id.startswith("call-")

@@ -16,8 +16,8 @@ from types import SimpleNamespace
 
 import villager_planning
 import villager_reading
+from villager_choosing import WARNING
 
-from enliven._minds.builtin import WARNING
 from enliven._minds.llm.prompt import MOST_STEPS
 
 _PASSING_FAULTS = [

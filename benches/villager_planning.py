@@ -1,4 +1,4 @@
-"""Makes a plan by asking the real `UtilityMind` again and again, about a predicted future.
+"""Makes a plan by choosing as the utility mind would, again and again, for a predicted future.
 
 It knows what a player of the village would: how fast needs grow, and what things are good for.
 """
@@ -6,11 +6,11 @@ It knows what a player of the village would: how fast needs grow, and what thing
 import math
 from dataclasses import replace
 
-from enliven._minds import builtin
-from enliven._skills.things import KINDS, carried_skills_of
-from enliven.minds import Seen, UtilityMind
+from villager_choosing import decide, next_line
 
-_MIND = UtilityMind()
+from enliven._skills.things import KINDS
+from enliven.minds import Seen
+
 _PACE, _SIGHT = 1.4, 30
 _AWAKE = {"fatigue": 0.025, "hunger": 0.03, "thirst": 0.04}
 _SITTING = _AWAKE | {"fatigue": -0.03}
@@ -36,8 +36,7 @@ class _Future:
             self._home = now.things[0].id
 
     def decide(self):
-        """The mind makes no call only while it waits for its turn to speak."""
-        calls = _MIND.decide(self.now) or [("engage", {"targetId": self.now.partner})]
+        calls = decide(self.now)
         if calls[0][0] == "moveTo" and isinstance(calls[0][1]["target"], list):
             return [("moveTo", {"target": self._home})]
         # The mind's escape goes ahead if its warning is refused, but a plan would end there.
@@ -61,7 +60,7 @@ class _Future:
         return calls
 
     def _answer(self, line):
-        return builtin.next_line(replace(self.now, last_line=line))
+        return next_line(replace(self.now, last_line=line))
 
     def after(self, skill, arguments):
         now = self.now
@@ -80,7 +79,7 @@ class _Future:
         if skill in ("eat", "drop", "pickUp", "runAway", "flee"):
             self._forget(id)
         if skill == "pickUp":
-            skills = carried_skills_of(KINDS[target.kind])
+            skills = tuple(it for it in KINDS[target.kind].skills if it != "pickUp")
             now.inventory.append(target._replace(distance=0, skills=skills))
         elif skill == "harvest":
             now.inventory.append(Seen(_UNNAMED, "berries", 0, ("eat",)))
@@ -125,7 +124,7 @@ def plan(observation, most_steps):
             calls = [("engage", {"targetId": partner}), *future.talk(partner, arguments["content"])]
         elif skill == "engage":
             future.after(skill, arguments)
-            calls += future.talk(arguments["targetId"], builtin.next_line(now))
+            calls += future.talk(arguments["targetId"], next_line(now))
         steps += calls
         future.after(*calls[-1])
     return steps[:most_steps]

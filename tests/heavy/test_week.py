@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import random
+import re
 import sys
 from collections import Counter
 
@@ -93,7 +94,7 @@ class Game:
 
     def call(self, scene):
         for name in self.rng.sample(scene.beings, min(1, len(scene.beings))):
-            id = f"mine-{self.counts['call']}"
+            id = f"mine-{self.counts['call']}!"
             if scene.call(name, *self._any_call(self.rng, list(scene.things)), id)["accepted"]:
                 self.open.add(id)
 
@@ -178,16 +179,14 @@ class Game:
                 self.advance(scene, ticks)
                 assert scene.settle(30)
                 self.check(scene)
-            runs = [
-                it.call_id for scene in self.scenes for it in scene._engine._state.runs.values()
-            ]
-            assert self.open <= {*runs, *self._undelivered()}
+            assert self.open <= self._under_way()
 
-    def _undelivered(self):
-        parts = [
-            it for scene in self.scenes for it in scene._engine.events.parts if isinstance(it, list)
-        ]
-        return [event.call_id for part in parts for event in part]
+    def _under_way(self):
+        """The game's calls that the engines hold, or whose ends have yet to be delivered."""
+        engines = [it._engine for it in self.scenes]
+        parts = [part for it in engines for part in it.events.parts]
+        held = re.findall(rb"mine-\d+!", b"".join(it.native.save() for it in engines))
+        return {*map(bytes.decode, held), *(it.call_id for part in parts for it in part.own)}
 
 
 @pytest.fixture

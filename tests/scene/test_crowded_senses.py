@@ -78,3 +78,50 @@ def test_the_nearest_32_hear_and_16_remember_and_so_do_the_one_addressed_and_pla
     assert [it for it in scene.beings if noticed(scene, it)] == [*names[:32], "bob", "ann"]
     found = {it: submit(memoir.npc(it).recall("mira", "pike")).result() for it in [*names, "bob"]}
     assert [it for it in found if found[it]] == [*names[:16], "bob"]
+
+
+def test_the_one_addressed_and_every_player_hear_a_line_in_a_crowd_of_a_thousand():
+    scene, line = staged(), ("heard", "mira", "Over here!")
+    others, players = surround(scene, 1000), [f"p{it}" for it in range(50)]
+    scene.spawn("humanoid", "bob", (9.9, 0))
+    scene.spawn("humanoid", "out of earshot", (10.1, 0), player=True)
+    for number, name in enumerate(players):
+        scene.spawn("humanoid", name, (-9, number / 50), player=True)
+
+    tell(scene, "mira", "Over here!", to="bob")
+
+    assert [it for it in ["bob", *players] if line not in noticed(scene, it)] == []
+    assert noticed(scene, "out of earshot") == []
+    assert sum(line in noticed(scene, it) for it in others) == 32
+
+
+def test_a_line_to_a_being_outlasts_a_crowds_chatter():
+    scene = staged()
+    scene.spawn("humanoid", "bob", (9, 0))
+    others = surround(scene, 30)
+
+    tell(scene, "bob", "Over here!")
+    for name in others[1:]:
+        tell(scene, name, "Chatter.", to=others[0])
+
+    assert ("heard", "bob", "Over here!") in noticed(scene, "mira")
+    assert ("heard", others[-1], "Chatter.") in noticed(scene, "mira")
+
+
+def test_a_starving_being_sees_the_full_bush_behind_the_empty_ones():
+    scene = staged(kinds={"shrub": Kind(landmark=True, yields="berries")})
+    for number in range(5):
+        done(scene, "harvest", targetId=scene.place("shrub", None, (1, number / 5)))
+    scene.place("shrub", "full", (50, 0))
+    scene["mira"].needs["hunger"] = 95
+
+    assert "full" in [it.id for it in scene.observe("mira").things]
+
+
+def test_a_living_being_is_seen_behind_any_number_of_the_dead():
+    scene = staged()
+    for name in surround(scene, 100):
+        scene[name].force("dead")
+    scene.spawn("humanoid", "bob", (25, 0))
+
+    assert "bob" in seen(scene)

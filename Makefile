@@ -23,7 +23,7 @@ TOGETHER := $(BIN)/pytest -rs --numprocesses $(WORKERS) --dist loadfile --no-loa
 FOR_DIST := CARGO_TARGET_DIR=$(CURDIR)/target/dist \
 	RUSTFLAGS="--remap-path-prefix=$${CARGO_HOME:-$$HOME/.cargo}=cargo"
 
-.PHONY: run test test-rust test-python test-heavy test-postgres test-ray test-day test-packages
+.PHONY: run test test-rust test-python test-heavy test-postgres test-ray test-packages
 .PHONY: test-week test-limits
 .PHONY: lint lint-rust lint-python lint-platforms lint-workflows bench chart fuzz dist schema clean
 .PHONY: venv build for-test for-heavy for-lint programs llama postgres chromium cargo
@@ -43,14 +43,14 @@ run: build
 test: test-rust test-python
 
 test-rust: | cargo
-	cargo test --locked --package enliven-core --package enliven-recall
+	cargo test --locked --package enliven-core --package enliven-recall --package enliven-scene
 
 test-python: for-test
 	$(TOGETHER) -m 'not postgres and not alone'
 	$(BIN)/pytest -rs -m 'not postgres and alone'
 
-# Tests with large dependencies: PostgreSQL, the local models, llama.cpp, pygame, Schemathesis, two
-# hours in a village, the benchmarks' baselines (Numba among them) and, if there is a key, the live
+# Tests with large dependencies: PostgreSQL, the local models, llama.cpp, pygame, Schemathesis, a
+# day in a village, the benchmarks' baselines (Numba among them) and, if there is a key, the live
 # service.
 HEAVY := tests/heavy tests/live benches/test_agreement.py
 test-heavy: for-heavy programs test-postgres test-ray
@@ -64,9 +64,6 @@ test-postgres: for-test postgres
 # Zones on a Ray cluster of two nodes, in a network namespace that has only loopback.
 test-ray: for-test $(call extras,cluster) postgres
 	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs tests/on_ray
-
-test-day: $(call extras,local) $(call groups,test)
-	ENLIVEN_HOURS=24 $(BIN)/pytest tests/heavy/test_village_day.py
 
 # `test-heavy` runs half a game day of the first, and the limits that are quick to reach.
 test-week: for-test
@@ -122,7 +119,8 @@ lint-workflows: $(ACTIONLINT)
 # The wheel is built from the sdist, whose files are all dated long ago: cargo would see no change.
 dist: venv | cargo
 	rm -rf dist
-	$(FOR_DIST) cargo clean --quiet --release -p enliven-core -p enliven-recall -p enliven-bindings
+	$(FOR_DIST) cargo clean --quiet --release \
+		-p enliven-core -p enliven-recall -p enliven-scene -p enliven-bindings
 	$(FOR_DIST) $(BIN)/maturin build --release --sdist --out dist
 
 schema: build

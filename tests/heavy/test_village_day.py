@@ -1,36 +1,45 @@
-"""Hours in a large village, and the size of the bag under a real tokenizer."""
+"""A day in a large village, and the size of the bag under a real tokenizer."""
 
-import os
-from collections import Counter
 from pathlib import Path
 
+import numpy as np
 from huggingface_hub import hf_hub_download
 
-from enliven import Scene
+from enliven import EventKind, Scene
 from enliven._providers.local.tokens import Tokenizer
 
-# A whole day takes about twenty minutes, so it has a target of its own: `make test-day`.
-HOURS = int(os.environ.get("ENLIVEN_HOURS", "2"))
+DONE = 0
 
 
-def test_nobody_starves_or_is_stuck_and_every_skill_occurs():
-    scene = Scene.load("village", seed=1, beings=200)
-    people = [it for it in scene.beings if not it.startswith("Wolf")]
-    ids, done, last_done = [scene[it].id for it in people], Counter(), dict.fromkeys(people, 0)
+def test_in_a_day_nobody_starves_or_is_stuck_and_every_skill_occurs():
+    scene = Scene.load("village", seed=1, beings=2000)
+    world, follow = scene.world, scene.skill_names.index("follow")
+    people = np.sort([scene[it].id for it in scene.beings if not it.startswith("Wolf")])
+    skills, places = set(), scene.positions(people)
+    last_done, last_moved = np.zeros((2, len(people)), int)
+    worst = dict.fromkeys(["hunger", "thirst", "minutes idle", "minutes in one place"], 0)
 
-    for _ in range(HOURS * 60):
-        for event in scene.advance(20 * 60).of_scene:
-            # `follow` never ends by itself.
-            if event.cause == "done" or event.skill == "follow":
-                done[event.skill] += 1
-                last_done[event.name] = event.tick
-        assert max(scene.world.needs(ids, it).max() for it in ("hunger", "thirst")) < 100
-        assert scene.world.tick - min(last_done[it] for it in people) < 20 * 60 * 20
+    for minute in range(1, 24 * 60 + 1):
+        events = scene.advance(60 * world.tick_rate).scene_array
+        ended = events[events["kind"] == EventKind.SKILL_ENDED.code]
+        # `follow` never ends by itself.
+        done = ended[(ended["cause"] == DONE) | (ended["skill"] == follow)]
+        skills.update(np.unique(done["skill"]).tolist())
+        last_done[np.isin(people, done["being"])] = minute
+        before, places = places, scene.positions(people)
+        last_moved[(places != before).any(axis=1)] = minute
+        now = {it: world.needs(people, it) for it in ("hunger", "thirst")}
+        now |= {"minutes idle": minute - last_done, "minutes in one place": minute - last_moved}
+        worst = {key: max(it, now[key].max()) for key, it in worst.items()}
 
-    assert len(people) == 200
-    assert [it for it in people if scene[it].state == "dead"] == []
-    assert done.keys() == {it["name"] for it in scene.tools(people[0])}
-    assert (len(done), scene.errors) == (28, 0)
+    print(worst)
+    assert len(people) == 2000
+    assert max(worst["hunger"], worst["thirst"]) < 100
+    assert worst["minutes idle"] < 20
+    assert worst["minutes in one place"] < 60
+    assert people[scene.states(people) == world.state_id("dead")].tolist() == []
+    assert {scene.skill_names[it] for it in skills} == {it["name"] for it in scene.tools("Mira")}
+    assert (len(skills), scene.errors) == (28, 0)
 
 
 def test_the_whole_bag_fits_in_507_tokens_of_gpt2():

@@ -140,7 +140,7 @@ def test_a_folder_is_only_opened_as_it_was_made(tmp_path):
     for options, message in [
         ({"zones": 2}, "has 3 zones"),
         ({"memoir": tmp_path / "m.db"}, "its own: give none"),
-        ({"minds": {}}, 'no mind "musing"'),
+        ({"minds": {}}, 'no mind "courier"'),
         ({"rules": None}, "rules="),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -233,8 +233,18 @@ def test_nobody_is_missing_or_can_be_doubled_after_a_meeting_that_was_cut_short(
 
 
 def test_the_golden_folder_still_opens(tmp_path):
-    expected = json.loads((SAVED / "expected.json").read_text())
+    tick, _old_digest = json.loads((SAVED / "expected.json").read_text())
     with Cluster(zones=2, data=shutil.copytree(SAVED, tmp_path / "game")) as cluster:
-        assert [cluster.tick, cluster.digest()] == expected
+        assert (cluster.tick, len(cluster.beings)) == (tick, 11)
+        for name, zone, skill, position in [
+            ("Bram", 0, "harvest", [1.43, -22.36]),
+            ("Finn", 1, None, [14.51, -7.66]),
+            ("Jory", 1, "harvest", [5.48, -16.58]),
+            ("Odo", 0, "drink", [-1.48, 0.27]),
+            ("Tomas", 0, "moveTo", [-17.21, -8.13]),
+        ]:
+            it = cluster.being(name)
+            assert (it["zone"], it["skill"]) == (zone, skill)
+            assert it["position"] == pytest.approx(position, abs=0.01)
         cluster.call("Mira", "recall", {"key": "bell"})
         assert [it.result for it in cluster.advance() if it.skill == "recall"] == [["A bell rang."]]

@@ -8,6 +8,7 @@ from contextlib import closing
 import numpy as np
 from pydantic import BaseModel
 
+from enliven import Game
 from enliven.cluster import Cluster
 from enliven.minds import UtilityMind
 from enliven.scenes import Kind, Rules
@@ -45,13 +46,14 @@ class Courier:
         ]
 
 
-def village(**options):
+def village(compact_memories=None, **options):
     """Its borders run through the middle, and its people lean on their memories."""
     musing = UtilityMind({"recall": 5, "reflect": 4, "remember": 4, "rest": 0.3})
     own = {"minds": {"musing": musing, "courier": Courier()}, "skills": [errand], "rules": Aloof()}
-    cluster = Cluster(
-        "village", **{"zones": 3, "kinds": {"coin": Kind(portable=True)}} | own | options
-    )
+    own["kinds"], scene = {"coin": Kind(portable=True)}, "village"
+    if compact_memories is not None:
+        scene, own = Game(scene, compact_memories=compact_memories, **own), {}
+    cluster = Cluster(scene, **{"zones": 3} | own | options)
     if cluster.tick == 0:
         for name in PEOPLE[::2]:
             cluster.set_mind(name, "musing")

@@ -250,7 +250,7 @@ async def test_passers_by_do_not_bury_a_password(memoir, guard, teller):
 
     answer = await consult(memoir, "ann", "password")
 
-    assert answer.value == [f'{teller} said "The password is swordfish."']
+    assert answer[0] == [f'{teller} said "The password is swordfish."']
 
 
 QUESTION, ANSWER = "Where did I hide the key to the old cellar?", "The key lies under the anvil."

@@ -312,3 +312,18 @@ def test_a_scene_exports_a_being_as_it_does_its_name():
     scene = Scene.load("village")
 
     assert scene.export_being(scene["Mira"], keep=True) == scene.export_being("Mira")
+
+
+def test_a_being_whose_mind_the_scene_lacks_is_refused_before_it_comes():
+    home = Scene.load(
+        {
+            "minds": {"calm": {"extends": "utility"}},
+            "beings": {"ida": {"at": [0, 0], "mind": "calm"}},
+        }
+    )
+    away, parcel = Scene(), home.export_being("ida")
+
+    with pytest.raises(ValueError, match=r'"ida" has a mind that .* mind=.* unknown mind "calm"'):
+        away.import_being(parcel)
+    assert (away.beings, list(away.advance(0))) == ([], [])
+    assert away.import_being(parcel, mind=UtilityMind()).name == "ida"

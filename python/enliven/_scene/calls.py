@@ -1,7 +1,7 @@
 """Calls that need Python: lenient parsing of their arguments, and skills that are functions."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -175,6 +175,22 @@ class Calls:
             source = None if _dump(arguments) == data else data
             found[number] = _FunctionRun(skill, arguments, source, scratch)
         return found
+
+    def check_runs(
+        self,
+        runs: Iterable[tuple[int, str]],
+        functions: dict[int, _FunctionRun],
+        versions: Mapping[str, str] | None,
+    ) -> None:
+        """Raises unless `opened` gave just those runs of functions, by number and skill.
+
+        The runs of a skill that has changed are left out, since they are to be interrupted.
+        """
+        definitions = self._scene.definitions
+        changed = {definitions.skills[it].name for it in definitions.changed_since(versions)}
+        opened = {(number, it.skill.name) for number, it in functions.items()}
+        for _, name in sorted(it for it in opened ^ set(runs) if it[1] not in changed):
+            raise SnapshotError(f"the save is damaged: a run of {quote(name)} is only half there")
 
     def add(self, functions: dict[int, _FunctionRun]) -> None:
         self._functions |= functions

@@ -35,7 +35,7 @@ from enliven._skills.rules import Rules
 from enliven._skills.things import Kind, Thing
 from enliven._tables.bag import AnySkill, Bag
 from enliven._util.text import quote, suggest
-from enliven._vessel import VesselSource
+from enliven._vessel import VesselError, VesselSource
 from enliven._world import Being, World
 from enliven._world.envelope import Contents
 from enliven._world.events import Events
@@ -582,6 +582,12 @@ class Engine:
 
         with self._changing() as state:
             there = None if position is None else state.place_for(position)
+            if parcel.data and isinstance(mind, TableMind) and is_table(mind):
+                try:
+                    self.definitions.table_for(mind, spec)
+                except VesselError as error:
+                    cause = f"{quote(parcel.data['actor']['name'])} has a mind that can't work here"
+                    raise ValueError(f"{cause}: give another in mind=. {error!s:.500}") from None
             known = {it for it in purged if it in self.players}
             travel.take_in(state, self._host.calls, parcel, there, attach)
             actor = self.actors[parcel.data["actor"]["name"]]

@@ -471,6 +471,10 @@ impl Scene {
         self.data(py, |it| Ok(it.queries()))
     }
 
+    fn function_runs<'py>(&self, py: Python<'py>) -> Out<'py> {
+        self.data(py, |it| Ok(it.function_runs()))
+    }
+
     fn ask_again(&self, py: Python<'_>, number: u64) -> PyResult<()> {
         self.run(py, |it| it.ask_again(number))
     }

@@ -8,6 +8,7 @@ mod digest;
 mod loading;
 mod travel;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -47,13 +48,15 @@ fn damaged(fault: impl std::fmt::Display) -> Stop {
     let fault = fault.to_string();
     enliven_core::Error::Snapshot(format!(
         "the save is damaged: {:.300}",
-        fault.escape_debug().to_string().replace("\\\"", "\"")
+        fault.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'")
     ))
     .into()
 }
 
 impl Document {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        // Otherwise a list's stated length would be allocated before its items were missed.
+        rmp_serde::from_slice::<IgnoredAny>(bytes).map_err(damaged)?;
         rmp_serde::from_slice(bytes).map_err(damaged)
     }
 

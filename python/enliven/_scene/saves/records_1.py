@@ -4,7 +4,7 @@
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, Self
 
 from enliven._tables import BUILT_IN, compiled_skill
@@ -102,8 +102,11 @@ class Records:
         return records
 
     @classmethod
-    def of_being(cls, data: Mapping[str, Any]) -> Self:
+    def of_being(cls, data: Mapping[str, Any], beings: Container[str]) -> Self:
+        """Its runs have only names. Those among `beings` are taken for beings'."""
         records, leg = cls(data), data["leg"]
+        for name in (name for run in data["runs"] for name in run["needs"] if name in beings):
+            records._being_named(name)
         records._actor(data["actor"], 0, *(leg if leg and leg[3] else ()))
         for thing in data["things"]:
             records._thing(*thing)
@@ -221,7 +224,7 @@ class Records:
             being["rarities"] = alarm | {"luck": it.get("luck")}
 
     def _needed(self, name: str) -> dict[str, int]:
-        """What isn't here is taken for a thing. Either will do, since it is looked up by name."""
+        """What isn't known to be a being is taken for a thing."""
         if name in self._beings and not self._things.get(name, (0, {}))[1].get("is_present"):
             return {"being": self._beings[name][0]}
         return {"thing": self._thing_named(name)[0]}

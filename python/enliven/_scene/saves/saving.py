@@ -109,6 +109,7 @@ def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: 
         raise SnapshotError(f"the saved skills and minds can't be used: {error!s:.500}") from None
     functions = calls.opened(data["functions"])
     scene.native.load(data["records"])
+    calls.check_runs(scene.native.function_runs(), functions, data["declared"]["versions"])
     calls.add(functions)
     if isinstance(scene.ground, InGame):
         scene.ground.load(data["ground"])

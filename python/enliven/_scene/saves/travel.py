@@ -16,6 +16,7 @@ from enliven._scene.records import Actor
 from enliven._scene.saves import saving, upgrading
 from enliven._scene.state import SceneState
 from enliven._skills.positions import Position
+from enliven._skills.skill import Skill
 from enliven._skills.things import Kind
 from enliven._util.text import quote
 from enliven._world.envelope import BEING, Contents
@@ -72,7 +73,7 @@ def _check(scene: SceneState, parcel: Contents, position: Position | None) -> Po
     if not data:
         fix = "give it to world.import_being, and then to scene.adopt"
         raise ValueError(f"this being is from a world, and has only a body: {fix}")
-    upgrading.being(data)
+    upgrading.being(data, scene.actors)
     name = scene.check_name(data["actor"]["name"])
     if parcel.memoir and not scene.memory.is_own:
         cause = "brings its memories, which only a scene with a memoir of its own can take in"
@@ -98,7 +99,10 @@ def take_in(
     `attach` gives the being of that name its mind with what that saved, and says if it has one.
     """
     native, there = scene.native, _check(scene, parcel, position)
-    calls.opened(parcel.data["functions"])
+    skills = parcel.data["records"]["header"]["skills"]
+    in_use = ((it["number"], skills[it["skill"]]) for _, it in parcel.data["records"]["runs"])
+    of_functions = [it for it in in_use if isinstance(scene.bag.skills[it[1]], Skill)]
+    calls.check_runs(of_functions, calls.opened(parcel.data["functions"]), parcel.data["versions"])
     id, is_reshaped = scene.vessels.admit(parcel.world)
     name = parcel.data["actor"]["name"]
     try:

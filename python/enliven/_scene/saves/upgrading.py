@@ -42,10 +42,11 @@ def scene(data: dict[str, Any]) -> None:
     }
 
 
-def being(data: dict[str, Any]) -> None:
+def being(data: dict[str, Any], beings: Container[str]) -> None:
+    """`beings` are those of the scene that it is coming to."""
     if "format" not in data:
         _common(data, [data["actor"]], [data["pilot"]], set(data["acquaintances"]))
-        records, actor = Records.of_being(data), data["actor"]
+        records, actor = Records.of_being(data, beings), data["actor"]
         data |= {"records": records.document, "functions": records.functions, "versions": None}
         data["actor"] = {"name": actor["name"], "was_talking": actor["partner"] is not None}
 

@@ -14,11 +14,14 @@ use crate::scene::Scene;
 use crate::table::Handle;
 use crate::talk::pair_of;
 use crate::timers::Owner;
-use crate::value::{Value, is_coordinate};
+use crate::value::{Json, Value, is_coordinate};
 
 /// A run's `next`, in a save that has only the number of its stage.
 const BY_STAGE: u16 = u16::MAX;
 const LAST_TICK: i64 = 1 << 62;
+/// Limits on JSON, above what a skill can make and within what Python can read.
+const DEEPEST: usize = 200;
+const MOST_DIGITS: usize = 4300;
 
 fn ensure(holds: bool, name: &str, fault: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(damaged(format!("\"{name:.100}\" {fault}"))) }
@@ -68,7 +71,28 @@ fn places<K: Handle + Ord + std::hash::Hash, T>(records: &mut [(K, T)]) -> Resul
 
 /// A result or a note outlasts what it speaks of, so it holds no handle.
 fn is_plain(value: &Value) -> bool {
-    value.id().is_none() && !matches!(value, Value::Number(it) if !it.is_finite())
+    match value {
+        Value::Number(it) => it.is_finite(),
+        Value::Json(it) => is_readable(it),
+        _ => value.id().is_none(),
+    }
+}
+
+/// Whether it is shallow, and its numbers finite. Its syntax has been checked.
+fn is_readable(json: &Json) -> bool {
+    let text = json.text().replace("\\\\", "").replace("\\\"", "");
+    let (mut outside_texts, mut depth) = (text.split('"').step_by(2), 0);
+    let is_number_sound = |word: &str| match word.contains(['.', 'e', 'E']) {
+        true => word.parse().map_or(true, f64::is_finite),
+        false => word.trim_start_matches('-').len() <= MOST_DIGITS,
+    };
+    outside_texts.all(|part| {
+        let is_shallow = part.bytes().all(|it| {
+            depth = depth + usize::from(b"[{".contains(&it)) - usize::from(b"]}".contains(&it));
+            depth <= DEEPEST
+        });
+        is_shallow && part.split(|it| "[]{},: \t\r\n".contains(it)).all(is_number_sound)
+    })
 }
 
 fn is_amount(number: f64) -> bool {
@@ -98,8 +122,12 @@ impl Run {
             && self.arguments.iter().all(|it| it.id().is_some() || is_plain(it))
             && self.arguments.iter().filter_map(Value::id).chain(places).all(is_watched)
             && self.rarities.as_ref().is_none_or(|it| {
-                is_plain(&it.result)
-                    && matches!(it.call_id, Value::None | Value::Text(_) | Value::Json(_))
+                let is_named = match &it.call_id {
+                    Value::Json(it) => it.text().starts_with('"'),
+                    other => matches!(other, Value::None | Value::Text(_)),
+                };
+                let is_object = |it: &Json| it.text().starts_with('{') && is_readable(it);
+                is_named && is_plain(&it.result) && it.given.as_ref().is_none_or(is_object)
             })
     }
 }
@@ -286,6 +314,12 @@ impl Scene {
         (self.calls, self.items, self.reloaded) = (header.calls, header.items, header.reloaded);
         self.absorb(document);
         Ok(())
+    }
+
+    /// The number and the skill of each run of a function, for which the host keeps more.
+    pub fn function_runs(&self) -> Vec<(u64, SmolStr)> {
+        let runs = self.runs.iter().map(|it| (it.1.number, &self.skills[usize::from(it.1.skill)]));
+        runs.filter(|it| it.1.recipe.is_none()).map(|it| (it.0, it.1.name.clone())).collect()
     }
 
     /// Checks that the scene has the skills and the kinds that the records use.

@@ -85,7 +85,7 @@ bench: for-test $(call extras,local cluster) $(call groups,bench) postgres
 chart: for-test $(call groups,bench chart)
 	$(BIN)/pytest -rs benches/test_speed.py --write-docs --record
 
-# Each Python target in turn. TARGETS=world is the Rust one, which needs cargo-fuzz.
+# Each Python target in turn. TARGETS="world records" are the Rust ones, which need cargo-fuzz.
 TARGETS ?= $$($(BIN)/python -c 'import fuzz; print(*fuzz.TARGETS)')
 FUZZ_SECONDS ?= 600
 fuzz: for-test $(call groups,atheris)

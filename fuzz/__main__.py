@@ -13,6 +13,7 @@ from typing import Any
 
 from fuzz import TARGETS
 
+_IN_RUST = ("world", "records")
 _HANG_SECONDS, _MOST_MEGABYTES, _LONGEST_INPUT = 60, 2048, 8192
 
 
@@ -57,16 +58,16 @@ class Campaign:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m fuzz")
-    parser.add_argument("target", choices=[*TARGETS, "world"])
+    parser.add_argument("target", choices=[*TARGETS, *_IN_RUST])
     parser.add_argument("--seconds", type=float, default=600, help="of processor time")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "enliven-fuzz"))
     parser.add_argument("--input", type=Path, help="run this one input, and show its traceback")
     given = parser.parse_args()
-    if given.target == "world":
+    if given.target in _IN_RUST:
         if given.input:
-            parser.error("cargo fuzz prints the command that runs one input to world")
+            parser.error(f"cargo fuzz prints the command that runs one input to {given.target}")
         cargo = importlib.import_module("fuzz.cargo")
-        sys.exit(cargo.run(given.folder.absolute() / "world", given.seconds))
+        sys.exit(cargo.run(given.target, given.folder.absolute() / given.target, given.seconds))
     if given.input:
         accepted = importlib.import_module(f"fuzz.{given.target}").check(given.input.read_bytes())
         return print("accepted" if accepted else "refused")

@@ -10,7 +10,7 @@ from fuzz.edits import Bases
 from fuzz.watching import raising_what_is_logged
 
 
-def _recorded() -> list[str]:
+def _recorded() -> str:
     scene = scenes.busy(piloted=True)
     with tempfile.TemporaryDirectory() as folder:
         with scene.record(path := Path(folder) / "game.journal"):
@@ -24,18 +24,32 @@ def _recorded() -> list[str]:
             for _ in range(8):
                 scene.advance()
                 scene.settle()
-        return path.read_text("utf-8").splitlines()
+        return path.read_text("utf-8")
 
 
-_HEADER, *_LINES = map(json.loads, _recorded())
-_BASES = Bases([[_HEADER | {"snapshot": "sound"}, *_LINES]])
+def _of_tables() -> str:
+    scene = scenes.declared(with_code=False)
+    with tempfile.TemporaryDirectory() as folder:
+        with scene.record(path := Path(folder) / "game.journal"):
+            scene.advance(3)
+            scene.spawn_many("humanoid", ["fay", "gus"], [(1, 1), (2, 2)], mind="medic")
+            scene.call_many(["fay", "gus"], "bandage", {"targetId": "di"})
+            scene.set_mind("ann", "random")
+            scene.import_being(scene.export_being("cy"))
+            scene.advance(8)
+        return path.read_text("utf-8")
+
+
+_TEXTS = [_recorded(), (scenes.FORMAT_1 / "llm.journal").read_text("utf-8"), _of_tables()]
+_JOURNALS = [list(map(json.loads, it.splitlines())) for it in _TEXTS]
+_BASES = Bases([[header | {"snapshot": "sound"}, *lines] for header, *lines in _JOURNALS])
 seeds, mutate = _BASES.seeds, _BASES.mutate
 
 
 def check(data: bytes) -> bool:
-    edited = _BASES.edited(data)[1]
+    base, edited = _BASES.edited(data)
     lines = [json.dumps(it) + "\n" for it in (edited if isinstance(edited, list) else [edited])]
-    file = [it.replace('"sound"', f'"{_HEADER["snapshot"]}"').encode() for it in lines]
+    file = [it.replace('"sound"', f'"{_JOURNALS[base][0]["snapshot"]}"').encode() for it in lines]
     try:
         with raising_what_is_logged():
             replayed = replay(file, "game.journal", None, lambda *_: None)

@@ -3,12 +3,18 @@
 import json
 import sqlite3
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
-from enliven import Memoir, Scene, World
-from enliven._memory.stores.sqlite import connect
-from enliven.minds import LlmMind, MemoirMind, RandomMind, ScriptedModel, UtilityMind
+from pydantic import BaseModel
 
+from enliven import Memoir, Scene, World
+from enliven._core import records_from_json, records_to_json
+from enliven.minds import LlmMind, MemoirMind, RandomMind, ScriptedModel, UtilityMind
+from enliven.skills import Do, Go, Me, Steps, Wait, recipe, skill
+
+FORMAT_1 = Path(__file__).parents[1] / "tests/golden/busy-1"
+"""What the first release saved of `busy` scenes."""
 _PLAN: list[tuple[str, Any]] = [
     ("communicate", {"targetId": "pat", "content": "Well met."}),
     ("rest", {"durationSec": 1}),
@@ -25,6 +31,31 @@ _CHART = {
 }
 LLM = LlmMind(ScriptedModel(lambda _: _PLAN))
 MACHINES = MemoirMind(_CHART, UtilityMind())
+_BANDAGE: dict[str, Any] = {
+    "description": "Dress another being's wounds.",
+    "arguments": {"targetId": "being"},
+    "steps": [
+        {"go": {"to": "target", "within": 1}},
+        {"do": "use"},
+        {"change": {"of": "target", "needs": {"health": 20}}},
+    ],
+}
+BANDAGE = recipe("bandage", **_BANDAGE)
+MEDIC = {
+    "extends": "utility",
+    "options": [{"for": "beings", "when": "target.health < 90", "do": "bandage", "score": 3}],
+}
+
+
+class _Visit(BaseModel):
+    whom: str
+
+
+@skill("visit")
+def visit(me: Me, arguments: _Visit) -> Steps:
+    """Keep calling on someone."""
+    me.scratch["visits"] = me.scratch.get("visits", 0) + 1
+    return [Go(me.find(arguments.whom), 1), Do("use"), Wait(1)]
 
 
 def memoir() -> Memoir:
@@ -59,6 +90,41 @@ def busy(*, piloted: bool = False, memoir: Memoir | None = None) -> Scene:
     return scene
 
 
+def declared(*, with_code: bool = True) -> Scene:
+    """It has a recipe and a function under way, table minds, and memories in the engine."""
+    beings: dict[str, Any] = {
+        name: {"at": [x, 0], "mind": "medic"} for x, name in enumerate(["ann", "bob", "cy", "di"])
+    }
+    source = {"skills": {"bandage": _BANDAGE}, "minds": {"medic": MEDIC}, "beings": beings}
+    scene = Scene.load(source, tick_rate=5, skills=[visit] * with_code)
+    scene.place("berry_bush", "bush", (0, 9))
+    scene.place("apple", "apple", holder="ann")
+    scene.call("ann", "communicate", {"targetId": "bob", "content": "Mind the step."})
+    scene.call("cy", "attack", {"targetId": "di"})
+    scene.advance(12)
+    scene.call("ann", "remember", {"key": "home", "value": {"by": "the mill"}})
+    scene.call("ann", "bandage", {"targetId": "di"})
+    scene.call("bob", *(("visit", {"whom": "bush"}) if with_code else ("follow", {"target": "cy"})))
+    scene.call("cy", "flee", {"from": "di"})
+    scene.call("di", "evade", {})
+    return scene
+
+
+def editable(data: dict[str, Any]) -> dict[str, Any]:
+    """A snapshot's data, with the engine's records as JSON data too."""
+    if "records" not in data:
+        return data
+    return data | {"records": json.loads(records_to_json(data["records"]))}
+
+
+def stored(data: Any) -> bytes:
+    """The reverse of `editable`. Raises `SnapshotError` if the records have the wrong shape."""
+    if not (isinstance(data, dict) and "records" in data):
+        return json.dumps(data).encode()
+    rest = {key: it for key, it in data.items() if key != "records"}
+    return json.dumps(rest).encode() + b"\0" + records_from_json(json.dumps(data["records"]))
+
+
 def exercise(scene: Scene) -> None:
     """Looks at all of it, runs it, saves and loads it, and takes it apart."""
     assert scene.now
@@ -67,6 +133,7 @@ def exercise(scene: Scene) -> None:
     for ticks in (1, 1, 15):
         repr(list(scene.advance(ticks)))
         assert scene.settle()
+    scene.positions()
     for name in scene.things:
         scene.position(name)
     for name in scene.beings[:2]:
@@ -74,35 +141,38 @@ def exercise(scene: Scene) -> None:
         scene.call(name, "recall", {"key": "gold"})
     scene.advance(2)
     if not scene._engine.memory.given:
-        again = Scene.restore(scene.snapshot(), minds=LLM)
+        again = Scene.restore(scene.snapshot(), minds=LLM, skills=[visit])
         assert again.digest() == scene.digest()
     for name in scene.beings[:1]:
         # A game's own skill may lead a being off the plane, and it then needs a position.
-        is_off = scene._engine.ground.bound(at := scene.position(name)) != at
+        is_off = tuple(scene._engine.native.bound(at := scene.position(name))) != at
         parcel = scene.export_being(name)
         scene.import_being(parcel, position=(0, 0) if is_off else None, mind=UtilityMind())
     for name in [*scene.beings, *scene.things]:
         scene.remove(name)
     scene.advance(2)
-    assert (scene.beings, scene.things, scene._engine._state.runs) == ([], {}, {})
+    assert (scene.beings, scene.things, scene._engine._host.calls.saved()) == ([], {}, [])
 
 
-def tables_of(dump: bytes) -> dict[str, Any]:
+def tables_of(dump: bytes) -> dict[str, Any] | None:
     """A memoir's rows, as JSON data that can be edited."""
+    if not dump:
+        return None
     with closing(sqlite3.connect(":memory:")) as database:
         database.deserialize(dump)
         names = ("memoir", "scopes", "records")
         return {it: database.execute(f"SELECT * FROM {it}").fetchall() for it in names}
 
 
-def dump_of(tables: Any) -> bytes:
-    """What isn't rows is taken for the file itself."""
-    if not (isinstance(tables, dict) and all(isinstance(it, list) for it in tables.values())):
+def dump_of(tables: Any, like: bytes) -> bytes:
+    """A memoir of the same version as `like`. What isn't rows is taken for the file itself."""
+    is_rows = isinstance(tables, dict) and all(isinstance(it, list) for it in tables.values())
+    if not (like and is_rows):
         return json.dumps(tables).encode() if tables else b""
-    with closing(connect(None)) as database:
-        database.execute("DELETE FROM memoir")
-        for name in {"memoir", "scopes", "records"} - tables.keys():
-            database.execute(f"DROP TABLE {name}")
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
+        database.deserialize(like)
+        for name in ("memoir", "scopes", "records"):
+            database.execute(f"DELETE FROM {name}" if name in tables else f"DROP TABLE {name}")
         for name, rows in tables.items():
             for row in rows:
                 with suppress(sqlite3.Error, TypeError, ValueError, OverflowError):

@@ -12,7 +12,7 @@ class _Catcher(logging.Handler):
         self.error: BaseException | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and not (self._skills_may_fail and record.module == "runner"):
+        if record.exc_info and not (self._skills_may_fail and "'s \"" in record.getMessage()):
             self.error = self.error or record.exc_info[1]
 
 

@@ -65,6 +65,63 @@ def test_an_edited_snapshot_is_refused_with_the_place_and_the_cause(path, value,
         Scene.restore(edited)
 
 
+BEINGS, RUNS = ["records", "beings"], ["records", "runs"]
+
+
+def note(text):
+    return [{"player": None, "key": "a", "value": {"json": text}, "concerns": []}]
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ([*BEINGS, 0, 1, "home"], [1], "a position must be two or three finite numbers"),
+        ([*BEINGS, 0, 1, "focus"], 999, "a record refers to one that isn't there"),
+        ([*BEINGS, 0, 1, "name"], "bob", '"bob" is there twice'),
+        ([*BEINGS, 0, 1, "id"], 1, '"bob" has another.s id'),
+        ([*BEINGS, 0, 1, "mind"], {"table": 99}, '"ann" has a mind that isn.t there'),
+        ([*BEINGS, 0, 1, "notes"], note("[1e999]"), '"ann" has a result or a note that isn.t'),
+        ([*BEINGS, 0, 1, "notes"], note("9" * 5000), '"ann" has a result or a note that isn.t'),
+        ([*BEINGS, 0, 1, "notes"], note("[" * 5000 + "]" * 5000), "a note that isn.t data"),
+        ([*RUNS, 0, 1, "rarities"], {"given": "[]"}, "has an impossible run"),
+        ([*RUNS, 0, 1, "rarities"], {"call_id": {"json": "1"}}, "has an impossible run"),
+        (["functions"], [], 'a run of "visit" is only half there'),
+    ],
+    ids=lambda it: f"{it!s:.20}",
+)
+def test_edited_records_are_refused_with_the_cause(path, value, message):
+    edits = json.dumps([4, [[0, *path], value]]).encode()
+
+    with pytest.raises(SnapshotError, match=message):
+        Scene.restore(target("scene").sealed(edits), skills=[target("scenes").visit])
+
+
+def test_a_note_that_only_looks_deep_or_infinite_is_loaded():
+    scene, value = Scene(), {'\\"' + "[" * 50: ["1e999\\", 10**400, 1e308, True, "é"]}
+    scene.spawn("humanoid", "ann")
+    assert scene.call("ann", "remember", {"key": "a", "value": value})["accepted"]
+
+    assert Scene.restore(scene.snapshot()).call("ann", "recall", {"key": "a"})["result"] == value
+
+
+@pytest.mark.parametrize("make", ["busy", "declared"])
+def test_records_with_changed_bytes_are_refused_or_give_a_scene_that_works(make):
+    scenes, rng, loaded = target("scenes"), random.Random(make), 0
+    saved = SCENE.unpack(getattr(scenes, make)().snapshot())
+    records = saved.data.pop("records")
+    for _ in range(100):
+        at, new = rng.randrange(len(records)), rng.choice([rng.randbytes(1), b"\1", b"\xdd\x7f"])
+        data = json.dumps(saved.data).encode() + b"\0" + records[:at] + new + records[at + 1 :]
+        try:
+            scene = Scene.restore(SCENE.pack(saved.world, data), skills=[scenes.visit])
+        except SnapshotError:
+            continue
+        scenes.exercise(scene)
+        loaded += 1
+
+    assert 10 < loaded < 95
+
+
 @pytest.mark.parametrize("data", [b"[" * 100_000, b"[]", b"{}"], ids=["deep", "list", "empty"])
 def test_a_sealed_snapshot_with_no_scene_in_it_is_damaged(data):
     for read in (Scene.restore, Scene.checkpoint_of):

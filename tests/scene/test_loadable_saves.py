@@ -261,6 +261,20 @@ class Moody(Sky):
 
 TOOLS = ELSEWHERE.tools("mira")
 HUMANOIDS = [humanoid(name="humanoid"), humanoid({"attack": {"duration": 0.3}}, name="humanoid")]
+BANDAGE = {
+    "description": "Dress another being's wounds.",
+    "arguments": {"targetId": "being"},
+    "steps": [
+        {"go": {"to": "target", "within": 1}},
+        {"do": "use"},
+        {"change": {"of": "target", "needs": {"health": 20}}},
+    ],
+}
+TENDING = {"for": "beings", "when": "target.health < 90", "do": "bandage", "score": 3}
+DECLARED = {
+    "skills": {"bandage": BANDAGE},
+    "minds": {"medic": {"extends": "utility", "options": [TENDING]}},
+}
 
 
 def check_things(scene):
@@ -288,6 +302,42 @@ def test_a_save_after_any_calls_and_interrupts_loads_and_goes_on_as_an_unbroken_
         logging.getLogger("enliven").removeFilter(hush)
     own_faults = [it for it in caplog.records if not isinstance(it.exc_info[1], OSError)]
     assert own_faults == []
+
+
+@pytest.mark.parametrize("seed", range(max(SEEDS // 3, 1)))
+def test_a_crowd_that_is_restored_at_every_tick_goes_on_as_an_unbroken_one(seed):
+    def crowd():
+        rng = random.Random(seed)
+        minds = ["utility", "utility", "medic", "medic", "random", "random"]
+        beings = {f"b{at}": {"at": [at, at % 2], "mind": it} for at, it in enumerate(minds)}
+        scene = Scene.load(DECLARED | {"beings": beings}, seed=seed, tick_rate=rng.choice([1, 4]))
+        scene.spawn("person", "ann", (1, 2), player=True)
+        scene.spawn("wolf", "wolf", (9, 0), menace=True)
+        scene.set_mind("wolf", "utility")
+        for name, kind in zip(THINGS, KINDS * 2, strict=False):
+            scene.place(kind, name, (rng.uniform(-5, 5), rng.uniform(-5, 5)))
+        return scene
+
+    def turn(scene, tick):
+        rng, tool = random.Random(f"{seed} {tick}"), TOOLS[tick % len(TOOLS)]
+        name, names = rng.choice(scene.beings), [*scene.beings, *scene.things]
+        fields = tool["parameters"]["properties"].items()
+        arguments = {key: any_value(rng, it, [0.5, 1, 2.5], names) for key, it in fields}
+        result = rng.random() < 0.5 and scene.call(name, tool["name"], arguments)
+        if rng.random() < 0.05:
+            scene[name].needs["health"] = rng.choice([0, 30, 30])
+        elif rng.random() < 0.05:
+            scene.import_being(scene.export_being(name))
+        elif rng.random() < 0.03:
+            scene.remove(rng.choice(names))
+        return result, list(scene.advance())
+
+    steady, restored = crowd(), crowd()
+    for tick in range(80):
+        assert turn(restored, tick) == turn(steady, tick), tick
+        restored = Scene.restore(restored.snapshot())
+        assert restored.digest() == steady.digest(), tick
+    assert steady.errors == 0
 
 
 def with_skill(function, **options):

@@ -32,7 +32,6 @@ def test_in_a_day_nobody_starves_or_is_stuck_and_every_skill_occurs():
         now |= {"minutes idle": minute - last_done, "minutes in one place": minute - last_moved}
         worst = {key: max(it, now[key].max()) for key, it in worst.items()}
 
-    print(worst)
     assert len(people) == 2000
     assert max(worst["hunger"], worst["thirst"]) < 100
     assert worst["minutes idle"] < 20

@@ -84,6 +84,28 @@ async def test_a_snapshot_across_ticks_and_its_journal_give_the_same_game(slowly
         assert (digest_of(host), host.session.feed.cursor) == (expected, cursor)
 
 
+async def test_ticks_go_on_while_a_purge_writes_its_snapshot(slowly, tmp_path):
+    async with village(100, tmp_path) as host:
+        await host.do(command("spawn", ANN))
+        line = {"targetId": "Mira", "content": "It is under the zebrawood."}
+        call = {"being": "annabel", "skill": "communicate", "arguments": line}
+        assert (await host.do(command("call", call)))["accepted"]
+        await host.step(200)
+        await host.snapshot()
+        assert [it for it in tmp_path.iterdir() if b"zebrawood" in it.read_bytes()]
+
+        purge, ticks = asyncio.create_task(host.forget("annabel", None, purge=True)), 0
+        while not purge.done():
+            if host.session.copying.locked():
+                host.tick()
+                ticks += 1
+            await asyncio.sleep(0)
+        await purge
+
+        assert ticks > 20
+        assert not [it for it in tmp_path.iterdir() if b"zebrawood" in it.read_bytes()]
+
+
 async def test_a_download_that_is_given_up_leaves_the_next_copy_whole(slowly):
     async with village(100) as host:
         download = asyncio.create_task(host.export())

@@ -172,7 +172,7 @@ pub(crate) type Record<'a> = (&'a mut Head, &'a mut [u32]);
 pub(crate) struct RecordCopy {
     head: Option<Head>,
     /// In pairs, since an extension is aligned for 64-bit needs.
-    words: Vec<u64>,
+    words: smallvec::SmallVec<[u64; 8]>,
 }
 
 impl RecordCopy {

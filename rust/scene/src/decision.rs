@@ -7,8 +7,9 @@ use smol_str::SmolStr;
 use crate::evaluation::{Evaluator, Target};
 use crate::host::{Engine, Host, Refusal, Request, Result, invalid};
 use crate::perception::Senses;
-use crate::program::expression::{Collection, Word};
+use crate::program::expression::Word;
 use crate::program::mind::{Body, Branch, Choice, MindTable, Pick};
+use crate::random::fraction;
 use crate::records::{Concerns, Happening, HappeningKind, Id, Mind, Outcome, Reasons, Who, Why};
 use crate::scene::Scene;
 use crate::skills::calls::Call;
@@ -52,6 +53,8 @@ struct Offer<'t> {
     score: f64,
 }
 
+type Offers<'t> = SmallVec<[Offer<'t>; 32]>;
+
 /// A call that a table has decided on.
 struct Decided<'t> {
     skill: u16,
@@ -61,7 +64,7 @@ struct Decided<'t> {
 
 struct Deciding<'a, 't, H: Host> {
     evaluator: Evaluator<'a, H>,
-    offers: SmallVec<[Offer<'t>; 24]>,
+    offers: &'a mut Offers<'t>,
     /// By skill, if not all that its vessel can use are allowed.
     allowed: Option<&'a [bool]>,
     just_refused: Option<u16>,
@@ -72,6 +75,7 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
     fn new(
         engine: &'a mut Engine<H>,
         senses: &'a mut Senses,
+        offers: &'a mut Offers<'t>,
         who: Who,
         allowed: Option<&'a [bool]>,
     ) -> Self {
@@ -79,59 +83,52 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
         let is_refused =
             being.last.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Refused(_)));
         let just_refused = being.last_skill.filter(|_| is_refused);
-        Self {
-            evaluator: Evaluator::new(engine, senses, who, seed),
-            offers: SmallVec::new(),
-            allowed,
-            just_refused,
+        let mut evaluator = Evaluator::new(engine, senses, who, seed);
+        evaluator.begin_decision();
+        Self { evaluator, offers, allowed, just_refused }
+    }
+
+    fn look_at_all(&mut self, branches: &'t [Branch]) {
+        for branch in branches {
+            if !self.evaluator.meets(&branch.guard) || !self.may_offer(&branch.body) {
+            } else if !branch.over.is_empty() {
+                self.look_at_targets(branch);
+            } else if self.evaluator.meets(&branch.filter) {
+                self.offer(&branch.body);
+            }
         }
     }
 
     #[inline(always)]
-    fn look_at_all(&mut self, branches: &'t [Branch]) {
-        for branch in branches {
-            if branch.guard.as_ref().is_none_or(|it| self.evaluator.truth(it)) {
-                self.look_at(branch);
-            }
-        }
+    fn may_offer(&self, body: &Body) -> bool {
+        let &Body::Choice(Choice { skill: Some(skill), .. }) = body else { return true };
+        let Evaluator { engine, me, .. } = &self.evaluator;
+        let offered = self.allowed.unwrap_or_else(|| &engine.vessel(*me).offered);
+        offered.get(usize::from(skill)) == Some(&true) && self.just_refused != Some(skill)
     }
 
-    fn look_at(&mut self, branch: &'t Branch) {
-        if let Body::Choice(Choice { skill: Some(skill), .. }) = branch.body {
-            let offered =
-                self.allowed.unwrap_or(&self.evaluator.engine.vessel(self.evaluator.me).offered);
-            if offered.get(usize::from(skill)) != Some(&true) || self.just_refused == Some(skill) {
-                return;
-            }
-        }
-        let passes =
-            |it: &mut Self| branch.filter.as_ref().is_none_or(|filter| it.evaluator.truth(filter));
-        if branch.over.is_empty() {
-            if passes(self) {
-                self.offer(&branch.body);
-            }
-            return;
-        }
-        let (outer, mut fit) = (self.evaluator.target, SmallVec::<[(Collection, u16); 16]>::new());
+    #[inline(never)]
+    fn look_at_targets(&mut self, branch: &'t Branch) {
+        let (outer, mut fit) = (self.evaluator.target, SmallVec::<[Target; 16]>::new());
         'targets: for &collection in &branch.over {
-            for place in 0..self.evaluator.count(collection) {
-                self.evaluator.aim(collection, place);
+            let mut places = 0..self.evaluator.count(collection);
+            while self.evaluator.aim_at_next(collection, &mut places, branch.filter.test).is_some()
+            {
                 match branch.pick {
-                    _ if !passes(self) => {}
+                    _ if !self.evaluator.meets(&branch.filter) => {}
                     Pick::Each => self.offer(&branch.body),
                     Pick::First => {
                         self.offer(&branch.body);
                         break 'targets;
                     }
-                    Pick::Random | Pick::Near => fit.push((collection, place as u16)),
+                    Pick::Random | Pick::Near => fit.push(self.evaluator.target),
                 }
             }
         }
         if !fit.is_empty() {
             let draw = self.evaluator.random();
             let draw = if branch.pick == Pick::Near { draw * draw } else { draw };
-            let (collection, place) = fit[(draw * fit.len() as f64) as usize];
-            self.evaluator.aim(collection, place.into());
+            self.evaluator.target = fit[(draw * fit.len() as f64) as usize];
             self.offer(&branch.body);
         }
         self.evaluator.target = outer;
@@ -167,7 +164,7 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
             return (!only.choice.extra).then_some(0);
         }
         let (personality, mut total) = (self.evaluator.personality(), 0.0);
-        for it in &mut self.offers {
+        for it in self.offers.iter_mut() {
             let taste = it.choice.skill.map(|it| self.evaluator.engine.tastes[usize::from(it)]);
             it.score *= taste.map_or(1.0, |bits| 0.8 + (personality >> bits & 7) as f64 / 17.5);
             total += it.weight();
@@ -264,7 +261,11 @@ impl<H: Host> Engine<H> {
         let refusals = if are_accepted { 0 } else { self.beings[who].refusals.min(9) + 1 };
         self.beings[who].refusals = refusals;
         // Spread, so that a crowd that began together doesn't stay together.
-        let mut wait = self.rules.idle * (0.5 + self.draw(who, self.now(), None));
+        let draw = match self.beings[who].mind {
+            Mind::Table(_) => fraction(self.decision_seed(who)),
+            _ => self.draw(who, self.now(), None),
+        };
+        let mut wait = self.rules.idle * (0.5 + draw);
         if refusals > 0 {
             wait = wait.min(0.25 * f64::from(1 << refusals));
         }
@@ -282,7 +283,8 @@ impl<H: Host> Engine<H> {
             (std::mem::take(&mut being.why), std::mem::take(&mut being.happenings));
         senses.is_filled = [false; 3];
         let (trace, now) = (self.traced.iter().position(|it| it.0 == who), self.now());
-        let mut deciding = Deciding::new(self, &mut senses, who, None);
+        let mut offers = Offers::new();
+        let mut deciding = Deciding::new(self, &mut senses, &mut offers, who, None);
         let drawn = deciding.draw(&table);
         let calls = deciding.calls(drawn);
         let scored = trace
@@ -335,7 +337,8 @@ impl<H: Host> Engine<H> {
         let mut senses =
             Senses { why: being.why, happenings: being.happenings.clone(), ..Senses::default() };
         senses.why.add(Why::Idle);
-        let mut deciding = Deciding::new(self, &mut senses, who, None);
+        let mut offers = Offers::new();
+        let mut deciding = Deciding::new(self, &mut senses, &mut offers, who, None);
         deciding.draw(&table);
         let scored =
             deciding.scored(None).into_iter().map(|it| Scored { chosen: false, ..it }).collect();
@@ -386,7 +389,8 @@ impl<H: Host> Engine<H> {
         };
         let allowed: Vec<_> =
             self.skills.iter().map(|it| shown.skills.contains(&it.name)).collect();
-        let mut deciding = Deciding::new(self, &mut senses, who, Some(&allowed));
+        let mut offers = Offers::new();
+        let mut deciding = Deciding::new(self, &mut senses, &mut offers, who, Some(&allowed));
         let drawn = deciding.draw(&table);
         let calls = deciding.calls(drawn)?;
         drop(deciding);

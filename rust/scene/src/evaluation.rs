@@ -1,16 +1,20 @@
 //! Works out expressions, for a run or for a decision.
 
+use std::ops::Range;
+
+use smallvec::SmallVec;
 use smol_str::{SmolStr, SmolStrBuilder};
 
 use crate::host::{Engine, Host, Result, Stop, invalid};
 use crate::perception::Senses;
+use crate::program::condition::{self, Condition, Test};
 use crate::program::expression::{
     Collection, Expression, Fact, HappeningFact, Rule, Subject, Word,
 };
 use crate::program::vessel::Stat;
 use crate::random::{fraction, mix};
 use crate::records::{Concerns, HappeningKind, Id, RunId, ThingId, Who, concern};
-use crate::space::grid::Found;
+use crate::scene::Scene;
 use crate::space::{DEAD, MENACE};
 use crate::table::Handle;
 use crate::value::{Position, Value};
@@ -27,6 +31,8 @@ pub struct Target {
     /// Its distance and its group, if it is from a list of what is near.
     seen: Option<(f64, u32)>,
     happening: Option<u16>,
+    /// The facts that a `Test` reads: its own, and those of the being that decides.
+    bits: u32,
 }
 
 pub struct Evaluator<'a, H: Host> {
@@ -38,6 +44,8 @@ pub struct Evaluator<'a, H: Host> {
     /// Counts a decision's draws. A run has its own.
     draws: u64,
     targets: u32,
+    /// The shares of its own needs that have been read.
+    shares: SmallVec<[(Word, f64); 4]>,
     /// The players whose words have been read.
     pub quoted: Concerns,
     /// The first thing to go wrong, after which the values mean nothing.
@@ -47,6 +55,13 @@ pub struct Evaluator<'a, H: Host> {
 #[inline(always)]
 fn is_true(number: f64) -> bool {
     number.abs() > 0.0
+}
+
+/// What a `Test` reads of a being of that group.
+#[inline(always)]
+fn bits_of(group: u32) -> u32 {
+    (condition::TARGET_MENACE * u32::from(group & MENACE != 0))
+        | (condition::TARGET_DEAD * u32::from(group & DEAD != 0))
 }
 
 impl Fact {
@@ -72,6 +87,19 @@ impl Fact {
                 | LastLine
                 | LastSkill
         )
+    }
+}
+
+impl Scene {
+    /// The name of its state, its skill or its last skill.
+    #[inline(always)]
+    fn doing(&self, who: Who, fact: Fact) -> Option<&SmolStr> {
+        let skill = match fact {
+            Fact::State => return Some(&self.state(who)?.name),
+            Fact::Skill => self.runs[self.beings[who].run?].skill,
+            _ => self.beings[who].last_skill?,
+        };
+        Some(&self.skills.get(usize::from(skill))?.name)
     }
 }
 
@@ -107,9 +135,68 @@ impl<'a, H: Host> Evaluator<'a, H> {
             target,
             draws: seed,
             targets: 0,
+            shares: SmallVec::new(),
             quoted,
             failure: None,
         }
+    }
+
+    /// Call it before a mind's expressions are worked out.
+    #[inline(always)]
+    pub fn begin_decision(&mut self) {
+        let being = &self.engine.beings[self.me];
+        let own = (condition::MENACE * u32::from(being.is_menace))
+            | (condition::TALKING * u32::from(being.partner.is_some()))
+            | (condition::BUSY * u32::from(being.run.is_some()))
+            | (condition::WHY * self.senses.why.bits());
+        let noticed = self.senses.happenings.iter().map(|it| it.kind.shown() as u32);
+        self.target.bits = noticed.fold(own, |bits, kind| bits | condition::NOTICED << kind);
+    }
+
+    #[inline(always)]
+    pub fn meets(&mut self, condition: &Condition) -> bool {
+        condition.test.holds(self.target.bits) && condition.rest.iter().all(|it| self.holds(it))
+    }
+
+    /// The place of the next of a collection that may meet a condition, which becomes the target.
+    #[inline(always)]
+    pub fn aim_at_next(
+        &mut self,
+        collection: Collection,
+        places: &mut Range<usize>,
+        test: Test,
+    ) -> Option<usize> {
+        let own = self.target.bits & !condition::OF_TARGET;
+        let list = match collection {
+            Collection::Beings => &self.senses.beings,
+            Collection::Things => &self.senses.things,
+            Collection::Inventory => &self.senses.inventory,
+            Collection::Happenings => {
+                return places.find(|&place| {
+                    self.aim_at_happening(place, own);
+                    test.holds(self.target.bits)
+                });
+            }
+        };
+        let (kinds, are_beings) = (&self.engine.kinds, matches!(collection, Collection::Beings));
+        let (place, it, bits) = places.find_map(|place| {
+            let it = list.get(place)?;
+            let bits = own
+                | if are_beings { bits_of(it.group) } else { kinds[it.group as usize].uses.into() };
+            test.holds(bits).then_some((place, it, bits))
+        })?;
+        let index = it.id as usize;
+        let id = if are_beings { Id::Being(Who::at(index)) } else { Id::Thing(ThingId::at(index)) };
+        self.target =
+            Target { id: Some(id), seen: Some((it.metres, it.group)), happening: None, bits };
+        Some(place)
+    }
+
+    fn aim_at_happening(&mut self, place: usize, own: u32) {
+        let id = self.senses.happenings.get(place).and_then(|it| it.who).map(Id::Being);
+        let group = id.filter(|&it| self.engine.is_present(it)).map(|it| self.engine.group(it));
+        let bits = own | group.map_or(0, bits_of);
+        self.target = Target { id, seen: None, happening: Some(place as u16), bits };
     }
 
     #[inline(always)]
@@ -127,13 +214,13 @@ impl<'a, H: Host> Evaluator<'a, H> {
     }
 
     /// The same for a being wherever it goes.
-    #[inline]
+    #[inline(never)]
     pub fn personality(&self) -> u64 {
         xxhash_rust::xxh3::xxh3_64(self.engine.beings[self.me].name.as_bytes())
     }
 
     /// How many a collection has. It is sensed now, if it hasn't been.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, collection: Collection) -> usize {
         let is_filled = self.senses.is_filled.get_mut(collection as usize);
         if is_filled.is_some_and(|it| !std::mem::replace(it, true)) {
@@ -147,13 +234,18 @@ impl<'a, H: Host> Evaluator<'a, H> {
         };
         self.targets += count as u32;
         if self.targets > MOST_TARGETS {
-            self.targets = MOST_TARGETS + 1;
-            self.failure.get_or_insert_with(|| {
-                invalid(format!("one decision goes through over {MOST_TARGETS} targets"))
-            });
+            self.give_up();
             return 0;
         }
         count
+    }
+
+    #[cold]
+    fn give_up(&mut self) {
+        self.targets = MOST_TARGETS + 1;
+        self.failure.get_or_insert_with(|| {
+            invalid(format!("one decision goes through over {MOST_TARGETS} targets"))
+        });
     }
 
     #[inline(never)]
@@ -167,33 +259,6 @@ impl<'a, H: Host> Evaluator<'a, H> {
             self.senses.beings.clear();
             self.senses.things.clear();
         }
-    }
-
-    /// Makes one of a collection the target.
-    #[inline(always)]
-    pub fn aim(&mut self, collection: Collection, place: usize) {
-        let seen = |id, it: &Found| Target {
-            id: Some(id),
-            seen: Some((it.metres, it.group)),
-            happening: None,
-        };
-        let thing = |it: &Found| seen(Id::Thing(ThingId::at(it.id as usize)), it);
-        let target = match collection {
-            Collection::Beings => {
-                self.senses.beings.get(place).map(|it| seen(Id::Being(Who::at(it.id as usize)), it))
-            }
-            Collection::Things => self.senses.things.get(place).map(thing),
-            Collection::Inventory => self.senses.inventory.get(place).map(thing),
-            Collection::Happenings => {
-                let of = |it: &crate::records::Happening| Target {
-                    id: it.who.map(Id::Being),
-                    seen: None,
-                    happening: Some(place as u16),
-                };
-                self.senses.happenings.get(place).map(of)
-            }
-        };
-        self.target = target.unwrap_or_default();
     }
 
     fn argument(&self, place: u8) -> Value {
@@ -239,14 +304,14 @@ impl<'a, H: Host> Evaluator<'a, H> {
         self.checked(position)
     }
 
-    #[inline]
+    #[inline(never)]
     fn stat(&mut self, who: Who, word: Word) -> Option<f64> {
         let shown = self.senses.needs.iter().find(|it| it.0 == word && who == self.me);
         shown.map(|it| it.1).or_else(|| self.engine.stat(who, word))
     }
 
     /// A fact that is a number, or true or false.
-    #[inline]
+    #[inline(never)]
     fn measure(&mut self, subject: Subject, fact: Fact) -> Option<f64> {
         let seen = self.target.seen.filter(|_| matches!(subject, Subject::Target));
         let (id, me) = match (fact, seen) {
@@ -308,6 +373,7 @@ impl<'a, H: Host> Evaluator<'a, H> {
                     Fact::Available => {
                         !(being.is_menace || being.is_marked || being.partner.is_some())
                             && scene.state(who).is_some_and(|it| !(it.is_final || it.is_quiet))
+                            && scene.talk_of(me, who).is_none_or(|it| !scene.talks[it].is_over)
                     }
                     Fact::Urgent => scene.urgent_needs(who).next().is_some(),
                     Fact::HasTurn => scene
@@ -340,12 +406,8 @@ impl<'a, H: Host> Evaluator<'a, H> {
             (Id::Thing(thing), Fact::Kind) => &scene.kind(thing).name,
             (Id::Being(who), Fact::Kind) => &scene.vessel(who).name,
             (Id::Being(who), Fact::Gait) => &scene.vessel(who).gait,
-            (Id::Being(who), Fact::State) => &scene.state(who)?.name,
-            (Id::Being(who), Fact::Skill) => {
-                &scene.skills[usize::from(scene.runs[scene.beings[who].run?].skill)].name
-            }
-            (Id::Being(who), Fact::LastSkill) => {
-                &scene.skills.get(usize::from(scene.beings[who].last_skill?))?.name
+            (Id::Being(who), Fact::State | Fact::Skill | Fact::LastSkill) => {
+                scene.doing(who, fact)?
             }
             (Id::Being(who), Fact::Home) => {
                 return Some(Value::Position(Box::new(scene.beings[who].home)));
@@ -395,7 +457,78 @@ impl<'a, H: Host> Evaluator<'a, H> {
     /// NaN for none, and for what is no number.
     #[inline(always)]
     pub fn number(&mut self, expression: &Expression) -> f64 {
-        if let Expression::Number(it) = expression { *it } else { self.compute(expression) }
+        match (expression, self.target.seen) {
+            (Expression::Number(it), _) => *it,
+            (Expression::Fact(Subject::Target, Fact::Distance), Some((metres, _))) => metres,
+            _ => self.compute(expression),
+        }
+    }
+
+    #[inline(always)]
+    fn holds(&mut self, expression: &Expression) -> bool {
+        match expression {
+            Expression::Test(test) => test.holds(self.target.bits),
+            _ => self.truth(expression),
+        }
+    }
+
+    /// For how many of a collection a condition holds, up to `enough`.
+    #[inline(never)]
+    fn count_where(&mut self, collection: Collection, condition: &Expression, enough: f64) -> f64 {
+        let test = if let Expression::Test(test) = condition { *test } else { Test::default() };
+        let (outer, mut places, mut count) = (self.target, 0..self.count(collection), 0.0);
+        while count < enough && self.aim_at_next(collection, &mut places, test).is_some() {
+            count += f64::from(self.holds(condition));
+        }
+        self.target = outer;
+        count
+    }
+
+    #[inline(never)]
+    fn other_number(&mut self, expression: &Expression) -> f64 {
+        match self.value(expression) {
+            Value::Number(it) => it,
+            Value::Bool(it) => it.into(),
+            _ => NONE,
+        }
+    }
+
+    #[inline(never)]
+    fn other_truth(&mut self, expression: &Expression) -> bool {
+        match self.value(expression) {
+            Value::None => false,
+            Value::Bool(it) => it,
+            Value::Number(it) => is_true(it),
+            Value::Text(text) => !text.is_empty(),
+            _ => true,
+        }
+    }
+
+    /// The name of a being's state or skill, if the expression is one of those.
+    #[inline(always)]
+    fn name_in(&mut self, expression: &Expression) -> Option<Option<&SmolStr>> {
+        let &Expression::Fact(subject, fact @ (Fact::State | Fact::Skill | Fact::LastSkill)) =
+            expression
+        else {
+            return None;
+        };
+        Some(self.being(subject).and_then(|it| self.engine.doing(it, fact)))
+    }
+
+    #[inline(never)]
+    fn is_among(&mut self, expression: &Expression, texts: &[SmolStr]) -> bool {
+        match self.name_in(expression) {
+            Some(name) => name.is_some_and(|it| texts.iter().any(|text| **text == **it)),
+            None => matches!(self.comparable(expression), Value::Text(it) if texts.contains(&it)),
+        }
+    }
+
+    #[inline(never)]
+    fn are_equal(&mut self, a: &Expression, b: &Expression) -> bool {
+        match b {
+            Expression::Text(text) => self.is_among(a, std::slice::from_ref(text)),
+            _ => self.comparable(a) == self.comparable(b),
+        }
     }
 
     fn compute(&mut self, expression: &Expression) -> f64 {
@@ -407,6 +540,10 @@ impl<'a, H: Host> Evaluator<'a, H> {
             }
             Stat(subject, word) => {
                 self.being(*subject).and_then(|it| self.stat(it, *word)).unwrap_or(NONE)
+            }
+            Share(crate::program::expression::Subject::Me, word) => {
+                let known = self.shares.iter().find(|it| it.0 == *word).map(|it| it.1);
+                known.unwrap_or_else(|| self.own_share(*word))
             }
             Share(subject, word) => self.share(*subject, *word).unwrap_or(NONE),
             Rule(rule) => self.rule(*rule),
@@ -432,34 +569,33 @@ impl<'a, H: Host> Evaluator<'a, H> {
                 Some(self.number(a)).filter(|it| !it.is_nan()).unwrap_or_else(|| self.number(b))
             }
             If(condition, a, b) => {
-                let chosen = if self.truth(condition) { a } else { b };
+                let chosen = if self.holds(condition) { a } else { b };
                 self.number(chosen)
             }
             Random => self.random(),
             Range(low, high, salt) => {
                 low + (high - low) * fraction(mix(self.personality() ^ u64::from(*salt)))
             }
-            Count(collection, condition) => {
-                let (outer, mut count) = (self.target, 0.0);
-                for place in 0..self.count(*collection) {
-                    self.aim(*collection, place);
-                    count += f64::from(self.truth(condition));
-                }
-                self.target = outer;
-                count
-            }
+            Count(collection, condition) => self.count_where(*collection, condition, f64::INFINITY),
             Bool(_) | Plays(..) | Can(..) | Why(_) | Noticed(_) | Not(_) | All(_) | Any(_)
-            | Less(..) | AtMost(..) | Equal(..) | Among(..) => self.truth(expression).into(),
+            | Less(..) | AtMost(..) | Equal(..) | Among(..) | Test(_) => {
+                self.truth(expression).into()
+            }
             None | Text(_) | Argument(_) | Subject(_) | Fact(..) | Happening(_) | Pick(_)
-            | Lookup(..) | Join(_) | Quoted(_) | Object(_) => match self.value(expression) {
-                Value::Number(it) => it,
-                Value::Bool(it) => it.into(),
-                _ => NONE,
-            },
+            | Lookup(..) | Join(_) | Quoted(_) | Object(_) => self.other_number(expression),
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn own_share(&mut self, word: Word) -> f64 {
+        let share = self.share(Subject::Me, word).unwrap_or(NONE);
+        if self.shares.len() < self.shares.inline_size() {
+            self.shares.push((word, share));
+        }
+        share
+    }
+
+    #[inline(never)]
     fn share(&mut self, subject: Subject, word: Word) -> Option<f64> {
         let who = self.being(subject)?;
         let Stat::Need(at) = self.engine.vessel(who).stat(word)? else { return None };
@@ -482,24 +618,22 @@ impl<'a, H: Host> Evaluator<'a, H> {
             Can(subject, role) => {
                 self.being(*subject).is_some_and(|it| self.engine.vessel(it).has(role))
             }
+            Test(test) => test.holds(self.target.bits),
             Not(it) => !self.truth(it),
-            All(parts) => parts.iter().all(|it| self.truth(it)),
-            Any(parts) => parts.iter().any(|it| self.truth(it)),
-            Less(a, b) => self.number(a) < self.number(b),
+            All(parts) => parts.iter().all(|it| self.holds(it)),
+            Any(parts) => parts.iter().any(|it| self.holds(it)),
+            Less(a, b) => match (&**a, &**b) {
+                (Number(least), Count(collection, condition)) => {
+                    *least < self.count_where(*collection, condition, least + 1.0)
+                }
+                _ => self.number(a) < self.number(b),
+            },
             AtMost(a, b) => self.number(a) <= self.number(b),
-            Equal(a, b) => self.comparable(a) == self.comparable(b),
-            Among(it, texts) => {
-                matches!(self.comparable(it), Value::Text(text) if texts.contains(&text))
-            }
+            Equal(a, b) => self.are_equal(a, b),
+            Among(it, texts) => self.is_among(it, texts),
             None | Text(_) | Argument(_) | Subject(_) | Fact(..) | Happening(_) | Default(..)
             | If(..) | Pick(_) | Lookup(..) | Join(_) | Quoted(_) | Object(_) => {
-                match self.value(expression) {
-                    Value::None => false,
-                    Value::Bool(it) => it,
-                    Value::Number(it) => is_true(it),
-                    Value::Text(text) => !text.is_empty(),
-                    _ => true,
-                }
+                self.other_truth(expression)
             }
             _ => is_true(self.compute(expression)),
         }
@@ -541,7 +675,7 @@ impl<'a, H: Host> Evaluator<'a, H> {
                 Some(self.value(a)).filter(|it| !it.is_none()).unwrap_or_else(|| self.value(b))
             }
             If(condition, a, b) => {
-                let chosen = if self.truth(condition) { a } else { b };
+                let chosen = if self.holds(condition) { a } else { b };
                 self.value(chosen)
             }
             Pick(all) => all
@@ -572,7 +706,7 @@ impl<'a, H: Host> Evaluator<'a, H> {
                     .zip(["x", "y", "z"])
                     .zip(&values)
                     .map_while(|(it, value)| coordinate(it, value));
-                let parts: smallvec::SmallVec<[f64; 3]> = parts.collect();
+                let parts: SmallVec<[f64; 3]> = parts.collect();
                 if let (true, Ok(position)) =
                     (parts.len() == entries.len(), Position::try_from(parts))
                 {
@@ -586,7 +720,9 @@ impl<'a, H: Host> Evaluator<'a, H> {
                 )
             }
             Bool(_) | Plays(..) | Can(..) | Why(_) | Noticed(_) | Not(_) | All(_) | Any(_)
-            | Less(..) | AtMost(..) | Equal(..) | Among(..) => Value::Bool(self.truth(expression)),
+            | Less(..) | AtMost(..) | Equal(..) | Among(..) | Test(_) => {
+                Value::Bool(self.truth(expression))
+            }
             _ => Value::of_number(self.compute(expression)),
         }
     }

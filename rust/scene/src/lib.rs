@@ -20,6 +20,7 @@ mod host;
 mod memory;
 mod names;
 mod perception;
+mod prefetching;
 mod privacy;
 pub mod program;
 mod random;

@@ -16,6 +16,7 @@ use crate::scene::Scene;
 use crate::space::grid::{ALL, Found, Search};
 use crate::space::{DEAD, Layer};
 use crate::table::Handle;
+use crate::things::HARVEST;
 use crate::timers::Owner;
 
 const MOST_HAPPENINGS: usize = 8;
@@ -166,9 +167,8 @@ impl Scene {
     #[inline]
     pub(crate) fn urgent_needs(&self, who: Who) -> impl Iterator<Item = (usize, f64)> {
         let (body, needs) = (self.beings[who].body(), self.vessel(who).needs.iter().enumerate());
-        needs
-            .filter_map(move |(at, it)| Some((at, it.relief(self.world.level_at(body, at)?))))
-            .filter(|it| it.1 != 0.0)
+        let levels = needs.zip(self.world.levels(body));
+        levels.map(|((at, it), level)| (at, it.relief(level))).filter(|it| it.1 != 0.0)
     }
 
     #[inline]
@@ -192,7 +192,7 @@ impl Scene {
                 .position(|it| self.relieves(kind(it), &needs[at].name, sign) && has_stock(it))
         });
         let uses =
-            (0..4).filter_map(|bit| found.iter().position(|it| kind(it).uses() >> bit & 1 == 1));
+            (0..4).filter_map(|bit| found.iter().position(|it| kind(it).uses >> bit & 1 == 1));
         let reserved: SmallVec<[usize; 8]> = reliefs.chain(uses).collect();
         shortlist(found, most, reserved);
     }
@@ -250,6 +250,9 @@ impl<H: Host> Engine<H> {
         }
         let near: ThinVec<_> = senses.found.iter().map(|it| Who::at(it.id as usize)).collect();
         self.spare_senses = Some(senses);
+        if self.beings[menace].rarities.as_ref().is_some_and(|it| it.alarmed == near) {
+            return Ok(());
+        }
         let before =
             std::mem::replace(&mut self.beings[menace].rarities_mut().alarmed, near.clone());
         let sighting = Happening::new(HappeningKind::Menace, menace, None);
@@ -280,6 +283,10 @@ impl<H: Host> Engine<H> {
             Search { each: OF_A_GROUP, ..Search::within(sight, ALL) },
             found,
         )?;
+        found
+            .iter()
+            .take(MOST_BEINGS)
+            .for_each(|it| self.beings.prefetch::<1>(Who::at(it.id as usize)));
         if found.len() < OF_A_GROUP {
             return Ok(());
         }
@@ -316,6 +323,7 @@ impl<H: Host> Engine<H> {
     /// The things in sight, and the landmarks that it knows of.
     pub(crate) fn sense_things(&mut self, who: Who, senses: &mut Senses) -> Result<()> {
         let (sight, landmark_sight) = (self.rules.sight, self.rules.landmark_sight);
+        let mut is_urgent = None;
         senses.things.clear();
         for (layer, radius, most) in [
             (Layer::Things, sight, MOST_THINGS),
@@ -327,7 +335,14 @@ impl<H: Host> Engine<H> {
                 Search { each: OF_A_KIND, ..Search::within(radius, ALL) },
                 &mut senses.found,
             )?;
-            if senses.found.len() >= OF_A_KIND && self.urgent_needs(who).next().is_some() {
+            for it in
+                senses.found.iter().filter(|it| self.kinds[it.group as usize].uses & HARVEST != 0)
+            {
+                self.things.prefetch::<2>(ThingId::at(it.id as usize));
+            }
+            if senses.found.len() >= OF_A_KIND
+                && *is_urgent.get_or_insert_with(|| self.urgent_needs(who).next().is_some())
+            {
                 self.look_past_empties(who, layer, radius, &mut senses.found)?;
             }
             self.choose_things(who, &mut senses.found, most);

@@ -1,6 +1,7 @@
 //! What a designer has declared, as Python compiles it: rules, kinds, vessels' roles, skills and
 //! minds. All of it arrives as JSON, and none of it changes as the scene runs.
 
+pub mod condition;
 pub mod expression;
 pub mod mind;
 pub mod recipe;
@@ -48,6 +49,9 @@ pub type Changes = Vec<(SmolStr, f64)>;
 pub struct Kind {
     pub name: SmolStr,
     pub portable: bool,
+    /// A bit for each of the skills that it suits.
+    #[serde(skip)]
+    pub uses: u8,
     pub landmark: bool,
     pub eat: Option<Changes>,
     pub drink: Option<Changes>,

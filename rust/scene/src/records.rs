@@ -94,6 +94,14 @@ impl Reasons {
         differences.wrapping_sub(0x1111_1111) & !differences & 0x8888_8888 != 0
     }
 
+    /// A bit for each, by its place in [`Why`].
+    #[inline(always)]
+    pub fn bits(self) -> u32 {
+        let codes =
+            std::iter::successors(Some(self.0), |it| Some(it >> 4)).take_while(|&it| it > 0);
+        codes.fold(0, |bits, it| bits | 1 << (it & 7) >> 1)
+    }
+
     #[inline(always)]
     pub fn add(&mut self, why: Why) {
         if !self.has(why) {

@@ -137,7 +137,8 @@ impl Scene {
     }
 
     /// Adds a kind, or replaces one of which there are no things.
-    pub fn define_kind(&mut self, kind: Kind) {
+    pub fn define_kind(&mut self, mut kind: Kind) {
+        kind.uses = kind.find_uses();
         let number = *self.kind_numbers.entry(kind.name.clone()).or_insert(self.kinds.len() as u32);
         put(&mut self.kinds, number as usize, Arc::new(kind));
     }
@@ -348,11 +349,14 @@ impl Scene {
     }
 
     /// Frees the records that are no longer needed, unless work under way may hold their handles.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tidy(&mut self) {
-        if self.depth > 0 {
-            return;
+        if self.depth == 0 && !(self.ended.is_empty() && self.unwatched.is_empty()) {
+            self.free_records();
         }
+    }
+
+    fn free_records(&mut self) {
         while let Some(run) = self.ended.pop() {
             self.runs.remove(run);
         }

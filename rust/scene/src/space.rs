@@ -207,6 +207,17 @@ impl Scene {
         }
     }
 
+    /// Starts loading what a being will look at, in the two stages of [`Grid::prefetch_around`].
+    pub(crate) fn prefetch_view(&self, who: Who, is_alarm: bool, has_cells: bool) {
+        let (Self { space, rules, .. }, centre) = (self, self.beings[who].leg.to);
+        if is_alarm {
+            return space.beings.prefetch_around(centre, rules.alarm_distance, has_cells);
+        }
+        space.beings.prefetch_around(centre, rules.sight, has_cells);
+        space.things.prefetch_around(centre, rules.sight, has_cells);
+        space.landmarks.prefetch_around(centre, rules.landmark_sight, has_cells);
+    }
+
     #[inline(always)]
     fn set_leg(&mut self, who: Who, leg: Leg) {
         let now = self.now();

@@ -15,8 +15,7 @@ pub const PICK_UP: u8 = 1 << 4;
 
 impl Kind {
     /// A bit for each of [`USES`].
-    #[inline]
-    pub fn uses(&self) -> u8 {
+    pub fn find_uses(&self) -> u8 {
         let fits = [
             self.eat.is_some(),
             self.drink.is_some(),

@@ -4,13 +4,10 @@ use enliven_core::{Event, EventKind};
 
 use crate::host::{Engine, Host, Refusal, Request, Result};
 use crate::records::{Being, Id, Mind, Timer, Who, Why};
-use crate::table::Handle;
 use crate::timers::Owner;
 
 /// Dealing with events makes proposals, and so more events. Those left come at the next tick.
 const MOST_ROUNDS: usize = 8;
-/// How far ahead of its turn a record starts loading, and what that record leads to.
-const AHEAD: usize = 12;
 const NO_LAYER: u16 = u16::MAX;
 /// Python's words for the causes of events.
 const CAUSES: [&str; 15] = [
@@ -97,22 +94,6 @@ impl<H: Host> Engine<H> {
         Ok(was_busy)
     }
 
-    /// Starts loading what a being's first cache line leads to.
-    #[inline(always)]
-    fn prefetch_parts(&self, who: Who) {
-        let being = &self.beings[who];
-        self.world.prefetch(being.body());
-        self.space.beings.prefetch_cell(who.index() as u32);
-        being.run.into_iter().for_each(|it| self.runs.prefetch::<6>(it));
-        being.partner.into_iter().for_each(|it| self.beings.prefetch::<3>(it));
-    }
-
-    #[inline(always)]
-    fn prefetch_being(&self, who: Who) {
-        self.beings.prefetch::<4>(who);
-        self.space.beings.prefetch_filing(who.index() as u32);
-    }
-
     /// Returns whether there were any.
     fn take_body_events(&mut self) -> Result<bool> {
         for round in 0..MOST_ROUNDS {
@@ -120,11 +101,8 @@ impl<H: Host> Engine<H> {
             if events.is_empty() {
                 return Ok(round > 0);
             }
-            let in_slot = |it: &Self, place: usize| {
-                events.get(place).and_then(|event| *it.by_slot.get(event.being as u32 as usize)?)
-            };
-            let is_any_ours = !self.displaced.is_empty()
-                || (0..events.len()).any(|it| in_slot(self, it).is_some());
+            let is_any_ours =
+                !self.displaced.is_empty() || events.iter().any(|it| self.in_slot(it).is_some());
             if !is_any_ours && self.log.bodies.is_empty() {
                 self.log.bodies = events;
                 break;
@@ -135,13 +113,7 @@ impl<H: Host> Engine<H> {
             }
             self.refit()?;
             for (place, event) in events.iter().enumerate() {
-                if let Some(ahead) = events.get(place + 2 * AHEAD) {
-                    enliven_core::prefetch(
-                        self.by_slot.as_ptr().wrapping_add(ahead.being as u32 as usize),
-                    );
-                }
-                in_slot(self, place + AHEAD).into_iter().for_each(|it| self.prefetch_being(it));
-                in_slot(self, place + AHEAD / 2).into_iter().for_each(|it| self.prefetch_parts(it));
+                self.prefetch_for_events(&events[place..]);
                 if let Some(who) = self.by_id(event.being) {
                     self.on_event(who, event);
                     self.tidy();
@@ -255,34 +227,7 @@ impl<H: Host> Engine<H> {
     fn fire_timers(&mut self, now: i64) -> bool {
         let (entries, mut later, mut any) = (self.timers.take(now), Vec::new(), false);
         for (place, &(owner, order)) in entries.iter().enumerate() {
-            let at = |offset: usize| entries.get(place + offset).map(|it| it.0);
-            match at(2 * AHEAD) {
-                Some(Owner::Run(run)) => self.runs.prefetch::<6>(run),
-                Some(Owner::Talk(talk)) => self.talks.prefetch::<2>(talk),
-                Some(Owner::Idle(who)) => self.beings.prefetch::<2>(who),
-                Some(Owner::Menace(who)) => self.prefetch_being(who),
-                None => {}
-            }
-            match at(AHEAD) {
-                Some(Owner::Run(run)) => self.prefetch_being(self.runs[run].actor),
-                Some(Owner::Idle(who)) => {
-                    self.beings[who].run.into_iter().for_each(|it| self.runs.prefetch::<1>(it))
-                }
-                Some(Owner::Menace(who)) => {
-                    self.beings[who]
-                        .rarities
-                        .iter()
-                        .for_each(|it| enliven_core::prefetch(&raw const **it));
-                    self.space.beings.prefetch_cell(who.index() as u32);
-                }
-                Some(Owner::Talk(talk)) => {
-                    self.talks[talk].pair.into_iter().for_each(|it| self.beings.prefetch::<1>(it))
-                }
-                None => {}
-            }
-            if let Some(Owner::Run(run)) = at(AHEAD / 2).filter(|_| self.beings.span() > 0) {
-                self.prefetch_parts(self.runs[run].actor);
-            }
+            self.prefetch_for_timers(&entries[place..]);
             let timer = self.timer(owner);
             if timer.order != order {
                 continue;
@@ -326,8 +271,7 @@ impl<H: Host> Engine<H> {
         let mut due = std::mem::take(&mut self.due);
         due.retain(|&it| std::mem::take(&mut self.beings[it].is_due));
         for (place, &who) in due.iter().enumerate() {
-            due.get(place + AHEAD / 2).into_iter().for_each(|&it| self.prefetch_being(it));
-            due.get(place + AHEAD / 4).into_iter().for_each(|&it| self.prefetch_parts(it));
+            self.prefetch_for_minds(&due[place..]);
             self.ask_mind(who);
             self.tidy();
         }

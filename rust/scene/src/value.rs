@@ -1,6 +1,7 @@
 //! Positions, and the values of arguments, results and expressions.
 
 use std::fmt::Write;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
@@ -16,8 +17,8 @@ use crate::records::{Id, ThingId, Who};
 pub struct Position {
     pub x: f64,
     pub y: f64,
-    /// NaN if it has no height.
-    z: f64,
+    /// Its bits inverted, which leaves a value for an `Option`. It is NaN if there is no height.
+    z: NonZeroU64,
 }
 
 pub type Coordinates = SmallVec<[f64; 3]>;
@@ -38,7 +39,17 @@ pub fn between(one: Point, other: Point) -> f64 {
 impl Position {
     #[inline(always)]
     pub fn flat((x, y): Point) -> Self {
-        Self { x, y, z: f64::NAN }
+        Self::new(x, y, f64::NAN)
+    }
+
+    #[inline(always)]
+    fn new(x: f64, y: f64, z: f64) -> Self {
+        Self { x, y, z: NonZeroU64::new(!z.to_bits()).unwrap_or(NonZeroU64::MIN) }
+    }
+
+    #[inline(always)]
+    fn z(self) -> f64 {
+        f64::from_bits(!self.z.get())
     }
 
     #[inline(always)]
@@ -54,12 +65,12 @@ impl Position {
     /// Height counts only if both have one.
     #[inline(always)]
     pub fn distance(self, other: Self) -> f64 {
-        let (x, y, z) = (self.x - other.x, self.y - other.y, self.z - other.z);
+        let (x, y, z) = (self.x - other.x, self.y - other.y, self.z() - other.z());
         (x * x + y * y + if z.is_nan() { 0.0 } else { z * z }).sqrt()
     }
 
     pub fn coordinates(self) -> impl Iterator<Item = f64> {
-        [self.x, self.y].into_iter().chain((!self.z.is_nan()).then_some(self.z))
+        [self.x, self.y].into_iter().chain((!self.z().is_nan()).then_some(self.z()))
     }
 }
 
@@ -71,7 +82,7 @@ impl Default for Position {
 
 impl PartialEq for Position {
     fn eq(&self, other: &Self) -> bool {
-        self.point() == other.point() && (self.z == other.z || self.z.is_nan() && other.z.is_nan())
+        self.point() == other.point() && (self.z == other.z || self.z() == other.z())
     }
 }
 
@@ -87,7 +98,7 @@ impl TryFrom<Coordinates> for Position {
     fn try_from(parts: Coordinates) -> Result<Self, Self::Error> {
         match (&parts[..], parts.iter().all(|&it| is_coordinate(it))) {
             (&[x, y], true) => Ok(Self::flat((x, y))),
-            (&[x, y, z], true) => Ok(Self { x, y, z }),
+            (&[x, y, z], true) => Ok(Self::new(x, y, z)),
             _ => Err("a position must be two or three finite numbers"),
         }
     }

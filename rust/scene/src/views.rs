@@ -294,7 +294,7 @@ impl Scene {
             self.things[thing].name.clone(),
             kind.name.clone(),
             it.metres,
-            kind.uses() & !lacking,
+            kind.uses & !lacking,
             None,
             u8::from(is_empty) << 5,
         )

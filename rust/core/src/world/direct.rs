@@ -57,11 +57,22 @@ impl World {
 
     #[inline]
     pub fn level_at(&self, id: BeingId, need: usize) -> Option<f64> {
-        self.records.find(id)?;
-        let (head, words, machine) = self.find(id).ok()?;
-        let floor = machine.needs.get(need)?.floor;
-        let level = stored_need(words, machine, machine.state(head.track.state()), need);
-        Some(self.catalog.rate.points(level.after(head.lag(self.tick).into()) + floor))
+        self.levels(id).nth(need)
+    }
+
+    /// Of all its needs, or none if there is no such being.
+    #[inline(always)]
+    pub fn levels(&self, id: BeingId) -> impl Iterator<Item = f64> {
+        let found = self.records.find(id).and_then(|_| self.find(id).ok());
+        let found = found.map(|(head, words, machine)| {
+            (words, machine, machine.state(head.track.state()), head.lag(self.tick))
+        });
+        (0..).map_while(move |need| {
+            let (words, machine, state, lag) = found?;
+            let floor = machine.needs.get(need)?.floor;
+            let level = stored_need(words, machine, state, need).after(lag.into());
+            Some(self.catalog.rate.points(level + floor))
+        })
     }
 
     pub fn flag_at(&self, id: BeingId, flag: usize) -> Option<bool> {

@@ -79,9 +79,11 @@ impl World {
             )
         };
         let needs = &machine.state(target).counters[..machine.need_names.len()];
-        let to = forecast(Some((target, duration))).filter(|_| {
-            by_reflex || needs.iter().all(|it| it.add == 0) && forecast(None).is_none()
-        });
+        if !by_reflex && needs.iter().any(|it| it.add != 0) {
+            return Ok(None);
+        }
+        let to =
+            forecast(Some((target, duration))).filter(|_| by_reflex || forecast(None).is_none());
         Ok(to.map(|it| machine.state_names[usize::from(it)].as_str()))
     }
 
@@ -128,7 +130,7 @@ fn first_reflex(
     ticks: RangeInclusive<u64>,
     proposal: Option<(u16, u32)>,
 ) -> Option<u16> {
-    let (mut events, mut copy) = (Vec::new(), RecordCopy::default());
+    let (mut events, mut copy) = (Vec::with_capacity(4), RecordCopy::default());
     let (head, words) = copy.of(head, words);
     let step = if machine.layout.is_extended { step_extended::<ANY> } else { step_plain };
     let mut body = Body::<ANY>::open(id, (head, words), machine, *ticks.start());

@@ -8,12 +8,14 @@ use foldhash::HashMap;
 use serde::Deserialize;
 use smol_str::SmolStr;
 
+use crate::program::condition::Test;
 use crate::records::{HappeningKind, Why};
 
 type Inner = Box<Expression>;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[repr(u8)]
 pub enum Expression {
     None,
     Number(f64),
@@ -76,6 +78,9 @@ pub enum Expression {
     Quoted(Inner),
     /// A JSON object.
     Object(Vec<(SmolStr, Expression)>),
+    /// Stands for some of a mind's simplest facts.
+    #[serde(skip)]
+    Test(Test),
 }
 
 /// Whom a fact is about.
@@ -117,7 +122,7 @@ pub enum Fact {
     Dead,
     Asleep,
     Talking,
-    /// It is a being, and none of the five above.
+    /// It is a being, none of the five above, and hasn't just talked with the being that acts.
     Available,
     /// One of its needs is urgent.
     Urgent,

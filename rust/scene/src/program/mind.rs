@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use smol_str::SmolStr;
 
+use crate::program::condition::{Condition, quick};
 use crate::program::expression::{Collection, Expression};
 
 /// A decision looks at one tier after another, and stops at the first that offers anything with a
@@ -19,11 +20,13 @@ pub struct MindTable {
 #[derive(Debug, Clone, Deserialize)]
 pub struct Branch {
     /// It is looked at once, before any target is chosen.
-    pub guard: Option<Expression>,
+    #[serde(default)]
+    pub guard: Condition,
     /// Where its targets come from. With none, it keeps the target of the group that it is in.
     pub over: Vec<Collection>,
     /// What a target must satisfy.
-    pub filter: Option<Expression>,
+    #[serde(default)]
+    pub filter: Condition,
     pub pick: Pick,
     pub body: Body,
 }
@@ -54,6 +57,7 @@ pub struct Choice {
     /// By the names of the skill's parameters. They are worked out only if it is chosen, and one
     /// that comes out as none is left out.
     pub arguments: Vec<(SmolStr, Expression)>,
+    #[serde(deserialize_with = "quick")]
     pub score: Expression,
     /// It takes no part in the draw. It is called before the option that its tier draws, if any.
     pub extra: bool,

@@ -151,7 +151,7 @@ impl<H: Host> Engine<H> {
             skill.map(|skill| USES.iter().position(|it| *it == skill)),
         );
         let suits = |thing| {
-            place.is_none_or(|place| place.is_some_and(|it| self.kind(thing).uses() >> it & 1 == 1))
+            place.is_none_or(|place| place.is_some_and(|it| self.kind(thing).uses >> it & 1 == 1))
         };
         let thing = match id {
             Id::Thing(thing) if suits(thing) => thing,
@@ -519,7 +519,7 @@ impl<H: Host> Engine<H> {
             ]),
             Id::Thing(it) => {
                 let kind = self.kind(it);
-                let uses = USES.into_iter().enumerate().filter(|it| kind.uses() >> it.0 & 1 == 1);
+                let uses = USES.into_iter().enumerate().filter(|it| kind.uses >> it.0 & 1 == 1);
                 let stock = || Value::Json(Json::trusted(&self.left(it).to_string()));
                 seen.extend(
                     (!kind.description.is_empty())

@@ -100,7 +100,7 @@ impl<H: Host> Engine<H> {
         if !result.is_none() {
             self.runs[run].rarities_mut().result = result;
         }
-        self.set_steps(run, steps);
+        self.set_steps(run, steps.drain(..));
         Ok(None)
     }
 
@@ -109,7 +109,7 @@ impl<H: Host> Engine<H> {
         self.evaluate_for(run, |it| it.truth(condition))
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, run: RunId, expression: &Expression) -> Result<Value> {
         match expression {
             Expression::None => Ok(Value::None),
@@ -118,12 +118,22 @@ impl<H: Host> Engine<H> {
             Expression::Argument(at) => {
                 Ok(self.runs[run].arguments.get(usize::from(*at)).cloned().unwrap_or_default())
             }
-            _ => self.evaluate_for(run, |it| it.value(expression)),
+            _ => self.work_out(run, expression),
         }
+    }
+
+    #[inline(never)]
+    fn work_out(&mut self, run: RunId, expression: &Expression) -> Result<Value> {
+        self.evaluate_for(run, |it| it.value(expression))
     }
 
     #[inline]
     fn number(&mut self, run: RunId, expression: &Expression) -> Result<Option<f64>> {
+        match expression {
+            Expression::None => return Ok(None),
+            Expression::Number(it) => return Ok(Some(*it)),
+            _ => {}
+        }
         Ok(match self.value(run, expression)? {
             Value::Number(it) => Some(it),
             Value::Bool(it) => Some(it.into()),

@@ -92,11 +92,13 @@ impl Scene {
     }
 
     #[inline(always)]
-    pub(crate) fn set_steps(&mut self, run: RunId, steps: impl IntoIterator<Item = Step>) {
-        let (mut steps, run) = (steps.into_iter(), &mut self.runs[run]);
+    pub(crate) fn set_steps(&mut self, run: RunId, mut steps: impl ExactSizeIterator<Item = Step>) {
+        let run = &mut self.runs[run];
         run.step = steps.next().unwrap_or_default();
-        run.later.reserve_exact(steps.size_hint().0);
-        run.later.extend(steps);
+        if let more @ 1.. = steps.len() {
+            run.later.reserve_exact(more);
+            run.later.extend(steps);
+        }
     }
 }
 
@@ -129,7 +131,7 @@ impl<H: Host> Engine<H> {
         if steps.is_empty() {
             return Ok(Some(result.map_or(Value::None, Value::Json)));
         }
-        self.set_steps(run, steps);
+        self.set_steps(run, steps.into_iter());
         Ok(None)
     }
 

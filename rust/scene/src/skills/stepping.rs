@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use crate::host::{Engine, Host, Result, Stop, refused};
-use crate::records::{Do, Id, Place, RunId, Step, Timer, Who};
+use crate::records::{Do, Go, Id, Place, RunId, Step, Timer, Who};
 use crate::scene::Scene;
 use crate::timers::Owner;
 use crate::value::{Position, between};
@@ -53,8 +53,11 @@ impl Scene {
                 .map(|it| it as u16)
                 .into_iter()
                 .collect(),
-            Step::Do(Do { roles, .. }) | Step::Go(crate::records::Go { roles, .. }) => {
+            Step::Do(Do { roles, .. }) | Step::Go(Go { roles, .. }) => {
                 match vessel.roles.get(roles) {
+                    Some(states) if states.len() == 1 => {
+                        SmallVec::from_buf_and_len([states[0]; 8], 1)
+                    }
                     Some(states) => SmallVec::from_slice(states),
                     None => roles.split('\n').flat_map(|it| vessel.role(it)).copied().collect(),
                 }
@@ -211,12 +214,20 @@ impl<H: Host> Engine<H> {
         Err(first.unwrap_or_else(|| self.no_state_for("")))
     }
 
-    #[inline]
+    #[inline(always)]
     fn target(&mut self, run: RunId) -> Result<Target> {
+        let id = match self.runs[run].step {
+            Step::Go(Go { to: Place::Position(position), .. }) => return Ok((position, None)),
+            Step::Go(Go { to: Place::Id(id), .. }) if self.is_present(id) => self.anchor(id),
+            _ => self.target_by_name(run)?,
+        };
+        Ok((self.position(id)?, Some(id)))
+    }
+
+    fn target_by_name(&mut self, run: RunId) -> Result<Id> {
         let (id, name) = match &self.runs[run].step {
             Step::Go(step) => match &step.to {
-                Place::Position(position) => return Ok((*position, None)),
-                Place::Id(id) if self.is_present(*id) => (Some(*id), None),
+                Place::Position(_) => (None, None),
                 Place::Id(id) => (self.lookup(self.name(*id)), Some(self.name(*id))),
                 Place::Name(name) => (self.lookup(name), Some(name)),
             },
@@ -226,7 +237,7 @@ impl<H: Host> Engine<H> {
             let name = self.quote(name.cloned().unwrap_or_default());
             return Err(refused("gone", format!("{name} is gone.")));
         };
-        Ok((self.position(id)?, Some(id)))
+        Ok(id)
     }
 
     #[inline]

@@ -124,7 +124,9 @@ struct Crowd {
 }
 
 pub struct Grid<P> {
+    /// A power of two, so that its inverse is exact.
     cell_size: f64,
+    cells_a_metre: f64,
     /// The grid is 2 to this power cells wide and high.
     bits: u32,
     cells: Vec<ThinVec<Entry<P>>>,
@@ -137,14 +139,23 @@ pub struct Grid<P> {
 impl<P: Path> Grid<P> {
     pub fn new(cell_size: f64) -> Self {
         let (filings, leaving, crowds) = Default::default();
-        Self { cell_size, bits: 0, cells: Vec::new(), len: 0, filings, leaving, crowds }
+        Self {
+            cell_size,
+            cells_a_metre: 1.0 / cell_size,
+            bits: 0,
+            cells: Vec::new(),
+            len: 0,
+            filings,
+            leaving,
+            crowds,
+        }
     }
 
     #[inline(always)]
     fn line(&self, coordinate: f64) -> i32 {
         // The offset makes the cast round down. No plane is wide enough to outrun it.
         const OFFSET: i64 = 1 << 24;
-        let scaled = (coordinate / self.cell_size).clamp(-1e7, 1e7);
+        let scaled = (coordinate * self.cells_a_metre).clamp(-1e7, 1e7);
         ((scaled + OFFSET as f64) as i64 - OFFSET) as i32
     }
 
@@ -266,7 +277,11 @@ impl<P: Path> Grid<P> {
 
     /// Call it at each tick, before any search.
     pub fn advance(&mut self, now: i64) {
-        for id in self.leaving.take(now) {
+        let leaving = self.leaving.take(now);
+        for (place, &id) in leaving.iter().enumerate() {
+            leaving.get(place + 12).into_iter().for_each(|&it| self.prefetch_filing(it));
+            leaving.get(place + 8).into_iter().for_each(|&it| self.prefetch_cell(it));
+            leaving.get(place + 4).into_iter().for_each(|&it| self.prefetch_entry(it));
             if self.filings[id as usize].due == now as u32
                 && let Some(entry) = self.remove(id)
             {
@@ -285,6 +300,32 @@ impl<P: Path> Grid<P> {
     pub fn prefetch_cell(&self, id: u32) {
         if let Some((cell, _)) = self.place_of(id) {
             enliven_core::prefetch(self.cells.as_ptr().wrapping_add(cell));
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_entry(&self, id: u32) {
+        if let Some((cell, place)) = self.place_of(id) {
+            let first = self.cells[cell].as_ptr();
+            enliven_core::prefetch(first.cast::<u8>().wrapping_sub(16));
+            enliven_core::prefetch(first.wrapping_add(place));
+        }
+    }
+
+    /// Starts loading what a search will read: its cells or, once those are in, their entries.
+    #[inline(always)]
+    pub fn prefetch_around(&self, centre: Point, radius: f64, has_cells: bool) {
+        let reach = (radius + P::SLACK).min(self.cell_size);
+        let lines = |at: f64| self.line(at - reach)..self.line(at + reach) + 1;
+        for row in lines(centre.1).filter(|_| self.len > 0) {
+            for cell in lines(centre.0).map(|column| &self.cells[self.cell(column, row)]) {
+                if has_cells {
+                    let first = cell.as_ptr().cast::<u8>().wrapping_sub(16);
+                    (0..4).for_each(|line| enliven_core::prefetch(first.wrapping_add(64 * line)));
+                } else {
+                    enliven_core::prefetch(cell);
+                }
+            }
         }
     }
 

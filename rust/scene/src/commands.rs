@@ -7,10 +7,14 @@ use smol_str::SmolStr;
 
 use crate::host::{Engine, Host, Refusal, Result, invalid};
 use crate::memory::Gist;
+use crate::random::fraction;
 use crate::records::{Concerns, Happening, HappeningKind, Id, Mind, ThingId, Timer, Who, Why};
 use crate::scene::Scene;
 use crate::timers::Owner;
 use crate::value::Position;
+
+/// How many beings that are given table minds together begin at each tick.
+const STARTS_IN_A_TICK: usize = 2048;
 
 /// What many beings or things of a batch have in common.
 #[derive(Debug, Clone, Deserialize)]
@@ -58,8 +62,21 @@ impl Scene {
         }
         let being = &mut self.beings[who];
         (being.why, being.refusals, being.idle) = (Default::default(), 0, Timer::default());
-        self.prompt(who, Why::Set);
+        match mind {
+            Mind::Table(_) if self.due.len() >= STARTS_IN_A_TICK => self.start_later(who),
+            _ => self.prompt(who, Why::Set),
+        }
         Ok(())
+    }
+
+    /// A multitude that began together would stall the first tick, and its menaces one each second.
+    fn start_later(&mut self, who: Who) {
+        let place = self.beings[who].body().slot() % self.names.beings.max(1);
+        self.beings[who].why.add(Why::Set);
+        self.set_timer(Owner::Idle(who), self.now() + 1 + (place / STARTS_IN_A_TICK) as i64);
+        if self.beings[who].is_menace {
+            self.set_timer_after(Owner::Menace(who), fraction(self.decision_seed(who)));
+        }
     }
 
     /// The game says that a being has arrived, or can't. It waits for the tick, unless the being is

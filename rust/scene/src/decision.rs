@@ -322,7 +322,17 @@ impl<H: Host> Engine<H> {
             return self.ask(Request::Call { being, skill, arguments, concerns });
         };
         Ok(self
-            .call(who, Call { skill, arguments, player: Some(None), concerns, ..Call::default() })
+            .call(
+                who,
+                Call {
+                    skill,
+                    arguments,
+                    player: Some(None),
+                    concerns,
+                    is_by_table: true,
+                    ..Call::default()
+                },
+            )
             .refusal)
     }
 

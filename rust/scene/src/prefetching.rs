@@ -12,7 +12,7 @@ use crate::timers::Owner;
 /// Pieces of work between one stage and the next.
 const GAP: usize = 4;
 /// With fewer beings than this, the grids stay in the processor's caches.
-const MANY: usize = 4000;
+const MANY: usize = 25_000;
 
 impl Scene {
     #[inline(always)]
@@ -79,7 +79,7 @@ impl Scene {
             _ => {}
         }
         // A run that has gone has the first being as its actor, if there is one.
-        let actor = |run| Some(self.runs[run].actor).filter(|_| is_large);
+        let actor = |run| Some(self.runs[run].actor).filter(|_| self.beings.span() > 0);
         match at(2) {
             Some(Owner::Run(run)) => actor(run).into_iter().for_each(|it| self.prefetch_parts(it)),
             Some(Owner::Menace(who)) if is_large => self.prefetch_view(who, true, true),

@@ -51,7 +51,12 @@ impl Scene {
     /// Where the draws of a table's decision at this tick begin.
     #[inline]
     pub(crate) fn decision_seed(&self, who: Who) -> u64 {
+        self.seed_at(who, self.now())
+    }
+
+    #[inline]
+    pub(crate) fn seed_at(&self, who: Who, tick: i64) -> u64 {
         let (seed, id, offset) = self.luck(who);
-        mix(mix(mix(seed) ^ id) ^ self.now().wrapping_add(offset) as u64)
+        mix(mix(mix(seed) ^ id) ^ tick.wrapping_add(offset) as u64)
     }
 }

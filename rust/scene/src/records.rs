@@ -460,6 +460,8 @@ pub struct Run {
     pub is_endless: bool,
     /// Its recipe's `next` step takes several stages, and has begun, `delay` ticks after the call.
     pub repeats: bool,
+    /// A table mind called it, so no journal of an earlier release depends on its draws.
+    pub is_by_table: bool,
     #[serde(skip)]
     pub life: Life,
     /// Its recipe or its function is at work on a stage, and has had an effect.

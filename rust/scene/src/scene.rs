@@ -57,7 +57,7 @@ pub struct Scene {
     /// is `displaced` until then.
     pub(crate) by_slot: Vec<Option<Who>>,
     pub(crate) displaced: BTreeMap<u64, Who>,
-    pub(crate) talks_by_pair: HashMap<[Who; 2], TalkId>,
+    pub(crate) talks_by_pair: HashMap<(Who, Who), TalkId>,
     pub(crate) timers: Wheel<(Owner, u64)>,
     /// Those whose minds are to be asked.
     pub(crate) due: Vec<Who>,

@@ -27,8 +27,8 @@ const IN_MIND_SECONDS: f64 = 120.0;
 const NOT_WHILE: [&str; 5] = ["attack", "defend", "evade", "flee", "runAway"];
 
 #[inline(always)]
-pub fn pair_of(one: Who, other: Who) -> [Who; 2] {
-    [one.min(other), one.max(other)]
+pub fn pair_of(one: Who, other: Who) -> (Who, Who) {
+    (one.min(other), one.max(other))
 }
 
 impl Scene {

@@ -3,10 +3,11 @@
 //! States, needs, flags and effects are numbered in their vessel's declared order. Each read gives
 //! `None` if there is no such being or number.
 
-use crate::records::{BeingId, RecordCopy};
+use crate::records::{BeingId, Head, RecordCopy};
 use crate::rules::extended::stored_need;
 use crate::rules::{ANY, Body};
 use crate::units::{FOREVER, count_down};
+use crate::vessel::Machine;
 use crate::vessel::catalog::StateId;
 use crate::world::World;
 
@@ -57,22 +58,26 @@ impl World {
 
     #[inline]
     pub fn level_at(&self, id: BeingId, need: usize) -> Option<f64> {
-        self.levels(id).nth(need)
+        self.records.find(id)?;
+        self.level_of(self.find(id).ok()?, need)
     }
 
     /// Of all its needs, or none if there is no such being.
     #[inline(always)]
     pub fn levels(&self, id: BeingId) -> impl Iterator<Item = f64> {
         let found = self.records.find(id).and_then(|_| self.find(id).ok());
-        let found = found.map(|(head, words, machine)| {
-            (words, machine, machine.state(head.track.state()), head.lag(self.tick))
-        });
-        (0..).map_while(move |need| {
-            let (words, machine, state, lag) = found?;
-            let floor = machine.needs.get(need)?.floor;
-            let level = stored_need(words, machine, state, need).after(lag.into());
-            Some(self.catalog.rate.points(level + floor))
-        })
+        (0..).map_while(move |need| self.level_of(found?, need))
+    }
+
+    #[inline(always)]
+    fn level_of(
+        &self,
+        (head, words, machine): (&Head, &[u32], &Machine),
+        need: usize,
+    ) -> Option<f64> {
+        let floor = machine.needs.get(need)?.floor;
+        let level = stored_need(words, machine, machine.state(head.track.state()), need);
+        Some(self.catalog.rate.points(level.after(head.lag(self.tick).into()) + floor))
     }
 
     pub fn flag_at(&self, id: BeingId, flag: usize) -> Option<bool> {

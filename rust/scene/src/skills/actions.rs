@@ -8,6 +8,7 @@ use crate::host::{Engine, Host, Request, Result, Stop, invalid, refused};
 use crate::memory::Gist;
 use crate::program::recipe::Consumption;
 use crate::program::{Changes, Formula};
+use crate::random::{fraction, mix};
 use crate::records::{Concerns, Happening, HappeningKind, Id, RunId, ThingId, Who, concern};
 use crate::scene::Scene;
 use crate::space::Layer;
@@ -37,7 +38,10 @@ impl Scene {
         let it = &mut self.runs[run];
         it.draws = it.draws.wrapping_add(1);
         let (who, began, draws) = (it.actor, it.began, it.draws);
-        self.draw(who, began, Some(draws.into()))
+        match it.is_by_table {
+            true => fraction(mix(self.seed_at(who, began) ^ u64::from(draws))),
+            false => self.draw(who, began, Some(draws.into())),
+        }
     }
 
     /// Seconds since the call.

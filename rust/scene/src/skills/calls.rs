@@ -38,6 +38,7 @@ pub struct Call {
     pub player: Option<Option<Who>>,
     /// A machine's author wrote it, so a refusal is an event.
     pub is_scripted: bool,
+    pub is_by_table: bool,
     pub concerns: Concerns,
 }
 
@@ -263,6 +264,7 @@ impl<H: Host> Engine<H> {
             arguments,
             rarities,
             life,
+            is_by_table: call.is_by_table,
             ..Run::default()
         });
         ids.into_iter().for_each(|id| self.watch(run, id, false));

@@ -28,17 +28,17 @@ FOR_DIST := CARGO_TARGET_DIR=$(CURDIR)/target/dist \
 .PHONY: lint lint-rust lint-python lint-platforms lint-workflows bench chart fuzz dist schema clean
 .PHONY: venv build for-test for-heavy for-lint programs llama postgres chromium cargo
 
-# Succeeds if Linux says that the machine, or this container, has less than 1.7 GB to spare.
+# Succeeds if Linux says that the machine, or this container, has less than 2.5 GB to spare.
 LACKS_MEMORY := cat /proc/meminfo /sys/fs/cgroup/memory.max 2> /dev/null | awk \
-	'/^MemAvailable/ && $$2 < 1700000 || /^[0-9]/ && $$1 < 1700000000 {low = 1} END {exit !low}'
+	'/^MemAvailable/ && $$2 < 2500000 || /^[0-9]/ && $$1 < 2500000000 {low = 1} END {exit !low}'
 
 run: build
 	$(BIN)/enliven run village
 	@echo
 	@beings=1000000; if $(LACKS_MEMORY); then beings=100000; \
-		echo "A million villagers need about 1.5 GB, which this machine can't spare."; fi; \
-	echo "enliven run village --beings $$beings --seconds 20"; \
-	$(BIN)/enliven run village --beings $$beings --seconds 20
+		echo "A million villagers need about 2 GB, which this machine can't spare."; fi; \
+	echo "enliven run village --beings $$beings --seconds 40"; \
+	$(BIN)/enliven run village --beings $$beings --seconds 40
 
 test: test-rust test-python
 

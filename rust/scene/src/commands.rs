@@ -14,7 +14,7 @@ use crate::timers::Owner;
 use crate::value::Position;
 
 /// How many beings that are given table minds together begin at each tick.
-const STARTS_IN_A_TICK: usize = 2048;
+const STARTS_IN_A_TICK: usize = 4096;
 
 /// What many beings or things of a batch have in common.
 #[derive(Debug, Clone, Deserialize)]

@@ -34,6 +34,9 @@ pub struct Scored {
     pub chosen: bool,
 }
 
+/// A decision's tick and its options.
+pub type Trace = (i64, Vec<Scored>);
+
 /// An observation that the host has, and may have changed, for a table to decide by.
 #[derive(Deserialize)]
 pub struct Shown {
@@ -232,7 +235,7 @@ impl Scene {
     }
 
     /// Its latest decision to do something, with that decision's tick, since this was first asked.
-    pub fn trace(&mut self, who: Who) -> Option<(i64, Vec<Scored>)> {
+    pub fn trace(&mut self, who: Who) -> Option<Trace> {
         let known = self.traced.iter().position(|it| it.0 == who).map(|it| self.traced.remove(it));
         if self.traced.len() == MOST_TRACED {
             self.traced.remove(0);

@@ -7,7 +7,7 @@ use enliven_core::{BeingId, Column, Stance, StateId, World};
 use foldhash::HashMap;
 use smol_str::SmolStr;
 
-use crate::decision::Scored;
+use crate::decision::Trace;
 use crate::events::Log;
 use crate::host::{Result, invalid};
 use crate::memory::Texts;
@@ -82,7 +82,7 @@ pub struct Scene {
     pub(crate) unwatched: Vec<ThingId>,
     pub(crate) spare_senses: Option<Box<Senses>>,
     /// The latest decisions of the beings that somebody is looking at.
-    pub(crate) traced: Vec<(Who, Option<(i64, Vec<Scored>)>)>,
+    pub(crate) traced: Vec<(Who, Option<Trace>)>,
     pub(crate) saving: Option<Header>,
 }
 

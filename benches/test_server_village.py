@@ -29,8 +29,7 @@ def tick_of(server):
 
 def regions(server):
     """Each is around a being, as a player's would be."""
-    beings = got(server, "GET", "beings", params={"limit": 1000}).json()["beings"]
-    chosen = beings[:: len(beings) // SUBSCRIBERS][:SUBSCRIBERS]
+    chosen = got(server, "GET", "beings", params={"limit": SUBSCRIBERS}).json()["beings"]
     return [dict(zip("xy", it["position"], strict=True), radius=RADIUS) for it in chosen], chosen[0]
 
 

@@ -94,7 +94,7 @@ async def test_a_crash_anywhere_in_the_journal_neither_repeats_nor_loses_a_hooks
     async with opened(live := tmp_path / "live") as host:
         shutil.copytree(live, start := tmp_path / "start")
         await host.step(150)
-        expected, (journal,) = host.engine.digest()(), live.glob("journal-*")
+        expected, (journal,) = host.engine.digest(), live.glob("journal-*")
         whole = journal.read_bytes()
     hook = whole.index(b'{"op":"hook"')
 
@@ -103,7 +103,7 @@ async def test_a_crash_anywhere_in_the_journal_neither_repeats_nor_loses_a_hooks
         (copy / journal.name).write_bytes(whole[:size])
         async with opened(copy) as host:
             await host.step(150 - host.engine.world.tick)
-            assert host.engine.digest()() == expected, size
+            assert host.engine.digest() == expected, size
 
 
 async def test_a_kept_game_refuses_a_mind_that_a_restart_could_not_make(tmp_path):

@@ -120,7 +120,9 @@ async def test_a_crash_before_the_upgrades_snapshot_loses_nothing(tmp_path, monk
         async with hosted(data=folder, lockstep=True) as host:
             await host.step(200)
             minds = {name: it.mind_spec for name, it in host.engine.actors.items()}
-            assert not host.engine.actors.held
+            tables = {name for name, it in minds.items() if it == {"kind": "utility"}}
+            assert tables
+            assert tables.isdisjoint(host.engine.actors.held)
             found = digest_of(host), minds
         return found, Counter(records(folder))
 

@@ -36,7 +36,7 @@ def regions(server):
 def purge(server, npc):
     player = {"vessel": "humanoid", "name": "annabel", "position": npc["position"], "player": True}
     got(server, "POST", "beings", json=player)
-    words = {"skill": "communicate", "arguments": {"targetId": npc["name"], "content": "Hello."}}
+    words = {"name": "communicate", "arguments": {"targetId": npc["name"], "content": "Hello."}}
     got(server, "POST", "beings/annabel/calls", json=words)
     time.sleep(1)
     got(server, "DELETE", "beings/annabel")

@@ -113,6 +113,14 @@ impl Scene {
         self.run_entering(py, false, work)
     }
 
+    /// As `run`, for work that can't fail.
+    fn apply(&self, py: Python<'_>, work: impl FnOnce(&mut Running)) -> PyResult<()> {
+        self.run(py, |it| {
+            work(it);
+            Ok(())
+        })
+    }
+
     /// As `run`, for an answer that becomes plain Python data.
     fn data<'py, T: Serialize>(
         &self,
@@ -162,7 +170,7 @@ impl Scene {
         size: Option<f64>,
     ) -> PyResult<Self> {
         let (scene, rules) = (Self { world, host }, parsed(rules)?);
-        scene.run(py, |it| Ok(it.set_up(rules, size)))?;
+        scene.apply(py, |it| it.set_up(rules, size))?;
         Ok(scene)
     }
 
@@ -174,7 +182,7 @@ impl Scene {
 
     fn define_kind(&self, py: Python<'_>, kind: &str) -> PyResult<()> {
         let kind = parsed(kind)?;
-        self.run(py, |it| Ok(it.define_kind(kind)))
+        self.apply(py, |it| it.define_kind(kind))
     }
 
     fn define_skills(&self, py: Python<'_>, skills: &str) -> PyResult<()> {
@@ -184,7 +192,7 @@ impl Scene {
 
     fn define_table(&self, py: Python<'_>, number: u16, table: &str) -> PyResult<()> {
         let table = parsed(table)?;
-        self.run(py, |it| Ok(it.define_table(number, table)))
+        self.apply(py, |it| it.define_table(number, table))
     }
 
     fn table_users(&self, py: Python<'_>, number: u16) -> PyResult<usize> {
@@ -197,11 +205,11 @@ impl Scene {
     }
 
     fn interrupt_skill(&self, py: Python<'_>, skill: u16) -> PyResult<()> {
-        self.run(py, |it| Ok(it.interrupt_skill(skill, None)))
+        self.apply(py, |it| it.interrupt_skill(skill, None))
     }
 
     fn keep_memories(&self, py: Python<'_>, keeps: bool) -> PyResult<()> {
-        self.run(py, |it| Ok(it.keeps_memories = keeps))
+        self.apply(py, |it| it.keeps_memories = keeps)
     }
 
     // Ticks and events.
@@ -219,7 +227,7 @@ impl Scene {
     }
 
     fn mark_reloaded(&self, py: Python<'_>) -> PyResult<()> {
-        self.run(py, |it| Ok(it.reloaded = true))
+        self.apply(py, |it| it.reloaded = true)
     }
 
     fn waiting_events(&self, py: Python<'_>) -> PyResult<(usize, usize)> {
@@ -241,11 +249,11 @@ impl Scene {
     }
 
     fn discard_events(&self, py: Python<'_>) -> PyResult<()> {
-        self.run(py, |it| Ok(it.discard_events()))
+        self.apply(py, |it| it.discard_events())
     }
 
     fn collect(&self, py: Python<'_>, calls: bool, moves: bool) -> PyResult<()> {
-        self.run(py, |it| Ok(it.collect(calls, moves)))
+        self.apply(py, |it| it.collect(calls, moves))
     }
 
     fn take_moves(&self, py: Python<'_>, others: Data<Vec<SmolStr>>) -> PyResult<Moves> {
@@ -261,7 +269,7 @@ impl Scene {
     }
 
     fn drop_calls(&self, py: Python<'_>, name: Text) -> PyResult<()> {
-        self.run(py, |it| Ok(it.drop_calls(&name)))
+        self.apply(py, |it| it.drop_calls(&name))
     }
 
     fn take_calls<'py>(&self, py: Python<'py>) -> Out<'py> {
@@ -315,7 +323,7 @@ impl Scene {
     }
 
     fn remove_thing(&self, py: Python<'_>, name: Text) -> PyResult<()> {
-        self.run(py, |it| Ok(it.remove_thing(thing(it, &name)?)))
+        self.run(py, |it| thing(it, &name).map(|thing| it.remove_thing(thing)))
     }
 
     fn announce(
@@ -349,7 +357,8 @@ impl Scene {
     fn set_player(&self, py: Python<'_>, name: Text, is_player: bool) -> PyResult<()> {
         self.run(py, |it| {
             let who = it.intern(&name);
-            Ok(it.set_player(who, is_player))
+            it.set_player(who, is_player);
+            Ok(())
         })
     }
 
@@ -492,7 +501,8 @@ impl Scene {
             Err(Refusal { reason: reason.0, message: message.0 }.into())
         });
         self.run(py, |it| {
-            Ok(it.answer_query(number, answer, &players.0, about.as_ref().map(|it| &*it.0)))
+            it.answer_query(number, answer, &players.0, about.as_ref().map(|it| &*it.0));
+            Ok(())
         })
     }
 
@@ -902,7 +912,7 @@ impl Scene {
     }
 
     fn begin_saving(&self, py: Python<'_>) -> PyResult<()> {
-        self.run(py, |it| Ok(it.begin_saving()))
+        self.apply(py, |it| it.begin_saving())
     }
 
     fn save_some(&self, py: Python<'_>, budget: usize) -> PyResult<Option<Written>> {
@@ -910,7 +920,7 @@ impl Scene {
     }
 
     fn stop_saving(&self, py: Python<'_>) -> PyResult<()> {
-        self.run(py, |it| Ok(drop(it.end_saving())))
+        self.apply(py, |it| drop(it.end_saving()))
     }
 
     fn load(&self, py: Python<'_>, records: &[u8]) -> PyResult<()> {

@@ -67,6 +67,20 @@ async def test_a_saved_being_knows_whose_its_texts_are(load):
     assert [it.cause for it in scene.advance(200).of_scene if it.call_id == "walk"] == ["done"]
 
 
+async def test_a_saved_scene_has_its_recipe_its_table_and_its_compact_memories():
+    scene = Scene.restore((GOLDEN / "medics-2.snapshot").read_bytes())
+    loaded = Scene.load(GOLDEN / "medics-2.yaml")
+
+    assert scene.tools("ida") == loaded.tools("ida")
+    assert scene.observe("ida").skill == "bandage"
+    assert scene._engine.native.recollections("ida")
+    remembered = {it.text for it in await scene.memoir.npc("ida").recall("tom")}
+    assert {"Mind the step.", "tom attacked ida."} <= remembered
+    # The second is its table's own choice.
+    ended = [it.cause for it in scene.advance(400).of_scene if it.skill == "bandage"]
+    assert (ended, scene["tom"].needs["health"] >= 70) == (["done", "done"], True)
+
+
 def test_a_saved_reply_lands_with_no_request():
     with LlmMind(ScriptedModel(lambda _: ("pose", {"type": "idle"})), fallback=None) as mind:
         scene = Scene.restore((GOLDEN / "llm-2.snapshot").read_bytes(), minds=mind)
@@ -74,7 +88,9 @@ def test_a_saved_reply_lands_with_no_request():
         assert [it.text for it in play(scene, 1) if it.kind == "said"] == ["I'll fetch it."]
 
 
-@pytest.mark.parametrize("journal", [GOLDEN / "village-2.journal", GOLDEN / "llm-2.journal"])
+@pytest.mark.parametrize(
+    "journal", [GOLDEN / "village-2.journal", GOLDEN / "llm-2.journal", GOLDEN / "medics-2.journal"]
+)
 def test_a_journal_replays_to_its_digest(cli, journal):
     status, output, _ = cli("replay", journal, "--json")
     last = json.loads(journal.read_bytes().splitlines()[-1])

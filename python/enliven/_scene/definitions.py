@@ -242,7 +242,10 @@ class Definitions:
         ]
         if recipes:
             self.redefine(recipes)
+        others = [name for name, it in saved["library"].items() if self.library.get(name) != it]
         self.library |= saved["library"]
+        for name in others:
+            self._table_text(table_from({"extends": name}), self.bag, self.library)
         self.named = dict(saved["named"])
         for number, entry in enumerate(saved["tables"]):
             spec, source = entry or (None, {"options": []})

@@ -1,0 +1,17 @@
+skills:
+  bandage:
+    description: Dress another being's wounds.
+    arguments: {targetId: being}
+    steps:
+      - require: {when: target.health < 100, reason: wrong_target, message: They aren't hurt.}
+      - go: {to: target, within: 1}
+      - do: use
+      - change: {of: target, needs: {health: 20}}
+minds:
+  medic:
+    extends: utility
+    options:
+      - {for: beings, when: target.health < 60, do: bandage, score: 30}
+beings:
+  ida: {at: [0, 0], mind: medic}
+  tom: {at: [1, 0], mind: utility}

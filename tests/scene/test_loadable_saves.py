@@ -404,6 +404,25 @@ def test_scratch_may_be_replaced_and_everything_carried_put_down():
     assert (scene.inventory("mira"), finish(restored()).result) == ([], {"had": rocks})
 
 
+def test_a_skill_that_falls_back_on_a_layer_gives_up_the_body_at_its_end():
+    vessel = {
+        "initial": "idle",
+        "states": {"idle": {}, "bow": {"duration": 1, "cooldown": 60}},
+        "layers": {"hands": {"initial": "empty", "states": {"empty": {}, "wave": {"duration": 1}}}},
+    }
+
+    @skill("own")
+    def own(me: Me, _: Nothing) -> Steps:
+        return None if me.stage else [Do("bow"), Do(["bow", "wave"])]
+
+    scene = Scene(skills=[own])
+    scene.spawn(vessel, "mira")
+    done(scene, "own")
+
+    assert scene.observe("mira").skill is None
+    assert Scene.restore(scene.snapshot(), skills=[own]).digest() == scene.digest()
+
+
 class Countdown(BaseModel):
     left: int = Field(ge=0)
 

@@ -368,7 +368,10 @@ impl<H: Host> Engine<H> {
                 (it.call_id.clone(), it.given.clone(), self.names_of(&concerns));
             Box::new(Particulars { call_id, given, label: SmolStr::default(), concerns })
         });
-        let (is_cut_short, is_layered) = (matches!(outcome, Outcome::Failed(_)), it.layer > 0);
+        // One that has the body may have fallen back on a layer's state.
+        let has_body = [self.beings[who].run, self.beings[who].queued].contains(&Some(run));
+        let (is_cut_short, is_layered) =
+            (matches!(outcome, Outcome::Failed(_)), it.layer > 0 && !has_body);
         self.retire(run);
         let released = if is_layered {
             self.release(run, is_cut_short)

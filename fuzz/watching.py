@@ -18,9 +18,11 @@ class _Catcher(logging.Handler):
 
 @contextmanager
 def raising_what_is_logged(edits: bytes = b"") -> Iterator[None]:
-    """Only a skill knows what its notes mean. If `edits` changed those, its call may fail."""
+    """If `edits` changed a run's notes or its layer, which no load can check, its call may fail."""
     log = logging.getLogger("enliven")
-    catcher = _Catcher(skills_may_fail=b'"scratch"' in edits or b'"stage"' in edits)
+    catcher = _Catcher(
+        skills_may_fail=any(it in edits for it in (b'"scratch"', b'"stage"', b'"layer"'))
+    )
     log.addHandler(catcher)
     try:
         yield

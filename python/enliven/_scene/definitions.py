@@ -16,6 +16,7 @@ from enliven._skills.rules import Rules, numbers_of
 from enliven._skills.things import KINDS, Kind
 from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_skill, recipe_of
 from enliven._tables.bag import AnySkill, Bag
+from enliven._util.json_data import valid_unicode
 from enliven._util.text import quote, suggest
 from enliven._world.vessels import Vessels
 
@@ -26,10 +27,15 @@ _SPARE_TABLES = 16
 _FUNCTION = "function"
 
 
+def _for_engine(data: object) -> str:
+    """As JSON with no lone surrogate, which the engine can't hold."""
+    return valid_unicode(json.dumps(data, ensure_ascii=False))
+
+
 def rules_text(rules: Rules) -> str:
     own = [it for it in _FORMULAS if getattr(type(rules), it) is not getattr(Rules, it)]
     own += [it for it in _FORMULAS if it in vars(rules)]
-    return json.dumps(numbers_of(rules) | {"styles": [*rules.styles.items()], "overridden": own})
+    return _for_engine(numbers_of(rules) | {"styles": [*rules.styles.items()], "overridden": own})
 
 
 class _Compiled(NamedTuple):
@@ -112,7 +118,7 @@ class Definitions:
     def define_kind(self, name: str, kind: Kind) -> None:
         data: dict[str, Any] = asdict(kind) | {"name": name}
         data |= {it: [*data[it].items()] for it in ("eat", "drink", "use") if data[it] is not None}
-        self._native.define_kind(json.dumps(data))
+        self._native.define_kind(_for_engine(data))
         self.kinds[name] = kind
 
     def kind(self, name: str) -> Kind:

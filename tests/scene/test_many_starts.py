@@ -34,3 +34,12 @@ def test_a_few_thousand_begin_at_the_first_tick():
     scene = multitude(4000)
     scene.advance()
     assert busy(scene) == 4000
+
+
+def test_one_that_leaves_and_returns_before_it_is_asked_is_asked_once():
+    scene = multitude(3)
+    scene.remove("b0")
+    scene.spawn_many("humanoid", ["b0"], [[0, 0]], mind=RESTS)
+    assert Scene.restore(scene.snapshot()).digest() == scene.digest()
+    scene.advance()
+    assert busy(scene) == 3

@@ -303,8 +303,10 @@ impl<H: Host> Engine<H> {
         self.spare_senses = Some(senses);
         let mut first = None;
         for decided in calls? {
-            let refusal = self.make(who, decided)?;
-            first = first.or(refusal);
+            self.table_caller = Some(who);
+            let refusal = self.make(who, decided);
+            self.table_caller = None;
+            first = first.or(refusal?);
         }
         let Some(Refusal { reason, message }) = first else { return Ok(true) };
         if self.beings[who].refusals == STREAK - 1 {
@@ -325,17 +327,7 @@ impl<H: Host> Engine<H> {
             return self.ask(Request::Call { being, skill, arguments, concerns });
         };
         Ok(self
-            .call(
-                who,
-                Call {
-                    skill,
-                    arguments,
-                    player: Some(None),
-                    concerns,
-                    is_by_table: true,
-                    ..Call::default()
-                },
-            )
+            .call(who, Call { skill, arguments, player: Some(None), concerns, ..Call::default() })
             .refusal)
     }
 

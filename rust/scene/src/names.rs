@@ -213,8 +213,7 @@ impl Scene {
             return;
         }
         self.tidy();
-        let Self { beings, due, traced, .. } = self;
-        due.retain(|&it| beings[it].is_present);
+        let Self { beings, traced, .. } = self;
         self.reports.retain(|&it, _| beings[it].is_present);
         traced.retain(|it| beings[it.0].is_present);
         let mut mentioned = Mentioned(vec![false; self.beings.span()]);

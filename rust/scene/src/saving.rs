@@ -114,7 +114,7 @@ impl Scene {
         reports.sort_unstable();
         Header {
             items: self.items,
-            due: self.due.iter().copied().filter(|&it| self.beings[it].is_due).collect(),
+            due: self.due.clone(),
             reports: reports.into_iter().map(|it| it.1).collect(),
             reloaded: self.reloaded,
             ..self.bare_header()

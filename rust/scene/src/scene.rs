@@ -77,6 +77,8 @@ pub struct Scene {
     /// How many requests are out, and how many skills are calling one another.
     pub(crate) depth: u32,
     pub(crate) nesting: u32,
+    /// Whose table is making the next call, which may come by way of the host.
+    pub(crate) table_caller: Option<Who>,
     /// Records that work under way may still hold a handle of. They are freed when it is over.
     pub(crate) ended: Vec<RunId>,
     pub(crate) unwatched: Vec<ThingId>,
@@ -123,6 +125,7 @@ impl Scene {
             timers_set: 0,
             depth: 0,
             nesting: 0,
+            table_caller: None,
             ended: Vec::new(),
             unwatched: Vec::new(),
             spare_senses: None,

@@ -209,6 +209,11 @@ impl<H: Host> Engine<H> {
         self.drop_memories(who, None);
         self.reports.remove(&who);
         let old = std::mem::take(&mut self.beings[who]);
+        if let Some(place) =
+            old.is_due.then(|| self.due.iter().rposition(|&it| it == who)).flatten()
+        {
+            self.due.remove(place);
+        }
         self.displaced.remove(&old.id);
         if let Some(entry) = self.by_slot.get_mut(old.body().slot()).filter(|it| **it == Some(who))
         {
@@ -268,8 +273,8 @@ impl<H: Host> Engine<H> {
     }
 
     fn ask_minds(&mut self) {
-        let mut due = std::mem::take(&mut self.due);
-        due.retain(|&it| std::mem::take(&mut self.beings[it].is_due));
+        let due = std::mem::take(&mut self.due);
+        due.iter().for_each(|&it| self.beings[it].is_due = false);
         for (place, &who) in due.iter().enumerate() {
             self.prefetch_for_minds(&due[place..]);
             self.ask_mind(who);

@@ -38,7 +38,6 @@ pub struct Call {
     pub player: Option<Option<Who>>,
     /// A machine's author wrote it, so a refusal is an event.
     pub is_scripted: bool,
-    pub is_by_table: bool,
     pub concerns: Concerns,
 }
 
@@ -256,6 +255,7 @@ impl<H: Host> Engine<H> {
             (self.calls, self.now(), std::mem::take(&mut call.arguments));
         let ids: SmallVec<[_; 4]> = arguments.iter().filter_map(Value::id).collect();
         let (skill, life) = (call.skill, Life::Called);
+        let is_by_table = self.table_caller.take() == Some(who);
         let run = self.runs.insert(Run {
             actor: who,
             skill,
@@ -264,7 +264,7 @@ impl<H: Host> Engine<H> {
             arguments,
             rarities,
             life,
-            is_by_table: call.is_by_table,
+            is_by_table,
             ..Run::default()
         });
         ids.into_iter().for_each(|id| self.watch(run, id, false));

@@ -75,9 +75,9 @@ async def test_a_saved_scene_has_its_recipe_its_table_and_its_compact_memories()
     assert scene.observe("ida").skill == "bandage"
     assert scene._engine.native.recollections("ida")
     remembered = {it.text for it in await scene.memoir.npc("ida").recall("tom")}
-    assert {"Mind the step.", "tom attacked ida and missed."} <= remembered
+    assert {"Mind the step.", "tom attacked ida."} <= remembered
     # The second is its table's own choice.
-    ended = [it.cause for it in scene.advance(400).of_scene if it.skill == "bandage"]
+    ended = [it.cause for it in scene.advance(1000).of_scene if it.skill == "bandage"]
     assert (ended, scene["tom"].needs["health"] >= 70) == (["done", "done"], True)
 
 

@@ -68,5 +68,6 @@ def check(data: bytes) -> bool:
     try:
         syntax.parse(text)
     except Invalid as fault:
-        assert "inside one another" in fault.cause
+        # A quotation mark after a dot begins a path's name here, but not in a vessel.
+        assert "inside one another" in fault.cause or '."' in text or ".'" in text
     return any(accepted[:2])

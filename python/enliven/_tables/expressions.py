@@ -110,7 +110,7 @@ class Compiler:
         if wanted == Type.BOOLEAN or not value.type or value.type & fits:
             return value
         what = quote(node.text) if node.kind == "word" else "this"
-        found = "the name of a need, flag or effect" if self._is_stat(value) else None
+        found = "taken for a need, flag or effect" if self._is_stat(value) else None
         cause = f"expected {in_words(wanted)}, but {what} is {found or in_words(value.type)}"
         raise Invalid(cause, self._quoting_fix(node, value) if wanted & _NAMING else None)
 

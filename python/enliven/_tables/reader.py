@@ -112,7 +112,7 @@ class Reader:
                 continue
             if given[key] is None and not closest(key, keys):
                 fix = "Between braces, a comma starts a new key, so put the value in quotes."
-                fix = COMMA_FIX if key[:1].isdigit() else fix
+                fix = COMMA_FIX if key[:1].isdigit() and not key.endswith(")") else fix
                 self.report.error((*path, key), f"unknown key {quote(key)}", fix)
             else:
                 self.report.unknown((*path, key), "key", key, keys)
@@ -141,7 +141,8 @@ class Reader:
             return
         fix = None
         if name in FACTS:
-            fix = f"The built-in fact is me.{name}."
+            subjects = ("target", "me") if "target" in scope.subjects else ("me",)
+            fix = f"The built-in fact is {' or '.join(f'{it}.{name}' for it in subjects)}."
         elif "-" in name and any(it in self._known for it in name.split("-")):
             fix = syntax.SPACES_FIX
         elif self.report.wants_suggestions:

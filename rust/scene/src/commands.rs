@@ -71,7 +71,7 @@ impl Scene {
 
     /// A multitude that began together would stall the first tick, and its menaces one each second.
     fn start_later(&mut self, who: Who) {
-        let place = self.beings[who].body().slot() % self.names.beings.max(1);
+        let place = self.beings[who].body().slot() % self.names.beings.next_power_of_two();
         self.beings[who].why.add(Why::Set);
         self.set_timer(Owner::Idle(who), self.now() + 1 + (place / STARTS_IN_A_TICK) as i64);
         if self.beings[who].is_menace {

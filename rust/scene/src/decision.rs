@@ -85,7 +85,7 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
         let (being, seed) = (&engine.beings[who], engine.decision_seed(who));
         let is_refused =
             being.last.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Refused(_)));
-        let just_refused = being.last_skill.filter(|_| is_refused);
+        let just_refused = being.last_skill.filter(|_| is_refused && being.refusals > 0);
         let mut evaluator = Evaluator::new(engine, senses, who, seed);
         evaluator.begin_decision();
         Self { evaluator, offers, allowed, just_refused }

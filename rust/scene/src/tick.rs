@@ -262,7 +262,9 @@ impl<H: Host> Engine<H> {
             }
             Owner::Idle(who) => {
                 let being = &self.beings[who];
-                if being.run.is_none_or(|it| self.runs[it].is_endless) {
+                if being.why.has(Why::Set) {
+                    self.make_due(who);
+                } else if being.run.is_none_or(|it| self.runs[it].is_endless) {
                     let why = if being.refusals > 0 { Why::Refused } else { Why::Idle };
                     self.prompt(who, why);
                 }

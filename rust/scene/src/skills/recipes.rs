@@ -79,9 +79,9 @@ impl<H: Host> Engine<H> {
                     self.runs[run].delay = self.now().wrapping_sub(self.runs[run].began) as u32;
                 }
                 self.carry_out(run, &line.verb, &mut steps, &mut result)?;
+                self.runs[run].has_acted |= sort == Sort::Effect;
             }
             let it = &mut self.runs[run];
-            it.has_acted |= sort == Sort::Effect;
             if sort == Sort::Repeating {
                 it.repeats = !steps.is_empty();
                 if it.repeats {
@@ -349,6 +349,16 @@ impl<H: Host> Engine<H> {
         Ok(())
     }
 
+    /// A built-in skill has looked before it set off.
+    fn check_room(&self, run: RunId) -> Result<()> {
+        let it = &self.runs[run];
+        let is_full = self.beings[it.actor].carried.len() as f64 >= self.rules.capacity;
+        if is_full && self.skills[usize::from(it.skill)].is_own {
+            return Err(refused("precondition", "You can't carry any more."));
+        }
+        Ok(())
+    }
+
     fn have_effect(&mut self, run: RunId, verb: &Verb, result: &mut Value) -> Result<()> {
         let who = self.runs[run].actor;
         match verb {
@@ -373,6 +383,9 @@ impl<H: Host> Engine<H> {
             }
             Verb::Take { thing } => {
                 let thing = self.thing(run, thing)?;
+                if self.things[thing].holder != Some(who) {
+                    self.check_room(run)?;
+                }
                 self.take(run, thing)?;
             }
             Verb::PutDown { thing, at } => {
@@ -387,6 +400,7 @@ impl<H: Host> Engine<H> {
             Verb::Harvest { node } => {
                 let what = self.value(run, node)?;
                 let node = self.thing_for(run, &what, Some("harvest"))?;
+                self.check_room(run)?;
                 *result = self
                     .harvest(run, node)?
                     .map_or(Value::None, |it| Value::object([("item", Value::Text(it))]));

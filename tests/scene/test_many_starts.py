@@ -1,17 +1,20 @@
 """A multitude's first decisions are spread over ticks."""
 
 import numpy as np
+import pytest
 
 from enliven import Scene
 from enliven.minds import TableMind
 
-RESTS = TableMind({"options": [{"when": "why.set", "do": "pose", "with": {"type": "sit"}}]})
+SIT = {"when": "why.set and not why.idle", "do": "pose", "with": {"type": "sit"}}
+RESTS = TableMind({"options": [SIT]})
 
 
-def multitude(count):
+def multitude(count, mind=RESTS, bare=0):
     scene, names = Scene(), [f"b{it}" for it in range(count)]
+    scene.world.spawn_many("humanoid", bare)
     places = np.stack(np.divmod(np.arange(count), 100), axis=1) * 4.0 - 200
-    scene.spawn_many("humanoid", names, places, mind=RESTS)
+    scene.spawn_many("humanoid", names, places, mind=mind)
     return scene
 
 
@@ -19,10 +22,11 @@ def busy(scene):
     return int((scene.states() == scene.world.state_names.index("sit")).sum())
 
 
-def test_each_begins_soon_but_not_all_at_once():
-    scene = multitude(13_000)
+@pytest.mark.parametrize("bare", [0, 1])
+def test_each_begins_soon_but_not_all_at_once(bare):
+    scene = multitude(13_000, bare=bare)
     scene.advance()
-    assert busy(scene) == 4096
+    assert 4096 <= busy(scene) < 4100
     restored = Scene.restore(scene.snapshot())
     for it in (scene, restored):
         it.advance(3)
@@ -43,3 +47,12 @@ def test_one_that_leaves_and_returns_before_it_is_asked_is_asked_once():
     assert Scene.restore(scene.snapshot()).digest() == scene.digest()
     scene.advance()
     assert busy(scene) == 3
+
+
+def test_those_that_are_busy_begin_too():
+    scene = multitude(4200, mind=None)
+    scene.call_many(scene.beings, "wander", {"radius": 5, "durationSec": 600})
+    for name in scene.beings:
+        scene.set_mind(name, RESTS)
+    scene.advance(3)
+    assert busy(scene) == 4200

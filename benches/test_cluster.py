@@ -35,8 +35,7 @@ def timed(work, *arguments, **options):
     return time.perf_counter() - began
 
 
-# An odd number of villages to a side puts the border through the middle of a whole row of them.
-@pytest.mark.parametrize("side", [15, 31])
+@pytest.mark.parametrize("side", [31, 101])
 def test_two_zones_on_two_cores(board, nodes, side):
     options = {"zones": 2, "beings": 10 * side * side}
     scene = Scene.load("village", beings=options["beings"])

@@ -55,7 +55,8 @@ def test_a_trace_has_the_prompt_the_reply_and_the_verdict_in_both_commands(
     output = cli("run", write(PAIR), *arguments, "--being", "Mira")[1]
     *traced, _ = cli("replay", journal, "--being", "Mira")[1].splitlines()
 
-    assert traced == [it for it in output.splitlines() if it.startswith(("tick", "    "))]
+    lines = output.partition("\nspeed ")[0].splitlines()
+    assert traced == [it for it in lines if it.startswith(("tick", "    "))]
     assert traced[0] == "tick 2  Mira  exchange 1, asked at tick 1: used"
     for part in ("instructions |", "prompt       |", 'gesture {"type": "nod"}', "call 1: accepted"):
         assert part in output

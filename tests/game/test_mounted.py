@@ -271,7 +271,7 @@ def test_a_hosted_judge_gets_the_servers_default_budget():
         ({"limits": {"bodie": 1}}, 'Did you mean "body"'),
         ({"limits": {"connections": 1}}, "up to the ASGI server"),
         ({"limits": {"rate": 0}}, "rate"),
-        ({"beings": 100_001}, "the limit is 100,000"),
+        ({"beings": 1_000_001}, "the limit is 1,000,000"),
         ({"ray": "local"}, "zones"),
         ({"tick_rate": 0}, "tick_rate"),
         ({"data": ""}, "data"),

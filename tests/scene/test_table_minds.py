@@ -92,11 +92,11 @@ def test_an_exported_medic_goes_on_in_another_scene_of_its_game(clinic, tmp_path
     assert other["Tom"].needs["health"] == 55
 
 
-def test_a_scene_that_lacks_an_exported_medics_recipe_says_so_and_is_unchanged(clinic):
+def test_a_scene_that_lacks_an_exported_medics_mind_says_so_and_is_unchanged(clinic):
     other = admit_tom(Scene())
     digest = other.digest()
 
-    with pytest.raises(ValueError, match="bandage"):
+    with pytest.raises(ValueError, match='The scene has no mind "medic"'):
         other.import_being(clinic.export_being("Ida"))
     assert other.digest() == digest
 
@@ -116,7 +116,29 @@ def test_a_copy_of_the_utility_mind_and_a_subclass_that_asks_it_choose_as_it_doe
 
     assert len(expected := life("utility")) > 50
     assert life(TableMind(copy)) == expected
-    assert life(Asking()) == expected
+
+    # A table's calls draw from another hash than a Python mind's, so each choice is compared alone.
+    def choices(saved, mind):
+        scene = Scene.restore(saved)
+        for name in scene.beings:
+            scene.call(name, "express", {"type": "happy", "durationSec": 0.1})
+            scene.set_mind(name, None)
+        scene.advance(40)
+        for name in scene.beings:
+            scene.set_mind(name, mind)
+        scene.advance()
+        for name in scene.beings:
+            scene.set_mind(name, None)
+            scene[name].force(scene[name].vessel.initial)
+        return [(it.name, it.skill, it.arguments) for it in scene.advance().of_scene if it.skill]
+
+    village, made = Scene.load("village"), []
+    for _ in range(20):
+        village.advance(900, events=False)
+        made += (expected := choices(village.snapshot(), "utility"))
+        assert choices(village.snapshot(), Asking()) == expected
+    assert len(made) > 100
+    assert len({it[1] for it in made}) > 5
 
 
 def test_a_subclass_can_ask_about_a_changed_observation():

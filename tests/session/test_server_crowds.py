@@ -150,6 +150,9 @@ async def test_a_timeline_has_a_table_minds_calls_in_order_among_the_rest():
         made = [it.get("skill") for it in timelines.of(id)]
         assert made == ["plan", None, "communicate", None] * 2
 
+        hermit = {"vessel": "humanoid", "name": "Hermit", "position": [400, 400]}
+        await host.do(command("spawn", hermit))
+        await host.do(command("mind", {"being": "Hermit", "spec": {"kind": "utility"}}))
         await host.step(20_000)
         entries = timelines.of(id)
         assert (len(entries), timelines.of(id)) == (40, entries)
@@ -159,7 +162,8 @@ async def test_a_timeline_has_a_table_minds_calls_in_order_among_the_rest():
             *["tick", "cursor", "kind", "skill", "arguments", "result", "player"]
         }
         # Nothing is made for a being that nobody has looked at or dealt with.
-        assert host.engine.actors["Wolf"].id not in timelines._entries
+        assert host.engine.actors["Hermit"].id not in timelines._entries
+        assert any(it["kind"] == "call" for it in timelines.of(host.engine.actors["Hermit"].id))
 
 
 async def test_pages_of_beings_and_things_go_by_name():

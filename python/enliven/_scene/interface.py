@@ -1,5 +1,6 @@
 """`Engine`: all that the layers above the minds know of a scene's simulation."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ from enliven._scene.saves import saving, soundness, travel
 from enliven._scene.saves.soundness import open_being, open_scene
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.state import SceneState
-from enliven._scene.table_mind import TableMind, is_table
+from enliven._scene.table_mind import TableMind, is_table, source_text
 from enliven._skills.arguments import is_name
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
@@ -587,7 +588,10 @@ class Engine:
                     self.definitions.table_for(mind, spec)
                 except VesselError as error:
                     cause = f"{quote(parcel.data['actor']['name'])} has a mind that can't work here"
-                    raise ValueError(f"{cause}: give another in mind=. {error!s:.500}") from None
+                    base, why = json.loads(source_text(mind)).get("extends"), f"{error!s:.500}"
+                    if isinstance(base, str) and base not in self.definitions.library:
+                        why = f"The scene has no mind {quote(base)}."
+                    raise ValueError(f"{cause}: give another in mind=. {why}") from None
             known = {it for it in purged if it in self.players}
             travel.take_in(state, self._host.calls, parcel, there, attach)
             actor = self.actors[parcel.data["actor"]["name"]]

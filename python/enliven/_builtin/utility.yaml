@@ -143,7 +143,7 @@ options:
         pick: near
         when: target.available and target.state != "run"
         options:
-          - {do: engage, score: 0.3 / (1 + target.distance / 30)}
+          - {do: engage, score: 0.275 / (1 + target.distance / 30)}
           - {do: approach, with: {distance: 3}, score: 0.08}
           - when: target.distance < 10
             options:

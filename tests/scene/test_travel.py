@@ -323,7 +323,7 @@ def test_a_being_whose_mind_the_scene_lacks_is_refused_before_it_comes():
     )
     away, parcel = Scene(), home.export_being("ida")
 
-    with pytest.raises(ValueError, match=r'"ida" has a mind that .* mind=.* unknown mind "calm"'):
+    with pytest.raises(ValueError, match=r'"ida" has a mind that .* mind=.* has no mind "calm"'):
         away.import_being(parcel)
     assert (away.beings, list(away.advance(0))) == ([], [])
     assert away.import_being(parcel, mind=UtilityMind()).name == "ida"

@@ -4,31 +4,13 @@ from dataclasses import replace
 from importlib.resources import files
 
 import pytest
+from medic import MEDIC
 from stagehand import begin, done, endings, humanoid, pair, said, staged, wait, why
 
 from enliven import Game, Scene, VesselError
 from enliven._game.scene import session_of
 from enliven.minds import TableMind, UtilityMind
 from enliven.skills import recipe
-
-CLINIC = """\
-skills:
-  bandage:
-    description: Dress another being's wounds.
-    arguments: {targetId: being}
-    steps:
-      - require: {when: target.health < 100, reason: wrong_target, message: They aren't hurt.}
-      - go: {to: target, within: 1}
-      - do: use
-      - change: {of: target, needs: {health: 20}}
-minds:
-  medic:
-    extends: utility
-    options:
-      - {for: beings, when: target.health < 50, do: bandage, score: 3 - target.distance / 30}
-beings:
-  Ida: {at: [0, 0], mind: medic}
-"""
 
 
 def admit_tom(scene):
@@ -39,7 +21,7 @@ def admit_tom(scene):
 @pytest.fixture
 def clinic(write):
     """Ida is on her way to Tom."""
-    scene = admit_tom(Scene.load(write(CLINIC, "clinic.yaml")))
+    scene = admit_tom(Scene.load(write(MEDIC, "clinic.yaml")))
     wait(scene, 1)
     assert scene.observe("Ida").skill == "bandage"
     return scene
@@ -166,7 +148,7 @@ def test_a_table_that_names_a_skill_that_the_scene_lacks_is_refused():
 
 def test_a_mind_files_unknown_skill_is_named_by_its_line_even_before_a_game_starts(write, cli):
     mind = TableMind(path := write("extends: medic\noptions:\n  - do: bandgae", "nurse.yaml"))
-    source = write(CLINIC, "clinic.yaml")
+    source = write(MEDIC, "clinic.yaml")
 
     with pytest.raises(VesselError, match=r'nurse.yaml:3: .* Did you mean "bandage"'):
         Game(source, minds={"nurse": mind})

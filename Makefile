@@ -43,7 +43,8 @@ run: build
 test: test-rust test-python
 
 test-rust: | cargo
-	cargo test --locked --package enliven-core --package enliven-recall --package enliven-scene
+	cargo test --locked --package enliven-core --package enliven-map --package enliven-recall \
+		--package enliven-scene
 
 test-python: for-test
 	$(TOGETHER) -m 'not postgres and not alone'
@@ -120,7 +121,7 @@ lint-workflows: $(ACTIONLINT)
 dist: venv | cargo
 	rm -rf dist
 	$(FOR_DIST) cargo clean --quiet --release \
-		-p enliven-core -p enliven-recall -p enliven-scene -p enliven-bindings
+		-p enliven-core -p enliven-map -p enliven-recall -p enliven-scene -p enliven-bindings
 	$(FOR_DIST) $(BIN)/maturin build --release --sdist --out dist
 
 schema: build

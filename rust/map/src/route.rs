@@ -1,0 +1,213 @@
+//! Turns a search's tiles into a route: corners at doors, straight legs between, and an early end.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::grid::neighbours;
+use crate::line::{Fixed, ONE, Segment};
+use crate::map::{between, distance};
+use crate::{Cell, Map, Point, Search};
+
+/// The corners of a path after its start. The last is its end.
+pub type Route = SmallVec<[Point; 8]>;
+
+/// How far a leg keeps from the corners of walls and doors that it passes.
+const CLEARANCE: i64 = ONE / 8;
+
+/// Work, in units of about 10 ns.
+const WORK_OF_QUERY: u64 = 3;
+const WORK_OF_REACHING: u64 = 20;
+const WORK_OF_LINE: u64 = 3;
+
+impl Map {
+    /// A route from `start` to `goal`, or `None` if there is none, and the work that it took.
+    ///
+    /// With a `within` of 0 the route ends at `goal`. Otherwise it ends at the first point that is
+    /// within so many metres of `goal` and sees it, with sight tested every half tile, and is empty
+    /// if `start` is such a point. `goal` may then be in a wall or a shut door.
+    ///
+    /// A walker that `opens` passes closed doors. Each door on the way, open or not, has a corner
+    /// in it, and no other leg touches a door. The points before and after that corner are in tiles
+    /// that share an edge with the door. The one before may be `start`, and either may be in
+    /// another door. `start` may be in a door of any kind.
+    ///
+    /// Work is a count of steps, weighted so that a unit takes about 10 ns.
+    pub fn path(
+        &self,
+        search: &mut Search,
+        start: Point,
+        goal: Point,
+        within: f64,
+        opens: bool,
+    ) -> (Option<Route>, u32) {
+        let mut planner = Planner { map: self, start, goal, within, work: WORK_OF_QUERY };
+        let route = planner.plan(search, opens);
+        (route, planner.work.try_into().unwrap_or(u32::MAX))
+    }
+}
+
+struct Planner<'a> {
+    map: &'a Map,
+    start: Point,
+    goal: Point,
+    within: f64,
+    work: u64,
+}
+
+/// A tile on the way. Straightening never skips one that `is_kept`.
+struct Waypoint {
+    cell: Cell,
+    is_kept: bool,
+}
+
+impl Planner<'_> {
+    fn plan(&mut self, search: &mut Search, opens: bool) -> Option<Route> {
+        let map = self.map;
+        let (from, to) = (map.locate(self.start)?, map.locate(self.goal)?);
+        let (start, goal, stops_short) = (from.cell(), to.cell(), self.within > 0.0);
+        if map.is_wall(start) {
+            return None;
+        }
+        if stops_short && self.has_arrived(self.start) {
+            return Some(Route::new());
+        }
+        let end = if stops_short { self.near_part(self.start, self.goal).0 } else { self.goal };
+        let last = map.locate(end)?;
+        if (last.cell() == start || self.is_straight(from, last))
+            && (!stops_short || self.has_arrived(end))
+        {
+            return Some(smallvec![end]);
+        }
+
+        let blocked = map.grid.blocked(opens);
+        let mut targets: SmallVec<[Cell; 4]> = smallvec![goal];
+        if stops_short && blocked.get(goal) && goal != start {
+            targets = neighbours(goal).into();
+            targets.retain(|&mut it| distance(self.end_in(it), self.goal) <= self.within);
+        }
+        self.work += WORK_OF_REACHING * targets.len() as u64;
+        targets.retain(|&mut it| map.regions.connects(&map.grid, start, it, opens));
+        if targets.is_empty() {
+            return None;
+        }
+        self.work += search.run(blocked, start, goal, &targets);
+        let waypoints = self.waypoints(&search.turns);
+        let mut route = self.straighten(from, &waypoints, self.end_in(search.turns[0]))?;
+        if stops_short {
+            self.cut_short(&mut route);
+        }
+        Some(route)
+    }
+
+    /// The goal, or for a tile that shares an edge with the goal's, its nearest point to the goal.
+    fn end_in(&self, cell: Cell) -> Point {
+        if cell == self.map.cell_of(self.goal) {
+            return self.goal;
+        }
+        let (centre, half) = (self.map.centre(cell.0, cell.1), self.map.tile_size() * 0.499);
+        let nearest = |goal: f64, centre: f64| goal.clamp(centre - half, centre + half);
+        (nearest(self.goal.0, centre.0), nearest(self.goal.1, centre.1))
+    }
+
+    fn is_straight(&mut self, a: Fixed, b: Fixed) -> bool {
+        let segment = Segment::new(&self.map.grid.solid, a, b);
+        self.work += WORK_OF_LINE + u64::from(segment.line_count()) / 4;
+        !segment.touches(CLEARANCE, false)
+    }
+
+    fn has_arrived(&mut self, point: Point) -> bool {
+        let distance = distance(point, self.goal);
+        if distance > self.within {
+            return false;
+        }
+        self.work += WORK_OF_LINE + (distance / self.map.tile_size()) as u64 / 16;
+        self.map.sees(point, self.goal)
+    }
+
+    /// The tiles after the start where the way turns, those of doors and on each side of them, and
+    /// the two next to its ends, which may be far from their tiles' centres.
+    fn waypoints(&mut self, turns: &[Cell]) -> SmallVec<[Waypoint; 32]> {
+        let is_door = |cell| self.map.grid.solid.get(cell);
+        let (mut cell, end) = (turns[turns.len() - 1], turns[0]);
+        let mut waypoints: SmallVec<[Waypoint; 32]> = SmallVec::new();
+        let (mut heading, mut steps) = ((0, 0), 0);
+        for &turn in turns.iter().rev() {
+            while cell != turn {
+                let mut step = ((turn.0 - cell.0).signum(), (turn.1 - cell.1).signum());
+                let next = (cell.0 + step.0, cell.1 + step.1);
+                let sides = [(next.0, cell.1), (cell.0, next.1)];
+                let is_kept = is_door(cell) | is_door(next) | is_door(sides[0]) | is_door(sides[1]);
+                if steps > 0 && (is_kept || step != heading || steps == 1 || next == end) {
+                    waypoints.push(Waypoint { cell, is_kept: false });
+                }
+                if is_kept {
+                    // A diagonal step becomes two, so that doors are entered and left squarely.
+                    let is_diagonal = step.0 != 0 && step.1 != 0;
+                    let side = is_diagonal.then(|| sides[usize::from(is_door(sides[0]))]);
+                    waypoints.extend(side.map(|cell| Waypoint { cell, is_kept: false }));
+                    step = (0, 0);
+                }
+                (cell, heading, steps) = (next, step, steps + 1);
+            }
+        }
+        waypoints.push(Waypoint { cell: end, is_kept: true });
+        let mut before = turns[turns.len() - 1];
+        for at in 0..waypoints.len() {
+            let (cell, after) = (waypoints[at].cell, waypoints.get(at + 1).map(|it| it.cell));
+            waypoints[at].is_kept |= is_door(before) || is_door(cell) || after.is_some_and(is_door);
+            before = cell;
+        }
+        self.work += steps / 2;
+        waypoints
+    }
+
+    /// Drops each waypoint that a straight leg can skip. The last is replaced by `end`.
+    fn straighten(&mut self, start: Fixed, waypoints: &[Waypoint], end: Point) -> Option<Route> {
+        let (mut route, mut corner, last) = (Route::new(), start, self.map.locate(end)?);
+        for (at, pair) in waypoints.windows(2).enumerate() {
+            let next = if at + 2 == waypoints.len() { last } else { Fixed::centre(pair[1].cell) };
+            let Waypoint { cell, is_kept } = pair[0];
+            if is_kept || !self.is_straight(corner, next) {
+                corner = Fixed::centre(cell);
+                route.push(self.map.centre(cell.0, cell.1));
+            }
+        }
+        route.push(end);
+        Some(route)
+    }
+
+    /// The ends of the part of a leg that is near enough to the goal, or else its nearest point.
+    fn near_part(&self, a: Point, b: Point) -> (Point, Point) {
+        let length = distance(a, b);
+        if length == 0.0 {
+            return (a, b);
+        }
+        let (x, y) = ((b.0 - a.0) / length, (b.1 - a.1) / length);
+        let to_goal = (self.goal.0 - a.0, self.goal.1 - a.1);
+        let (along, aside) = (to_goal.0 * x + to_goal.1 * y, to_goal.0 * y - to_goal.1 * x);
+        // A little less, so that rounding leaves the point inside.
+        let radius = (self.within - self.map.tile_size() * 1e-6).max(0.0);
+        let half = (radius * radius - aside * aside).max(0.0).sqrt();
+        let point = |metres: f64| between(a, b, (metres / length).clamp(0.0, 1.0));
+        (point(along - half), point(along + half))
+    }
+
+    /// Ends the route where it first arrives.
+    fn cut_short(&mut self, route: &mut Route) {
+        let mut corner = self.start;
+        for at in 0..route.len() {
+            let (first, last) = self.near_part(corner, route[at]);
+            let steps = (2.0 * distance(first, last) / self.map.tile_size()) as u32 + 1;
+            let mut points =
+                (0..=steps).map(|it| between(first, last, f64::from(it) / f64::from(steps)));
+            if let Some(end) = points.find(|&it| self.has_arrived(it)) {
+                // A door that the route ends in still has only one corner.
+                let replaces_corner = at > 0
+                    && self.map.cell_of(end) == self.map.cell_of(corner)
+                    && (end == corner || self.map.at(end).is_door());
+                route.truncate(at - usize::from(replaces_corner));
+                return route.push(end);
+            }
+            corner = route[at];
+        }
+    }
+}

@@ -5,4 +5,14 @@ returns whether the input was accepted. It may have `mutate(data, rng)`, and `WO
 dictionary. None imports atheris, so the tests can run them.
 """
 
-TARGETS = ("conditions", "expressions", "times", "scene", "being", "journal", "log", "frames")
+TARGETS = (
+    "conditions",
+    "expressions",
+    "times",
+    "scene",
+    "being",
+    "journal",
+    "log",
+    "frames",
+    "maps",
+)

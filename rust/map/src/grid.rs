@@ -144,6 +144,13 @@ impl Plane {
         self.rows.get(row, column)
     }
 
+    /// Whether a set tile touches this one at a corner that sticks out.
+    pub fn is_at_corner(&self, (column, row): Cell) -> bool {
+        let three = |row| self.rows.ahead(self.rows.index(row, column - 1));
+        let sticks_out = |other: u64| (other & 0b010 == 0) & (other & !three(row) & 0b101 != 0);
+        sticks_out(three(row - 1)) | sticks_out(three(row + 1))
+    }
+
     fn set(&mut self, (column, row): Cell, bit: bool) {
         self.rows.set(row, column, bit);
         self.columns.set(column, row, bit);

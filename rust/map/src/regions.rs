@@ -209,7 +209,7 @@ impl Regions {
         }
         let mut seen_from = HashMap::with_capacity_and_hasher(28, Default::default());
         seen_from.extend([(ends[0], 0), (ends[1], 1)]);
-        let mut frontiers = ends.map(Frontier::new);
+        let mut frontiers = ends.map(|end| Frontier::new(end, start));
         let mut end = 0;
         loop {
             let frontier = &mut frontiers[end];
@@ -245,23 +245,34 @@ enum Node {
 struct Frontier<'a> {
     queue: SmallVec<[Node; 16]>,
     taken: usize,
-    doors: btree_set::Range<'a, Link>,
+    /// A region's doors are taken outwards from the walker's row, to find a nearby gate early.
+    middle: u32,
+    above: btree_set::Range<'a, Link>,
+    below: btree_set::Range<'a, Link>,
 }
 
 impl<'a> Frontier<'a> {
-    fn new(node: Node) -> Self {
-        Self { queue: smallvec::smallvec![node], taken: 0, doors: Default::default() }
+    fn new(node: Node, walker: Cell) -> Self {
+        let (above, below) = Default::default();
+        Self { queue: smallvec::smallvec![node], taken: 0, middle: pack(walker) << 2, above, below }
     }
 
     fn next_door(&mut self, links: &'a BTreeSet<Link>) -> Option<u32> {
         loop {
-            if let Some((_, door)) = self.doors.next() {
+            let gap = |link: Option<&Link>| link.map_or(u32::MAX, |it| it.1.abs_diff(self.middle));
+            let is_above = gap(self.above.clone().next_back()) < gap(self.below.clone().next());
+            if let Some((_, door)) =
+                if is_above { self.above.next_back() } else { self.below.next() }
+            {
                 return Some(door >> 2);
             }
             self.taken += 1;
             match *self.queue.get(self.taken - 1)? {
                 Node::Door(door) => return Some(door),
-                Node::Region(it) => self.doors = links.range((it, 0)..=(it, u32::MAX)),
+                Node::Region(it) => {
+                    self.above = links.range((it, 0)..(it, self.middle));
+                    self.below = links.range((it, self.middle)..=(it, u32::MAX));
+                }
             }
         }
     }

@@ -16,7 +16,7 @@ const CLEARANCE: i64 = ONE / 8;
 /// Work, in units of about 10 ns.
 const WORK_OF_QUERY: u64 = 3;
 const WORK_OF_REACHING: u64 = 20;
-const WORK_OF_LINE: u64 = 3;
+const WORK_OF_LINE: u64 = 4;
 
 impl Map {
     /// A route from `start` to `goal`, or `None` if there is none, and the work that it took.
@@ -163,16 +163,36 @@ impl Planner<'_> {
     /// Drops each waypoint that a straight leg can skip. The last is replaced by `end`.
     fn straighten(&mut self, start: Fixed, waypoints: &[Waypoint], end: Point) -> Option<Route> {
         let (mut route, mut corner, last) = (Route::new(), start, self.map.locate(end)?);
+        let mut loose: SmallVec<[usize; 8]> = SmallVec::new();
         for (at, pair) in waypoints.windows(2).enumerate() {
             let next = if at + 2 == waypoints.len() { last } else { Fixed::centre(pair[1].cell) };
             let Waypoint { cell, is_kept } = pair[0];
             if is_kept || !self.is_straight(corner, next) {
+                if !is_kept && !self.map.grid.solid.is_at_corner(cell) {
+                    loose.push(route.len());
+                }
                 corner = Fixed::centre(cell);
                 route.push(self.map.centre(cell.0, cell.1));
             }
         }
         route.push(end);
+        loose.into_iter().for_each(|at| self.tighten(&mut route, at));
         Some(route)
+    }
+
+    /// Moves a corner that is in the open along one of its legs and then the other, as far as the
+    /// way stays straight. Otherwise a small obstacle would be passed at 45 degrees from afar.
+    fn tighten(&mut self, route: &mut Route, at: usize) {
+        let (before, after) = (if at == 0 { self.start } else { route[at - 1] }, route[at + 1]);
+        for (mut limit, other) in [(after, before), (before, after)] {
+            while distance(route[at], limit) > 2.0 * self.map.tile_size() {
+                let middle = between(route[at], limit, 0.5);
+                match self.map.locate(middle).zip(self.map.locate(other)) {
+                    Some((a, b)) if self.is_straight(a, b) => route[at] = middle,
+                    _ => limit = middle,
+                }
+            }
+        }
     }
 
     /// The ends of the part of a leg that is near enough to the goal, or else its nearest point.

@@ -18,12 +18,15 @@ const DIAGONAL: u32 = 41;
 /// the shortest a path can be, and saves trying the many that are nearly as short.
 const INFLATION: u32 = 11;
 
+/// In tiles. Without a limit, a long diagonal over open ground would scan all the area beside it.
+const LONGEST_SCAN: u64 = 512;
+
 const NODE_BITS: u32 = 28;
 /// More nodes' memory than this is not kept, since clearing it would slow every small search.
 const KEPT_NODES: usize = 2048;
 
 /// Work, in units of about 10 ns.
-const WORK_OF_NODE: u64 = 5;
+const WORK_OF_NODE: u64 = 8;
 const WORK_OF_SCAN: u64 = 1;
 
 #[derive(Clone, Copy)]
@@ -206,7 +209,8 @@ impl Query<'_> {
         let is_row = y == 0;
         let lines = if is_row { &self.blocked.rows } else { &self.blocked.columns };
         let orient = |(column, row): Cell| if is_row { (column, row) } else { (row, column) };
-        let ((at, line), most) = (orient(cell), (self.bound / u64::from(STRAIGHT)) as i32);
+        let ((at, line), most) =
+            (orient(cell), (self.bound / u64::from(STRAIGHT)).min(LONGEST_SCAN) as i32);
         let (mut steps, mut is_wall) = scan(lines, lines.index(line, at), x + y > 0, most);
         self.work += WORK_OF_SCAN + steps as u64 / 128;
         if line.abs_diff(orient(self.goal).1) <= 1 {

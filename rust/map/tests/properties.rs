@@ -305,6 +305,16 @@ fn a_sign_on_a_wall_is_approached_from_the_side_that_is_the_shorter_walk() {
 }
 
 #[test]
+fn a_small_obstacle_bends_a_long_walk_only_a_little() {
+    let mut map = Map::new(200, 81, 1.0, &[0; 200 * 81]).unwrap();
+    map.set(100, 40, Tile::Wall).unwrap();
+    let (start, goal) = ((0.5, 0.5), (199.5, 80.5));
+    let route = map.path(&mut Search::default(), start, goal, 0.0, false).0.unwrap();
+    assert_eq!(route.len(), 2);
+    assert!(distance(start, route[0]) + distance(route[0], goal) < 1.01 * distance(start, goal));
+}
+
+#[test]
 fn a_dash_stops_just_short_of_a_wall() {
     let map = drawn(&["....#."]);
     for far in [5.5, 1e300] {

@@ -200,7 +200,9 @@ impl Map {
         nearest
     }
 
-    /// Whether there is a [path](Self::path) from `a` to exactly `b`. It searches only doors.
+    /// Whether there is a [path](Self::path) from `a` to exactly `b`.
+    ///
+    /// It searches only doors: at worst, twice as many as can be reached from the end with fewer.
     pub fn is_reachable(&self, a: Point, b: Point, opens: bool) -> bool {
         let (Some(a), Some(b)) = (self.locate(a), self.locate(b)) else { return false };
         !self.is_wall(a.cell()) && self.regions.connects(&self.grid, a.cell(), b.cell(), opens)

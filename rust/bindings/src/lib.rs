@@ -18,11 +18,11 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("KERNELS", Vec::from_iter(Kernel::available().map(Kernel::name)))?;
-    module.add_function(wrap_pyfunction!(scene::checked_traveller, module)?)?;
-    module.add_function(wrap_pyfunction!(scene::records_from_json, module)?)?;
-    module.add_function(wrap_pyfunction!(scene::records_to_json, module)?)?;
+    module.add_function(wrap_pyfunction!(scene::saving::checked_traveller, module)?)?;
+    module.add_function(wrap_pyfunction!(scene::saving::records_from_json, module)?)?;
+    module.add_function(wrap_pyfunction!(scene::saving::records_to_json, module)?)?;
     module.add_class::<scene::Scene>()?;
-    module.add_class::<scene::Written>()?;
+    module.add_class::<scene::saving::Written>()?;
     module.add_class::<scene::values::EventBatch>()?;
     module.add_class::<scene::watching::Moves>()?;
     module.add_class::<scene::watching::Declarations>()?;

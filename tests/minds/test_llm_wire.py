@@ -168,7 +168,7 @@ def test_a_rate_limit_holds_back_every_mind_and_retries_are_spread_out(gemini, m
     minded(gemini, scene, names[1:])
     began = scene.world.tick
 
-    in_real_time(scene, 20, until=lambda: gemini.count == 12)
+    in_real_time(scene, 20, until=lambda: len(gemini.requests) == 12)
 
     refused, *later = [it.at for it in gemini.requests]
     assert (len(later), min(later) - refused >= 1) == (11, True)

@@ -8,12 +8,12 @@ import base64
 import hashlib
 import json
 import struct
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from enliven._storage.journal import DamageError, has_records, sync, sync_folder
+from enliven._util.compression import compressed, decompressed
 
 _HEADER, _MAGIC, VERSION = struct.Struct("<8sIQ"), b"ENLIVEND", 2
 _CHECK = 16
@@ -44,9 +44,7 @@ def as_base64(data: bytes) -> str:
 def _packed(kept: dict[str, Any]) -> bytes:
     """In pieces, since `json.dumps` would keep the clock's thread waiting. Bytes become base64."""
     encoder = json.JSONEncoder(default=as_base64)
-    packer = zlib.compressobj(1)
-    pieces = (packer.compress(it.encode()) for it in encoder.iterencode(kept))
-    return b"".join(filter(None, pieces)) + packer.flush()
+    return compressed(lambda: (it.encode() for it in encoder.iterencode(kept)))
 
 
 def load(folder: Path) -> tuple[dict[str, Any], bytes] | None:
@@ -59,16 +57,24 @@ def load(folder: Path) -> tuple[dict[str, Any], bytes] | None:
         if has_records(folder):
             raise DamageError(f"{path} is missing, and the journal is of no use without it")
         return None
-    data = path.read_bytes()
+    with path.open("rb") as file:
+        data = file.read(_HEADER.size + _CHECK)
     if len(data) < _HEADER.size + _CHECK or not data.startswith(_MAGIC):
         raise DamageError(f"{path}: this is damaged, or not a server's snapshot")
     _, version, size = _HEADER.unpack_from(data)
     if version > VERSION:
         raise DamageError(f"{path}: format {version} is newer than this enliven reads")
+    data = path.read_bytes()
     if _check(data[:-_CHECK]) != data[-_CHECK:]:
         raise DamageError(f"{path}: this is damaged or cut short")
     body = data[_HEADER.size : -_CHECK]
-    return json.loads(zlib.decompress(body[:size])) | {"format": version}, body[size:]
+    try:
+        kept = json.loads(decompressed(body[:size]))
+    except (ValueError, RecursionError) as error:
+        raise DamageError(f"{path}: this is damaged: {error}") from None
+    if not isinstance(kept, dict):
+        raise DamageError(f"{path}: this is damaged: its data isn't a JSON object")
+    return kept | {"format": version}, body[size:]
 
 
 class Folder:

@@ -8,10 +8,10 @@ JSON is followed by a zero byte and its engine's records, which `unpack` gives a
 import hashlib
 import json
 import struct
-import zlib
 from typing import Any, NamedTuple
 
 from enliven._errors import SnapshotError
+from enliven._util.compression import compressed, decompressed
 
 _HEADER = struct.Struct("<8sIQQQ")
 _CHECK = 16
@@ -33,10 +33,10 @@ class Envelope(NamedTuple):
 
     def pack(self, world: bytes, data: bytes, memoir: bytes = b"", records: Any = None) -> bytes:
         """`records` are any buffer of bytes. No large copy is made while other threads wait."""
-        packer, view = zlib.compressobj(1), memoryview(b"" if records is None else records)
-        text = [packer.compress(data if records is None else data + b"\0")]
-        text += [packer.compress(view[at : at + _PIECE]) for at in range(0, len(view), _PIECE)]
-        parts = [world, b"".join([*text, packer.flush()]), memoir and zlib.compress(memoir, 1)]
+        view = memoryview(b"" if records is None else records)
+        text: list[bytes | memoryview] = [data] if records is None else [data, b"\0"]
+        text += [view[at : at + _PIECE] for at in range(0, len(view), _PIECE)]
+        parts = [world, compressed(lambda: text), memoir and compressed(lambda: [memoir])]
         body = b"".join([_HEADER.pack(self.mark, self.version, *map(len, parts)), *parts])
         return b"".join([body, hashlib.blake2b(body, digest_size=_CHECK).digest()])
 
@@ -56,9 +56,9 @@ class Envelope(NamedTuple):
         body = data[_HEADER.size : -_CHECK]
         try:
             text, memoir = body[first : first + second], body[first + second :]
-            text, has_records, records = zlib.decompress(text).partition(b"\0")
-            parsed, memoir = json.loads(text), memoir and zlib.decompress(memoir)
-        except (ValueError, RecursionError, zlib.error) as error:
+            text, has_records, records = decompressed(text).partition(b"\0")
+            parsed, memoir = json.loads(text), memoir and decompressed(memoir)
+        except (ValueError, RecursionError) as error:
             raise SnapshotError(f"the {noun} is damaged: {error}") from None
         if not isinstance(parsed, dict):
             raise SnapshotError(f"the {noun} is damaged: its data isn't a JSON object")

@@ -83,6 +83,35 @@ def test_a_scene_that_lacks_an_exported_medics_mind_says_so_and_is_unchanged(cli
     assert other.digest() == digest
 
 
+def test_a_refused_being_is_told_all_that_the_scene_lacks_and_can_come_once_it_has_that(clinic):
+    option = {"for": "beings", "do": "bandage"}
+    clinic.set_mind("Ida", TableMind({"options": [option, {"include": "medic"}]}))
+    parcel, other = clinic.export_being("Ida"), admit_tom(Scene())
+
+    with pytest.raises(ValueError, match="can't work here") as refused:
+        other.import_being(parcel)
+    for words in ('no skill "bandage".', 'no mind "medic".', '"Ida" is using "bandage", which'):
+        assert words in str(refused.value)
+    with pytest.raises(ValueError, match=r'^"Ida" is using "bandage", which .* Scene\(skills='):
+        other.import_being(parcel, mind=UtilityMind())
+
+    assert (other.beings, len(other.world)) == (["Tom"], 1)
+    clinic.import_being(parcel)
+    assert clinic.observe("Ida").skill == "bandage"
+
+
+def test_a_being_still_knows_its_last_skill_in_a_scene_that_lacks_it(clinic):
+    clinic.set_mind("Ida", None)
+    wait(clinic, 20)
+    other, third = Scene(), Scene()
+
+    other.import_being(clinic.export_being("Ida"))
+    third.import_being(Scene.restore(other.snapshot()).export_being("Ida"))
+
+    for scene in (other, third):
+        assert scene.observe("Ida").last == {"skill": "bandage", "outcome": "done"}
+
+
 def test_a_copy_of_the_utility_mind_and_a_subclass_that_asks_it_choose_as_it_does(write):
     class Asking(UtilityMind):
         def decide(self, observation):

@@ -198,7 +198,8 @@ def test_things_are_taken_consumed_harvested_and_put_down():
 def test_change_leaves_out_the_needs_and_effects_that_a_vessel_lacks():
     change = {"needs": {"health": -5, "mana": 3}, "effects": ["glow"]}
     vessel = humanoid(effects={"glow": {"duration": 9}})
-    scene = having({"change": change}, {"change": change | {"of": '"bob"'}}, vessel=vessel)
+    steps = {"change": change}, {"change": change | {"of": '"bob"'}}
+    scene = having(*steps, vessel=vessel, names=["mana"])
 
     done(scene, "it")
 
@@ -312,7 +313,7 @@ OTHERS = {
 )
 def test_facts_and_functions_have_their_values(target, facts):
     asked = {f"fact{at}": it for at, it in enumerate(facts)}
-    scene = having({"result": asked}, arguments={"targetId": "anything"})
+    scene = having({"result": asked}, arguments={"targetId": "anything"}, names=["mana", "fly"])
     done(scene, "pose", "bob", type="stand")
     begin(scene, "moveTo", "bob", "walk", target=[9, 0])
 

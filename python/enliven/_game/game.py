@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from enliven._config.faults import Fault
 from enliven._game.scene import Scene, restored, scene_of, session_of
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
@@ -20,15 +21,15 @@ from enliven._scene.interface import Engine, open_scene
 from enliven._scene.layout import Layout
 from enliven._scene.memory import SceneMemory
 from enliven._scene.space import InGame, Plane, Space
-from enliven._scene.table_mind import TableMind, compiled_table
+from enliven._scene.table_mind import TableMind, compiled_table, python_warnings
 from enliven._session.minds import AnyMind, Minds, by_name
 from enliven._session.session import Session
 from enliven._session.setup import Setup
 from enliven._skills.rules import Rules, with_numbers
-from enliven._skills.skill import Skill
-from enliven._skills.things import Kind
-from enliven._tables import BUILT_IN_MINDS, Recipe
-from enliven._tables.bag import AnySkill, Bag
+from enliven._skills.things import KINDS, Kind
+from enliven._tables import BUILT_IN_MINDS
+from enliven._tables.bag import AnySkill, Bag, listed_skills
+from enliven._tables.vocabulary import Vocabulary
 from enliven._vessel import VesselSource
 from enliven._world import World
 
@@ -99,16 +100,15 @@ class Game:
             InGame(space)
         if start is not None:
             arguments.moment(start, "start")
-        if isinstance(skills, Skill | Recipe):
-            raise TypeError(f"skills must be a list, as in skills=[{skills.name}]")
         if not isinstance(kinds, Mapping | None):
             raise TypeError('kinds must map names to kinds, as in {"ore": Kind(…)}')
-        Bag(skills := list(skills))
+        Bag(skills := listed_skills(skills))
         layout = None if scene is None else scene_file.load(scene, kinds or {}, own, skills=skills)
-        if layout is not None:
-            layout.issue_warnings()
-            rules = rules and with_numbers(rules, layout.rules)
         _check_tables(own.values(), layout, skills)
+        if layout is not None:
+            more = _warnings(layout, kinds or {}, skills, own)
+            (layout := replace(layout, warnings=(*layout.warnings, *more))).issue_warnings()
+            rules = rules and with_numbers(rules, layout.rules)
         if not (judge is None or callable(judge)):
             hosted.judge_parts(judge)
         settings = {"judge": judge, "embedder": embedder, "extractor": extractor}
@@ -192,6 +192,20 @@ def _check_tables(minds: Iterable[AnyMind], layout: Layout | None, own: list[Any
     bag = Bag([*own, *(layout.skills.values() if layout else ())])
     for mind in (it for it in minds if isinstance(it, TableMind)):
         compiled_table(mind, library, [*bag.skills.values()])
+
+
+def _warnings(
+    layout: Layout, kinds: Mapping[str, Kind], skills: list[AnySkill], minds: Mapping[str, AnyMind]
+) -> list[Fault]:
+    """Of the names in the game's own recipes and tables that its scene file lacks."""
+    if not (vessels := {id(it.vessel): it.vessel for it in layout.beings.values()}):
+        return []
+    vocabulary = Vocabulary(vessels.values(), [*KINDS, *kinds, *layout.kinds])
+    written = [*((it.name, it) for it in skills), *minds.items()]
+    bag = Bag([*skills, *layout.skills.values()])
+    return python_warnings(
+        vocabulary, written, BUILT_IN_MINDS | layout.minds, [*bag.skills.values()]
+    )
 
 
 def setup_of(game: Game) -> Setup:

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import partial
 from itertools import repeat
-from typing import Any, Self, SupportsIndex, TypeVar
+from typing import Any, Self, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from enliven._game import batches
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
 from enliven._protocol import commands
@@ -32,7 +33,7 @@ from enliven._skills import positions
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind, Thing
-from enliven._tables.bag import AnySkill, Bag
+from enliven._tables.bag import AnySkill, Bag, listed_skills
 from enliven._vessel import Vessel, VesselSource
 from enliven._world import Being, World
 from enliven._world.arguments import integers, whole
@@ -40,6 +41,8 @@ from enliven._world.being import session_holding
 from enliven._world.envelope import Contents
 
 _Scene = TypeVar("_Scene", bound="Scene")
+Beings: TypeAlias = Iterable[str | SupportsIndex] | NDArray[Any]
+"""Names, ids or `Being` objects."""
 
 
 class Scene:
@@ -103,7 +106,7 @@ class Scene:
         `beings` repeats the whole layout over a larger map until it has that many, menaces and
         players aside. Raises `VesselError` with every fault at once.
         """
-        options["skills"] = list(options.get("skills") or ())
+        options["skills"] = listed_skills(options.get("skills") or ())
         Bag(options["skills"])
         layout = scene_file.load(source, options.get("kinds") or {}, skills=options["skills"])
         layout.issue_warnings()
@@ -203,11 +206,11 @@ class Scene:
 
         If a name or a position is wrong, none is added.
         """
-        engine, beings, rows = self._engine, _listed(names, "names"), np.asarray(positions, float)
-        if (beings or rows.size) and rows.shape not in ((len(beings), 2), (len(beings), 3)):
-            raise ValueError(f"positions must have the shape ({len(beings)}, 2), not {rows.shape}")
-        if not (np.abs(rows) <= 1e9).all():
-            raise ValueError("positions must be finite numbers")
+        for what, it in (("vessel", vessel), ("mind", mind), ("menace", menace)):
+            if isinstance(it, list | tuple | np.ndarray):
+                raise TypeError(f"{what} is one for the whole batch: spawn a batch for each")
+        engine, beings = self._engine, batches.listed(names, "names", "names")
+        rows = batches.rows(positions, len(beings))
         chosen, spec = self._mind(mind)
         places, source = rows.tolist(), Vessel.load(vessel)
         with self._session.lock, engine.interrupts:
@@ -313,19 +316,30 @@ class Scene:
     def position(self, name: str) -> Position:
         return self._engine.position(self._engine.entry(name).name)
 
-    def ids(self) -> NDArray[np.int64]:
-        """The ids of its beings, in the order of `beings`."""
-        return self._engine.native.being_ids(True)
+    def ids(self, beings: Beings | None = None) -> NDArray[np.int64]:
+        """The ids of those beings, or else of all in the order of the property `beings`."""
+        if beings is None:
+            return self._engine.native.being_ids(True)
+        if isinstance(beings, np.ndarray) and beings.dtype.kind not in "UO":
+            return integers(beings, "ids")
+        given, actor = batches.listed(beings, "beings", "names or ids"), self._engine.actor
+        return integers([actor(it).id if isinstance(it, str) else _id(it) for it in given], "ids")
 
-    def positions(self, ids: ArrayLike | None = None) -> NDArray[np.float64]:
+    def names(self, ids: ArrayLike | None = None) -> list[str | None]:
+        """The name for each id, or else for all of `ids()`. It is `None` if no being has the id."""
+        if ids is None:
+            return list(self.beings)
+        return self._engine.names(integers(ids, "ids").tolist())
+
+    def positions(self, beings: Beings | None = None) -> NDArray[np.float64]:
         """A row of coordinates for each of those beings, or else for all in the order of `ids`."""
-        return self._engine.positions(self.ids() if ids is None else integers(ids, "ids"))
+        return self._engine.positions(self.ids(beings))
 
     def states(
-        self, ids: ArrayLike | None = None, *, layer: str | None = None
+        self, beings: Beings | None = None, *, layer: str | None = None
     ) -> NDArray[np.int16]:
         """As `positions`, their states, which index `world.state_names`."""
-        return self.world.states(self.ids() if ids is None else integers(ids, "ids"), layer=layer)
+        return self.world.states(self.ids(beings), layer=layer)
 
     @property
     def skill_names(self) -> tuple[str, ...]:
@@ -334,6 +348,8 @@ class Scene:
 
     def options(self, name: str) -> list[Option]:
         """What a being's table mind would choose among if it were asked now, best first."""
+        if self._engine.definitions.unchecked:
+            self._engine.definitions.check_names()
         return self._engine.options(name)
 
     def inventory(self, name: str) -> list[str]:
@@ -355,6 +371,8 @@ class Scene:
         engine = self._engine
         if not isinstance(name, str):
             return unknown_being(str(name))
+        if engine.definitions.unchecked:
+            engine.definitions.check_names()
         is_plain = player is None and (call_id is None or type(call_id) is str)
         # A call that is good as it stands, and that nobody records, needs nothing of Python's.
         is_plain = is_plain and not (self._session.is_observed or engine.memory.forgotten)
@@ -373,20 +391,22 @@ class Scene:
         )
 
     def call_many(
-        self, names: Iterable[str], skill: str | Iterable[str], arguments: object = None
+        self, beings: Beings, skill: str | Iterable[str], arguments: object = None
     ) -> list[dict[str, Any]]:
-        """As `call` for each being in turn. Returns their tool results.
+        """As `call` for each being in turn, by its name or id. Returns their tool results.
 
         `skill` and `arguments` are each one for all, or a list with one for each.
         """
-        beings = _listed(names, "names")
-        skills = [skill] * len(beings) if isinstance(skill, str) else list(skill)
-        each = arguments if isinstance(arguments, list | tuple) else [arguments] * len(beings)
-        for what, given in (("skills", skills), ("arguments", each)):
-            if len(given) != len(beings):
-                raise ValueError(f"there are {len(beings):,} names, but {len(given):,} {what}")
+        given = batches.listed(beings, "beings", "names or ids")
+        skills = batches.skills_for(skill, len(given))
+        each = batches.arguments_for(arguments, len(given))
+        places = [place for place, it in enumerate(given) if not isinstance(it, str)]
+        ids = [_id(given[it]) for it in places]
+        # An id that no being has stays a number, for which `call` answers unknown_being.
+        for place, id, name in zip(places, ids, self._engine.names(ids), strict=True):
+            given[place] = id if name is None else name
         with self._engine.interrupts:
-            return list(map(self.call, beings, skills, each))
+            return list(map(self.call, given, skills, each))
 
     def notify(self, name: str, text: str, strength: float = 0.5, about: str | None = None) -> bool:
         """Tells a being of a happening, and returns whether it noticed. If so, it remembers.
@@ -454,6 +474,8 @@ class Scene:
         self._session.check_outermost("advance")
         if self._session.is_in_hook:
             raise RuntimeError("on_events can't call advance")
+        if self._engine.definitions.unchecked:
+            self._engine.definitions.check_names()
         return self._session.advance(ticks, events=events)
 
     def settle(self, timeout: float = 10) -> bool:
@@ -535,7 +557,7 @@ class Scene:
         Give again whatever of the game's own it had. `minds` is by being, or one for all that had
         the game's own. Raises `SnapshotError` if the bytes are damaged, foreign or newer.
         """
-        code = {"space": space, "rules": rules, "memoir": memoir, "skills": list(skills)}
+        code = {"space": space, "rules": rules, "memoir": memoir, "skills": listed_skills(skills)}
         make = partial(cls, realtime=realtime)
         return restored(open_scene(snapshot), make, code, Minds(), minds, vessels, threads)
 
@@ -544,10 +566,8 @@ class Scene:
         return f"<Scene tick={self.world.tick} beings={beings} things={things}>"
 
 
-def _listed(names: Iterable[str], what: str) -> list[str]:
-    if isinstance(names, str):
-        raise TypeError(f"{what} must be a list, not one name")
-    return names.tolist() if isinstance(names, np.ndarray) else list(names)
+def _id(being: Any) -> int:
+    return whole(being, "a being's id", -(2**63), 2**63 - 1)
 
 
 def _placing(name: object, position: object, player: object, menace: object) -> dict[str, Any]:

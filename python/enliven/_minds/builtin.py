@@ -75,9 +75,14 @@ class UtilityMind(TableMind):
 
     def __init__(self, weights: Mapping[str, float] | None = None) -> None:
         """`weights` multiplies the scores of skills by name. With 0, a skill is never used."""
+        if not isinstance(weights, Mapping | None):
+            fix = "A file or another built-in table goes to TableMind."
+            raise TypeError(f'weights must map skills to numbers, as in {{"eat": 2}}. {fix}')
         self._weights: dict[str, float] = {}
         names = [it.name for it in BUILT_IN]
         for name, weight in (weights or {}).items():
+            if name in ("extends", "options", "weights"):
+                raise ValueError(f"{quote(name)} is a key of a table: give that to TableMind")
             if name not in names:
                 raise ValueError(
                     f"unknown skill {quote(str(name))}. {suggest(str(name), names) or ''}"

@@ -2,20 +2,30 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from enliven._config.faults import Fault, VesselWarning
 from enliven._core import Scene as NativeScene
 from enliven._errors import UnknownNameError
-from enliven._scene.table_mind import TableMind, compiled_table, source_text, table_from
+from enliven._scene.table_mind import (
+    TableMind,
+    compiled_table,
+    is_games_own,
+    python_warnings,
+    source_text,
+    table_from,
+)
 from enliven._skills.arguments import is_name
 from enliven._skills.roles import VesselRoles
 from enliven._skills.rules import Rules, numbers_of
 from enliven._skills.things import KINDS, Kind
 from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_skill, recipe_of
 from enliven._tables.bag import AnySkill, Bag
+from enliven._tables.vocabulary import Vocabulary
 from enliven._util.json_data import valid_unicode
 from enliven._util.text import quote, suggest
 from enliven._world.vessels import Vessels
@@ -80,6 +90,24 @@ class Definitions:
         self.tables: list[Table] = []
         self._numbers: dict[tuple[str, str], int] = {}
         self._use(bag)
+        own = (bag.skills[name] for name in bag.own)
+        self.unchecked: dict[str | int, tuple[str | None, Recipe | TableMind]] = {
+            it.name: (it.name, it) for it in own if isinstance(it, Recipe) and not it.is_built_in
+        }
+        """What is written in Python and has yet to meet the vessels, by name or table number."""
+        self.warned: Container[Fault] = ()
+        """The warnings that the game has had already, with its scene file."""
+
+    def check_names(self) -> None:
+        """Warns the caller of a public method of the names in `unchecked` that the scene lacks."""
+        self._native.refit()
+        if not self._roles:
+            return
+        written, self.unchecked = self.unchecked.values(), {}
+        vocabulary = Vocabulary([it.vessel for it in self._roles.values()], self.kinds)
+        for fault in python_warnings(vocabulary, written, self.library, self.skills):
+            if fault not in self.warned:
+                warnings.warn(str(fault), VesselWarning, stacklevel=3)
 
     # Vessels
 
@@ -184,6 +212,9 @@ class Definitions:
         if number == _MOST_TABLES:
             raise ValueError(f"a scene has at most {_MOST_TABLES:,} different table minds")
         self._install(number, Table(mind, spec), text)
+        if is_games_own(mind):
+            name = spec["kind"] if spec and spec["kind"] in self.named else None
+            self.unchecked[number] = name, mind
         return number
 
     def _install(self, number: int, table: Table, text: str) -> None:

@@ -1,6 +1,5 @@
 """`Engine`: all that the layers above the minds know of a scene's simulation."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from enliven._memory import arguments as checked
 from enliven._scene import forgetting
 from enliven._scene.calls import unknown_being
 from enliven._scene.controllers import IN_PLACE, AsyncMind, Renumbering
+from enliven._scene.definitions import Table
 from enliven._scene.events import Part, SceneEvents, runs_of
 from enliven._scene.forgetting import purged_event
 from enliven._scene.host import Host
@@ -29,14 +29,14 @@ from enliven._scene.saves import saving, soundness, travel
 from enliven._scene.saves.soundness import open_being, open_scene
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.state import SceneState
-from enliven._scene.table_mind import TableMind, is_table, source_text
+from enliven._scene.table_mind import TableMind, is_table
 from enliven._skills.arguments import is_name
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind, Thing
 from enliven._tables.bag import AnySkill, Bag
 from enliven._util.text import quote, suggest
-from enliven._vessel import VesselError, VesselSource
+from enliven._vessel import VesselSource
 from enliven._world import Being, World
 from enliven._world.envelope import Contents
 from enliven._world.events import Events
@@ -70,6 +70,14 @@ class Changes(NamedTuple):
 
 def _player_or_nobody(player: str | None) -> str | None:
     return player if player == "" else checked.player(player)
+
+
+def _without_a_table(mind: object) -> str:
+    cause, kind = "has no table mind, such as the utility mind", type(mind).__name__
+    if isinstance(mind, TableMind):
+        fix = 'For options, extend the table as data: TableMind({"extends": "utility", …})'
+        return f"{cause}: {kind} is a subclass, which decides in Python. {fix}"
+    return f"{cause}: " + ("it has no mind at all" if mind is None else f"{kind} decides in Python")
 
 
 def world_of(saved: Contents, vessels: Iterable[VesselSource] = (), threads: int = 1) -> World:
@@ -242,6 +250,10 @@ class Engine:
     def are_named(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
         return self.native.are_named(np.ascontiguousarray(ids))
 
+    def names(self, ids: Iterable[int]) -> list[str | None]:
+        name_of, is_alive = self.native.name_by_id, self.core.contains
+        return [name_of(it) if it >= 0 and is_alive(it) else None for it in ids]
+
     def entry(self, name: str) -> Actor | Thing:
         entry = self.actors.get(checked.text(name, "a name", empty=True)) or self.things.get(name)
         if entry is None or (isinstance(entry, Actor) and not self.core.contains(entry.id)):
@@ -297,7 +309,7 @@ class Engine:
         """What its table would choose among, if it were asked now for being idle."""
         self.native.refit()
         if (number := self.native.table_of(self.actor(name).name)) is None:
-            raise ValueError(f"{quote(name)} has no table mind, such as the utility mind")
+            raise ValueError(f"{quote(name)} {_without_a_table(self.actor(name).mind)}")
         if self.actor(name).dead:
             return []
         return [Option(**it) for it in self.native.options(name, number)]
@@ -583,17 +595,9 @@ class Engine:
 
         with self._changing() as state:
             there = None if position is None else state.place_for(position)
-            if parcel.data and isinstance(mind, TableMind) and is_table(mind):
-                try:
-                    self.definitions.table_for(mind, spec)
-                except VesselError as error:
-                    cause = f"{quote(parcel.data['actor']['name'])} has a mind that can't work here"
-                    base, why = json.loads(source_text(mind)).get("extends"), f"{error!s:.500}"
-                    if isinstance(base, str) and base not in self.definitions.library:
-                        why = f"The scene has no mind {quote(base)}."
-                    raise ValueError(f"{cause}: give another in mind=. {why}") from None
+            table = Table(mind, spec) if isinstance(mind, TableMind) and is_table(mind) else None
             known = {it for it in purged if it in self.players}
-            travel.take_in(state, self._host.calls, parcel, there, attach)
+            travel.take_in(state, self._host.calls, parcel, there, table, attach)
             actor = self.actors[parcel.data["actor"]["name"]]
             forgetting.purge_arrival(state, actor.name, purged, known)
             if not self.native.is_compact(actor.name):

@@ -36,6 +36,7 @@ from enliven._skills.skill import Skill
 from enliven._skills.things import KINDS, Kind
 from enliven._tables import Recipe
 from enliven._tables.scene_sections import BUILT_IN_NAMES, SceneSections
+from enliven._tables.vocabulary import Vocabulary
 from enliven._util.text import closest, quote, suggest
 from enliven._vessel import Fault, Vessel, VesselError
 from enliven._vessel.file_kinds import is_machine_config
@@ -250,8 +251,8 @@ class _Checker:
         )
 
     def sections(self, skills: Sequence[Recipe | Skill]) -> SceneSections:
-        sections = SceneSections(self.report, self.vessels.values())
-        sections.read_skills(self.file.skills)
+        sections = SceneSections(self.report, Vocabulary(self.vessels.values(), self.kinds))
+        sections.read_skills(self.file.skills, skills)
         sections.read_minds(self.file.minds, skills)
         self.files.minds += sections.files
         return sections

@@ -2,12 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
-from enliven._tables import BUILT_IN_MINDS, compiled_mind, read_mind
+from enliven._config.faults import Fault
+from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_mind, read_mind
 from enliven._tables.bag import AnySkill
+from enliven._tables.vocabulary import Vocabulary
 
 Call: TypeAlias = tuple[str, Mapping[str, Any]]
 
@@ -28,11 +30,15 @@ class TableMind:
 
     # Read from the class's own `__dict__`, so a subclass doesn't inherit it.
     _is_only_a_table = True
+    _file: Path | None
+    """Only a mind that the game has made, of a file or of data, has this attribute."""
 
     def __init__(self, source: str | os.PathLike[str] | Mapping[str, Any]) -> None:
         """`source` is a path, a built-in mind's name, or data. Its faults raise `VesselError`."""
         self._source = json.dumps(read_mind(source))
-        if not isinstance(source, Mapping) and source not in BUILT_IN_MINDS:
+        if isinstance(source, Mapping):
+            self._file = None
+        elif source not in BUILT_IN_MINDS:
             self._file = Path(source)
 
     def decide(self, observation: Any) -> list[Call]:
@@ -76,6 +82,29 @@ def compiled_table(
     if list(source) == ["extends"] and isinstance(base := source["extends"], str):
         source = library.get(base, source)
     return compiled_mind(source, library=library, skills=skills, file=getattr(mind, "_file", None))
+
+
+def is_games_own(mind: object) -> bool:
+    """Whether it is a table that no scene file has checked."""
+    return isinstance(mind, TableMind) and hasattr(mind, "_file")
+
+
+def python_warnings(
+    vocabulary: Vocabulary,
+    written: Iterable[tuple[str | None, object]],
+    library: Mapping[str, Any],
+    skills: Sequence[AnySkill],
+) -> list[Fault]:
+    """For the recipes and tables among a game's skills and minds, each with any name it has."""
+    faults: list[Fault] = []
+    for name, it in written:
+        if isinstance(it, Recipe):
+            faults += vocabulary.recipe_warnings(it, [skill.name for skill in skills])
+        elif isinstance(it, TableMind) and is_games_own(it):
+            source, file = json.loads(source_text(it)), getattr(it, "_file", None)
+            path = () if name is None else ("minds", name)
+            faults += vocabulary.mind_warnings(source, file, path, library, skills)
+    return faults
 
 
 def source_text(mind: TableMind) -> str:

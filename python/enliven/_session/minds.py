@@ -7,6 +7,7 @@ name `llm`.
 
 import json
 import logging
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -44,6 +45,8 @@ _log = logging.getLogger("enliven")
 def checked(mind: object) -> AnyMind:
     if isinstance(mind, type):
         raise TypeError(f"a mind must be an object, not a class: give {mind.__name__}()")
+    if isinstance(mind, Mapping | os.PathLike) and not hasattr(mind, "decide"):
+        raise TypeError("a mind's data or file must be made into a mind: give TableMind(…)")
     found = mind if isinstance(mind, AsyncMind) else ordinary(mind, "a mind")
     own = plain_mind_of(found)
     if hasattr(own, "save_state") != hasattr(own, "load_state"):
@@ -167,7 +170,9 @@ class Minds:
     def named(self, name: str) -> AnyMind:
         """For a game's own code, which expects no `Refused`."""
         if name not in (known := [*self.own, *self._library, "random"]):
-            raise UnknownNameError(f"There is no mind {quote(name)}. {suggest(name, known) or ''}")
+            is_file = name.lower().endswith((".yaml", ".yml", ".json"))
+            fix = "For a file, give TableMind(path)." if is_file else suggest(name, known) or ""
+            raise UnknownNameError(f"There is no mind {quote(name)}. {fix}")
         return self.of({"kind": name})
 
     def _make(self, name: str, spec: Spec) -> AnyMind:

@@ -116,6 +116,7 @@ class Session(GameState):
             return self.minds.of(spec), spec
 
         self.name, engine = layout.name, self.engine
+        engine.definitions.warned = layout.warnings
         skills = [it for name, it in layout.skills.items() if name not in engine.own_skills]
         if skills or layout.minds:
             engine.using(Inputs(), engine.define, skills, layout.minds)

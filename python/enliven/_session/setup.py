@@ -110,6 +110,8 @@ class Setup:
         if self.on_start is not None:
             self.on_start(session)
         session.on_events = self.on_events
+        if session.engine.definitions.unchecked:
+            session.engine.definitions.check_names()
 
     def engine_to_replay(
         self, saved: Contents, world: World, memory: SceneMemory, *, has_own_space: bool

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 Position: TypeAlias = tuple[float, ...]
@@ -11,7 +12,8 @@ def position(value: Any) -> Position:
     parts = () if isinstance(value, str) or not hasattr(value, "__iter__") else tuple(value)
     real = all(type(it) is float or isinstance(it, numbers.Real) for it in parts)
     if not (len(parts) in (2, 3) and real and all(abs(it) <= 1e9 for it in parts)):
-        raise ValueError(f"a position must be two or three finite numbers, not {value!r:.80}")
+        cause = f"a position must be two or three finite numbers, not {value!r:.80}"
+        raise ValueError(cause + ": write (x, y)" * isinstance(value, Mapping))
     return tuple(map(float, parts))
 
 

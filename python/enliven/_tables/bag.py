@@ -1,7 +1,7 @@
 """A scene's skills, and how they are shown to a model."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -19,14 +19,26 @@ AnySkill: TypeAlias = Recipe | Skill
 _LEGEND = "? is optional. An id names a being or thing. A position is {x,y}. Metres and seconds."
 
 
+def listed_skills(given: Iterable[AnySkill]) -> list[AnySkill]:
+    """Checks a `skills=` argument."""
+    if isinstance(given, Recipe | Skill):
+        raise TypeError(f"skills must be a list, as in skills=[{given.name}]")
+    if isinstance(given, Mapping):
+        raise TypeError("skills must be a list, not a mapping: each skill has its own name")
+    for it in (skills := list(given)):
+        if not isinstance(it, Recipe | Skill):
+            cause = "skills must be recipes, or functions that have the @skill decorator"
+            fix = ": make a recipe with recipe(name, **data)" * isinstance(it, Mapping)
+            raise TypeError(f"{cause}, not {type(it).__name__}{fix}")
+    return skills
+
+
 class Bag:
     """The skills of one scene: the built-in ones and the game's own."""
 
     def __init__(self, own: Iterable[AnySkill] = ()) -> None:
         """One of the game's `own` skills replaces the built-in one of that name."""
-        own = list(own)
-        if not all(isinstance(it, Recipe | Skill) for it in own):
-            raise TypeError("skills must be recipes, or functions that have the @skill decorator")
+        own = listed_skills(own)
         self._loose: dict[str, AnySkill] = {loosely(it.name): it for it in [*BUILT_IN, *own]}
         if len({loosely(it.name) for it in own}) < len(own):
             raise ValueError("two of the skills have the same name")

@@ -18,6 +18,7 @@ GROUPS = ("rules", "why", "noticed", "happening", "uses")
 
 _ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide"}
 _NUMERIC, _NAMING = Type.NUMBER | Type.BOOLEAN, Type.TEXT | Type.ENTITY
+_NAMED_BY = {"state": "state", "kind": "kind", "skill": "skill", "last_skill": "skill"}
 _FUNCTIONS = {
     "min": (2, 16, "min(a, b)"),
     "max": (2, 16, "max(a, b)"),
@@ -95,6 +96,8 @@ class Compiler:
         """The needs, flags and effects that it names."""
         self.odd_names: set[str] = set()
         """Those of them that would be read otherwise if they weren't declared."""
+        self.others: list[tuple[str, str]] = []
+        """Each "role", "state", "kind" or "skill" that it names, with that name."""
 
     def condition(self, node: Node) -> Code:
         return self.value(node, Type.BOOLEAN).code
@@ -175,8 +178,15 @@ class Compiler:
         if any(isinstance(it.code, dict) and "range" in it.code for it in (first, second)):
             raise Invalid("== and != can't take a range", "Use one number, or >= and <=.")
         if right.kind == "quoted":
-            check_text(second, first.texts)
+            self._check_texts(second.texts or (), first)
         return {"equal": [first.code, second.code]}
+
+    def _check_texts(self, texts: tuple[str, ...], other: Value) -> None:
+        """Those that the `other` value is compared with."""
+        check_text(Value(None, Type.TEXT, texts), other.texts)
+        fact = other.code.get("fact") if isinstance(other.code, dict) else None
+        if fact and fact[1] in _NAMED_BY:
+            self.others += [(_NAMED_BY[fact[1]], it) for it in texts]
 
     def _is_known(self, name: str) -> bool:
         return name in self._scope.declared
@@ -194,7 +204,7 @@ class Compiler:
             for it in items:
                 if it.kind == "word":
                     self._check_quotes(it.text)
-            check_text(Value(None, Type.TEXT, texts), value.texts)
+            self._check_texts(texts, value)
             return {"among": [as_text(value).code, list(texts)]}
         if left.kind not in ("word", "quoted"):
             raise Invalid('only a name or a text can stand before "in"', "Use == and or.")
@@ -338,6 +348,7 @@ class Compiler:
             if not role:
                 raise Invalid(f"{verb} needs a role", f"Write it like {head}.{verb}.walk.")
             role = values.name(role[1:-1] if is_quoted(role) else role)
+            self.others.append(("role", role))
             return Value({verb: [subject, role]}, Type.BOOLEAN)
         is_sum = name.partition("-")[0] in FACTS
         if name not in self._scope.declared:

@@ -13,7 +13,7 @@ import yaml
 
 from enliven._builtin import MINDS
 from enliven._config import values
-from enliven._config.faults import Invalid, KeyPath, Report, VesselError
+from enliven._config.faults import Fault, Invalid, KeyPath, Report, VesselError
 from enliven._config.files import read_source
 from enliven._skills.arguments import loosely
 from enliven._skills.skill import Skill
@@ -24,7 +24,7 @@ from enliven._tables.parameters import Parameter, parameters_of
 from enliven._tables.reader import Reader, depth_of, issue_faults, names, raise_errors
 from enliven._tables.recipes import Recipe, self_contained
 from enliven._tables.small_talk import SmallTalk
-from enliven._util.text import quote
+from enliven._util.text import quote, shortened, suggest
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 BUILT_IN_MINDS: dict[str, dict[str, Any]] = {
@@ -39,6 +39,15 @@ _OPTION_KEYS = ("when", "for", "pick", "priority", *_BODIES, *_CHOICE_KEYS)
 _PICKS = ("each", "first", "random", "near")
 _MOST_OPTIONS, _MOST_MINDS, _MOST_NESTED, _MOST_LOOPS = 2000, 32, 8, 3
 _DEEPEST = 124
+_TARGETS = {
+    **dict.fromkeys(("being", "listener", "partner"), ("a being", ("beings", "happenings"))),
+    **dict.fromkeys(
+        ("thing", "food", "drink", "usable", "portable", "resource"),
+        ("a thing", ("things", "inventory")),
+    ),
+    "carried": ("a thing that is carried", ("inventory",)),
+}
+"""For a type of argument: what it names, and the collections that can hold that."""
 _weight = values.between(0, 1e6)
 _BUILT_IN_SKILLS = {loosely(it.name): it for it in BUILT_IN}
 
@@ -61,6 +70,10 @@ def read_mind(source: str | os.PathLike[str] | Mapping[str, Any]) -> dict[str, A
     """
     if isinstance(source, str) and source in BUILT_IN_MINDS:
         source = BUILT_IN_MINDS[source]
+    elif isinstance(source, str) and source.isidentifier() and not os.path.lexists(source):
+        fix = "Use RandomMind()." if source == "random" else suggest(source, BUILT_IN_MINDS)
+        cause = "there is no such file or built-in table"
+        raise VesselError([Fault("error", shortened(source), None, "", cause, fix)])
     data, _, report = read_source(source, EXPECTED)
     reader = check_mind(data, report)
     issue_faults(report)
@@ -140,6 +153,8 @@ class _Context:
     within: tuple[str, ...] = ()
     """The minds that have been extended or included on the way here."""
     is_built_in: bool = False
+    over: Sequence[str] = ()
+    """The collections that its target comes from."""
     priority: int = 0
     groups: int = 0
     loops: int = 0
@@ -306,6 +321,7 @@ class MindCompiler:
             priority=reader.parsed(
                 (*path, "priority"), data.get("priority"), values.integer, outer.priority
             ),
+            over=over if has_targets else outer.over,
             groups=outer.groups + 1,
             loops=outer.loops + (bool(over) and pick == "each"),
         )
@@ -400,12 +416,36 @@ class MindCompiler:
                     values.free_data(written)
         if "target" in context.scope.subjects and ids and ids[0] not in found:
             found[ids[0]] = {"subject": "target"}
+        if self._has_scene and not context.is_built_in and isinstance(skill, Recipe):
+            for name in (it for it in ids if found.get(it) == {"subject": "target"}):
+                _check_target(context, (*path, "do"), skill, parameters[name])
         for name, it in parameters.items():
             is_missing = it.required and name not in found
             if is_missing and self._has_scene and not report.has_error(*path, "with"):
                 fix = 'Give it under "with"' + (', or add a "for".' if name in ids[:1] else ".")
                 report.error((*path, "do"), f"{skill.name} needs the argument {quote(name)}", fix)
         return [[name, found[name]] for name in parameters if name in found]
+
+
+def _check_target(context: _Context, path: KeyPath, skill: Recipe, parameter: Parameter) -> None:
+    """Warns if the skill would refuse whatever the option's `for` gives it."""
+    what, fit = _TARGETS.get(_sought(skill, parameter), ("", COLLECTIONS))
+    if context.over and not any(it in fit for it in context.over):
+        cause = f"{skill.name} needs {what}, but the option is for {' and '.join(context.over)}"
+        choices = [it for it in fit if it != "happenings"]
+        written = choices[0] if len(choices) == 1 else f"[{', '.join(choices)}]"
+        context.reader.report.warn(path, cause, f'Did you mean "for: {written}"?')
+
+
+def _sought(skill: Recipe, parameter: Parameter) -> str:
+    """What the argument must name: by its type, or by the first `find` that always runs."""
+    if parameter.name in skill.sought:
+        return skill.sought[parameter.name]
+    for step in (it for it in skill.steps if isinstance(it, dict) and "if" not in it):
+        find = step.get("find")
+        if isinstance(find, dict) and find.get("what") in (parameter.name, parameter.subject):
+            return str(find.get("as"))
+    return "anything"
 
 
 def _is_id(parameter: Parameter, skill: Recipe | Skill) -> bool:

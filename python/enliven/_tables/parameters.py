@@ -38,6 +38,14 @@ _TYPES: dict[str, Any] = {
     **{it: arguments.Id for it in SOUGHT if it != "partner"},
     "place": arguments.Target,
 }
+_FOR_PYTHON_TYPES = {
+    "int": "number",
+    "float": "number",
+    "str": "text",
+    "bool": "boolean",
+    "Point": "position",
+    "Being": "being",
+}
 _UNLIMITED = 2**31 - 1
 _PLAIN_CONFIG = {"extra", "frozen", "defer_build", "title"}
 
@@ -182,6 +190,12 @@ def declared_model(
     fields: dict[str, Any] = {}
     sought: dict[str, str] = {}
     taken: set[str] = set()
+    if not isinstance(given, dict | None):
+        fix = "Write it like {targetId: being}."
+        if not reader.report.file:
+            fix = 'Write it like {"targetId": "being"}, or give a subclass of pydantic.BaseModel.'
+        reader.report.error(path, f"expected a mapping, not {values.describe(given)}", fix)
+        given = None
     entries = reader.mapping(path, given)
     for name, written in list(entries.items())[:MOST_PARAMETERS]:
         annotation, is_optional = Any, False
@@ -226,9 +240,16 @@ def _declared_type(written: object) -> tuple[Any, str, bool]:
         if max(map(len, choices)) > LONGEST_NAME:
             raise Invalid(f"a choice is longer than the limit of {LONGEST_NAME} characters")
         return Literal[tuple(choices)], "", is_optional
+    if isinstance(written, type) or get_origin(written) is not None:
+        meant = _FOR_PYTHON_TYPES.get(getattr(written, "__name__", ""))
+        fix = f"Write {quote(meant)}" if meant else 'Write one such as "optional number"'
+        cause = "a type is given by its name here, and not as a Python type"
+        raise Invalid(cause, f"{fix}, or give a pydantic model as the arguments.")
     if not isinstance(written, str):
         fix = "Write being, optional number, [a, b] or {optional: [a, b]}."
         raise Invalid(f"expected a type, not {values.describe(written)}", fix)
+    if meant := _FOR_PYTHON_TYPES.get(written):
+        raise Invalid(f"unknown type {quote(written)}", f"Did you mean {quote(meant)}?")
     if written not in _TYPES:
         raise unknown("type", written, _TYPES)
     return _TYPES[written], written, is_optional

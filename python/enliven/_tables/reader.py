@@ -4,7 +4,7 @@ import difflib
 import math
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from enliven._tables import syntax
 from enliven._tables.expressions import Compiler, Scope, all_of, as_text
 from enliven._tables.facts import FACTS, NONE, Code, Type, Value, in_words, text_value
 from enliven._util import json_data
-from enliven._util.text import closest, quote, suggest
+from enliven._util.text import closest, quote, shortened, suggest
 
 _T = TypeVar("_T")
 _BRACES = re.compile(r"""\{\{|\}\}|\{((?:"[^"]*"|'[^']*'|[^{}"'])*)\}|[{}]""")
@@ -22,6 +22,12 @@ _SPACED_TIME = re.compile(rf"\s*({values.NUMBER})\s+([a-zA-Z]+)\s*")
 _LIKELY = 0.85
 _LONGEST = 10_000
 _DEEPEST = 2 * syntax.TALLEST + 4
+_LACKING = {
+    "role": "no being here has the role",
+    "state": "no being here has the state",
+    "kind": "no vessel or kind of thing here is named",
+    "skill": "the scene has no skill",
+}
 
 
 def sentence(value: object) -> str:
@@ -67,14 +73,17 @@ class Reader:
     """Reads one declaration. After a fault, a method gives a harmless value and goes on."""
 
     def __init__(
-        self, report: Report, known: Collection[str] | None = None, roles: Collection[str] = ()
+        self,
+        report: Report,
+        known: Collection[str] | None = None,
+        others: Mapping[str, Collection[str]] | None = None,
     ) -> None:
         """With `known`, it warns of any other need, flag or effect.
 
-        If that is empty, the vessels are unknown, so it warns only of a likely misspelling. With
-        `roles`, it warns of a step that needs any other role.
+        If that is empty, the vessels are unknown, so it warns only of a likely misspelling.
+        `others` has, where they are known, the names of each "role", "state", "kind" and "skill".
         """
-        self.report, self._known, self._roles = report, known, roles
+        self.report, self._known, self._others = report, known, others or {}
         self.odd_names: set[str] = set()
         """The declared names that it would have read otherwise if they weren't declared."""
 
@@ -123,7 +132,8 @@ class Reader:
     def items(self, path: KeyPath, given: object) -> list[tuple[KeyPath, Any]]:
         if given is not None and not isinstance(given, list):
             cause = f"expected a list, not {values.describe(given)}"
-            self.report.error(path, cause, 'Start each entry with "- ".')
+            fix = 'Start each entry with "- ".' if self.report.file else "Put it in [ and ]."
+            self.report.error(path, cause, fix)
             return []
         return [((*path, index), it) for index, it in enumerate(given or ())]
 
@@ -131,7 +141,7 @@ class Reader:
         self.report.error((*path, key), f"the required key {quote(key)} is missing")
 
     def check_stat(self, path: KeyPath, name: str, scope: Scope) -> None:
-        if self._known is None or name in scope.declared:
+        if self._known is None or name in scope.declared or name in self._known:
             return
         if not self._known:
             meant = difflib.get_close_matches(name, [*scope.arguments, *FACTS], 1, _LIKELY)
@@ -150,10 +160,24 @@ class Reader:
             fix = suggest(name, others if closest(name, others) else self._known)
         self.report.warn(path, f"no being here has a need, flag or effect {quote(name)}", fix)
 
-    def check_roles(self, path: KeyPath, roles: list[str]) -> None:
-        if self._roles and roles and not any(it in self._roles for it in roles):
-            fix = suggest(roles[0], self._roles) if self.report.wants_suggestions else None
-            self.report.warn(path, f"no being here has the role {quote(roles[0])}", fix)
+    def check_roles(self, path: KeyPath, roles: list[str], scope: Scope) -> None:
+        """One of them is enough."""
+        known = self._others.get("role", ())
+        if roles and not any(it in known or it in scope.declared for it in roles):
+            self.check_name(path, "role", roles[0], scope)
+
+    def check_name(self, path: KeyPath, sort: str, name: str, scope: Scope) -> None:
+        """`sort` is a key of `others`."""
+        if not (known := self._others.get(sort)) or name in known or name in scope.declared:
+            return
+        cause = f"{_LACKING[sort]} {quote(name)}"
+        if sort == "state" and name in self._others["role"]:
+            fix = f"For a role or a layer's state, use plays.{shortened(name)} in place of state."
+            self.report.warn(path, cause, fix)
+        else:
+            self.report.warn(
+                path, cause, suggest(name, known) if self.report.wants_suggestions else None
+            )
 
     def check_not_empty(self, path: KeyPath, given: object, key: str) -> None:
         """A condition that has been left blank would otherwise always hold."""
@@ -197,6 +221,8 @@ class Reader:
         self.odd_names |= compiler.odd_names
         for name in compiler.stats:
             self.check_stat(path, name, scope)
+        for sort, name in compiler.others:
+            self.check_name(path, sort, name, scope)
 
     def conditions(self, path: KeyPath, given: object, scope: Scope) -> tuple[Code, Code]:
         """The parts of a condition that are the same for every target, and then the others."""
@@ -275,7 +301,12 @@ def _source(given: object, wanted: Type) -> str:
         return repr(values.number(given))
     if not isinstance(given, str):
         what = "a condition" if wanted == Type.BOOLEAN else in_words(wanted)
-        raise Invalid(f"expected {what}, not {values.describe(given)}")
+        fix = None
+        if callable(given):
+            fix = 'A table runs no Python: write an expression as text, such as "hunger > 50".'
+        elif isinstance(given, dict) and wanted & Type.POSITION:
+            fix = "Write a position as [3, 4]."
+        raise Invalid(f"expected {what}, not {values.describe(given)}", fix)
     text = _short(values.text(given))
     if unfit := values.UNFIT_FOR_NAMES.search(text.replace("\t", " ")):
         raise Invalid(f"the text has the control character U+{ord(unfit[0]):04X}", "Remove it.")

@@ -1,6 +1,6 @@
 """Reads and checks the `skills` and `minds` of a scene file."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,9 @@ from enliven._skills.arguments import loosely
 from enliven._skills.skill import Skill
 from enliven._tables.builtin import BUILT_IN
 from enliven._tables.minds import BUILT_IN_MINDS, EXPECTED, MindCompiler, Written
-from enliven._tables.reader import Reader
 from enliven._tables.recipes import Recipe, read_recipe, self_contained
+from enliven._tables.vocabulary import Vocabulary
 from enliven._util.text import quote
-from enliven._vessel import Vessel
 
 BUILT_IN_NAMES = ("utility", "predator", "random")
 """The minds that any scene file can name."""
@@ -23,26 +22,21 @@ _MOST_SKILLS, _MOST_MINDS = 1000, 200
 class SceneSections:
     """`skills` and `minds` are whole only if the report has no error."""
 
-    def __init__(self, report: Report, vessels: Collection[Vessel | None]) -> None:
-        """It warns of names that the `vessels` lack, unless one of them couldn't be loaded."""
-        loaded = [it for it in vessels if it]
-        declared = {name for it in loaded for name in (*it.needs, *it.flags, *it.effects)}
-        roles = {name for it in loaded for name in ("idle", "stand", *it.states, *it.roles)}
-        roles |= {name for it in loaded for layer in it.layers.values() for name in layer.states}
-        self._report, self._declared = report, frozenset(declared)
-        self._known, self._roles = (sorted(it) if all(vessels) else [] for it in (declared, roles))
+    def __init__(self, report: Report, vocabulary: Vocabulary) -> None:
+        self._report, self._vocabulary, self._declared = report, vocabulary, vocabulary.declared
         self.skills: dict[str, Recipe] = {}
         self.minds: dict[str, dict[str, Any]] = {}
         self.files: list[Path] = []
         """The files that minds are read from."""
 
-    def read_skills(self, section: Mapping[str, object]) -> None:
+    def read_skills(self, section: Mapping[str, object], own: Sequence[Recipe | Skill]) -> None:
         spellings: dict[str, str] = {}
+        every_name = [*(it.name for it in (*BUILT_IN, *own)), *section]
         for name, given in self._entries("skills", section, _MOST_SKILLS):
             if (other := spellings.setdefault(loosely(name), name)) != name:
                 cause = f"{quote(name)} and {quote(other)} differ only in case or separators"
                 self._report.error(("skills", name), cause, "Rename one.")
-            reader = Reader(self._report, self._known, self._roles)
+            reader = self._vocabulary.reader(self._report, every_name)
             self.skills[name] = read_recipe(reader, ("skills", name), name, given, self._declared)
 
     def read_minds(self, section: Mapping[str, object], own: Sequence[Recipe | Skill]) -> None:
@@ -72,7 +66,7 @@ class SceneSections:
         return list(section.items())
 
     def _written(self, path: KeyPath, given: object) -> Written:
-        reader = Reader(self._report, self._known)
+        reader = self._vocabulary.reader(self._report)
         if not isinstance(given, str):
             return Written(given, reader, path)
         if given in BUILT_IN_MINDS:
@@ -87,7 +81,7 @@ class SceneSections:
                 self._report.faults += error.faults
                 self._note_faults(path, given)
             return Written({"options": []}, reader, path)
-        return Written(data, Reader(report, self._known))
+        return Written(data, self._vocabulary.reader(report))
 
     def _file(self, given: str) -> Path:
         return Path(self._report.file or "").parent / given

@@ -19,6 +19,7 @@ _TIMED = ("go", "do", "dash", "finish", "wait")
 _OWN_STAGES = ("wander", "follow", "flee", "recall", "reflect")
 _DIRECTIONS = ("left", "right", "back", "forward", "north", "south", "east", "west")
 _REQUIRED = object()
+_IN_PYTHON = 'Write it like {"do": "wave"}. Do, Go, Wait and other code are for a @skill function.'
 
 
 class _Key(NamedTuple):
@@ -222,11 +223,13 @@ class _StepCompiler:
             written = {written: None}
         if not isinstance(written, dict):
             cause = f"expected a step, not {values.describe(written)}"
-            self.report.error(path, cause, "Write it like do: wave.")
+            fix = "Write it like do: wave." if self.report.file else _IN_PYTHON
+            self.report.error(path, cause, fix)
             return None
         verbs = [it for it in written if it != "if"]
         if len(verbs) != 1:
             fix = 'Start each step with "- ", and indent its keys under the verb.'
+            fix = fix if self.report.file else "Give each verb a mapping of its own."
             fix = 'A step\'s condition is called "if".' if "when" in verbs else fix
             self.report.error(path, f"a step has one verb, but this has {len(verbs)}", fix)
             return None
@@ -261,7 +264,7 @@ class _StepCompiler:
             found[key.field or name] = self.value(where, key.kind, value)
         fields = {name: it.code for name, it in found.items()}
         if not fields.get("optional") and all(roles := _role_names(fields)):
-            self.reader.check_roles(path, roles)
+            self.reader.check_roles(path, roles, self.scope)
         if verb == "result":
             return {verb: fields["value"]}
         if verb in ("go", "chase"):
@@ -278,6 +281,8 @@ class _StepCompiler:
     def finish_do(self, path: KeyPath, fields: dict[str, Any]) -> None:
         if fields["state"] == NONE.code:
             fields["state"] = None
+        elif isinstance(state := fields["state"], dict) and "text" in state:
+            self.reader.check_roles(path, [state["text"]], self.scope)
         if bool(fields["roles"]) == (fields["state"] is not None):
             self.report_once(path, "do takes either a role or a state")
         if not fields.pop("wait"):

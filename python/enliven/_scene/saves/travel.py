@@ -4,14 +4,17 @@ A parcel's ticks and run numbers are those of the scene that it left. They shift
 """
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+from enliven._config.faults import VesselError
 from enliven._core import checked_traveller
 from enliven._errors import SnapshotError
 from enliven._scene.calls import Calls
 from enliven._scene.controllers import Renumbering
+from enliven._scene.definitions import Table
 from enliven._scene.records import Actor
 from enliven._scene.saves import saving, upgrading
 from enliven._scene.state import SceneState
@@ -67,7 +70,9 @@ def take_out(scene: SceneState, calls: Calls, actor: Actor) -> None:
     scene.native.take_out(actor.name)
 
 
-def _check(scene: SceneState, parcel: Contents, position: Position | None) -> Position:
+def _check(
+    scene: SceneState, parcel: Contents, position: Position | None, table: Table | None
+) -> Position:
     """Raises if it can't come in. Returns where it will stand."""
     data = parcel.data
     if not data:
@@ -81,10 +86,37 @@ def _check(scene: SceneState, parcel: Contents, position: Position | None) -> Po
     records = data["records"] = json.loads(checked_traveller(json.dumps(data["records"])))
     if not any(it["is_present"] and it["name"] == name for _, it in records["beings"]):
         raise SnapshotError("the being is damaged: its records are another's")
-    for _, run in records["runs"]:
-        if (skill := records["header"]["skills"][run["skill"]]) not in scene.bag.skills:
-            raise ValueError(f"{quote(name)} is using {quote(skill)}: give it in skills=")
+    causes = [_unfit_mind(scene, table)] if table else []
+    in_use = {records["header"]["skills"][run["skill"]] for _, run in records["runs"]}
+    if lacking := ", ".join(map(quote, sorted(in_use - scene.bag.skills.keys()))):
+        fix = "give that in Scene(skills=…), or in the scene's file"
+        causes.append(f"is using {lacking}, which the scene lacks: {fix}.")
+    if any(causes):
+        raise ValueError(" ".join(f"{quote(name)} {it}" for it in causes if it))
     return scene.place_for(data["position"] if position is None else position)
+
+
+def _unfit_mind(scene: SceneState, table: Table) -> str | None:
+    """Why the scene can't run it, if it can't."""
+    try:
+        scene.definitions.table_for(*table)
+    except VesselError as error:
+        # It worked where it came from, so a name is missing here, and not misspelt.
+        found = ((it, re.match("unknown ((?:skill|mind) .*)", it.cause)) for it in error.faults)
+        why = dict.fromkeys(
+            f"The scene has no {name[1]}." if name else str(it) for it, name in found
+        )
+        return f"has a mind that can't work here: give another in mind=. {' '.join(why):.1000}"
+    return None
+
+
+def _keep_last_skill(scene: SceneState, records: dict[str, Any]) -> None:
+    """The engine knows the last skill by its number, or by a label if the scene has no such."""
+    skills = dict(enumerate(records["header"]["skills"]))
+    for _, being in records["beings"]:
+        if (skill := skills.get(being["last_skill"])) and skill not in scene.bag.skills:
+            done: dict[str, Any] = {"outcome": {"done": "none"}, "player": None, "concerns": []}
+            being["last"] = (being["last"] or done) | {"label": skill}
 
 
 def take_in(
@@ -92,13 +124,16 @@ def take_in(
     calls: Calls,
     parcel: Contents,
     position: Position | None,
+    table: Table | None,
     attach: Callable[[str, Any, Renumbering], bool],
 ) -> None:
     """If it raises, the being hasn't come.
 
     `attach` gives the being of that name its mind with what that saved, and says if it has one.
+    `table` is that mind, if the engine is to run it.
     """
-    native, there = scene.native, _check(scene, parcel, position)
+    native, there = scene.native, _check(scene, parcel, position, table)
+    _keep_last_skill(scene, parcel.data["records"])
     skills = parcel.data["records"]["header"]["skills"]
     in_use = ((it["number"], skills[it["skill"]]) for _, it in parcel.data["records"]["runs"])
     of_functions = [it for it in in_use if isinstance(scene.bag.skills[it[1]], Skill)]

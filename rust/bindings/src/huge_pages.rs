@@ -1,4 +1,4 @@
-//! The system allocator, asking Linux to back large blocks with huge pages.
+//! Mimalloc for small blocks, and for the rest the system's allocator, with huge pages.
 //!
 //! Beings are visited in no order, so with small pages nearly each one costs a TLB miss. This
 //! affects only this extension's own memory.
@@ -6,7 +6,10 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
+use mimalloc::MiMalloc;
+
 const HUGE_PAGE: usize = 2 << 20;
+const LARGEST_SMALL: usize = 1024;
 
 struct HugePages;
 
@@ -25,26 +28,32 @@ fn advise(block: *mut u8, size: usize) -> *mut u8 {
     block
 }
 
-// SAFETY: every block comes from `System`, and goes back to it, with the caller's layout.
+// SAFETY: a block's size says which allocator it has come from, and it goes back to that one.
 unsafe impl GlobalAlloc for HugePages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's contract is `System`'s.
-        advise(unsafe { System.alloc(layout) }, layout.size())
+        // SAFETY: the caller's contract is theirs.
+        unsafe {
+            match layout.size() {
+                ..=LARGEST_SMALL => MiMalloc.alloc(layout),
+                size => advise(System.alloc(layout), size),
+            }
+        }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        if size < HUGE_PAGE || layout.align() <= align_of::<libc::max_align_t>() {
+        // `System` would copy a block with a wide alignment into small pages, before any advice.
+        let is_plain = size < HUGE_PAGE || layout.align() <= align_of::<libc::max_align_t>();
+        if is_plain && size.min(layout.size()) > LARGEST_SMALL {
             // SAFETY: as above.
             return advise(unsafe { System.realloc(block, layout, size) }, size);
         }
-        // `System` would copy such a block too, but into small pages, before any advice.
         // SAFETY: the caller vouches for the new layout and for the old block, and a new block
         // overlaps no other.
         unsafe {
             let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
             if !moved.is_null() {
                 moved.copy_from_nonoverlapping(block, layout.size().min(size));
-                System.dealloc(block, layout);
+                self.dealloc(block, layout);
             }
             moved
         }
@@ -52,6 +61,11 @@ unsafe impl GlobalAlloc for HugePages {
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: as above.
-        unsafe { System.dealloc(block, layout) }
+        unsafe {
+            match layout.size() {
+                ..=LARGEST_SMALL => MiMalloc.dealloc(block, layout),
+                _ => System.dealloc(block, layout),
+            }
+        }
     }
 }

@@ -112,27 +112,31 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
 
     #[inline(never)]
     fn look_at_targets(&mut self, branch: &'t Branch) {
-        let (outer, mut fit) = (self.evaluator.target, SmallVec::<[Target; 16]>::new());
+        let (outer, mut left) = (self.evaluator.target, SmallVec::<[Target; 16]>::new());
         'targets: for &collection in &branch.over {
             let mut places = 0..self.evaluator.count(collection);
             while self.evaluator.aim_at_next(collection, &mut places, branch.filter.test).is_some()
             {
                 match branch.pick {
+                    Pick::Random | Pick::Near => left.push(self.evaluator.target),
                     _ if !self.evaluator.meets(&branch.filter) => {}
                     Pick::Each => self.offer(&branch.body),
                     Pick::First => {
                         self.offer(&branch.body);
                         break 'targets;
                     }
-                    Pick::Random | Pick::Near => fit.push(self.evaluator.target),
                 }
             }
         }
-        if !fit.is_empty() {
+        // To draw first, and again if need be, spares looking at most of them.
+        while !left.is_empty() {
             let draw = self.evaluator.random();
             let draw = if branch.pick == Pick::Near { draw * draw } else { draw };
-            self.evaluator.target = fit[(draw * fit.len() as f64) as usize];
-            self.offer(&branch.body);
+            self.evaluator.target = left.remove((draw * left.len() as f64) as usize);
+            if self.evaluator.meets(&branch.filter) {
+                self.offer(&branch.body);
+                break;
+            }
         }
         self.evaluator.target = outer;
     }
@@ -254,7 +258,12 @@ impl<H: Host> Engine<H> {
         }
         let decided = match being.mind {
             Mind::None => return,
-            Mind::Table(number) => self.decide(who, number),
+            Mind::Table(number) => {
+                let table = self.tables[usize::from(number)].0.lend();
+                let decided = self.decide(who, &table);
+                self.tables[usize::from(number)].0.take_back(table);
+                decided
+            }
             Mind::Host | Mind::Controller => self.ask(Request::Decide { being: self.name_of(who) }),
         };
         let are_accepted = self.guard(decided, "a mind").unwrap_or(true);
@@ -276,11 +285,8 @@ impl<H: Host> Engine<H> {
     }
 
     /// Returns whether all of its calls were accepted.
-    fn decide(&mut self, who: Who, number: u16) -> Result<bool> {
-        let (table, mut senses) = (
-            self.tables[usize::from(number)].0.clone(),
-            self.spare_senses.take().unwrap_or_default(),
-        );
+    fn decide(&mut self, who: Who, table: &MindTable) -> Result<bool> {
+        let mut senses = self.spare_senses.take().unwrap_or_default();
         let being = &mut self.beings[who];
         (senses.why, senses.happenings) =
             (std::mem::take(&mut being.why), std::mem::take(&mut being.happenings));
@@ -288,7 +294,7 @@ impl<H: Host> Engine<H> {
         let (trace, now) = (self.traced.iter().position(|it| it.0 == who), self.now());
         let mut offers = Offers::new();
         let mut deciding = Deciding::new(self, &mut senses, &mut offers, who, None);
-        let drawn = deciding.draw(&table);
+        let drawn = deciding.draw(table);
         let calls = deciding.calls(drawn);
         let scored = trace
             .filter(|_| calls.as_ref().is_ok_and(|it| !it.is_empty()))

@@ -6,7 +6,7 @@
 //! on with the answer. A scene of recipes and table minds on the plane asks for next to nothing.
 //!
 //! - `program`: what the designer has declared, compiled to tables.
-//! - `records`, `table`, `value`: what a scene is made of.
+//! - `records`, `table`, `shared`, `value`: what a scene is made of.
 //! - `scene`, `names`, `things`, `timers`, `space`, `memory`, `events`: the scene's own state.
 //! - `skills`: calls, steps, recipes, and what a skill can do.
 //! - `perception`, `talk`, `evaluation`, `decision`: what beings notice, say and choose.
@@ -27,6 +27,7 @@ mod random;
 pub mod records;
 mod saving;
 mod scene;
+mod shared;
 mod skills;
 pub mod space;
 mod table;

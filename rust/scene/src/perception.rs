@@ -349,6 +349,10 @@ impl<H: Host> Engine<H> {
             senses.things.extend_from_slice(&senses.found);
         }
         senses.things.sort_by_key(|it| it.metres.to_bits());
+        // Their records have arrived by now, and a mind is apt to read their states next.
+        for it in senses.beings.iter().filter(|_| senses.is_filled[0]) {
+            self.world.prefetch(self.beings[Who::at(it.id as usize)].body());
+        }
         Ok(())
     }
 

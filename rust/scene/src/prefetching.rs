@@ -13,6 +13,8 @@ use crate::timers::Owner;
 const GAP: usize = 4;
 /// With fewer beings than this, the grids stay in the processor's caches.
 const MANY: usize = 25_000;
+/// The code of an event's cause.
+const BY_PROPOSAL: u8 = 2;
 
 impl Scene {
     #[inline(always)]
@@ -22,72 +24,99 @@ impl Scene {
 
     #[inline(always)]
     fn prefetch_being(&self, who: Who) {
-        self.beings.prefetch::<4>(who);
+        self.beings.prefetch::<5>(who);
         self.space.beings.prefetch_filing(who.index() as u32);
     }
 
-    /// What a being's first cache line leads to.
+    /// What a being's record leads to, but for its run.
     #[inline(always)]
     fn prefetch_parts(&self, who: Who) {
         let being = &self.beings[who];
         self.world.prefetch(being.body());
         self.space.beings.prefetch_cell(who.index() as u32);
-        being.run.into_iter().for_each(|it| self.runs.prefetch::<6>(it));
-        being.partner.into_iter().for_each(|it| self.beings.prefetch::<3>(it));
+        if let (Some(partner), Some(talk)) = (being.partner, being.talk) {
+            self.beings.prefetch::<3>(partner);
+            self.talks.prefetch::<2>(talk);
+        }
     }
 
     #[inline(always)]
     pub(crate) fn prefetch_for_events(&self, events: &[Event]) {
-        let at = |stage: usize| events.get(stage * 2 * GAP).and_then(|it| self.in_slot(it));
+        let at = |stage: usize| {
+            let event = events.get(stage * 2 * GAP)?;
+            // Most only confirm what a run has asked for.
+            Some((self.in_slot(event)?, event.cause == BY_PROPOSAL))
+        };
         if let Some(far) = events.get(6 * GAP) {
             prefetch(self.by_slot.as_ptr().wrapping_add(far.being as u32 as usize));
         }
-        at(2).into_iter().for_each(|it| self.prefetch_being(it));
-        at(1).into_iter().for_each(|it| self.prefetch_parts(it));
+        match at(2) {
+            Some((who, true)) => self.beings.prefetch::<1>(who),
+            Some((who, false)) => self.prefetch_being(who),
+            None => {}
+        }
+        match at(1).map(|(who, is_asked)| (who, self.beings[who].run, is_asked)) {
+            Some((who, run, true)) => {
+                self.world.prefetch(self.beings[who].body());
+                run.into_iter().for_each(|it| self.runs.prefetch::<2>(it));
+            }
+            Some((who, run, false)) => {
+                self.prefetch_parts(who);
+                run.into_iter().for_each(|it| self.runs.prefetch::<6>(it));
+            }
+            None => {}
+        }
     }
 
     #[inline(always)]
     pub(crate) fn prefetch_for_timers(&self, timers: &[(Owner, u64)]) {
-        let at = |stage: usize| timers.get(stage * GAP).map(|it| it.0);
+        let at = |stage: usize| timers.get(stage * GAP).copied();
         let is_large = self.beings.span() > MANY;
-        match at(4) {
+        match at(4).map(|it| it.0) {
             Some(Owner::Run(run)) => self.runs.prefetch::<6>(run),
             Some(Owner::Talk(talk)) => self.talks.prefetch::<2>(talk),
             Some(Owner::Idle(who)) => self.beings.prefetch::<2>(who),
-            Some(Owner::Menace(who)) => self.prefetch_being(who),
+            Some(Owner::Menace(who)) => self.beings.prefetch::<4>(who),
             None => {}
         }
-        match at(3) {
-            Some(Owner::Run(run)) => {
-                self.prefetch_being(self.runs[run].actor);
-                match self.runs[run].watched.first() {
-                    Some(&(Id::Being(who), _)) => self.beings.prefetch::<4>(who),
-                    Some(&(Id::Thing(thing), _)) => self.things.prefetch::<2>(thing),
-                    None => {}
-                }
+        let actor = |stage| match at(stage)? {
+            (Owner::Run(run), order) if self.runs[run].timer.order == order => {
+                Some((self.runs[run].actor, &self.runs[run]))
             }
-            Some(Owner::Idle(who)) => {
+            _ => None,
+        };
+        if let Some((who, run)) = actor(3) {
+            self.prefetch_being(who);
+            run.later.first().into_iter().for_each(|it| prefetch(it));
+            match run.watched.first() {
+                Some(&(Id::Being(who), _)) => self.beings.prefetch::<4>(who),
+                Some(&(Id::Thing(thing), _)) => self.things.prefetch::<2>(thing),
+                None => {}
+            }
+        }
+        match at(3) {
+            Some((Owner::Idle(who), order)) if self.beings[who].idle.order == order => {
                 self.beings[who].run.into_iter().for_each(|it| self.runs.prefetch::<1>(it));
             }
-            Some(Owner::Menace(who)) if is_large => {
+            Some((Owner::Menace(who), _)) if is_large => {
                 self.beings[who].rarities.iter().for_each(|it| prefetch(&raw const **it));
                 self.prefetch_view(who, true, false);
             }
-            Some(Owner::Talk(talk)) => {
+            Some((Owner::Talk(talk), order)) if self.talks[talk].timer.order == order => {
                 self.talks[talk].pair.into_iter().for_each(|it| self.beings.prefetch::<1>(it));
             }
             _ => {}
         }
-        // A run that has gone has the first being as its actor, if there is one.
-        let actor = |run| Some(self.runs[run].actor).filter(|_| self.beings.span() > 0);
-        match at(2) {
-            Some(Owner::Run(run)) => actor(run).into_iter().for_each(|it| self.prefetch_parts(it)),
-            Some(Owner::Menace(who)) if is_large => self.prefetch_view(who, true, true),
-            _ => {}
+        if let Some((who, run)) = actor(2) {
+            self.prefetch_parts(who);
+            if let Some(&(Id::Being(other), _)) = run.watched.first() {
+                self.world.prefetch(self.beings[other].body());
+                prefetch(self.beings[other].watchers.as_ptr());
+            }
+        } else if let Some((Owner::Menace(who), _)) = at(2).filter(|_| is_large) {
+            self.prefetch_view(who, true, true);
         }
-        if let Some(Owner::Run(run)) = at(1)
-            && let Some(who) = actor(run)
-        {
+        if let Some((who, _)) = actor(1) {
             self.space.beings.prefetch_entry(who.index() as u32);
         }
     }
@@ -98,19 +127,18 @@ impl Scene {
         let looks = |&who: &Who| self.beings.span() > MANY && self.beings[who].run.is_none();
         due.get(GAP + 1).into_iter().for_each(|&it| self.prefetch_being(it));
         if let Some(&who) = due.get(GAP - 1) {
+            let being = &self.beings[who];
             self.prefetch_parts(who);
+            being.run.into_iter().for_each(|it| self.runs.prefetch::<1>(it));
+            prefetch(being.happenings.as_ptr());
             if looks(&who) {
-                self.beings[who]
-                    .carried
-                    .iter()
-                    .take(4)
-                    .for_each(|&it| self.things.prefetch::<1>(it));
+                being.carried.iter().take(4).for_each(|&it| self.things.prefetch::<1>(it));
+                prefetch(being.notes.as_ptr());
                 self.prefetch_view(who, false, false);
             }
         }
-        due.get(1)
-            .filter(|it| looks(it))
-            .into_iter()
-            .for_each(|&it| self.prefetch_view(it, false, true));
+        if let Some(&who) = due.get(1).filter(|it| looks(it)) {
+            self.prefetch_view(who, false, true);
+        }
     }
 }

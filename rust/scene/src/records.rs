@@ -301,6 +301,8 @@ pub struct Being {
     pub notes: ThinVec<Note>,
     /// Its place in the order of adding.
     pub key: u64,
+    #[serde(skip)]
+    pub talk: Option<TalkId>,
     pub memories: Memories,
 }
 

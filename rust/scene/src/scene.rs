@@ -20,6 +20,7 @@ use crate::program::vessel::{Stat, State, Vessel};
 use crate::program::{Kind, Rules};
 use crate::records::{Being, Mind, Run, RunId, Talk, TalkId, Thing, ThingId, Who, Why};
 use crate::saving::{Document, Header};
+use crate::shared::Shared;
 use crate::space::Space;
 use crate::table::Table;
 use crate::timers::{Owner, Wheel};
@@ -32,11 +33,11 @@ pub struct Scene {
     pub(crate) rules: Rules,
     pub(crate) kinds: Vec<Arc<Kind>>,
     pub(crate) kind_numbers: HashMap<SmolStr, u32>,
-    pub(crate) skills: Arc<[Skill]>,
+    pub(crate) skills: Shared<[Skill]>,
     /// For each skill, which bits of a being's personality are its taste for it.
     pub(crate) tastes: Vec<u8>,
     /// Each with the number of beings that have it.
-    pub(crate) tables: Vec<(Arc<MindTable>, usize)>,
+    pub(crate) tables: Vec<(Shared<MindTable>, usize)>,
     vessels: Vec<Arc<Vessel>>,
     no_vessel: Arc<Vessel>,
     /// The world's revision when its vessels were last defined.
@@ -95,7 +96,7 @@ impl Scene {
             rules: Rules::default(),
             kinds: Vec::new(),
             kind_numbers: HashMap::default(),
-            skills: Arc::default(),
+            skills: Shared::new(Arc::default()),
             tastes: Vec::new(),
             tables: Vec::new(),
             vessels: Vec::new(),
@@ -153,7 +154,7 @@ impl Scene {
         }
         let taste = |it: &Skill| (xxhash_rust::xxh3::xxh3_64(it.name.as_bytes()) % 61) as u8;
         self.tastes = skills.iter().map(taste).collect();
-        self.skills = skills.into();
+        self.skills = Shared::new(skills.into());
         for vessel in &mut self.vessels {
             Arc::make_mut(vessel).link(self.world.catalog(), &self.skills);
         }
@@ -163,7 +164,7 @@ impl Scene {
     /// Adds the next table, or replaces one.
     pub fn define_table(&mut self, number: u16, table: MindTable) {
         let users = self.table_users(number);
-        put(&mut self.tables, number.into(), (Arc::new(table), users));
+        put(&mut self.tables, number.into(), (Shared::new(Arc::new(table)), users));
     }
 
     pub fn table_users(&self, number: u16) -> usize {
@@ -255,10 +256,11 @@ impl Scene {
 
     /// Proposes each of a role's states until one is accepted, and returns whether one was.
     pub(crate) fn play(&mut self, who: Who, role: &str) -> Result<bool> {
-        let (vessel, body) = (self.vessel(who).clone(), self.beings[who].body());
+        let being = &self.beings[who];
+        let Some(vessel) = self.vessels.get(usize::from(being.vessel)) else { return Ok(false) };
         for &state in vessel.role(role) {
             let state = StateId(vessel.states[usize::from(state)].id);
-            if !self.world.propose(body, state, None)?.rejected() {
+            if !self.world.propose(being.body(), state, None)?.rejected() {
                 return Ok(true);
             }
         }
@@ -291,7 +293,8 @@ impl Scene {
 
     /// Adds to needs. Those that the being lacks are left out.
     pub fn change(&mut self, who: Who, changes: &[(SmolStr, f64)]) -> Result<()> {
-        let (vessel, body) = (self.vessel(who).clone(), self.beings[who].body());
+        let (being, body) = (&self.beings[who], self.beings[who].body());
+        let vessel = self.vessels.get(usize::from(being.vessel)).unwrap_or(&self.no_vessel);
         let place = |name: &SmolStr| vessel.needs.iter().position(|it| it.name == *name);
         if let Some((name, amount)) =
             changes.iter().find(|it| !it.1.is_finite() && place(&it.0).is_some())
@@ -396,8 +399,8 @@ impl Declarations {
         let mut scene = Scene::new(world);
         scene.set_up(self.rules.clone(), self.size);
         self.kinds.iter().for_each(|it| scene.define_kind(Kind::clone(it)));
-        scene.skills = self.skills.clone();
-        scene.tables = self.tables.iter().map(|it| (it.clone(), 0)).collect();
+        scene.skills = Shared::new(self.skills.clone());
+        scene.tables = self.tables.iter().map(|it| (Shared::new(it.clone()), 0)).collect();
         for (number, it) in self.vessels.iter().enumerate() {
             scene.define_vessel(number as u16, Vessel::clone(it))?;
         }

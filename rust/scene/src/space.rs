@@ -3,6 +3,7 @@
 //! The rest of the scene moves and perceives only through these functions, and a being's way is one
 //! [`Leg`] at a time. So walls and paths have one place to go.
 
+mod cells;
 pub mod grid;
 mod tree;
 
@@ -64,11 +65,9 @@ impl Leg {
     fn along(&self, metres: f64) -> Point {
         let (Self { from, to, .. }, length) = (*self, between(self.from, self.to));
         // Rounding must not leave a walker just short of `to` on the tick it should arrive.
-        if metres >= length - 1e-6 {
-            return to;
-        }
-        let share = metres / length;
-        (from.0 + (to.0 - from.0) * share, from.1 + (to.1 - from.1) * share)
+        let (has_arrived, share) = (metres >= length - 1e-6, metres / length);
+        let on_the_way = (from.0 + (to.0 - from.0) * share, from.1 + (to.1 - from.1) * share);
+        std::hint::select_unpredictable(has_arrived, to, on_the_way)
     }
 }
 
@@ -77,9 +76,6 @@ impl Path for Leg {
 
     #[inline(always)]
     fn at(&self, now: i64) -> Point {
-        if self.speed == 0.0 {
-            return self.to;
-        }
         self.along(self.speed * now.saturating_sub(self.start).max(0) as f64)
     }
 

@@ -34,24 +34,28 @@ pub fn pair_of(one: Who, other: Who) -> (Who, Who) {
 impl Scene {
     #[inline]
     pub(crate) fn talk_of(&self, one: Who, other: Who) -> Option<TalkId> {
+        if self.beings[one].partner == Some(other) {
+            return self.beings[one].talk;
+        }
         self.talks_by_pair.get(&pair_of(one, other)).copied()
     }
 
     /// The conversation that it is in.
     #[inline]
     pub(crate) fn conversation(&self, who: Who) -> Option<&Talk> {
-        Some(&self.talks[self.talk_of(who, self.beings[who].partner?)?])
+        Some(&self.talks[self.beings[who].talk?])
     }
 
     /// In place of any that the two had.
     pub(crate) fn open_talk(&mut self, talk: Talk) -> TalkId {
         let [one, other] = talk.pair;
-        if let Some(id) = self.talk_of(one, other) {
-            self.talks[id] = talk;
-            return id;
+        let pair = self.talks_by_pair.entry(pair_of(one, other));
+        let id = *pair.or_insert_with(|| self.talks.insert(Talk::default()));
+        for (who, partner) in [(one, other), (other, one)].into_iter().filter(|_| talk.is_engaged) {
+            let being = &mut self.beings[who];
+            (being.partner, being.talk) = (Some(partner), Some(id));
         }
-        let id = self.talks.insert(talk);
-        self.talks_by_pair.insert(pair_of(one, other), id);
+        self.talks[id] = talk;
         id
     }
 
@@ -97,7 +101,7 @@ impl Scene {
     /// Takes it out of its conversation, if it is in one.
     #[inline]
     pub(crate) fn part(&mut self, who: Who) -> Result<()> {
-        match self.beings[who].partner.and_then(|it| self.talk_of(who, it)) {
+        match self.beings[who].partner.and(self.beings[who].talk) {
             Some(talk) => self.end_talk(talk, Some(who)),
             None => Ok(()),
         }
@@ -125,7 +129,10 @@ impl Scene {
         if !was_engaged {
             return Ok(());
         }
-        (self.beings[opener].partner, self.beings[asked].partner) = (None, None);
+        for who in [opener, asked] {
+            let being = &mut self.beings[who];
+            (being.partner, being.talk) = (None, None);
+        }
         for (who, other) in [(opener, asked), (asked, opener)] {
             if Some(who) != leaver && self.has_body(who) {
                 let kind = if who == opener && !was_answered {
@@ -243,8 +250,6 @@ impl<H: Host> Engine<H> {
             turn: Some(who),
             ..Talk::default()
         });
-        self.beings[who].partner = Some(other);
-        self.beings[other].partner = Some(who);
         self.deal(who, Some(other));
         let patience = self.rules.patience;
         self.set_timer_after(Owner::Talk(talk), patience);

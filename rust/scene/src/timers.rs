@@ -23,7 +23,9 @@ impl<T> Wheel<T> {
         if self.buckets.is_empty() {
             self.buckets.resize_with(BUCKETS, Vec::new);
         }
-        self.buckets[tick as usize % BUCKETS].push(entry);
+        let bucket = &mut self.buckets[tick as usize % BUCKETS];
+        bucket.push(entry);
+        enliven_core::prefetch(bucket.as_ptr_range().end.cast::<u8>().wrapping_add(48));
     }
 
     #[inline]

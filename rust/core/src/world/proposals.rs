@@ -79,7 +79,9 @@ impl World {
             )
         };
         let needs = &machine.state(target).counters[..machine.need_names.len()];
-        if !by_reflex && needs.iter().any(|it| it.add != 0) {
+        let changes_nothing = (head.track.state(), head.track.goal()) == (target, NONE)
+            && (head.track.left, duration) == (FOREVER, FOREVER);
+        if !by_reflex && (changes_nothing || needs.iter().any(|it| it.add != 0)) {
             return Ok(None);
         }
         let to =

@@ -430,11 +430,7 @@ impl Scene {
             self.note_move(Id::Thing(thing));
         }
         for (_, talk) in talks {
-            let ([one, other], timer) = (talk.pair, talk.timer);
-            if talk.is_engaged {
-                (self.beings[one].partner, self.beings[other].partner) = (Some(other), Some(one));
-            }
-            timers.push((timer, Owner::Talk(self.open_talk(talk))));
+            timers.push((talk.timer, Owner::Talk(self.open_talk(talk))));
         }
         timers.sort_unstable();
         for (timer, owner) in timers.into_iter().filter(|it| it.0.order != 0) {

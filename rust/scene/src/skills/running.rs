@@ -106,7 +106,7 @@ impl<H: Host> Engine<H> {
     /// Has the skill work out its next steps. Returns its result instead, if it is done.
     #[inline]
     pub(crate) fn stage(&mut self, run: RunId) -> Result<Option<Value>> {
-        let (skills, it) = (self.skills.clone(), &mut self.runs[run]);
+        let (skills, it) = (self.skills.lend(), &mut self.runs[run]);
         it.watched.iter_mut().for_each(|it| it.1 = false);
         it.is_staging = true;
         let recipe = &skills[usize::from(it.skill)].recipe;
@@ -116,6 +116,7 @@ impl<H: Host> Engine<H> {
             None => self.perform(run),
         };
         self.nesting -= 1;
+        self.skills.take_back(skills);
         self.runs[run].is_staging = false;
         done
     }

@@ -5,8 +5,8 @@
 //! and not with the plane. Each answer is exact, so none of this shows in a scene.
 
 use foldhash::HashMap;
-use thin_vec::ThinVec;
 
+use crate::space::cells::Cells;
 use crate::space::tree::Trees;
 use crate::timers::Wheel;
 use crate::value::{Point, between};
@@ -42,6 +42,7 @@ impl Path for Point {
 }
 
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 pub struct Entry<P> {
     pub path: P,
     /// Of two that are equally near, the lower key comes first.
@@ -129,7 +130,7 @@ pub struct Grid<P> {
     cells_a_metre: f64,
     /// The grid is 2 to this power cells wide and high.
     bits: u32,
-    cells: Vec<ThinVec<Entry<P>>>,
+    cells: Cells<Entry<P>>,
     len: usize,
     filings: Vec<Filing>,
     leaving: Wheel<u32>,
@@ -143,7 +144,7 @@ impl<P: Path> Grid<P> {
             cell_size,
             cells_a_metre: 1.0 / cell_size,
             bits: 0,
-            cells: Vec::new(),
+            cells: Cells::new(0),
             len: 0,
             filings,
             leaving,
@@ -174,7 +175,7 @@ impl<P: Path> Grid<P> {
     /// The ids of the entries that are outside a rectangle, in the order of their keys.
     pub fn outside(&self, now: i64, low: Point, high: Point) -> Vec<u32> {
         let is_inside = |(x, y)| (low.0..=high.0).contains(&x) && (low.1..=high.1).contains(&y);
-        let found = self.cells.iter().flatten().filter(|it| !is_inside(it.path.at(now)));
+        let found = self.cells.iter().filter(|it| !is_inside(it.path.at(now)));
         let mut found: Vec<_> = found.map(|it| (it.key, it.id)).collect();
         found.sort_unstable();
         found.into_iter().map(|it| it.1).collect()
@@ -183,7 +184,7 @@ impl<P: Path> Grid<P> {
     /// Adds an entry, or replaces the one with its id.
     pub fn insert(&mut self, entry: Entry<P>, now: i64) {
         self.remove(entry.id);
-        if self.len >= self.cells.len() * 2 {
+        if self.len >= self.cells.count() * 2 {
             self.grow();
         }
         let (x, y) = entry.path.at(now);
@@ -200,22 +201,14 @@ impl<P: Path> Grid<P> {
         let Filing { column, row, .. } = self.filings[entry.id as usize];
         let cell = self.cell(column, row);
         self.changed(cell);
-        let entries = &mut self.cells[cell];
-        self.filings[entry.id as usize].place = entries.len() as u32;
-        entries.reserve_exact(if entries.len() == entries.capacity() {
-            1 + entries.len() / 4
-        } else {
-            0
-        });
-        entries.push(entry);
+        self.filings[entry.id as usize].place = self.cells.push(cell, entry) as u32;
     }
 
     #[cold]
     fn grow(&mut self) {
-        self.bits += if self.cells.is_empty() { 3 } else { 1 };
-        let wider = std::iter::repeat_with(ThinVec::new).take(1 << (2 * self.bits)).collect();
+        self.bits += if self.bits == 0 { 3 } else { 1 };
         self.crowds.clear();
-        for entry in std::mem::replace(&mut self.cells, wider).into_iter().flatten() {
+        for &entry in std::mem::replace(&mut self.cells, Cells::new(1 << (2 * self.bits))).iter() {
             self.file(entry);
         }
     }
@@ -223,13 +216,9 @@ impl<P: Path> Grid<P> {
     pub fn remove(&mut self, id: u32) -> Option<Entry<P>> {
         let (cell, place) = self.place_of(id)?;
         self.changed(cell);
-        let entries = &mut self.cells[cell];
-        let entry = entries.swap_remove(place);
-        if let Some(moved) = entries.get(place) {
+        let entry = self.cells.swap_remove(cell, place);
+        if let Some(moved) = self.cells[cell].get(place) {
             self.filings[moved.id as usize].place = place as u32;
-        }
-        if entries.len() <= entries.capacity() / 4 {
-            entries.shrink_to_fit();
         }
         (self.filings[id as usize].place, self.len) = (NOWHERE, self.len - 1);
         Some(entry)
@@ -299,16 +288,14 @@ impl<P: Path> Grid<P> {
     #[inline(always)]
     pub fn prefetch_cell(&self, id: u32) {
         if let Some((cell, _)) = self.place_of(id) {
-            enliven_core::prefetch(self.cells.as_ptr().wrapping_add(cell));
+            self.cells.prefetch_list(cell);
         }
     }
 
     #[inline(always)]
     pub fn prefetch_entry(&self, id: u32) {
         if let Some((cell, place)) = self.place_of(id) {
-            let first = self.cells[cell].as_ptr();
-            enliven_core::prefetch(first.cast::<u8>().wrapping_sub(16));
-            enliven_core::prefetch(first.wrapping_add(place));
+            self.cells.prefetch_item(cell, place);
         }
     }
 
@@ -317,14 +304,13 @@ impl<P: Path> Grid<P> {
     pub fn prefetch_around(&self, centre: Point, radius: f64, has_cells: bool) {
         let reach = (radius + P::SLACK).min(self.cell_size);
         let lines = |at: f64| self.line(at - reach)..self.line(at + reach) + 1;
+        let columns = lines(centre.0);
         for row in lines(centre.1).filter(|_| self.len > 0) {
-            for cell in lines(centre.0).map(|column| &self.cells[self.cell(column, row)]) {
-                if has_cells {
-                    let first = cell.as_ptr().cast::<u8>().wrapping_sub(16);
-                    (0..4).for_each(|line| enliven_core::prefetch(first.wrapping_add(64 * line)));
-                } else {
-                    enliven_core::prefetch(cell);
-                }
+            if has_cells {
+                columns.clone().for_each(|it| self.cells.prefetch_items(self.cell(it, row)));
+            } else {
+                self.cells.prefetch_list(self.cell(columns.start, row));
+                self.cells.prefetch_list(self.cell(columns.end - 1, row));
             }
         }
     }
@@ -354,7 +340,7 @@ impl<P: Path> Grid<P> {
         let (reach, last) = (search.radius + P::SLACK + 1e-3, (1 << self.bits) - 1);
         let lines = |at: f64| (self.line(at - reach), self.line(at + reach));
         let [(left, right), (top, bottom)] = [lines(centre.0), lines(centre.1)];
-        let (square, mut limit) = (search.radius * search.radius * (1.0 + 1e-9), 512);
+        let mut limit = 512;
         for row in top..=bottom.min(top + last) {
             for column in left..=right.min(left + last) {
                 let cell = self.cell(column, row);
@@ -364,18 +350,17 @@ impl<P: Path> Grid<P> {
                     continue;
                 }
                 for entry in &self.cells[cell] {
-                    let at = entry.path.at(now);
-                    let (x, y) = (at.0 - centre.0, at.1 - centre.1);
-                    if x * x + y * y > square || Some(entry.id) == search.skip {
-                        continue;
-                    }
-                    let (metres, Entry { key, id, group, .. }) = (between(at, centre), *entry);
-                    if metres <= search.radius && search.only_group.is_none_or(|it| it == group) {
-                        found.push(Found { metres, key, id, group });
-                        if found.len() >= limit {
-                            search.trim(found);
-                            limit = limit.max(4 * found.len());
-                        }
+                    // Whether an entry is in range can't be predicted, so nothing branches on it.
+                    let (metres, Entry { key, id, group, .. }) =
+                        (between(entry.path.at(now), centre), *entry);
+                    let is_wanted = (metres <= search.radius)
+                        & (Some(id) != search.skip)
+                        & search.only_group.is_none_or(|it| it == group);
+                    found.push(Found { metres, key, id, group });
+                    found.truncate(found.len() - usize::from(!is_wanted));
+                    if found.len() >= limit {
+                        search.trim(found);
+                        limit = limit.max(4 * found.len());
                     }
                 }
             }

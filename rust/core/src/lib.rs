@@ -31,7 +31,7 @@ mod world;
 pub use error::{Error, Result};
 pub use event::{Cause, Event, EventKind};
 pub use exec::Column;
-pub use records::{BeingId, prefetch};
+pub use records::{BeingId, prefetch, prefetch_early};
 pub use rules::verdict::{Outcome, Reason, Verdict};
 pub use simd::Kernel;
 pub use units::TickRate;

@@ -265,7 +265,9 @@ impl Records {
     /// Starts loading a record. The slot need not exist.
     #[inline(always)]
     pub fn prefetch(&self, slot: usize) {
-        prefetch(self.lines.as_ptr().cast::<u32>().wrapping_add(slot.wrapping_mul(self.stride)));
+        let first = self.lines.as_ptr().cast::<u32>().wrapping_add(slot.wrapping_mul(self.stride));
+        prefetch_early(first);
+        prefetch_early(first.wrapping_add(self.stride).wrapping_sub(1));
     }
 
     pub fn extension(&self, slot: usize) -> &[u32] {
@@ -375,6 +377,20 @@ impl Span<'_> {
     pub fn prefetch_extension(&self, slot: usize) {
         self.extensions.prefetch(slot);
     }
+}
+
+/// As [`prefetch`], but only as far as the second cache, which lets more loads be under way at once.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub fn prefetch_early<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and can't fault, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    prefetch(address);
 }
 
 /// Hints that the cache line at `address` will be used soon.

@@ -2,7 +2,7 @@
 //!
 //! One record leads to the next, so each piece of work is looked at several times as it comes nearer.
 
-use enliven_core::{Event, prefetch};
+use enliven_core::{Event, prefetch_early};
 
 use crate::records::{Id, Who};
 use crate::scene::Scene;
@@ -48,7 +48,7 @@ impl Scene {
             Some((self.in_slot(event)?, event.cause == BY_PROPOSAL))
         };
         if let Some(far) = events.get(6 * GAP) {
-            prefetch(self.by_slot.as_ptr().wrapping_add(far.being as u32 as usize));
+            prefetch_early(self.by_slot.as_ptr().wrapping_add(far.being as u32 as usize));
         }
         match at(2) {
             Some((who, true)) => self.beings.prefetch::<1>(who),
@@ -87,7 +87,7 @@ impl Scene {
         };
         if let Some((who, run)) = actor(3) {
             self.prefetch_being(who);
-            run.later.first().into_iter().for_each(|it| prefetch(it));
+            run.later.first().into_iter().for_each(|it| prefetch_early(it));
             match run.watched.first() {
                 Some(&(Id::Being(who), _)) => self.beings.prefetch::<4>(who),
                 Some(&(Id::Thing(thing), _)) => self.things.prefetch::<2>(thing),
@@ -99,7 +99,7 @@ impl Scene {
                 self.beings[who].run.into_iter().for_each(|it| self.runs.prefetch::<1>(it));
             }
             Some((Owner::Menace(who), _)) if is_large => {
-                self.beings[who].rarities.iter().for_each(|it| prefetch(&raw const **it));
+                self.beings[who].rarities.iter().for_each(|it| prefetch_early(&raw const **it));
                 self.prefetch_view(who, true, false);
             }
             Some((Owner::Talk(talk), order)) if self.talks[talk].timer.order == order => {
@@ -111,7 +111,7 @@ impl Scene {
             self.prefetch_parts(who);
             if let Some(&(Id::Being(other), _)) = run.watched.first() {
                 self.world.prefetch(self.beings[other].body());
-                prefetch(self.beings[other].watchers.as_ptr());
+                prefetch_early(self.beings[other].watchers.as_ptr());
             }
         } else if let Some((Owner::Menace(who), _)) = at(2).filter(|_| is_large) {
             self.prefetch_view(who, true, true);
@@ -130,10 +130,10 @@ impl Scene {
             let being = &self.beings[who];
             self.prefetch_parts(who);
             being.run.into_iter().for_each(|it| self.runs.prefetch::<1>(it));
-            prefetch(being.happenings.as_ptr());
+            prefetch_early(being.happenings.as_ptr());
             if looks(&who) {
                 being.carried.iter().take(4).for_each(|&it| self.things.prefetch::<1>(it));
-                prefetch(being.notes.as_ptr());
+                prefetch_early(being.notes.as_ptr());
                 self.prefetch_view(who, false, false);
             }
         }

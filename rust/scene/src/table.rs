@@ -122,7 +122,7 @@ impl<K: Handle + Serialize, T: Default + Serialize> Table<K, T> {
     #[inline(always)]
     pub fn prefetch<const LINES: usize>(&self, key: K) {
         let first = self.rows.as_ptr().wrapping_add(key.index()).cast::<u8>();
-        (0..LINES).for_each(|line| enliven_core::prefetch(first.wrapping_add(64 * line)));
+        (0..LINES).for_each(|line| enliven_core::prefetch_early(first.wrapping_add(64 * line)));
     }
 
     /// Begins a save of the records as they are now, in place of any that is under way.

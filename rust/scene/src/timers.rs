@@ -9,36 +9,35 @@ const BUCKETS: usize = 2048;
 /// it. Whoever takes one drops the entries that are out of date, and keeps those of a later lap.
 pub struct Wheel<T> {
     buckets: Vec<Vec<T>>,
+    /// New entries, with their buckets. Filed together, they find those in the cache.
+    added: Vec<(u16, T)>,
 }
 
 impl<T> Default for Wheel<T> {
     fn default() -> Self {
-        Self { buckets: Vec::new() }
+        Self { buckets: Vec::new(), added: Vec::new() }
     }
 }
 
 impl<T> Wheel<T> {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, tick: i64, entry: T) {
-        if self.buckets.is_empty() {
-            self.buckets.resize_with(BUCKETS, Vec::new);
-        }
-        let bucket = &mut self.buckets[tick as usize % BUCKETS];
-        bucket.push(entry);
-        enliven_core::prefetch(bucket.as_ptr_range().end.cast::<u8>().wrapping_add(48));
+        self.added.push(((tick as usize % BUCKETS) as u16, entry));
     }
 
-    #[inline]
     pub fn take(&mut self, tick: i64) -> Vec<T> {
+        if !self.added.is_empty() {
+            self.buckets.resize_with(BUCKETS, Vec::new);
+            self.added.drain(..).for_each(|(at, it)| self.buckets[usize::from(at)].push(it));
+            self.added.shrink_to(1 << 16);
+        }
         self.buckets.get_mut(tick as usize % BUCKETS).map(std::mem::take).unwrap_or_default()
     }
 
     /// Puts back what `take` gave for a later lap, ahead of what has been added since.
-    pub fn put_back(&mut self, tick: i64, mut later: Vec<T>) {
+    pub fn put_back(&mut self, tick: i64, later: Vec<T>) {
         if !later.is_empty() {
-            let bucket = &mut self.buckets[tick as usize % BUCKETS];
-            later.append(bucket);
-            *bucket = later;
+            self.buckets[tick as usize % BUCKETS] = later;
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use enliven_core::prefetch;
+use enliven_core::prefetch_early;
 
 const LENGTH_BITS: u32 = 26;
 /// A long list is read in order, which the processor follows by itself.
@@ -92,12 +92,12 @@ impl<T: Copy> Cells<T> {
     /// Starts loading where a cell's items are, which the other two need.
     #[inline(always)]
     pub fn prefetch_list(&self, cell: usize) {
-        prefetch(self.lists.as_ptr().wrapping_add(cell));
+        prefetch_early(self.lists.as_ptr().wrapping_add(cell));
     }
 
     #[inline(always)]
     pub fn prefetch_item(&self, cell: usize, place: usize) {
-        prefetch(self.items.as_ptr().wrapping_add(self.lists[cell].start as usize + place));
+        prefetch_early(self.items.as_ptr().wrapping_add(self.lists[cell].start as usize + place));
     }
 
     #[inline(always)]
@@ -106,7 +106,7 @@ impl<T: Copy> Cells<T> {
         let first = self.items.as_ptr().wrapping_add(list.start as usize).cast::<u8>();
         let bytes = list.len() * size_of::<T>();
         let lines = usize::from(bytes > 0) * (first.addr() % 64 + bytes).div_ceil(64);
-        (0..lines.min(MOST_PREFETCHED)).for_each(|it| prefetch(first.wrapping_add(64 * it)));
+        (0..lines.min(MOST_PREFETCHED)).for_each(|it| prefetch_early(first.wrapping_add(64 * it)));
     }
 }
 

@@ -162,8 +162,9 @@ impl<P: Path> Grid<P> {
 
     #[inline(always)]
     fn cell(&self, column: i32, row: i32) -> usize {
-        let mask = (1 << self.bits) - 1;
-        ((row & mask) as usize) << self.bits | (column & mask) as usize
+        // In blocks of 16 by 16, so that a search stays in few pages of memory.
+        let [column, row] = [column, row].map(|it| (it & ((1 << self.bits) - 1)) as usize);
+        (row & !15) << self.bits | (column & !15) << 4 | (row & 15) << 4 | column & 15
     }
 
     #[inline(always)]
@@ -206,7 +207,7 @@ impl<P: Path> Grid<P> {
 
     #[cold]
     fn grow(&mut self) {
-        self.bits += if self.bits == 0 { 3 } else { 1 };
+        self.bits += if self.bits == 0 { 4 } else { 1 };
         self.crowds.clear();
         for &entry in std::mem::replace(&mut self.cells, Cells::new(1 << (2 * self.bits))).iter() {
             self.file(entry);
@@ -282,7 +283,7 @@ impl<P: Path> Grid<P> {
     /// Starts loading where an entry is filed, which `prefetch_cell` needs.
     #[inline(always)]
     pub fn prefetch_filing(&self, id: u32) {
-        enliven_core::prefetch(self.filings.as_ptr().wrapping_add(id as usize));
+        enliven_core::prefetch_early(self.filings.as_ptr().wrapping_add(id as usize));
     }
 
     #[inline(always)]

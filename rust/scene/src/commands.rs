@@ -3,15 +3,18 @@
 use enliven_core::{BeingId, Column};
 use foldhash::HashSet;
 use serde::Deserialize;
-use smol_str::SmolStr;
+use smol_str::{SmolStr, format_smolstr};
 
 use crate::host::{Engine, Host, Refusal, Result, invalid};
 use crate::memory::Gist;
 use crate::random::fraction;
-use crate::records::{Concerns, Happening, HappeningKind, Id, Mind, ThingId, Timer, Who, Why};
+use crate::records::{
+    Concerns, Happening, HappeningKind, Id, Mind, Property, ThingId, Timer, Who, Why,
+};
 use crate::scene::Scene;
+use crate::schedule::Schedule;
 use crate::timers::Owner;
-use crate::value::Position;
+use crate::value::{Point, Position};
 
 /// How many beings that are given table minds together begin at each tick.
 const STARTS_IN_A_TICK: usize = 4096;
@@ -22,6 +25,10 @@ const STARTS_IN_A_TICK: usize = 4096;
 pub enum Template {
     Thing {
         kind: SmolStr,
+        #[serde(default)]
+        property: Property,
+        #[serde(default)]
+        original: Option<Original>,
     },
     Being {
         vessel: u16,
@@ -31,7 +38,21 @@ pub enum Template {
         /// For each need that doesn't start as the vessel says: its place in the vessel, its name,
         /// and the range from which it is drawn.
         needs: Vec<(i64, SmolStr, f64, f64)>,
+        #[serde(default)]
+        faction: Option<SmolStr>,
+        #[serde(default)]
+        schedule: Schedule,
+        #[serde(default)]
+        original: Option<Original>,
     },
+}
+
+/// A name and a position in a layout. What a copy's name has beyond it also ends the names of the
+/// copy's owner and places.
+pub type Original = (SmolStr, Point);
+
+fn suffix<'a>(name: &'a str, original: &Option<Original>) -> &'a str {
+    original.as_ref().and_then(|it| name.strip_prefix(it.0.as_str())).unwrap_or_default()
 }
 
 /// One of a batch: its template's place, its name and its position.
@@ -114,6 +135,7 @@ impl<H: Host> Engine<H> {
         if !self.world.contains(body) || self.by_id(body.0).is_some() {
             return Err(invalid("the being isn't in the world, or is in the scene already"));
         }
+        self.check_standing(position)?;
         let who = self.intern(name);
         self.add_to_space(Id::Being(who), position)?;
         if self.beings[who].is_present {
@@ -132,6 +154,7 @@ impl<H: Host> Engine<H> {
         if is_menace {
             self.set_timer_after(Owner::Menace(who), 0.0);
         }
+        self.keep_looking(who);
         Ok(who)
     }
 
@@ -142,10 +165,13 @@ impl<H: Host> Engine<H> {
         name: Option<SmolStr>,
         position: Position,
         holder: Option<Who>,
+        property: Property,
     ) -> Result<SmolStr> {
         let kind = self.kind_number(kind)?;
         name.iter().try_for_each(|it| self.check_name(it))?;
+        self.check_property(kind, &property)?;
         let thing = self.create(kind, name);
+        self.set_property(thing, property)?;
         let name = self.things[thing].name.clone();
         match holder {
             Some(holder) => self.hand(thing, holder),
@@ -161,10 +187,9 @@ impl<H: Host> Engine<H> {
     pub fn populate(&mut self, templates: &[Template], mut batch: Vec<Spawn>) -> Result<Vec<u64>> {
         let mut names = HashSet::default();
         for (template, name, position) in &mut batch {
-            let is_being = matches!(
-                templates.get(*template).ok_or_else(|| invalid("there is no such template"))?,
-                Template::Being { .. }
-            );
+            let template =
+                templates.get(*template).ok_or_else(|| invalid("there is no such template"))?;
+            let is_being = matches!(template, Template::Being { .. });
             self.check_name(name)?;
             if !names.insert(name.clone()) || is_being && self.world.id_of(name).is_some() {
                 return Err(invalid(format!(
@@ -172,12 +197,49 @@ impl<H: Host> Engine<H> {
                 )));
             }
             *position = self.place_for(*position)?;
+            if is_being {
+                self.check_standing(*position)?;
+            }
+        }
+        for template in templates {
+            match template {
+                Template::Thing { kind, property, .. } => {
+                    self.check_property(self.kind_number(kind)?, property)?
+                }
+                Template::Being { faction, schedule, .. } => {
+                    faction.iter().try_for_each(|it| self.factions.number(it).map(drop))?;
+                    schedule.check()?;
+                }
+            }
         }
         let mut ids = Vec::new();
         for (template, name, position) in batch {
             match &templates[template] {
-                Template::Thing { kind } => drop(self.place(kind, Some(name), position, None)?),
-                Template::Being { vessel, player, menace, table, needs } => {
+                Template::Thing { kind, property, original } => {
+                    let owner = property.owner.as_ref().map(|owner| {
+                        match self.factions().iter().any(|it| it.name == *owner) {
+                            true => owner.clone(),
+                            false => format_smolstr!("{owner}{}", suffix(&name, original)),
+                        }
+                    });
+                    self.place(
+                        kind,
+                        Some(name),
+                        position,
+                        None,
+                        Property { owner, ..property.clone() },
+                    )?;
+                }
+                Template::Being {
+                    vessel,
+                    player,
+                    menace,
+                    table,
+                    needs,
+                    faction,
+                    schedule,
+                    original,
+                } => {
                     let body = self.world.spawn(*vessel, Some(&name))?;
                     let who =
                         self.register(&name, body, position, *player, *menace).or_else(|stop| {
@@ -187,6 +249,15 @@ impl<H: Host> Engine<H> {
                     for (place, need, low, high) in needs {
                         let level = low + (high - low) * self.draw(who, -1, Some(*place));
                         self.world.set_need(&[body], need, Column(&[level]))?;
+                    }
+                    self.set_faction(who, faction.as_deref())?;
+                    if !schedule.entries.is_empty() {
+                        let from = original.as_ref().map_or(position.point(), |it| it.1);
+                        let (suffix, offset) = (
+                            suffix(&name, original).into(),
+                            (position.x - from.0, position.y - from.1),
+                        );
+                        self.set_schedule(who, Schedule { suffix, offset, ..schedule.clone() })?;
                     }
                     if self.depth == 0 {
                         self.settle()?;
@@ -201,6 +272,9 @@ impl<H: Host> Engine<H> {
 
     /// Puts a being or a thing at a position from `place_for`. A thing leaves its holder.
     pub fn relocate(&mut self, id: Id, position: Position) -> Result<()> {
+        if let Id::Being(_) = id {
+            self.check_standing(position)?;
+        }
         let moved = match id {
             Id::Being(who) => self.teleport(who, position),
             Id::Thing(thing) => self.put_down(thing, position),

@@ -1,5 +1,7 @@
 //! Asks minds, and makes a table's decisions.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -12,6 +14,7 @@ use crate::program::mind::{Body, Branch, Choice, MindTable, Pick};
 use crate::random::fraction;
 use crate::records::{Concerns, Happening, HappeningKind, Id, Mind, Outcome, Reasons, Who, Why};
 use crate::scene::Scene;
+use crate::schedule::Errand;
 use crate::skills::calls::Call;
 use crate::space::grid::Found;
 use crate::table::Handle;
@@ -61,7 +64,7 @@ type Offers<'t> = SmallVec<[Offer<'t>; 32]>;
 /// A call that a table has decided on.
 struct Decided<'t> {
     skill: u16,
-    arguments: SmallVec<[(&'t str, Value); 2]>,
+    arguments: SmallVec<[(Cow<'t, str>, Value); 2]>,
     concerns: Concerns,
 }
 
@@ -71,6 +74,7 @@ struct Deciding<'a, 't, H: Host> {
     /// By skill, if not all that its vessel can use are allowed.
     allowed: Option<&'a [bool]>,
     just_refused: Option<u16>,
+    errand: Option<Box<Errand>>,
 }
 
 impl<'a, 't, H: Host> Deciding<'a, 't, H> {
@@ -83,12 +87,16 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
         allowed: Option<&'a [bool]>,
     ) -> Self {
         let (being, seed) = (&engine.beings[who], engine.decision_seed(who));
-        let is_refused =
-            being.last.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Refused(_)));
-        let just_refused = being.last_skill.filter(|_| is_refused && being.refusals > 0);
+        let is_refused = || {
+            being
+                .last
+                .as_ref()
+                .is_some_and(|it| matches!(it.outcome, Outcome::Refused(_) | Outcome::Failed(_)))
+        };
+        let just_refused = being.last_skill.filter(|_| being.refusals > 0 && is_refused());
         let mut evaluator = Evaluator::new(engine, senses, who, seed);
         evaluator.begin_decision();
-        Self { evaluator, offers, allowed, just_refused }
+        Self { evaluator, offers, allowed, just_refused, errand: None }
     }
 
     fn look_at_all(&mut self, branches: &'t [Branch]) {
@@ -105,6 +113,18 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
     #[inline(always)]
     fn may_offer(&self, body: &Body) -> bool {
         let &Body::Choice(Choice { skill: Some(skill), .. }) = body else { return true };
+        self.may_call(skill)
+    }
+
+    #[inline(never)]
+    fn has_errand(&mut self) -> bool {
+        let errand = self.evaluator.engine.errand(self.evaluator.me);
+        self.errand = errand.filter(|it| self.may_call(it.0)).map(Box::new);
+        self.errand.is_some()
+    }
+
+    #[inline(always)]
+    fn may_call(&self, skill: u16) -> bool {
         let Evaluator { engine, me, .. } = &self.evaluator;
         let offered = self.allowed.unwrap_or_else(|| &engine.vessel(*me).offered);
         offered.get(usize::from(skill)) == Some(&true) && self.just_refused != Some(skill)
@@ -147,7 +167,7 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
             Body::Group(branches) => self.look_at_all(branches),
             Body::Choice(choice) => {
                 let score = self.evaluator.number(&choice.score);
-                if score > 0.0 {
+                if score > 0.0 && (!choice.scheduled || self.has_errand()) {
                     self.offers.push(Offer {
                         choice,
                         target: self.evaluator.target,
@@ -186,13 +206,24 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
 
     #[inline(always)]
     fn calls(&mut self, drawn: Option<usize>) -> Result<SmallVec<[Decided<'t>; 1]>> {
-        let (Self { evaluator, offers, .. }, mut calls) = (self, SmallVec::new());
+        let (Self { evaluator, offers, errand, .. }, mut calls) = (self, SmallVec::new());
         let extras = offers.iter().filter(|it| it.choice.extra).take(MOST_CALLS - 1);
         for it in extras.chain(drawn.map(|it| &offers[it])) {
+            if let Some((skill, arguments)) = errand.as_deref().filter(|_| it.choice.scheduled) {
+                let arguments = arguments.iter().map(|it| (it.0.to_string().into(), it.1.clone()));
+                calls.push(Decided {
+                    skill: *skill,
+                    arguments: arguments.collect(),
+                    concerns: Concerns::new(),
+                });
+            }
             let Some(skill) = it.choice.skill else { continue };
             (evaluator.target, evaluator.quoted) = (it.target, Concerns::new());
-            let arguments =
-                it.choice.arguments.iter().map(|(name, it)| (name.as_str(), evaluator.value(it)));
+            let arguments = it
+                .choice
+                .arguments
+                .iter()
+                .map(|(name, it)| (name.as_str().into(), evaluator.value(it)));
             let arguments = arguments.filter(|it| !it.1.is_none()).collect();
             calls.push(Decided {
                 skill,
@@ -207,7 +238,11 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
         let (scene, total) =
             (&**self.evaluator.engine, self.offers.iter().map(Offer::weight).sum::<f64>());
         let scored = |(place, it): (usize, &Offer)| Scored {
-            skill: it.choice.skill.map(|it| scene.skills[usize::from(it)].name.clone()),
+            skill: it
+                .choice
+                .skill
+                .or(self.errand.as_ref().filter(|_| it.choice.scheduled).map(|it| it.0))
+                .map(|it| scene.skills[usize::from(it)].name.clone()),
             target: it.target.id.map(|it| scene.name(it).clone()),
             score: it.score,
             chance: if it.choice.extra { 1.0 } else { it.weight() / total.max(f64::MIN_POSITIVE) },
@@ -228,7 +263,7 @@ impl Offer<'_> {
 
 impl Scene {
     fn arguments_json(&self, decided: &Decided) -> Json {
-        Value::object(decided.arguments.iter().map(|(name, value)| (*name, self.named(value))))
+        Value::object(decided.arguments.iter().map(|(name, value)| (&**name, self.named(value))))
             .json()
     }
 
@@ -256,7 +291,11 @@ impl<H: Host> Engine<H> {
         if being.why.is_empty() || !self.is_awake(who) {
             return;
         }
-        let decided = match being.mind {
+        if self.schedule(who).is_some() {
+            let reviewed = self.review_schedule(who);
+            self.guard(reviewed, "a schedule");
+        }
+        let decided = match self.beings[who].mind {
             Mind::None => return,
             Mind::Table(number) => {
                 let table = self.tables[usize::from(number)].0.lend();
@@ -325,16 +364,26 @@ impl<H: Host> Engine<H> {
     #[inline(always)]
     fn make(&mut self, who: Who, decided: Decided) -> Result<Option<Refusal>> {
         let (skill, concerns) = (decided.skill, decided.concerns.clone());
-        let Some(arguments) =
-            self.skills[usize::from(skill)].arranged(decided.arguments.iter().cloned())
+        let Some(arguments) = self.skills[usize::from(skill)]
+            .arranged(decided.arguments.iter().map(|it| (&*it.0, it.1.clone())))
         else {
             let (being, arguments, concerns) =
                 (self.name_of(who), self.arguments_json(&decided), self.names_of(&concerns));
             return self.ask(Request::Call { being, skill, arguments, concerns });
         };
-        Ok(self
-            .call(who, Call { skill, arguments, player: Some(None), concerns, ..Call::default() })
-            .refusal)
+        let call = Call { skill, arguments, player: Some(None), concerns, ..Call::default() };
+        Ok(self.call(who, call).refusal.or_else(|| self.dead_end(who)))
+    }
+
+    /// A call that has found no way at once counts as refused, or it would be made at every tick.
+    fn dead_end(&mut self, who: Who) -> Option<Refusal> {
+        let being = &self.beings[who];
+        let last = being.last.as_ref().filter(|_| being.why.has(Why::SkillEnded))?;
+        let Outcome::Failed(refusal) = &last.outcome else { return None };
+        let refusal =
+            (refusal.reason == "unreachable" && self.walls().is_some()).then(|| refusal.clone())?;
+        self.beings[who].why = Reasons::default();
+        Some(refusal)
     }
 
     fn table(&self, number: u16) -> Result<std::sync::Arc<MindTable>> {

@@ -15,7 +15,7 @@ use crate::program::vessel::Stat;
 use crate::random::{fraction, mix};
 use crate::records::{Concerns, HappeningKind, Id, RunId, ThingId, Who, concern};
 use crate::scene::Scene;
-use crate::space::{DEAD, MENACE};
+use crate::space::{DEAD, MENACE, Only};
 use crate::table::Handle;
 use crate::value::{Position, Value};
 
@@ -44,6 +44,8 @@ pub struct Evaluator<'a, H: Host> {
     /// Counts a decision's draws. A run has its own.
     draws: u64,
     targets: u32,
+    /// In a decision, the factions that are its enemies.
+    enemies: u64,
     /// The shares of its own needs that have been read.
     shares: SmallVec<[(Word, f64); 4]>,
     /// The players whose words have been read.
@@ -59,8 +61,9 @@ fn is_true(number: f64) -> bool {
 
 /// What a `Test` reads of a being of that group.
 #[inline(always)]
-fn bits_of(group: u32) -> u32 {
-    (condition::TARGET_MENACE * u32::from(group & MENACE != 0))
+fn bits_of(group: u32, enemies: u64) -> u32 {
+    (condition::TARGET_HOSTILE * u32::from(Only::Factions(enemies).has(group)))
+        | (condition::TARGET_MENACE * u32::from(group & MENACE != 0))
         | (condition::TARGET_DEAD * u32::from(group & DEAD != 0))
 }
 
@@ -68,7 +71,10 @@ impl Fact {
     #[inline(always)]
     fn is_number(self) -> bool {
         use Fact::*;
-        matches!(self, Distance | Load | HomeDistance | Left | Time | Elapsed)
+        matches!(
+            self,
+            Distance | Load | HomeDistance | Left | Time | Elapsed | Hour | Coins | Count | Price
+        )
     }
 
     /// Whether it is neither a number, nor true or false.
@@ -86,6 +92,8 @@ impl Fact {
                 | Gait
                 | LastLine
                 | LastSkill
+                | Faction
+                | Owner
         )
     }
 }
@@ -135,6 +143,7 @@ impl<'a, H: Host> Evaluator<'a, H> {
             target,
             draws: seed,
             targets: 0,
+            enemies: 0,
             shares: SmallVec::new(),
             quoted,
             failure: None,
@@ -145,7 +154,13 @@ impl<'a, H: Host> Evaluator<'a, H> {
     #[inline(always)]
     pub fn begin_decision(&mut self) {
         let being = &self.engine.beings[self.me];
-        let own = (condition::MENACE * u32::from(being.is_menace))
+        let (faction, has_schedule) =
+            being.rarities.as_ref().map_or((0, false), |it| (it.faction, it.schedule.is_some()));
+        self.enemies = self.engine.factions.enemies(faction);
+        let own = (condition::HAS_ENEMIES * u32::from(self.enemies != 0))
+            | (condition::HAS_SCHEDULE * u32::from(has_schedule))
+            | (condition::OWNERS * u32::from(self.engine.has_owners))
+            | (condition::MENACE * u32::from(being.is_menace))
             | (condition::TALKING * u32::from(being.partner.is_some()))
             | (condition::BUSY * u32::from(being.run.is_some()))
             | (condition::WHY * self.senses.why.bits());
@@ -182,7 +197,11 @@ impl<'a, H: Host> Evaluator<'a, H> {
         let (place, it, bits) = places.find_map(|place| {
             let it = list.get(place)?;
             let bits = own
-                | if are_beings { bits_of(it.group) } else { kinds[it.group as usize].uses.into() };
+                | if are_beings {
+                    bits_of(it.group, self.enemies)
+                } else {
+                    kinds[it.group as usize].uses.into()
+                };
             test.holds(bits).then_some((place, it, bits))
         })?;
         let index = it.id as usize;
@@ -195,7 +214,7 @@ impl<'a, H: Host> Evaluator<'a, H> {
     fn aim_at_happening(&mut self, place: usize, own: u32) {
         let id = self.senses.happenings.get(place).and_then(|it| it.who).map(Id::Being);
         let group = id.filter(|&it| self.engine.is_present(it)).map(|it| self.engine.group(it));
-        let bits = own | group.map_or(0, bits_of);
+        let bits = own | group.map_or(0, |it| bits_of(it, self.enemies));
         self.target = Target { id, seen: None, happening: Some(place as u16), bits };
     }
 
@@ -320,6 +339,7 @@ impl<'a, H: Host> Evaluator<'a, H> {
                 return Some(self.position(subject)?.distance(self.position(Subject::Me)?));
             }
             (Fact::Time, _) => return Some(self.engine.now() as f64 / self.engine.rate()),
+            (Fact::Hour, _) => return Some(f64::from(self.engine.second_of_day()) / 3600.0),
             (Fact::Elapsed, _) => return self.run.map(|it| self.engine.elapsed(it)),
             _ => (self.subject(subject)?, self.me),
         };
@@ -344,6 +364,10 @@ impl<'a, H: Host> Evaluator<'a, H> {
                 };
                 self.checked(is_so)?
             }
+            (Id::Thing(thing), Fact::ForSale) => {
+                let is_so = self.engine.is_for_sale(me, thing);
+                self.checked(is_so)?
+            }
             (Id::Thing(thing), _) => {
                 let kind = scene
                     .kinds
@@ -359,6 +383,9 @@ impl<'a, H: Host> Evaluator<'a, H> {
                         seen.is_none_or(|it| it.0 == 0.0) && scene.things[thing].holder == Some(me)
                     }
                     Fact::Left => return Some(scene.left(thing)),
+                    Fact::Count => return Some(scene.count(thing).into()),
+                    Fact::Price => return scene.price(thing).map(f64::from),
+                    Fact::Owned => scene.is_anothers(me, thing),
                     _ => return None,
                 }
             }
@@ -380,6 +407,11 @@ impl<'a, H: Host> Evaluator<'a, H> {
                         .conversation(who)
                         .is_some_and(|it| it.turn == Some(who) && !it.is_speaking),
                     Fact::HasPlan => scene.goal(who, being.focus).is_some(),
+                    Fact::Hostile => scene.are_enemies(me, who),
+                    Fact::HasEnemies => scene.factions.enemies(scene.faction_number(who)) != 0,
+                    Fact::Fights => scene.faction(who).is_some_and(|it| it.fights),
+                    Fact::HasSchedule => scene.schedule(who).is_some(),
+                    Fact::Coins => return Some(scene.coins(who) as f64),
                     Fact::Load => return Some(being.carried.len() as f64),
                     Fact::HomeDistance => {
                         return Some(being.home)
@@ -405,6 +437,8 @@ impl<'a, H: Host> Evaluator<'a, H> {
             }
             (Id::Thing(thing), Fact::Kind) => &scene.kind(thing).name,
             (Id::Being(who), Fact::Kind) => &scene.vessel(who).name,
+            (Id::Thing(thing), Fact::Owner) => scene.owner(thing)?,
+            (Id::Being(who), Fact::Faction) => &scene.faction(who)?.name,
             (Id::Being(who), Fact::Gait) => &scene.vessel(who).gait,
             (Id::Being(who), Fact::State | Fact::Skill | Fact::LastSkill) => {
                 scene.doing(who, fact)?

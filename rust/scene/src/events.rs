@@ -18,6 +18,7 @@ use crate::watching::Watched;
 const SAID: i8 = 5;
 const SKILL_ENDED: i8 = 6;
 const REFUSED: i8 = 8;
+const HIT: i8 = 12;
 
 /// A call, with names in place of beings and things.
 #[derive(Debug, Clone)]
@@ -42,6 +43,13 @@ pub enum Content {
     Said {
         text: SmolStr,
         to: SmolStr,
+    },
+    /// A blow has landed, and has taken so much from a need.
+    Blow {
+        to: SmolStr,
+        need: SmolStr,
+        amount: f64,
+        left: Option<f64>,
     },
     /// A skill has ended, or a scripted call was refused.
     Call(Called, Outcome),
@@ -114,6 +122,7 @@ impl Batch {
         let row = |it: &SceneEvent| {
             let (kind, skill, cause) = match &it.content {
                 Content::Said { .. } => (SAID, NO_SKILL, -1),
+                Content::Blow { .. } => (HIT, NO_SKILL, -1),
                 Content::Call(call, Outcome::Refused(_)) => (REFUSED, call.skill, -1),
                 Content::Call(call, outcome) => (SKILL_ENDED, call.skill, outcome.code() as i8),
             };
@@ -138,8 +147,8 @@ impl Batch {
     }
 
     /// Those of the scene's events at `places`, as a JSON list. Each is a list of its tick, being,
-    /// state, name and players, and then either its text and to whom it was said, or its outcome,
-    /// call's id, skill, arguments and result.
+    /// state, name and players, and then its text and to whom it was said; or the victim, need,
+    /// amount and what is left; or its outcome, call's id, skill, arguments and result.
     pub fn json(&self, places: impl Iterator<Item = usize>) -> String {
         let (mut out, none) = (String::from("["), Particulars::default());
         for it in places.filter_map(|it| self.own.get(it)) {
@@ -159,6 +168,17 @@ impl Batch {
                     write_text(&mut out, text);
                     out.push(',');
                     write_text(&mut out, to);
+                }
+                Content::Blow { to, need, amount, left } => {
+                    write_text(&mut out, to);
+                    for it in [
+                        Value::Text(need.clone()),
+                        Value::Number(*amount),
+                        left.map_or(Value::None, Value::Number),
+                    ] {
+                        out.push(',');
+                        it.write_json(&mut out);
+                    }
                 }
                 Content::Call(call, outcome) => {
                     self.write_call(&mut out, call, outcome, particulars)
@@ -203,6 +223,7 @@ impl Batch {
             let text = |text: &str| xxhash_rust::xxh3::xxh3_64(text.as_bytes());
             let content = match &it.content {
                 Content::Said { text: line, .. } => text(line),
+                Content::Blow { to, amount, .. } => text(to) ^ amount.to_bits(),
                 Content::Call(call, Outcome::Done(Value::None)) => call.number,
                 Content::Call(call, outcome) => {
                     call.number

@@ -7,15 +7,17 @@
 //!
 //! - `program`: what the designer has declared, compiled to tables.
 //! - `records`, `table`, `shared`, `value`: what a scene is made of.
-//! - `scene`, `names`, `things`, `timers`, `space`, `memory`, `events`: the scene's own state.
+//! - `scene`, `names`, `things`, `timers`, `space`, `factions`, `schedule`, `memory`, `events`: the
+//!   scene's own state.
 //! - `skills`: calls, steps, recipes, and what a skill can do.
-//! - `perception`, `talk`, `evaluation`, `decision`: what beings notice, say and choose.
+//! - `perception`, `sightings`, `talk`, `evaluation`, `decision`: what beings notice, say and choose.
 //! - `tick`, `commands`, `privacy`, `saving`, `watching`: what the host drives.
 
 mod commands;
 mod decision;
 mod evaluation;
 mod events;
+mod factions;
 mod host;
 mod memory;
 mod names;
@@ -27,7 +29,9 @@ mod random;
 pub mod records;
 mod saving;
 mod scene;
+mod schedule;
 mod shared;
+mod sightings;
 mod skills;
 pub mod space;
 mod table;
@@ -42,10 +46,13 @@ mod watching;
 pub use commands::{Spawn, Template};
 pub use decision::Shown;
 pub use events::{Batch, EventRow};
+pub use factions::Faction;
 pub use host::{Engine, Failure, Headless, Host, Refusal, Request, Result, Stop};
 pub use memory::Recollection;
 pub use saving::{Document, Saved};
 pub use scene::{Declarations, Scene};
+pub use schedule::Schedule;
 pub use skills::calls::{Call, ToolResult, Values};
+pub use talk::Volume;
 pub use value::{Coordinates, Json, Position, Value};
 pub use watching::Move;

@@ -14,7 +14,7 @@ use crate::records::{
 };
 use crate::scene::Scene;
 use crate::space::grid::{ALL, Found, Search};
-use crate::space::{DEAD, Layer};
+use crate::space::{DEAD, FACTION_SHIFT, Layer, Only};
 use crate::table::Handle;
 use crate::things::HARVEST;
 use crate::timers::Owner;
@@ -84,8 +84,19 @@ impl Scene {
             HappeningKind::Parted => format_smolstr!("The talk with {who} has ended."),
             HappeningKind::Declined => format_smolstr!("{who} declined to talk."),
             HappeningKind::Died => format_smolstr!("{who} died."),
+            HappeningKind::Sighted => format_smolstr!("{who} came into sight."),
+            HappeningKind::Lost => format_smolstr!("{who} went out of sight."),
             _ => SmolStr::default(),
         }
+    }
+
+    #[inline]
+    pub(crate) fn add_happening(&mut self, who: Who, it: &Happening) {
+        if self.beings[who].happenings.len() >= MOST_HAPPENINGS {
+            self.make_room(who);
+        }
+        let noticed = self.with_players(it);
+        self.beings[who].happenings.push(noticed);
     }
 
     /// Returns whether it did. Something strong wakes a sleeper. If it `asks`, its mind is asked.
@@ -102,17 +113,13 @@ impl Scene {
         {
             return Ok(false);
         }
-        if self.beings[who].happenings.len() >= MOST_HAPPENINGS {
-            self.make_room(who);
-        }
         if let Some(other) = it.who.filter(|_| self.beings[who].mind != Mind::None)
             && self.beings[other].is_present
             && self.beings[other].may_be_player()
         {
             self.set_player(other, true);
         }
-        let noticed = self.with_players(it);
-        self.beings[who].happenings.push(noticed);
+        self.add_happening(who, it);
         if it.to.is_none_or(|it| it == who) {
             self.deal(who, it.who);
         }
@@ -128,6 +135,7 @@ impl Scene {
         let is_chatter = |it: &Happening| {
             matches!(it.kind.shown(), HappeningKind::Heard | HappeningKind::Parted)
                 && it.to != Some(who)
+                || it.kind.is_sighting()
         };
         if let Some(place) = all.iter().position(is_chatter) {
             all.remove(place);
@@ -274,7 +282,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// The beings in sight. However many are nearer, there is a place for one that has just hit
-    /// it, for its partner, and for the nearest living menace, player and other being.
+    /// it, for its partner, and for the nearest living enemy, menace, player and other being.
     pub(crate) fn sense_beings(&mut self, who: Who, senses: &mut Senses) -> Result<()> {
         let (sight, found) = (self.rules.sight, &mut senses.beings);
         self.near(
@@ -312,9 +320,12 @@ impl<H: Host> Engine<H> {
             let special = special
                 .iter()
                 .filter_map(|other| found.iter().position(|it| it.id as usize == other.index()));
+            let enemies = Only::Factions(self.factions.enemies(self.faction_number(who)));
+            let enemy = found.iter().position(|it| enemies.has(it.group) && it.group & DEAD == 0);
+            let sort = |it: &Found| it.group & ((1 << FACTION_SHIFT) - 1);
             let nearest =
-                (0..DEAD).filter_map(|group| found.iter().position(|it| it.group == group));
-            let reserved: SmallVec<[usize; 8]> = special.chain(nearest).collect();
+                (0..DEAD).filter_map(|group| found.iter().position(|it| sort(it) == group));
+            let reserved: SmallVec<[usize; 8]> = special.chain(enemy).chain(nearest).collect();
             shortlist(found, MOST_BEINGS, reserved);
         }
         Ok(())
@@ -377,7 +388,7 @@ impl<H: Host> Engine<H> {
             self.near(
                 who,
                 layer,
-                Search { only_group: Some(kind), ..Search::within(radius, 256) },
+                Search { only: Only::Kind(kind), ..Search::within(radius, 256) },
                 &mut more,
             )?;
             if let (Some(full), Some(last)) = (

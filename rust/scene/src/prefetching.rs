@@ -34,6 +34,10 @@ impl Scene {
         let being = &self.beings[who];
         self.world.prefetch(being.body());
         self.space.beings.prefetch_cell(who.index() as u32);
+        if let Some(rarities) = &being.rarities {
+            let first = (&raw const **rarities).cast::<u8>();
+            (0..2).for_each(|line| prefetch_early(first.wrapping_add(64 * line)));
+        }
         if let (Some(partner), Some(talk)) = (being.partner, being.talk) {
             self.beings.prefetch::<3>(partner);
             self.talks.prefetch::<2>(talk);
@@ -76,7 +80,13 @@ impl Scene {
             Some(Owner::Run(run)) => self.runs.prefetch::<6>(run),
             Some(Owner::Talk(talk)) => self.talks.prefetch::<2>(talk),
             Some(Owner::Idle(who)) => self.beings.prefetch::<2>(who),
-            Some(Owner::Menace(who)) => self.beings.prefetch::<4>(who),
+            Some(
+                Owner::Menace(who)
+                | Owner::Look(who)
+                | Owner::Quiet(who)
+                | Owner::Wake(who)
+                | Owner::Schedule(who),
+            ) => self.beings.prefetch::<4>(who),
             None => {}
         }
         let actor = |stage| match at(stage)? {

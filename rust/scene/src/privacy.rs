@@ -106,6 +106,11 @@ impl Scene {
             }) {
                 self.beings[who].rarities_mut().alarmed.retain(|&it| it != player);
             }
+            for who in self.among(None, |it| {
+                it.rarities.as_ref().is_some_and(|it| it.in_sight.iter().any(|it| it.0 == player))
+            }) {
+                self.beings[who].rarities_mut().in_sight.retain(|it| it.0 != player);
+            }
             self.talks
                 .select(|it| it.pair.contains(&player))
                 .into_iter()

@@ -64,4 +64,7 @@ pub struct Kind {
     pub stock: f64,
     pub regrows: Option<f64>,
     pub description: SmolStr,
+    /// In coins, for each one.
+    #[serde(default)]
+    pub price: Option<u32>,
 }

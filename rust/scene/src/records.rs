@@ -5,6 +5,7 @@
 //! field that is skipped is worked out again when they are loaded.
 
 use enliven_core::{BeingId, StateId};
+use enliven_map::Cell;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -12,6 +13,7 @@ use thin_vec::ThinVec;
 
 use crate::host::Refusal;
 use crate::memory::Memories;
+use crate::schedule::Schedule;
 use crate::space::Leg;
 use crate::table::handle;
 use crate::value::{Json, Point, Position, Value};
@@ -75,6 +77,8 @@ pub enum Why {
     Need,
     Refused,
     Idle,
+    /// Its schedule has moved on, or it has asked to be woken now.
+    Time,
 }
 
 /// Reasons, each once and in the order in which they arose, four bits apiece.
@@ -99,7 +103,7 @@ impl Reasons {
     pub fn bits(self) -> u32 {
         let codes =
             std::iter::successors(Some(self.0), |it| Some(it >> 4)).take_while(|&it| it > 0);
-        codes.fold(0, |bits, it| bits | 1 << (it & 7) >> 1)
+        codes.fold(0, |bits, it| bits | 1 << (it & 15) >> 1)
     }
 
     #[inline(always)]
@@ -113,8 +117,8 @@ impl Reasons {
 impl From<Reasons> for SmallVec<[Why; 8]> {
     fn from(reasons: Reasons) -> Self {
         use Why::*;
-        let all = [Set, SkillEnded, Noticed, Reflex, Need, Refused, Idle];
-        let codes = (0..7).rev().map(|it| (reasons.0 >> (4 * it) & 7) as usize);
+        let all = [Set, SkillEnded, Noticed, Reflex, Need, Refused, Idle, Time];
+        let codes = (0..8).rev().map(|it| (reasons.0 >> (4 * it) & 15) as usize);
         codes.filter(|&it| it > 0).map(|it| all[it - 1]).collect()
     }
 }
@@ -137,6 +141,9 @@ pub enum HappeningKind {
     Engaged,
     Parted,
     Notice,
+    Sighted,
+    Lost,
+    Theft,
     /// Shown as `Parted`.
     Declined,
     /// Shown as `Notice`.
@@ -153,7 +160,15 @@ impl HappeningKind {
     }
 
     pub fn name(self) -> &'static str {
-        ["heard", "greeted", "hit", "menace", "engaged", "parted", "notice"][self.shown() as usize]
+        const NAMES: [&str; 10] = [
+            "heard", "greeted", "hit", "menace", "engaged", "parted", "notice", "sighted", "lost",
+            "theft",
+        ];
+        NAMES[self.shown() as usize]
+    }
+
+    pub fn is_sighting(self) -> bool {
+        matches!(self, Self::Sighted | Self::Lost)
     }
 }
 
@@ -241,6 +256,18 @@ pub struct Rarities {
     /// A menace's next look around, and those who have noticed it and are still near.
     pub alarm: Timer,
     pub alarmed: ThinVec<Who>,
+    pub faction: u8,
+    /// On a map: the corners after its leg, the next one last, and the doors that it is to close.
+    pub route: ThinVec<Point>,
+    pub doors: ThinVec<Cell>,
+    pub schedule: Option<Box<Schedule>>,
+    pub wake: Timer,
+    /// A player's or an enemy's next look around, and those who have noticed it, each with how
+    /// many looks in a row have missed them.
+    pub look: Timer,
+    pub in_sight: ThinVec<(Who, u8)>,
+    /// Until then, its mind isn't asked again about who comes and goes.
+    pub quiet: Timer,
 }
 
 /// A being, or only the name of one that is elsewhere. The fields that are read most come first.
@@ -352,6 +379,26 @@ pub struct Thing {
     pub key: u64,
     #[serde(skip)]
     pub watchers: ThinVec<RunId>,
+    pub property: Option<Box<Property>>,
+}
+
+/// What few things have.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Property {
+    /// How many there are in the stack. A thing's `left` is of the top one.
+    pub count: u32,
+    /// The name of a being or a faction.
+    pub owner: Option<SmolStr>,
+    /// For each one, in place of its kind's.
+    pub price: Option<u32>,
+    pub meta: Option<Json>,
+}
+
+impl Default for Property {
+    fn default() -> Self {
+        Self { count: 1, owner: None, price: None, meta: None }
+    }
 }
 
 /// Where a step leads.
@@ -407,6 +454,11 @@ pub enum Step {
 impl Step {
     pub fn idle() -> Self {
         Self::Do(Do { roles: SmolStr::new_inline("idle"), ..Do::default() })
+    }
+
+    /// Whether it goes somewhere, for as long as that takes.
+    pub fn is_untimed(&self) -> bool {
+        matches!(self, Self::Go(Go { seconds: None, .. }))
     }
 
     #[inline(always)]
@@ -489,6 +541,8 @@ pub struct Run {
     /// The beings and things that it mentions, and whether it can't do without them.
     pub watched: SmallVec<[(Id, bool); 1]>,
     pub rarities: Option<Box<RunRarities>>,
+    /// It has arrived, and is stepping aside to where nobody stands.
+    pub has_spot: bool,
 }
 
 impl Run {
@@ -587,7 +641,9 @@ impl Being {
         for it in &mut self.notes {
             visitor.beings(it.player.iter_mut().chain(&mut it.concerns));
         }
-        visitor.beings(self.rarities.iter_mut().flat_map(|it| &mut it.alarmed));
+        if let Some(it) = &mut self.rarities {
+            visitor.beings(it.alarmed.iter_mut().chain(it.in_sight.iter_mut().map(|it| &mut it.0)));
+        }
         self.carried.iter_mut().for_each(|it| visitor.thing(it));
         self.memories.visit(visitor);
     }

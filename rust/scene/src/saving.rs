@@ -12,6 +12,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use crate::factions::Faction;
 use crate::host::{Result, Stop};
 use crate::memory::Text;
 use crate::records::{Being, Run, RunId, Talk, TalkId, TextId, Thing, ThingId, Who};
@@ -31,6 +32,9 @@ pub struct Header {
     due: Vec<Who>,
     reports: Vec<(Who, bool)>,
     reloaded: bool,
+    factions: Vec<Faction>,
+    map: Option<enliven_map::Saved>,
+    path_work: (u64, u32),
 }
 
 /// Records, each with the handle by which the others know it.
@@ -104,6 +108,7 @@ impl Scene {
             skills: self.skills.iter().map(|it| it.name.clone()).collect(),
             kinds: self.kinds.iter().map(|it| it.name.clone()).collect(),
             calls: self.calls,
+            factions: self.factions.all.clone(),
             ..Header::default()
         }
     }
@@ -117,6 +122,8 @@ impl Scene {
             due: self.due.clone(),
             reports: reports.into_iter().map(|it| it.1).collect(),
             reloaded: self.reloaded,
+            map: self.map().map(enliven_map::Map::saved),
+            path_work: self.space.spent,
             ..self.bare_header()
         }
     }

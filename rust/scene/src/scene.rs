@@ -9,6 +9,7 @@ use smol_str::SmolStr;
 
 use crate::decision::Trace;
 use crate::events::Log;
+use crate::factions::Factions;
 use crate::host::{Result, invalid};
 use crate::memory::Texts;
 use crate::names::Names;
@@ -20,6 +21,7 @@ use crate::program::vessel::{Stat, State, Vessel};
 use crate::program::{Kind, Rules};
 use crate::records::{Being, Mind, Run, RunId, Talk, TalkId, Thing, ThingId, Who, Why};
 use crate::saving::{Document, Header};
+use crate::schedule::Clock;
 use crate::shared::Shared;
 use crate::space::Space;
 use crate::table::Table;
@@ -54,6 +56,10 @@ pub struct Scene {
     pub(crate) texts: Texts,
     pub(crate) names: Names,
     pub(crate) space: Space,
+    pub(crate) factions: Factions,
+    pub(crate) clock: Clock,
+    /// Whether any thing has had an owner.
+    pub(crate) has_owners: bool,
     /// By the world's slot. A slot can be reused before its last being has been dismissed, which
     /// is `displaced` until then.
     pub(crate) by_slot: Vec<Option<Who>>,
@@ -111,6 +117,9 @@ impl Scene {
             texts: Texts::default(),
             names: Names::default(),
             space: Space::new(None),
+            factions: Factions::default(),
+            clock: Clock { start: 6 * 3600, day: None },
+            has_owners: false,
             by_slot: Vec::new(),
             displaced: BTreeMap::new(),
             talks_by_pair: HashMap::default(),

@@ -1,12 +1,14 @@
 //! Where beings and things are: on the built-in plane, or in the game's own space.
 //!
 //! The rest of the scene moves and perceives only through these functions, and a being's way is one
-//! [`Leg`] at a time. So walls and paths have one place to go.
+//! [`Leg`] at a time. Either space may have a map, whose walls stop sight.
 
 mod cells;
 pub mod grid;
 mod tree;
+pub mod walls;
 
+use enliven_map::Map;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
@@ -14,6 +16,7 @@ use crate::host::{Engine, Host, Request, Result, invalid};
 use crate::records::{Id, ThingId, Who};
 use crate::scene::Scene;
 use crate::space::grid::{Entry, Found, Grid, Path, Search};
+use crate::space::walls::Sense;
 use crate::table::Handle;
 use crate::value::{Point, Position, between, is_coordinate};
 
@@ -21,6 +24,31 @@ use crate::value::{Point, Position, between, is_coordinate};
 pub const MENACE: u32 = 1;
 pub const PLAYER: u32 = 2;
 pub const DEAD: u32 = 4;
+/// Its faction's number is above those.
+pub const FACTION_SHIFT: u32 = 3;
+
+/// The groups that a search is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Only {
+    Any,
+    Kind(u32),
+    /// Those who are alive.
+    Players,
+    /// A bit for each faction's number.
+    Factions(u64),
+}
+
+impl Only {
+    #[inline(always)]
+    pub fn has(self, group: u32) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Kind(kind) => group == kind,
+            Self::Players => group & (MENACE | PLAYER | DEAD) == PLAYER,
+            Self::Factions(bits) => bits >> (group >> FACTION_SHIFT & 63) & 1 == 1,
+        }
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layer {
@@ -103,12 +131,25 @@ pub(crate) struct Space {
     pub beings: Grid<Leg>,
     things: Grid<Point>,
     landmarks: Grid<Point>,
+    pub map: Option<Box<Map>>,
+    pub scratch: enliven_map::Search,
+    /// The work of searches that ticks have yet to pay for, and how many this tick has put off.
+    pub spent: (u64, u32),
 }
 
 impl Space {
     pub fn new(size: Option<f64>) -> Self {
         let half = size.map(|it| it / 2.0);
-        Self { half, beings: Grid::new(64.0), things: Grid::new(64.0), landmarks: Grid::new(128.0) }
+        let (map, scratch, spent) = Default::default();
+        Self {
+            half,
+            beings: Grid::new(64.0),
+            things: Grid::new(64.0),
+            landmarks: Grid::new(128.0),
+            map,
+            scratch,
+            spent,
+        }
     }
 
     fn of_things(&mut self, layer: Layer) -> &mut Grid<Point> {
@@ -142,6 +183,7 @@ impl Scene {
                     PLAYER * u32::from(it.is_player || it.is_marked)
                 };
                 own | (DEAD * u32::from(it.is_dead))
+                    | u32::from(self.faction_number(who)) << FACTION_SHIFT
             }
         }
     }
@@ -203,6 +245,38 @@ impl Scene {
         }
     }
 
+    /// As `search`, for what walls don't keep from a being at that point.
+    #[inline(never)]
+    fn search_on_map(
+        &mut self,
+        centre: Point,
+        layer: Layer,
+        search: &Search,
+        sense: Sense,
+        found: &mut Vec<Found>,
+    ) {
+        let (now, Space { beings, things, map, .. }) = (self.now(), &mut self.space);
+        let admits =
+            |at| map.as_ref().is_none_or(|it| sense.reaches(it, centre, at, search.radius));
+        found.clear();
+        match layer {
+            Layer::Beings => beings.search_where(centre, now, search, admits, found),
+            _ => things.search_where(centre, now, search, admits, found),
+        }
+    }
+
+    /// Stops it where it is on the plane.
+    #[inline]
+    pub(crate) fn halt(&mut self, who: Who) {
+        if self.beings[who].leg.speed != 0.0 {
+            let at = self.point(Id::Being(who));
+            self.set_leg(who, Leg::standing(at));
+        }
+        if self.space.map.is_some() {
+            self.leave_route(who);
+        }
+    }
+
     /// Starts loading what a being will look at, in the two stages of [`Grid::prefetch_around`].
     pub(crate) fn prefetch_view(&self, who: Who, is_alarm: bool, has_cells: bool) {
         let (Self { space, rules, .. }, centre) = (self, self.beings[who].leg.to);
@@ -215,7 +289,7 @@ impl Scene {
     }
 
     #[inline(always)]
-    fn set_leg(&mut self, who: Who, leg: Leg) {
+    pub(crate) fn set_leg(&mut self, who: Who, leg: Leg) {
         let now = self.now();
         self.beings[who].leg = leg;
         self.space.beings.redirect(who.index() as u32, leg, now);
@@ -238,6 +312,15 @@ impl<H: Host> Engine<H> {
     #[inline]
     pub fn bound(&mut self, position: Position) -> Result<Position> {
         let Some(half) = self.space.half else { return self.ask(Request::Bound { position }) };
+        if let Some(map) = &self.space.map {
+            // The far edges belong to the tiles beyond them.
+            let inside =
+                |at: f64, tiles: u32| at.min((f64::from(tiles) - 1e-6) * map.tile_size()).max(0.0);
+            return Ok(Position::flat((
+                inside(position.x, map.width()),
+                inside(position.y, map.height()),
+            )));
+        }
         Ok(Position::flat((position.x.min(half).max(-half), position.y.min(half).max(-half))))
     }
 
@@ -294,6 +377,7 @@ impl<H: Host> Engine<H> {
         }
         self.beings[who].leg = Leg::standing(position.point());
         self.file(Id::Being(who));
+        self.halt(who);
         Ok(())
     }
 
@@ -313,7 +397,8 @@ impl<H: Host> Engine<H> {
             self.ask::<()>(Request::Go { name: self.name_of(who), to, speed, within })?;
             return Ok(None);
         }
-        let (from, to) = (here.point(), to.point());
+        let from = here.point();
+        let to = self.walls().map_or(to.point(), |it| it.walk_until(from, to.point()));
         let leg = Leg { from, to, start: self.now(), speed: speed.min(1e12) / self.rate() };
         let metres = (between(from, to) - within).max(0.0);
         let to = if metres > 0.0 { leg.along(metres) } else { from };
@@ -325,13 +410,13 @@ impl<H: Host> Engine<H> {
     pub(crate) fn stop(&mut self, who: Who) {
         if self.is_hosted() {
             self.tell(Request::Stop { name: self.name_of(who) });
-        } else if self.beings[who].leg.speed != 0.0 {
-            let at = self.point(Id::Being(who));
-            self.set_leg(who, Leg::standing(at));
+        } else {
+            self.halt(who);
         }
     }
 
-    /// Fills `found` with what a being perceives in a layer, nearest first.
+    /// Fills `found` with what a being sees in a layer, or the landmarks that it knows of, nearest
+    /// first.
     #[inline]
     pub fn near(
         &mut self,
@@ -340,17 +425,35 @@ impl<H: Host> Engine<H> {
         search: Search,
         found: &mut Vec<Found>,
     ) -> Result<()> {
+        let sense = if layer == Layer::Landmarks { Sense::Knowledge } else { Sense::Sight };
+        self.near_by(sense, who, layer, search, found)
+    }
+
+    #[inline]
+    pub(crate) fn near_by(
+        &mut self,
+        sense: Sense,
+        who: Who,
+        layer: Layer,
+        search: Search,
+        found: &mut Vec<Found>,
+    ) -> Result<()> {
         if self.is_hosted() {
-            return self.near_in_game(who, layer, search, found);
+            return self.near_in_game(sense, who, layer, search, found);
         }
         let (centre, skip) =
             (self.point(Id::Being(who)), (layer == Layer::Beings).then_some(who.index() as u32));
-        self.search(centre, layer, &Search { skip, ..search }, found);
+        if self.space.map.is_some() && sense != Sense::Knowledge {
+            self.search_on_map(centre, layer, &Search { skip, ..search }, sense, found);
+        } else {
+            self.search(centre, layer, &Search { skip, ..search }, found);
+        }
         Ok(())
     }
 
     fn near_in_game(
         &mut self,
+        sense: Sense,
         who: Who,
         layer: Layer,
         search: Search,
@@ -367,7 +470,7 @@ impl<H: Host> Engine<H> {
                 Id::Being(who) => who.index(),
                 Id::Thing(thing) => thing.index(),
             };
-            if search.only_group.is_none_or(|it| it == group) {
+            if search.only.has(group) && self.map_allows(sense, who, id, search.radius)? {
                 found.push(Found { metres, key: place as u64, id: index as u32, group });
             }
         }
@@ -375,13 +478,34 @@ impl<H: Host> Engine<H> {
         Ok(())
     }
 
+    /// Whether the map, if there is one, lets that through.
+    fn map_allows(&mut self, sense: Sense, who: Who, other: Id, radius: f64) -> Result<bool> {
+        if self.space.map.is_none() || sense == Sense::Knowledge {
+            return Ok(true);
+        }
+        let (here, there) = (self.position(Id::Being(who))?, self.position(other)?);
+        Ok(self.map().is_none_or(|it| sense.reaches(it, here.point(), there.point(), radius)))
+    }
+
     /// `other` must have a place of its own in the space.
     pub fn perceives(&mut self, who: Who, other: Id, radius: f64) -> Result<bool> {
-        if self.is_hosted() {
+        self.perceives_by(Sense::Sight, who, other, radius)
+    }
+
+    pub(crate) fn perceives_by(
+        &mut self,
+        sense: Sense,
+        who: Who,
+        other: Id,
+        radius: f64,
+    ) -> Result<bool> {
+        let is_near = if self.is_hosted() {
             let (name, other) = (self.name_of(who), self.name(other).clone());
-            return self.ask(Request::Perceives { name, other, radius });
-        }
-        Ok(between(self.point(Id::Being(who)), self.point(other)) <= radius)
+            self.ask(Request::Perceives { name, other, radius })?
+        } else {
+            between(self.point(Id::Being(who)), self.point(other)) <= radius
+        };
+        Ok(is_near && self.map_allows(sense, who, other, radius)?)
     }
 
     pub(crate) fn sees(&mut self, who: Who, id: Id) -> Result<bool> {
@@ -389,10 +513,14 @@ impl<H: Host> Engine<H> {
         Ok(anchor == Id::Being(who) || self.perceives(who, anchor, sight)?)
     }
 
-    /// Whether the game's own space has something in between, such as a wall.
+    /// Whether the map or the game's own space has something in between, such as a wall.
     pub(crate) fn is_blocked(&mut self, who: Who, id: Id) -> Result<bool> {
         let anchor = self.anchor(id);
-        Ok(self.is_hosted() && anchor != Id::Being(who) && self.is_hidden(who, anchor)?)
+        match self.is_hosted() {
+            _ if anchor == Id::Being(who) => Ok(false),
+            true => self.is_hidden(who, anchor),
+            false => Ok(!self.map_allows(Sense::Sight, who, anchor, f64::INFINITY)?),
+        }
     }
 
     /// For the game's own space, where `other` must be.
@@ -445,7 +573,7 @@ mod tests {
                     radius: number(if step % 9 == 0 { 5000 } else { 90 }) as f64,
                     most: [1, 9, 40, ALL][number(3) as usize],
                     each: [3, ALL][number(1) as usize],
-                    only_group: (step % 7 == 0).then_some(1),
+                    only: if step % 7 == 0 { Only::Kind(1) } else { Only::Any },
                     skip: Some(id),
                 };
                 let found = |&Entry { path, key, id, group }: &Entry<Leg>| Found {
@@ -455,9 +583,7 @@ mod tests {
                     group,
                 };
                 let is_wanted = |it: &Found| {
-                    it.metres <= search.radius
-                        && it.id != id
-                        && search.only_group.is_none_or(|only| only == it.group)
+                    it.metres <= search.radius && it.id != id && search.only.has(it.group)
                 };
                 let mut expected: Vec<_> =
                     all.iter().flatten().map(found).filter(is_wanted).collect();

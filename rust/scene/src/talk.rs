@@ -4,15 +4,16 @@ use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use crate::events::{Content, Particulars};
-use crate::host::{Engine, Host, Request, Result, refused};
+use crate::host::{Engine, Host, Request, Result, invalid, refused};
 use crate::memory::{Gist, Memory};
-use crate::program::Formula;
+use crate::program::{Formula, Rules};
 use crate::records::{
     Concerns, Happening, HappeningKind, Id, Mind, RunId, Talk, TalkId, Who, Why, concern,
 };
 use crate::scene::Scene;
 use crate::space::grid::{Found, Search};
-use crate::space::{Layer, PLAYER};
+use crate::space::walls::Sense;
+use crate::space::{Layer, Only};
 use crate::table::Handle;
 use crate::timers::Owner;
 
@@ -25,6 +26,34 @@ const LETTERS_IN_A_SECOND: f64 = 20.0;
 /// For how long a being is still acting for the player that it last dealt with.
 const IN_MIND_SECONDS: f64 = 120.0;
 const NOT_WHILE: [&str; 5] = ["attack", "defend", "evade", "flee", "runAway"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Volume {
+    Whisper,
+    Normal,
+    Shout,
+}
+
+impl Volume {
+    /// The empty text is for normal.
+    pub fn named(name: &str) -> Result<Self> {
+        match name {
+            "whisper" => Ok(Self::Whisper),
+            "" | "normal" => Ok(Self::Normal),
+            "shout" => Ok(Self::Shout),
+            _ => Err(invalid(format!("a volume is whisper, normal or shout, not {name:.80?}"))),
+        }
+    }
+
+    /// How many metres it carries, and how hard it is to sleep through.
+    fn reach(self, rules: &Rules) -> (f64, f64) {
+        match self {
+            Self::Whisper => ((1.25 * rules.talking_distance).min(rules.earshot), VOICE / 4.0),
+            Self::Normal => (rules.earshot, VOICE),
+            Self::Shout => (3.0 * rules.earshot, 2.0 * VOICE),
+        }
+    }
+}
 
 #[inline(always)]
 pub fn pair_of(one: Who, other: Who) -> (Who, Who) {
@@ -258,24 +287,28 @@ impl<H: Host> Engine<H> {
     }
 
     /// Those who may hear a line, nearest first.
-    fn hearers(&mut self, who: Who, other: Who) -> Result<SmallVec<[Who; 16]>> {
-        let (earshot, mut senses) =
-            (self.rules.earshot, self.spare_senses.take().unwrap_or_default());
+    fn hearers(&mut self, who: Who, other: Who, earshot: f64) -> Result<SmallVec<[Who; 16]>> {
+        let mut senses = self.spare_senses.take().unwrap_or_default();
         let of = |it: &Found| Who::at(it.id as usize);
-        self.near(who, Layer::Beings, Search::within(earshot, MOST_WHO_HEAR), &mut senses.found)?;
+        self.near_by(
+            Sense::Sound,
+            who,
+            Layer::Beings,
+            Search::within(earshot, MOST_WHO_HEAR),
+            &mut senses.found,
+        )?;
         let mut hearers: SmallVec<_> = senses.found.iter().map(of).collect();
         if hearers.len() == MOST_WHO_HEAR {
             if self.has_players() {
-                let search =
-                    Search { only_group: Some(PLAYER), ..Search::within(earshot, usize::MAX) };
-                self.near(who, Layer::Beings, search, &mut senses.found)?;
+                let search = Search { only: Only::Players, ..Search::within(earshot, usize::MAX) };
+                self.near_by(Sense::Sound, who, Layer::Beings, search, &mut senses.found)?;
                 let others: Vec<_> =
                     senses.found.iter().map(of).filter(|it| !hearers.contains(it)).collect();
                 hearers.extend(others);
             }
             if who != other
                 && !hearers.contains(&other)
-                && self.perceives(who, Id::Being(other), earshot)?
+                && self.perceives_by(Sense::Sound, who, Id::Being(other), earshot)?
             {
                 hearers.push(other);
             }
@@ -285,19 +318,21 @@ impl<H: Host> Engine<H> {
     }
 
     /// Returns whether `other` heard.
-    pub fn say(&mut self, run: RunId, other: Who, text: SmolStr) -> Result<bool> {
+    pub fn say(&mut self, run: RunId, other: Who, text: SmolStr, volume: Volume) -> Result<bool> {
+        let (earshot, strength) = volume.reach(&self.rules);
         let (who, other) = (self.of(run, self.runs[run].actor)?, self.of(run, other)?);
         let concerns = self.concerns_of_words(run, other);
         let heard =
             Happening { text, concerns, ..Happening::new(HappeningKind::Heard, who, Some(other)) };
         self.deal(who, Some(other));
-        let (hearers, mut heeding) = (self.hearers(who, other)?, SmallVec::<[Who; 20]>::new());
+        let (hearers, mut heeding) =
+            (self.hearers(who, other, earshot)?, SmallVec::<[Who; 20]>::new());
         hearers.iter().for_each(|&it| self.beings.prefetch::<1>(it));
         for (place, hearer) in hearers.into_iter().enumerate() {
             let heeds = hearer == other || place < MOST_WHO_HEED;
             // A partner is asked when the line has been said.
             let is_partner = hearer == other && self.beings[who].partner == Some(other);
-            if self.notice(hearer, &heard, VOICE, heeds && !is_partner)? && heeds {
+            if self.notice(hearer, &heard, strength, heeds && !is_partner)? && heeds {
                 heeding.push(hearer);
             }
         }

@@ -45,6 +45,7 @@ impl<H: Host> Engine<H> {
         self.world.advance(1, true, || false)?;
         let now = self.now();
         self.space.beings.advance(now);
+        self.renew_path_budget();
         self.take_body_events()?;
         let mut is_busy = !self.reports.is_empty();
         let mut reports: Vec<_> = self.reports.iter().map(|(&who, it)| (it.0, who)).collect();
@@ -205,6 +206,7 @@ impl<H: Host> Engine<H> {
         self.beings[who].carried.clone().into_iter().for_each(|it| self.destroy(it, None));
         self.set_mind_to(who, Mind::None);
         self.lose(Id::Being(who), false, None);
+        self.vanish(who);
         self.remove_from_space(Id::Being(who));
         self.drop_memories(who, None);
         self.reports.remove(&who);
@@ -254,6 +256,10 @@ impl<H: Host> Engine<H> {
         let done = match owner {
             Owner::Talk(talk) => self.on_talk_timer(talk),
             Owner::Menace(who) => self.alarm(who),
+            Owner::Look(who) => self.look_around(who),
+            Owner::Quiet(who) => return self.ask_about_sightings(who),
+            Owner::Wake(who) => self.wake(who),
+            Owner::Schedule(who) => self.on_schedule_timer(who),
             Owner::Run(run) => {
                 if self.is_running(run) && self.has_body(self.runs[run].actor) {
                     self.on_run_timer(run);

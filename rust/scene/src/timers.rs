@@ -1,6 +1,6 @@
 //! What is due at later ticks.
 
-use crate::records::{RunId, TalkId, Timer, Who};
+use crate::records::{Rarities, RunId, TalkId, Timer, Who};
 use crate::scene::Scene;
 
 const BUCKETS: usize = 2048;
@@ -49,6 +49,10 @@ pub enum Owner {
     Talk(TalkId),
     Idle(Who),
     Menace(Who),
+    Look(Who),
+    Quiet(Who),
+    Wake(Who),
+    Schedule(Who),
 }
 
 impl Scene {
@@ -63,13 +67,18 @@ impl Scene {
 
     #[inline]
     pub(crate) fn timer(&self, owner: Owner) -> Timer {
+        let rare = |who: Who, timer: fn(&Rarities) -> Timer| {
+            self.beings[who].rarities.as_deref().map(timer).unwrap_or_default()
+        };
         match owner {
             Owner::Run(run) => self.runs[run].timer,
             Owner::Talk(talk) => self.talks[talk].timer,
             Owner::Idle(who) => self.beings[who].idle,
-            Owner::Menace(who) => {
-                self.beings[who].rarities.as_ref().map(|it| it.alarm).unwrap_or_default()
-            }
+            Owner::Menace(who) => rare(who, |it| it.alarm),
+            Owner::Look(who) => rare(who, |it| it.look),
+            Owner::Quiet(who) => rare(who, |it| it.quiet),
+            Owner::Wake(who) => rare(who, |it| it.wake),
+            Owner::Schedule(who) => self.schedule(who).map(|it| it.timer).unwrap_or_default(),
         }
     }
 
@@ -80,6 +89,12 @@ impl Scene {
             Owner::Talk(talk) => &mut self.talks[talk].timer,
             Owner::Idle(who) => &mut self.beings[who].idle,
             Owner::Menace(who) => &mut self.beings[who].rarities_mut().alarm,
+            Owner::Look(who) => &mut self.beings[who].rarities_mut().look,
+            Owner::Quiet(who) => &mut self.beings[who].rarities_mut().quiet,
+            Owner::Wake(who) => &mut self.beings[who].rarities_mut().wake,
+            Owner::Schedule(who) => {
+                &mut self.beings[who].rarities_mut().schedule.get_or_insert_default().timer
+            }
         }
     }
 

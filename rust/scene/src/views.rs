@@ -24,8 +24,22 @@ pub type HappeningView = (&'static str, Option<SmolStr>, SmolStr, Option<SmolStr
 pub type LastView = (SmolStr, &'static str, Option<Json>, SmolStr, Names);
 
 /// Its name, kind and distance; a bit for each of a thing's uses; a being's state; and bits for
-/// dead, asleep, menace, player, talking and empty.
-pub type Seen = (SmolStr, SmolStr, f64, u8, Option<SmolStr>, u8);
+/// dead, asleep, menace, player, talking, empty and hostile. Then its position, a being's faction,
+/// and a thing's count, owner and price.
+#[derive(Serialize)]
+pub struct Seen(
+    SmolStr,
+    SmolStr,
+    f64,
+    u8,
+    Option<SmolStr>,
+    u8,
+    Position,
+    Option<SmolStr>,
+    u32,
+    Option<SmolStr>,
+    Option<u32>,
+);
 
 /// Its kind, its portions or stock, and its holder.
 pub type ThingView = (SmolStr, f64, Option<SmolStr>);
@@ -60,6 +74,8 @@ pub struct Observation(
     Vec<(SmolStr, SmolStr, Names)>,
     (Option<SmolStr>, SmolStr, Option<TalkView>),
     Reasons,
+    /// Its faction, and the call that its schedule asks for.
+    (Option<SmolStr>, Option<(SmolStr, Json)>),
 );
 
 impl Scene {
@@ -282,7 +298,7 @@ impl Scene {
         found.into_iter().map(|it| self.name_of(Who::at(it as usize))).collect()
     }
 
-    fn seen_thing(&self, it: &Found) -> Seen {
+    fn seen_thing(&self, it: &Found, at: Position) -> Seen {
         let thing = ThingId::at(it.id as usize);
         let (kind, is_empty) = (self.kind(thing), self.is_empty(thing));
         let lacking = if is_empty {
@@ -290,17 +306,22 @@ impl Scene {
         } else {
             PICK_UP * u8::from(self.things[thing].holder.is_some())
         };
-        (
+        Seen(
             self.things[thing].name.clone(),
             kind.name.clone(),
             it.metres,
             kind.uses & !lacking,
             None,
             u8::from(is_empty) << 5,
+            at,
+            None,
+            self.count(thing),
+            self.owner(thing).cloned(),
+            self.price(thing),
         )
     }
 
-    fn seen_being(&self, it: &Found) -> Option<Seen> {
+    fn seen_being(&self, viewer: Who, it: &Found, at: Position) -> Option<Seen> {
         let who = Who::at(it.id as usize);
         let (being, state) = (&self.beings[who], self.state(who)?);
         let marks = [
@@ -309,15 +330,22 @@ impl Scene {
             being.is_menace,
             being.is_marked,
             being.partner.is_some(),
+            false,
+            self.are_enemies(viewer, who),
         ];
         let marks = marks.into_iter().enumerate().map(|(bit, is_so)| u8::from(is_so) << bit).sum();
-        Some((
+        Some(Seen(
             being.name.clone(),
             self.vessel(who).name.clone(),
             it.metres,
             0,
             Some(state.name.clone()),
             marks,
+            at,
+            self.faction(who).map(|it| it.name.clone()),
+            1,
+            None,
+            None,
         ))
     }
 }
@@ -344,8 +372,21 @@ impl<H: Host> Engine<H> {
         self.sense_beings(who, &mut senses)?;
         self.sense_inventory(who, &mut senses);
         let (position, state) = (self.position(Id::Being(who))?, self.stance(who, 0)?.state);
+        let inventory = senses.inventory.iter().map(|it| self.seen_thing(it, position)).collect();
+        let (mut things, mut beings) = (Vec::new(), Vec::new());
+        for it in &senses.things {
+            let at = self.position(Layer::Things.id(it))?;
+            things.push(self.seen_thing(it, at));
+        }
+        for it in &senses.beings {
+            let at = self.position(Layer::Beings.id(it))?;
+            beings.extend(self.seen_being(who, it, at));
+        }
+        let errand = self.errand(who).map(|(skill, arguments)| {
+            let arguments = arguments.iter().map(|it| (it.0.as_str(), self.named(&it.1)));
+            (self.skills[usize::from(skill)].name.clone(), Value::object(arguments).json())
+        });
         let (being, vessel) = (&self.beings[who], self.vessel(who));
-        let things = |found: &[Found]| found.iter().map(|it| self.seen_thing(it)).collect();
         let talk = being.partner.and_then(|it| self.talk_view(who, it));
         Ok(Observation(
             self.now(),
@@ -355,17 +396,14 @@ impl<H: Host> Engine<H> {
                 .collect(),
             (0..vessel.flags.len()).filter_map(|it| self.world.flag_at(being.body(), it)).collect(),
             [position, being.home],
-            [
-                things(&senses.inventory),
-                things(&senses.things),
-                senses.beings.iter().filter_map(|it| self.seen_being(it)).collect(),
-            ],
+            [inventory, things, beings],
             self.happenings(who),
             self.last(who),
             being.run.map(|it| self.runs[it].skill),
             self.goals(who),
             (being.partner.map(|it| self.name_of(it)), self.name_or_nobody(being.focus), talk),
             being.why,
+            (self.faction(who).map(|it| it.name.clone()), errand),
         ))
     }
 }

@@ -1,7 +1,8 @@
 //! What a server collects for those who watch a scene: moves, and calls for timelines.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
+use enliven_map::{Cell, Tile};
 use foldhash::{HashMap, HashMapExt};
 use serde::Serialize;
 use smol_str::SmolStr;
@@ -40,6 +41,8 @@ pub(crate) struct Watched {
     /// The calls for the host, by their numbers.
     calls: Option<Vec<(u64, MadeCall)>>,
     count: u64,
+    /// The tiles that have changed, while moves are collected.
+    tiles: BTreeMap<Cell, Tile>,
     /// How many beings have left the scene.
     pub departures: u64,
     kept: VecDeque<KeptCall>,
@@ -92,6 +95,18 @@ impl Scene {
                 moved.push((name, being));
             }
         }
+    }
+
+    pub(crate) fn note_tile(&mut self, cell: Cell, tile: Tile) {
+        if self.log.watched.moved.is_some() {
+            self.log.watched.tiles.insert(cell, tile);
+        }
+    }
+
+    /// The column, row and present state of each tile that has changed.
+    pub fn take_tiles(&mut self) -> Vec<(i32, i32, Tile)> {
+        let tiles = std::mem::take(&mut self.log.watched.tiles).into_iter();
+        tiles.map(|((column, row), tile)| (column, row, tile)).collect()
     }
 
     /// One for each name that has changed, and then for the `others` that the game has moved.

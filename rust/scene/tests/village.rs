@@ -58,7 +58,7 @@ fn populated(seed: u64) -> Scene {
     engine.populate(&village.templates, village.spawns).unwrap();
     for (holder, kind) in village.carried {
         let (holder, nowhere) = (engine.present(&holder), Position::flat((0.0, 0.0)));
-        engine.place(&kind, None, nowhere, Some(holder.unwrap())).unwrap();
+        engine.place(&kind, None, nowhere, Some(holder.unwrap()), Default::default()).unwrap();
     }
     scene
 }

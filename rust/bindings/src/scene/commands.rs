@@ -1,7 +1,7 @@
 //! What a game does to a scene: adds, moves and removes beings and things, and gives them minds.
 
 use enliven_core::BeingId;
-use enliven_scene::records::Mind;
+use enliven_scene::records::{Mind, Property};
 use enliven_scene::{Spawn, Template};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
@@ -27,6 +27,7 @@ impl Scene {
         self.run(py, |it| it.register(&name, BeingId(id), position.0, player, menace).map(drop))
     }
 
+    #[pyo3(signature = (kind, name, position, holder, property = None))]
     fn place<'py>(
         &self,
         py: Python<'py>,
@@ -34,10 +35,17 @@ impl Scene {
         name: Option<Text>,
         position: At,
         holder: Option<Text>,
+        property: Option<Data<Property>>,
     ) -> Out<'py> {
         self.data(py, |it| {
             let holder = holder.map(|name| being(it, &name)).transpose()?;
-            it.place(&kind, name.map(|it| it.0), position.0, holder)
+            it.place(
+                &kind,
+                name.map(|it| it.0),
+                position.0,
+                holder,
+                property.map(|it| it.0).unwrap_or_default(),
+            )
         })
     }
 

@@ -104,8 +104,22 @@ impl Scene {
         self.run(py, |it| it.notify(run_of(it, run)?, being(it, &name)?, text.0, strength))
     }
 
-    fn run_say(&self, py: Python<'_>, run: RunKey, name: Text, text: Text) -> PyResult<bool> {
-        self.run(py, |it| it.say(run_of(it, run)?, being(it, &name)?, text.0))
+    fn run_say(
+        &self,
+        py: Python<'_>,
+        run: RunKey,
+        name: Text,
+        text: Text,
+        volume: Text,
+    ) -> PyResult<bool> {
+        self.run(py, |it| {
+            it.say(
+                run_of(it, run)?,
+                being(it, &name)?,
+                text.0,
+                enliven_scene::Volume::named(&volume)?,
+            )
+        })
     }
 
     fn run_note_keys<'py>(&self, py: Python<'py>, run: RunKey) -> Out<'py> {

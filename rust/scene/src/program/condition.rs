@@ -5,7 +5,8 @@ use serde::{Deserialize, Deserializer};
 use crate::program::expression::{Expression, Fact, Subject};
 use crate::things::HARVEST;
 
-/// Where each group of bits begins. The target's are its kind's uses, or a being's two.
+/// Where each group of bits begins. The target's are its kind's uses, or a being's three.
+pub const TARGET_HOSTILE: u32 = 1 << 5;
 pub const TARGET_MENACE: u32 = 1 << 6;
 pub const TARGET_DEAD: u32 = 1 << 7;
 pub const OF_TARGET: u32 = 0xFF;
@@ -14,6 +15,10 @@ pub const TALKING: u32 = 1 << 9;
 pub const BUSY: u32 = 1 << 10;
 pub const WHY: u32 = 1 << 11;
 pub const NOTICED: u32 = 1 << 19;
+pub const HAS_ENEMIES: u32 = 1 << 29;
+pub const HAS_SCHEDULE: u32 = 1 << 30;
+/// Some thing in the scene may have an owner.
+pub const OWNERS: u32 = 1 << 31;
 
 /// Holds if the bits under `mask` are as `wanted`, or the opposite. The default always holds.
 #[derive(Debug, Clone, Copy, Default)]
@@ -68,9 +73,10 @@ impl Condition {
     fn add(&mut self, part: Expression) {
         match part {
             Expression::All(parts) => parts.into_iter().for_each(|it| self.add(it)),
-            Expression::Test(test) if self.test.and(test).is_some() => {
-                self.test = self.test.and(test).unwrap_or(test);
-            }
+            Expression::Test(test) => match self.test.and(test) {
+                Some(both) => self.test = both,
+                None => self.rest.push(part),
+            },
             other => self.rest.push(other),
         }
     }
@@ -106,6 +112,8 @@ fn as_condition(expression: Expression) -> Expression {
         Expression::Fact(Subject::Me, Fact::Menace) => test(MENACE),
         Expression::Fact(Subject::Me, Fact::Talking) => test(TALKING),
         Expression::Fact(Subject::Me, Fact::Skill) => test(BUSY),
+        Expression::Fact(Subject::Me, Fact::HasEnemies) => test(HAS_ENEMIES),
+        Expression::Fact(Subject::Me, Fact::HasSchedule) => test(HAS_SCHEDULE),
         Expression::Fact(Subject::Target, fact) => match fact {
             Fact::Edible => test(1),
             Fact::Drinkable => test(1 << 1),
@@ -113,6 +121,8 @@ fn as_condition(expression: Expression) -> Expression {
             Fact::Harvestable => Expression::All(vec![test(HARVEST.into()), expression]),
             Fact::Portable => test(1 << 4),
             Fact::Menace => test(TARGET_MENACE),
+            Fact::Hostile => test(TARGET_HOSTILE),
+            Fact::Owned => Expression::All(vec![test(OWNERS), expression]),
             Fact::Dead => test(TARGET_DEAD),
             _ => expression,
         },

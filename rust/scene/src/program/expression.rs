@@ -13,10 +13,11 @@ use crate::records::{HappeningKind, Why};
 
 type Inner = Box<Expression>;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[repr(u8)]
 pub enum Expression {
+    #[default]
     None,
     Number(f64),
     Bool(bool),
@@ -107,7 +108,7 @@ pub enum Fact {
     /// From the being that acts. It is 0 for what that being carries.
     Distance,
     Visible,
-    /// The game's own space has something in between.
+    /// The map or the game's own space has something in between.
     Blocked,
     /// What the `inspect` skill gives, as JSON data.
     Description,
@@ -143,6 +144,15 @@ pub enum Fact {
     LastSkill,
     /// The `plan` skill has given it a goal.
     HasPlan,
+    Faction,
+    /// It is an enemy of the being that acts.
+    Hostile,
+    HasEnemies,
+    /// Its faction attacks its enemies.
+    Fights,
+    HasSchedule,
+    /// How many it carries.
+    Coins,
 
     /// The being that acts carries it.
     Carried,
@@ -155,10 +165,20 @@ pub enum Fact {
     Landmark,
     /// Its portions, or a resource's stock.
     Left,
+    /// How many there are in the stack.
+    Count,
+    Owner,
+    /// For the being that acts to take it or use it up would be theft.
+    Owned,
+    Price,
+    /// It has a price, and a seller who is awake and sees it.
+    ForSale,
 
     /// Seconds since the scene began, and since the skill was called, whatever the subject.
     Time,
     Elapsed,
+    /// The time of day, from 0 up to 24.
+    Hour,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]

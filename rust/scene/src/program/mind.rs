@@ -61,4 +61,7 @@ pub struct Choice {
     pub score: Expression,
     /// It takes no part in the draw. It is called before the option that its tier draws, if any.
     pub extra: bool,
+    /// In place of a skill, it makes the call that the being's schedule asks for, if there is one.
+    #[serde(default)]
+    pub scheduled: bool,
 }

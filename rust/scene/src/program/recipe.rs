@@ -87,6 +87,14 @@ pub enum Consumption {
     Use,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deal {
+    Give,
+    Buy,
+    Sell,
+}
+
 /// A field that stands for a being or a thing takes one, or its name. Of several `roles`, the first
 /// that the body accepts is used. A number that comes out as none counts as not given.
 #[derive(Debug, Clone, Deserialize)]
@@ -198,6 +206,8 @@ pub enum Verb {
     Say {
         to: Expression,
         text: Expression,
+        #[serde(default)]
+        volume: Expression,
     },
     Greet {
         target: Expression,
@@ -218,6 +228,20 @@ pub enum Verb {
     },
     Plan {
         goal: Expression,
+    },
+    /// Gives, buys or sells so many of an item, which is a thing or a kind. One may also buy
+    /// `with` a thing, and name no item. A `trial` refuses as the trade would, and does nothing.
+    /// The result is `{"item": name, "count": count, "paid": coins}`.
+    Trade {
+        deal: Deal,
+        with: Expression,
+        item: Expression,
+        count: Expression,
+        trial: bool,
+    },
+    /// Has its mind asked at a time of day, such as `06:30`.
+    Wake {
+        at: Expression,
     },
     /// Sets what the skill ends with.
     Result(Expression),

@@ -4,10 +4,11 @@
 //! which mind a being has, and where a skill is in its recipe or its function.
 
 use serde::Serialize;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use crate::records::{Being, Note, Run, Step, Talk, Thing, Timer, Who};
+use crate::records::{Being, Note, Rarities, Run, Step, Talk, Thing, Timer, Who};
 use crate::scene::Scene;
+use crate::schedule::Schedule;
 use crate::value::Json;
 
 /// The same for the same data, whatever the order of its keys, and for 30 and 30.0.
@@ -50,10 +51,20 @@ impl Scene {
         let (mut sum, header) = (Sum::default(), self.header());
         let reports: Vec<_> = header.reports.iter().map(|it| (self.name_of(it.0), it.1)).collect();
         sum.add((self.calls, self.items, self.names_of(&header.due), reports));
+        if let Some(map) = &header.map {
+            let mut tiles = Xxh3::new();
+            map.feed(|it| tiles.update(it));
+            sum.add((tiles.digest128(), header.path_work));
+        }
+        header.factions.iter().for_each(|it| sum.add(it));
         for (who, it) in self.beings.iter() {
             it.notes.iter().for_each(|note| sum.add(self.note_essence(it, note)));
             if it.is_present {
                 sum.add(self.being_essence(who, it));
+                it.rarities
+                    .iter()
+                    .filter_map(|more| self.rare_essence(it, more))
+                    .for_each(|it| sum.add(it));
             } else if it.is_player || it.is_abroad {
                 sum.add((&it.name, it.is_player, it.is_abroad));
             }
@@ -107,6 +118,20 @@ impl Scene {
         )
     }
 
+    /// None for a being with no part in a map, a faction or the time of day.
+    fn rare_essence(&self, being: &Being, it: &Rarities) -> Option<impl Serialize> {
+        let timers = [it.wake, it.look, it.quiet].map(due);
+        let in_sight: Vec<_> = it.in_sight.iter().map(|it| (self.name_of(it.0), it.1)).collect();
+        let schedule = it
+            .schedule
+            .as_deref()
+            .map(|it| Schedule { timer: Timer { order: 0, ..it.timer }, ..it.clone() });
+        let faction = self.factions.get(it.faction).map(|it| it.name.clone());
+        let essence = (timers, in_sight, faction, it.route.clone(), it.doors.clone());
+        (essence != Default::default() || schedule.is_some())
+            .then(|| (being.name.clone(), essence, schedule))
+    }
+
     fn thing_essence(&self, it: &Thing) -> impl Serialize {
         (
             it.name.clone(),
@@ -116,6 +141,7 @@ impl Scene {
             it.since,
             it.at,
             self.name_in(it.holder),
+            it.property.as_deref().filter(|&it| *it != Default::default()).cloned(),
         )
     }
 
@@ -135,7 +161,15 @@ impl Scene {
                 self.skills[usize::from(it.skill)].name.clone(),
                 canonical(&self.given(it)),
             ),
-            (it.number, call_id, it.began, self.name_in(it.player()), it.draws, it.is_endless),
+            (
+                it.number,
+                call_id,
+                it.began,
+                self.name_in(it.player()),
+                it.draws,
+                it.is_endless,
+                it.has_spot,
+            ),
             (step, states, it.asked, it.entered, it.ends, it.deadline, it.aim, due(it.timer)),
         )
     }

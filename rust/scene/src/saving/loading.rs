@@ -5,6 +5,7 @@
 use foldhash::{HashMap, HashSet};
 use smol_str::SmolStr;
 
+use crate::factions::Factions;
 use crate::host::Result;
 use crate::records::{
     Id, Mind, NO_SKILL, Outcome, Run, RunId, Step, TextId, ThingId, Timer, Visitor, Who,
@@ -168,6 +169,8 @@ impl Document {
             "the scene",
             "has an impossible count",
         )?;
+        Factions::new(self.header.factions.clone())
+            .map_err(|_| damaged("its factions don't fit together"))?;
         self.check_names()?;
         self.check_beings()?;
         self.check_runs()?;
@@ -221,6 +224,20 @@ impl Document {
                 name,
                 "has an impossible position",
             )?;
+            if let Some(it) = &it.rarities {
+                let is_point = |&(x, y): &(f64, f64)| is_coordinate(x) && is_coordinate(y);
+                let is_sound = usize::from(it.faction) <= self.header.factions.len()
+                    && it.route.iter().all(is_point)
+                    && it.schedule.as_ref().is_none_or(|it| {
+                        it.is_sound()
+                            && it
+                                .entries
+                                .iter()
+                                .flat_map(|it| &it.arguments)
+                                .all(|it| is_plain(&it.1))
+                    });
+                ensure(is_sound, name, "has an impossible faction, route or schedule")?;
+            }
             let is_carried_once =
                 |&thing: &ThingId| self.things[thing.index()].1.is_present && carried.insert(thing);
             ensure(it.carried.iter().all(is_carried_once), name, "carries what it can't have")?;
@@ -241,7 +258,11 @@ impl Document {
             let is_sound = it.left.is_finite()
                 && is_coordinate(it.at.0)
                 && is_coordinate(it.at.1)
-                && it.key.max(it.made) < 1 << 63;
+                && it.key.max(it.made) < 1 << 63
+                && it
+                    .property
+                    .as_ref()
+                    .is_none_or(|it| it.is_sound() && it.meta.as_ref().is_none_or(is_readable));
             ensure(is_sound, &it.name, "has an impossible position or amount")?;
         }
         Ok(())
@@ -311,6 +332,9 @@ impl Scene {
             .chain(document.things.iter().map(|it| it.1.key.max(it.1.made)));
         self.keys = keys.filter(|&it| it < 1 << 63).max().unwrap_or(0);
         let header = &document.header;
+        self.factions = Factions::new(header.factions.clone())?;
+        self.space.map = header.map.as_ref().map(|it| Box::new(enliven_map::Map::from_saved(it)));
+        self.space.spent = header.path_work;
         (self.calls, self.items, self.reloaded) = (header.calls, header.items, header.reloaded);
         self.absorb(document);
         Ok(())
@@ -376,6 +400,7 @@ impl Scene {
             .map(|(old, it)| (new.things[&old], it))
             .map(|(thing, mut it)| {
                 let is_new = it.is_present;
+                self.has_owners |= it.property.as_ref().is_some_and(|it| it.owner.is_some());
                 if is_new {
                     (it.kind, it.watchers) = (
                         self.kind_numbers[&header.kinds[it.kind as usize]],
@@ -398,6 +423,12 @@ impl Scene {
             let known = &mut self.beings[who];
             if it.is_present {
                 it.run.iter_mut().chain(&mut it.queued).for_each(|it| *it = handles[it.index()]);
+                if let Some(it) = it.rarities.as_mut().filter(|it| it.faction > 0) {
+                    it.faction = self
+                        .factions
+                        .number(&header.factions[usize::from(it.faction) - 1].name)
+                        .unwrap_or(0);
+                }
                 it.last_skill = it
                     .last_skill
                     .map(|it| skills.get(usize::from(it)).copied().unwrap_or(NO_SKILL));
@@ -478,7 +509,15 @@ impl Scene {
     ) {
         let mind = std::mem::take(&mut it.mind);
         timers.push((it.idle, Owner::Idle(who)));
-        timers.extend(it.rarities.as_ref().map(|it| (it.alarm, Owner::Menace(who))));
+        if let Some(it) = &it.rarities {
+            timers.extend([
+                (it.alarm, Owner::Menace(who)),
+                (it.look, Owner::Look(who)),
+                (it.quiet, Owner::Quiet(who)),
+                (it.wake, Owner::Wake(who)),
+            ]);
+            timers.extend(it.schedule.as_ref().map(|it| (it.timer, Owner::Schedule(who))));
+        }
         it.carried.iter().for_each(|&thing| self.things[thing].holder = Some(who));
         it.memories.texts().for_each(|text| self.texts.table[text].uses += 1);
         self.beings[who] = it;

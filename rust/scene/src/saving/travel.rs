@@ -142,11 +142,20 @@ impl<H: Host> Engine<H> {
         if self.world.name_of(body) != Some(&being.name) {
             return Err(damaged("its body has another name"));
         }
+        if let Some(faction) =
+            being.rarities.as_ref().and_then(|it| usize::from(it.faction).checked_sub(1))
+        {
+            self.factions.number(&document.header.factions[faction].name)?;
+        }
+        let (asked, position) = (position, self.out_of_walls(position)?);
         let (who, leg) = (self.intern(&being.name), being.leg);
         let is_on_its_way = resumes
             && !self.is_hosted()
             && leg.speed > 0.0
-            && self.bound(Position::flat(leg.to))?.point() == leg.to;
+            && self.bound(Position::flat(leg.to))?.point() == leg.to
+            && self
+                .walls()
+                .is_none_or(|it| asked == position && it.is_clear(position.point(), leg.to));
         self.add_to_space(Id::Being(who), position)?;
         (being.id, being.key, being.mind) = (body.0, self.beings[who].key, Mind::None);
         being.leg = if is_on_its_way {
@@ -157,7 +166,15 @@ impl<H: Host> Engine<H> {
         being.home = if resumes { being.home } else { position };
         shift(&mut being.idle.tick);
         let rarities = being.rarities_mut();
-        shift(&mut rarities.alarm.tick);
+        [&mut rarities.alarm, &mut rarities.look, &mut rarities.quiet, &mut rarities.wake]
+            .into_iter()
+            .for_each(|it| shift(&mut it.tick));
+        if let Some(it) = &mut rarities.schedule {
+            [&mut it.asked, &mut it.pause].into_iter().filter(|it| **it < i64::MAX).for_each(shift);
+        }
+        if !is_on_its_way || self.walls().is_none() {
+            (rarities.route, rarities.doors) = Default::default();
+        }
         rarities.luck.iter_mut().for_each(|it| it.2 = it.2.wrapping_sub(ticks));
         for &thing in &being.carried {
             let thing = &mut document.things[crate::table::Handle::index(thing)].1;
@@ -183,6 +200,10 @@ impl<H: Host> Engine<H> {
         self.calls += numbers.len() as u64;
         self.absorb(document);
         self.shift_memories(who, ticks);
+        self.keep_looking(who);
+        if self.follow_clock(who) {
+            self.beings[who].why.add(Why::Time);
+        }
         Ok(is_on_its_way)
     }
 

@@ -2,10 +2,13 @@
 //!
 //! A being or a thing is given as a [`Value`], which is itself or its name.
 
+use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
+use crate::events::{Content, Particulars};
 use crate::host::{Engine, Host, Request, Result, Stop, invalid, refused};
 use crate::memory::Gist;
+use crate::program::expression::Word;
 use crate::program::recipe::Consumption;
 use crate::program::{Changes, Formula};
 use crate::random::{fraction, mix};
@@ -276,7 +279,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// A callback may have removed or killed the being since its skill was called.
-    fn hands(&mut self, run: RunId) -> Result<Who> {
+    pub(crate) fn hands(&mut self, run: RunId) -> Result<Who> {
         let who = self.of(run, self.runs[run].actor)?;
         if self.beings[who].is_dead {
             Err(refused("not_allowed", "The dead can carry nothing."))
@@ -295,8 +298,21 @@ impl<H: Host> Engine<H> {
                 "is not portable.",
             ));
         }
-        self.lift(thing);
-        self.hand(thing, who);
+        self.check_walls(who, thing)?;
+        self.witness_theft(who, thing)?;
+        self.transfer(thing, self.count(thing), None, who);
+        Ok(())
+    }
+
+    /// The built-in skills have looked for themselves, but a game's own may not have.
+    fn check_walls(&mut self, who: Who, thing: ThingId) -> Result<()> {
+        if self.map().is_some() && self.is_blocked(who, Id::Thing(thing))? {
+            return Err(self.refuse_about(
+                "unreachable",
+                self.things[thing].name.clone(),
+                "is behind a wall.",
+            ));
+        }
         Ok(())
     }
 
@@ -318,6 +334,12 @@ impl<H: Host> Engine<H> {
             Some(position) => self.inside(position)?,
             None => self.position(Id::Being(who))?,
         };
+        if let Some(map) = self.walls()
+            && !(map.sees(self.point(Id::Being(who)), there.point())
+                && (at.is_none() || map.can_stand(there.point())))
+        {
+            return Err(refused("unreachable", "Something is between you and that position."));
+        }
         if at.is_some() && self.is_hosted() && self.things[thing].holder.is_some() {
             // A space only speaks of what is in it, so the thing lies there while it is asked.
             self.add_to_space(id, there)?;
@@ -339,7 +361,16 @@ impl<H: Host> Engine<H> {
             None => self.things[thing].left -= portions,
         }
         if portions != 0.0 && self.things[thing].left < 1e-9 {
-            self.destroy(thing, Some(self.runs[run].actor));
+            // What the top one of a stack lacks comes from those under it.
+            let (each, lacking) = (self.kind(thing).portions, -self.things[thing].left);
+            let more = ((lacking + 1e-9) / each).floor() + 1.0;
+            match f64::from(self.count(thing)) - more {
+                count @ 1.0.. => {
+                    self.things[thing].left = more * each - lacking;
+                    self.set_count(thing, count as u32);
+                }
+                _ => self.destroy(thing, Some(self.runs[run].actor)),
+            }
         }
         Ok(())
     }
@@ -377,6 +408,12 @@ impl<H: Host> Engine<H> {
             effect.iter().map(|(need, change)| (need.clone(), change * portions)).collect()
         };
         self.of(run, who)?;
+        if self.things[thing].is_present {
+            self.check_walls(who, thing)?;
+            if is_meal {
+                self.witness_theft(who, thing)?;
+            }
+        }
         self.change(who, &changes)?;
         self.apply(who, &kind.applies)?;
         // The rule may have removed it.
@@ -416,6 +453,8 @@ impl<H: Host> Engine<H> {
                 kind.name
             )));
         }
+        self.check_walls(who, node)?;
+        self.witness_theft(who, node)?;
         let item = kind.map(|it| self.create(it, None));
         self.deplete(node, 1.0);
         item.into_iter().for_each(|it| self.hand(it, who));
@@ -465,6 +504,9 @@ impl<H: Host> Engine<H> {
         };
         self.of(run, victim)?;
         self.change(victim, &changes)?;
+        if self.is_watchful() {
+            self.emit_blow(who, victim, &changes);
+        }
         let (blow, sight, mut found) =
             (Happening::new(HappeningKind::Hit, who, Some(victim)), self.rules.sight, Vec::new());
         self.inform(victim, &blow, Gist::Blow(victim), 1.0, None)?;
@@ -476,6 +518,20 @@ impl<H: Host> Engine<H> {
             self.play(victim, "hit")?;
         }
         Ok(true)
+    }
+
+    /// It tells of the victim's health or, if the rules leave that alone, of the first need.
+    fn emit_blow(&mut self, who: Who, victim: Who, changes: &Changes) {
+        let change = changes.iter().find(|it| it.0 == "health").or(changes.first());
+        let (need, change) = change.cloned().unwrap_or((SmolStr::new_inline("health"), 0.0));
+        let left = self.stat(victim, Word::of(&need));
+        let players: SmallVec<[_; 2]> =
+            [who, victim].into_iter().filter_map(|it| self.if_player(it)).collect();
+        let particulars = (!players.is_empty()).then(|| {
+            Box::new(Particulars { concerns: self.names_of(&players), ..Particulars::default() })
+        });
+        let blow = Content::Blow { to: self.name_of(victim), need, amount: 0.0 - change, left };
+        self.emit(who, Some(victim), blow, particulars);
     }
 
     /// Has a being notice and remember something that this one did. Returns whether it noticed.
@@ -534,7 +590,22 @@ impl<H: Host> Engine<H> {
                     self.things[it].holder.map(|it| ("holder", Value::Text(self.name_of(it)))),
                 );
                 seen.extend(kind.yields.as_ref().map(|_| ("stock", stock())));
+                let whole = |it: u32| Value::Json(Json::trusted(&it.to_string()));
+                seen.extend((self.count(it) > 1).then(|| ("count", whole(self.count(it)))));
+                seen.extend(self.owner(it).map(|it| ("owner", Value::Text(it.clone()))));
+                seen.extend(self.price(it).map(|it| ("price", whole(it))));
             }
+        }
+        if let Id::Being(it) = id {
+            seen.extend(self.faction(it).map(|it| ("faction", Value::Text(it.name.clone()))));
+            let wares = self.beings[it].carried.iter().filter_map(|&it| {
+                Some((
+                    self.things[it].name.as_str(),
+                    Value::Json(Json::trusted(&self.price(it)?.to_string())),
+                ))
+            });
+            let wares: Vec<_> = wares.collect();
+            seen.extend((!wares.is_empty()).then(|| ("prices", Value::object(wares))));
         }
         Ok(Value::object(seen))
     }

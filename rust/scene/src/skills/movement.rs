@@ -12,6 +12,7 @@ use crate::records::{Do, Go, Id, Place, Roles, RunId, Step};
 use crate::value::{Point, Position, Value, between};
 
 const LEG_SECONDS: f64 = 1.0;
+const DETOUR_SECONDS: f64 = 6.0;
 const LONGEST_ESCAPE: f64 = 120.0;
 const FAR: f64 = 12.0;
 /// The cosine and sine of each turn that a runner tries, straight on first.
@@ -36,11 +37,21 @@ fn direction(start: Point, end: Point, otherwise: Point) -> Point {
     if length > 0.0 { ((end.0 - start.0) / length, (end.1 - start.1) / length) } else { otherwise }
 }
 
+fn turned(way: Point, (cosine, sine): Point) -> Point {
+    (way.0 * cosine - way.1 * sine, way.0 * sine + way.1 * cosine)
+}
+
 impl<H: Host> Engine<H> {
     /// Seconds since its recipe's current step began.
     fn step_elapsed(&self, run: RunId) -> f64 {
         let it = &self.runs[run];
         self.now().wrapping_sub(it.began).wrapping_sub(it.delay.into()) as f64 / self.rate()
+    }
+
+    /// As far as its being can go straight towards a position.
+    fn short_of_walls(&self, run: RunId, to: Position) -> Position {
+        let here = || self.point(Id::Being(self.runs[run].actor));
+        self.walls().map_or(to, |it| Position::flat(it.walk_until(here(), to.point())))
     }
 
     /// What is left of the step's time, unless that is up.
@@ -70,6 +81,7 @@ impl<H: Host> Engine<H> {
                 let to = self.bound(
                     centre.moved_to((centre.x + east * radius, centre.y + north * radius)),
                 )?;
+                let to = self.short_of_walls(run, to);
                 steps.push(leg(Place::Position(to), 0.0, Roles::new_inline("walk"), left));
                 return Ok(());
             }
@@ -146,8 +158,26 @@ impl<H: Host> Engine<H> {
             ));
         }
         let to = self.way_out(run, here, danger)?;
-        steps.push(leg(Place::Position(to), 0.0, Roles::new_inline("run"), left.min(LEG_SECONDS)));
+        let is_cornered =
+            self.walls().is_some() && to.distance(danger) < here.distance(danger) + 1.0;
+        let (to, seconds) = match is_cornered.then(|| self.way_round(run, here, danger)).flatten() {
+            Some(far) => (far, seconds.map_or(DETOUR_SECONDS, |_| left.min(DETOUR_SECONDS))),
+            None => (to, left.min(LEG_SECONDS)),
+        };
+        steps.push(leg(Place::Position(to), 0.0, Roles::new_inline("run"), seconds));
         Ok(())
+    }
+
+    /// For one with walls at its back: somewhere far from the danger that it has a path to.
+    fn way_round(&self, run: RunId, here: Position, danger: Position) -> Option<Position> {
+        let (map, who) = (self.walls()?, self.runs[run].actor);
+        let (here, opens) = (here.point(), self.opens_doors(who));
+        let way = direction(danger.point(), here, self.beings[who].heading);
+        let ends = TURNS.into_iter().chain([(-1.0, 0.0)]).filter_map(|turn| {
+            let (x, y) = turned(way, turn);
+            map.nearest_floor((here.0 + x * FAR, here.1 + y * FAR), FAR / 2.0)
+        });
+        ends.into_iter().find(|&it| map.is_reachable(here, it, opens)).map(Position::flat)
     }
 
     /// Where the next short run leads. It turns at a wall, or at the world's edge.
@@ -157,6 +187,7 @@ impl<H: Host> Engine<H> {
         let mut ends = SmallVec::<[(f64, Position); 8]>::new();
         for turn in TURNS {
             let end = self.ahead(here, way, turn)?;
+            let end = self.short_of_walls(run, end);
             ends.push((end.distance(danger), end));
         }
         ends.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -167,8 +198,8 @@ impl<H: Host> Engine<H> {
         Ok(ends[if is_stuck { (self.random(run) * ends.len() as f64) as usize } else { 0 }].1)
     }
 
-    fn ahead(&mut self, here: Position, way: Point, (cosine, sine): Point) -> Result<Position> {
-        let (along, across) = (way.0 * cosine - way.1 * sine, way.0 * sine + way.1 * cosine);
+    fn ahead(&mut self, here: Position, way: Point, turn: Point) -> Result<Position> {
+        let (along, across) = turned(way, turn);
         self.bound(here.moved_to((here.x + along * FAR, here.y + across * FAR)))
     }
 
@@ -180,14 +211,16 @@ impl<H: Host> Engine<H> {
         seconds: Option<f64>,
     ) -> Result<Step> {
         let who = self.runs[run].actor;
+        // A map's rows run southwards, which also swaps the sides.
+        let north = if self.map().is_some() { -1.0 } else { 1.0 };
         let (heading, forward, left, right) =
-            (self.beings[who].heading, (1.0, 0.0), (0.0, 1.0), (0.0, -1.0));
+            (self.beings[who].heading, (1.0, 0.0), (0.0, north), (0.0, -north));
         let (way, turn) = match toward {
             Value::Position(vector) => (direction((0.0, 0.0), vector.point(), heading), forward),
             Value::None => (heading, if self.random(run) < 0.5 { left } else { right }),
             word => match self.text_of(word).as_str() {
-                "north" => ((0.0, 1.0), forward),
-                "south" => ((0.0, -1.0), forward),
+                "north" => ((0.0, north), forward),
+                "south" => ((0.0, -north), forward),
                 "east" => ((1.0, 0.0), forward),
                 "west" => ((-1.0, 0.0), forward),
                 "forward" => (heading, forward),

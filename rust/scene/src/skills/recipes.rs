@@ -8,6 +8,7 @@ use crate::program::expression::Expression;
 use crate::program::recipe::{Consumption, Skill, Sought, Step as Line, Verb};
 use crate::records::{Do, Go, Id, Place, Roles, RunId, Step, ThingId, Who};
 use crate::skills::movement::Steps;
+use crate::talk::Volume;
 use crate::value::Value;
 
 const LONGEST_TEXT: usize = 2000;
@@ -28,7 +29,10 @@ impl Verb {
     #[inline(always)]
     fn sort(&self) -> Sort {
         match self {
-            Self::Find { .. } | Self::Require { .. } | Self::Result(_) => Sort::Check,
+            Self::Find { .. }
+            | Self::Require { .. }
+            | Self::Result(_)
+            | Self::Trade { trial: true, .. } => Sort::Check,
             Self::Go { .. }
             | Self::Do { .. }
             | Self::Dash { .. }
@@ -411,9 +415,10 @@ impl<H: Host> Engine<H> {
                 let is_hit = self.strike(run, victim, Some(style).filter(|it| !it.is_empty()))?;
                 *result = Value::object([("hit", Value::Bool(is_hit))]);
             }
-            Verb::Say { to, text } => {
+            Verb::Say { to, text, volume } => {
                 let (other, text) = (self.addressee(run, to)?, self.words_of(run, text)?);
-                if !self.say(run, other, text)? {
+                let volume = Volume::named(&self.text(run, volume)?)?;
+                if !self.say(run, other, text, volume)? {
                     *result = Value::object([("heard", Value::Bool(false))]);
                 }
             }
@@ -434,6 +439,15 @@ impl<H: Host> Engine<H> {
             Verb::Remember { key, value } => {
                 let (key, value) = (self.words_of(run, key)?, self.value(run, value)?);
                 self.set_note(run, key, value)?;
+            }
+            Verb::Trade { deal, with, item, count, trial } => {
+                let (with, item) = (self.value(run, with)?, self.value(run, item)?);
+                let count = self.number(run, count)?.unwrap_or(1.0);
+                *result = self.trade(run, *deal, (with, item, count), *trial)?;
+            }
+            Verb::Wake { at } => {
+                let time = self.text(run, at)?;
+                self.wake_at_time(who, &time)?;
             }
             Verb::Plan { goal } => {
                 let goal = self.words_of(run, goal)?;

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 use crate::host::{Engine, Host, Result, Stop, refused};
 use crate::records::{Do, Go, Id, Place, RunId, Step, Timer, Who};
 use crate::scene::Scene;
+use crate::skills::routes::{FARTHEST_SPOT, Goal, Walking};
 use crate::timers::Owner;
 use crate::value::{Position, between};
 
@@ -203,7 +204,7 @@ impl<H: Host> Engine<H> {
                 continue;
             }
             let it = &mut self.runs[run];
-            (it.state, it.layer, it.asked) = (Some(state.0), layer, now);
+            (it.state, it.layer, it.asked, it.has_spot) = (Some(state.0), layer, now, false);
             (it.entered, it.ends, it.deadline, it.aim, it.parked) = (None, None, None, None, None);
             if verdict.outcome == Answer::Accepted as u8 {
                 let stance = self.stance(who, layer)?;
@@ -249,8 +250,10 @@ impl<H: Host> Engine<H> {
 
     #[inline(always)]
     fn is_at(&mut self, run: RunId, here: Position, (to, id): Target) -> Result<bool> {
-        let (who, within) = (self.runs[run].actor, self.terms(run).0);
-        if here.distance(to) > within + NEAR_ENOUGH {
+        let (who, within) = (self.runs[run].actor, self.standing_off(self.terms(run).0, (to, id)));
+        if here.distance(to) > within + NEAR_ENOUGH
+            || self.walls().is_some_and(|it| !it.sees(here.point(), to.point()))
+        {
             return Ok(false);
         }
         // In a game's own space, what is near may be behind a wall.
@@ -323,8 +326,26 @@ impl<H: Host> Engine<H> {
             (self.runs[run].actor, self.terms(run), self.speeds(run));
         let target @ (to, id) = self.target(run)?;
         let (here, can_move) = (self.position(Id::Being(who))?, matches!(id, Some(Id::Being(_))));
-        let gap = here.distance(to) - (within - margin);
+        let (asked, within) = (within, self.standing_off(within, target));
+        let (gap, has_walls) = (here.distance(to) - (within - margin), self.walls().is_some());
+        let has_spot = has_walls && self.runs[run].has_spot;
+        if has_spot && self.runs[run].aim == Some(to) {
+            return Ok(Progress::Complete);
+        }
         if gap <= NEAR_ENOUGH && self.is_at(run, here, target)? {
+            // One that is to handle something has to stay in reach of it.
+            let at_most = if asked <= self.rules.reach / 2.0 { FARTHEST_SPOT } else { within };
+            if has_walls
+                && !has_spot
+                && seconds.is_none()
+                && margin == 0.0
+                && speed > 0.0
+                && let Some(tick) =
+                    self.step_aside(run, here.point(), Goal { at: to, within, at_most }, speed)
+            {
+                self.set_timer(Owner::Run(run), tick);
+                return Ok(Progress::Waiting);
+            }
             return Ok(Progress::Complete);
         }
         let (aim, mut deadline) = (self.runs[run].aim, self.runs[run].deadline);
@@ -347,8 +368,15 @@ impl<H: Host> Engine<H> {
         let is_chasing = aim.is_some_and(|it| it != to) && seconds.is_none();
         let (closer, mut next) =
             (if is_chasing { within } else { margin }, deadline.unwrap_or(i64::MAX));
+        if has_walls {
+            let goal = Goal { at: to, within: (within - closer).max(0.0), at_most: within };
+            match self.walk(run, here.point(), goal, speed) {
+                Walking::Until(tick) => next = tick.min(self.runs[run].deadline.unwrap_or(tick)),
+                Walking::Arrived => return Ok(Progress::Complete),
+                Walking::Blocked => return self.blocked(run),
+            }
         // A game that is on its way there would pay for finding a path again.
-        if !(self.is_hosted() && aim == Some(to))
+        } else if !(self.is_hosted() && aim == Some(to))
             && let Some(seconds) = self.set_off(run, here, to, speed, (within - closer).max(0.0))?
         {
             next = next.min(self.after(seconds));

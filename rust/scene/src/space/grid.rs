@@ -6,6 +6,7 @@
 
 use foldhash::HashMap;
 
+use crate::space::Only;
 use crate::space::cells::Cells;
 use crate::space::tree::Trees;
 use crate::timers::Wheel;
@@ -73,13 +74,13 @@ pub struct Search {
     /// The most that are given in all, and of any one group.
     pub most: usize,
     pub each: usize,
-    pub only_group: Option<u32>,
+    pub only: Only,
     pub skip: Option<u32>,
 }
 
 impl Search {
     pub fn within(radius: f64, most: usize) -> Self {
-        Self { radius, most, each: ALL, only_group: None, skip: None }
+        Self { radius, most, each: ALL, only: Only::Any, skip: None }
     }
 
     /// Puts what has been found in order, and cuts it to the limits.
@@ -92,14 +93,14 @@ impl Search {
     #[inline]
     pub fn limit(&self, found: &mut Vec<Found>) {
         if self.each < found.len().min(self.most) {
-            let (mut few, mut many) = ([0; 32], None::<HashMap<u32, usize>>);
+            let (mut few, mut many) = ([0_u32; 64], None::<HashMap<u32, u32>>);
             found.retain(|it| {
                 let count = match few.get_mut(it.group as usize) {
                     Some(count) => count,
                     None => many.get_or_insert_default().entry(it.group).or_default(),
                 };
                 *count += 1;
-                *count <= self.each
+                *count as usize <= self.each
             });
         }
         found.truncate(self.most);
@@ -319,11 +320,24 @@ impl<P: Path> Grid<P> {
     /// Adds to `found`, which must be empty, what a search finds, nearest first.
     #[inline]
     pub fn search(&mut self, centre: Point, now: i64, search: &Search, found: &mut Vec<Found>) {
+        self.search_where(centre, now, search, |_| true, found);
+    }
+
+    /// As `search`, among the entries at points that it `admits`.
+    #[inline]
+    pub fn search_where(
+        &mut self,
+        centre: Point,
+        now: i64,
+        search: &Search,
+        admits: impl Fn(Point) -> bool,
+        found: &mut Vec<Found>,
+    ) {
         // A wide search for a few begins narrow, and is over as soon as it has them.
         let mut radius = if search.most == ALL { search.radius } else { 2.0 * self.cell_size };
         loop {
             let narrower = Search { radius: radius.min(search.radius), ..*search };
-            let is_whole = self.gather(centre, now, &narrower, found);
+            let is_whole = self.gather(centre, now, &narrower, &admits, found);
             search.trim(found);
             if radius >= search.radius || found.len() == search.most {
                 return;
@@ -334,7 +348,14 @@ impl<P: Path> Grid<P> {
     }
 
     /// Returns whether it has looked in every cell.
-    fn gather(&mut self, centre: Point, now: i64, search: &Search, found: &mut Vec<Found>) -> bool {
+    fn gather(
+        &mut self,
+        centre: Point,
+        now: i64,
+        search: &Search,
+        admits: &impl Fn(Point) -> bool,
+        found: &mut Vec<Found>,
+    ) -> bool {
         if self.len == 0 {
             return true;
         }
@@ -346,19 +367,19 @@ impl<P: Path> Grid<P> {
             for column in left..=right.min(left + last) {
                 let cell = self.cell(column, row);
                 if self.cells[cell].len() > CROWDED
-                    && self.search_trees(cell, centre, now, search, found)
+                    && self.search_trees(cell, centre, now, search, admits, found)
                 {
                     continue;
                 }
                 for entry in &self.cells[cell] {
                     // Whether an entry is in range can't be predicted, so nothing branches on it.
-                    let (metres, Entry { key, id, group, .. }) =
-                        (between(entry.path.at(now), centre), *entry);
+                    let (at, Entry { key, id, group, .. }) = (entry.path.at(now), *entry);
+                    let metres = between(at, centre);
                     let is_wanted = (metres <= search.radius)
                         & (Some(id) != search.skip)
-                        & search.only_group.is_none_or(|it| it == group);
+                        & search.only.has(group);
                     found.push(Found { metres, key, id, group });
-                    found.truncate(found.len() - usize::from(!is_wanted));
+                    found.truncate(found.len() - usize::from(!(is_wanted && admits(at))));
                     if found.len() >= limit {
                         search.trim(found);
                         limit = limit.max(4 * found.len());
@@ -377,9 +398,10 @@ impl<P: Path> Grid<P> {
         centre: Point,
         now: i64,
         search: &Search,
+        admits: &dyn Fn(Point) -> bool,
         found: &mut Vec<Found>,
     ) -> bool {
-        if search.most.min(search.each) > MOST_FROM_A_TREE && search.only_group.is_none() {
+        if search.most.min(search.each) > MOST_FROM_A_TREE && search.only == Only::Any {
             return false;
         }
         let tick = if P::SLACK > 0.0 { now } else { 0 };
@@ -400,7 +422,7 @@ impl<P: Path> Grid<P> {
         let trees = crowd
             .trees
             .get_or_insert_with(|| Trees::of(self.cells[cell].iter().map(standing).collect()));
-        trees.search(centre, search, found);
+        trees.search(centre, search, admits, found);
         true
     }
 }

@@ -27,6 +27,8 @@ pub struct Trees {
 /// The nearest so far as their ranks and ids, with the farthest on top.
 type Nearest = BinaryHeap<((u64, u64), u32)>;
 
+type Admits<'a> = &'a dyn Fn(Point) -> bool;
+
 impl Trees {
     pub fn of(mut entries: Vec<Entry<Point>>) -> Self {
         entries.sort_by_key(|it| it.group);
@@ -63,11 +65,11 @@ impl Trees {
     }
 
     /// Adds the nearest of each group to `found`, in no order.
-    pub fn search(&self, centre: Point, search: &Search, found: &mut Vec<Found>) {
+    pub fn search(&self, centre: Point, search: &Search, admits: Admits, found: &mut Vec<Found>) {
         let mut nearest = Nearest::new();
         for &(group, root) in &self.roots {
-            if search.only_group.is_none_or(|it| it == group) {
-                self.descend(root, centre, search, &mut nearest);
+            if search.only.has(group) {
+                self.descend(root, centre, search, admits, &mut nearest);
                 found.extend(nearest.drain().map(|((metres, key), id)| Found {
                     metres: f64::from_bits(metres),
                     key,
@@ -87,7 +89,14 @@ impl Trees {
         )
     }
 
-    fn descend(&self, node: usize, centre: Point, search: &Search, nearest: &mut Nearest) {
+    fn descend(
+        &self,
+        node: usize,
+        centre: Point,
+        search: &Search,
+        admits: Admits,
+        nearest: &mut Nearest,
+    ) {
         let most = search.most.min(search.each);
         let has_room = |nearest: &Nearest, rank: (u64, u64)| {
             f64::from_bits(rank.0) <= search.radius
@@ -98,14 +107,14 @@ impl Trees {
             ranked.sort_unstable();
             for (rank, child) in ranked {
                 if has_room(nearest, rank) {
-                    self.descend(child, centre, search, nearest);
+                    self.descend(child, centre, search, admits, nearest);
                 }
             }
             return;
         }
         for entry in &self.entries[self.nodes[node].entries.clone()] {
             let rank = (between(entry.path, centre).to_bits(), entry.key);
-            if Some(entry.id) != search.skip && has_room(nearest, rank) {
+            if Some(entry.id) != search.skip && has_room(nearest, rank) && admits(entry.path) {
                 if nearest.len() == most {
                     nearest.pop();
                 }

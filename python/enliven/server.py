@@ -33,6 +33,7 @@ from enliven._server.app import make_app
 from enliven._server.refusals import refusal
 from enliven._server.security.middleware import Guard
 from enliven._server.security.policy import AccessPolicy
+from enliven._server.watching import GameFiles
 from enliven._session.backend import Backend
 from enliven._session.host import Host
 from enliven._session.setup import Setup
@@ -225,6 +226,12 @@ async def _open(setup: Setup, **options: Any) -> AsyncIterator[Backend]:
         for llm in filter(None, map(llm_of, setup.minds.values())):
             models.enter_context(llm)
         async with open_backend(_with_server_defaults(setup), **options) as backend:
+            if backend.is_resumed:
+                vessels, scene = ({}, None) if (it := setup.layout) is None else (it.files, it.file)
+                files = GameFiles(backend, vessels, scene, setup, partial(_log.warning, "%s"))
+                for path, vessel in vessels.items():
+                    await files.load_vessel(path, vessel)
+                await files.resume()
             yield backend
 
 

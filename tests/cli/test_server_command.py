@@ -216,7 +216,7 @@ def test_sigterm_finishes_requests_closes_sockets_and_waits_little_for_the_stuck
 def test_a_bug_in_a_route_is_a_500_and_one_in_a_tick_an_exit_with_1():
     code = (
         "import sys, enliven._cli as cli, enliven._session.host as it;"
-        "it.Host.tick = it.Host.export = lambda _: 1 / 0; sys.exit(cli.main(sys.argv[1:]))"
+        "it.Host.tick = it.Host.export = lambda *_: 1 / 0; sys.exit(cli.main(sys.argv[1:]))"
     )
     with Server("--lockstep", command=["-c", code, "serve"]) as server:
         assert server.http.get("/v1/snapshot").json()["error"] == "internal"

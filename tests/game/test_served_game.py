@@ -83,7 +83,7 @@ def test_a_client_names_the_games_minds_and_skills_but_never_a_module(tmp_path):
         assert server.http.post("/v1/beings/page/calls", json=call).json()["accepted"]
         assert [give(it).status_code for it in ("counter", "castle:game", "own")] == [204, 404, 404]
         assert 'Did you mean "counter"' in give("countre").json()["message"]
-    with pytest.raises(StartError, match=r"own skills \(toast\)"), Server("--data", tmp_path):
+    with pytest.raises(StartError, match=r"own rules"), Server("--data", tmp_path):
         pass
 
 

@@ -85,7 +85,7 @@ async def test_the_games_own_code_must_be_given_again(memoir):
     scene.advance(30)
     snapshot, code["minds"] = scene.snapshot(), Still()
 
-    for lacking in code:
+    for lacking in ("memoir", "rules", "minds"):
         with pytest.raises(ValueError, match=f"game's own.*{lacking}="):
             Scene.restore(snapshot, **{key: it for key, it in code.items() if key != lacking})
 

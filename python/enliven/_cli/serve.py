@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tick-rate", type=whole(1, 1000), metavar="R", help="default: 20")
     add("--beings", type=whole(1, 2**31), metavar="N", help="default: the scene's, or none")
     add_many("--vessel", "FILE", "a vessel that clients can spawn")
-    add("--watch", action="store_true", help="reload vessels, recipes and minds when saved")
+    add("--watch", action="store_true", help="reload vessels, recipes, minds and kinds when saved")
     add("--mind", type=model(), metavar="NAME", help="gemini, openai or anthropic[:MODEL]")
     add_model_arguments(parser)
     judges = "local, gemini, openai or anthropic[:MODEL]; default: the mind's model, or Memoir's"

@@ -92,8 +92,8 @@ async def _serve(
         files.note_scene_faults(given.faults)
         for path, vessel in vessels.items():
             await files.load_vessel(path, vessel)
-        if backend.is_resumed and given.setup.layout is not None:
-            await files.load_scene(given.setup.layout)
+        if backend.is_resumed:
+            await files.resume()
         app = make_app(backend, policy, files.faults)
         ready = partial(_announce, options, status, backend.is_resumed, url)
         async with asyncio.TaskGroup() as tasks:

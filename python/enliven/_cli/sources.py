@@ -1,6 +1,6 @@
 """The files that `enliven serve` is given, and what a game in a folder makes of edits to them.
 
-Such a game reads its vessels, recipes and minds again, and not the rest of its scene. The folder's
+Such a game reads its vessels, recipes, minds and kinds again, and not the rest of its scene. Its
 `sources.json` has a hash of each other part as the game began, and the vessel files last named.
 """
 
@@ -48,18 +48,13 @@ def _recorded(options: argparse.Namespace) -> _Record:
     return _Record()
 
 
-def _text_of(value: object) -> str:
-    """A kind that applies no effect has the text that it had in folders of format 1."""
-    return repr(value).replace(", applies=())", ")")
-
-
 def _parts(layout: Layout | None) -> dict[str, str]:
     if layout is None:
         return {}
     beings = {name: vars(it) | {"vessel": it.vessel.name} for name, it in layout.beings.items()}
-    parts = {"size": layout.size, "rules": layout.rules, "kinds": layout.kinds}
+    parts = {"size": layout.size, "rules": layout.rules}
     texts = {
-        name: json.dumps(it, sort_keys=True, default=_text_of)
+        name: json.dumps(it, sort_keys=True, default=repr)
         for name, it in (parts | {"things": layout.things, "beings": beings}).items()
     }
     return {

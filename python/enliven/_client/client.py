@@ -31,6 +31,12 @@ def _path(*parts: str) -> str:
     return "/v1/" + "/".join(quote(it, safe="") for it in parts)
 
 
+def _data_path(key: str) -> str:
+    if key in ("", ".", ".."):
+        raise ValueError(f"the key {key!r} can't be part of a URL")
+    return _path("data", key)
+
+
 def _names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
@@ -57,6 +63,10 @@ def _changes(
     }
 
 
+class _Json(bytes):
+    """A body that is JSON already."""
+
+
 class Http:
     """The server's main HTTP routes.
 
@@ -75,20 +85,28 @@ class Http:
     def request(
         self, method: str, path: str, body: Any = None, **query: str | float | None
     ) -> httpx2.Response:
-        """Any route. It is repeated under one idempotency key while the server is away or busy."""
+        """Any route. It is repeated under one idempotency key while the server is away or busy.
+
+        A `body` of bytes is sent as it is, and any other as JSON.
+        """
         if self._client is None:
             it = self._address
             self._client = httpx2.Client(
                 base_url=it.url, headers=it.headers, timeout=it.timeout, trust_env=not it.is_local
             )
         headers = {} if method == "GET" else {"Idempotency-Key": os.urandom(16).hex()}
+        content: _Data = {"json": body}
+        if isinstance(body, bytes):
+            is_json = isinstance(body, _Json)
+            headers["Content-Type"] = "application/json" if is_json else "application/octet-stream"
+            content = {"content": body}
         given = {name: it for name, it in query.items() if it is not None}
         ends = time.monotonic() + self._address.patience
         for attempt in count():
             is_last = time.monotonic() >= ends
             try:
                 answer = self._client.request(
-                    method, path, json=body, params=given, headers=headers
+                    method, path, params=given, headers=headers, **content
                 )
                 if is_last or answer.status_code not in _RETRY_STATUSES:
                     break
@@ -180,9 +198,28 @@ class Http:
     def set_clock(self, *, paused: bool | None = None, speed: float | None = None) -> _Data:
         return self._data("PATCH", _path("clock"), {"paused": paused, "speed": speed})
 
-    def snapshot(self) -> bytes:
-        """The scene without its memories, for `Scene.restore`."""
-        return self.request("GET", _path("snapshot")).content
+    def snapshot(self, *, memories: bool = False) -> bytes:
+        """The scene, for `Scene.restore` or `load_snapshot`. A save slot needs its `memories`."""
+        return self.request("GET", _path("snapshot"), memories=memories or None).content
+
+    def load_snapshot(
+        self, snapshot: bytes, *, renames: Mapping[str, Mapping[str, str]] | None = None
+    ) -> _Data:
+        """Replaces the server's scene. A subscription has the new state after the next `poll`."""
+        if not isinstance(snapshot, bytes | bytearray | memoryview):
+            raise TypeError(f"a snapshot is bytes, not {type(snapshot).__name__}")
+        names = None if renames is None else json.dumps(renames, default=dict)
+        return self._data("PUT", _path("snapshot"), bytes(snapshot), renames=names)
+
+    def data(self, key: str | None = None) -> Any:
+        """A copy of the scene's `data`, or of the value under one of its keys."""
+        return self.request("GET", _path("data") if key is None else _data_path(key)).json()
+
+    def set_data(self, key: str, value: Any) -> None:
+        self.request("PUT", _data_path(key), _Json(json.dumps(value, allow_nan=False).encode()))
+
+    def delete_data(self, key: str) -> None:
+        self.request("DELETE", _data_path(key))
 
 
 _T = TypeVar("_T")

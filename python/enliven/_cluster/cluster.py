@@ -26,6 +26,7 @@ from enliven._providers.budget import Budget
 from enliven._scene.inputs import plain
 from enliven._scene.observations import Observation
 from enliven._session import operations
+from enliven._session.backend import redefine
 from enliven._session.minds import AnyMind
 from enliven._skills import positions
 from enliven._skills.rules import Rules
@@ -113,6 +114,12 @@ class Cluster:
         )
         self._backend, self._wait = self._running.backend, self._running.wait
         self._zones = self._backend.coordinator
+        if self._backend.is_resumed:
+            try:
+                self._wait(redefine(self._backend, setup.patch(), removes=True))
+            except BaseException:
+                self._running.close()
+                raise
 
     @property
     def tick(self) -> int:

@@ -29,8 +29,9 @@ from enliven._skills.skill import Skill
 from enliven._skills.things import Kind
 from enliven._tables import BUILT_IN_MINDS, Recipe
 from enliven._tables.bag import AnySkill, Bag
-from enliven._vessel import VesselSource
+from enliven._vessel import Vessel, VesselSource
 from enliven._world import World
+from enliven._world.renames import Renames, RenamesSource
 
 
 class _Hook:
@@ -154,10 +155,14 @@ class Game:
         *,
         minds: Mapping[str, AnyMind] | AnyMind | None = None,
         vessels: Iterable[VesselSource] = (),
+        renames: RenamesSource | None = None,
         realtime: bool = False,
         threads: int = 1,
     ) -> Scene:
-        """As `Scene.restore`, with this game's code. `minds` is for any that it has no name for."""
+        """As `Scene.restore`, with this game's code, and its file's vessels, kinds and tables.
+
+        `minds` is for any that it has no name for.
+        """
         setup, saved = self._setup, open_scene(snapshot)
 
         def make(world: World, memoir: Memoir | None, **code: Any) -> Scene:
@@ -169,7 +174,10 @@ class Game:
         space = setup.new_space() if saved.data["size"] is None else None
         code: dict[str, Any] = {"space": None if isinstance(space, Plane) else space}
         code |= {"rules": setup.rules, "memoir": _memoir(setup), "skills": setup.skills}
-        scene = restored(saved, make, code, Minds(setup.minds), minds, vessels, threads)
+        if isinstance(vessels, Vessel | str | Mapping):
+            raise TypeError("vessels must be a list: write vessels=[vessel]")
+        patch = setup.patch(map(Vessel.load, vessels), Renames.of(renames))
+        scene = restored(saved, make, code, Minds(setup.minds), minds, patch, threads)
         session_of(scene).on_events = setup.on_events
         return self._began(scene)
 

@@ -1,9 +1,11 @@
 """`Scene`: a world with things, a space, skills and minds."""
 
 import base64
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import repeat
@@ -14,20 +16,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
+from enliven._minds.access import check_mind
 from enliven._protocol import commands
 from enliven._scene import scene_file
 from enliven._scene.events import SceneEvents
 from enliven._scene.inputs import plain_or_false
-from enliven._scene.interface import Engine, open_being, open_scene, unknown_being, world_of
+from enliven._scene.interface import Engine, Patch, open_being, open_scene, unknown_being, world_of
 from enliven._scene.memory import SceneMemory
 from enliven._scene.observations import Observation, Option
 from enliven._scene.space import InGame, Plane, Space
-from enliven._scene.table_mind import TableMind, is_table
+from enliven._scene.table_mind import TableMind, is_table, source_text
 from enliven._session import minds as described
 from enliven._session.minds import UNNAMED, AnyMind, Minds, Spec
 from enliven._session.recording import recording
 from enliven._session.session import Session
-from enliven._session.setup import missing_code
 from enliven._skills import positions
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
@@ -38,6 +40,7 @@ from enliven._world import Being, World
 from enliven._world.arguments import integers, whole
 from enliven._world.being import session_holding
 from enliven._world.envelope import Contents
+from enliven._world.renames import Renames, RenamesSource
 
 _Scene = TypeVar("_Scene", bound="Scene")
 
@@ -85,7 +88,7 @@ class Scene:
         self._session, self._engine, self._do = session, session.engine, session.perform
         self._stop_viewer: Callable[[], None] | None = None
         self._address: str | None = None
-        session.scene = self
+        session.scene, session.on_replaced = self, self._use
 
     @classmethod
     def load(
@@ -151,6 +154,19 @@ class Scene:
     def things(self) -> dict[str, Thing]:
         """Copies, by name, carried ones included. A node's `left` is its stock now."""
         return dict(self._engine.things)
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The game's own JSON, which is saved and journalled with the scene.
+
+        Change it as any dict, at any depth. It takes a copy of what it is given, and raises
+        `TypeError` or `ValueError` for what isn't JSON, or would make it larger than 4 MiB.
+        """
+        return self._engine.data.root
+
+    @data.setter
+    def data(self, data: Mapping[str, Any]) -> None:
+        self._engine.data.replace(data)
 
     @property
     def errors(self) -> int:
@@ -527,6 +543,8 @@ class Scene:
         minds: Mapping[str, AnyMind] | AnyMind | None = None,
         skills: Iterable[AnySkill] = (),
         vessels: Iterable[VesselSource] = (),
+        kinds: Mapping[str, Kind] | None = None,
+        renames: RenamesSource | None = None,
         realtime: bool = False,
         threads: int = 1,
     ) -> Self:
@@ -534,10 +552,17 @@ class Scene:
 
         Give again whatever of the game's own it had. `minds` is by being, or one for all that had
         the game's own. Raises `SnapshotError` if the bytes are damaged, foreign or newer.
+
+        `vessels`, `kinds`, `skills` and tables under a mind's name in `minds` replace the saved
+        ones. `renames` has the new names of `states`, `needs` and `kinds`, by the old.
         """
-        code = {"space": space, "rules": rules, "memoir": memoir, "skills": list(skills)}
+        Bag(skills := list(skills))
+        patch = Patch(
+            vessels=vessels, kinds=kinds or {}, skills=skills, renames=Renames.of(renames)
+        )
+        code = {"space": space, "rules": rules, "memoir": memoir, "skills": skills}
         make = partial(cls, realtime=realtime)
-        return restored(open_scene(snapshot), make, code, Minds(), minds, vessels, threads)
+        return restored(open_scene(snapshot), make, code, Minds(), minds, patch, threads)
 
     def __repr__(self) -> str:
         beings, things = len(self._engine.actors), len(self._engine.things)
@@ -569,17 +594,34 @@ def scene_of(session: Session) -> Scene:
 
 def _check_code(data: dict[str, Any], code: Mapping[str, Any]) -> None:
     """Refuses to go on without some code that the scene had."""
-    missing = missing_code(data, code["skills"], code["rules"])
+    missing = "rules" if data["own_rules"] and code["rules"] is None else None
     if data["size"] is None and code["space"] is None:
         missing = "space"
     if data["checkpoint"] is not None and code["memoir"] is None:
         missing = "memoir"
     if missing:
-        raise ValueError(f"the scene had the game's own {missing}: give {missing.split()[0]}=")
+        raise ValueError(f"the scene had the game's own {missing}: give {missing}=")
     if code["memoir"] is not None and data["checkpoint"] is None:
         raise ValueError("the scene had a memoir of its own, which the snapshot holds: give none")
     if code["space"] is not None and data["size"] is not None:
         raise ValueError("the scene was on the built-in plane: give no space")
+
+
+def _with_tables(patch: Patch, given: object, data: dict[str, Any], world: World) -> Patch:
+    """In a restore's `minds`, a table whose name is no being's replaces the mind of that name."""
+    tables = {
+        name: json.loads(source_text(it))
+        for name, it in (given.items() if isinstance(given, Mapping) else ())
+        if is_table(it) and arguments.name(name, "a key of minds") not in world
+    }
+    of_game = {
+        k: it for k, it in tables.items() if data.get("declared", {}).get("named", {}).get(k)
+    }
+    of_scene = {name: it for name, it in tables.items() if name not in of_game}
+    minded = [it for it in given if it in world] if isinstance(given, Mapping) else []
+    return replace(
+        patch, minds={**patch.minds, **of_scene}, named={**patch.named, **of_game}, minded=minded
+    )
 
 
 def restored(
@@ -588,7 +630,7 @@ def restored(
     code: Mapping[str, Any],
     minds: Minds,
     given: Mapping[str, AnyMind] | AnyMind | None,
-    vessels: Iterable[VesselSource],
+    patch: Patch,
     threads: int,
 ) -> _Scene:
     """`make` is given the world, and `code` with its `space`, `rules`, `memoir` and `skills`."""
@@ -597,16 +639,26 @@ def restored(
     by_being, is_format_1 = minds.rebuilt(data["minds"], given), "format" not in data
     defaults = {"space": data["size"] and Plane(data["size"]), "rules": Rules(**data["rules"])}
     chosen = {key: defaults.get(key) if it is None else it for key, it in code.items()}
-    session = session_of(scene := make(world_of(saved, vessels, threads), **chosen))
+    world = world_of(saved, threads)
+    _with_tables(patch, given, data, world).apply(saved, world)
+    session = session_of(scene := make(world, **chosen))
     engine, memory, session.minds = session.engine, session.engine.memory, minds
     minds.definitions = engine.definitions
-    engine.load(saved, is_replay=False, is_reloaded=bool(vessels))
-    session.define()
+
+    def check_minds() -> None:
+        for mind in {id(it): it for it in by_being.values()}.values():
+            engine.check(partial(check_mind, mind))
+
+    engine.load(saved, is_replay=False, check=check_minds)
     for name, mind in given.items() if isinstance(given, Mapping) else ():
         if name not in by_being and engine.native.table_of(name) is not None:
             by_being[name] = described.checked(mind)
     session.attach_minds(by_being, data["pilots"])
-    engine.end_changed_runs(saved)
+    engine.end_changed_runs()
+    for name, spec in session.converted_minds().items():
+        if name not in by_being:
+            engine.set_mind(name, minds.of(spec), spec)
+    session.define()
     if is_format_1:
         # It didn't mark players' beings in the memoir, not even those that have left.
         memory.avatars.update(it for it in engine.players if it not in engine.actors)

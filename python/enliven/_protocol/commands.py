@@ -281,6 +281,16 @@ class PutVessel(Command):
     data: dict[str, Any]
 
 
+class EditData(Command):
+    """Drops entries from the dict or the list at `path` in `scene.data`, and puts others in."""
+
+    op = "data"
+    path: list[str | int]
+    drop: Any
+    """A dict's keys, or `None` for all of them. For a list, the start and the end of a slice."""
+    put: Any
+
+
 class Draft(Body):
     at: str | None = Field(None, max_length=64, examples=["2030-01-01T12:00:00Z"])
     """ISO 8601. The default is the game's time."""
@@ -410,13 +420,18 @@ class Settle(Command):
 
 
 class Define(Command):
-    """Recipes and table minds were added or replaced. Each is its source, by its name."""
+    """Recipes, table minds and kinds were added or replaced. Each is its source, by its name."""
 
     op = "define"
     skills: dict[str, Any]
     minds: dict[str, Any]
     named: dict[str, Any]
     """The minds of the `Game`. One that isn't a table has no source."""
+    kinds: dict[str, Any] = Field({})
+    gone: list[str] = Field([])
+    """The skills that were taken away."""
+    interrupted: list[str] = Field([])
+    """Skills in the game's code that had changed or gone, whose runs were ended."""
 
 
 class ChangeWorld(Command):

@@ -13,6 +13,8 @@ DEFAULT_BUDGET = 200
 class Limits:
     body: int = 1 << 20
     """Bytes in a request's body."""
+    snapshot: int = 64 << 20
+    """Bytes in a snapshot that is to be loaded."""
     frame: int = 2 << 20
     """Bytes in a message on the socket."""
     backlog: int = 8 << 20

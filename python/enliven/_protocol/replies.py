@@ -53,6 +53,11 @@ class Saved(Tick):
     """False if the server has no folder, so that nothing was written."""
 
 
+class Restored(Saved):
+    memories: bool
+    """False if the snapshot had none, so that the memoir is as it was."""
+
+
 class Clock(Tick):
     lockstep: bool
     paused: bool

@@ -1,30 +1,39 @@
 """What a scene has declared, compiled for its engine: vessels' roles, kinds, skills and minds."""
 
+import ast
 import hashlib
+import inspect
 import json
+import logging
+import textwrap
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from enliven._core import Scene as NativeScene
-from enliven._errors import UnknownNameError
+from enliven._errors import SnapshotError, UnknownNameError
 from enliven._scene.table_mind import TableMind, compiled_table, source_text, table_from
-from enliven._skills.arguments import is_name
+from enliven._skills.arguments import is_name, loosely
 from enliven._skills.roles import VesselRoles
 from enliven._skills.rules import Rules, numbers_of
+from enliven._skills.skill import GoneSkill, Skill
 from enliven._skills.things import KINDS, Kind
-from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_skill, recipe_of
+from enliven._tables import BUILT_IN, BUILT_IN_MINDS, Recipe, compiled_skill, recipe_of
 from enliven._tables.bag import AnySkill, Bag
 from enliven._util.json_data import valid_unicode
 from enliven._util.text import quote, suggest
+from enliven._vessel import VesselError
 from enliven._world.vessels import Vessels
 
 _FORMULAS = ("damage", "nourish", "harvest", "accepts", "use")
 _MOST_TABLES = 65_535
 _SPARE_TABLES = 16
 """With this many, one that no being has gives way to the next."""
-_FUNCTION = "function"
+_FUNCTION, _GONE = "function", "gone"
+_BUILT_IN_NAMES = frozenset(loosely(it.name) for it in BUILT_IN)
+
+_log = logging.getLogger("enliven")
 
 
 def _for_engine(data: object) -> str:
@@ -46,12 +55,65 @@ class _Compiled(NamedTuple):
     host_parses: bool
 
 
+def _hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _function_version(skill: Skill) -> str:
+    """It goes by the statements of the function itself, if Python can find its source."""
+    try:
+        function = ast.parse(textwrap.dedent(inspect.getsource(skill.perform))).body[0]
+    except (OSError, TypeError, SyntaxError):
+        return _FUNCTION
+    if not isinstance(function, ast.FunctionDef):
+        return _FUNCTION
+    statements = function.body[ast.get_docstring(function) is not None :]
+    # Releases of Python differ in the quotes that they write.
+    text = "\n".join(map(ast.unparse, statements)).translate(dict.fromkeys(b"'\"\\"))
+    return f"{_FUNCTION} {_hash(text)}"
+
+
+def _is_same(version: str, other: str) -> bool:
+    """A function whose source wasn't found is taken to be the same as any other."""
+    are_functions = version.startswith(_FUNCTION) and other.startswith(_FUNCTION)
+    return version == other or (are_functions and _FUNCTION in (version, other))
+
+
+def checked_kinds(known: Mapping[str, Kind], given: Mapping[str, Kind]) -> dict[str, Kind]:
+    """Those of `given` that are new. Raises unless they fit in with the `known` ones."""
+    if not isinstance(given, Mapping) or not all(
+        isinstance(it, Kind) and is_name(name) for name, it in given.items()
+    ):
+        raise TypeError("kinds must map names to Kind objects")
+    kinds = {**known, **given}
+    for name, it in kinds.items():
+        if it.yields is not None and (name in given or it.yields in given):
+            if it.yields not in kinds:
+                raise _unknown_kind(it.yields, kinds)
+            if not kinds[it.yields].portable:
+                raise ValueError(f"{quote(name)} yields {quote(it.yields)}, which isn't portable")
+    return {name: it for name, it in given.items() if it != known.get(name)}
+
+
+def _unfit(mind: str, error: VesselError) -> SnapshotError:
+    what, fix = f"the saved mind {quote(mind)}", "under that name in minds=, or in the scene's file"
+    if mind == "table":
+        what, fix = "a saved table mind with no name", "in minds=, for each being that had it"
+    return SnapshotError(f"{what} can't be used: give its new version {fix}. {error!s:.500}")
+
+
+def _unknown_kind(name: object, kinds: Mapping[str, Kind]) -> UnknownNameError:
+    fix = suggest(str(name), kinds) or ""
+    return UnknownNameError(f"There is no kind of thing {quote(str(name))}. {fix}".strip())
+
+
 @lru_cache(maxsize=256)
 def _compiled(skill: AnySkill, is_own: bool) -> _Compiled:
     data = compiled_skill(skill, is_own=is_own)
-    steps = json.dumps([[it["name"] for it in data["parameters"]], data["recipe"]]).encode()
-    version = hashlib.blake2b(steps, digest_size=8).hexdigest()
-    version = version if isinstance(skill, Recipe) else _FUNCTION
+    if isinstance(skill, Recipe):
+        version = _hash(json.dumps([[it["name"] for it in data["parameters"]], data["recipe"]]))
+    else:
+        version = _GONE if isinstance(skill, GoneSkill) else _function_version(skill)
     return _Compiled(json.dumps(data), version, tuple(data["parameters"]), data["host_parses"])
 
 
@@ -79,6 +141,8 @@ class Definitions:
         """The minds of the scene's `Game`: each one's source, if it is a table."""
         self.tables: list[Table] = []
         self._numbers: dict[tuple[str, str], int] = {}
+        self.stale: set[str] = set()
+        """The skills that have changed since the loaded runs were saved, until those are ended."""
         self._use(bag)
 
     # Vessels
@@ -105,14 +169,8 @@ class Definitions:
     # Kinds
 
     def declare(self, kinds: Mapping[str, Kind]) -> None:
-        """Adds to the built-in kinds. There must be no things of one that it replaces."""
-        if not all(isinstance(it, Kind) and is_name(name) for name, it in kinds.items()):
-            raise TypeError("kinds must map names to Kind objects")
-        new = dict(kinds) if self.kinds else KINDS | dict(kinds)
-        self.kinds |= new
-        for name, it in new.items():
-            if it.yields is not None and not self.kind(it.yields).portable:
-                raise ValueError(f"{quote(name)} yields {quote(it.yields)}, which isn't portable")
+        """For a new scene, which also has the built-in kinds."""
+        for name, it in (KINDS | checked_kinds(KINDS, kinds)).items():
             self.define_kind(name, it)
 
     def define_kind(self, name: str, kind: Kind) -> None:
@@ -123,8 +181,7 @@ class Definitions:
 
     def kind(self, name: str) -> Kind:
         if name not in self.kinds:
-            fix = suggest(str(name), self.kinds) or ""
-            raise UnknownNameError(f"There is no kind of thing {quote(str(name))}. {fix}".strip())
+            raise _unknown_kind(name, self.kinds)
         return self.kinds[name]
 
     # Skills
@@ -147,7 +204,16 @@ class Definitions:
             own = (it for it in self.skills if isinstance(it, Recipe) and not it.is_built_in)
             return [self.numbers[it.name] for it in own]
         now = self.versions()
-        return [self.numbers[name] for name, it in versions.items() if now.get(name, it) != it]
+        return [self.numbers[k] for k, it in versions.items() if not _is_same(now.get(k, it), it)]
+
+    def note_stale(self, versions: Mapping[str, str] | None) -> dict[str, str]:
+        """After `load`. Returns the new names of the skills that are now spelt another way."""
+        names = {loosely(it): it for it in self.numbers}
+        lacking = (it for it in versions or () if it not in self.numbers)
+        spellings = {it: names[loosely(it)] for it in lacking if loosely(it) in names}
+        changed = (self.skills[it].name for it in self.changed_since(versions))
+        self.stale |= {*changed, *spellings.values()}
+        return spellings
 
     def recipes(self) -> dict[str, dict[str, Any]]:
         """The sources of the game's own skills that are data."""
@@ -157,7 +223,7 @@ class Definitions:
     def code(self) -> list[str]:
         """The game's other skills, which a restore has to be given."""
         recipes = self.recipes()
-        return [it for it in self.bag.own if it not in recipes]
+        return [it for it in self.bag.own if it not in recipes and it not in self.bag.gone]
 
     # Minds
 
@@ -200,10 +266,18 @@ class Definitions:
         skills: Iterable[AnySkill] = (),
         minds: Mapping[str, dict[str, Any]] | None = None,
         named: Mapping[str, dict[str, Any] | None] | None = None,
+        kinds: Mapping[str, Kind] | None = None,
+        gone: Iterable[str] = (),
     ) -> None:
-        """Adds or replaces skills and minds. If one has a fault, nothing has changed."""
-        own = {name: self.bag.skills[name] for name in self.bag.own}
-        bag, library = Bag((own | {it.name: it for it in skills}).values()), self.library.copy()
+        """Adds, replaces or takes away declarations. If one has a fault, nothing has changed."""
+        kinds = checked_kinds(self.kinds, kinds or {})
+        own = {loosely(name): self.bag.skills[name] for name in self.bag.own}
+        for name in gone:
+            own[loosely(name)] = GoneSkill(name)
+            if loosely(name) in _BUILT_IN_NAMES:  # It comes back.
+                del own[loosely(name)]
+        bag = Bag((own | {loosely(it.name): it for it in skills}).values())
+        library = self.library.copy()
         library |= minds or {}
         for name in minds or ():
             self._table_text(table_from({"extends": name}), bag, library)
@@ -226,6 +300,8 @@ class Definitions:
         self.library, self.named = library, self.named | dict(named or {})
         for number, (table, text) in enumerate(tables):
             self._install(number, table, text)
+        for name, kind in kinds.items():
+            self.define_kind(name, kind)
 
     def saved(self) -> dict[str, Any]:
         tables = [
@@ -238,23 +314,45 @@ class Definitions:
             "library": self.library,
             "named": self.named,
             "tables": tables,
-        }
+        } | ({"gone": self.bag.gone} if self.bag.gone else {})
 
-    def load(self, saved: Mapping[str, Any], *, keeps_given: bool) -> None:
-        """For an empty scene. If it `keeps_given`, a skill that it has replaces the saved one."""
-        given = self.bag.own if keeps_given else self.code()
+    def load(
+        self, saved: Mapping[str, Any], code: Iterable[str], *, keeps_given: bool
+    ) -> dict[int, SnapshotError]:
+        """For an empty scene. If it `keeps_given`, a skill that it has replaces the saved one.
+
+        `code` names the skills that the save doesn't hold. Those that the scene lacks have gone.
+        Returns, by number, what is wrong with each table that no being may keep.
+        """
+        given = set(map(loosely, self.bag.own if keeps_given else self.code()))
         recipes = [
-            recipe_of(name, it) for name, it in saved["recipes"].items() if name not in given
+            recipe_of(k, it) for k, it in saved["recipes"].items() if loosely(k) not in given
         ]
-        if recipes:
-            self.redefine(recipes)
+        present = {*map(loosely, [*self.bag.own, *saved["recipes"]])}
+        lost = [it for it in (*code, *saved.get("lost", ())) if loosely(it) not in present]
+        for name in lost:
+            _log.warning("the game no longer has the skill %s: its runs are ended", quote(name))
+        gone = [*lost, *(it for it in saved.get("gone", ()) if loosely(it) not in given)]
+        if recipes or gone:
+            self.redefine(recipes, gone=gone)
+        self.stale = {it for it in self.numbers if loosely(it) in map(loosely, lost)}
         others = [name for name, it in saved["library"].items() if self.library.get(name) != it]
         self.library |= saved["library"]
         for name in others:
-            self._table_text(table_from({"extends": name}), self.bag, self.library)
+            try:
+                self._table_text(table_from({"extends": name}), self.bag, self.library)
+            except VesselError as error:
+                raise _unfit(name, error) from None
+        unfit = {}
         self.named = dict(saved["named"])
         for number, entry in enumerate(saved["tables"]):
             spec, source = entry or (None, {"options": []})
             mind = table_from(source)
-            text = self._table_text(mind, self.bag, self.library) if entry else '{"tiers": []}'
+            text = '{"tiers": []}'
+            try:
+                text = self._table_text(mind, self.bag, self.library) if entry else text
+            except VesselError as error:
+                unfit[number] = _unfit(spec["kind"] if spec else "table", error)
+                mind, spec = table_from({"options": []}), None
             self._install(number, Table(mind, spec), text)
+        return unfit

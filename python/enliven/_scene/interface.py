@@ -26,6 +26,7 @@ from enliven._scene.observations import Observation, Option, observe
 from enliven._scene.ownership import is_shown
 from enliven._scene.records import NO_STATE, Actor, MadeCall, made_call_of
 from enliven._scene.saves import saving, soundness, travel
+from enliven._scene.saves.patching import Patch
 from enliven._scene.saves.soundness import open_being, open_scene
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.state import SceneState
@@ -45,6 +46,7 @@ from enliven._world.world import vessels_of
 __all__ = [
     "Changes",
     "Engine",
+    "Patch",
     "open_being",
     "open_scene",
     "purged_event",
@@ -72,9 +74,9 @@ def _player_or_nobody(player: str | None) -> str | None:
     return player if player == "" else checked.player(player)
 
 
-def world_of(saved: Contents, vessels: Iterable[VesselSource] = (), threads: int = 1) -> World:
+def world_of(saved: Contents, threads: int = 1) -> World:
     """The world of a scene's snapshot, on which to make the engine that is to `load` it."""
-    world = World.restore(saved.world, vessels=vessels, threads=threads)
+    world = World.restore(saved.world, threads=threads)
     soundness.check_world(saved, world)
     return world
 
@@ -108,7 +110,7 @@ class Engine:
         self.players, self.events, self.interrupts = state.players, state.events, state.interrupts
         self.ground, self.async_minds, self.guarded = state.ground, host.async_minds, state.guarded
         self.kind, self.place_for = state.definitions.kind, state.place_for
-        self.has_own_space = False
+        self.data, self.has_own_space = state.data, False
         """Whether its space is the game's code, whose answers a journal has to keep."""
         self._collects_calls = self._collects_moves = False
 
@@ -527,10 +529,15 @@ class Engine:
         skills: Iterable[AnySkill] = (),
         minds: Mapping[str, dict[str, Any]] | None = None,
         named: Mapping[str, dict[str, Any] | None] | None = None,
+        kinds: Mapping[str, Kind] | None = None,
+        gone: Iterable[str] = (),
     ) -> None:
-        """Adds or replaces skills and minds. The runs of a skill that changes are interrupted."""
+        """Adds or replaces skills, minds and kinds, and takes away the skills that are `gone`.
+
+        The runs of a skill that changes or goes are interrupted.
+        """
         with self._changing():
-            self.definitions.redefine(skills, minds, named)
+            self.definitions.redefine(skills, minds, named, kinds, gone)
 
     def forget(self, player: str, npc: str | None, purge: bool) -> None:
         """Drops what the scene holds of a player, beside its memoir."""
@@ -638,16 +645,22 @@ class Engine:
         more = minds | {"answers": list(answers.items()), "checkpoint": checkpoint}
         return self.world.snapshot(), saving.scene_data(self._state, self._host.calls, **more)
 
-    def load(self, saved: Contents, *, is_replay: bool, is_reloaded: bool = False) -> None:
+    def load(
+        self,
+        saved: Contents,
+        *,
+        is_replay: bool,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
         """Fills an empty engine from a snapshot. Its beings have only their table minds as yet.
 
         A replay takes the saved recipes, even in place of those that the engine has been given.
+        `check` may refuse the scene before its memories are taken back.
         """
         data, state = saved.data, self._state
         saving.fill(state, self._host.calls, data, keeps_given=not is_replay)
         self.vessels.has_scene = True
-        if is_reloaded:
-            self.native.mark_reloaded()
+        check()
         self.memory.restore(saved.memoir or data["checkpoint"], self.actors)
         if lacking := next((it for it in data["minds"] if it not in self.actors), None):
             raise SnapshotError(f"the snapshot is damaged: minds: {quote(lacking)} is no being")
@@ -655,9 +668,11 @@ class Engine:
             if name in data["minds"]:
                 self.actors.hold(name).mind_state = it
 
-    def end_changed_runs(self, saved: Contents) -> None:
-        """Once the loaded beings have their minds: interrupts the skills that have changed."""
-        if changed := self.definitions.changed_since(saved.data["declared"]["versions"]):
+    def end_changed_runs(self, skills: Iterable[str] | None = None) -> None:
+        """Once the loaded beings have their minds. `skills` are by default the `stale` ones."""
+        definitions = self.definitions
+        if names := sorted(definitions.stale if skills is None else skills):
             with self._changing():
-                for skill in changed:
-                    self.native.interrupt_skill(skill)
+                definitions.stale.difference_update(names)
+                for name in names:
+                    self.native.interrupt_skill(definitions.numbers[name])

@@ -102,6 +102,12 @@ class SceneMemory:
         if self._memoir is not None:
             services_of(self._memoir).keepers[id(self)] = self
 
+    def detach(self) -> None:
+        """For a scene that another has replaced: the memoir no longer reads or tells it."""
+        services = services_of(self.memoir)
+        services.keepers.pop(id(self), None)
+        services.forgetters.pop(id(self.forgotten), None)
+
     def keep_compact(self, is_compact: bool) -> None:
         self.is_compact = is_compact
         self._native.keep_memories(is_compact)

@@ -8,6 +8,7 @@ from enliven._scene import ownership
 from enliven._scene.cast import Actors, ActorsById, Players, Things
 from enliven._scene.definitions import Definitions, rules_text
 from enliven._scene.events import EventLog
+from enliven._scene.game_data import GameData
 from enliven._scene.memory import SceneMemory
 from enliven._scene.records import Actor, Concerns, Happening, Run, Talk
 from enliven._scene.space import ALL, Ground, InGame, OnPlane, Plane, Space
@@ -54,7 +55,7 @@ class SceneState:
         self.by_id, self.things = ActorsById(native, self.actors), Things(native, self.definitions)
         self.players = Players(native)
         memory.attach(native, self.players)
-        self.errors = 0
+        self.data, self.errors = GameData(), 0
         self.asked: dict[str, None] = {}
         """Those whose minds have state to save, and were asked since this was last collected."""
 

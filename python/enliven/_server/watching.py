@@ -1,9 +1,10 @@
-"""Keeps a game's vessels, recipes and minds in step with their files."""
+"""Keeps a game's vessels, recipes, minds and kinds in step with their files."""
 
 import asyncio
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
@@ -14,7 +15,7 @@ from enliven._protocol.limits import Refused
 from enliven._scene import scene_file
 from enliven._scene.layout import Layout
 from enliven._session import operations
-from enliven._session.backend import Backend
+from enliven._session.backend import Backend, redefine
 from enliven._session.host import refusing
 from enliven._session.setup import Setup
 from enliven._util.text import quote
@@ -67,11 +68,20 @@ class GameFiles:
         """Gives the game a file's vessel, if it has changed. Returns false to be tried again."""
         return await self._attempt(path, self._reload_vessel(path, vessel))
 
-    async def load_scene(self, layout: Layout | None = None) -> bool:
-        """The same for the scene's recipes and minds."""
+    async def load_scene(self) -> bool:
+        """The same for the scene's recipes, minds and kinds."""
         if (path := self._scene) is None:
             return True
-        return await self._attempt(path, self._reload_scene(path, layout))
+        return await self._attempt(path, self._reload_scene(path))
+
+    async def resume(self) -> None:
+        """Gives a game that goes on from its folder what its setup declares now."""
+        path, layout = self._scene, self._setup.layout
+        if path is None:
+            with refusing():
+                await redefine(self._backend, self._setup.patch(), removes=True)
+        elif layout is not None:
+            await self._attempt(path, self._take(path, layout, removes=True))
 
     def note_scene_faults(self, faults: list[str]) -> None:
         """For those that have been shown already."""
@@ -123,12 +133,13 @@ class GameFiles:
             path: [(it, stamp(it)) for it in (path, *named)] for path, named in self._named.items()
         }
 
-    async def _reload_scene(self, path: Path, layout: Layout | None) -> None:
-        if (layout := layout or await asyncio.to_thread(self._read_scene, path)) is None:
-            return
-        skills = {name: it.source for name, it in layout.skills.items()}
-        changed = await self._backend.change_all(operations.define, None, skills, layout.minds)
-        if names := dict.fromkeys(it for zone in changed for it in zone):
+    async def _reload_scene(self, path: Path) -> None:
+        if (layout := await asyncio.to_thread(self._read_scene, path)) is not None:
+            await self._take(path, layout, removes=False)
+
+    async def _take(self, path: Path, layout: Layout, *, removes: bool) -> None:
+        patch = replace(self._setup, layout=layout).patch()
+        if names := await redefine(self._backend, patch, removes=removes):
             for kind, name in names:
                 self._say(f"reloaded the {kind} {quote(name)} from {path}")
             for fault in layout.warnings:

@@ -8,6 +8,8 @@ from enliven._minds.llm.mind import LlmMind
 from enliven._protocol import replies
 from enliven._protocol.commands import Command
 from enliven._protocol.limits import Limits
+from enliven._scene.interface import Patch
+from enliven._session import operations
 from enliven._session.host import Host
 from enliven._session.keys import Idempotency
 
@@ -123,3 +125,15 @@ class Backend(Protocol):
 
     async def forget(self, player: str, npc: str | None, purge: bool) -> None:
         """With `purge`, nothing of theirs is left in the feed or the folder when it returns."""
+
+
+async def redefine(backend: Backend, patch: Patch, *, removes: bool) -> list[tuple[str, str]]:
+    """Gives a running game new recipes, minds and kinds. Returns the noun and name of each.
+
+    If it `removes`, a recipe that the game no longer declares is taken away.
+    """
+    skills = [*patch.recipes, *(it.name for it in patch.skills)]
+    tables = Patch(recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds)
+    whole = skills if removes and patch.has_all_skills else None
+    changed = await backend.change_all(operations.define, None, tables, whole)
+    return list(dict.fromkeys(it for zone in changed for it in zone))

@@ -82,9 +82,13 @@ class Clock:
             raise Refused(409, "lockstep", "This server is in lockstep, so only steps move it.")
         self.paused = self.paused if paused is None else paused
         self.speed = self.speed if speed is None else speed
+        self.restart()
+        self._host.session.feed.publish()
+
+    def restart(self) -> None:
+        """Counts time from now, at the rate of the host's scene."""
         self.behind, self._origin = 0.0, None
         self._changed.set()
-        self._host.session.feed.publish()
 
     def _tick(self, lateness: float) -> None:
         began = time.perf_counter()

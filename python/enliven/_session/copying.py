@@ -23,9 +23,9 @@ class Copy(NamedTuple):
     data: bytes
     records: Written
 
-    def pack(self) -> bytes:
+    def pack(self, memoir: bytes = b"") -> bytes:
         """A snapshot for `Scene.restore`. It is slow, can be made once, and is for any thread."""
-        return SCENE.pack(self.world, self.data, records=self.records.take())
+        return SCENE.pack(self.world, self.data, memoir, records=self.records.take())
 
 
 @asynccontextmanager
@@ -50,9 +50,9 @@ async def _records(session: Session) -> Written:
     return written
 
 
-async def copy(session: Session) -> Copy:
+async def copy(session: Session, *, with_specs: bool = False) -> Copy:
     """Of the scene as it is when this is called, inside a `turn`."""
-    return Copy(*session.capture_data(), await _records(session))
+    return Copy(*session.capture_data(with_specs=with_specs), await _records(session))
 
 
 async def digest(session: Session) -> tuple[int, str]:

@@ -26,6 +26,7 @@ from enliven._session.keys import Owners, Purge, hashed
 from enliven._session.minds import load_state
 from enliven._session.parts import ViewPart
 from enliven._session.state import GameState
+from enliven._skills.things import Kind
 from enliven._tables import recipe_of
 from enliven._util.text import quote
 from enliven._vessel.vessel import stored_vessel
@@ -372,7 +373,15 @@ def settle(game: GameState, command: commands.Settle) -> None:
 @_handles
 def define(game: GameState, command: commands.Define) -> None:
     skills = [recipe_of(name, it) for name, it in command.skills.items()]
-    game.engine.define(skills, command.minds, command.named)
+    kinds = {name: Kind(**it) for name, it in command.kinds.items()}
+    game.engine.define(skills, command.minds, command.named, kinds, command.gone)
+    if command.interrupted:
+        game.engine.end_changed_runs(command.interrupted)
+
+
+@_handles
+def edit_data(game: GameState, command: commands.EditData) -> None:
+    game.engine.data.edit(**vars(command))
 
 
 @_handles

@@ -4,15 +4,16 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import asdict
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
 from enliven._errors import ClusterError, UnknownNameError
-from enliven._memory import purges
+from enliven._memory import dumps, purges
 from enliven._memory.memoir import Memoir, worker_of
 from enliven._memory.stores.store import MemoirError
+from enliven._memory.writer import position
 from enliven._minds.access import check_mind
 from enliven._minds.llm.mind import LlmMind
 from enliven._protocol import commands, replies
@@ -22,9 +23,10 @@ from enliven._providers.base import Failure, ProviderError
 from enliven._providers.budget import Budget
 from enliven._scene.events import SceneEvents
 from enliven._scene.inputs import Recording
+from enliven._scene.interface import Patch, world_of
 from enliven._scene.memory import SceneMemory
-from enliven._scene.space import OnPlane
-from enliven._session import copying, keys, opening, views
+from enliven._scene.space import InGame, OnPlane
+from enliven._session import copying, keys, loading, opening, views
 from enliven._session.clock import Clock
 from enliven._session.keys import Idempotency, Owners
 from enliven._session.minds import Minds
@@ -33,7 +35,9 @@ from enliven._session.setup import Setup
 from enliven._session.storage import DurableSink, Storage, full
 from enliven._storage import spending
 from enliven._storage.folder import Folder
-from enliven._vessel import VesselError
+from enliven._vessel import Vessel, VesselError
+from enliven._world.envelope import Contents
+from enliven._world.renames import Renames
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
@@ -150,6 +154,8 @@ class Host:
         """Whether it only watches a scene that a game's own loop ticks."""
         self.budget: Budget | None = None
         self.zone_count: int | None = None
+        self.setup, self.patch = Setup(), Patch()
+        """The game's code, and what its files now declare, for a snapshot that is loaded."""
         self.once = Idempotency(session.keys, self)
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_publishing = False
@@ -363,7 +369,8 @@ class Host:
         answer: replies.Tick = self.submit(commands.Step.of(until=until), key, {"ticks": ticks})
         self._steps.append(answer["tick"])
         try:
-            await self.clock.reach(answer["tick"])
+            # A key's answer may be from before an earlier snapshot was loaded.
+            await self.clock.reach(min(answer["tick"], until))
         finally:
             self._steps.remove(answer["tick"])
         await self.committed()
@@ -378,12 +385,103 @@ class Host:
                 await self._storage.snapshot()
         return {"tick": tick, "durable": self._storage is not None}
 
-    async def export(self) -> bytes:
-        """A snapshot for `Scene.restore`, without the memories."""
+    async def export(self, with_memories: bool = False) -> bytes:
+        """A snapshot for `Scene.restore` or `load`."""
+        if with_memories and self.memory.writer.is_shared:
+            cause = "Only a memoir that is the server's own can go in a snapshot"
+            raise Refused(409, "shared_memoir", f"{cause}: leave out memories=true.")
         async with self._readers_turn():
             async with copying.turn(self.session):
-                copy = await copying.copy(self.session)
-            return await asyncio.to_thread(copy.pack)
+                self.memory.send()
+                # It goes behind the writes so far, so it is of the same moment as the copy.
+                dump = worker_of(self.memoir).post(dumps.dump_of, "own") if with_memories else None
+                copy = await copying.copy(self.session, with_specs=True)
+            memories = b"" if dump is None else await asyncio.wrap_future(dump)
+            return await asyncio.to_thread(copy.pack, memories)
+
+    async def load(self, snapshot: bytes, renames: Renames) -> replies.Restored:
+        """Replaces the scene with a snapshot's, whole or not at all."""
+        self.check_writable()
+        # A client that hangs up mustn't leave it half done.
+        return await asyncio.shield(self._load(snapshot, renames))
+
+    async def _load(self, snapshot: bytes, renames: Renames) -> replies.Restored:
+        storage = self._storage if isinstance(self._storage, Storage) else None
+        async with self._forgetting, self._copying:
+            await self.memory.writer.flush()
+            vessels = {it.name: it for it in self.patch.vessels if isinstance(it, Vessel)}
+            vessels.update(self.session.uploaded.items())
+            target = loading.Target(
+                setup=self.setup,
+                patch=replace(self.patch, vessels=[*vessels.values()], renames=renames),
+                limits=self.limits,
+                is_on_plane=isinstance(self.engine.ground, OnPlane),
+                has_own_memoir=not self.memory.writer.is_shared,
+                lineage=self.memory.lineage,
+                purges=await worker_of(self.memoir).read(purges.since, 0),
+            )
+            staged = await asyncio.to_thread(loading.staged, snapshot, target)
+            async with storage.saving if storage else nullcontext():
+                self._switch(staged, storage)
+            answer: replies.Restored = {
+                "tick": self.engine.core.tick(),
+                "durable": storage is not None,
+                "memories": bool(staged.saved.memoir),
+            }
+            await self.memory.writer.flush()
+        if storage is not None:
+            with suppress(Refused):  # The game is safe already. This one only trims the folder.
+                await storage.snapshot()
+        return answer
+
+    def _switch(self, staged: loading.Staged, storage: Storage | None) -> None:
+        """It awaits nothing, so every tick and command is wholly the old scene's or the new's."""
+        self.check_writable()
+        if self._steps:
+            raise Refused(409, "running", "A step is under way: wait for its answer.")
+        old, before, saved = self.session, self.memory, staged.saved
+        (writer := before.writer).wait()
+        if before.purges(saved.data["purged"]).entries:
+            raise Refused(429, "busy", "A player was purged while the snapshot was being read.")
+        # The cursor skips one, so that a client which resumes is sent the whole state.
+        kept = old.kept() | {"minds": staged.specs, "keys": [], "cursor": old.feed.cursor + 1}
+        world = world_of(saved)
+        memory = SceneMemory(world, self.memoir, True, writer, self.setup.is_compact)
+        try:
+            new = opening.reopened(self.setup, kept, saved, world, memory)
+            loading.check_minds(self.setup, new.engine, staged.specs.values())
+            new.keys, memory.cap = old.keys, before.cap
+            if storage is not None:
+                stored = worker_of(self.memoir).post(
+                    lambda it: position(it, writer.game or ""), "read"
+                )
+                storage.start_over(new, staged.snapshot, stored.result())
+        except BaseException:
+            memory.detach()
+            raise
+        try:
+            self._take_over(new, saved)
+        except Exception as error:
+            self.fail(error)
+            raise
+
+    def _take_over(self, new: Session, saved: Contents) -> None:
+        old, ground, engine = self.session, self.engine.ground, new.engine
+        old.halt()
+        self.memory.detach()
+        self.session, self.engine = new, engine
+        if old.on_replaced is not None:
+            old.on_replaced(new)
+        opening.take_memories(self.memory, saved)
+        engine.ask_again(self.memory.queries)
+        new.attach(self._storage)
+        self.setup.resume(new, saved.data["pilots"])
+        now = engine.ground
+        if isinstance(now, InGame) and isinstance(ground, InGame) and now.space is ground.space:
+            now.clear_after(ground)
+        self.clock.timings.clear()
+        self.clock.restart()
+        old.feed.publish()
 
     async def digest(self) -> replies.Digest:
         async with self._readers_turn():
@@ -548,5 +646,6 @@ async def hosting(
             memory.cap = _CAP_IN_MEMORY
         host = Host(session, storage, limits or Limits(), lockstep)
         host.is_resumed, host.budget = found is not None, budget
+        host.setup, host.patch = setup, setup.patch()
         async with host.running(purge):
             yield host

@@ -2,9 +2,11 @@
 
 import secrets
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from enliven._errors import SnapshotError
+from enliven._memory import dumps
 from enliven._memory.memoir import Memoir, worker_of
 from enliven._memory.writer import MemoryWriter, game_name, position
 from enliven._scene.events import checksum, checksum_1
@@ -19,7 +21,7 @@ from enliven._session.storage import purge_in
 from enliven._storage.folder import VERSION, Folder
 from enliven._storage.journal import DamageError, Record, read
 from enliven._world import World
-from enliven._world.envelope import SCENE
+from enliven._world.envelope import SCENE, Contents
 
 
 def check_kind(folder: Folder, kept: dict[str, Any], *, is_shared: bool, zones: int = 0) -> None:
@@ -113,6 +115,27 @@ class Recovered(NamedTuple):
     """What the async minds saved, unless the game has gone on since."""
 
 
+def reopened(
+    setup: Setup, kept: dict[str, Any], saved: Contents, world: World, memory: SceneMemory
+) -> Session:
+    """A served game as of a snapshot. Follow it with `take_memories`."""
+    memory.purged = saved.data.get("purged", 0)
+    engine = setup.engine_to_replay(
+        saved._replace(memoir=b""), world, memory, has_own_space=kept.get("own_space", False)
+    )
+    session = Session(engine, Minds(setup.minds), kept)
+    begin_replay(session, setup, {it: kept["minds"][it] for it in saved.data["minds"]})
+    session.watch(True)
+    return session
+
+
+def take_memories(memory: SceneMemory, saved: Contents) -> None:
+    """Only a client's snapshot has any. It is a numbered write, so a replay makes it just once."""
+    if saved.memoir:
+        memory.writer.add(partial(dumps.replace_memories, dump=saved.memoir))
+        memory.send()
+
+
 async def recovered(
     setup: Setup, folder: Folder, kept: dict[str, Any], snapshot: bytes, memoir: Memoir
 ) -> Recovered:
@@ -131,16 +154,10 @@ async def recovered(
         raise DamageError(f"{label} has been emptied, or is another game's")
     if stored < kept["stored"]:
         raise DamageError(f"{label} is older than the snapshot in {folder.path}")
-    memory = SceneMemory(
-        world, memoir, True, MemoryWriter(memoir, game, kept["written"], stored), setup.is_compact
-    )
-    memory.purged = saved.data.get("purged", 0)
-    engine = setup.engine_to_replay(
-        saved, world, memory, has_own_space=kept.get("own_space", False)
-    )
-    session = Session(engine, Minds(setup.minds), kept)
-    begin_replay(session, setup, {it: kept["minds"][it] for it in saved.data["minds"]})
-    session.watch(True)
+    writer = MemoryWriter(memoir, game, kept["written"], stored)
+    memory = SceneMemory(world, memoir, True, writer, setup.is_compact)
+    engine = (session := reopened(setup, kept, saved, world, memory)).engine
+    take_memories(memory, saved)
     if session.is_outdated:
         memory.defer_writes()
     number, purge = kept["number"], None

@@ -3,11 +3,13 @@
 import asyncio
 import hashlib
 import json
+import logging
 import random
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
 from enliven._builtin import BUILT_IN
@@ -17,14 +19,18 @@ from enliven._memory import nodes
 from enliven._memory.npc import Npc
 from enliven._protocol import replies
 from enliven._protocol.commands import Command, Define, NoteFile, PutVessel, SaveMemory, SetPersona
+from enliven._scene.interface import Patch
 from enliven._scene.observations import Observation
 from enliven._scene.records import Actor
 from enliven._session import minds, views
 from enliven._session.handlers import purge_marker
 from enliven._session.host import Host, check_name, refusing
 from enliven._session.keys import Owners
+from enliven._util.json_data import as_bytes
+from enliven._util.text import quote
 from enliven._vessel.model import all_states
 from enliven._vessel.vessel import Vessel, source_of
+from enliven._world.renames import Renames
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
@@ -34,6 +40,8 @@ _POLL_SECONDS = 0.05
 # Only one, since each busy thread takes turns from the tick, and not the loop's own pool, since
 # the journal mustn't queue behind a client's uploads.
 _CHECKER = ThreadPoolExecutor(1, "enliven checker")
+
+_log = logging.getLogger("enliven")
 
 
 async def checked(check: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:
@@ -46,8 +54,19 @@ async def submit(host: Host, key: str | None, command: Command) -> Any:
     return await host.do(command, key)
 
 
-async def export(host: Host) -> bytes:
-    return await host.export()
+async def export(host: Host, with_memories: bool = False) -> bytes:
+    return await host.export(with_memories)
+
+
+async def load(host: Host, key: str | None, snapshot: bytes, renames: object) -> replies.Restored:
+    work = partial(host.load, snapshot, Renames.of(renames))
+    mark = await asyncio.to_thread(lambda: hashlib.blake2b(snapshot, digest_size=12).hexdigest())
+    return await host.once.do(key, {"load": mark, "renames": renames}, work)
+
+
+async def data(host: Host, key: str | None) -> bytes:
+    """As JSON: the value under one key of the game's data, or all of it."""
+    return as_bytes(host.engine.data.root if key is None else host.engine.data.value(key))
 
 
 # Beings and things
@@ -175,15 +194,25 @@ async def load_vessel_file(host: Host, _key: str | None, vessel: Vessel) -> bool
 
 
 async def define(
-    host: Host, _key: str | None, skills: dict[str, Any], minds: dict[str, Any]
+    host: Host, _key: str | None, patch: Patch, skills: list[str] | None
 ) -> list[tuple[str, str]]:
-    """Takes recipes and minds by their sources. Returns the kind and name of each that was new."""
-    recipes, library = host.engine.definitions.recipes(), host.engine.definitions.library
-    skills = {name: it for name, it in skills.items() if it != recipes.get(name)}
-    minds = {name: it for name, it in minds.items() if it != library.get(name)}
-    if skills or minds:
-        await host.do(Define.of(skills=skills, minds=minds, named={}))
-    return [*(("skill", it) for it in skills), *(("mind", it) for it in minds)]
+    """Takes a patch's recipes, minds and kinds. Returns the noun and name of each that was new.
+
+    `skills` are all that the game has, if the other recipes are to go.
+    """
+    known, recipes = host.engine.definitions, host.engine.definitions.recipes()
+    new = {
+        "skills": {name: it for name, it in patch.recipes.items() if it != recipes.get(name)},
+        "minds": {name: it for name, it in patch.minds.items() if it != known.library.get(name)},
+        "kinds": {k: asdict(it) for k, it in patch.kinds.items() if it != known.kinds.get(k)},
+    }
+    gone = [] if skills is None else [it for it in recipes if it not in skills]
+    if gone or any(new.values()):
+        await host.do(Define.of(**new, named={}, gone=gone))
+    for name in gone:
+        _log.warning("the game no longer has the skill %s: its runs are ended", quote(name))
+    host.patch = replace(host.patch, recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds)
+    return [(noun.removesuffix("s"), name) for noun, some in new.items() for name in some]
 
 
 # Memories

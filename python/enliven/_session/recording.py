@@ -142,6 +142,7 @@ def _session(
     saved: Contents, setup: Setup, kept: dict[str, Any] | None, *, has_own_space: bool
 ) -> Session:
     """It asks no mind, and remembers in a scratch memoir."""
+    setup.check_skills(saved)
     saved.data["checkpoint"], world = None, world_of(saved)
     engine = setup.engine_to_replay(saved, world, SceneMemory(world), has_own_space=has_own_space)
     return Session(engine, Minds(), kept)

@@ -12,7 +12,7 @@ Either may have the `states` that minds have changed, and the parts that `_scene
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -30,6 +30,7 @@ from enliven._session.keys import Owners
 from enliven._session.minds import AnyMind, Minds, Spec, has_state, load_state, state_of
 from enliven._session.state import GameState
 from enliven._tables import Recipe
+from enliven._vessel import VesselError
 from enliven._world.envelope import SCENE
 from enliven._world.vessels import UNOBSERVED
 
@@ -64,6 +65,8 @@ class Session(GameState):
         self.on_events: Callable[[Session, SceneEvents], None] | None = None
         self.scene: Any = None
         """The `Scene` by which the game's own code knows it."""
+        self.on_replaced: Callable[[Session], None] | None = None
+        """It is given the session that takes this one's place, when a server loads a snapshot."""
         self.is_in_hook = False
         self.needs_named_minds = False
         """Whether a mind must be one that a restart or another zone can make from its spec."""
@@ -94,6 +97,7 @@ class Session(GameState):
         """Records cost time, so they are made only for somebody."""
         self.is_observed = self.is_served or self.is_watched or self.sink is not None
         self.engine.vessels.listener = self._on_world_change if self.is_observed else None
+        self.engine.data.listener = self._on_data_change if self.is_observed else None
         if self.is_observed and not self.is_served:
             self.engine.record_space()
 
@@ -124,11 +128,13 @@ class Session(GameState):
     def define(self, skills: Iterable[Recipe] = (), minds: Mapping[str, Any] | None = None) -> None:
         """Adds or replaces recipes and table minds, and takes the tables that the game has named.
 
-        Nothing is done or journalled for what hasn't changed. A fault raises `VesselError`.
+        It also ends the loaded runs of skills that have changed. Nothing is done or journalled for
+        what hasn't changed. A fault raises `VesselError`.
         """
         known = self.engine.definitions
         recipes, library = known.recipes(), known.library
-        given = {
+        given: dict[str, Any] = {
+            "interrupted": sorted(known.stale),
             "skills": {it.name: it.source for it in skills if it.source != recipes.get(it.name)},
             "minds": {name: it for name, it in (minds or {}).items() if it != library.get(name)},
             "named": {
@@ -143,7 +149,7 @@ class Session(GameState):
 
     def perform(self, kind: type[Command], work: Callable[..., _T], /, **arguments: Any) -> _T:
         """Returns `work(**arguments)`, which must do what that command's handler does."""
-        settles = kind is not commands.Report
+        settles = kind not in (commands.Report, commands.EditData)
         if not self.is_observed:
             if settles:
                 self.catch_up()
@@ -184,6 +190,9 @@ class Session(GameState):
             arguments = {"method": method, "values": plain(values)}
             self._note({"op": commands.ChangeWorld.op, "arguments": arguments})
 
+    def _on_data_change(self, work: Callable[[], None], path: object, drop: Any, put: Any) -> None:
+        self.perform(commands.EditData, lambda **_: work(), path=path, drop=drop, put=put)
+
     def _check_thread(self) -> None:
         if self.is_served and threading.get_ident() != self._thread:
             raise RuntimeError("a served scene can be changed only on the server's event loop")
@@ -211,7 +220,9 @@ class Session(GameState):
             return
         self._check_thread()
         if self._is_halted:
-            raise RuntimeError("the server has stopped, so its scene can't be changed any more")
+            raise RuntimeError(
+                "the server has stopped or loaded a snapshot, so this can't be changed"
+            )
         given = self._hook_commands = []
         with engine.memory.writer.holding():
             try:
@@ -400,14 +411,17 @@ class Session(GameState):
             handler = self.handlers[command.op][1]
             self.engine.using(Replaying(record, self._reapply), handler, self, command)
 
-    def end_replay(self, controllers: dict[str, Any], skills: Iterable[Recipe] = ()) -> None:
+    def end_replay(
+        self, controllers: dict[str, Any], skills: Sequence[Recipe], minds: Mapping[str, Any]
+    ) -> None:
         """Gives a served game its minds back, and its hook the tick that a crash cut it off from.
 
         `controllers` are of use only in the very scene that they were saved with. `skills` are
-        the recipes of the game's code, which may have changed since.
+        the recipes of the game's code, which may have changed since. `minds` are those of its
+        file, which are taken now only if the saved ones don't fit those recipes.
         """
         self.minds.replays, engine = False, self.engine
-        converted = self._converted_minds()
+        converted = self.converted_minds()
         for name, actor in list(engine.actors.held.items()):
             if actor.mind is not None and (spec := actor.mind_spec) and name not in converted:
                 mind = self.minds.after_restart(spec, engine)
@@ -416,7 +430,10 @@ class Session(GameState):
                 )
         # One record has them all, so that a crash can't come between.
         with self._games_turn() if converted else nullcontext():
-            self.define(skills)
+            try:
+                self.define(skills)
+            except VesselError:
+                self.define(skills, minds)
             for name, spec in converted.items():
                 command = commands.SetMind.of(being=name, spec=spec)
                 work = partial(handlers.set_mind, self, command)
@@ -424,7 +441,7 @@ class Session(GameState):
         if self._is_hook_due and not self.is_outdated:
             self.run_hook(after_tick=True)
 
-    def _converted_minds(self) -> dict[str, Spec]:
+    def converted_minds(self) -> dict[str, Spec]:
         """By being, the game's minds that were code and are now tables, or the other way round.
 
         A replay reruns only tables, so the journal must say when each changed.
@@ -472,13 +489,23 @@ class Session(GameState):
         return world, b"\0".join([data, self.engine.native.save()])
 
     def capture_data(
-        self, answers: dict[int, Any] | None = None, checkpoint: str | None = None
+        self,
+        answers: dict[int, Any] | None = None,
+        checkpoint: str | None = None,
+        *,
+        with_specs: bool = False,
     ) -> tuple[bytes, bytes]:
-        """As `capture`, without the engine's records, which can be written across several ticks."""
-        engine, describe = self.engine, partial(self.minds.described, built_ins=not self.is_served)
+        """As `capture`, without the engine's records, which can be written across several ticks.
+
+        With the specs of its minds, any server can load it.
+        """
+        engine, built_ins = self.engine, with_specs or not self.is_served
+        describe = partial(self.minds.described, built_ins=built_ins)
         minds = {name: it.mind for name, it in engine.actors.held.items() if it.mind is not None}
         described = {id(it): describe(it) for it in {id(it): it for it in minds.values()}.values()}
         saved: dict[str, Any] = {"minds": {name: described[id(it)] for name, it in minds.items()}}
+        if with_specs and minds:
+            saved["specs"] = {name: engine.actors[name].mind_spec for name in minds}
         if states := self.mind_states(minds):
             saved["mind_states"] = states
         for name in states:  # A replay may begin at this snapshot, or at an earlier one.

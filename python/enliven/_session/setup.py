@@ -7,11 +7,11 @@ from typing import Any
 
 from enliven._scene.controllers import AsyncMind
 from enliven._scene.events import SceneEvents
-from enliven._scene.interface import Engine
+from enliven._scene.interface import Engine, Patch
 from enliven._scene.layout import Layout, Spot
 from enliven._scene.memory import SceneMemory
 from enliven._scene.space import Plane, RemoteSpace, Space
-from enliven._session.minds import AnyMind, Spec
+from enliven._session.minds import AnyMind, Minds, Spec
 from enliven._session.session import Session
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind
@@ -21,6 +21,7 @@ from enliven._util.text import printable
 from enliven._vessel import Vessel
 from enliven._world import World
 from enliven._world.envelope import Contents
+from enliven._world.renames import Renames
 
 
 def _lacking(code: str) -> ValueError:
@@ -28,15 +29,6 @@ def _lacking(code: str) -> ValueError:
         f"name a Game that has them in {code.split()[0]}= (enliven replay takes --game MODULE:NAME)"
     )
     return ValueError(f"the scene had the game's own {code}: {fix}")
-
-
-def missing_code(
-    data: dict[str, Any], skills: Iterable[AnySkill], rules: Rules | None
-) -> str | None:
-    """What a scene's snapshot had of the game's own skills or rules, and these lack."""
-    if lacking := sorted(set(data["skills"]) - {it.name for it in skills}):
-        return f"skills ({printable(', '.join(lacking))})"
-    return "rules" if data["own_rules"] and rules is None else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +47,7 @@ class Setup:
     """Replaces the layout's minds, but for menaces' and players'."""
     on_start: Callable[[Session], None] | None = None
 
-    # A game that goes on from a snapshot takes only these.
+    # A game that goes on from a snapshot takes only these, and its `patch`.
     skills: Sequence[AnySkill] = ()
     rules: Rules | None = None
     minds: Mapping[str, AnyMind] = field(default_factory=dict)
@@ -111,17 +103,43 @@ class Setup:
             self.on_start(session)
         session.on_events = self.on_events
 
+    def patch(self, vessels: Iterable[Vessel] = (), renames: Renames | None = None) -> Patch:
+        """What a saved game takes of this one. `vessels` come before the layout's."""
+        layout = self.layout
+        own = layout.files.values() if layout else ()
+        recipes = {k: it.source for k, it in (layout.skills if layout else {}).items() if it.source}
+        return Patch(
+            vessels=[*{it.name: it for it in (*own, *vessels)}.values()],
+            kinds={**(layout.kinds if layout else {}), **self.kinds},
+            skills=self.skills,
+            recipes=recipes,
+            has_all_skills=bool(layout or self.skills),
+            minds=layout.minds if layout else {},
+            named=Minds(self.minds).named_tables(),
+            renames=renames or Renames(),
+        )
+
+    def check_skills(self, saved: Contents) -> None:
+        """For a replay that is only to show what happened, which is no use without them."""
+        if lacking := sorted(set(saved.data["skills"]) - {it.name for it in self.skills}):
+            raise _lacking(f"skills ({printable(', '.join(lacking))})")
+
+    def engine_to_load(self, saved: Contents, world: World, memory: SceneMemory) -> Engine:
+        """An empty engine for a snapshot, with a stand-in for any space of the game's."""
+        data = saved.data
+        if data["own_rules"] and self.rules is None:
+            raise _lacking("rules")
+        space = RemoteSpace() if data["size"] is None else Plane(data["size"])
+        return Engine(world, memory, space, self.rules or Rules(**data["rules"]), self.skills)
+
     def engine_to_replay(
         self, saved: Contents, world: World, memory: SceneMemory, *, has_own_space: bool
     ) -> Engine:
-        """A snapshot's scene with no minds, and with a stand-in for any space of the game's."""
-        data = saved.data
-        if missing := missing_code(data, self.skills, self.rules):
-            raise _lacking(missing)
-        space = RemoteSpace() if data["size"] is None else Plane(data["size"])
-        engine = Engine(world, memory, space, self.rules or Rules(**data["rules"]), self.skills)
+        """A snapshot's scene with no minds."""
+        engine = self.engine_to_load(saved, world, memory)
         if has_own_space:
             engine.record_space()
+        self.patch().replace_unfit_minds(saved)
         engine.load(saved, is_replay=True)
         return engine
 
@@ -132,4 +150,4 @@ class Setup:
                 raise _lacking("space")
             session.engine.replace_space(space)
         recipes = [it for it in self.skills if isinstance(it, Recipe) and it.source]
-        session.end_replay(controllers, recipes)
+        session.end_replay(controllers, recipes, self.layout.minds if self.layout else {})

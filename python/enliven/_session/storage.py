@@ -79,7 +79,8 @@ class Storage:
             False,
         )
         self._saved_at = time.monotonic()
-        self._saving = asyncio.Lock()
+        self.saving = asyncio.Lock()
+        """It is held while a snapshot is made."""
         self.gap: Callable[[], Awaitable[None]] | None = None
         """While there is a clock: waits for a good moment to begin a snapshot."""
         self._unwritten = deque[tuple[Record, bytes]]()
@@ -127,7 +128,7 @@ class Storage:
 
     async def snapshot(self) -> None:
         """Makes one of the game as it is now, and trims the journal up to there."""
-        async with self._saving:
+        async with self.saving:
             session, writer, log = self._session, self._writer, self.log
             assert writer.game is not None
             self._saved_at, self._is_snapshot_urgent = time.monotonic(), False
@@ -152,6 +153,25 @@ class Storage:
     def _save(self, kept: dict[str, Any], copy: copying.Copy) -> None:
         self._folder.save(kept | {"keys": Keys.saved(kept["keys"])}, copy.pack())
         self.log.trim(kept["number"])
+
+    def start_over(self, session: Session, snapshot: bytes, stored: int) -> None:
+        """Makes that snapshot the folder's, for the session that is to replace this one.
+
+        Hold `saving`. It blocks, so that no record can come between. If it raises `Refused`, the
+        folder still has the old game.
+        """
+        log, writer = self.log, self._writer
+        try:
+            self._write_unwritten()
+            log.rotate()
+            log.sync_now()
+            kept = session.kept()
+            kept |= {"keys": Keys.saved(kept["keys"]), "shared": writer.is_shared}
+            kept |= {"written": writer.count, "stored": min(writer.count, stored)}
+            self._folder.save(kept | {"number": log.number}, snapshot)
+        except OSError as error:
+            raise full(error) from None
+        self._session = session
 
     async def maintain(self) -> None:
         """Once a second: syncs the ticks, looks at the disk, and makes a snapshot if one is due."""

@@ -107,6 +107,20 @@ class Skill:
     sociable: bool
 
 
+class _AnyArguments(BaseModel):
+    pass
+
+
+class GoneSkill(Skill):
+    """Keeps the place of a skill that the game no longer has, so that saved minds can name it.
+
+    No vessel has its role, so it is offered to nobody.
+    """
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "", _AnyArguments, lambda *_: None, ("\0",), {}, False)
+
+
 def skill(
     name: str,
     *,

@@ -224,6 +224,14 @@ class Journal:
             self._syncing = self._syncing or asyncio.create_task(self._sync())
         return asyncio.shield(self._next)
 
+    def sync_now(self) -> None:
+        """As `synced`, but it holds up the event loop, and raises `OSError` if it is `broken`."""
+        try:
+            self._flush(self._files, True)
+        except OSError as error:
+            self.broken = error
+            raise
+
     async def _sync(self) -> None:
         while (waiting := self._next) is not None:
             files, is_new = list(self._files), self._is_new

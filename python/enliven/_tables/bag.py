@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from enliven._skills.arguments import LONGEST_NAME, loosely
 from enliven._skills.roles import VesselRoles
-from enliven._skills.skill import Skill
+from enliven._skills.skill import GoneSkill, Skill
 from enliven._skills.steps import Refusal
 from enliven._tables.builtin import BUILT_IN
 from enliven._tables.recipes import Recipe
@@ -32,13 +32,15 @@ class Bag:
             raise ValueError("two of the skills have the same name")
         self.skills = {it.name: it for it in self._loose.values()}
         self.own = [it.name for it in own]
+        self.gone = [it.name for it in own if isinstance(it, GoneSkill)]
 
     def find(self, name: object) -> AnySkill:
         """Looks a skill up, whatever its case and separators. Raises `Refusal` if there is none."""
         name = name[:LONGEST_NAME] if isinstance(name, str) else ""
-        if found := self.skills.get(name) or self._loose.get(loosely(name)):
+        found = self.skills.get(name) or self._loose.get(loosely(name))
+        if found and not isinstance(found, GoneSkill):
             return found
-        match = closest(name, self.skills)
+        match = closest(name, [it for it in self.skills if it not in self.gone])
         fix = f"did you mean {quote(match)}?" if match else "use one of those offered."
         raise Refusal("unknown_skill", f"There is no skill {quote(name)}; {fix}")
 

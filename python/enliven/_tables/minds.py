@@ -16,7 +16,7 @@ from enliven._config import values
 from enliven._config.faults import Invalid, KeyPath, Report, VesselError
 from enliven._config.files import read_source
 from enliven._skills.arguments import loosely
-from enliven._skills.skill import Skill
+from enliven._skills.skill import GoneSkill, Skill
 from enliven._tables.builtin import BUILT_IN
 from enliven._tables.expressions import FALSE, TRUE, Scope, all_of, check_text, unknown
 from enliven._tables.facts import COLLECTIONS, Code, Type, Value
@@ -368,6 +368,8 @@ class MindCompiler:
             place, skill = self._places.get(loosely(name)), _BUILT_IN_SKILLS[loosely(name)]
             arguments = self._arguments(context, path, skill, given)
         elif name and (place := self._place(reader, (*path, "do"), name)) is not None:
+            if isinstance(self._skills[place], GoneSkill):
+                return None
             arguments = self._arguments(context, path, self._skills[place], given)
         else:
             with reader.at((*path, "with")):

@@ -9,6 +9,7 @@ import hashlib
 import json
 import struct
 import zlib
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from enliven._errors import SnapshotError
@@ -39,6 +40,22 @@ class Envelope(NamedTuple):
         parts = [world, b"".join([*text, packer.flush()]), memoir and zlib.compress(memoir, 1)]
         body = b"".join([_HEADER.pack(self.mark, self.version, *map(len, parts)), *parts])
         return b"".join([body, hashlib.blake2b(body, digest_size=_CHECK).digest()])
+
+    def check_size(self, data: bytes, most: int) -> None:
+        """Raises if `unpack` would decompress more than that many bytes. It keeps none of them."""
+        if not data.startswith(self.mark) or len(data) < _HEADER.size + _CHECK:
+            return
+        _, _, first, second, _ = _HEADER.unpack_from(data)
+        body, size = data[_HEADER.size + first : -_CHECK], 0
+        for part in (body[:second], body[second:]):
+            unpacker = zlib.decompressobj()
+            with suppress(zlib.error):  # `unpack` says what is wrong.
+                # A piece can grow about a thousand times.
+                for at in range(0, len(part), step := _PIECE // 64):
+                    if (size := size + len(unpacker.decompress(part[at : at + step]))) > most:
+                        raise SnapshotError(f"the {self.noun} holds over {most:,} bytes")
+                    if unpacker.eof:
+                        break
 
     def unpack(self, given: object) -> Contents:
         if not isinstance(given, bytes | bytearray | memoryview):

@@ -6,7 +6,7 @@ against it, so a Ctrl-C between the two can't leave them apart.
 
 import json
 import threading
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -16,14 +16,17 @@ from enliven._core import World as CoreWorld
 from enliven._errors import SnapshotError, UnknownNameError
 from enliven._util.text import quote, suggest
 from enliven._vessel import Vessel, VesselSource
+from enliven._vessel.model import all_states
 from enliven._vessel.spec import spec_of
 from enliven._vessel.vessel import source_of, stored_vessel
+from enliven._world.renames import Renames, warn_if_misspelt
 
 _T = TypeVar("_T")
 _Status = tuple[int, str, str | None, float, float | None]
 
 UNOBSERVED = nullcontext()
 _MOST_NAMES = 32_767
+_NO_RENAMES = Renames()
 
 
 class Catalog(NamedTuple):
@@ -42,6 +45,12 @@ def _compile(source: str, loaded: dict[str, Vessel]) -> str:
     """Goes by way of the text, which checks a vessel that `model_copy` has changed."""
     loaded[source], spec = _checked(source)
     return spec
+
+
+def _between(
+    renames: Mapping[str, str], old: Mapping[str, object], new: Mapping[str, object]
+) -> dict[str, str]:
+    return {name: it for name, it in renames.items() if name in old and it in new}
 
 
 class Vessels:
@@ -221,20 +230,48 @@ class Vessels:
         self._update()
         return self._by_name.get(name, frozenset())
 
-    def reload(self, given: VesselSource, *, missing_ok: bool = False) -> None:
+    def reload_all(self, given: Iterable[VesselSource], renames: Renames) -> dict[int, Renames]:
+        """For a restore. Returns, by each vessel that it has changed, the renames that applied."""
+        if isinstance(given, Vessel | str | Mapping):
+            raise TypeError("vessels must be a list: write vessels=[vessel]")
+        saved, new = self.all(), list(map(Vessel.load, given))
+        applied = {}
+        for vessel in (it for it in new if self._named(it.name)):
+            if (old := saved[number := min(self._named(vessel.name))]) != vessel:
+                states = _between(renames.states, all_states(old), all_states(vessel))
+                applied[number] = Renames(states, _between(renames.needs, old.needs, vessel.needs))
+                self.reload(vessel, applied[number])
+        for noun, names, names_in in [
+            ("state", renames.states, all_states),
+            ("need", renames.needs, lambda it: it.needs),
+        ]:
+            before, after = (
+                {k for it in some for k in names_in(it)} for some in (saved, self.all())
+            )
+            for name in names.keys() - before:
+                warn_if_misspelt(noun, name, before - after - names.keys())
+            known = after.union(*map(names_in, new))
+            for name in (it for it in names if it in before and names[it] not in known):
+                cause = f"renames has the {noun} {quote(names[name])}, which no vessel has"
+                fix = suggest(names[name], known - before) or "Give its vessel in vessels=."
+                raise ValueError(f"{cause}. {fix}")
+        return applied
+
+    def reload(self, given: VesselSource, renames: Renames = _NO_RENAMES) -> None:
         vessel = Vessel.load(given)
         with self._lock:
             numbers = self._named(vessel.name)
             if len(numbers) > 1:
                 raise ValueError("several vessels have no name, so name the one to replace")
             if not numbers:
-                if missing_ok:
-                    return
                 if vessel.name is None:
                     raise UnknownNameError("This vessel needs the name of the one it replaces.")
                 known = [it.name for it in self.all() if it.name is not None]
                 hint = suggest(vessel.name, known) or "Spawn it first."
                 raise UnknownNameError(f"There is no vessel named {quote(vessel.name)}. {hint}")
             self._recent.clear()
-            self.core.reload(min(numbers), self._spec_to_install(source_of(vessel)))
+            spec = self._spec_to_install(source_of(vessel))
+            self.core.reload(
+                min(numbers), spec, [*renames.states.items()], [*renames.needs.items()]
+            )
             self._update()

@@ -16,6 +16,7 @@ from enliven._world.arguments import booleans, column, durations, floats, intege
 from enliven._world.being import Being, is_of
 from enliven._world.envelope import BEING
 from enliven._world.events import EVENT_DTYPE, Events
+from enliven._world.renames import Renames, RenamesSource
 from enliven._world.verdicts import Verdicts
 from enliven._world.vessels import UNOBSERVED, Vessels
 
@@ -243,20 +244,20 @@ class World:
         snapshot: bytes | bytearray | memoryview,
         *,
         vessels: Iterable[VesselSource] = (),
+        renames: RenamesSource | None = None,
         threads: int = 1,
     ) -> Self:
         """Rebuilds a world, then reloads each of `vessels` whose name it has.
 
+        `renames` has the new names of their `states` and `needs`, by the old.
         Raises `SnapshotError` if the bytes are damaged, foreign or from a newer enliven.
         """
         if not isinstance(snapshot, bytes | bytearray | memoryview):
             raise TypeError(f"a snapshot is bytes, not {type(snapshot).__name__}")
-        if isinstance(vessels, Vessel | str | Mapping):
-            raise TypeError("vessels must be a list: write vessels=[vessel]")
+        new_names = Renames.of(renames, ("states", "needs"))
         world, restored = cls.__new__(cls), Vessels.restore(bytes(snapshot))
         world._adopt(restored, threads)  # noqa: SLF001
-        for vessel in vessels:
-            restored.reload(vessel, missing_ok=True)
+        restored.reload_all(vessels, new_names)
         return world
 
     def reload(self, vessel: VesselSource) -> None:

@@ -182,7 +182,7 @@ impl Scene {
 
     fn define_kind(&self, py: Python<'_>, kind: &str) -> PyResult<()> {
         let kind = parsed(kind)?;
-        self.apply(py, |it| it.define_kind(kind))
+        self.run(py, |it| it.replace_kind(kind))
     }
 
     fn define_skills(&self, py: Python<'_>, skills: &str) -> PyResult<()> {
@@ -923,9 +923,14 @@ impl Scene {
         self.apply(py, |it| drop(it.end_saving()))
     }
 
-    fn load(&self, py: Python<'_>, records: &[u8]) -> PyResult<()> {
-        let document = py.detach(|| Document::from_bytes(records)).map_err(stop_to_python)?;
-        self.run(py, |it| it.refit().and_then(|()| it.load(document)))
+    fn load(&self, py: Python<'_>, records: &[u8], renames: &str) -> PyResult<()> {
+        let mut document = py.detach(|| Document::from_bytes(records)).map_err(stop_to_python)?;
+        let renames = parsed(renames)?;
+        self.run(py, |it| {
+            it.refit()?;
+            it.rename(&mut document, &renames)?;
+            it.load(document)
+        })
     }
 
     fn export(&self, py: Python<'_>, name: Text, others: Data<Vec<SmolStr>>) -> PyResult<String> {

@@ -208,8 +208,17 @@ impl World {
         self.detached(py, |world| world.census())
     }
 
-    fn reload(&self, py: Python<'_>, vessel: u16, spec: &str) -> PyResult<()> {
-        self.detached(py, |world| world.reload(vessel, &VesselSpec::from_json(spec)?))
+    fn reload(
+        &self,
+        py: Python<'_>,
+        vessel: u16,
+        spec: &str,
+        states: Vec<(String, String)>,
+        needs: Vec<(String, String)>,
+    ) -> PyResult<()> {
+        self.detached(py, |world| {
+            world.reload_renamed(vessel, &VesselSpec::from_json(spec)?, &states, &needs)
+        })
     }
 
     fn advance<'py>(&self, py: Python<'py>, mut ticks: u64, collect: bool) -> Out<'py, u64> {

@@ -6,6 +6,7 @@
 
 mod digest;
 mod loading;
+mod patching;
 mod travel;
 
 use serde::de::IgnoredAny;

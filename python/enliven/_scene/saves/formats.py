@@ -407,6 +407,7 @@ class _Spec(TypedDict):
 class _Declared(_Exact):
     recipes: _ByName[_Object]
     versions: _ByName[_Utf8]
+    gone: NotRequired[_Names]
     library: _ByName[_Object]
     named: _ByName[_Object | None]
     tables: Annotated[_List[tuple[_Spec | None, _Object] | None], Field(max_length=65_535)]
@@ -423,6 +424,8 @@ class _Scene(_AnyScene):
     mind_states: NotRequired[_Object]
     hook_read: NotRequired[_Count]
     game_read: NotRequired[_Count]
+    data: NotRequired[_Object]
+    specs: NotRequired[_ByName[_Spec]]
     purged: _Count
 
 

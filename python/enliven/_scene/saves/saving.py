@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
@@ -37,7 +38,7 @@ def _settings(scene: SceneState) -> dict[str, Any]:
         "kinds": {name: asdict(it) for name, it in scene.definitions.kinds.items()},
         "ground": scene.ground.save() if isinstance(scene.ground, InGame) else [],
         "start": scene.memory.start,
-    }
+    } | ({"data": scene.data.root} if scene.data.root else {})
 
 
 def digest(scene: SceneState, calls: Calls) -> str:
@@ -101,18 +102,30 @@ def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: 
     """
     memory, definitions = scene.memory, scene.definitions
     upgrading.scene(data)
+    patch = data.get("patch", {})
+    try:
+        scene.data.replace(data.get("data", {}))
+    except ValueError as error:
+        raise SnapshotError(f"the snapshot is damaged: {error}") from None
     for name, it in data["kinds"].items():
         definitions.define_kind(name, Kind(**it))
     try:
-        definitions.load(data["declared"], keeps_given=keeps_given)
+        unfit = definitions.load(data["declared"], data["skills"], keeps_given=keeps_given)
     except VesselError as error:
         raise SnapshotError(f"the saved skills and minds can't be used: {error!s:.500}") from None
-    functions = calls.opened(data["functions"])
-    scene.native.load(data["records"])
-    calls.check_runs(scene.native.function_runs(), functions, data["declared"]["versions"])
-    calls.add(functions)
+    spellings = definitions.note_stale(data["declared"]["versions"])
+    scene.native.load(data["records"], json.dumps(patch.get("renames", {}) | {"skills": spellings}))
+    replaced = Counter(map(scene.native.table_of, patch.get("minded", ()) if unfit else ()))
+    for number, fault in unfit.items():
+        if scene.native.table_users(number) > replaced[number]:
+            raise fault
+    _add_functions(scene, calls, data["functions"], spellings)
     if isinstance(scene.ground, InGame):
         scene.ground.load(data["ground"])
+    for name, it in patch.get("kinds", {}).items():
+        definitions.define_kind(name, it)
+    if patch.get("is_reloaded"):
+        scene.native.mark_reloaded()
     for part in data["events"]:
         scene.events.add(_events(scene, part))
     for reader in (HOOK, GAME):
@@ -124,6 +137,21 @@ def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: 
     answers = dict(data["answers"])
     for number, _ in scene.native.queries():
         memory.answered(number, answers.get(number))
+
+
+def _add_functions(
+    scene: SceneState, calls: Calls, saved: list[Any], spellings: dict[str, str]
+) -> None:
+    """A skill that no longer takes the arguments of one of its runs has changed."""
+    stale, functions = scene.definitions.stale, calls.opened([])
+    for number, name, *rest in saved:
+        try:
+            functions |= calls.opened([(number, name := spellings.get(name, name), *rest)])
+        except SnapshotError:
+            stale.add(name)
+    runs = [it for it in scene.native.function_runs() if it[1] not in stale]
+    calls.check_runs(runs, {k: it for k, it in functions.items() if it.skill.name not in stale}, {})
+    calls.add(functions)
 
 
 def _event(it: dict[str, Any]) -> SceneEvent:

@@ -1,18 +1,18 @@
-"""Routes for the game as a whole: its status, clock, snapshots and vessels."""
+"""Routes for the game as a whole: its status, clock, snapshots, data and vessels."""
 
 import json
 from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Path, Request, Response
+from fastapi import FastAPI, Path, Query, Request, Response
 from pydantic import Field
 
 from enliven._config.faults import Report
 from enliven._config.files import Text, read_source
 from enliven._protocol import replies
-from enliven._protocol.commands import Body, Steps
-from enliven._protocol.limits import Refused
+from enliven._protocol.commands import Body, EditData, Steps
+from enliven._protocol.limits import Refused, parsed
 from enliven._server.http.parsing import Key, media_type, named_zone
 from enliven._session import operations
 from enliven._session.backend import Backend
@@ -29,6 +29,21 @@ _UPLOAD = {
     "required": True,
     "content": {"application/json": _CONTENT, "application/yaml": _CONTENT},
 }
+_SNAPSHOT = {
+    "required": True,
+    "content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}},
+}
+_RENAMES = Query(max_length=20_000, description='JSON, as in {"needs": {"hunger": "appetite"}}')
+
+
+def _json_body(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+async def _json_in(request: Request) -> Any:
+    if media_type(request) != "application/json":
+        raise Refused(415, "media_type", "Send JSON, with Content-Type: application/json.")
+    return parsed(await request.body())
 
 
 class ClockChange(Body):
@@ -75,11 +90,60 @@ def install(app: FastAPI, backend: Backend, faults: Mapping[str, list[str]]) -> 
     binary: dict[int | str, dict[str, Any]] = {200: {"content": {_BYTES: {}}}}
 
     @app.get("/v1/snapshot", response_class=Response, responses=binary, tags=["game"])
-    async def download_snapshot(request: Request) -> Response:
-        """The scene without its memories, for `Scene.restore`."""
+    async def download_snapshot(request: Request, memories: bool = False) -> Response:
+        """The scene, for `Scene.restore` or to load again. A save slot needs the `memories` too."""
         if (zone := named_zone(request, backend)) is None and backend.zone_count:
             raise Refused(409, "zones", "Each zone is a scene of its own: add ?zone=N.")
-        return Response(await backend.query(zone or 0, operations.export), media_type=_BYTES)
+        snapshot = await backend.query(zone or 0, operations.export, memories)
+        return Response(snapshot, media_type=_BYTES)
+
+    @app.put("/v1/snapshot", tags=["game"], openapi_extra={"requestBody": _SNAPSHOT})
+    async def load_snapshot(
+        request: Request, renames: Annotated[str | None, _RENAMES] = None, key: Key = None
+    ) -> replies.Restored:
+        """Replaces the scene with a snapshot's. Every socket is closed, and must connect again."""
+        if backend.zone_count:
+            raise Refused(409, "zones", "A game with zones can't load a snapshot.")
+        if media_type(request) != _BYTES:
+            raise Refused(415, "media_type", f"Send the snapshot with Content-Type: {_BYTES}.")
+        names = None if renames is None else parsed(renames, "value of renames")
+        return await backend.change(0, operations.load, key, await request.body(), names)
+
+    async def read_data(request: Request, name: str | None) -> Response:
+        text = await backend.query(named_zone(request, backend) or 0, operations.data, name)
+        return Response(text, media_type="application/json")
+
+    async def edit_data(request: Request, key: str | None, drop: Any, put: Any) -> None:
+        zone = named_zone(request, backend) or 0
+        await backend.do(EditData.of(path=[], drop=drop, put=put), key, zone)
+
+    @app.get("/v1/data", response_model=dict[str, Any], tags=["data"])
+    async def get_data(request: Request) -> Response:
+        """The game's own JSON, which is saved with the scene."""
+        return await read_data(request, None)
+
+    @app.put(
+        "/v1/data", status_code=204, tags=["data"], openapi_extra=_json_body({"type": "object"})
+    )
+    async def put_data(request: Request, key: Key = None) -> None:
+        """Replaces all of it."""
+        if not isinstance(data := await _json_in(request), dict):
+            raise Refused(422, "invalid", "The scene's data must be a JSON object.")
+        await edit_data(request, key, None, data)
+
+    @app.get("/v1/data/{name}", response_model=Any, tags=["data"])
+    async def get_value(request: Request, name: str) -> Response:
+        return await read_data(request, name)
+
+    @app.put("/v1/data/{name}", status_code=204, tags=["data"], openapi_extra=_json_body({}))
+    async def put_value(request: Request, name: str, key: Key = None) -> None:
+        """Sets one key to any JSON."""
+        await edit_data(request, key, [], {name: await _json_in(request)})
+
+    @app.delete("/v1/data/{name}", status_code=204, tags=["data"])
+    async def delete_value(request: Request, name: str, key: Key = None) -> None:
+        """A key that it doesn't have is no error."""
+        await edit_data(request, key, [name], {})
 
     @app.get("/v1/vessels", tags=["vessels"])
     async def list_vessels(request: Request) -> replies.Vessels:

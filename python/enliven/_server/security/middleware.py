@@ -139,7 +139,9 @@ class Guard:
         kind = headers.get(b"content-type", b"").lower()
         if scope["method"] == "POST" and kind.startswith(_FORMS):
             raise Refused(415, "media_type", "Send JSON, with Content-Type: application/json.")
-        most, declared = self._limits.body, int(headers.get(b"content-length", 0))
+        is_snapshot = scope["method"] == "PUT" and scope["path"] == "/v1/snapshot"
+        most = self._limits.snapshot if is_snapshot else self._limits.body
+        declared = int(headers.get(b"content-length", 0))
         body = bytearray()
         while declared <= most >= len(body):
             message = await receive()
@@ -148,7 +150,8 @@ class Guard:
             body += message.get("body", b"")
             if not message.get("more_body") and len(body) <= most:
                 return bytes(body)
-        raise Refused(413, "limit", f"The limit is {most:,} bytes in a body.")
+        what = "a snapshot" if is_snapshot else "a body"
+        raise Refused(413, "limit", f"The limit is {most:,} bytes in {what}.")
 
     async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:

@@ -178,6 +178,10 @@ class Hub:
 
     def __call__(self, update: Update) -> None:
         self._cursor, self._updated = update.end, time.monotonic()
+        if self.host.session is not self._session:
+            for outbox in self._clients:
+                outbox.close(Close.DRAINING, "A snapshot has been loaded.")
+            return
         try:
             self._distribute(update, self._updated)
         except Exception:

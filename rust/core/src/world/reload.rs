@@ -8,7 +8,7 @@ use crate::rules::Body;
 use crate::rules::extended::ActiveEffect;
 use crate::units::{FOREVER, NONE, TickRate};
 use crate::vessel::spec::VesselSpec;
-use crate::vessel::{Machine, State, Timer, bits};
+use crate::vessel::{Machine, State, bits};
 use crate::world::World;
 
 impl World {
@@ -19,11 +19,23 @@ impl World {
     ///
     /// As [`Self::add_vessel`], with the old vessel left in force.
     pub fn reload(&mut self, vessel: u16, spec: &VesselSpec) -> Result<()> {
+        self.reload_renamed(vessel, spec, &[], &[])
+    }
+
+    /// As [`Self::reload`], with the old and the new name of some states and needs. No event tells
+    /// of a new name. Several states may become one.
+    pub fn reload_renamed(
+        &mut self,
+        vessel: u16,
+        spec: &VesselSpec,
+        states: &[(String, String)],
+        needs: &[(String, String)],
+    ) -> Result<()> {
         let old = self.catalog.machine(vessel)?.clone();
         self.check_event_cap()?;
         self.install(spec, Some(vessel))?;
         let new = self.catalog.machine(vessel)?;
-        let migration = Migration::new(&old, new, self.catalog.rate);
+        let migration = Migration::new(&old, new, self.catalog.rate, states, needs);
         let (mut span, mut copy) = (self.records.span(), RecordCopy::default());
         for slot in 0..span.len() {
             if span.get(slot).0.vessel == vessel {
@@ -56,27 +68,43 @@ struct Migration<'a> {
 }
 
 impl<'a> Migration<'a> {
-    fn new(old: &'a Machine, new: &'a Machine, rate: TickRate) -> Self {
+    fn new(
+        old: &'a Machine,
+        new: &'a Machine,
+        rate: TickRate,
+        states: &[(String, String)],
+        needs: &[(String, String)],
+    ) -> Self {
+        fn renamed<'b>(names: &'b [String], pairs: &'b [(String, String)]) -> Vec<&'b str> {
+            let new =
+                |name: &'b String| pairs.iter().find(|it| it.0 == *name).map_or(name, |it| &it.1);
+            names.iter().map(|it| new(it).as_str()).collect()
+        }
         fn places<T: PartialEq>(new: &[T], old: &[T]) -> Vec<Option<usize>> {
             new.iter().map(|name| old.iter().position(|it| it == name)).collect()
         }
-        let urgencies = |of: &Machine| Vec::from_iter(of.urgencies.iter().map(|it| it.name));
-        let timers = |of: &Machine| {
-            let key = |it: &Timer| (of.state(it.state).id, it.is_grace);
-            Vec::from_iter(of.timers.iter().map(key))
-        };
+        let (old_states, new_states) =
+            (renamed(&old.state_names, states), renamed(&new.state_names, &[]));
+        let (old_needs, new_needs) =
+            (renamed(&old.need_names, needs), renamed(&new.need_names, &[]));
+        fn urgencies<'b>(of: &Machine, names: &[&'b str]) -> Vec<&'b str> {
+            of.urgencies.iter().map(|it| names[it.counter]).collect()
+        }
+        fn timers<'b>(of: &Machine, names: &[&'b str]) -> Vec<(&'b str, bool)> {
+            of.timers.iter().map(|it| (names[usize::from(it.state)], it.is_grace)).collect()
+        }
         let layers = places(&new.layer_names, &old.layer_names);
         Self {
             old,
             new,
             rate,
-            states: (old.states.iter())
-                .map(|old| new.find(old.id).filter(|&it| new.state(it).id == old.id))
+            states: (places(&old_states, &new_states).into_iter())
+                .map(|it| it.map(|it| it as u16))
                 .collect(),
-            needs: places(&new.need_names, &old.need_names),
+            needs: places(&new_needs, &old_needs),
             flags: places(&new.flag_names, &old.flag_names),
-            urgencies: places(&urgencies(new), &urgencies(old)),
-            timers: places(&timers(new), &timers(old)),
+            urgencies: places(&urgencies(new, &new_needs), &urgencies(old, &old_needs)),
+            timers: places(&timers(new, &new_states), &timers(old, &old_states)),
             effects: places(&new.effect_names, &old.effect_names),
             layers: [Some(0)].into_iter().chain(layers.iter().map(|it| Some((*it)? + 1))).collect(),
         }
@@ -106,7 +134,7 @@ impl<'a> Migration<'a> {
         }
         body.focus(0);
         let (old_base, base) = (before.head.track.state(), body.head.track.state());
-        let is_base_new = self.old.state(old_base).id != body.state.id;
+        let is_base_new = self.states[usize::from(old_base)] != Some(base);
         for layer in self.kept_layers(before).filter(|it| it.number > 0) {
             let was_allowed = self.old.state(layer.track.state()).is_allowed_during(old_base);
             let is_barred =

@@ -42,7 +42,13 @@ class Seen(NamedTuple):
     state: str | None = None
     """A being's state."""
     marks: tuple[str, ...] = ()
-    """Any of asleep, dead, menace, player and talking for a being, and empty for a node."""
+    """Any of asleep, dead, hostile, menace, player and talking for a being, or empty for a node."""
+    position: Position = (0.0, 0.0)
+    faction: str | None = None
+    stack: int = 1
+    """How many things there are."""
+    owner: str | None = None
+    price: int | None = None
 
 
 class Option(NamedTuple):
@@ -182,7 +188,7 @@ def _by_bits(*names: str) -> list[tuple[str, ...]]:
 
 
 _USES = _by_bits("eat", "drink", "use", "harvest", "pickUp")
-_MARKS = _by_bits("dead", "asleep", "menace", "player", "talking", "empty")
+_MARKS = _by_bits("dead", "asleep", "menace", "player", "talking", "empty", "hostile")
 
 
 class _Draws:
@@ -218,9 +224,12 @@ def observe(scene: SceneState, actor: Actor, player: str | None = None) -> Obser
     """With a `player`, or the empty name for nobody, it has no other player's words."""
     name, roles = actor.name, actor.roles
     now, state, levels, flags, places, lists, happenings, *rest = scene.native.observe(name)
-    last, skill, goals, (partner, focus, talk), why = rest
+    last, skill, goals, (partner, focus, talk), why, _ = rest
     inventory, things, beings = (
-        [_seen((a, b, c, _USES[uses], e, _MARKS[marks])) for a, b, c, uses, e, marks in some]
+        [
+            _seen((a, b, c, _USES[uses], e, _MARKS[marks], tuple(at), h, i, j, k))
+            for a, b, c, uses, e, marks, at, h, i, j, k in some
+        ]
         for some in lists
     )
     served, needs = focus if player is None else player, dict(zip(roles.needs, levels, strict=True))

@@ -156,7 +156,7 @@ class SkillContext:
     def say(self, other: Being, text: str) -> bool:
         text = arguments.text(text, "text")
         self._of(self.being)
-        return self._native.run_say(self._run, self._of(other), text)
+        return self._native.run_say(self._run, self._of(other), text, "")
 
     def set_note(self, key: str, value: Any) -> None:
         key, value = arguments.name(key, "a note's key"), json_copy(value, "a note")

@@ -9,7 +9,7 @@ use crate::scene::values::parsed;
 impl Scene {
     fn define_kind(&self, py: Python<'_>, kind: &str) -> PyResult<()> {
         let kind = parsed(kind)?;
-        self.apply(py, |it| it.define_kind(kind))
+        self.run(py, |it| it.replace_kind(kind))
     }
 
     fn define_skills(&self, py: Python<'_>, skills: &str) -> PyResult<()> {

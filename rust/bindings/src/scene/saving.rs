@@ -42,9 +42,14 @@ impl Scene {
         self.apply(py, |it| drop(it.end_saving()))
     }
 
-    fn load(&self, py: Python<'_>, records: &[u8]) -> PyResult<()> {
-        let document = py.detach(|| Document::from_bytes(records)).map_err(stop_to_python)?;
-        self.run(py, |it| it.refit().and_then(|()| it.load(document)))
+    fn load(&self, py: Python<'_>, records: &[u8], renames: &str) -> PyResult<()> {
+        let mut document = py.detach(|| Document::from_bytes(records)).map_err(stop_to_python)?;
+        let renames = crate::scene::values::parsed(renames)?;
+        self.run(py, |it| {
+            it.refit()?;
+            it.rename(&mut document, &renames)?;
+            it.load(document)
+        })
     }
 
     fn export(&self, py: Python<'_>, name: Text, others: Data<Vec<SmolStr>>) -> PyResult<String> {

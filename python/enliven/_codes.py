@@ -54,6 +54,8 @@ class EventKind(_Coded):
     EFFECT_STARTED = auto()
     EFFECT_RENEWED = auto()
     EFFECT_ENDED = auto()
+    HIT = auto()
+    """Only scenes send it."""
 
 
 class Cause(_Coded):

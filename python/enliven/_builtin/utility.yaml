@@ -46,6 +46,12 @@ options:
           - {when: me.has_turn and not me.line, do: wander, with: {radius: 6, durationSec: 6s}}
       - {priority: 30, when: me.talking and not me.urgent and uses.communicate, do: nothing}
 
+      - priority: 30
+        when: me.has_schedule and why.time and me.skill not in ["eat", "drink", "buy"]
+        do: schedule
+        score: 100
+      - {priority: 15, when: me.has_schedule and not me.urgent, do: schedule}
+
       # It finishes what it is doing, unless a need has become urgent.
       - priority: 30
         when: >

@@ -34,7 +34,7 @@ class Ending(Word):
 
 @dataclass(frozen=True, slots=True, repr=False, kw_only=True)
 class SceneEvent:
-    """Something said, a skill's end, or a state's refused call. It has an `Event`'s fields too."""
+    """Speech, a blow, a skill's end or a state's refused call. It has an `Event`'s fields too."""
 
     tick: int
     being: int
@@ -45,7 +45,7 @@ class SceneEvent:
     cause: Ending | None = None
     text: str | None = None
     to: str | None = None
-    """To whom it was said."""
+    """To whom it was said, or who was struck."""
     call_id: str | None = None
     skill: str | None = None
     arguments: dict[str, Any] | None = None
@@ -53,7 +53,11 @@ class SceneEvent:
     """What the skill gave or, if it wasn't done, its `reason` and `message`."""
     previous: None = None
     cue: None = None
-    need: None = None
+    need: str | None = None
+    """What a blow took from."""
+    amount: float | None = None
+    left: float | None = None
+    """How much of that need the victim has now, if it has the need."""
     concerns: tuple[str, ...] = ()
     """The players that it concerns."""
     layer: ClassVar[None] = None
@@ -86,6 +90,9 @@ def _event(row: list[Any], states: Sequence[str]) -> SceneEvent:
     common["state"] = "" if state < 0 else states[state]
     if len(rest) == 2:
         return SceneEvent(**common, kind=EventKind.SAID, text=rest[0], to=rest[1])
+    if len(rest) == 4:
+        to, need, amount, left = rest
+        return SceneEvent(**common, kind=EventKind.HIT, to=to, need=need, amount=amount, left=left)
     outcome, call_id, skill, arguments, result = rest
     return SceneEvent(
         **common,

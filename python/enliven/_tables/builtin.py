@@ -1,4 +1,7 @@
-"""The 28 built-in skills. Their descriptions and their order are what a model is shown."""
+"""The built-in skills: 28 that every scene has, and five that only some do.
+
+Their descriptions and their order are what a model is shown.
+"""
 
 from typing import Any, ClassVar, Literal
 
@@ -31,7 +34,7 @@ class _BuiltIn(Recipe):
 
 
 def _named(name: str) -> Recipe:
-    return next(it for it in BUILT_IN if it.name == name)
+    return next(it for it in (*BUILT_IN, *OPTIONAL.values()) if it.name == name)
 
 
 class OneTarget(Arguments):
@@ -82,6 +85,7 @@ class Greet(OneTarget):
 
 class Communicate(OneTarget):
     content: Text
+    volume: Literal["whisper", "shout"] | None = None
 
 
 class Rest(Arguments):
@@ -125,6 +129,25 @@ class Plan(Arguments):
 
 class Reflect(Arguments):
     topic: Text | None = None
+
+
+class Hand(OneTarget):
+    itemId: Id
+    count: Amount | None = None
+
+
+class Buy(OneTarget):
+    itemId: Id | None = None
+    count: Amount | None = None
+
+
+class Act(Arguments):
+    role: Id
+    durationSec: Seconds | None = None
+
+
+class WakeAt(Arguments):
+    time: Id
 
 
 def _find(sought: str, *, needed: bool = True) -> _Step:
@@ -340,7 +363,7 @@ _CONVERSATION = [
         "communicate",
         "Say something aloud. You can talk while you walk.",
         Communicate,
-        [_find("listener"), {"say": {"to": "target", "text": "{content}"}}],
+        [_find("listener"), {"say": {"to": "target", "text": "{content}", "volume": "{volume}"}}],
     ),
     _BuiltIn(
         "mimic",
@@ -458,3 +481,56 @@ _MEMORY = [
 ]
 
 BUILT_IN: list[Recipe] = [*_MOVEMENT, *_HANDLING, *_CONVERSATION, *_EXPRESSION, *_COMBAT, *_MEMORY]
+
+
+def _trading(deal: str) -> list[_Step]:
+    terms = {"item": "{itemId}", "with": "target", "count": "default(count, 1)"}
+    return [
+        _find("anything"),
+        {deal: terms | {"trial": True}},
+        {"go": "target"},
+        {"do": {"role": "drop", "seconds": 0.4, "optional": True}},
+        _find("anything", needed=False),
+        {deal: terms},
+    ]
+
+
+OPTIONAL: dict[str, Recipe] = {
+    it.name: it
+    for it in (
+        _BuiltIn(
+            "give",
+            "Give a being something that you carry, by its id or its kind.",
+            Hand,
+            _trading("give"),
+            sociable=True,
+        ),
+        _BuiltIn(
+            "buy",
+            "Buy a thing that has a price, or buy itemId from a being.",
+            Buy,
+            _trading("buy"),
+            sociable=True,
+        ),
+        _BuiltIn(
+            "sell",
+            "Sell a being something that you carry, at its price.",
+            Hand,
+            _trading("sell"),
+            sociable=True,
+        ),
+        _BuiltIn(
+            "act",
+            "Keep doing what your body can do, such as sit or sleep.",
+            Act,
+            [{"do": {"role": "{role}", "seconds": "default(durationSec, 10s)"}}],
+        ),
+        _BuiltIn(
+            "wakeAt",
+            "Be woken, and asked what to do, at a time of day such as 06:30.",
+            WakeAt,
+            [{"wake": "{time}"}],
+        ),
+    )
+}
+"""By name. A scene has these only if it uses them."""

@@ -55,20 +55,25 @@ def _each(type: Type, names: str) -> dict[str, Type]:
 
 
 FACTS = {
-    **_each(Type.TEXT, "name kind state skill gait last_line last_skill"),
+    **_each(Type.TEXT, "name kind state skill gait last_line last_skill faction owner"),
     **_each(Type.POSITION, "position home"),
     **_each(Type.NUMBER, "distance home_distance load left time elapsed"),
+    **_each(Type.NUMBER, "hour coins count price"),
     **_each(Type.BOOLEAN, "visible blocked is_being is_thing menace player dead asleep talking"),
     **_each(Type.BOOLEAN, "available urgent attacker has_turn has_plan"),
     **_each(Type.BOOLEAN, "carried edible drinkable usable harvestable portable landmark"),
+    **_each(Type.BOOLEAN, "hostile has_enemies fights has_schedule owned for_sale"),
     "description": Type.DATA,
 }
 RULES = (
     *("sight", "landmark_sight", "earshot", "reach", "talking_distance", "alarm_distance"),
     *("blow", "guard", "capacity", "turns", "patience", "talk_cooldown", "idle"),
 )
-WHYS = ("set", "skill_ended", "noticed", "reflex", "need", "refused", "idle")
-HAPPENINGS = ("heard", "greeted", "hit", "menace", "engaged", "parted", "notice")
+WHYS = ("set", "skill_ended", "noticed", "reflex", "need", "refused", "idle", "time")
+HAPPENINGS = (
+    *("heard", "greeted", "hit", "menace", "engaged", "parted", "notice"),
+    *("sighted", "lost", "theft"),
+)
 HAPPENING_FACTS = {
     "kind": Value({"happening": "kind"}, Type.TEXT, HAPPENINGS),
     "text": Value({"happening": "text"}, Type.TEXT),

@@ -17,7 +17,7 @@ from enliven._config.faults import Fault, Invalid, KeyPath, Report, VesselError
 from enliven._config.files import read_source
 from enliven._skills.arguments import loosely
 from enliven._skills.skill import GoneSkill, Skill
-from enliven._tables.builtin import BUILT_IN
+from enliven._tables.builtin import BUILT_IN, OPTIONAL
 from enliven._tables.expressions import FALSE, TRUE, Scope, all_of, check_text, unknown
 from enliven._tables.facts import COLLECTIONS, Code, Type, Value
 from enliven._tables.parameters import Parameter, parameters_of
@@ -49,7 +49,7 @@ _TARGETS = {
 }
 """For a type of argument: what it names, and the collections that can hold that."""
 _weight = values.between(0, 1e6)
-_BUILT_IN_SKILLS = {loosely(it.name): it for it in BUILT_IN}
+_BUILT_IN_SKILLS = {loosely(it.name): it for it in (*BUILT_IN, *OPTIONAL.values())}
 
 _Tiers: TypeAlias = dict[int, list[dict[str, Any]]]
 """Branches by their priority."""
@@ -103,6 +103,7 @@ def compiled_mind(
     """
     name = next((key for key, it in BUILT_IN_MINDS.items() if it == source), None)
     is_usual = not weights and list(skills[: len(BUILT_IN)]) == BUILT_IN
+    is_usual &= all(loosely(it.name) != "buy" for it in skills)
     if name and is_usual and all(library.get(key, it) == it for key, it in BUILT_IN_MINDS.items()):
         return _built_in_table(name)
     try:
@@ -170,7 +171,7 @@ class MindCompiler:
         declared: frozenset[str] = frozenset(),
     ) -> None:
         self._library, self._declared, self._has_scene = library, declared, skills is not None
-        self._skills = BUILT_IN if skills is None else skills
+        self._skills = [*_BUILT_IN_SKILLS.values()] if skills is None else skills
         self._places = {loosely(it.name): index for index, it in enumerate(self._skills)}
         self._options = self._size = self._line_size = 0
         self._line: Code = None
@@ -379,6 +380,11 @@ class MindCompiler:
             if given or extra:
                 reader.report.error(path, "doing nothing takes no arguments, and can't be extra")
             return {"skill": None, "arguments": [], "score": score.code, "extra": False}
+        if name == "schedule" and (context.is_built_in or name not in self._places):
+            if given:
+                reader.report.error((*path, "with"), "a schedule's call has its own arguments")
+            choice = {"skill": None, "arguments": [], "score": score.code, "extra": extra}
+            return choice | {"scheduled": True}
         if context.is_built_in:
             # The game's own skill of that name may take other arguments, and refuse the call.
             place, skill = self._places.get(loosely(name)), _BUILT_IN_SKILLS[loosely(name)]

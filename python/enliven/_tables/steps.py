@@ -18,6 +18,7 @@ _MOST_STEPS = 200
 _TIMED = ("go", "do", "dash", "finish", "wait")
 _OWN_STAGES = ("wander", "follow", "flee", "recall", "reflect")
 _DIRECTIONS = ("left", "right", "back", "forward", "north", "south", "east", "west")
+_VOLUMES = ("whisper", "normal", "shout")
 _REQUIRED = object()
 _IN_PYTHON = 'Write it like {"do": "wave"}. Do, Go, Wait and other code are for a @skill function.'
 
@@ -36,6 +37,13 @@ def _needed(kind: str, field: str | None = None) -> _Key:
 
 
 _SECONDS = _Key("time")
+_DEALS = ("give", "buy", "sell")
+_TERMS = {
+    "item": _Key("item"),
+    "with": _Key("entity", "target"),
+    "count": _Key("amount", 1),
+    "trial": _Key("flag", False),
+}
 
 # A verb's first key is the one that its short form gives.
 VERBS: dict[str, dict[str, _Key]] = {
@@ -92,7 +100,7 @@ VERBS: dict[str, dict[str, _Key]] = {
     "put_down": {"thing": _needed("entity"), "at": _Key("position")},
     "harvest": {"node": _needed("entity")},
     "strike": {"target": _needed("entity"), "style": _Key("text")},
-    "say": {"text": _needed("text"), "to": _Key("entity", "target")},
+    "say": {"text": _needed("text"), "to": _Key("entity", "target"), "volume": _Key("volume")},
     "greet": {"target": _needed("entity"), "style": _Key("text", "neutral")},
     "engage": {"target": _needed("entity")},
     "notify": {
@@ -102,6 +110,10 @@ VERBS: dict[str, dict[str, _Key]] = {
     },
     "remember": {"key": _needed("text"), "value": _needed("data")},
     "plan": {"goal": _needed("text")},
+    "give": _TERMS | {"item": _needed("item")},
+    "buy": _TERMS,
+    "sell": _TERMS | {"item": _needed("item")},
+    "wake": {"at": _needed("text")},
     "result": {"value": _needed("data")},
 }
 _TYPES = {
@@ -272,6 +284,8 @@ class _StepCompiler:
                 is_spot = found["to"].type == Type.POSITION
                 fields["within"] = {"number": 0.0} if is_spot else {"rule": "reach"}
             return {"go": fields | {"chase": verb == "chase"}}
+        if verb in _DEALS:
+            return {"trade": fields | {"deal": verb}}
         if verb == "do":
             self.finish_do(path, fields)
         if verb == "change" and not (fields["needs"] or fields["effects"]):
@@ -310,6 +324,13 @@ class _StepCompiler:
             with reader.at(path):
                 check_text(value, _DIRECTIONS)
             return value
+        if kind == "volume":
+            value = reader.template(path, given, scope)
+            with reader.at(path):
+                check_text(value, _VOLUMES)
+            return value
+        if kind == "item" and isinstance(given, str) and given in scope.arguments:
+            return scope.arguments[given]
         if kind == "roles":
             return Value([self.value(path, "text", it).code for it in listed(given)], Type.NONE)
         if kind == "effects":

@@ -53,3 +53,12 @@ def test_a_path_in_a_town_costs_little_more_among_ten_thousand_towns(board):
         board.figure(f"{size}, µs: {times}")
     ratio = towns["10,000 towns"]["path"] / towns["one town"]["path"]
     board.target("a path among 10,000 towns ÷ in one", ratio, under=4)
+
+
+def test_no_search_among_ten_thousand_towns_stalls_a_tick(board):
+    searches = run("longest")
+    for job, it in searches.items():
+        length = f", length ÷ straight lines {it['length']:.2f}" if it["length"] else ""
+        board.figure(f"{job}: {it['ms']:.0f} ms, {it['work']:,} units of work{length}")
+    del searches["through a maze"]
+    board.target("the longest search, ms", max(it["ms"] for it in searches.values()), under=50)

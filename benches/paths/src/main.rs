@@ -1,6 +1,7 @@
 //! Times `enliven-map`, and prints the figures as JSON.
 //!
 //! `paths FILE.map` runs that map's Moving AI scenarios, and `paths` alone runs a map of towns.
+//! `paths longest` runs the longest searches on that map.
 
 mod moving_ai;
 mod towns;
@@ -16,6 +17,7 @@ fn timed<T>(job: impl FnOnce() -> T) -> (T, f64) {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let figures = match std::env::args().nth(1) {
+        Some(job) if job == "longest" => towns::longest()?,
         Some(path) => moving_ai::run(&path)?,
         None => towns::run()?,
     };

@@ -74,7 +74,7 @@ fn read_scenarios(path: &str) -> Result<Vec<(Cell, Cell, f64)>, Box<dyn Error>> 
     Ok(scenarios)
 }
 
-fn length(start: Point, route: &[Point]) -> f64 {
+pub fn length(start: Point, route: &[Point]) -> f64 {
     let starts = std::iter::once(&start).chain(route);
     starts.zip(route).map(|(a, b)| (a.0 - b.0).hypot(a.1 - b.1)).sum()
 }

@@ -2,11 +2,13 @@
 
 use std::error::Error;
 
-use enliven_map::{Map, Point, Search, Tile};
+use enliven_map::{Cell, Map, Point, Search, Tile};
 use rand::rngs::SmallRng;
+use rand::seq::IteratorRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
+use crate::moving_ai::length;
 use crate::timed;
 
 const WIDTH: i32 = 50;
@@ -82,6 +84,52 @@ fn figures(side: i32) -> Result<Value, Box<dyn Error>> {
         "opening or closing a door": each(door),
         "breaking or mending a house's wall": each(wall),
     }))
+}
+
+/// Milliseconds for the longest searches, among 10,000 towns and in a maze of their size.
+pub fn longest() -> Result<Value, Box<dyn Error>> {
+    let (width, height) = (WIDTH * 100, HEIGHT * 100);
+    let codes: Vec<_> = (0..width * height).map(|at| tile(at % width, at / width) as u8).collect();
+    let mut map = Map::new(width as u32, height as u32, 1.0, &codes)?;
+    let (mut figures, middle) = (serde_json::Map::new(), width / 2);
+    let mut time = |job: &str, map: &Map, from: Cell, to: Cell, least: Option<f64>| {
+        let (from, to) = (map.centre(from.0, from.1), map.centre(to.0, to.1));
+        let ((route, work), micros) =
+            timed(|| map.path(&mut Search::default(), from, to, 0.0, true));
+        assert_eq!(route.is_some(), least.is_some(), "{job}");
+        let length = route.zip(least).map(|(it, least)| length(from, &it) / least);
+        figures.insert(job.into(), json!({"ms": micros / 1e3, "work": work, "length": length}));
+    };
+    let corner = (width - 1, height - 1);
+    time("corner to corner", &map, (0, 0), corner, Some(f64::from(width).hypot(height.into())));
+    (0..height - 1).try_for_each(|row| map.set(middle, row, Tile::Wall))?;
+    let (west, east) = ((middle - 1000, 0), (middle + 1000, 0));
+    time("round a wall", &map, west, east, Some(2.0 * f64::from(height).hypot(1000.0)));
+    map.set(middle, height - 1, Tile::Locked)?;
+    time("to the other half, which is locked", &map, west, east, None);
+    let maze = Map::new(width as u32 - 1, height as u32 - 1, 1.0, &maze(width - 1, height - 1))?;
+    time("through a maze", &maze, (0, 0), (width - 2, height - 2), Some(f64::NAN));
+    Ok(figures.into())
+}
+
+/// Corridors one tile wide, dug depth first. Both sides must be odd.
+fn maze(width: i32, height: i32) -> Vec<u8> {
+    let (mut codes, random) = (vec![1; (width * height) as usize], &mut SmallRng::seed_from_u64(0));
+    let (mut trail, index) = (vec![(0, 0)], |(x, y): Cell| (y * width + x) as usize);
+    codes[0] = 0;
+    while let Some(&(x, y)) = trail.last() {
+        let is_inside = |it: &Cell| (0..width).contains(&it.0) && (0..height).contains(&it.1);
+        let around = [(x + 2, y), (x - 2, y), (x, y + 2), (x, y - 2)].into_iter();
+        match around.filter(|it| is_inside(it) && codes[index(*it)] == 1).choose(random) {
+            Some(next) => {
+                codes[index(next)] = 0;
+                codes[index(((x + next.0) / 2, (y + next.1) / 2))] = 0;
+                trail.push(next);
+            }
+            None => drop(trail.pop()),
+        }
+    }
+    codes
 }
 
 pub fn run() -> Result<Value, Box<dyn Error>> {

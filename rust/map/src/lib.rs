@@ -21,6 +21,7 @@
 //!
 //! - `route`: a path's corners, in metres.
 //! - `map`: the other public calls.
+//! - `blocks`: a rough search, for ways that `search` takes too long to find.
 //! - `search`: jump point search, from tile to tile.
 //! - `regions`: which tiles are connected.
 //! - `line`: the tiles on a straight line.
@@ -29,6 +30,7 @@
 
 #![forbid(unsafe_code)]
 
+mod blocks;
 mod grid;
 mod line;
 mod map;

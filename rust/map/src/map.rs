@@ -1,5 +1,6 @@
 //! The map, and its queries in metres.
 
+use crate::blocks::Blocks;
 use crate::grid::Grid;
 use crate::line::{Fixed, ONE, Segment};
 use crate::regions::Regions;
@@ -201,11 +202,25 @@ impl Map {
     }
 
     /// Whether there is a [path](Self::path) from `a` to exactly `b`.
-    ///
-    /// It searches only doors: at worst, twice as many as can be reached from the end with fewer.
     pub fn is_reachable(&self, a: Point, b: Point, opens: bool) -> bool {
-        let (Some(a), Some(b)) = (self.locate(a), self.locate(b)) else { return false };
-        !self.is_wall(a.cell()) && self.regions.connects(&self.grid, a.cell(), b.cell(), opens)
+        self.is_reachable_by_doors(a, b, opens).unwrap_or_else(|| {
+            let (start, goal) = (self.cell_of(a), self.cell_of(b));
+            self.blocks(goal, opens).find(start, &[goal]).is_some()
+        })
+    }
+
+    /// The same in under a millisecond, or `None` if each end has hundreds of doors to try.
+    pub fn is_reachable_by_doors(&self, a: Point, b: Point, opens: bool) -> Option<bool> {
+        match (self.locate(a), self.locate(b)) {
+            (Some(a), Some(b)) if !self.is_wall(a.cell()) => {
+                self.regions.connects(&self.grid, a.cell(), b.cell(), opens, &mut 0)
+            }
+            _ => Some(false),
+        }
+    }
+
+    pub(crate) fn blocks(&self, goal: Cell, opens: bool) -> Blocks<'_> {
+        Blocks::new(self.grid.blocked(opens), (self.width() as i32, self.height() as i32), goal)
     }
 
     /// Reads the bits first, as they are likelier to be in the cache.

@@ -12,6 +12,7 @@ use crate::{Cell, HashMap, Saved, Tile};
 
 type Region = u32;
 const UNLABELLED: Region = 0;
+const MOST_DOORS_TRIED: u64 = 1024;
 
 /// A region, and a packed door with which of its four sides the region is on.
 type Link = (Region, u32);
@@ -187,51 +188,65 @@ impl Regions {
         }
     }
 
-    /// Whether a walker can get from `start`, which is not a wall, to `goal`.
+    /// Whether a walker can get from `start`, which is not a wall, to `goal`. It gives up once
+    /// `doors`, which counts those that it tries, reaches [`MOST_DOORS_TRIED`].
     ///
     /// The two ends take a door each in turn, so a house off a street of many doors costs few.
-    pub fn connects(&self, grid: &Grid, start: Cell, goal: Cell, opens: bool) -> bool {
+    pub fn connects(
+        &self,
+        grid: &Grid,
+        start: Cell,
+        goal: Cell,
+        opens: bool,
+        doors: &mut u64,
+    ) -> Option<bool> {
         let (solid, blocked) = (&grid.solid, grid.blocked(opens));
         let node = |cell| match solid.get(cell) {
             true => Node::Door(pack(cell)),
             false => Node::Region(self.region(solid, cell)),
         };
         if start == goal || blocked.get(goal) {
-            return start == goal;
+            return Some(start == goal);
         }
         if blocked.get(start) {
-            let mut exits = neighbours(start).into_iter().filter(|&it| !blocked.get(it));
-            return exits.any(|exit| self.connects(grid, exit, goal, opens));
+            for exit in neighbours(start).into_iter().filter(|&it| !blocked.get(it)) {
+                if self.connects(grid, exit, goal, opens, doors)? {
+                    return Some(true);
+                }
+            }
+            return Some(false);
         }
         let ends = [node(start), node(goal)];
         if ends[0] == ends[1] {
-            return true;
+            return Some(true);
         }
         let mut seen_from = HashMap::with_capacity_and_hasher(28, Default::default());
         seen_from.extend([(ends[0], 0), (ends[1], 1)]);
         let mut frontiers = ends.map(|end| Frontier::new(end, start));
         let mut end = 0;
-        loop {
+        while *doors < MOST_DOORS_TRIED {
+            *doors += 1;
             let frontier = &mut frontiers[end];
             let door = match frontier.next_door(&self.links) {
                 Some(door) => unpack(door),
-                None => return false,
+                None => return Some(false),
             };
             if !blocked.get(door) {
                 for next in neighbours(door).into_iter().filter(|&it| !blocked.get(it)).map(node) {
                     match seen_from.insert(next, end) {
                         None => frontier.queue.push(next),
-                        Some(other) if other != end => return true,
+                        Some(other) if other != end => return Some(true),
                         Some(_) => {}
                     }
                 }
                 // The other end may be in this very door, and have yet to take a step.
                 if ends[1 - end] == Node::Door(pack(door)) {
-                    return true;
+                    return Some(true);
                 }
             }
             end = 1 - end;
         }
+        None
     }
 }
 

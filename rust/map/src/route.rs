@@ -16,7 +16,11 @@ const CLEARANCE: i64 = ONE / 8;
 /// Work, in units of about 10 ns.
 const WORK_OF_QUERY: u64 = 3;
 const WORK_OF_REACHING: u64 = 20;
+const WORK_OF_DOOR: u64 = 6;
 const WORK_OF_LINE: u64 = 4;
+/// After this much, a rough search takes over. A map 512 tiles wide hardly ever needs it.
+const MOST_EXACT_WORK: u64 = 800_000;
+const BLOCKS_IN_A_STRETCH: usize = 6;
 
 impl Map {
     /// A route from `start` to `goal`, or `None` if there is none, and the work that it took.
@@ -29,6 +33,9 @@ impl Map {
     /// in it, and no other leg touches a door. The points before and after that corner are in tiles
     /// that share an edge with the door. The one before may be `start`, and either may be in
     /// another door. `start` may be in a door of any kind.
+    ///
+    /// With no doors, a route between tiles' centres is at most a tenth longer than the best in
+    /// eight directions, unless that takes over 800,000 units of work to find. It is then a rough one.
     ///
     /// Work is a count of steps, weighted so that a unit takes about 10 ns.
     pub fn path(
@@ -85,17 +92,53 @@ impl Planner<'_> {
             targets.retain(|&mut it| distance(self.end_in(it), self.goal) <= self.within);
         }
         self.work += WORK_OF_REACHING * targets.len() as u64;
-        targets.retain(|&mut it| map.regions.connects(&map.grid, start, it, opens));
+        let doors = &mut 0;
+        targets.retain(|&mut it| {
+            map.regions.connects(&map.grid, start, it, opens, doors) != Some(false)
+        });
+        self.work += WORK_OF_DOOR * *doors;
         if targets.is_empty() {
             return None;
         }
-        self.work += search.run(blocked, start, goal, &targets);
+        let (is_found, work) = search.run(blocked, start, goal, &targets, MOST_EXACT_WORK);
+        self.work += work;
+        if !is_found.unwrap_or_else(|| self.search_roughly(search, start, &targets, opens)) {
+            return None;
+        }
         let waypoints = self.waypoints(&search.turns);
         let mut route = self.straighten(from, &waypoints, self.end_in(search.turns[0]))?;
         if stops_short {
             self.cut_short(&mut route);
         }
         Some(route)
+    }
+
+    /// Finds a way through blocks, and then searches from each few of them to the next.
+    fn search_roughly(
+        &mut self,
+        search: &mut Search,
+        start: Cell,
+        targets: &[Cell],
+        opens: bool,
+    ) -> bool {
+        let (goal, blocked) = (self.map.cell_of(self.goal), self.map.grid.blocked(opens));
+        let mut blocks = self.map.blocks(goal, opens);
+        let way = blocks.find(start, targets);
+        self.work += blocks.work;
+        let Some(way) = way else { return false };
+        let (mut turns, mut end) = (Vec::new(), None);
+        // The last stretch has a few blocks too, since the way may enter the last one badly.
+        let starts = &way[..way.len().saturating_sub(BLOCKS_IN_A_STRETCH / 2).max(1)];
+        for &from in starts.iter().step_by(BLOCKS_IN_A_STRETCH).rev() {
+            let (_, work) = match end.replace(from) {
+                Some(end) => search.run(blocked, from, end, &[end], u64::MAX),
+                None => search.run(blocked, from, goal, targets, u64::MAX),
+            };
+            self.work += work;
+            turns.append(&mut search.turns);
+        }
+        search.turns = turns;
+        true
     }
 
     /// The goal, or for a tile that shares an edge with the goal's, its nearest point to the goal.

@@ -29,6 +29,19 @@ const KEPT_NODES: usize = 2048;
 const WORK_OF_NODE: u64 = 8;
 const WORK_OF_SCAN: u64 = 1;
 
+/// The cost of the way between two tiles on open ground.
+#[inline]
+pub fn octile(a: Cell, b: Cell) -> u32 {
+    let (x, y) = (a.0.abs_diff(b.0), a.1.abs_diff(b.1));
+    x.max(y) * STRAIGHT + x.min(y) * (DIAGONAL - STRAIGHT)
+}
+
+#[inline]
+pub fn estimate(cell: Cell, goal: Cell) -> u32 {
+    let least = octile(cell, goal);
+    least + least / INFLATION
+}
+
 #[derive(Clone, Copy)]
 struct Node {
     cell: u32,
@@ -51,15 +64,16 @@ pub struct Search {
 }
 
 impl Search {
-    /// Finds a way from `start` to any of `targets`, which are `goal` or next to it. One of them
-    /// must be reachable. Returns the work done.
+    /// Looks for a way from `start` to any of `targets`, which are `goal` or next to it. Returns
+    /// whether there is one, unless it gave up after `most_work`, and the work done.
     pub(crate) fn run(
         &mut self,
         blocked: &Plane,
         start: Cell,
         goal: Cell,
         targets: &[Cell],
-    ) -> u64 {
+        most_work: u64,
+    ) -> (Option<bool>, u64) {
         if self.by_cell.capacity() > KEPT_NODES {
             *self = Self::default();
         }
@@ -70,10 +84,10 @@ impl Search {
         let mut query =
             Query { search: self, blocked, goal, targets, parent: 0, bound: 0, work: 0 };
         query.push(start, (0, 0), 0);
-        let end = query.find().expect("the regions say that a target can be reached");
-        let work = query.work;
+        let (end, work) = (query.find(most_work), query.work);
+        let Some(end) = end else { return ((work <= most_work).then_some(false), work) };
         self.trace_back(end);
-        work
+        (Some(true), work)
     }
 
     fn trace_back(&mut self, end: Node) {
@@ -106,8 +120,8 @@ struct Query<'a> {
 }
 
 impl Query<'_> {
-    fn find(&mut self) -> Option<Node> {
-        loop {
+    fn find(&mut self, most_work: u64) -> Option<Node> {
+        while self.work <= most_work {
             let Reverse(key) = self.search.open.pop()?;
             (self.bound, self.parent) = (key >> NODE_BITS, !key as u32 % (1 << NODE_BITS));
             let slot = &mut self.search.nodes[self.parent as usize];
@@ -120,6 +134,7 @@ impl Query<'_> {
                 self.expand(node);
             }
         }
+        None
     }
 
     #[inline]
@@ -129,9 +144,7 @@ impl Query<'_> {
 
     #[inline]
     fn priority(&self, cell: Cell, cost: u32) -> u64 {
-        let (x, y) = (cell.0.abs_diff(self.goal.0), cell.1.abs_diff(self.goal.1));
-        let estimate = x.max(y) * STRAIGHT + x.min(y) * (DIAGONAL - STRAIGHT);
-        u64::from(cost) + u64::from(estimate + estimate / INFLATION)
+        u64::from(cost) + u64::from(estimate(cell, self.goal))
     }
 
     fn push(&mut self, cell: Cell, (x, y): Cell, cost: u32) {

@@ -248,6 +248,43 @@ fn a_route_is_at_most_a_tenth_longer_than_the_best_of_eight_directions() {
     assert!(ratios.iter().sum::<f64>() < ratios.len() as f64);
 }
 
+/// Noise, with long walls that each leave one gap, and a locked strip at the far end.
+#[test]
+fn a_way_too_long_to_search_exactly_is_still_found_and_walkable() {
+    let (search, mut rough) = (&mut Search::default(), 0);
+    for (seed, mut random) in seeds(3) {
+        let (width, height) = [(1024, 640), (700, 1001), (833, 768)][seed as usize];
+        let codes = (0..width * height).map(|at| match (at % width, at / width) {
+            (column, _) if column == width - 200 => Tile::Locked,
+            (150 | 450, 9..) | (300, ..600) => Tile::Wall,
+            _ => random.tile(18, 3 * seed as u32),
+        } as u8);
+        let map = Map::new(width, height, 0.5, &codes.collect::<Vec<_>>()).unwrap();
+        let (start, opens) = (map.nearest_floor((9.0, 200.0), 9.0).unwrap(), seed < 2);
+        let (mut reached, mut stack) = (vec![false; 1 << 20], vec![map.cell_of(start)]);
+        while let Some((c, r)) = stack.pop() {
+            let is_open = map.get(c, r).is_passable(opens);
+            if is_open && !std::mem::replace(&mut reached[(r << 10 | c) as usize], true) {
+                stack.extend([(c + 1, r), (c - 1, r), (c, r + 1), (c, r - 1)]);
+            }
+        }
+        for _ in 0..12 {
+            let goal = random.point(&map);
+            let ((c, r), case) = (map.cell_of(goal), format!("seed {seed}: to {goal:?}"));
+            let (route, work) = map.path(search, start, goal, 0.0, opens);
+            assert_eq!(route.is_some(), reached[(r << 10 | c) as usize], "{case}");
+            assert_eq!(route.is_some(), map.is_reachable(start, goal, opens), "{case}");
+            assert!(work < 2_000_000, "{case}: {work}");
+            if let Some(route) = route {
+                assert_walkable(&map, start, &route, opens, &case);
+                assert_eq!(route.last(), Some(&goal), "{case}");
+                rough += u32::from(work > 800_000);
+            }
+        }
+    }
+    assert!(rough >= 5, "{rough}");
+}
+
 fn fed(map: &Map) -> Vec<u8> {
     let mut bytes = Vec::new();
     map.saved().feed(|it| bytes.extend(it));

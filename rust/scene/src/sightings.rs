@@ -10,7 +10,7 @@ use crate::random::mix;
 use crate::records::{Happening, HappeningKind, Id, Mind, Who, Why};
 use crate::scene::Scene;
 use crate::space::grid::Search;
-use crate::space::{DEAD, Layer, Only};
+use crate::space::{DEAD, Layer, Only, PLAYER};
 use crate::table::Handle;
 use crate::timers::Owner;
 
@@ -102,11 +102,12 @@ impl<H: Host> Engine<H> {
         }
         let factions = if is_player { !0 } else { self.factions.naming(self.faction_number(who)) };
         let mut senses = self.spare_senses.take().unwrap_or_default();
-        let search =
-            Search { only: Only::Factions(factions), ..Search::within(sight, MOST_WHO_NOTICE) };
+        // Neither the dead nor a throng of players may take the places of those who would notice.
+        let only = Only::FactionsBut(factions, if is_player { DEAD | PLAYER } else { DEAD });
+        let search = Search { only, ..Search::within(sight, MOST_WHO_NOTICE) };
         self.near(who, Layer::Beings, search, &mut senses.found)?;
         let mut now = ThinVec::new();
-        for it in senses.found.iter().filter(|it| it.group & DEAD == 0) {
+        for it in &senses.found {
             let other = Who::at(it.id as usize);
             if let Some(place) = before.iter().position(|it| it.0 == other) {
                 before.remove(place);

@@ -36,16 +36,20 @@ pub enum Only {
     Players,
     /// A bit for each faction's number.
     Factions(u64),
+    /// The same, less the groups that have any of these bits.
+    FactionsBut(u64, u32),
 }
 
 impl Only {
     #[inline(always)]
     pub fn has(self, group: u32) -> bool {
+        let is_among = |bits: u64| bits >> (group >> FACTION_SHIFT & 63) & 1 == 1;
         match self {
             Self::Any => true,
             Self::Kind(kind) => group == kind,
             Self::Players => group & (MENACE | PLAYER | DEAD) == PLAYER,
-            Self::Factions(bits) => bits >> (group >> FACTION_SHIFT & 63) & 1 == 1,
+            Self::Factions(bits) => is_among(bits),
+            Self::FactionsBut(bits, mask) => group & mask == 0 && is_among(bits),
         }
     }
 }

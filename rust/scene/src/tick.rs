@@ -207,6 +207,7 @@ impl<H: Host> Engine<H> {
         self.set_mind_to(who, Mind::None);
         self.lose(Id::Being(who), false, None);
         self.vanish(who);
+        self.leave_doors(who);
         self.remove_from_space(Id::Being(who));
         self.drop_memories(who, None);
         self.reports.remove(&who);

@@ -15,6 +15,7 @@ const LEG_SECONDS: f64 = 1.0;
 const DETOUR_SECONDS: f64 = 6.0;
 const LONGEST_ESCAPE: f64 = 120.0;
 const FAR: f64 = 12.0;
+const GAP_TO_A_WALL: f64 = 0.4;
 /// The cosine and sine of each turn that a runner tries, straight on first.
 const TURNS: [Point; 7] = [
     (1.0, 0.0),
@@ -48,10 +49,17 @@ impl<H: Host> Engine<H> {
         self.now().wrapping_sub(it.began).wrapping_sub(it.delay.into()) as f64 / self.rate()
     }
 
-    /// As far as its being can go straight towards a position.
+    /// As far as its being can go straight towards a position, with room to stand at a wall.
     fn short_of_walls(&self, run: RunId, to: Position) -> Position {
-        let here = || self.point(Id::Being(self.runs[run].actor));
-        self.walls().map_or(to, |it| Position::flat(it.walk_until(here(), to.point())))
+        let Some(map) = self.walls() else { return to };
+        let here = self.point(Id::Being(self.runs[run].actor));
+        match map.walk_until(here, to.point()) {
+            end if end == to.point() => to,
+            end => {
+                let share = (1.0 - GAP_TO_A_WALL / between(here, end)).max(0.0);
+                Position::flat(enliven_map::between(here, end, share))
+            }
+        }
     }
 
     /// What is left of the step's time, unless that is up.
@@ -100,11 +108,13 @@ impl<H: Host> Engine<H> {
             self.other(run, &id.into())?;
         }
         let (here, there) = (self.position(Id::Being(who))?, self.position(id)?);
+        let wanted = self.standing_off(wanted, (there, Some(self.anchor(id))));
+        let is_hidden = self.walls().is_some_and(|it| !it.sees(here.point(), there.point()));
         let it = &mut self.runs[run];
         let (is_moving, behind) =
             (it.anchor.replace(there).is_some_and(|it| it != there), here.distance(there) - wanted);
         it.is_endless = true;
-        if behind <= 0.01 {
+        if behind <= 0.01 && !is_hidden {
             steps.extend([Step::idle(), Step::Wait(LEG_SECONDS / 2.0)]);
             return Ok(());
         }
@@ -118,7 +128,8 @@ impl<H: Host> Engine<H> {
             Place::Id(id),
             (wanted - 0.5 * f64::from(is_moving)).max(0.0),
             roles,
-            LEG_SECONDS / 2.0,
+            // Each step finds its way afresh, and two ways that are about as long could take turns.
+            if is_hidden { DETOUR_SECONDS } else { LEG_SECONDS / 2.0 },
         ));
         Ok(())
     }
@@ -177,7 +188,8 @@ impl<H: Host> Engine<H> {
             let (x, y) = turned(way, turn);
             map.nearest_floor((here.0 + x * FAR, here.1 + y * FAR), FAR / 2.0)
         });
-        ends.into_iter().find(|&it| map.is_reachable(here, it, opens)).map(Position::flat)
+        let is_reachable = |&it: &Point| map.is_reachable_by_doors(here, it, opens) == Some(true);
+        ends.into_iter().find(is_reachable).map(Position::flat)
     }
 
     /// Where the next short run leads. It turns at a wall, or at the world's edge.

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use crate::records::{Id, RunId, Who};
 use crate::scene::Scene;
-use crate::space::grid::{Path, Search};
+use crate::space::grid::{ALL, Path, Search};
 use crate::space::walls::LONGEST_LEG;
 use crate::space::{DEAD, Layer, Leg};
 use crate::table::Handle;
@@ -76,7 +76,7 @@ impl Scene {
         let (budget, now) = (WORK_IN_A_SECOND / self.rate() as u64, self.now());
         let (work, waiting) = &mut self.space.spent;
         (*work >= budget).then(|| {
-            *waiting += 1;
+            *waiting = waiting.saturating_add(1);
             now + (*work / budget).min(1 << 20) as i64 + i64::from(*waiting / RETRIES_IN_A_TICK)
         })
     }
@@ -84,8 +84,9 @@ impl Scene {
     fn search_route(&mut self, who: Who, here: Point, goal: Goal) -> Option<Route> {
         let (opens, space) = (self.opens_doors(who), &mut self.space);
         let map = space.map.as_ref()?;
-        let tries = [goal.within, goal.at_most].into_iter();
-        tries.take(1 + usize::from(goal.within < goal.at_most)).find_map(|within| {
+        // Only a goal in a wall or a shut door can be in reach from farther off, and not from near.
+        let has_two = goal.within < goal.at_most && !map.can_stand(goal.at.point());
+        [goal.within, goal.at_most].into_iter().take(1 + usize::from(has_two)).find_map(|within| {
             let (route, work) = map.path(&mut space.scratch, here, goal.at.point(), within, opens);
             space.spent.0 = space.spent.0.saturating_add(work.into());
             route
@@ -95,11 +96,10 @@ impl Scene {
     /// Sets it on the next leg of its way, which it finds first if need be.
     pub(crate) fn walk(&mut self, run: RunId, here: Point, goal: Goal, speed: f64) -> Walking {
         let (who, aim) = (self.runs[run].actor, self.runs[run].aim);
-        let (leg, has_corners) = (self.beings[who].leg, self.corners(who).next().is_some());
+        let leg = self.beings[who].leg;
         // A target that is far off can move a little before the way is worth finding again.
         let is_current = aim.is_some_and(|it| {
-            it == goal.at
-                || has_corners && 8.0 * it.distance(goal.at) < between(here, goal.at.point())
+            it == goal.at || self.has_farther_to_go(who, here, 8.0 * it.distance(goal.at))
         });
         if is_current && here != leg.to {
             return Walking::Until(self.after(between(here, leg.to) / speed));
@@ -111,6 +111,7 @@ impl Scene {
         if let Some(tick) = (!is_straight).then(|| self.wait_for_budget()).flatten() {
             self.halt(who);
             self.runs[run].aim = None;
+            self.allow_until(run, tick + 1);
             return Walking::Until(tick);
         }
         let Some(route) = self.search_route(who, here, goal) else { return Walking::Blocked };
@@ -119,20 +120,38 @@ impl Scene {
         }
         let legs = std::iter::once(&here).chain(&route).zip(&route);
         let seconds = legs.map(|(&from, &to)| between(from, to)).sum::<f64>() / speed;
-        let allowed = self.after(4.0 * seconds);
-        let it = &mut self.runs[run];
-        if aim.is_none() && it.step.is_untimed() {
-            it.deadline = it.deadline.map(|it| it.max(allowed));
+        // A chase gets no more time for a target that runs, but it does for a way that has closed.
+        if aim.is_none() || is_current {
+            self.allow_until(run, self.after(4.0 * seconds) + 2 * route.len() as i64);
         }
+        let it = &mut self.runs[run];
         (it.aim, it.has_spot) = (Some(goal.at), false);
         self.beings[who].rarities_mut().route = route.into_iter().rev().collect();
         self.next_leg(who, here, speed).map_or(Walking::Blocked, Walking::Until)
     }
 
+    /// Whether it has corners to pass, and more than so many metres.
+    fn has_farther_to_go(&self, who: Who, here: Point, mut metres: f64) -> bool {
+        let mut from = self.beings[who].leg.to;
+        metres -= between(here, from);
+        self.corners(who).any(|to| {
+            metres -= between(std::mem::replace(&mut from, to), to);
+            metres < 0.0
+        })
+    }
+
+    /// Puts off the tick at which a chase is given up.
+    fn allow_until(&mut self, run: RunId, tick: i64) {
+        let it = &mut self.runs[run];
+        if it.step.is_untimed() {
+            it.deadline = it.deadline.map(|it| it.max(tick));
+        }
+    }
+
     /// Returns the tick at which it will get there, unless it has no corner that it can go to.
     fn next_leg(&mut self, who: Who, here: Point, speed: f64) -> Option<i64> {
         let corner = self.corners(who).next()?;
-        self.close_doors(who, here);
+        self.close_doors(who, Some(here));
         let map = self.walls()?;
         if map.at(corner) == Tile::Closed && self.opens_doors(who) {
             let door = map.cell_of(corner);
@@ -163,11 +182,16 @@ impl Scene {
             self.beings[who].rarities_mut().route = Default::default();
             self.note_move(Id::Being(who));
         }
-        self.close_doors(who, self.beings[who].leg.to);
+        self.close_doors(who, Some(self.beings[who].leg.to));
+    }
+
+    /// For one that is leaving the scene, perhaps from a doorway.
+    pub(crate) fn leave_doors(&mut self, who: Who) {
+        self.close_doors(who, None);
     }
 
     /// Closes those that it has opened and has come through. The last of a file closes one.
-    fn close_doors(&mut self, who: Who, here: Point) {
+    fn close_doors(&mut self, who: Who, here: Option<Point>) {
         if self.beings[who].rarities.as_ref().is_none_or(|it| it.doors.is_empty()) {
             return;
         }
@@ -176,12 +200,11 @@ impl Scene {
                 continue;
             };
             let centre = map.centre(door.0, door.1);
-            let keeper = match map.cell_of(here) == door {
-                true => Some(who),
-                false if between(here, centre) > 3.0 * map.tile_size() => None,
-                false => self.close_unless_used(who, door, centre),
+            let keeper = match here {
+                Some(here) if map.cell_of(here) == door => Some(who),
+                _ => self.close_unless_used(who, door, centre),
             };
-            if let Some(keeper) = keeper.filter(|&it| self.opens_doors(it)) {
+            if let Some(keeper) = keeper {
                 let doors = &mut self.beings[keeper].rarities_mut().doors;
                 if !doors.contains(&door) {
                     doors.push(door);
@@ -193,7 +216,7 @@ impl Scene {
     /// Returns one who is in the way, if any.
     fn close_unless_used(&mut self, who: Who, door: Cell, centre: Point) -> Option<Who> {
         let (now, size) = (self.now(), self.walls()?.tile_size());
-        let near = self.neighbours(who, centre, NEAR_A_DOOR.max(2.0 * size));
+        let near = self.neighbours(who, centre, NEAR_A_DOOR.max(2.0 * size), ALL);
         let map = self.space.map.as_mut()?;
         map.set(door.0, door.1, Tile::Closed).ok()?;
         let user = near.into_iter().find(|&it| {
@@ -209,10 +232,15 @@ impl Scene {
     }
 
     /// The living, nearest first.
-    fn neighbours(&mut self, who: Who, centre: Point, radius: f64) -> SmallVec<[Who; 16]> {
+    fn neighbours(
+        &mut self,
+        who: Who,
+        centre: Point,
+        radius: f64,
+        most: usize,
+    ) -> SmallVec<[Who; 16]> {
         let mut senses = self.spare_senses.take().unwrap_or_default();
-        let search =
-            Search { skip: Some(who.index() as u32), ..Search::within(radius, MOST_NEIGHBOURS) };
+        let search = Search { skip: Some(who.index() as u32), ..Search::within(radius, most) };
         self.search(centre, Layer::Beings, &search, &mut senses.found);
         let living = senses.found.iter().filter(|it| it.group & DEAD == 0);
         let near = living.map(|it| Who::at(it.id as usize)).collect();
@@ -236,7 +264,7 @@ impl Scene {
             let has_spot = other.run.is_some_and(|run| it.runs[run].has_spot);
             (has_spot || other.leg.at(now) == other.leg.to).then_some(other.leg.to)
         };
-        let near = self.neighbours(who, here, 2.0 * farthest.min(FARTHEST_SPOT));
+        let near = self.neighbours(who, here, 2.0 * farthest.min(FARTHEST_SPOT), MOST_NEIGHBOURS);
         let taken: SmallVec<[Point; 16]> =
             near.iter().filter_map(|&it| spot_of(self, it)).collect();
         let map = self.walls()?;

@@ -489,9 +489,15 @@ impl<H: Host> Engine<H> {
         runs.sort_unstable_by_key(|&it| self.runs[it].number);
         runs.dedup();
         for run in runs {
+            // On a map, a being that the game moves at each tick is chased like one that walks.
+            let keeps_route =
+                self.walls().is_some() && matches!(id, Id::Being(it) if it != self.runs[run].actor);
             let it = &mut self.runs[run];
             if it.life == Life::Running && matches!(it.step, Step::Go(_)) && it.entered.is_some() {
-                it.aim = None;
+                if keeps_route && it.has_spot {
+                    continue;
+                }
+                it.aim = it.aim.filter(|_| keeps_route);
                 self.on_run_timer(run);
             }
         }

@@ -373,7 +373,7 @@ impl<H: Host> Engine<H> {
             match self.walk(run, here.point(), goal, speed) {
                 Walking::Until(tick) => next = tick.min(self.runs[run].deadline.unwrap_or(tick)),
                 Walking::Arrived => return Ok(Progress::Complete),
-                Walking::Blocked => return self.blocked(run),
+                Walking::Blocked => return self.cut_off(run, id),
             }
         // A game that is on its way there would pay for finding a path again.
         } else if !(self.is_hosted() && aim == Some(to))
@@ -405,8 +405,22 @@ impl<H: Host> Engine<H> {
             Step::Go(step) if step.seconds.is_none() => self.place_name(&step.to),
             _ => return Ok(Progress::Complete),
         };
+        Err(self.unreachable(name))
+    }
+
+    /// The map has no way. A timed step just ends, unless it is one of `follow`'s.
+    fn cut_off(&mut self, run: RunId, target: Option<Id>) -> Result<Progress> {
+        match (&self.runs[run].step, target) {
+            (Step::Go(step), Some(_)) if self.runs[run].repeats => {
+                Err(self.unreachable(self.place_name(&step.to)))
+            }
+            _ => self.blocked(run),
+        }
+    }
+
+    fn unreachable(&mut self, name: Option<SmolStr>) -> Stop {
         let what = name.map_or("that position".into(), |it| self.quote(it));
-        Err(refused("unreachable", format!("You couldn't reach {what}.")))
+        refused("unreachable", format!("You couldn't reach {what}."))
     }
 
     /// Compares the body with what the run asked of it. An event only says when to look.

@@ -16,6 +16,7 @@ _ON_FIRST_USE = {
     "Failure": "_providers.base",
     "Game": "_game.game",
     "JudgeError": "_memory.judges.base",
+    "Map": "_maps",
     "Memoir": "_memory.memoir",
     "MemoirError": "_memory.stores.store",
     "MemoirFSM": "_fsm.machine",
@@ -28,6 +29,7 @@ if _typing.TYPE_CHECKING:
     from enliven._fsm.machine import MemoirFSM
     from enliven._game.game import Game
     from enliven._game.scene import Scene
+    from enliven._maps import Map
     from enliven._memory.judges.base import JudgeError
     from enliven._memory.memoir import Memoir
     from enliven._memory.stores.store import MemoirError
@@ -60,6 +62,7 @@ __all__ = [
     "Game",
     "JudgeError",
     "LayerState",
+    "Map",
     "Memoir",
     "MemoirError",
     "MemoirFSM",

@@ -9,17 +9,19 @@ from typing import Any
 
 from enliven._config.faults import Fault
 from enliven._game.scene import Scene, restored, scene_of, session_of
+from enliven._maps import Map
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
 from enliven._memory.stores.location import absolute_location
 from enliven._providers import budget as budgets
 from enliven._providers import hosted
 from enliven._providers.budget import Budget
-from enliven._scene import scene_file
+from enliven._scene import optional_skills, scene_file
 from enliven._scene.events import SceneEvents
 from enliven._scene.interface import Engine, open_scene
 from enliven._scene.layout import Layout
 from enliven._scene.memory import SceneMemory
+from enliven._scene.setting import FactionsSource, Setting
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.table_mind import TableMind, compiled_table, python_warnings
 from enliven._session.minds import AnyMind, Minds, by_name
@@ -67,6 +69,9 @@ class Game:
         minds: Mapping[str, AnyMind] | None = None,
         kinds: Mapping[str, Kind] | None = None,
         space: Plane | Space | Callable[[], Plane | Space] | None = None,
+        map: Map | None = None,
+        day: float | str | None = None,
+        factions: FactionsSource | None = None,
         start: datetime | None = None,
         on_start: Callable[[Scene], object] | None = None,
         on_events: Callable[[Scene, SceneEvents], object] | None = None,
@@ -85,6 +90,7 @@ class Game:
         """`scene` is as in `Scene.load`, and is read now. Its faults raise `VesselError`.
 
         `minds` are by the names that the file, `set_mind` and a server's clients know them by.
+        `map`, `day` and `factions` are as in `Scene`, and replace the file's.
         `space` may be a function or a class, which gives each scene a space of its own.
         `on_start(scene)` is called once, for a new game, and `on_events(scene, events)` after every
         tick. `memoir` is a file or a URL, and `compact_memories` is as in `Scene`. The arguments
@@ -104,7 +110,9 @@ class Game:
         if not isinstance(kinds, Mapping | None):
             raise TypeError('kinds must map names to kinds, as in {"ore": Kind(…)}')
         Bag(skills := listed_skills(skills))
-        layout = None if scene is None else scene_file.load(scene, kinds or {}, own, skills=skills)
+        setting, layout = Setting.of(map, day, factions), None
+        if scene is not None:
+            layout = scene_file.load(scene, kinds or {}, own, skills=skills, given=setting)
         _check_tables(own.values(), layout, skills)
         if layout is not None:
             more = _warnings(layout, kinds or {}, skills, own)
@@ -121,6 +129,7 @@ class Game:
         self._ground: InGame | None = None
         self._setup = Setup(
             layout=layout,
+            setting=setting,
             start=start,
             kinds=dict(kinds or {}),
             skills=skills,
@@ -176,7 +185,7 @@ class Game:
         code |= {"rules": setup.rules, "memoir": _memoir(setup), "skills": setup.skills}
         if isinstance(vessels, Vessel | str | Mapping):
             raise TypeError("vessels must be a list: write vessels=[vessel]")
-        patch = setup.patch(map(Vessel.load, vessels), Renames.of(renames))
+        patch = setup.patch([Vessel.load(it) for it in vessels], Renames.of(renames))
         scene = restored(saved, make, code, Minds(setup.minds), minds, patch, threads)
         session_of(scene).on_events = setup.on_events
         return self._began(scene)
@@ -197,9 +206,9 @@ class Game:
 def _check_tables(minds: Iterable[AnyMind], layout: Layout | None, own: list[AnySkill]) -> None:
     """Finds a skill or a mind that a table names and the game lacks, before any being has it."""
     library = BUILT_IN_MINDS | (layout.minds if layout else {})
-    bag = Bag([*own, *(layout.skills.values() if layout else ())])
+    every = optional_skills.possible([*(layout.skills.values() if layout else ()), *own])
     for mind in (it for it in minds if isinstance(it, TableMind)):
-        compiled_table(mind, library, [*bag.skills.values()])
+        compiled_table(mind, library, [*every.values()])
 
 
 def _warnings(
@@ -210,10 +219,8 @@ def _warnings(
         return []
     vocabulary = Vocabulary(vessels.values(), [*KINDS, *kinds, *layout.kinds])
     written = [*((it.name, it) for it in skills), *minds.items()]
-    bag = Bag([*skills, *layout.skills.values()])
-    return python_warnings(
-        vocabulary, written, BUILT_IN_MINDS | layout.minds, [*bag.skills.values()]
-    )
+    every = optional_skills.possible([*layout.skills.values(), *skills])
+    return python_warnings(vocabulary, written, BUILT_IN_MINDS | layout.minds, [*every.values()])
 
 
 def setup_of(game: Game) -> Setup:

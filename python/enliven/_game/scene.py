@@ -6,15 +6,17 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, time
 from functools import partial
 from itertools import repeat
+from types import EllipsisType
 from typing import Any, Self, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from enliven._game import batches
+from enliven._maps import Map
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
 from enliven._minds.access import check_mind
@@ -25,8 +27,11 @@ from enliven._scene.inputs import plain_or_false
 from enliven._scene.interface import Engine, Patch, open_being, open_scene, unknown_being, world_of
 from enliven._scene.memory import SceneMemory
 from enliven._scene.observations import Observation, Option
+from enliven._scene.schedules import ScheduleSource, plain_schedule, second_of_day, time_text
+from enliven._scene.setting import FactionsSource, Setting
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.table_mind import TableMind, is_table, source_text
+from enliven._scene.terrain import DoorState, Tile
 from enliven._session import minds as described
 from enliven._session.minds import UNNAMED, AnyMind, Minds, Spec
 from enliven._session.recording import recording
@@ -63,6 +68,9 @@ class Scene:
         memoir: Memoir | None = None,
         skills: Iterable[AnySkill] = (),
         kinds: Mapping[str, Kind] | None = None,
+        map: Map | None = None,
+        day: float | str | None = None,
+        factions: FactionsSource | None = None,
         start: datetime | None = None,
         realtime: bool = False,
         compact_memories: bool | None = None,
@@ -73,6 +81,8 @@ class Scene:
         the memoir. That is the default unless there is a `memoir`.
 
         `start` is the game's time at tick 0. By default it goes on from the memoir's last scene.
+        `day` is how long 24 hours take, and `factions` is as in a scene file. Of the objects on a
+        `map` it takes only the doors: `Scene.load({"map": map})` also takes things and beings.
         """
         world = World() if world is None else world
         for name, value, kind in [
@@ -82,9 +92,10 @@ class Scene:
         ]:
             if not isinstance(value, kind | None):
                 raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+        setting = Setting.of(map, day, factions)
         memory = SceneMemory(world, memoir, realtime, compact=compact_memories)
         engine = Engine(world, memory, space, rules, skills, kinds)
-        engine.begin(start)
+        engine.begin(start, setting)
         self._use(Session(engine, Minds()))
 
     def _use(self, session: Session) -> None:
@@ -111,10 +122,14 @@ class Scene:
         """
         options["skills"] = listed_skills(options.get("skills") or ())
         Bag(options["skills"])
-        layout = scene_file.load(source, options.get("kinds") or {}, skills=options["skills"])
+        given = Setting.of(*(options.pop(it, None) for it in ("map", "day", "factions")))
+        kinds, skills = options.get("kinds") or {}, options["skills"]
+        layout = scene_file.load(source, kinds, skills=skills, given=given)
         layout.issue_warnings()
         world, (size, spots) = World(tick_rate, seed, threads), layout.spots(beings)
-        scene = cls(world, **layout.options(size, options))
+        setting = layout.setting_for(beings)
+        scene = cls(world, day=setting.day, **layout.options(size, options))
+        session_of(scene).engine.lay_out(setting)
         session_of(scene).fill(layout, spots)
         return scene
 
@@ -195,6 +210,8 @@ class Scene:
         *,
         player: bool = False,
         menace: bool = False,
+        faction: str | None = None,
+        schedule: ScheduleSource | None = None,
     ) -> Being:
         """Adds a being with no mind yet.
 
@@ -205,6 +222,8 @@ class Scene:
         if engine.vessels.listener is not None:
             stored = engine.vessels.reference(vessel := Vessel.load(vessel))
         source, given = vessel, _placing(name, position, player, menace)
+        more = {"faction": faction, "schedule": plain_schedule(schedule)}
+        given |= {key: it for key, it in more.items() if it is not None}
         return self._do(
             commands.Spawn, lambda vessel, **it: engine.spawn(source, **it), vessel=stored, **given
         )
@@ -217,12 +236,14 @@ class Scene:
         *,
         mind: AnyMind | str | None = None,
         menace: bool = False,
+        faction: str | None = None,
     ) -> NDArray[np.int64]:
         """Adds a being for each name, at its row of `positions`, and returns their ids.
 
         If a name or a position is wrong, none is added.
         """
-        for what, it in (("vessel", vessel), ("mind", mind), ("menace", menace)):
+        shared = {"vessel": vessel, "mind": mind, "menace": menace, "faction": faction}
+        for what, it in shared.items():
             if isinstance(it, list | tuple | np.ndarray):
                 raise TypeError(f"{what} is one for the whole batch: spawn a batch for each")
         engine, beings = self._engine, batches.listed(names, "names", "names")
@@ -232,14 +253,16 @@ class Scene:
         with self._session.lock, engine.interrupts:
             self._session.settle()
             engine.check_batch(beings, places, chosen, spec, thorough=self._session.is_observed)
+            if faction is not None:
+                engine.society.check_faction(faction)
             if self._session.is_observed:
-                each = zip(beings, places, strict=False)
-                ids = np.array([self.spawn(source, *it, menace=menace).id for it in each], np.int64)
+                spawn = partial(self.spawn, source, menace=menace, faction=faction)
+                ids = np.array([it.id for it in map(spawn, beings, places)], np.int64)
             else:
                 table = (
                     (chosen, spec) if isinstance(chosen, TableMind) and is_table(chosen) else None
                 )
-                template = engine.being_template(source, False, bool(menace), table)
+                template = engine.being_template(source, False, bool(menace), table, (), faction)
                 ids = engine.populate([template], list(zip(repeat(0), beings, places)))
                 mind = None if table else mind
             for name in () if mind is None else beings:
@@ -266,10 +289,98 @@ class Scene:
         position: Iterable[float] = (0, 0),
         *,
         holder: str | None = None,
+        count: int = 1,
+        owner: str | None = None,
+        price: int | None = None,
+        meta: Any = None,
     ) -> str:
-        """Adds a thing at a position or in a being's hands, and returns its name."""
+        """Adds a thing at a position or in a being's hands, and returns its name.
+
+        It is a stack of `count`. Its `owner` is a being or a faction, and `meta` is any JSON.
+        """
         given = {"name": name, "position": positions.position(position), "holder": holder}
+        more = {"owner": owner, "price": price, "meta": meta}
+        given |= _property({k: it for k, it in more.items() if it is not None} | {"count": count})
         return self._do(commands.Place, self._engine.place, kind=kind, **given)
+
+    def update_thing(
+        self,
+        name: str,
+        *,
+        count: int | EllipsisType = ...,
+        owner: str | EllipsisType | None = ...,
+        price: int | EllipsisType | None = ...,
+        meta: Any = ...,
+    ) -> None:
+        """Changes what is given. `None` takes away an owner, its own price or its `meta`."""
+        given = {"count": count, "owner": owner, "price": price, "meta": meta}
+        changes = _property({key: it for key, it in given.items() if it is not ...})
+        self._do(
+            commands.UpdateThing, self._engine.society.update_thing, name=name, changes=changes
+        )
+
+    def coins(self, being: str) -> int:
+        """How many it carries."""
+        return self._engine.society.coins(being)
+
+    @property
+    def map(self) -> Map | None:
+        """A copy of it as it is now. Its `objects` are the named doors."""
+        return self._engine.terrain.map
+
+    def tile(self, column: int, row: int) -> Tile:
+        return self._engine.terrain.tile(column, row)
+
+    def set_tile(self, column: int, row: int, tile: Tile) -> None:
+        """Whoever stands where a wall is built is put on the nearest floor."""
+        self.tile(column, row)
+        given = {"column": int(column), "row": int(row), "tile": tile}
+        self._do(commands.SetTile, self._engine.set_tile, **given)
+
+    def set_door(self, door: str | Iterable[float], state: DoorState) -> None:
+        """Opens, closes or locks a door, by its name in Tiled or by a position on it."""
+        which = door if isinstance(door, str) else positions.position(door)
+        self._do(commands.SetDoor, self._engine.set_door, door=which, state=state)
+
+    def path(
+        self, start: str | Iterable[float], end: str | Iterable[float]
+    ) -> list[Position] | None:
+        """The points of the way from one position or name to another, or `None` if there is none.
+
+        It has both ends, and goes through closed doors but not locked ones.
+        """
+        a, b = (
+            self.position(it) if isinstance(it, str) else positions.position(it)
+            for it in (start, end)
+        )
+        return self._engine.terrain.path(a, b)
+
+    @property
+    def factions(self) -> dict[str, dict[str, Any]]:
+        """Copies, by name. Each has `fights`, and all its enemies under `hostile`."""
+        return self._engine.society.factions
+
+    def faction(self, being: str) -> str | None:
+        return self._engine.society.faction(being)
+
+    def set_faction(self, being: str, faction: str | None) -> None:
+        work = self._engine.society.set_faction
+        self._do(commands.SetFaction, work, being=being, faction=faction)
+
+    def set_hostile(self, a: str, b: str, hostile: bool = True) -> None:
+        """Makes two factions each other's enemies, or makes peace between them."""
+        work = self._engine.society.set_hostile
+        self._do(commands.SetHostile, work, a=a, b=b, hostile=bool(hostile))
+
+    def set_schedule(self, being: str, entries: ScheduleSource | None) -> None:
+        """`entries` are as in a scene file. Their faults raise `VesselError`."""
+        work = self._engine.society.set_schedule
+        self._do(commands.SetSchedule, work, being=being, entries=plain_schedule(entries))
+
+    def wake(self, being: str, at: str | time | None) -> None:
+        """Has its mind asked when it is next that time of day, in place of any other such time."""
+        text = None if at is None else time_text(second_of_day(at))
+        self._do(commands.Wake, self._engine.society.wake, being=being, at=text)
 
     def move(self, name: str, position: Iterable[float]) -> None:
         """Puts a being or thing somewhere at once. A thing leaves its holder."""
@@ -593,6 +704,11 @@ class Scene:
 
 def _id(being: Any) -> int:
     return whole(being, "a being's id", -(2**63), 2**63 - 1)
+
+
+def _property(given: dict[str, Any]) -> dict[str, Any]:
+    """NumPy's whole numbers as Python's, which a journal can hold."""
+    return {key: int(it) if isinstance(it, np.integer) else it for key, it in given.items()}
 
 
 def _placing(name: object, position: object, player: object, menace: object) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 _MOST_ENTRIES = 100
+_MOST_IN_A_STACK = 10**9
 
 
 def whole(value: Any) -> Any:
@@ -63,6 +64,11 @@ OptionalText = Annotated[Text | None, AfterValidator(_unless_empty)]
 Being = Annotated[Text | Annotated[int, Field(ge=0, lt=2**63)], Field(union_mode="left_to_right")]
 
 
+Stack = Annotated[int, Field(ge=1, le=_MOST_IN_A_STACK)]
+Price = Annotated[int, Field(ge=0, le=_MOST_IN_A_STACK)]
+Schedule = Annotated[list[dict[str, Any]], Field(max_length=_MOST_ENTRIES)]
+
+
 class Command(Body):
     # Most are never validated, and a scene needn't wait for their validators to be built.
     model_config = ConfigDict(defer_build=True)
@@ -85,6 +91,13 @@ class _Posted(Command):
 
     model_config = ConfigDict(defer_build=False)
 
+    _LATER: ClassVar[tuple[str, ...]] = ()
+    """The fields that format 1 lacked. A request that is sent again must match what it kept."""
+
+    def stored(self) -> tuple[dict[str, Any], bytes]:
+        fields, given = type(self).model_fields, vars(self).items()
+        return {k: it for k, it in given if k not in self._LATER or it != fields[k].default}, b""
+
 
 # Those that a client can send. HTTP has the being in the path, and a base class as the body.
 
@@ -97,6 +110,11 @@ class Spawn(_Posted):
     position: Position = Field([0.0, 0.0])
     player: bool = False
     menace: bool = False
+    faction: OptionalText = None
+    schedule: Schedule | None = None
+    """Its entries, as in a scene file."""
+
+    _LATER = "faction", "schedule"
 
 
 class SpawnMany(_Posted):
@@ -125,6 +143,82 @@ class Place(_Posted):
     position: Position = Field([0.0, 0.0])
     holder: OptionalText = None
     """The being that carries it."""
+    count: Stack = 1
+    owner: OptionalText = None
+    """A being or a faction."""
+    price: Price | None = None
+    """In coins, for each one. The default is its kind's."""
+    meta: Any = None
+    """The game's own JSON."""
+
+    _LATER = "count", "owner", "price", "meta"
+
+
+class ThingChanges(Body):
+    """What is left out stays as it is, and null takes away an owner, a price or `meta`."""
+
+    count: Stack = 1
+    owner: OptionalText = None
+    price: Price | None = None
+    meta: Any = None
+
+
+class UpdateThing(Command):
+    op = "update_thing"
+    name: str
+    changes: dict[str, Any]
+    """The fields that a `ThingChanges` was given."""
+
+
+class SetTile(_Posted):
+    op = "tile"
+    column: int
+    row: int
+    tile: Literal["floor", "wall", "open", "closed", "locked"]
+
+
+class SetDoor(_Posted):
+    op = "door"
+    door: Text | Position
+    """Its name in Tiled, or a position on it."""
+    state: Literal["open", "closed", "locked"]
+
+
+class SetHostile(_Posted):
+    op = "hostile"
+    a: Text
+    b: Text
+    hostile: bool = True
+
+
+class Membership(Body):
+    faction: OptionalText
+    """Null for none."""
+
+
+class SetFaction(Command, Membership):
+    op = "faction"
+    being: Being
+
+
+class Routine(Body):
+    entries: Schedule | None
+    """As in a scene file. Null or an empty list takes its schedule away."""
+
+
+class SetSchedule(Command, Routine):
+    op = "schedule"
+    being: Being
+
+
+class Alarm(Body):
+    at: OptionalText = Field(examples=["06:30"])
+    """A time of day. Null takes back the one that was asked for."""
+
+
+class Wake(Command, Alarm):
+    op = "wake"
+    being: Being
 
 
 class RemoveThing(Command):

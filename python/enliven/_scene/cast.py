@@ -1,12 +1,13 @@
 """The engine's beings, things and players as Python's collections. Each entry is made when read."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, MutableSet
 from typing import TypeVar
 
 from enliven._core import Scene as NativeScene
 from enliven._scene.definitions import Definitions
 from enliven._scene.records import Actor
-from enliven._skills.things import Thing
+from enliven._skills.things import COIN, Thing
 from enliven._world import Being
 from enliven._world.vessels import Vessels
 
@@ -80,7 +81,10 @@ class Things(Mapping[str, Thing]):
             raise KeyError(name)
         kind, left, holder = view
         left = int(left) if left.is_integer() else left
-        return Thing(name, kind, self._definitions.kinds[kind], left, holder)
+        traits, own = self._definitions.kinds[kind], self._native.property(name)
+        price = None if kind == COIN else traits.price if own["price"] is None else own["price"]
+        meta = own["meta"] and json.loads(own["meta"])
+        return Thing(name, kind, traits, left, holder, own["count"], own["owner"], price, meta)
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._native.thing(name) is not None

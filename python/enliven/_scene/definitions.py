@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 from enliven._config.faults import Fault, VesselWarning
 from enliven._core import Scene as NativeScene
 from enliven._errors import SnapshotError, UnknownNameError
+from enliven._scene import optional_skills
+from enliven._scene.optional_skills import is_optional
 from enliven._scene.table_mind import (
     TableMind,
     compiled_table,
@@ -127,6 +129,10 @@ def _compiled(skill: AnySkill, is_own: bool) -> _Compiled:
     return _Compiled(json.dumps(data), version, tuple(data["parameters"]), data["host_parses"])
 
 
+def _all_compiled(bag: Bag) -> list[_Compiled]:
+    return [_compiled(it, it.name in bag.own and not is_optional(it)) for it in bag.skills.values()]
+
+
 class Table(NamedTuple):
     """A mind that the engine runs, with the description that its beings have."""
 
@@ -216,12 +222,23 @@ class Definitions:
 
     def _use(self, bag: Bag) -> None:
         skills = list(bag.skills.values())
-        compiled = [_compiled(it, it.name in bag.own) for it in skills]
+        compiled = _all_compiled(bag)
         self._native.define_skills(f"[{','.join(it.text for it in compiled)}]")
         self.bag, self.skills, self.compiled = bag, skills, compiled
         self.numbers = {it.name: number for number, it in enumerate(skills)}
         for roles in self._roles.values():
             roles.offered = None
+
+    def offer(self, names: Iterable[str]) -> None:
+        """Adds those of them that are optional built-ins, after the skills that it has."""
+        if new := optional_skills.lacking(names, map(self.bag.skills.__getitem__, self.bag.own)):
+            self.redefine(new)
+
+    @property
+    def own(self) -> dict[str, AnySkill]:
+        """The game's own skills. The bag also counts the optional built-ins among them."""
+        skills = self.bag.skills
+        return {name: skills[name] for name in self.bag.own if not is_optional(skills[name])}
 
     def versions(self) -> dict[str, str]:
         return {it.name: self.compiled[at].version for at, it in enumerate(self.skills)}
@@ -245,13 +262,13 @@ class Definitions:
 
     def recipes(self) -> dict[str, dict[str, Any]]:
         """The sources of the game's own skills that are data."""
-        own = (self.bag.skills[name] for name in self.bag.own)
+        own = self.own.values()
         return {it.name: it.source for it in own if isinstance(it, Recipe) and it.source}
 
     def code(self) -> list[str]:
         """The game's other skills, which a restore has to be given."""
         recipes = self.recipes()
-        return [it for it in self.bag.own if it not in recipes and it not in self.bag.gone]
+        return [it for it in self.own if it not in recipes and it not in self.bag.gone]
 
     # Minds
 
@@ -272,7 +289,12 @@ class Definitions:
         key = source_text(mind), json.dumps(spec)
         if (number := self._numbers.get(key)) is not None:
             return number
-        text, count = self._table_text(mind, self.bag, self.library), len(self.tables)
+        own = [self.bag.skills[it] for it in self.bag.own]
+        new = optional_skills.lacking(optional_skills.named_by(json.loads(key[0])), own)
+        bag = Bag({loosely(it.name): it for it in (*own, *new)}.values()) if new else self.bag
+        text, count = self._table_text(mind, bag, self.library), len(self.tables)
+        if new:
+            self.redefine(new)
         spare = (it for it in range(count if count >= _SPARE_TABLES else 0) if it not in kept)
         number = next((it for it in spare if not self._native.table_users(it)), count)
         if number == _MOST_TABLES:
@@ -307,7 +329,12 @@ class Definitions:
             own[loosely(name)] = GoneSkill(name)
             if loosely(name) in _BUILT_IN_NAMES:  # It comes back.
                 del own[loosely(name)]
-        bag = Bag((own | {loosely(it.name): it for it in skills}).values())
+        own |= {loosely(it.name): it for it in skills}
+        sources = (*(minds or {}).values(), *(named or {}).values())
+        wanted = [name for it in sources for name in optional_skills.named_by(it)]
+        wanted += optional_skills.for_kinds(self.kinds | kinds) if kinds else ()
+        own |= {loosely(it.name): it for it in optional_skills.lacking(wanted, own.values())}
+        bag = Bag(own.values())
         library = self.library.copy()
         library |= minds or {}
         for name in minds or ():
@@ -322,7 +349,7 @@ class Definitions:
             mind, spec = (mind, spec) if is_used else (table_from({"options": []}), None)
             text = self._table_text(mind, bag, library) if is_used else '{"tiers": []}'
             tables.append((Table(mind, spec), text))
-        versions = [_compiled(it, it.name in bag.own).version for it in bag.skills.values()]
+        versions = [it.version for it in _all_compiled(bag)]
         for number, old in enumerate(self.compiled):
             if old.version != versions[number]:
                 self._native.interrupt_skill(number)
@@ -339,13 +366,18 @@ class Definitions:
             [it.spec, json.loads(source_text(it.mind))] if self._native.table_users(at) else None
             for at, it in enumerate(self.tables)
         ]
-        return {
-            "recipes": self.recipes(),
-            "versions": self.versions(),
-            "library": self.library,
-            "named": self.named,
-            "tables": tables,
-        } | ({"gone": self.bag.gone} if self.bag.gone else {})
+        offered = [it for it in self.bag.own if it not in self.own]
+        return (
+            ({"offered": offered} if offered else {})
+            | {
+                "recipes": self.recipes(),
+                "versions": self.versions(),
+                "library": self.library,
+                "named": self.named,
+                "tables": tables,
+            }
+            | ({"gone": self.bag.gone} if self.bag.gone else {})
+        )
 
     def load(
         self, saved: Mapping[str, Any], code: Iterable[str], *, keeps_given: bool
@@ -364,6 +396,11 @@ class Definitions:
         for name in lost:
             _log.warning("the game no longer has the skill %s: its runs are ended", quote(name))
         gone = [*lost, *(it for it in saved.get("gone", ()) if loosely(it) not in given)]
+        kept = (*map(self.bag.skills.__getitem__, self.bag.own), *recipes)
+        recipes += optional_skills.lacking(saved.get("offered", ()), kept)
+        if saved.get("offered"):  # Events and draws go by the skills' order.
+            order = {name: place for place, name in enumerate(saved["versions"])}
+            recipes.sort(key=lambda it: order.get(it.name, len(order)))
         if recipes or gone:
             self.redefine(recipes, gone=gone)
         self.stale = {it for it in self.numbers if loosely(it) in map(loosely, lost)}

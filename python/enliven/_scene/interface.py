@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from enliven._core import Moves, Written
 from enliven._errors import SnapshotError, UnknownNameError
 from enliven._memory import arguments as checked
-from enliven._scene import forgetting
+from enliven._scene import forgetting, optional_skills
 from enliven._scene.calls import unknown_being
 from enliven._scene.controllers import IN_PLACE, AsyncMind, Renumbering
 from enliven._scene.definitions import Table
@@ -28,16 +28,21 @@ from enliven._scene.records import NO_STATE, Actor, MadeCall, made_call_of
 from enliven._scene.saves import saving, soundness, travel
 from enliven._scene.saves.patching import Patch
 from enliven._scene.saves.soundness import open_being, open_scene
+from enliven._scene.schedules import Entry, skills_in
+from enliven._scene.setting import Setting
+from enliven._scene.society import Society
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.state import SceneState
 from enliven._scene.table_mind import TableMind, is_table
+from enliven._scene.terrain import DoorState, Tile
 from enliven._skills.arguments import is_name
 from enliven._skills.positions import Position
+from enliven._skills.roles import VesselRoles
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind, Thing
 from enliven._tables.bag import AnySkill, Bag
 from enliven._util.text import quote, suggest
-from enliven._vessel import VesselSource
+from enliven._vessel import Vessel, VesselSource
 from enliven._world import Being, World
 from enliven._world.envelope import Contents
 from enliven._world.events import Events
@@ -118,20 +123,33 @@ class Engine:
         self.players, self.events, self.interrupts = state.players, state.events, state.interrupts
         self.ground, self.async_minds, self.guarded = state.ground, host.async_minds, state.guarded
         self.kind, self.place_for = state.definitions.kind, state.place_for
+        self.terrain, self.society = state.terrain, Society(state, self._changing, self.actor)
         self.data, self.has_own_space = state.data, False
         """Whether its space is the game's code, whose answers a journal has to keep."""
         self._collects_calls = self._collects_moves = False
 
-    def begin(self, start: datetime | None) -> None:
+    def begin(self, start: datetime | None, setting: Setting | None = None) -> None:
         """`start` is the game's time at tick 0. By default it goes on from the memoir's."""
-        memory = self.memory
+        memory, setting = self.memory, setting or Setting()
+        self.lay_out(setting)
+        self.offer(*optional_skills.for_kinds(self.definitions.kinds))
+        self.offer(*["wakeAt"] * bool(setting.day))
+        memory.day = setting.day
         if start is not None:
             memory.start = checked.moment(start, "start")
         elif memory.given:
             memory.resume_clock()
+        memory.set_clock()
         memory.note_time()
         memory.purged = memory.purges().last
         self.vessels.has_scene = True
+
+    def lay_out(self, setting: Setting) -> None:
+        """Gives an empty scene its map and its factions."""
+        if setting.map is not None:
+            self.terrain.use(setting.map, setting.copies)
+        if setting.factions:
+            self.society.define_factions(setting.factions)
 
     # Ticks and their inputs
 
@@ -239,7 +257,7 @@ class Engine:
 
     @property
     def own_skills(self) -> list[str]:
-        return list(self._state.bag.own)
+        return list(self.definitions.own)
 
     def __contains__(self, name: object) -> bool:
         actor = self.actors.get(name) if isinstance(name, str) else None
@@ -336,22 +354,44 @@ class Engine:
     # Commands
 
     def spawn(
-        self, vessel: VesselSource, name: str, position: Position, player: bool, menace: bool
+        self,
+        vessel: VesselSource,
+        name: str,
+        position: Position,
+        player: bool,
+        menace: bool,
+        faction: str | None = None,
+        schedule: object = None,
     ) -> Being:
         with self._changing() as state:
-            name, there = state.check_name(name), state.place_for(position)
+            name, there, entries = state.check_name(name), self._footing(position), []
+            if faction is not None:
+                self.society.check_faction(faction)
+            if schedule is not None:
+                roles = VesselRoles(vessel := Vessel.load(vessel))
+                entries = self.society.compiled(schedule, roles)
             being = self.world.spawn(vessel, name)
             try:
-                return self._register(being, there, player, menace)
+                self._register(being, there, player, menace)
             except BaseException:
                 being.despawn()
                 raise
+            if faction is not None:
+                self.native.set_faction(name, faction)
+            if entries:
+                self.society.follow(name, entries)
+            return being
+
+    def _footing(self, position: Position) -> Position:
+        """As the space has it. Raises unless a being can stand there."""
+        self.native.check_standing(there := self.place_for(position))
+        return there
 
     def adopt(
         self, id: int, name: str | None, position: Position, player: bool, menace: bool
     ) -> Being:
         with self._changing() as state:
-            being, there = self.world[id], state.place_for(position)
+            being, there = self.world[id], self._footing(position)
             name = state.check_name(being.name if name is None else name)
             if being.name not in (None, name):
                 raise ValueError(f"the being is already named {quote(being.name or '')}")
@@ -388,7 +428,7 @@ class Engine:
             for name in (name for name, count in Counter(names).items() if count > 1):
                 raise ValueError(f"there is more than one being or thing named {quote(name)}")
             for position in positions:
-                self.place_for(position)
+                self._footing(position)
 
     def being_template(
         self,
@@ -397,8 +437,12 @@ class Engine:
         menace: bool,
         table: tuple[TableMind, Spec | None] | None = None,
         needs: Sequence[tuple[int, str, float, float]] = (),
+        faction: str | None = None,
+        schedule: Sequence[Entry] = (),
+        original: tuple[str, Position] | None = None,
     ) -> dict[str, Any]:
-        """For `populate`. `needs` are as in the engine's `Template`."""
+        """For `populate`. `needs` and `original` are as in the engine's `Template`."""
+        self.offer(*skills_in(schedule))
         self.world.spawn_many(vessel, 0)
         return {
             "being": {
@@ -407,6 +451,9 @@ class Engine:
                 "menace": menace,
                 "table": table,
                 "needs": needs,
+                "faction": faction,
+                "schedule": {"entries": list(schedule)},
+                "original": original,
             }
         }
 
@@ -427,8 +474,14 @@ class Engine:
             return ids
 
     def place(
-        self, kind: str, name: str | None, position: Position, holder: str | None = None
+        self,
+        kind: str,
+        name: str | None,
+        position: Position,
+        holder: str | None = None,
+        **given: Any,
     ) -> str:
+        """`given` has any of `count`, `owner`, `price` and `meta`."""
         with self._changing() as state:
             traits, there = self.kind(kind), state.place_for(position)
             name = None if name is None else state.check_name(name)
@@ -437,13 +490,29 @@ class Engine:
                 raise ValueError(f"a {quote(kind)} can't be carried")
             if actor and actor.dead:
                 raise ValueError(f"{quote(actor.name)} is dead, and can carry nothing")
-            return self.native.place(kind, name, there, holder)
+            property = self.society.checked_property(given)
+            name = self.native.place(kind, name, there, holder, property)
+            self.society.offer_for(kind, property)
+            return name
 
-    def hand_out(self, items: Iterable[tuple[str, str]]) -> None:
-        """Gives each being a new thing of a portable kind."""
+    def hand_out(self, items: Iterable[tuple[str, str, int]]) -> None:
+        """Gives each being a new stack of so many of a portable kind."""
         with self._changing():
-            for holder, kind in items:
-                self.native.place(kind, None, (0.0, 0.0), holder)
+            for holder, kind, count in items:
+                stack = {"count": count} if count > 1 else None
+                self.native.place(kind, None, (0.0, 0.0), holder, stack)
+
+    def set_tile(self, column: int, row: int, tile: Tile) -> None:
+        with self._changing():
+            self.terrain.set_tile(column, row, tile)
+
+    def set_door(self, door: str | Position, state: DoorState) -> None:
+        with self._changing():
+            self.terrain.set_door(door, state)
+
+    def offer(self, *names: str) -> None:
+        """Adds those optional built-in skills, unless the game has its own of the same names."""
+        self.definitions.offer(names)
 
     def move(self, name: str, position: Position) -> None:
         with self._changing() as state:

@@ -3,13 +3,16 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from enliven._config.values import Range, bounds
+from enliven._maps.grid import check_size
 from enliven._scene.interface import Engine
+from enliven._scene.schedules import Entry
+from enliven._scene.setting import Copies, Setting
 from enliven._scene.space import Plane
 from enliven._scene.table_mind import is_table
 from enliven._skills.positions import Position
@@ -28,6 +31,8 @@ _GAP = 100
 class ThingEntry:
     kind: str
     at: Position
+    property: Mapping[str, Any] = field(default_factory=dict)
+    """Its `count`, `owner`, `price` and `meta`, as the engine takes them."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,10 @@ class BeingEntry:
     player: bool = False
     menace: bool = False
     needs: Mapping[str, float | Range] = field(default_factory=dict)
-    carries: Sequence[str] = ()
+    carries: Sequence[tuple[str, int]] = ()
+    """Stacks, each with its kind and its count."""
+    faction: str | None = None
+    schedule: Sequence[Entry] = ()
 
 
 class Spot(NamedTuple):
@@ -80,27 +88,49 @@ class Layout:
     """The files that minds were read from."""
     file: Path | None = None
     """The file that it was read from, unless it is data or built in."""
+    setting: Setting = field(default_factory=Setting)
 
     def issue_warnings(self) -> None:
         for fault in self.warnings:
             warnings.warn(str(fault), VesselWarning, stacklevel=3)
 
-    def spots(self, beings: int | None) -> tuple[float, Spots]:
-        """The size of the plane, and all that is on it once there are that many beings."""
+    def _people(self, beings: int | None) -> tuple[list[str], int, int]:
+        """Those who count, how many are wanted, and how many copies that takes."""
         people = [name for name, it in self.beings.items() if not (it.menace or it.player)]
         if beings is not None and not people:
             raise ValueError("the scene has nobody to make more of, apart from menaces and players")
         wanted = len(people) if beings is None else whole(beings, "beings", 1, 10**7)
-        side = math.isqrt((copies := math.ceil(wanted / len(people)) if people else 1) - 1) + 1
-        players, mark = {name for name, it in self.beings.items() if it.player}, self._mark()
+        return people, wanted, math.ceil(wanted / len(people)) if people else 1
+
+    def setting_for(self, beings: int | None) -> Setting:
+        """With as many copies of its map as that many beings need."""
+        total, mark = self._people(beings)[2], self._mark()
+        if (map := self.setting.map) is None:
+            return replace(self.setting, copies=Copies(total, math.isqrt(total - 1) + 1, mark))
+        copies = Copies.of(map, total, mark)
+        try:
+            check_size(map.width * copies.columns, map.height * copies.rows)
+        except ValueError as error:
+            raise ValueError(f"{beings:,} beings need {total:,} copies, and {error}") from None
+        return replace(self.setting, copies=copies)
+
+    def spots(self, beings: int | None) -> tuple[float, Spots]:
+        """The size of the plane, and all that is on it once there are that many beings."""
+        (people, wanted, copies), setting = self._people(beings), self.setting_for(beings)
+        side, map = setting.copies.columns, setting.map
+        players = {name for name, it in self.beings.items() if it.player}
         entries, pitch = self._entries(), self._pitch()
         named = enumerate(zip([*self.things, *self.beings], entries, strict=True))
         first = [(place, name, it.at[0], it.at[1], it.at[2:]) for place, (name, it) in named]
 
         def rows(copy: int) -> list[_Row]:
-            """The copies stand in a square grid around the origin."""
-            east, north = ((it - (side - 1) / 2) * pitch for it in divmod(copy, side))
-            suffix = f"{mark}{copy + 1}" if copy else ""
+            """With no map, the copies stand in a square grid around the origin."""
+            if map is None:
+                east, north = ((it - (side - 1) / 2) * pitch for it in divmod(copy, side))
+            else:
+                corner = setting.copies.corner(copy, map.width, map.height)
+                east, north = (it * map.tile for it in corner)
+            suffix = setting.copies.suffix(copy)
             absent = {*people[wanted - copy * len(people) :], *(players if copy else ())}
             return [
                 (place, name + suffix, (x + east, y + north) + height)  # noqa: RUF005
@@ -108,8 +138,8 @@ class Layout:
                 if name not in absent
             ]
 
-        size = min(2e6, self.size + (side - 1) * pitch)
-        return size, Spots(entries, chain.from_iterable(map(rows, range(copies))))
+        size = max(self.size, 2 * max(setting.extent)) if map else self.size + (side - 1) * pitch
+        return min(2e6, size), Spots(entries, chain.from_iterable(rows(it) for it in range(copies)))
 
     def options(self, size: float, given: Mapping[str, Any]) -> dict[str, Any]:
         """A scene's `space`, `rules` and `kinds`, with those that are `given` in their place."""
@@ -129,10 +159,11 @@ class Layout:
         entries = self._entries()
         beings = {at: it for at, it in enumerate(entries) if isinstance(it, BeingEntry)}
         minds = {at: mind_of(it) for at, it in beings.items() if it.mind is not None}
-        templates = [_template(engine, it, minds.get(at)) for at, it in enumerate(entries)]
+        named = enumerate(zip([*self.things, *self.beings], entries, strict=True))
+        templates = [_template(engine, name, it, minds.get(at)) for at, (name, it) in named]
         in_python = {at: it for at, it in minds.items() if not is_table(it[0])}
         carriers = {at: it.carries for at, it in beings.items() if it.carries}
-        held, places = list[tuple[str, str]](), {id(it): at for at, it in enumerate(entries)}
+        held, places = list[tuple[str, str, int]](), {id(it): at for at, it in enumerate(entries)}
         rows = (
             spots.rows
             if isinstance(spots, Spots)
@@ -143,13 +174,14 @@ class Layout:
             for place, name, _ in batch if in_python else ():
                 if place in in_python:
                     engine.set_mind(name, *in_python[place])
-            held += [(name, it) for at, name, _ in batch if at in carriers for it in carriers[at]]
+            held += [(name, *it) for at, name, _ in batch if at in carriers for it in carriers[at]]
         # Last, so that the names that these are given can't be ones that the file uses.
         engine.hand_out(held)
 
     def _mark(self) -> str:
         """What stands before a copy's number: a dot, unless the file has such names itself."""
-        names, mark = self.things.keys() | self.beings.keys(), "."
+        doors = (it.name for it in self.setting.map.objects) if self.setting.map else ()
+        names, mark = {*self.things, *self.beings, *doors}, "."
         while any(it.rpartition(mark)[0] in names for it in names):
             mark += "."
         return mark
@@ -163,11 +195,27 @@ class Layout:
 
 
 def _template(
-    engine: Engine, entry: ThingEntry | BeingEntry, mind: tuple[Any, dict[str, Any]] | None
+    engine: Engine,
+    name: str,
+    entry: ThingEntry | BeingEntry,
+    mind: tuple[Any, dict[str, Any]] | None,
 ) -> dict[str, Any]:
+    original = name, entry.at[:2]
     if isinstance(entry, ThingEntry):
-        return {"thing": {"kind": entry.kind}}
+        engine.society.offer_for(entry.kind, entry.property)
+        return {"thing": {"kind": entry.kind, "property": entry.property, "original": original}}
+    for kind, _ in entry.carries:
+        engine.society.offer_for(kind, {})
     own = enumerate(entry.vessel.needs)
     needs = [(place, it, *bounds(entry.needs[it])) for place, it in own if it in entry.needs]
     table = mind if mind is not None and is_table(mind[0]) else None
-    return engine.being_template(entry.vessel, entry.player, entry.menace, table, needs)
+    return engine.being_template(
+        entry.vessel,
+        entry.player,
+        entry.menace,
+        table,
+        needs,
+        entry.faction,
+        entry.schedule,
+        original,
+    )

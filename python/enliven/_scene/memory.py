@@ -34,6 +34,7 @@ OWN_CAP = 100
 _MOST_UNWRITTEN = 8192
 _NEVER_SHED = 0.6
 """The importance from which a memory is written however far behind the memoir is."""
+_DAY = 86_400
 DAWN = datetime(2000, 1, 1, 6)
 
 _log = logging.getLogger("enliven")
@@ -70,6 +71,8 @@ class SceneMemory:
         self.may_shed = realtime
         """Whether unimportant memories are dropped while the memoir is far behind."""
         self.start = arguments.moment(DAWN)
+        self.day: float | None = None
+        """The scene's seconds that 24 hours take, unless they take 24 hours."""
         self.lineage = secrets.token_hex(8)
         """Shared by a scene and all that are restored from it."""
         self.is_compact = not self.given if compact is None else bool(compact)
@@ -123,8 +126,29 @@ class SceneMemory:
         return self._memoir
 
     def now(self) -> arguments.Moment:
+        return self.time_at(self._clock())
+
+    def time_at(self, tick: int) -> arguments.Moment:
         at, offset = self.start
-        return arguments.Moment(at + self._clock() * 10**6 // self._rate, offset)
+        return arguments.Moment(at + tick * _DAY * 10**6 // self._ticks_in_a_day, offset)
+
+    @property
+    def _ticks_in_a_day(self) -> int:
+        return _DAY * self._rate if self.day is None else round(self.day * self._rate)
+
+    def set_clock(self) -> None:
+        """Tells the engine of a new `start` or `day`."""
+        start = self.start.datetime()
+        second = 3600 * start.hour + 60 * start.minute + start.second
+        self._native.set_clock(second, self.day and self._ticks_in_a_day / self._rate)
+
+    def change_day(self, day: float | None) -> None:
+        """The game's time goes on from now, at another pace."""
+        before, self.day = self.now().at, day
+        shift = -((self.now().at - before) // 10**6)
+        self.start = self.start._replace(at=self.start.at + shift * 10**6)
+        self.set_clock()
+        self._native.follow_new_clock()
 
     def resume_clock(self) -> None:
         """Goes on from where the memoir's last scene left off, so that later memories are newer."""
@@ -282,7 +306,7 @@ class SceneMemory:
         # First, so that a read on another thread never finds one twice.
         self._native.drop_memories(npc)
         for _, second, about, text, importance, speaker, origin in kept:
-            at = self.start._replace(at=self.start.at + second * 10**6)
+            at = self.time_at(second * self._rate)
             if origin == "insight":
                 self.record_insight(npc, about, text, importance, at)
             else:

@@ -1,8 +1,10 @@
 """Reads and checks a scene file, giving a `Layout`."""
 
+import math
 import os
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,13 +30,21 @@ from enliven._config.models import (
     parsed_by,
     validate,
 )
+from enliven._maps import WALL, Map, read_map
+from enliven._scene import optional_skills
 from enliven._scene.layout import BeingEntry, Layout, ThingEntry
-from enliven._skills.arguments import is_name, loosely
+from enliven._scene.map_objects import with_objects
+from enliven._scene.schedules import ScheduleReader, written_position
+from enliven._scene.setting import PlainName, Setting, SettingKeys, plain_name, plain_names
+from enliven._scene.society import meta_text
+from enliven._skills.arguments import loosely
 from enliven._skills.positions import Position
+from enliven._skills.roles import VesselRoles
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill
-from enliven._skills.things import KINDS, Kind
+from enliven._skills.things import KINDS, MOST, Kind
 from enliven._tables import Recipe
+from enliven._tables.builtin import OPTIONAL
 from enliven._tables.scene_sections import BUILT_IN_NAMES, SceneSections
 from enliven._tables.vocabulary import Vocabulary
 from enliven._util.text import closest, quote, suggest
@@ -51,6 +61,7 @@ class NamedFiles:
     faulty_vessels: list[Path] = field(default_factory=list)
     """Those that have faults, whether their own or their bases'."""
     minds: list[Path] = field(default_factory=list)
+    maps: list[Path] = field(default_factory=list)
 
 
 def load(
@@ -59,11 +70,19 @@ def load(
     minds: Collection[str] = (),
     skills: Sequence[Recipe | Skill] = (),
     named: NamedFiles | None = None,
+    given: Setting | None = None,
 ) -> Layout:
-    """Reads a scene file, which may use the game's own `kinds`, `minds` and `skills`."""
+    """Reads a scene file, which may use the game's own `kinds`, `minds` and `skills`.
+
+    A map, a day and factions that are `given` replace the file's.
+    """
+    given = given or Setting()
+    if isinstance(source, Mapping) and isinstance(source.get("map"), Map):
+        given = replace(given, map=given.map or source["map"])
+        source = {key: it for key, it in source.items() if key != "map"}
     source = SCENES.get(source, source) if isinstance(source, str) else source
     data, name, report = read_source(source, "a scene is a mapping with beings and things")
-    return layout_of(data, name, report, kinds, minds, named, skills)
+    return layout_of(data, name, report, kinds, minds, named, skills, given)
 
 
 def layout_of(
@@ -74,6 +93,7 @@ def layout_of(
     minds: Collection[str] = (),
     named: NamedFiles | None = None,
     skills: Sequence[Recipe | Skill] = (),
+    given: Setting | None = None,
 ) -> Layout:
     """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
     if is_machine_config(data):
@@ -82,20 +102,27 @@ def layout_of(
     if "states" in data and not data.keys() & {"beings", "things"}:
         report.error(("states",), "this is a vessel, and not a scene", "Give it to Scene.spawn.")
         raise VesselError(report.in_order())
-    file = validate(_SceneFile, data, report, _placeholder)
-    checker = _Checker(file, report, kinds, minds, named or NamedFiles())
-    layout = checker.layout(name or "scene", skills)
+    given, named = given or Setting(), named or NamedFiles()
+    map = given.map or _map(data.get("map"), report, named)
+    if map is None and data.get("map") is not None:
+        # Whatever is drawn on it would seem to be missing.
+        raise VesselError(report.in_order())
+    file = validate(
+        _SceneFile, with_objects(data, map, report) if map else data, report, _placeholder
+    )
+    factions = file.checked_factions(report, given.factions) | dict(given.factions)
+    setting = Setting(map, given.day or file.day, factions)
+    layout = _Checker(file, report, kinds, minds, named, setting).layout(name or "scene", skills)
     if report.failed:
         raise VesselError(report.in_order())
     return layout
 
 
-def _name(value: object) -> str:
-    if (name := values.name(value)) != name.strip():
-        raise Invalid(f"the name {quote(name)} has a space at an end", "Remove it.")
-    if not is_name(name):
-        raise Invalid(f"the name {quote(name)} has over 100 characters, or a control character")
-    return name
+def _map(section: object, report: Report, named: NamedFiles) -> Map | None:
+    folder = Path(report.file or "").parent
+    if isinstance(section, dict) and isinstance(section.get("file"), str):
+        named.maps.append(folder / section["file"])
+    return None if section is None else read_map(section, folder, report)
 
 
 def _sentence(value: object) -> str:
@@ -106,21 +133,28 @@ def _sentence(value: object) -> str:
     return text
 
 
-def _position(value: object) -> Position:
-    if not isinstance(value, list):
-        raise Invalid(f"expected a position, not {values.describe(value)}", "Write [3, 4].")
-    if len(position := tuple(map(values.number, value))) not in (2, 3):
-        fix = f"Write [3, 4]. {COMMA_FIX}" if len(position) > 3 else "Write [3, 4]."
-        raise Invalid(f"expected a position, not a list of {len(position)}", fix)
-    return position
+def _whole(low: int) -> Callable[[object], int]:
+    return lambda it: values.integer(values.between(low, MOST)(it))
 
 
-def _names(value: object) -> list[str]:
-    return [_name(it) for it in (value if isinstance(value, list) else [value])]
+def _stacks(value: object) -> list[tuple[str, int]]:
+    if not isinstance(value, dict):
+        return [(it, 1) for it in plain_names(value)]
+    stacks = [(plain_name(kind), _whole(0)(count)) for kind, count in value.items()]
+    return [it for it in stacks if it[1]]
 
 
-_Name = Annotated[str, parsed_by(_name)]
-_Position = Annotated[Position, parsed_by(_position)]
+def _meta(value: object) -> str | None:
+    data = values.free_data(value)
+    try:
+        return meta_text(data)
+    except ValueError as error:
+        raise Invalid(str(error)) from None
+
+
+_Name = PlainName
+_Position = Annotated[Position, parsed_by(written_position)]
+_Price = Annotated[int | None, parsed_by(_whole(0))]
 _RuleNumber = Annotated[float, parsed_by(_rule)]
 _RuleTime = Annotated[float, parsed_by(lambda it: _rule(values.seconds(it)))]
 
@@ -148,11 +182,16 @@ class _Kind(Model):
         None
     )
     description: Annotated[str | None, parsed_by(_sentence)] = None
+    price: _Price = None
 
 
 class _Thing(Model):
     kind: _Name
     at: _Position = (0.0, 0.0)
+    count: Annotated[int, parsed_by(_whole(1))] = 1
+    owner: _Name | None = None
+    price: _Price = None
+    meta: Annotated[str | None, parsed_by(_meta)] = None
 
 
 class _Being(Model):
@@ -162,14 +201,17 @@ class _Being(Model):
     player: Boolean = False
     menace: Boolean = False
     needs: dict[str, Start] = Field(default_factory=dict)
-    carries: Annotated[Sequence[str], parsed_by(_names)] = ()
+    carries: Annotated[Sequence[tuple[str, int]], parsed_by(_stacks)] = ()
+    faction: _Name | None = None
+    schedule: Any = None
 
 
-class _SceneFile(Model):
+class _SceneFile(SettingKeys):
     """A scene as it is written, before its names are checked against each other."""
 
     format: Version = 1
     size: Annotated[float, parsed_by(values.between(1, 2e6))] = 2000.0
+    map: Any = None
     rules: _Rules | None = None  # type: ignore[valid-type]
     kinds: dict[_Name, _Kind] = Field(default_factory=dict)
     skills: dict[_Name, Any] = Field(default_factory=dict)
@@ -186,13 +228,24 @@ def _placeholder(path: KeyPath) -> object:
             return {"kind": BLANK}
         case ("things", _, "kind"):
             return BLANK
-        case ("kinds" | "beings", _):
+        case ("kinds" | "beings" | "factions", _):
             return {}
     return None
 
 
 def _given(model: Model | None) -> dict[str, Any]:
     return {key: it for key, it in model or () if it is not None}
+
+
+def _floor_near(map: Map, column: int, row: int) -> str | None:
+    left, top = max(0, column - 8), max(0, row - 8)
+    rows, columns = (map.tiles[top : row + 9, left : column + 9] != WALL).nonzero()
+    cells = [(left + c, top + r) for c, r in zip(columns.tolist(), rows.tolist(), strict=True)]
+    if not cells:
+        return None
+    nearest = min(cells, key=lambda it: (it[0] - column) ** 2 + (it[1] - row) ** 2)
+    x, y = ((it + 0.5) * map.tile for it in nearest)
+    return f"The nearest floor is at [{x:g}, {y:g}]."
 
 
 class _Checker:
@@ -205,7 +258,9 @@ class _Checker:
         kinds: Mapping[str, Kind],
         minds: Collection[str],
         files: NamedFiles,
+        setting: Setting,
     ) -> None:
+        self.setting = setting
         self.file, self.report, self.folder = file, report, Path(report.file or "").parent
         self.own_kinds = {name: Kind(**_given(it)) for name, it in file.kinds.items()}
         self.kinds = KINDS | dict(kinds) | self.own_kinds
@@ -230,6 +285,7 @@ class _Checker:
         self.check_applies(dict.fromkeys(name for it in vessels.values() for name in it.effects))
         self.check_needs(dict.fromkeys(need for it in vessels.values() for need in it.needs))
         sections, replaced = self.sections(skills), {loosely(it.name) for it in skills}
+        beings = self.with_schedules(beings, [*sections.skills.values(), *skills])
         path = Path(report.file) if report.file else None
         return Layout(
             name=name,
@@ -248,30 +304,71 @@ class _Checker:
             minds=sections.minds,
             mind_files=tuple(sections.files),
             file=None if path in SCENES.values() else path,
+            setting=self.setting,
         )
 
     def sections(self, skills: Sequence[Recipe | Skill]) -> SceneSections:
         sections = SceneSections(self.report, Vocabulary(self.vessels.values(), self.kinds))
         sections.read_skills(self.file.skills, skills)
-        sections.read_minds(self.file.minds, skills)
+        optional = optional_skills.lacking(OPTIONAL, [*sections.skills.values(), *skills])
+        sections.read_minds(self.file.minds, [*skills, *optional])
         self.files.minds += sections.files
         return sections
 
     def thing(self, path: KeyPath, thing: _Thing) -> ThingEntry:
         self.check_position((*path, "at"), thing.at)
         self.check_kind((*path, "kind"), thing.kind)
-        return ThingEntry(thing.kind, thing.at)
+        self.check_stack((*path, "count"), thing.kind, thing.count)
+        if thing.owner is not None and thing.owner not in self.owners:
+            self.report.unknown((*path, "owner"), "being or faction", thing.owner, self.owners)
+        property = {key: getattr(thing, key) for key in ("count", "owner", "price", "meta")}
+        return ThingEntry(thing.kind, thing.at, property)
+
+    @cached_property
+    def owners(self) -> Collection[str]:
+        return dict.fromkeys([*self.setting.factions, *self.file.beings])
+
+    def with_schedules(
+        self, beings: dict[str, BeingEntry | None], own: Sequence[Recipe | Skill]
+    ) -> dict[str, BeingEntry | None]:
+        names = dict.fromkeys([*self.file.things, *beings])
+        reader = ScheduleReader(
+            self.report,
+            optional_skills.possible(own),
+            [it.name for it in own],
+            names.__contains__,
+            names.keys,
+            lambda position: self.check_place(position, is_for_a_being=True),
+        )
+        roles = {id(it): VesselRoles(it) for it in self.vessels.values() if it}
+        for name, written in self.file.beings.items():
+            if written.schedule is None:
+                continue
+            path, it = ("beings", name, "schedule"), beings[name]
+            entries = reader.read(path, written.schedule, roles[id(it.vessel)] if it else None)
+            beings[name] = it and replace(it, schedule=entries)
+            if entries and written.mind is None and self.report.readable("beings", name, "mind"):
+                self.report.warn(path, "it has no mind to follow this", "Add mind: utility.")
+        return beings
 
     def being(self, path: KeyPath, being: _Being) -> BeingEntry | None:
         vessel = self.vessel((*path, "vessel"), being.vessel)
-        self.check_position((*path, "at"), being.at)
+        self.check_position((*path, "at"), being.at, is_for_a_being=True)
+        if being.faction is not None and being.faction not in (known := self.setting.factions):
+            if known:
+                self.report.unknown((*path, "faction"), "faction", being.faction, known)
+            else:
+                cause = f"unknown faction {quote(being.faction)}"
+                self.report.error((*path, "faction"), cause, 'Declare it under "factions".')
         if (mind := being.mind) is not None and mind not in self.minds:
             fix = suggest(mind, self.minds)
             if not closest(mind, self.minds):
                 fix = f"{fix or ''} A mind of your own is named in Game(minds=...).".lstrip()
             self.report.error((*path, "mind"), f"unknown mind {quote(mind)}", fix)
-        for kind in being.carries:
+        for kind, count in being.carries:
             self.check_kind((*path, "carries"), kind, portable=True)
+            if kind in self.kinds and self.kinds[kind].portable:
+                self.check_stack((*path, "carries"), kind, count)
         if vessel is None:
             return None
         for name, start in being.needs.items():
@@ -281,7 +378,14 @@ class _Checker:
                 cause = f"it must be from {need.min:,.12g} to {need.max:,.12g}, not {wrong[0]:.12g}"
                 self.report.error((*path, "needs", name), cause)
         return BeingEntry(
-            vessel, being.at, being.mind, being.player, being.menace, being.needs, being.carries
+            vessel,
+            being.at,
+            being.mind,
+            being.player,
+            being.menace,
+            being.needs,
+            being.carries,
+            being.faction,
         )
 
     def vessel(self, path: KeyPath, source: str) -> Vessel | None:
@@ -315,10 +419,31 @@ class _Checker:
         elif portable and not self.kinds[kind].portable:
             self.report.error(path, f"a {quote(kind)} can't be carried", "Make its kind portable.")
 
-    def check_position(self, path: KeyPath, position: Position) -> None:
-        if max(map(abs, position[:2])) > (half := self.file.size / 2):
-            cause = f"it is outside the scene, which reaches {half:g} m from the origin"
-            self.report.error(path, cause)
+    def check_stack(self, path: KeyPath, kind: str, count: int) -> None:
+        if count > 1 and (it := self.kinds.get(kind)) and (it.yields or not it.portable):
+            self.report.error(path, f"a {quote(kind)} isn't an item, so it can't be stacked")
+
+    def check_position(
+        self, path: KeyPath, position: Position, *, is_for_a_being: bool = False
+    ) -> None:
+        try:
+            self.check_place(position, is_for_a_being=is_for_a_being)
+        except Invalid as fault:
+            self.report.error(path, fault.cause, fault.fix)
+
+    def check_place(self, position: Position, *, is_for_a_being: bool) -> None:
+        if (drawn := self.setting.map) is None:
+            if max(map(abs, position[:2])) > (half := self.file.size / 2):
+                raise Invalid(f"it is outside the scene, which reaches {half:g} m from the origin")
+            return
+        (x, y), tile = position[:2], drawn.tile
+        column, row = math.floor(x / tile), math.floor(y / tile)
+        if not (0 <= column < drawn.width and 0 <= row < drawn.height):
+            covered = f"x from 0 to {drawn.width * tile:g} and y from 0 to {drawn.height * tile:g}"
+            raise Invalid(f"[{x:g}, {y:g}] is outside the map, which covers {covered}")
+        if is_for_a_being and drawn.tiles[row, column] == WALL:
+            cause = f"[{x:g}, {y:g}] is in a wall, at column {column} and row {row}"
+            raise Invalid(cause, _floor_near(drawn, column, row))
 
     def check_applies(self, effects: Collection[str]) -> None:
         if not (self.vessels and all(self.vessels.values())):

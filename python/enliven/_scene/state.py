@@ -12,6 +12,7 @@ from enliven._scene.game_data import GameData
 from enliven._scene.memory import SceneMemory
 from enliven._scene.records import Actor, Concerns, Happening, Run, Talk
 from enliven._scene.space import ALL, Ground, InGame, OnPlane, Plane, Space
+from enliven._scene.terrain import Terrain
 from enliven._skills import positions
 from enliven._skills.arguments import LONGEST_NAME, is_name
 from enliven._skills.positions import Position
@@ -53,7 +54,7 @@ class SceneState:
         self.definitions = Definitions(native, self.vessels, bag, self.events.pull)
         self.actors = Actors(native, self.vessels, self.definitions)
         self.by_id, self.things = ActorsById(native, self.actors), Things(native, self.definitions)
-        self.players = Players(native)
+        self.players, self.terrain = Players(native), Terrain(native)
         memory.attach(native, self.players)
         self.data, self.errors = GameData(), 0
         self.asked: dict[str, None] = {}

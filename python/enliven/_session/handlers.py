@@ -90,6 +90,42 @@ def place(game: GameState, command: commands.Place) -> replies.Thing:
 
 
 @_handles
+def update_thing(game: GameState, command: commands.UpdateThing) -> replies.Thing:
+    game.engine.society.update_thing(command.name, command.changes)
+    return views.thing(game.engine, command.name)
+
+
+@_handles
+def set_tile(game: GameState, command: commands.SetTile) -> None:
+    game.engine.set_tile(**vars(command))
+
+
+@_handles
+def set_door(game: GameState, command: commands.SetDoor) -> None:
+    game.engine.set_door(**vars(command))
+
+
+@_handles
+def set_hostile(game: GameState, command: commands.SetHostile) -> None:
+    game.engine.society.set_hostile(**vars(command))
+
+
+@_handles
+def set_faction(game: GameState, command: commands.SetFaction) -> None:
+    game.engine.society.set_faction(_named(game, command.being), command.faction)
+
+
+@_handles
+def set_schedule(game: GameState, command: commands.SetSchedule) -> None:
+    game.engine.society.set_schedule(_named(game, command.being), command.entries)
+
+
+@_handles
+def wake(game: GameState, command: commands.Wake) -> None:
+    game.engine.society.wake(_named(game, command.being), command.at)
+
+
+@_handles
 def remove_thing(game: GameState, command: commands.RemoveThing) -> None:
     if command.thing not in game.engine.things:
         raise UnknownNameError(f"The scene has no thing {quote(command.thing)}.")
@@ -218,7 +254,11 @@ def _named(game: GameState, which: str | int) -> str:
 def positions(game: GameState, command: commands.Positions) -> None:
     """A being that a client moves keeps to its journey. Any other is put there."""
     engine, space = game.engine, game.remote_space
-    for name, position in [(_named(game, it), engine.place_for(to)) for it, to in command.moves]:
+    moves = [(_named(game, it), engine.place_for(to)) for it, to in command.moves]
+    if space is None and engine.native.map_size():
+        for position in (to for name, to in moves if name in engine.actors):
+            engine.native.check_standing(position)
+    for name, position in moves:
         if space is not None and name in engine.actors:
             space.report(name, position)
         elif name in engine:

@@ -10,6 +10,7 @@ from enliven._scene.events import SceneEvents
 from enliven._scene.interface import Engine, Patch
 from enliven._scene.layout import Layout, Spot
 from enliven._scene.memory import SceneMemory
+from enliven._scene.setting import Setting
 from enliven._scene.space import Plane, RemoteSpace, Space
 from enliven._session.minds import AnyMind, Minds, Spec
 from enliven._session.session import Session
@@ -43,6 +44,8 @@ class Setup:
     tick_rate: int = 20
     start: datetime | None = None
     kinds: Mapping[str, Kind] = field(default_factory=dict)
+    setting: Setting = field(default_factory=Setting)
+    """For a game with no layout."""
     mind: Spec | None = None
     """Replaces the layout's minds, but for menaces' and players'."""
     on_start: Callable[[Session], None] | None = None
@@ -89,7 +92,9 @@ class Setup:
         engine = Engine(world, memory, skills=self.skills, **options)
         if not self.is_remote:
             engine.record_space()
-        engine.begin(self.start)
+        engine.begin(
+            self.start, self.layout.setting_for(self.beings) if self.layout else self.setting
+        )
         return engine, spots
 
     def begin(self, session: Session, spots: Iterable[Spot]) -> None:

@@ -4,6 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
+
+COIN = "coin"
+MOST = 1_000_000_000
+"""The most in a stack, and the highest price."""
 
 
 def _is_finite(value: object) -> bool:
@@ -30,6 +35,8 @@ class Kind:
     description: str = ""
     applies: Sequence[str] = ()
     """The status effects that eating, drinking or using one applies, if the vessel has them."""
+    price: int | None = None
+    """In coins, for each one. A thing may have its own."""
 
     def __post_init__(self) -> None:
         changes = [
@@ -53,6 +60,8 @@ class Kind:
         object.__setattr__(self, "applies", applies)
         if min(sizes) <= 0:
             raise ValueError("a kind's portions, stock and regrows must be positive")
+        if self.price is not None and not (type(self.price) is int and 0 <= self.price <= MOST):
+            raise ValueError(f"a kind's price must be a whole number from 0 to {MOST:,}")
 
     @cached_property
     def skills(self) -> tuple[str, ...]:
@@ -65,6 +74,7 @@ KINDS = {
     "berries": Kind(portable=True, eat={"hunger": -25}),
     "berry_bush": Kind(landmark=True, yields="berries", stock=4, regrows=120),
     "campfire": Kind(landmark=True, use={"fatigue": -5, "health": 10}),
+    COIN: Kind(portable=True, description="Money."),
     "place": Kind(landmark=True),
     "potion": Kind(portable=True, drink={"health": 50, "thirst": -10}),
     "rock": Kind(portable=True),
@@ -82,3 +92,11 @@ class Thing:
     left: float
     """Portions, or for a resource node its stock."""
     holder: str | None = None
+    count: int = 1
+    """How many there are in the stack."""
+    owner: str | None = None
+    """A being's or a faction's name."""
+    price: int | None = None
+    """In coins, for each one: its own, or else its kind's."""
+    meta: Any = None
+    """The game's own JSON."""

@@ -158,6 +158,7 @@ class _Kind(_Exact):
     regrows: _Real | None
     description: StrictStr
     applies: NotRequired[_Names]
+    price: NotRequired[Annotated[StrictInt, Field(ge=0, le=10**9)] | None]
 
 
 class _Go(_Exact):
@@ -408,12 +409,24 @@ class _Declared(_Exact):
     recipes: _ByName[_Object]
     versions: _ByName[_Utf8]
     gone: NotRequired[_Names]
+    offered: NotRequired[_Names]
     library: _ByName[_Object]
     named: _ByName[_Object | None]
     tables: Annotated[_List[tuple[_Spec | None, _Object] | None], Field(max_length=65_535)]
 
 
+_Line = Annotated[StrictInt, Field(ge=0, lt=2**14)]
+_Copies = Annotated[StrictInt, Field(ge=1, le=2**26)]
+
+
+class _Map(_Exact, total=False):
+    doors: _ByName[_Some[tuple[_Line, _Line]]]
+    copies: tuple[_Copies, _Copies, Annotated[StrictStr, Field(min_length=1)]]
+
+
 class _Scene(_AnyScene):
+    day: NotRequired[Annotated[_Size, Field(ge=1)]]
+    map: NotRequired[_Map]
     format: _Version
     records: StrictBytes
     declared: _Declared

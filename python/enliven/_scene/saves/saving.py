@@ -32,13 +32,14 @@ def encoded(data: object) -> bytes:
 
 def _settings(scene: SceneState) -> dict[str, Any]:
     """What bears on what happens next, beside the engine's records."""
+    rare = {"data": scene.data.root, "day": scene.memory.day, "map": scene.terrain.saved()}
     return {
         "rules": numbers_of(scene.rules),
         "size": scene.size,
         "kinds": {name: asdict(it) for name, it in scene.definitions.kinds.items()},
         "ground": scene.ground.save() if isinstance(scene.ground, InGame) else [],
         "start": scene.memory.start,
-    } | ({"data": scene.data.root} if scene.data.root else {})
+    } | {key: it for key, it in rare.items() if it}
 
 
 def digest(scene: SceneState, calls: Calls) -> str:
@@ -114,6 +115,9 @@ def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: 
     except VesselError as error:
         raise SnapshotError(f"the saved skills and minds can't be used: {error!s:.500}") from None
     spellings = definitions.note_stale(data["declared"]["versions"])
+    memory.start, memory.day = Moment(*data["start"]), data.get("day")
+    memory.set_clock()
+    scene.terrain.load(data.get("map", {}))
     scene.native.load(data["records"], json.dumps(patch.get("renames", {}) | {"skills": spellings}))
     replaced = Counter(map(scene.native.table_of, patch.get("minded", ()) if unfit else ()))
     for number, fault in unfit.items():
@@ -130,7 +134,7 @@ def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: 
         scene.events.add(_events(scene, part))
     for reader in (HOOK, GAME):
         scene.events.mark_read(reader, data.get(f"{reader}_read", 0))
-    memory.start, memory.lineage = Moment(*data["start"]), data["lineage"]
+    memory.lineage = data["lineage"]
     memory.avatars.update(data["avatars"])
     if data["compact"] is not None:
         memory.keep_compact(data["compact"])

@@ -3,7 +3,7 @@
 //! The rules live in the core, and the documentation for Python in `_core.pyi`.
 
 #[cfg(target_os = "linux")]
-mod huge_pages;
+mod allocator;
 mod plane;
 mod python_names;
 mod recall;

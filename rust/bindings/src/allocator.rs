@@ -11,10 +11,10 @@ use mimalloc::MiMalloc;
 const HUGE_PAGE: usize = 2 << 20;
 const LARGEST_SMALL: usize = 1024;
 
-struct HugePages;
+struct Allocator;
 
 #[global_allocator]
-static ALLOCATOR: HugePages = HugePages;
+static ALLOCATOR: Allocator = Allocator;
 
 /// Advises on the huge pages that lie wholly inside a block, and returns the block.
 fn advise(block: *mut u8, size: usize) -> *mut u8 {
@@ -29,7 +29,7 @@ fn advise(block: *mut u8, size: usize) -> *mut u8 {
 }
 
 // SAFETY: a block's size says which allocator it has come from, and it goes back to that one.
-unsafe impl GlobalAlloc for HugePages {
+unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract is theirs.
         unsafe {

@@ -24,9 +24,11 @@ def cluster(cpus=(1, 1)):
     """The head is the first node. Ray mustn't have been imported yet."""
     with tempfile.TemporaryDirectory(prefix="ray-") as home:
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        # The nodes must import the same enliven as this process.
+        paths = [str(Path(__file__).with_name("support")), os.environ.get("PYTHONPATH")]
         settings = {
             "HOME": home,
-            "PYTHONPATH": str(Path(__file__).with_name("support")),
+            "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "RAY_TMPDIR": home,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",

@@ -66,7 +66,8 @@ def test_two_zones_on_two_cores(board, nodes, side):
     what = f"{len(scene.world):,} beings in two zones"
     board.figure(f"{what}, ms a tick: {ms}; {crossed} crossings")
     board.figure(f"{what}: snapshots take {snapshots:.2f} s and {size / 1e6:.1f} MB")
-    board.figure(f"{what}: one waits for the other {(slowest - mean) / seconds['away']:.1%}")
+    waiting = (slowest - mean) / seconds["away"]
+    board.figure(f"{what}: coordination {coordination:.1%}; one waits for the other {waiting:.1%}")
     board.target(f"{what}, on Ray against one process", speed_up, at_least=1.6)
     board.target(f"{what}, share of coordination", coordination, under=0.1)
 

@@ -7,7 +7,21 @@ options:
     do: flee
     with: {durationSec: 8s}
 
-  - {priority: 30, when: me.skill, do: nothing}
+  - priority: 50
+    for: beings
+    pick: first
+    when: >
+      me.has_enemies and not noticed.hit and (noticed.sighted or not me.skill)
+      and me.skill not in ["attack", "flee"] and target.hostile and not target.dead
+    options:
+      - {when: me.fights and not share(health) <= 0.3, do: attack}
+      - {when: not me.fights or share(health) <= 0.3, do: flee, with: {durationSec: 8s}}
+
+  - priority: 30
+    when: me.skill and (not why.time or me.skill in ["attack", "flee"])
+    do: nothing
+
+  - {priority: 15, when: me.has_schedule and not share(hunger) > 0.7, do: schedule}
 
   # The nearest prey.
   - for: beings

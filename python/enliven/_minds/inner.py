@@ -96,6 +96,9 @@ class FallbackRunner(InnerController):
             self.notice(["refused"] if actor.run is None else [], [])
         if self._mind is None or not self._why or (is_silent and actor.partner):
             return []
+        if self._why == ["skill_ended"] and now < self._retry and self._has_no_way():
+            self._why = []
+            return []
         fresh = [it for tick, it in self._happenings if now - tick < _FRESH_SECONDS * scene.rate]
         why, self._why, self._happenings = self._why, [], []
         spoken, accepted = [], []
@@ -111,13 +114,19 @@ class FallbackRunner(InnerController):
                 call = MindCall(
                     actor.name, skill, given, None, player, concerns=() if mark else heard
                 )
-                accepted.append(act(call)["accepted"])
+                accepted.append(act(call)["accepted"] and not self._has_no_way())
                 spoken += [to] if to and accepted[-1] else []
         self._refusals = 0 if all(accepted) else self._refusals + 1
         if self._refusals:
             self._retry = scene.after(min(pause_after(self._refusals), scene.rules.idle))
             self._async_minds.wake(actor, self._retry)
         return spoken
+
+    def _has_no_way(self) -> bool:
+        """A call that finds no path at once counts as refused, or it would be made at each tick."""
+        last = self._actor.last.shown or {}
+        is_stuck = last.get("outcome") == "failed" and last["reason"] == "unreachable"
+        return is_stuck and self._actor.run is None and self._scene.native.is_watchful()
 
     def save(self) -> Any:
         return {"kind": "plain", "rest": [self._why, self._happenings, self._refusals, self._retry]}

@@ -341,11 +341,15 @@ class Engine:
 
     def tools(self, name: str) -> list[dict[str, Any]]:
         self.native.refit()
-        return self._state.bag.tools(self.actor(name).roles)
+        return self._state.bag.tools(
+            self.actor(name).roles, has_volume=self._state.native.is_watchful()
+        )
 
     def tools_text(self, name: str) -> str:
         self.native.refit()
-        return self._state.bag.text(self.actor(name).roles)
+        return self._state.bag.text(
+            self.actor(name).roles, has_volume=self._state.native.is_watchful()
+        )
 
     def check(self, check: Callable[[SceneState], None]) -> None:
         """Lets an async mind see whether it can work here."""

@@ -3,8 +3,10 @@
 import json
 import logging
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from datetime import time as TimeOfDay
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -90,7 +92,7 @@ class Observation:
     last_line: str | None
     """The latest line of its conversation."""
     why: tuple[str, ...]
-    """Why the mind is asked: set, skill_ended, noticed, reflex, need, refused or idle."""
+    """Why the mind is asked: set, skill_ended, noticed, reflex, need, refused, idle or time."""
     skills: Collection[str] = field(repr=False)
     random: Callable[[], float] = field(repr=False, compare=False)
     """Seeded draws from 0 up to 1. A mind that uses no others is repeatable."""
@@ -102,6 +104,14 @@ class Observation:
     """The state of each of its vessel's layers."""
     effects: dict[str, ActiveEffect] = field(default_factory=dict)
     """The status effects that it has now."""
+    now: datetime = datetime.min
+    """The game's date and time, as `scene.now` gives it."""
+    time_of_day: TimeOfDay | None = None
+    """Given where it matters: if the scene has a `day`, or the being a schedule."""
+    faction: str | None = None
+    coins: int = 0
+    schedule: Call | None = None
+    """The call that its schedule asks for now, which a mind can return as it is."""
 
     def __str__(self) -> str:
         body = [
@@ -112,18 +122,22 @@ class Observation:
         turn = "your turn" if self.my_turn else "their turn"
         lines = {
             "You": f"{self.name} at ({', '.join(f'{round(it):d}' for it in self.position)})",
+            "Time": self.time_of_day and f"{self.time_of_day:%H:%M}",
+            "Faction": self.faction,
             "State": self.state + (f", doing {self.skill}" if self.skill else ""),
             "Layers": ", ".join(f"{name}={state}" for name, state in self.layers.items()),
             "Body": ", ".join(body),
             "Effects": ", ".join(_effect(name, it) for name, it in self.effects.items()),
             "Urgent": ", ".join(self.urgent),
             "Carrying": "; ".join(_described(it, False) for it in self.inventory),
+            "Coins": "buy" in self.skills and str(self.coins),
             "Things": "; ".join(map(_described, self.things)),
             "Beings": "; ".join(map(_described, self.beings)),
             "Talking with": self.partner and f"{self.partner}, {turn}",
             "Happened": "".join(f"\n- {told(it, self.name)}" for it in self.happenings),
             "Last": self.last and _last(self.last),
             "Plan": self.plan and quoted(self.plan, _LONGEST_TEXT),
+            "Your schedule asks for": self.schedule and _call(*self.schedule),
         }
         return "\n".join(f"{key}: {it}".replace(" \n", "\n", 1) for key, it in lines.items() if it)
 
@@ -154,8 +168,17 @@ def told(it: Happening, name: str) -> str:
 
 def _described(it: Seen, placed: bool = True) -> str:
     kind = [] if it.id.startswith(it.kind) else [it.kind]
-    notes = ", ".join(filter(None, [*kind, it.state, *it.marks, *it.skills]))
-    return it.id + f" {it.distance:.0f} m" * placed + f" ({notes})" * bool(notes)
+    faction, owner = it.faction and f"faction {it.faction}", it.owner and f"owner {it.owner}"
+    price = None if it.price is None else f"price {it.price}"
+    notes = ", ".join(filter(None, [*kind, it.state, faction, *it.marks, owner, price, *it.skills]))
+    name = it.id + f" x{it.stack}" * (it.stack > 1)
+    return name + f" {it.distance:.0f} m" * placed + f" ({notes})" * bool(notes)
+
+
+def _call(skill: str, arguments: Mapping[str, Any]) -> str:
+    rounded = {key: round(it, 1) if isinstance(it, float) else it for key, it in arguments.items()}
+    shown = json.dumps(rounded, ensure_ascii=False)[: 2 * _LONGEST_TEXT]
+    return f"{skill} {shown}".translate(_NO_BREAKS)
 
 
 def _last(last: dict[str, Any]) -> str:
@@ -224,7 +247,7 @@ def observe(scene: SceneState, actor: Actor, player: str | None = None) -> Obser
     """With a `player`, or the empty name for nobody, it has no other player's words."""
     name, roles = actor.name, actor.roles
     now, state, levels, flags, places, lists, happenings, *rest = scene.native.observe(name)
-    last, skill, goals, (partner, focus, talk), why, _ = rest
+    last, skill, goals, (partner, focus, talk), why, (faction, errand, coins, second) = rest
     inventory, things, beings = (
         [
             _seen((a, b, c, _USES[uses], e, _MARKS[marks], tuple(at), h, i, j, k))
@@ -259,7 +282,13 @@ def observe(scene: SceneState, actor: Actor, player: str | None = None) -> Obser
         skills=roles.offered or scene.offered(roles),
         random=_Draws(scene, name, now),
         ranges=roles.ranges.copy(),
+        now=scene.memory.now().datetime(),
+        faction=faction,
+        coins=coins,
+        schedule=errand and (errand[0], json.loads(errand[1])),
     )
+    if second is not None:
+        seen.time_of_day = TimeOfDay(second // 3600, second // 60 % 60, second % 60)
     if roles.layers:
         seen.layers = {layer: scene.core.status(actor.id, layer)[1] for layer in roles.layers}
     if roles.has_effects:
@@ -292,6 +321,9 @@ def _keep_to(
     if not ownership.shows_last(actor, player, last):
         seen.last = None
     named = [actor.name, seen.partner, *(it.id for it in seen.beings)]
+    named += [it.owner for it in (*seen.inventory, *seen.things)]
+    if seen.schedule:
+        named += [it for it in seen.schedule[1].values() if isinstance(it, str)]
     seen.concerns = ownership.joined(
         player,
         *ownership.of_happenings(seen.happenings),

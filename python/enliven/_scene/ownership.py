@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from enliven._scene.records import Actor, Concerns, Happening, Last
+from enliven._scene.records import SIGHTINGS, Actor, Concerns, Happening, Last
 
-_IN_PLAIN_SIGHT = ("hit", "menace")
+_IN_PLAIN_SIGHT = ("hit", "menace", "theft", *SIGHTINGS)
 
 
 def joined(*names: str | None) -> Concerns:

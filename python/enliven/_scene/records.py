@@ -11,6 +11,7 @@ from enliven._world import Being
 
 _T = TypeVar("_T")
 MOST_HAPPENINGS = 8
+SIGHTINGS = ("sighted", "lost")
 _MOST_WAITING = 256
 NO_STATE: Any = object()
 """Stands where a mind has saved nothing, since it may save `None`."""
@@ -23,7 +24,7 @@ class Happening(NamedTuple):
     """Something that a being noticed."""
 
     kind: str
-    """heard, greeted, hit, menace, engaged, parted, or else notice."""
+    """heard, greeted, hit, menace, engaged, parted, sighted, lost, theft, or else notice."""
     who: str | None
     text: str
     """The words if they were heard, the style of a greeting, and otherwise a sentence."""

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from enliven._core import Scene as NativeScene
 from enliven._memory import arguments
@@ -11,6 +11,7 @@ from enliven._scene.state import SceneState
 from enliven._skills import positions
 from enliven._skills.arguments import json_copy
 from enliven._skills.positions import Position
+from enliven._skills.skill import Deal, Volume
 from enliven._skills.steps import Refusal
 from enliven._skills.things import Thing
 from enliven._util.text import quote
@@ -153,10 +154,22 @@ class SkillContext:
         text, strength = arguments.text(text, "text"), arguments.share(strength, "strength")
         return self._native.run_notify(self._run, self._of(being), text, strength)
 
-    def say(self, other: Being, text: str) -> bool:
+    def say(self, other: Being, text: str, volume: Volume = "normal") -> bool:
         text = arguments.text(text, "text")
         self._of(self.being)
-        return self._native.run_say(self._run, self._of(other), text, "")
+        return self._native.run_say(self._run, self._of(other), text, volume)
+
+    def trade(
+        self, deal: Deal, other: Being, item: Thing | str, count: int = 1, *, trial: bool = False
+    ) -> dict[str, Any] | None:
+        if deal not in get_args(Deal):
+            raise ValueError(f"a deal is give, buy or sell, not {quote(str(deal))}")
+        what = arguments.name(item, "item") if isinstance(item, str) else self._named(item)[0]
+        terms = deal, self._of(other), what, real(count), bool(trial)
+        result: dict[str, Any] | None = json.loads(self._native.run_trade(self._run, terms))
+        for it in list(self._things.values()):
+            self._follow(it)
+        return result
 
     def set_note(self, key: str, value: Any) -> None:
         key, value = arguments.name(key, "a note's key"), json_copy(value, "a note")

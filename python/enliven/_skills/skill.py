@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, get_type_hints
+from typing import Any, Literal, Protocol, TypeAlias, get_type_hints
 
 from pydantic import BaseModel
 
@@ -14,6 +14,9 @@ from enliven._skills.rules import Rules
 from enliven._skills.steps import Steps
 from enliven._skills.things import Thing
 from enliven._world import Being
+
+Volume: TypeAlias = Literal["whisper", "normal", "shout"]
+Deal: TypeAlias = Literal["give", "buy", "sell"]
 
 
 class Me(Protocol):
@@ -64,7 +67,7 @@ class Me(Protocol):
     def sees(self, id: str) -> bool: ...
 
     def blocked(self, id: str) -> bool:
-        """Whether the game's own space has something in between, such as a wall."""
+        """Whether the map or the game's own space has something in between, such as a wall."""
 
     def bound(self, position: Position) -> Position:
         """The nearest position that the space has."""
@@ -85,8 +88,17 @@ class Me(Protocol):
     def notify(self, being: Being, text: str, strength: float = 0.5) -> bool:
         """Has a being notice and remember something that this one did."""
 
-    def say(self, other: Being, text: str) -> bool:
+    def say(self, other: Being, text: str, volume: Volume = "normal") -> bool:
         """Returns whether `other` heard."""
+
+    def trade(
+        self, deal: Deal, other: Being, item: Thing | str, count: int = 1, *, trial: bool = False
+    ) -> dict[str, Any] | None:
+        """Gives, buys or sells so many of a thing or a kind: all of them, or it raises `Refusal`.
+
+        `other` must be within reach. It returns the `item` that they are now in, the `count`, and
+        the coins `paid`. A `trial` makes the other checks, at any distance, and changes nothing.
+        """
 
     def set_note(self, key: str, value: Any) -> None: ...
 

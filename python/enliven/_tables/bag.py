@@ -11,7 +11,7 @@ from enliven._skills.arguments import LONGEST_NAME, loosely
 from enliven._skills.roles import VesselRoles
 from enliven._skills.skill import GoneSkill, Skill
 from enliven._skills.steps import Refusal
-from enliven._tables.builtin import BUILT_IN
+from enliven._tables.builtin import BUILT_IN, Communicate
 from enliven._tables.recipes import Recipe
 from enliven._util.text import closest, quote
 
@@ -60,16 +60,22 @@ class Bag:
         """The skills that a vessel with those roles can use."""
         return [it for it in self.skills.values() if not it.roles or any(map(roles.has, it.roles))]
 
-    def tools(self, roles: VesselRoles) -> list[dict[str, Any]]:
-        """The offered skills as tool declarations, with JSON Schema parameters."""
-        return [
-            {"name": it.name, "description": it.description, "parameters": _parameters(it, roles)}
-            for it in self.offered(roles)
-        ]
+    def tools(self, roles: VesselRoles, *, has_volume: bool = False) -> list[dict[str, Any]]:
+        """The offered skills as tool declarations, with JSON Schema parameters.
 
-    def text(self, roles: VesselRoles) -> str:
+        Speech can always have a volume, but a model is only told of it if `has_volume`.
+        """
+        tools: list[dict[str, Any]] = []
+        for it in self.offered(roles):
+            parameters = _parameters(it, roles)
+            if it.arguments is Communicate and not has_volume:
+                del parameters["properties"]["volume"]
+            tools.append({"name": it.name, "description": it.description, "parameters": parameters})
+        return tools
+
+    def text(self, roles: VesselRoles, *, has_volume: bool = False) -> str:
         """The offered skills as compact signatures, for a model that has no tool calling."""
-        return "\n".join([_LEGEND, *map(_signature, self.tools(roles))])
+        return "\n".join([_LEGEND, *map(_signature, self.tools(roles, has_volume=has_volume))])
 
 
 @cache

@@ -523,7 +523,7 @@ OPTIONAL: dict[str, Recipe] = {
             "act",
             "Keep doing what your body can do, such as sit or sleep.",
             Act,
-            [{"do": {"role": "{role}", "seconds": "default(durationSec, 10s)"}}],
+            [{"hold": {"role": "{role}", "seconds": "durationSec"}}],
         ),
         _BuiltIn(
             "wakeAt",

@@ -55,7 +55,9 @@ def _each(type: Type, names: str) -> dict[str, Type]:
 
 
 FACTS = {
-    **_each(Type.TEXT, "name kind state skill gait last_line last_skill faction owner"),
+    **_each(
+        Type.TEXT, "name kind state skill gait last_line last_skill faction owner food_for_sale"
+    ),
     **_each(Type.POSITION, "position home"),
     **_each(Type.NUMBER, "distance home_distance load left time elapsed"),
     **_each(Type.NUMBER, "hour coins count price"),

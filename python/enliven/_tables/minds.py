@@ -32,13 +32,14 @@ BUILT_IN_MINDS: dict[str, dict[str, Any]] = {
 }
 EXPECTED = "a mind is a mapping with options"
 
-_KEYS = ("extends", "options", "weights", "conversations", "to_strangers", "names")
+_KEYS = ("extends", "options", "weights", "look_again", "conversations", "to_strangers", "names")
 _CHOICE_KEYS = ("with", "score", "extra")
 _BODIES = ("do", "options", "include")
 _OPTION_KEYS = ("when", "for", "pick", "priority", *_BODIES, *_CHOICE_KEYS)
 _PICKS = ("each", "first", "random", "near")
 _MOST_OPTIONS, _MOST_MINDS, _MOST_NESTED, _MOST_LOOPS = 2000, 32, 8, 3
 _DEEPEST = 124
+_SHORTEST_INTERVAL = 0.25
 _TARGETS = {
     **dict.fromkeys(("being", "listener", "partner"), ("a being", ("beings", "happenings"))),
     **dict.fromkeys(
@@ -175,6 +176,7 @@ class MindCompiler:
         self._places = {loosely(it.name): index for index, it in enumerate(self._skills)}
         self._options = self._size = self._line_size = 0
         self._line: Code = None
+        self._look_again: list[float] = []
 
     def table(
         self,
@@ -182,7 +184,7 @@ class MindCompiler:
         weights: Mapping[str, float] = MappingProxyType({}),
         name: str | None = None,
     ) -> dict[str, Any]:
-        reader, self._options, self._size = mind.reader, 0, 0
+        reader, self._options, self._size, self._look_again = mind.reader, 0, 0, []
         scaled = self._weights(reader, ("weights",), dict(weights))
         context = _Context(reader, Scope(), scaled, within=() if name is None else (name,))
         try:
@@ -192,7 +194,9 @@ class MindCompiler:
         except _TooLarge as limit:
             reader.report.error(mind.path, f"with all that it extends and includes, {limit}")
             return {"tiers": []}
-        table = {"tiers": [tiers[it] for it in sorted(tiers, reverse=True)]}
+        table: dict[str, Any] = {"tiers": [tiers[it] for it in sorted(tiers, reverse=True)]}
+        if self._look_again:
+            table["look_again"] = min(self._look_again)
         if depth_of(table) > _DEEPEST:
             cause = "its options and their expressions are nested too deeply"
             reader.report.error(mind.path, cause, "Make them simpler.")
@@ -281,6 +285,9 @@ class MindCompiler:
             chain.append((mind, within))
             data, context = self._entered(mind, replace(outer, within=within))
             own = self._weights(mind.reader, (*mind.path, "weights"), data.get("weights")) | own
+            where = (*mind.path, "look_again")
+            if seconds := mind.reader.parsed(where, data.get("look_again"), _interval, 0.0):
+                self._look_again.append(seconds)
             if not data.keys() & {"options", "extends"} and not mind.reader.report.has_error(
                 *mind.path
             ):
@@ -522,6 +529,12 @@ def _collections(given: object) -> list[str]:
     if not (found := dict.fromkeys(names(given))):
         raise Invalid("the list is empty", f"Choose from {', '.join(COLLECTIONS)}.")
     return [_member("collection", it, COLLECTIONS) for it in found]
+
+
+def _interval(given: object) -> float:
+    if (seconds := values.seconds(given)) < _SHORTEST_INTERVAL:
+        raise Invalid(f"it must be at least {_SHORTEST_INTERVAL} s")
+    return seconds
 
 
 def _pick(given: object) -> str:

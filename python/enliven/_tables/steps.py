@@ -16,7 +16,7 @@ Step = dict[str, Any]
 
 _MOST_STEPS = 200
 _TIMED = ("go", "do", "dash", "finish", "wait")
-_OWN_STAGES = ("wander", "follow", "flee", "recall", "reflect")
+_OWN_STAGES = ("wander", "follow", "flee", "hold", "recall", "reflect")
 _DIRECTIONS = ("left", "right", "back", "forward", "north", "south", "east", "west")
 _VOLUMES = ("whisper", "normal", "shout")
 _REQUIRED = object()
@@ -88,6 +88,7 @@ VERBS: dict[str, dict[str, _Key]] = {
     "wander": {"radius": _needed("amount"), "seconds": _SECONDS},
     "follow": {"target": _needed("given"), "within": _Key("amount", 2)},
     "flee": {"from": _needed("given"), "seconds": _SECONDS},
+    "hold": {"role": _needed("text"), "seconds": _SECONDS},
     "recall": {"key": _needed("text")},
     "reflect": {"topic": _Key("text")},
     "change": {"needs": _Key("needs"), "of": _Key("entity", "me"), "effects": _Key("effects")},
@@ -210,6 +211,8 @@ def roles_for(steps: Sequence[Step]) -> list[str]:
                 moving = moving or (roles if all(roles) else ["walk", "run"])
             elif roles and all(roles) and "idle" not in roles:
                 return roles
+        elif verb == "hold" and isinstance(role := fields["role"], dict) and "text" in role:
+            return [role["text"]]
         elif verb in ("wander", "follow", "flee"):
             moving = moving or {"wander": ["walk"], "flee": ["run"]}.get(verb, ["walk", "run"])
     return moving
@@ -277,6 +280,8 @@ class _StepCompiler:
         fields = {name: it.code for name, it in found.items()}
         if not fields.get("optional") and all(roles := _role_names(fields)):
             self.reader.check_roles(path, roles, self.scope)
+        if verb == "hold":
+            self.reader.check_roles(path, found["role"].texts or (), self.scope)
         if verb == "result":
             return {verb: fields["value"]}
         if verb in ("go", "chase"):

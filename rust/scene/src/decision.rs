@@ -303,7 +303,10 @@ impl<H: Host> Engine<H> {
                 self.tables[usize::from(number)].0.take_back(table);
                 decided
             }
-            Mind::Host | Mind::Controller => self.ask(Request::Decide { being: self.name_of(who) }),
+            Mind::Host => self
+                .ask(Request::Decide { being: self.name_of(who) })
+                .map(|are_accepted| self.dead_end(who).is_none() && are_accepted),
+            Mind::Controller => self.ask(Request::Decide { being: self.name_of(who) }),
         };
         let are_accepted = self.guard(decided, "a mind").unwrap_or(true);
         if !self.beings[who].is_present {
@@ -320,7 +323,32 @@ impl<H: Host> Engine<H> {
         if refusals > 0 {
             wait = wait.min(0.25 * f64::from(1 << refusals));
         }
+        if let Some(seconds) = self.look_again(who)
+            && self.beings[who].run.is_some_and(|it| !self.runs[it].is_endless)
+        {
+            wait = seconds;
+        }
         self.set_timer_after(Owner::Idle(who), wait);
+    }
+
+    #[inline(always)]
+    fn look_again(&self, who: Who) -> Option<f64> {
+        let Mind::Table(number) = self.beings[who].mind else { return None };
+        self.tables[usize::from(number)].0.look_again
+    }
+
+    /// A while has passed since its mind was asked, and a skill still has its body.
+    #[inline]
+    pub(crate) fn remind(&mut self, who: Who) {
+        // A schedule's call may last for hours, in which food may well come into sight.
+        if self.schedule(who).is_some()
+            && self.beings[who].mind != Mind::Controller
+            && self.urgent_needs(who).next().is_some()
+        {
+            self.prompt(who, Why::Need);
+        } else if self.look_again(who).is_some() {
+            self.prompt(who, Why::Noticed);
+        }
     }
 
     /// Returns whether all of its calls were accepted.

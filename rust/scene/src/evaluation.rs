@@ -94,6 +94,7 @@ impl Fact {
                 | LastSkill
                 | Faction
                 | Owner
+                | FoodForSale
         )
     }
 }
@@ -439,6 +440,9 @@ impl<'a, H: Host> Evaluator<'a, H> {
             (Id::Being(who), Fact::Kind) => &scene.vessel(who).name,
             (Id::Thing(thing), Fact::Owner) => scene.owner(thing)?,
             (Id::Being(who), Fact::Faction) => &scene.faction(who)?.name,
+            (Id::Being(who), Fact::FoodForSale) => {
+                &scene.things[scene.food_for_sale(who, self.me)?].name
+            }
             (Id::Being(who), Fact::Gait) => &scene.vessel(who).gait,
             (Id::Being(who), Fact::State | Fact::Skill | Fact::LastSkill) => {
                 scene.doing(who, fact)?

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
 use crate::host::{Engine, Host, Result, invalid, refused};
-use crate::records::{Id, Outcome, Timer, Who, Why};
+use crate::records::{Id, Mind, Outcome, Timer, Who, Why};
 use crate::scene::Scene;
 use crate::skills::routes::FARTHEST_SPOT;
 use crate::timers::Owner;
@@ -22,6 +22,10 @@ const CHANGES_IN_A_TICK: usize = 512;
 const ARRIVED: f64 = 1.5;
 const STRAYED: f64 = 8.0;
 const GO: &str = "moveTo";
+const HOLD: &str = "act";
+const NOT_YET: i64 = -1;
+/// Seconds. A model that asks to be woken in a moment, each time, would be asked without end.
+const SOONEST_WAKE: f64 = 5.0;
 const DURATION: &str = "durationSec";
 /// The arguments that name a being or a thing.
 const NAMING: [&str; 4] = ["target", "targetId", "itemId", "from"];
@@ -58,7 +62,7 @@ pub struct Schedule {
     /// Which of the entry's places is next, and whether it has got there.
     pub stop: u16,
     pub is_there: bool,
-    /// The tick at which its mind was last asked, and that before which it doesn't call again.
+    /// The tick at which its mind last had a call to make, and that before which it doesn't call again.
     pub asked: i64,
     pub pause: i64,
     pub timer: Timer,
@@ -141,7 +145,8 @@ impl Scene {
     /// One with no entries takes away the one that it has.
     pub fn set_schedule(&mut self, who: Who, schedule: Schedule) -> Result<()> {
         schedule.check()?;
-        let schedule = Some(schedule).filter(|it| !it.entries.is_empty());
+        let schedule =
+            Some(Schedule { asked: NOT_YET, ..schedule }).filter(|it| !it.entries.is_empty());
         if schedule.is_some() || self.schedule(who).is_some() {
             self.beings[who].rarities_mut().schedule = schedule.map(Box::new);
             self.follow_clock(who);
@@ -167,7 +172,7 @@ impl Scene {
         let (current, at) = (((next + count - 1) % count) as u8, it.entries[next % count].at);
         let is_new = std::mem::replace(&mut it.current, current) != current;
         if is_new {
-            (it.stop, it.is_there, it.pause) = (0, false, 0);
+            (it.stop, it.is_there, it.pause, it.asked) = (0, false, 0, NOT_YET);
         }
         let place = self.beings[who].body().slot() % self.names.beings.next_power_of_two();
         let tick = self.next_tick_at(at) + (place / CHANGES_IN_A_TICK) as i64;
@@ -204,6 +209,12 @@ impl Scene {
         match parts.map(|(hours, minutes)| (hours.parse::<u32>(), minutes.parse::<u32>())) {
             Some((Ok(hours @ ..24), Ok(minutes @ ..60)) | (Ok(hours @ 24), Ok(minutes @ 0))) => {
                 self.wake_at(who, Some(60 * (60 * hours + minutes)));
+                let soonest = self.after(SOONEST_WAKE);
+                if self.beings[who].mind == Mind::Controller
+                    && self.timer(Owner::Wake(who)).tick < soonest
+                {
+                    self.set_timer(Owner::Wake(who), soonest);
+                }
                 Ok(())
             }
             _ => Err(refused("bad_arguments", "Give a time of day such as 06:30 or 22:00.")),
@@ -266,21 +277,26 @@ impl<H: Host> Engine<H> {
         let ended = being.last_skill.filter(|_| being.why.has(Why::SkillEnded));
         let ended = ended.and_then(|it| self.skills.get(usize::from(it))).map(|it| &it.name);
         let is_done = being.last.as_ref().is_none_or(|it| matches!(it.outcome, Outcome::Done(_)));
-        let was_called = ended.is_some() && ended == entry.skill.as_ref();
+        let has_failed =
+            being.last.as_ref().is_some_and(|it| matches!(it.outcome, Outcome::Failed(_)));
+        // What ends just as an entry begins belongs to the entry before.
+        let ended = ended.filter(|_| schedule.asked != NOT_YET);
+        let (was_called, has_gone) =
+            (ended.is_some() && ended == entry.skill.as_ref(), ended.is_some_and(|it| it == GO));
         let has_called = was_called && (schedule.is_there || entry.places.is_empty());
+        // A role is held on the spot, so it goes back there after anything else.
+        let was_away = ended.is_some() && !was_called && entry.skill.as_deref() == Some(HOLD);
         let reach = match schedule.is_there {
-            true => STRAYED,
-            false if is_done && ended.is_some_and(|it| it == GO) => FARTHEST_SPOT + 0.01,
-            false => ARRIVED,
+            _ if has_gone && is_done => FARTHEST_SPOT + 0.01,
+            true if !was_away => STRAYED,
+            _ => ARRIVED,
         };
-        // Otherwise a call that takes no time would be made at every tick.
-        let mut pause = match has_called {
-            true if entry.once && is_done => i64::MAX,
-            true if now.saturating_sub(schedule.asked) as f64 <= self.rate() / 2.0 => {
-                self.after(self.rules.idle)
-            }
-            _ => schedule.pause,
-        };
+        let is_quick = now.saturating_sub(schedule.asked) as f64 <= self.rate() / 2.0;
+        let is_deciding = being.run.is_none() || being.why.has(Why::SkillEnded);
+        let asked = if is_deciding || schedule.asked == NOT_YET { now } else { schedule.asked };
+        let (is_over, has_moved) =
+            (has_called && entry.once && is_done, now > schedule.asked.saturating_add(1));
+        let mut pause = schedule.pause;
         let is_round = entry.places.len() > 1;
         let (stops, has_call) = (entry.places.len() as u16, entry.skill.is_some());
         let mut stop = schedule.stop;
@@ -295,12 +311,22 @@ impl<H: Host> Engine<H> {
             },
             None => false,
         };
-        if is_round && is_there && (has_called || !has_call) {
+        // A round leaves out a place that can't be reached.
+        let moves_on =
+            is_round && (is_there && (has_called || !has_call) || has_gone && has_failed);
+        // Otherwise a call that takes no time would be made at every tick.
+        if is_over && !is_round {
+            pause = i64::MAX;
+        } else if has_called && is_quick && !is_round
+            || has_gone && !has_called && !has_moved && (moves_on || !is_there)
+        {
+            pause = self.after(self.rules.idle);
+        }
+        if moves_on {
             (stop, is_there) = ((stop + 1) % stops, false);
-            pause = 0;
         }
         if let Some(it) = self.schedule_mut(who) {
-            (it.stop, it.is_there, it.pause, it.asked) = (stop, is_there, pause, now);
+            (it.stop, it.is_there, it.pause, it.asked) = (stop, is_there, pause, asked);
         }
         Ok(())
     }

@@ -27,7 +27,7 @@ const QUIET: f64 = 1.0;
 impl Scene {
     /// Whether the scene has a map or factions. One with neither has no sightings or blows to tell.
     #[inline(always)]
-    pub(crate) fn is_watchful(&self) -> bool {
+    pub fn is_watchful(&self) -> bool {
         self.space.map.is_some() || !self.factions.all.is_empty()
     }
 

@@ -8,6 +8,7 @@
 
 mod actions;
 pub mod calls;
+mod holding;
 mod movement;
 mod recipes;
 pub mod routes;

@@ -274,6 +274,8 @@ impl<H: Host> Engine<H> {
                 } else if being.run.is_none_or(|it| self.runs[it].is_endless) {
                     let why = if being.refusals > 0 { Why::Refused } else { Why::Idle };
                     self.prompt(who, why);
+                } else {
+                    self.remind(who);
                 }
                 return;
             }

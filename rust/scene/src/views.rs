@@ -74,8 +74,9 @@ pub struct Observation(
     Vec<(SmolStr, SmolStr, Names)>,
     (Option<SmolStr>, SmolStr, Option<TalkView>),
     Reasons,
-    /// Its faction, and the call that its schedule asks for.
-    (Option<SmolStr>, Option<(SmolStr, Json)>),
+    /// Its faction, the call that its schedule asks for, its coins, and the second of the day if
+    /// the scene has a `day` or the being a schedule.
+    (Option<SmolStr>, Option<(SmolStr, Json)>, u64, Option<u32>),
 );
 
 impl Scene {
@@ -388,6 +389,8 @@ impl<H: Host> Engine<H> {
         });
         let (being, vessel) = (&self.beings[who], self.vessel(who));
         let talk = being.partner.and_then(|it| self.talk_view(who, it));
+        let keeps_time = self.clock.day.is_some() || self.schedule(who).is_some();
+        let second = keeps_time.then(|| self.second_of_day());
         Ok(Observation(
             self.now(),
             self.state_name(Some(state)),
@@ -403,7 +406,7 @@ impl<H: Host> Engine<H> {
             self.goals(who),
             (being.partner.map(|it| self.name_of(it)), self.name_or_nobody(being.focus), talk),
             being.why,
-            (self.faction(who).map(|it| it.name.clone()), errand),
+            (self.faction(who).map(|it| it.name.clone()), errand, self.coins(who), second),
         ))
     }
 }

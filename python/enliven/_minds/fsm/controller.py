@@ -23,6 +23,7 @@ from enliven._scene.controllers import (
 from enliven._scene.events import Ending
 from enliven._scene.records import (
     MOST_HAPPENINGS,
+    SIGHTINGS,
     Actor,
     Happening,
     Run,
@@ -309,8 +310,9 @@ class MemoirController(MindController, Supervisor):
         self._why += [it for it in why if it not in self._why]
         self._held += [(self._scene.core.tick(), it) for it in happenings]
         self._held = newest(self._held, 4 * MOST_HAPPENINGS, self.actor.name, itemgetter(1))
-        for who in (it.who for it in happenings if it.who in self._scene.players):
-            self._scheduler.request(self.actor.name, who)
+        for it in happenings:
+            if it.who in self._scene.players and it.kind != "lost":
+                self._scheduler.request(self.actor.name, it.who)
 
     def ended(self, run: Run, ending: Ending, result: Any) -> None:
         self._inner.ended(run, ending, result)
@@ -342,7 +344,8 @@ class MemoirController(MindController, Supervisor):
         held, passed, self._held = self._held, list[Happening](), []
         for tick, it in held:
             until = tick + _VERDICT_SECONDS * scene.rate
-            if now < until and self._scheduler.is_pending(Scope(name, it.who or "")):
+            is_judged = it.kind not in SIGHTINGS  # A sighting is no evidence.
+            if now < until and is_judged and self._scheduler.is_pending(Scope(name, it.who or "")):
                 self._held.append((tick, it))
                 self._async_minds.wake(self.actor, until)
                 continue

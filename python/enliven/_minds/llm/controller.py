@@ -200,7 +200,7 @@ class LlmController(InnerController):
         self._fallback.runner.notice(why, happenings)
         items = [inbox.receive(it, self._plan) for it in happenings]
         urgent = [it for it in items if it.is_urgent]
-        if urgent or "need" in why or "reflex" in why:
+        if urgent or any(it in why for it in ("need", "reflex", "time")):
             self._backoff.alert(now, by_player=(by_player := any(it.is_by_player for it in urgent)))
             if by_player and self._fallback.cause in ("retries", "timeout", "blocked", "attention"):
                 self._fallback.switch("slow")
@@ -284,7 +284,8 @@ class LlmController(InnerController):
             self._async_minds.wake(actor, fallback.patience_ends(backoff.waiting_since))
         self._async_minds.wake(actor, backoff.due)
         if wants and is_attended and not (is_asking or scheduler.has_spent_its_share(actor.name)):
-            scheduler.queue(self, for_player=bool(waiting) or actor.partner in scene.players)
+            for_player = self._inbox.is_awaited() or actor.partner in scene.players
+            scheduler.queue(self, for_player=for_player)
         else:
             scheduler.withdraw(actor.name)
         if wants or not self._plan:

@@ -7,6 +7,7 @@ from enliven._scene.controllers import Act, AsyncMinds, MindCall, Renumbering
 from enliven._scene.ownership import joined
 from enliven._scene.records import (
     MOST_HAPPENINGS,
+    SIGHTINGS,
     Actor,
     Concerns,
     Happening,
@@ -19,6 +20,7 @@ from enliven._skills.positions import distance
 
 _MOST_ITEMS = 4 * MOST_HAPPENINGS
 _FRESH_SECONDS, _SAME_ALERT_SECONDS = 60, 10
+_BETWEEN_SIGHTINGS, _SAME_SIGHTING_SECONDS = 10, 60
 _DANGERS = ("hit", "menace")
 _ADDRESSES = ("heard", "greeted", "engaged")
 
@@ -35,7 +37,12 @@ class InboxItem(NamedTuple):
 
     @property
     def is_by_player(self) -> bool:
-        return self.player == self.happening.who and self.happening.kind not in _DANGERS
+        kind = self.happening.kind
+        return self.player == self.happening.who and kind not in (*_DANGERS, *SIGHTINGS)
+
+    @property
+    def is_new_enemy(self) -> bool:
+        return self.is_urgent and self.happening.kind == "sighted" and not self.player
 
     @property
     def awaits_an_answer(self) -> bool:
@@ -72,7 +79,7 @@ class Inbox:
         player = self._player_in(it)
         item = InboxItem(self._scene.core.tick(), player, self._is_urgent(it, player, plan), it)
         self.add(item)
-        if item.is_urgent and player in (it.who, it.to):
+        if item.is_urgent and player in (it.who, it.to) and it.kind not in SIGHTINGS:
             self.player, self.last_dealt = player, item.tick
         return item
 
@@ -88,12 +95,12 @@ class Inbox:
 
     def _is_urgent(self, it: Happening, player: str, plan: Plan | None) -> bool:
         scene = self._scene
-        if it.kind in (*_DANGERS, "notice"):
+        if it.kind in SIGHTINGS:
+            return self._is_worth_a_look(it, player)
+        if it.kind in (*_DANGERS, "notice", "theft"):
             if it.who is None:
                 return True
-            now = scene.core.tick()
-            self._alerts = {text: alert for text, alert in self._alerts.items() if alert[0] > now}
-            is_new = it.text not in self._alerts
+            is_new = self._are_new(it.text)
             self._alerts[it.text] = scene.after(_SAME_ALERT_SECONDS), joined(player, *it.concerns)
             return is_new
         if it.kind == "parted" or it.to not in (None, self._actor.name):
@@ -105,9 +112,26 @@ class Inbox:
             return not (talk and talk.over) and not (plan and plan.answers(it.who))
         return it.kind == "greeted" and plan is None
 
+    def _are_new(self, *texts: str) -> bool:
+        now = self._scene.core.tick()
+        self._alerts = {text: alert for text, alert in self._alerts.items() if alert[0] > now}
+        return self._alerts.keys().isdisjoint(texts)
+
+    def _is_worth_a_look(self, it: Happening, player: str) -> bool:
+        """One who goes in and out of sight, or a crowd that passes, costs only a few requests."""
+        # Counted apart, so that players who pass can't hide an enemy.
+        sort = f"{it.kind} {'player' if player else 'enemy'}"
+        if is_new := self._are_new(it.text, sort):
+            self._alerts[it.text] = self._scene.after(_SAME_SIGHTING_SECONDS), it.concerns
+            self._alerts[sort] = self._scene.after(_BETWEEN_SIGHTINGS), ()
+        return is_new
+
     def has_danger(self, items: list[InboxItem]) -> bool:
         at_it = (None, self._actor.name)
-        return any(it.happening.kind in _DANGERS and it.happening.to in at_it for it in items)
+        return any(
+            it.is_new_enemy or (it.happening.kind in _DANGERS and it.happening.to in at_it)
+            for it in items
+        )
 
     def add(self, *items: InboxItem) -> None:
         by_tick = sorted([*self.items, *items], key=lambda it: it.tick)
@@ -119,8 +143,16 @@ class Inbox:
             self.items = [it for it in self.items if it.tick >= oldest]
 
     def waiting(self) -> str:
-        """The player who has waited longest for an answer, if any."""
-        return next((it.player for it in self.items if it.is_urgent and it.player), "")
+        """The player who has waited longest for an answer, or else one who was sighted."""
+        urgent = (it for it in self.items if it.is_urgent and it.player)
+        first = min(urgent, key=lambda it: it.happening.kind in SIGHTINGS, default=None)
+        return first.player if first else ""
+
+    def is_awaited(self) -> bool:
+        """Whether a player has done more than come into sight, or go out of it."""
+        return any(
+            it.is_urgent and it.player and it.happening.kind not in SIGHTINGS for it in self.items
+        )
 
     def take(self, player: str) -> list[InboxItem]:
         """Removes and returns the items that may go into a request about that player."""

@@ -20,7 +20,6 @@ from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Concerns
 from enliven._scene.state import SceneState
 from enliven._skills.roles import VesselRoles
-from enliven._vessel import Vessel
 
 
 class Requester(Protocol):
@@ -185,7 +184,7 @@ class LlmScheduler(RequestScheduler[str, LlmRequest, Requester]):
         self._attended: set[str] = set()
         """The beings within the `attention` distance of a player."""
         self._is_attention_known = False
-        self._tools: dict[VesselRoles, tuple[Vessel, Tools]] = {}
+        self._tools: dict[VesselRoles, tuple[object, Tools]] = {}
         self._obstacle: str | None = None
         self._can_send_soon = False
         self._instructions: dict[str, str] = {}
@@ -216,8 +215,10 @@ class LlmScheduler(RequestScheduler[str, LlmRequest, Requester]):
         return self.client.model.backoff.left()
 
     def tools(self, roles: VesselRoles) -> Tools:
-        if roles not in self._tools or self._tools[roles][0] is not roles.vessel:
-            self._tools[roles] = roles.vessel, Tools.of(self.scene.bag.tools(roles))
+        bag, has_volume = self.scene.bag, self.scene.native.is_watchful()
+        source = roles.vessel, bag, has_volume
+        if roles not in self._tools or self._tools[roles][0] != source:
+            self._tools[roles] = source, Tools.of(bag.tools(roles, has_volume=has_volume))
         return self._tools[roles][1]
 
     def attends(self, being: str) -> bool:

@@ -318,7 +318,7 @@ class _MachinesController(_Exact):
 _Controller = Annotated[_LlmController | _MachinesController, Field(discriminator="kind")]
 _Ending: Any = _one_of(*(it.value for it in Ending))
 _SceneEventKind: Any = _one_of(
-    EventKind.SAID.value, EventKind.SKILL_ENDED.value, EventKind.REFUSED.value
+    EventKind.SAID.value, EventKind.SKILL_ENDED.value, EventKind.REFUSED.value, EventKind.HIT.value
 )
 
 
@@ -337,7 +337,9 @@ class _SceneEvent(_Exact):
     result: Any
     previous: None
     cue: None
-    need: None
+    need: _Utf8 | None
+    amount: NotRequired[_Real | None]
+    left: NotRequired[_Real | None]
     concerns: NotRequired[_Names]
 
 

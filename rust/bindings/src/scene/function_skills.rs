@@ -1,5 +1,6 @@
 //! What a function skill can do while it runs.
 
+use enliven_scene::program::recipe::Deal;
 use enliven_scene::records::{Id, RunId};
 use enliven_scene::{Refusal, Result, Value};
 use pyo3::prelude::*;
@@ -119,6 +120,19 @@ impl Scene {
                 text.0,
                 enliven_scene::Volume::named(&volume)?,
             )
+        })
+    }
+
+    fn run_trade(
+        &self,
+        py: Python<'_>,
+        run: RunKey,
+        terms: Data<(Deal, SmolStr, SmolStr, f64, bool)>,
+    ) -> PyResult<String> {
+        let (deal, other, item, count, is_trial) = terms.0;
+        self.run(py, |it| {
+            let terms = (Value::Text(other), Value::Text(item), count);
+            Ok(it.trade(run_of(it, run)?, deal, terms, is_trial)?.json().text().into())
         })
     }
 

@@ -25,6 +25,10 @@ impl Scene {
         self.read(py, &name, |it, who| it.faction(who).map(|it| it.name.clone()))
     }
 
+    fn is_watchful(&self, py: Python<'_>) -> PyResult<bool> {
+        self.run(py, |it| Ok(it.is_watchful()))
+    }
+
     fn set_clock(&self, py: Python<'_>, start: u32, day: Option<f64>) -> PyResult<()> {
         self.apply(py, |it| it.set_clock(start, day))
     }

@@ -122,7 +122,7 @@ fn as_condition(expression: Expression) -> Expression {
             Fact::Portable => test(1 << 4),
             Fact::Menace => test(TARGET_MENACE),
             Fact::Hostile => test(TARGET_HOSTILE),
-            Fact::Owned => Expression::All(vec![test(OWNERS), expression]),
+            Fact::Owned | Fact::Owner => Expression::All(vec![test(OWNERS), expression]),
             Fact::Dead => test(TARGET_DEAD),
             _ => expression,
         },

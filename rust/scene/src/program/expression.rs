@@ -153,6 +153,8 @@ pub enum Fact {
     HasSchedule,
     /// How many it carries.
     Coins,
+    /// The name of the cheapest food that it has to spare, and the being that acts can pay for.
+    FoodForSale,
 
     /// The being that acts carries it.
     Carried,

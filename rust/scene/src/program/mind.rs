@@ -14,6 +14,9 @@ use crate::program::expression::{Collection, Expression};
 #[derive(Debug, Clone, Deserialize)]
 pub struct MindTable {
     pub tiers: Vec<Vec<Branch>>,
+    /// Seconds after which it is asked again while a skill has the body.
+    #[serde(default)]
+    pub look_again: Option<f64>,
 }
 
 /// An option, or a group of options that share a guard or a target.

@@ -3,7 +3,7 @@
 //! A recipe runs in stages, as a function skill does. A stage does the steps that take no time,
 //! and then collects the `go`, `do`, `dash`, `finish` and `wait` steps that follow one another.
 //! Their guards and numbers are all worked out then. The next stage begins when they are over.
-//! `wander`, `follow`, `flee`, `recall` and `reflect` each take stages of their own.
+//! `wander`, `follow`, `flee`, `hold`, `recall` and `reflect` each take stages of their own.
 
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -162,6 +162,12 @@ pub enum Verb {
     /// it was given.
     Flee {
         from: Expression,
+        seconds: Expression,
+    },
+    /// Keeps to a role for so many `seconds`, entering it again whenever it ends. A body that won't
+    /// sleep sits instead. With no `seconds`, the role is entered once.
+    Hold {
+        role: Expression,
         seconds: Expression,
     },
     /// The result is the note of that key, or else what a search of its memories finds.

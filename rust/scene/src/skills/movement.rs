@@ -63,7 +63,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// What is left of the step's time, unless that is up.
-    fn time_left(&self, run: RunId, seconds: f64) -> Option<f64> {
+    pub(crate) fn time_left(&self, run: RunId, seconds: f64) -> Option<f64> {
         Some(seconds - self.step_elapsed(run)).filter(|&it| it >= 1e-9 || !self.runs[run].repeats)
     }
 

@@ -39,7 +39,9 @@ impl Verb {
             | Self::Finish
             | Self::Wait { .. } => Sort::Timed,
             Self::Recall { .. } | Self::Reflect { .. } => Sort::Query,
-            Self::Wander { .. } | Self::Follow { .. } | Self::Flee { .. } => Sort::Repeating,
+            Self::Wander { .. } | Self::Follow { .. } | Self::Flee { .. } | Self::Hold { .. } => {
+                Sort::Repeating
+            }
             _ => Sort::Effect,
         }
     }
@@ -332,6 +334,10 @@ impl<H: Host> Engine<H> {
             Verb::Flee { from, seconds } => {
                 let (from, seconds) = (self.value(run, from)?, self.amount(run, seconds)?);
                 self.flee(run, &from, seconds, steps)?;
+            }
+            Verb::Hold { role, seconds } => {
+                let (role, seconds) = (self.text(run, role)?, self.amount(run, seconds)?);
+                self.hold(run, role, seconds, steps)?;
             }
             Verb::Recall { key } => {
                 let key = self.words_of(run, key)?;

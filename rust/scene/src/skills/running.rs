@@ -443,7 +443,9 @@ impl<H: Host> Engine<H> {
         let Some(run) = run else { return };
         let it = &self.runs[run];
         if it.state.is_some() {
-            let progress = self.check(run, cause == "finished");
+            let has_finished =
+                cause == "finished" || cause == "reflex" && self.has_slept_enough(run);
+            let progress = self.check(run, has_finished);
             if !matches!(progress, Ok(Progress::Waiting)) {
                 self.drive(run, progress, cause);
             }

@@ -108,6 +108,28 @@ impl Scene {
         self.things[thing].holder.or_else(|| self.present(self.owner(thing)?))
     }
 
+    /// Nobody spends a player's coins, or sells a player's things, but the player.
+    fn would_trade(&self, who: Who, other: Who) -> bool {
+        who != other
+            && self.is_awake(who)
+            && !self.beings[who].is_marked
+            && !self.are_enemies(who, other)
+    }
+
+    fn may_sell(&self, who: Who, thing: ThingId) -> bool {
+        self.price(thing).is_some() && (self.owner(thing).is_none() || self.owns(who, thing))
+    }
+
+    /// The cheapest of which the seller carries more than one, if the buyer can pay for it.
+    pub(crate) fn food_for_sale(&self, seller: Who, buyer: Who) -> Option<ThingId> {
+        let wares = self.beings[seller].carried.iter().copied().filter(|&it| {
+            self.count(it) > 1 && self.kind(it).eat.is_some() && self.may_sell(seller, it)
+        });
+        let cheapest = wares.min_by_key(|&it| self.price(it))?;
+        let can_pay = u64::from(self.price(cheapest)?) <= self.coins(buyer);
+        (can_pay && self.would_trade(seller, buyer)).then_some(cheapest)
+    }
+
     /// So many from the stacks, in order, or else how many there are.
     fn lots(&self, stacks: &[ThingId], mut count: u64) -> std::result::Result<Lots, u64> {
         let (wanted, mut lots) = (count, Lots::new());
@@ -142,7 +164,7 @@ impl Scene {
             .filter(|_| !is_whole || self.is_coin(thing))
     }
 
-    /// What a thing's property are once it has gone from one to the other.
+    /// What a thing's property is once it has gone from one to the other.
     fn handed_over(&self, thing: ThingId, from: Option<Who>, to: Who) -> Property {
         let mut it = self.property(thing);
         if self.is_coin(thing) {
@@ -219,12 +241,7 @@ impl<H: Host> Engine<H> {
     /// Whether the seller is awake, sees it, and would sell it.
     pub(crate) fn is_for_sale(&mut self, who: Who, thing: ThingId) -> Result<bool> {
         let is_ware = self.kind(thing).portable && self.price(thing).is_some();
-        let sells = |&it: &Who| {
-            it != who
-                && self.is_awake(it)
-                && !self.beings[it].is_marked
-                && !self.are_enemies(who, it)
-        };
+        let sells = |&it: &Who| self.would_trade(it, who);
         match self.seller(thing).filter(|_| is_ware).filter(sells) {
             Some(seller) => self.sees(seller, Id::Thing(thing)),
             None => Ok(false),
@@ -275,16 +292,14 @@ impl<H: Host> Engine<H> {
         if item.is_none() {
             return Err(refused("bad_arguments", "Say which item, in itemId."));
         }
-        // Nobody spends a player's coins, or sells a player's things, but the player.
-        let declines = self.beings[other].is_marked || self.are_enemies(who, other);
-        if deal != Deal::Give && declines || !self.is_awake(other) {
+        if deal != Deal::Give && !self.would_trade(other, who) || !self.is_awake(other) {
             return Err(self.refuse_about("declined", self.name_of(other), "won't trade now."));
         }
         Ok((other, item))
     }
 
     /// Either all of it happens, or it is refused and none does. A `trial` only checks.
-    pub(crate) fn trade(
+    pub fn trade(
         &mut self,
         run: RunId,
         deal: Deal,
@@ -299,10 +314,7 @@ impl<H: Host> Engine<H> {
         let (mut stacks, what) =
             (self.stacks_of(from, &item, deal == Deal::Buy)?, self.text_of(&item));
         let (quoted, had_any) = (self.quote(what.clone()), !stacks.is_empty());
-        stacks.retain(|&it| {
-            deal == Deal::Give
-                || self.price(it).is_some() && (self.owner(it).is_none() || self.owns(from, it))
-        });
+        stacks.retain(|&it| deal == Deal::Give || self.may_sell(from, it));
         if had_any && stacks.is_empty() {
             let message = format!("{quoted} has no price, or belongs to another.");
             return Err(refused("wrong_target", message));

@@ -9,6 +9,7 @@ from enliven._config.faults import Invalid
 from enliven._scene.observations import Observation
 from enliven._scene.table_mind import Call, TableMind
 from enliven._tables import BUILT_IN
+from enliven._tables.builtin import OPTIONAL
 from enliven._util.text import quote, suggest
 
 _T = TypeVar("_T")
@@ -79,7 +80,7 @@ class UtilityMind(TableMind):
             fix = "A file or another built-in table goes to TableMind."
             raise TypeError(f'weights must map skills to numbers, as in {{"eat": 2}}. {fix}')
         self._weights: dict[str, float] = {}
-        names = [it.name for it in BUILT_IN]
+        names = [*(it.name for it in BUILT_IN), *OPTIONAL]
         for name, weight in (weights or {}).items():
             if name in ("extends", "options", "weights"):
                 raise ValueError(f"{quote(name)} is a key of a table: give that to TableMind")

@@ -232,12 +232,12 @@ class MindCompiler:
         declared = frozenset() if is_built_in else self._declared.union(own)
 
         def uses(name: str) -> bool:
-            if self._has_scene and not is_built_in and loosely(name) not in self._places:
+            if self._has_scene and not is_built_in and not self._is_known(name):
                 raise unknown("skill", name, [it.name for it in self._skills])
             return outer.weights.get(loosely(name), 1) > 0
 
         is_checked = self._has_scene and not is_built_in
-        skills = tuple(it.name for it in self._skills) if is_checked else None
+        skills = (*(it.name for it in self._skills), *OPTIONAL) if is_checked else None
         scope = replace(
             outer.scope, declared=declared, skills=skills, uses=uses, line=self._use_line
         )
@@ -273,9 +273,13 @@ class MindCompiler:
         return found
 
     def _place(self, reader: Reader, path: KeyPath, name: str) -> int | None:
-        if (place := self._places.get(loosely(name))) is None and self._has_scene:
+        if self._has_scene and not self._is_known(name):
             reader.report.unknown(path, "skill", name, [it.name for it in self._skills])
-        return place
+        return self._places.get(loosely(name))
+
+    def _is_known(self, skill: str) -> bool:
+        """A mind may name an optional skill that the scene has yet to offer."""
+        return loosely(skill) in self._places or loosely(skill) in _BUILT_IN_SKILLS
 
     def _mind(self, mind: Written, outer: _Context) -> _Tiers:
         chain: list[tuple[Written, tuple[str, ...]]] = []

@@ -8,6 +8,6 @@ def _files(*names: str) -> dict[str, Path]:
 
 
 BUILT_IN = _files("crowd", "humanoid", "person", "wolf")
-SCENES = _files("village")
+SCENES = _files("village", "town")
 MACHINES = _files("guard", "villager")
 MINDS = _files("utility", "predator")

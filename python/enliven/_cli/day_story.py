@@ -1,0 +1,166 @@
+"""The story of a scene that has a `day`: what people do by the clock, with like deeds joined."""
+
+import re
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from enliven._cli.story import Narrator, listed
+from enliven._memory.context import quoted
+from enliven._scene.events import SceneEvent, SceneEvents
+from enliven._scene.interface import Engine
+from enliven._util.text import printable
+from enliven._world import Event
+
+_JOINED = timedelta(minutes=45)
+"""A line waits this long for others who do the same."""
+_OLD_NEWS = timedelta(hours=2)
+_BETWEEN_TALKS = timedelta(hours=4)
+_MOST_NAMED = 6
+_TAKING = {"pickUp": "steal {}", "harvest": "steal {item} from {}"}
+_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-_ ]+")
+
+
+@dataclass
+class _Line:
+    at: datetime
+    deed: str
+    """What several would do, such as `go to bed`. With no `names`, it is the whole line."""
+    names: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        names, text = self.names, self.deed
+        if len(names) > _MOST_NAMED:
+            names = [*names[:3], f"{len(names) - 3} others"]
+        if names:
+            text = f"{listed(names)} {text if len(names) > 1 else _singular(text)}"
+        return f"{self.at:%H:%M}  {printable(text)}" + "." * (text[-1] not in '.!?"')
+
+
+def _singular(deed: str) -> str:
+    verb, space, rest = deed.partition(" ")
+    if re.search(r"[^aeiou]y$", verb):
+        return f"{verb[:-1]}ies{space}{rest}"
+    return f"{verb}{'es' if re.search(r'(s|x|z|ch|sh|o)$', verb) else 's'}{space}{rest}"
+
+
+class DayStory(Narrator):
+    """Leaves out meals, gestures and most small talk. The scene's own skills are read as verbs."""
+
+    most_told = 30
+
+    def __init__(self, engine: Engine, cast: Iterable[str]) -> None:
+        super().__init__(engine, cast)
+        self._waiting = deque[_Line]()
+        self._now = self._first = self._next_talk = engine.now
+        self._last_done: dict[tuple[str, str], datetime] = {}
+        self._occupations: dict[str, str] = {}
+        self._talk: tuple[set[str], _Line] | None = None
+
+    def lines(self, events: SceneEvents) -> list[str]:
+        ours, world = self.events_of_cast(events), self._engine.world
+        if not ours and world.tick % world.tick_rate:
+            return []
+        before, self._now = self._now, self._engine.now
+        if self._now.date() != before.date():
+            day = (self._now.date() - self._first.date()).days + 1
+            self._waiting.append(_Line(self._now.replace(hour=0, minute=0), f"Day {day} begins"))
+        for event in ours:
+            if (name := self.cast[event.being]) not in self._engine:
+                continue
+            if not isinstance(event, SceneEvent):
+                self._movement(name, event)
+            elif event.kind == "hit":
+                self._tell(name, f"fight {event.to}")
+            elif event.text is not None:
+                self._speech(name, event.to or "", event.text)
+            elif event.cause == "done":
+                self._ending(name, event)
+        due = []
+        while self._waiting and self._now - self._waiting[0].at >= _JOINED:
+            due.append(str(self._waiting.popleft()))
+        return due
+
+    def last_lines(self) -> list[str]:
+        lines, self._waiting = self._waiting, deque()
+        return list(map(str, lines))
+
+    def _is_news(self, name: str, deed: str) -> bool:
+        last, self._last_done[name, deed] = self._last_done.get((name, deed)), self._now
+        return last is None or self._now - last >= _OLD_NEWS
+
+    def _tell(self, name: str, deed: str) -> None:
+        if not self._is_news(name, deed):
+            return
+        verb, _, other = deed.partition(" ")
+        if verb == "fight":
+            self._is_news(other, f"fight {name}")
+        if line := next((it for it in self._waiting if it.deed == deed), None):
+            line.names.append(name)
+        else:
+            self._waiting.append(_Line(self._now, deed, [name]))
+
+    def _take_up(self, name: str, deed: str) -> None:
+        """Tells of something that lasts, unless the being has only gone back to it."""
+        if self._occupations.get(name) != deed:
+            self._occupations[name] = deed
+            self._tell(name, deed)
+
+    def _own_deed(self, skill: str, aim: object) -> str:
+        """`goToBed` is `go to bed`."""
+        words = _WORD_START.sub(" ", skill).lower().strip() or skill
+        return f"{words} {self.called(aim)}" if aim else words
+
+    def _movement(self, name: str, event: Event) -> None:
+        if event.kind != "entered" or event.layer is not None:
+            return
+        engine, actor = self._engine, self._engine.actor(name)
+        skill = engine.skill_of(actor)
+        if event.state == "dead":
+            self._tell(name, "die")
+        elif event.state == "sleep":
+            self._take_up(name, "go to bed")
+        elif event.previous == "sleep":
+            self._take_up(name, "get up")
+        elif skill in ("flee", "runAway"):
+            dangers = (
+                it.id for it in engine.observe(name).beings if {"menace", "hostile"} & {*it.marks}
+            )
+            if self._is_news(name, "run"):
+                self._tell(name, f"run from {it}" if (it := next(dangers, None)) else "run off")
+        elif skill in engine.own_skills and event.state not in ("idle", "walk"):
+            aim = next(iter(engine.needed_by(actor)), None)
+            self._take_up(name, self._own_deed(skill or "", aim))
+
+    def _speech(self, name: str, to: str, text: str) -> None:
+        said = quoted(text, 500)
+        if self._talk and self._talk[0] == {name, to} and self._talk[1] in self._waiting:
+            self._talk[1].deed += f" {said}"
+        elif (seen := self._engine.observe(name)).partner != to:
+            if self._is_news(to, said):
+                self._waiting.append(_Line(self._now, f"{name}, to {to}: {said}"))
+        elif self._now >= self._next_talk and self._is_opening(name, to) and seen.partner:
+            self._talk = {name, to}, _Line(self._now, f"{name} talks with {to}: {said}")
+            self._next_talk = self._now + _BETWEEN_TALKS
+            self._waiting.append(self._talk[1])
+
+    def _ending(self, name: str, event: SceneEvent) -> None:
+        skill, arguments, engine = event.skill or "", event.arguments or {}, self._engine
+        aim = arguments.get("targetId", arguments.get("target"))
+        thing = engine.things.get(aim) if isinstance(aim, str) else None
+        if skill in engine.own_skills:
+            return
+        if skill == "moveTo":
+            # Only a patrol has another place to go to as soon as it gets to one.
+            errand = engine.observe(name).schedule
+            if errand and errand[0] == "moveTo" and errand[1]["target"] != aim:
+                self._take_up(name, "go on patrol")
+            elif thing:
+                self._take_up(name, f"come to {self.called(aim)}")
+        elif skill in ("buy", "sell", "give"):
+            self._trade(name, skill, aim, event.result)
+        elif skill in _TAKING and thing and thing.owner:
+            if thing.owner not in (name, engine.society.faction(name)):
+                item = event.result and self._goods(event.result["item"], 1)
+                self._tell(name, _TAKING[skill].format(self.called(aim), item=item))

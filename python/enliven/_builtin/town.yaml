@@ -48,10 +48,10 @@ factions:
   thieves: {}
 
 kinds:
-  bread: {portable: true, price: 2, eat: {hunger: -20}}
+  loaf: {portable: true, price: 2, eat: {hunger: -20}}
   apple: {portable: true, price: 1, eat: {hunger: -12}}
   ale: {portable: true, price: 1, drink: {thirst: -20}}
-  oven: {yields: bread, stock: 20, regrows: 20s}
+  oven: {yields: loaf, stock: 20, regrows: 20s}
   stall: {yields: apple, stock: 20, regrows: 20s}
   barrel: {yields: ale, stock: 20, regrows: 20s}
   # Nobody need look out for these from afar, since their schedules take them there.
@@ -189,7 +189,7 @@ minds:
               me.hour > 18 and me.coins > 0 and thirst > 15 and not any(inventory, target.drinkable)
               and target.skill == "open"
             do: buy
-            with: {itemId: ale}
+            with: {itemId: '"ale"'}
 
   shopkeeper:
     extends: townsperson
@@ -209,7 +209,7 @@ minds:
               me.coins >= 20 and target.coins < 4 and target.faction in ["townsfolk", "watch"]
               and target.distance < 4 and not target.asleep
             do: give
-            with: {itemId: coin, count: 8}
+            with: {itemId: '"coin"', count: 8}
 
 # Each starts at its own bed, which makes that its home.
 beings:
@@ -278,7 +278,7 @@ beings:
     <<: *person
     at: [12.5, 11.5]
     mind: shopkeeper
-    carries: {coin: 15, bread: 12}
+    carries: {coin: 15, loaf: 12}
     schedule:
       - {at: "04:30", do: {work: {targetId: oven}}}
       - {at: "06:00", do: {open: {targetId: bakery}}}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from enliven._cli.story import Narrator, listed
+from enliven._cli.story import Narrator, Story, indefinite, listed
 from enliven._memory.context import quoted
 from enliven._scene.events import SceneEvent, SceneEvents
 from enliven._scene.interface import Engine
@@ -18,6 +18,7 @@ _JOINED = timedelta(minutes=45)
 _OLD_NEWS = timedelta(hours=2)
 _BETWEEN_TALKS = timedelta(hours=4)
 _MOST_NAMED = 6
+_DEALS = {"buy": "buy {} from {}", "sell": "sell {} to {}", "give": "give {1} {0}"}
 _TAKING = {"pickUp": "steal {}", "harvest": "steal {item} from {}"}
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-_ ]+")
 
@@ -48,14 +49,14 @@ def _singular(deed: str) -> str:
 class DayStory(Narrator):
     """Leaves out meals, gestures and most small talk. The scene's own skills are read as verbs."""
 
-    most_told = 30
-
     def __init__(self, engine: Engine, cast: Iterable[str]) -> None:
         super().__init__(engine, cast)
         self._waiting = deque[_Line]()
         self._now = self._first = self._next_talk = engine.now
         self._last_done: dict[tuple[str, str], datetime] = {}
         self._occupations: dict[str, str] = {}
+        self._begun: dict[str, str | None] = {}
+        """By being, the latest of the scene's own skills that was told as it began."""
         self._talk: tuple[set[str], _Line] | None = None
 
     def lines(self, events: SceneEvents) -> list[str]:
@@ -81,6 +82,9 @@ class DayStory(Narrator):
         while self._waiting and self._now - self._waiting[0].at >= _JOINED:
             due.append(str(self._waiting.popleft()))
         return due
+
+    def crossing(self, name: str, zone: int) -> None:
+        self._tell(name, f"cross into zone {zone}")
 
     def last_lines(self) -> list[str]:
         lines, self._waiting = self._waiting, deque()
@@ -112,6 +116,12 @@ class DayStory(Narrator):
         words = _WORD_START.sub(" ", skill).lower().strip() or skill
         return f"{words} {self.called(aim)}" if aim else words
 
+    def _goods(self, item: str, count: int) -> str:
+        if (thing := self._engine.things.get(item)) is None:
+            return self.called(item)
+        kind = _WORD_START.sub(" ", thing.kind)
+        return indefinite(kind) if count == 1 else f"{count:,} {kind}" + "s" * (kind[-1:] != "s")
+
     def _movement(self, name: str, event: Event) -> None:
         if event.kind != "entered" or event.layer is not None:
             return
@@ -130,17 +140,17 @@ class DayStory(Narrator):
             if self._is_news(name, "run"):
                 self._tell(name, f"run from {it}" if (it := next(dangers, None)) else "run off")
         elif skill in engine.own_skills and event.state not in ("idle", "walk"):
-            aim = next(iter(engine.needed_by(actor)), None)
+            aim, self._begun[name] = next(iter(engine.needed_by(actor)), None), skill
             self._take_up(name, self._own_deed(skill or "", aim))
 
     def _speech(self, name: str, to: str, text: str) -> None:
-        said = quoted(text, 500)
+        said, is_opening = quoted(text, 500), self._is_news(min(name, to), f"talk {max(name, to)}")
         if self._talk and self._talk[0] == {name, to} and self._talk[1] in self._waiting:
             self._talk[1].deed += f" {said}"
-        elif (seen := self._engine.observe(name)).partner != to:
+        elif self._engine.observe(name).partner != to:
             if self._is_news(to, said):
                 self._waiting.append(_Line(self._now, f"{name}, to {to}: {said}"))
-        elif self._now >= self._next_talk and self._is_opening(name, to) and seen.partner:
+        elif is_opening and self._now >= self._next_talk:
             self._talk = {name, to}, _Line(self._now, f"{name} talks with {to}: {said}")
             self._next_talk = self._now + _BETWEEN_TALKS
             self._waiting.append(self._talk[1])
@@ -150,17 +160,30 @@ class DayStory(Narrator):
         aim = arguments.get("targetId", arguments.get("target"))
         thing = engine.things.get(aim) if isinstance(aim, str) else None
         if skill in engine.own_skills:
-            return
-        if skill == "moveTo":
+            if skill != self._begun.get(name):
+                self._tell(name, self._own_deed(skill, aim))
+        elif skill == "moveTo":
             # Only a patrol has another place to go to as soon as it gets to one.
             errand = engine.observe(name).schedule
             if errand and errand[0] == "moveTo" and errand[1]["target"] != aim:
                 self._take_up(name, "go on patrol")
             elif thing:
                 self._take_up(name, f"come to {self.called(aim)}")
-        elif skill in ("buy", "sell", "give"):
-            self._trade(name, skill, aim, event.result)
+        elif skill in _DEALS:
+            goods = self._goods(event.result["item"], event.result["count"])
+            other = self.called(aim) if aim in engine.actors else None
+            self._tell(name, _DEALS[skill].format(goods, other) if other else f"{skill} {goods}")
         elif skill in _TAKING and thing and thing.owner:
             if thing.owner not in (name, engine.society.faction(name)):
-                item = event.result and self._goods(event.result["item"], 1)
+                item = (event.result or {}).get("item")
+                item = self._goods(item, 1) if item else "something"
                 self._tell(name, _TAKING[skill].format(self.called(aim), item=item))
+
+
+def story_of(engine: Engine, cast: Iterable[str]) -> Narrator:
+    return (DayStory if engine.memory.day else Story)(engine, cast)
+
+
+def default_seconds(day: float | None) -> float:
+    """How long a scene is run for."""
+    return day or 300.0

@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from enliven._cli import display
+from enliven._cli.day_story import default_seconds, story_of
 from enliven._cli.driver import Driver, between_ticks
 from enliven._cli.models import HostedMind, with_models
 from enliven._cli.options import is_hosted, keep_from_journal, refuse
-from enliven._cli.story import Story, cast_of, first_beings
+from enliven._cli.story import cast_of, first_beings
 from enliven._cli.tally import Tally
 from enliven._cli.timing import Pacer, Timings
 from enliven._cli.trace import Trace
@@ -39,7 +40,7 @@ class _Play:
         beings = [it for it in first_beings(setup, engine) if it[0] in engine]
         if setup.on_start is not None and setup.beings is None:
             beings = [(it, engine.actors[it].menace) for it in engine.beings()]
-        self.story = Story(engine, cast_of(beings))
+        self.story = story_of(engine, cast_of(beings, has_day=bool(engine.memory.day)))
 
     def lines(self, events: SceneEvents) -> list[str]:
         self._tally.count(events, self.engine.definitions.numbers)
@@ -127,9 +128,8 @@ def _play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) 
             draw = stack.enter_context(display.live_lines())
         pressed = stack.enter_context(between_ticks())
         pacer, redraw_at, loaded = Pacer(options.tick_rate), 0.0, time.perf_counter()
-        for _ in range(
-            ticks_in(300 if options.seconds is None else options.seconds, options.tick_rate)
-        ):
+        seconds = default_seconds(engine.memory.day) if options.seconds is None else options.seconds
+        for _ in range(ticks_in(seconds, options.tick_rate)):
             if engine.async_minds.schedulers and not options.realtime:
                 driver.settle(pressed)
             began = time.perf_counter()
@@ -147,6 +147,7 @@ def _play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) 
                 break
             if options.realtime:
                 pacer.wait()
+        (story.extend if options.json else show)(run.story.last_lines())
         times = {"load_seconds": loaded - opened, "wall_seconds": time.perf_counter() - loaded}
         # Before the mind is closed, which fails the requests under way.
         figures = run.figures() | times | {"digest": driver.scene.digest()}

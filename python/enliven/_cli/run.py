@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="FILE", help=SCENE_HELP)
     add("--beings", type=whole(1, 2**31), metavar="N", help="default: the scene's, or 1000")
-    add("--seconds", type=seconds, metavar="S", help="game time; default: 300 for a scene, or 120")
+    add("--seconds", type=seconds, metavar="S", help="default: a scene's day or 300, or else 120")
     add("--seed", type=whole(0, 2**64 - 1), default=0, metavar="K", help="default: 0")
     add("--tick-rate", type=whole(1, 1000), default=20, metavar="R", help="default: 20")
     add("--realtime", action="store_true", help="keep to the wall clock")

@@ -1,6 +1,7 @@
 """A scene's events as sentences."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from enliven._session.setup import Setup
 from enliven._util.text import printable
 from enliven._world import Event
 
-_MOST_TOLD = 12
+_MOST_TOLD, _MOST_TOLD_IN_A_DAY = 12, 30
 _DONE = {
     "eat": "eats {}",
     "drink": "drinks from {}",
@@ -47,12 +48,12 @@ _NUMBERED = re.compile(r"(.+)-\d+")
 _SITTING, _RUNNING, _PROWLING = 600, 30, 15
 
 
-def cast_of(beings: Iterable[tuple[str, bool]]) -> list[str]:
+def cast_of(beings: Iterable[tuple[str, bool]], *, has_day: bool) -> list[str]:
     """Those whose story is told, from each being's name and whether it is a menace."""
     people, menaces = list[str](), list[str]()
     for name, is_menace in beings:
         (menaces if is_menace else people).append(name)
-    return people[:_MOST_TOLD] + menaces[:_MOST_TOLD]
+    return people[: _MOST_TOLD_IN_A_DAY if has_day else _MOST_TOLD] + menaces[:_MOST_TOLD]
 
 
 def first_beings(setup: Setup, present: Container[str]) -> list[tuple[str, bool]]:
@@ -61,26 +62,60 @@ def first_beings(setup: Setup, present: Container[str]) -> list[tuple[str, bool]
     return [(name, it.menace) for name, it in entries if it.menace or name in present]
 
 
-class Story:
-    """Tells what some of a scene's beings do, and leaves out what it has just told."""
+class Narrator(ABC):
+    """Follows some of a scene's beings, and has words for what they act on."""
 
     def __init__(self, engine: Engine, cast: Iterable[str]) -> None:
         self._engine, self._beings = engine, set[str]()
-        self._stale_until: dict[tuple[str, ...], int] = {}
         self.follow(cast)
 
     def follow(self, cast: Iterable[str]) -> None:
-        actors = list(map(self._engine.observe, cast))
-        self.cast = {self._engine.actor(it.name).id: it.name for it in actors}
+        self.cast = {self._engine.actor(it).id: it for it in cast}
         self._ids = np.array(list(self.cast), np.int64)
         self._beings.update(self.cast.values())
+
+    @abstractmethod
+    def lines(self, events: SceneEvents) -> list[str]:
+        """Call it after every tick."""
+
+    def crossing(self, name: str, zone: int) -> str | None:
+        return f"{self._engine.now:%H:%M:%S}  {printable(name)} crosses into zone {zone}."
+
+    def last_lines(self) -> list[str]:
+        """Those that it has held back."""
+        return []
+
+    def events_of_cast(self, events: SceneEvents) -> list[Event | SceneEvent]:
+        parts = parts_of(events) if self.cast else ()
+        return [it for part in parts for it in part.of_beings(self._ids)]
+
+    def called(self, target: Any) -> str:
+        """`south-bush` is the south bush, and `apple-3` is an apple."""
+        if isinstance(target, dict):
+            return f"({target['x']:.0f}, {target['y']:.0f})"
+        name = str(target)
+        if not name[:1].islower() or name in self._beings or name in self._engine.actors:
+            return name
+        numbered = _NUMBERED.fullmatch(name)
+        words = re.sub("[-_]", " ", numbered[1] if numbered else name)
+        return indefinite(words) if numbered else f"the {words}"
+
+
+class Story(Narrator):
+    """Tells what some of a scene's beings do, and leaves out what it has just told."""
+
+    def __init__(self, engine: Engine, cast: Iterable[str]) -> None:
+        super().__init__(engine, cast)
+        self._stale_until: dict[tuple[str, ...], int] = {}
+
+    def follow(self, cast: Iterable[str]) -> None:
+        super().follow(cast)
+        actors = list(map(self._engine.observe, self.cast.values()))
         self._menaces = [it.name for it in actors if it.menace]
         self._homes = {it.name: it.home for it in actors}
 
     def lines(self, events: SceneEvents) -> list[str]:
-        """Call it after every tick."""
-        world = self._engine.world
-        ours = [it for part in parts_of(events) for it in part.of_beings(self._ids)]
+        ours, world = self.events_of_cast(events), self._engine.world
         if not ours and world.tick % world.tick_rate:
             return []
         # Within a tick, what made a skill fail comes after the failure.
@@ -106,13 +141,15 @@ class Story:
                 and not {"menace", "dead"}.intersection(it.marks)
             ]
             if near and self._is_news(_PROWLING, name, "near", renew=True):
-                yield f"{name} comes prowling near {_listed(near)}."
+                yield f"{name} comes prowling near {listed(near)}."
 
     def sentence(self, event: Event | SceneEvent) -> str | None:
         name = self.cast[event.being]
         if not isinstance(event, SceneEvent):
             is_move = event.kind == "entered" and event.layer is None
             text = self._movement(name, event) if is_move else None
+        elif event.kind == "hit":
+            return None  # The attack's end tells of it.
         elif event.text is not None:
             return f"{name}, to {event.to}: {quoted(event.text, 500)}"
         else:
@@ -137,7 +174,7 @@ class Story:
     def _ending(self, event: SceneEvent) -> str | None:
         skill, arguments, result = event.skill or "", event.arguments or {}, event.result
         aim = next((arguments[it] for it in ("targetId", "target", "from") if it in arguments), "")
-        target = self._called(aim)
+        target = self.called(aim)
         if target in self._engine.actors:  # It may be gone by the time of the next sentence.
             self._beings.add(target)
         if event.cause == "failed" and skill in _TRIED:
@@ -164,22 +201,13 @@ class Story:
         if skill not in _DONE:
             return None
         item = result.get("item") if isinstance(result, dict) else None
-        details = {"item": self._called(item) if item else "nothing", "goal": arguments.get("goal")}
+        details = {"item": self.called(item) if item else "nothing", "goal": arguments.get("goal")}
         return _DONE[skill].format(target, **details)
 
-    def _called(self, target: Any) -> str:
-        """`south-bush` is the south bush, and `apple-3` is an apple."""
-        if isinstance(target, dict):
-            return f"({target['x']:.0f}, {target['y']:.0f})"
-        name = str(target)
-        if not name[:1].islower() or name in self._beings or name in self._engine.actors:
-            return name
-        numbered = _NUMBERED.fullmatch(name)
-        words = re.sub("[-_]", " ", numbered[1] if numbered else name)
-        if not numbered:
-            return f"the {words}"
-        return f"{'some' if words[-1] == 's' else 'an' if words[0] in 'aeiou' else 'a'} {words}"
+
+def indefinite(words: str) -> str:
+    return f"{'some' if words[-1] == 's' else 'an' if words[0] in 'aeiou' else 'a'} {words}"
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

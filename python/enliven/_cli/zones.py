@@ -10,10 +10,11 @@ from itertools import islice
 from typing import Any
 
 from enliven._cli import display
+from enliven._cli.day_story import default_seconds, story_of
 from enliven._cli.display import ConsoleLog
 from enliven._cli.driver import MISTAKES, between_ticks
 from enliven._cli.models import HostedMind
-from enliven._cli.story import Story, cast_of, first_beings
+from enliven._cli.story import cast_of, first_beings
 from enliven._cli.tally import Tally
 from enliven._cli.timing import Timings
 from enliven._cluster.cluster import UNLIMITED
@@ -22,18 +23,18 @@ from enliven._cluster.opening import BackgroundCluster
 from enliven._scene.events import SceneEvents
 from enliven._scene.interface import Engine
 from enliven._session.setup import Setup
-from enliven._util.text import printable
 from enliven._world.arguments import ticks_in
 
 
 class _Narrator:
     """Tells lines of the story, and gives a `Tally` of the scene's events."""
 
-    def __init__(self, cast: list[str], adds: bool, engine: Engine, zone: int) -> None:
+    def __init__(self, cast: list[str], adds: bool, until: int, engine: Engine, zone: int) -> None:
         """If it `adds`, the zone's own beings join the cast: `on_start` may have made them."""
-        own = cast_of((it, engine.actors[it].menace) for it in engine.beings()) if adds else []
+        beings = ((it, engine.actors[it].menace) for it in (engine.beings() if adds else ()))
+        own = cast_of(beings, has_day=bool(engine.memory.day))
         self._cast, self._engine = list(dict.fromkeys([*cast, *own])), engine
-        self._story = Story(engine, [])
+        self._story, self._until = story_of(engine, []), until
         self._ids: list[int] = []
 
     def report(self, events: SceneEvents, crossing_id: int | None) -> list[Any]:
@@ -43,22 +44,25 @@ class _Narrator:
             self._story.follow(it for it in self._cast if it in actors)
         (tally := Tally()).count(events, self._engine.definitions.numbers)
         counts = [tally] if tally.endings else []
-        return [*counts, *(self._story.lines(events) if ids and crossing_id is None else ())]
+        lines = self._story.lines(events) if self._cast and crossing_id is None else []
+        is_over = self._engine.world.tick >= self._until
+        return [*counts, *lines, *(self._story.last_lines() if is_over else ())]
 
     def crossed(self, name: str, to: int) -> str | None:
-        line = f"{self._engine.now:%H:%M:%S}  {printable(name)} crosses into zone {to}."
-        return line if name in self._cast else None
+        return self._story.crossing(name, to) if name in self._cast else None
 
 
 def play(setup: Setup, options: argparse.Namespace, hosted: HostedMind | None) -> int:
     layout, opened = setup.layout, time.perf_counter()
     first_copy = len(layout.things) + len(layout.beings) if layout else 0
     spots = islice(layout.spots(setup.beings)[1] if layout else (), first_copy)
-    cast = cast_of(first_beings(setup, {it.name for it in spots}))
-    reporter = partial(_Narrator, cast, setup.on_start is not None and setup.beings is None)
+    day = (layout.setting if layout else setup.setting).day
+    cast = cast_of(first_beings(setup, {it.name for it in spots}), has_day=bool(day))
+    length = default_seconds(day) if options.seconds is None else options.seconds
+    until = ticks_in(length, options.tick_rate)
+    reporter = partial(_Narrator, cast, setup.on_start is not None and setup.beings is None, until)
     plan = Plan(setup=setup, interval=options.tick_rate, limits=UNLIMITED, reporter=reporter)
     timings, story, tally = Timings(), list[str](), Tally()
-    until = ticks_in(300 if options.seconds is None else options.seconds, options.tick_rate)
     with ExitStack() as stack:
         log = stack.enter_context(ConsoleLog(held=True))
         running = BackgroundCluster(plan, options.zones, options.ray)

@@ -677,6 +677,9 @@ class Scene:
         skills: Iterable[AnySkill] = (),
         vessels: Iterable[VesselSource] = (),
         kinds: Mapping[str, Kind] | None = None,
+        map: Map | None = None,
+        day: float | str | None = None,
+        factions: FactionsSource | None = None,
         renames: RenamesSource | None = None,
         realtime: bool = False,
         threads: int = 1,
@@ -686,16 +689,23 @@ class Scene:
         Give again whatever of the game's own it had. `minds` is by being, or one for all that had
         the game's own. Raises `SnapshotError` if the bytes are damaged, foreign or newer.
 
-        `vessels`, `kinds`, `skills` and tables under a mind's name in `minds` replace the saved
-        ones. `renames` has the new names of `states`, `needs` and `kinds`, by the old.
+        `vessels`, `kinds`, `skills`, `map`, `day`, `factions` and tables under a mind's name in
+        `minds` replace the saved ones. `renames` has the new names of `states`, `needs` and
+        `kinds`, by the old.
         """
         Bag(skills := listed_skills(skills))
+        saved = open_scene(snapshot)
+        given = Setting.of(map, day, factions, saved.data.get("marks", {}).get("faction", ()))
         patch = Patch(
-            vessels=vessels, kinds=kinds or {}, skills=skills, renames=Renames.of(renames)
+            vessels=vessels,
+            kinds=kinds or {},
+            skills=skills,
+            renames=Renames.of(renames),
+            given=given,
         )
         code = {"space": space, "rules": rules, "memoir": memoir, "skills": skills}
         make = partial(cls, realtime=realtime)
-        return restored(open_scene(snapshot), make, code, Minds(), minds, patch, threads)
+        return restored(saved, make, code, Minds(), minds, patch, threads)
 
     def __repr__(self) -> str:
         beings, things = len(self._engine.actors), len(self._engine.things)

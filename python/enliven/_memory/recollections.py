@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from enliven._memory.arguments import Moment
 from enliven._memory.stores.store import Record
 
 FIRST_ID = 1 << 52
@@ -11,6 +10,16 @@ FIRST_ID = 1 << 52
 
 Kept: TypeAlias = dict[str, list[Record]]
 """One NPC's compact memories by whom they are about. Both are in order, with the latest last."""
+
+
+class Timescale(NamedTuple):
+    """How a scene's seconds become the game's time."""
+
+    start: int
+    offset: int | None
+    """As in a `Moment`."""
+    second: int
+    """The game's microseconds in each."""
 
 
 class Recollection(NamedTuple):
@@ -31,9 +40,9 @@ class Recollection(NamedTuple):
     def reply(self) -> None:
         """As in the `Record` of an event."""
 
-    def record(self, start: Moment) -> Record:
+    def record(self, scale: Timescale) -> Record:
         id, second, _, text, importance, speaker, origin = self
-        at, offset = start.at + second * 10**6, start.offset
+        at, offset = scale.start + second * scale.second, scale.offset
         if origin == "insight":
             return Record(id, "insight", at, offset, importance, text=text, origin="npc")
         return Record(
@@ -41,10 +50,10 @@ class Recollection(NamedTuple):
         )
 
 
-def by_subject(recollections: Iterable[Recollection], start: Moment) -> Kept:
+def by_subject(recollections: Iterable[Recollection], scale: Timescale) -> Kept:
     kept: Kept = {}
     for it in sorted(recollections):
-        kept[it.player] = [*kept.pop(it.player, ()), it.record(start)]
+        kept[it.player] = [*kept.pop(it.player, ()), it.record(scale)]
     return kept
 
 

@@ -528,6 +528,13 @@ class Define(Command):
     """Skills in the game's code that had changed or gone, whose runs were ended."""
 
 
+class ChangeSetting(Command):
+    """The declared map, day, factions or schedules had changed."""
+
+    op = "setting"
+    changes: list[Any]
+
+
 class ChangeWorld(Command):
     """A call of a `World` or a `Being`."""
 

@@ -208,7 +208,8 @@ class Definitions:
             self.define_kind(name, it)
 
     def define_kind(self, name: str, kind: Kind) -> None:
-        data: dict[str, Any] = asdict(kind) | {"name": name}
+        merges = optional_skills.is_money(name, {name: kind})
+        data: dict[str, Any] = asdict(kind) | {"name": name, "merges": merges}
         data |= {it: [*data[it].items()] for it in ("eat", "drink", "use") if data[it] is not None}
         self._native.define_kind(_for_engine(data))
         self.kinds[name] = kind
@@ -397,8 +398,9 @@ class Definitions:
             _log.warning("the game no longer has the skill %s: its runs are ended", quote(name))
         gone = [*lost, *(it for it in saved.get("gone", ()) if loosely(it) not in given)]
         kept = (*map(self.bag.skills.__getitem__, self.bag.own), *recipes)
-        recipes += optional_skills.lacking(saved.get("offered", ()), kept)
-        if saved.get("offered"):  # Events and draws go by the skills' order.
+        if offered := optional_skills.lacking(saved.get("offered", ()), kept):
+            recipes += offered
+            # Events and draws go by the skills' order.
             order = {name: place for place, name in enumerate(saved["versions"])}
             recipes.sort(key=lambda it: order.get(it.name, len(order)))
         if recipes or gone:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from enliven._core import Moves, Written
 from enliven._errors import SnapshotError, UnknownNameError
 from enliven._memory import arguments as checked
-from enliven._scene import forgetting, optional_skills
+from enliven._scene import forgetting, optional_skills, setting_changes
 from enliven._scene.calls import unknown_being
 from enliven._scene.controllers import IN_PLACE, AsyncMind, Renumbering
 from enliven._scene.definitions import Table
@@ -30,6 +30,7 @@ from enliven._scene.saves.patching import Patch
 from enliven._scene.saves.soundness import open_being, open_scene
 from enliven._scene.schedules import Entry, skills_in
 from enliven._scene.setting import Setting
+from enliven._scene.setting_changes import Change
 from enliven._scene.society import Society
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.state import SceneState
@@ -150,6 +151,15 @@ class Engine:
             self.terrain.use(setting.map, setting.copies)
         if setting.factions:
             self.society.define_factions(setting.factions)
+        self.terrain.copies, self._state.marks = setting.copies, setting_changes.marks_of(setting)
+
+    def changes_in(self, setting: Setting) -> list[Change]:
+        """Its parts that aren't as they were when the scene last took them."""
+        return setting_changes.changes_in(setting, self._state.marks)
+
+    def change_setting(self, changes: list[Change]) -> None:
+        with self._changing() as state:
+            setting_changes.apply(state, self.society, changes)
 
     # Ticks and their inputs
 
@@ -737,6 +747,8 @@ class Engine:
         data, state = saved.data, self._state
         saving.fill(state, self._host.calls, data, keeps_given=not is_replay)
         self.vessels.has_scene = True
+        if changes := data.get("patch", {}).get("setting"):
+            setting_changes.apply(state, self.society, changes)
         check()
         self.memory.restore(saved.memoir or data["checkpoint"], self.actors)
         if lacking := next((it for it in data["minds"] if it not in self.actors), None):

@@ -106,7 +106,8 @@ class Layout:
         """With as many copies of its map as that many beings need."""
         total, mark = self._people(beings)[2], self._mark()
         if (map := self.setting.map) is None:
-            return replace(self.setting, copies=Copies(total, math.isqrt(total - 1) + 1, mark))
+            copies = Copies(total, math.isqrt(total - 1) + 1, mark, self._pitch())
+            return replace(self.setting, copies=copies)
         copies = Copies.of(map, total, mark)
         try:
             check_size(map.width * copies.columns, map.height * copies.rows)
@@ -117,19 +118,15 @@ class Layout:
     def spots(self, beings: int | None) -> tuple[float, Spots]:
         """The size of the plane, and all that is on it once there are that many beings."""
         (people, wanted, copies), setting = self._people(beings), self.setting_for(beings)
-        side, map = setting.copies.columns, setting.map
+        side, pitch, map = setting.copies.columns, setting.copies.pitch, setting.map
+        one = None if map is None else (map.width, map.height, map.tile)
         players = {name for name, it in self.beings.items() if it.player}
-        entries, pitch = self._entries(), self._pitch()
+        entries = self._entries()
         named = enumerate(zip([*self.things, *self.beings], entries, strict=True))
         first = [(place, name, it.at[0], it.at[1], it.at[2:]) for place, (name, it) in named]
 
         def rows(copy: int) -> list[_Row]:
-            """With no map, the copies stand in a square grid around the origin."""
-            if map is None:
-                east, north = ((it - (side - 1) / 2) * pitch for it in divmod(copy, side))
-            else:
-                corner = setting.copies.corner(copy, map.width, map.height)
-                east, north = (it * map.tile for it in corner)
+            east, north = setting.copies.offset(copy, one)
             suffix = setting.copies.suffix(copy)
             absent = {*people[wanted - copy * len(people) :], *(players if copy else ())}
             return [

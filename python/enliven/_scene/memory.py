@@ -19,7 +19,7 @@ from enliven._memory import arguments, checkpoints, consulting, forgetting, purg
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir, services_of, worker_of
 from enliven._memory.nodes import Origin
-from enliven._memory.recollections import Kept, Recollection, by_subject
+from enliven._memory.recollections import Kept, Recollection, Timescale, by_subject
 from enliven._memory.saving import episode, save
 from enliven._memory.stores.metadata import extra_of, pack_extra
 from enliven._memory.stores.sqlite import SqliteStore
@@ -135,6 +135,10 @@ class SceneMemory:
     @property
     def _ticks_in_a_day(self) -> int:
         return _DAY * self._rate if self.day is None else round(self.day * self._rate)
+
+    @property
+    def _scale(self) -> Timescale:
+        return Timescale(*self.start, self.time_at(self._rate).at - self.start.at)
 
     def set_clock(self) -> None:
         """Tells the engine of a new `start` or `day`."""
@@ -306,7 +310,7 @@ class SceneMemory:
         # First, so that a read on another thread never finds one twice.
         self._native.drop_memories(npc)
         for _, second, about, text, importance, speaker, origin in kept:
-            at = self.time_at(second * self._rate)
+            at = self.start._replace(at=self.start.at + second * self._scale.second)
             if origin == "insight":
                 self.record_insight(npc, about, text, importance, at)
             else:
@@ -335,7 +339,7 @@ class SceneMemory:
         if self._native.being(npc) is None:
             return None
         kept = [it for it in self._recollections(npc) if it.player not in forgotten]
-        return by_subject(kept, self.start)
+        return by_subject(kept, self._scale)
 
     def kept_notes(self, npc: str) -> dict[str, Any] | None:
         """Those of a compact being that the memoir has no copy of."""
@@ -372,13 +376,13 @@ class SceneMemory:
         words: str | None,
     ) -> None:
         """Starts a run's `recall` or `reflect`. Its answer names the players that it concerns."""
-        native, start, is_shared = self._native, self.start, self.given
+        native, scale, is_shared = self._native, self._scale, self.given
         is_alone = not (player or concerns) and bool(native.is_compact(npc))
 
         if is_alone and self._lacks(npc):
 
             def ranked(query: str | None) -> list[Recollection]:
-                return list(map(_recollection, native.ranked_recollections(npc, query, start)))
+                return list(map(_recollection, native.ranked_recollections(npc, query, scale)))
 
             value, _, about = consulting.consult_kept(reflect, words, ranked)
             self.writer.skip_query()
@@ -387,7 +391,7 @@ class SceneMemory:
         def hides(name: str) -> bool:
             return name not in (player, npc) and native.is_secret(name, is_shared)
 
-        kept = by_subject(self._recollections(npc), start)
+        kept = by_subject(self._recollections(npc), scale)
         asker = consulting.Asker(npc, player, hides, concerns, kept, is_alone)
         now, cap = self.now(), self.cap
 

@@ -304,8 +304,21 @@ class _Checker:
             minds=sections.minds,
             mind_files=tuple(sections.files),
             file=None if path in SCENES.values() else path,
-            setting=self.setting,
+            setting=self.whole_setting(things, beings),
         )
+
+    def whole_setting(
+        self, things: dict[str, ThingEntry], beings: dict[str, BeingEntry | None]
+    ) -> Setting:
+        """With all else that a saved game takes from a file that has changed."""
+        parts = {name: (it.faction, it.schedule) for name, it in beings.items() if it}
+        has_places = self.setting.map is not None or any(it[1] for it in parts.values())
+        fixed = {
+            name: vars(it)
+            for name, it in (things.items() if has_places else ())
+            if it.kind in self.kinds and not self.kinds[it.kind].portable
+        }
+        return replace(self.setting, beings=parts, fixed_things=fixed)
 
     def sections(self, skills: Sequence[Recipe | Skill]) -> SceneSections:
         sections = SceneSections(self.report, Vocabulary(self.vessels.values(), self.kinds))

@@ -1,7 +1,7 @@
 """`Setting`: the map, the day and the factions that a scene is declared with."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple, Self, TypeAlias
 
@@ -54,7 +54,7 @@ class SettingKeys(Model):
     day: Annotated[float | None, parsed_by(_day)] = None
     factions: dict[PlainName, _Faction] = Field(default_factory=dict)
 
-    def checked_factions(self, report: Report, known: Mapping[str, Faction]) -> dict[str, Faction]:
+    def checked_factions(self, report: Report, known: Collection[str]) -> dict[str, Faction]:
         """Its own, which may be hostile to `known` ones too."""
         names = dict.fromkeys([*known, *self.factions])
         if len(names) > MOST_FACTIONS:
@@ -70,12 +70,14 @@ class SettingKeys(Model):
 
 
 class Copies(NamedTuple):
-    """How a layout is repeated on a map: row by row, from the top left."""
+    """How a layout is repeated. On a map it is row by row, from the top left."""
 
     total: int = 1
     columns: int = 1
     mark: str = "."
     """What stands between a name and the number of its copy."""
+    pitch: float = 0
+    """With no map: metres from one's middle to the next, in a square grid around the origin."""
 
     @classmethod
     def of(cls, map: Map, total: int, mark: str) -> Self:
@@ -93,6 +95,14 @@ class Copies(NamedTuple):
         """Its first column and row, if each has that many."""
         return copy % self.columns * width, copy // self.columns * height
 
+    def offset(self, copy: int, size: tuple[int, int, float] | None) -> tuple[float, float]:
+        """In metres. `size` is one copy's columns and rows, and a tile's side."""
+        if size is None:
+            x, y = (it - (self.columns - 1) / 2 for it in divmod(copy, self.columns))
+            return x * self.pitch, y * self.pitch
+        column, row = self.corner(copy, size[0], size[1])
+        return column * size[2], row * size[2]
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -102,10 +112,20 @@ class Setting:
     """The scene's seconds that 24 hours take."""
     factions: Mapping[str, Faction] = field(default_factory=dict)
     copies: Copies = field(default_factory=Copies)
+    beings: Mapping[str, tuple[str | None, Sequence[Any]]] = field(default_factory=dict)
+    """A layout's, each with its faction and its schedule."""
+    fixed_things: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """A layout's that can't be carried, if it has a map or a schedule that may need them."""
 
     @classmethod
-    def of(cls, map: Map | None, day: float | str | None, factions: FactionsSource | None) -> Self:
-        """Checks the arguments of `Scene` or `Game`."""
+    def of(
+        cls,
+        map: Map | None,
+        day: float | str | None,
+        factions: FactionsSource | None,
+        known: Collection[str] = (),
+    ) -> Self:
+        """Checks the arguments of `Scene` or `Game`. `known` are the factions of a save."""
         if not isinstance(map, Map | None):
             fix = "make one with Map.load(path) or Map.from_rows(rows)"
             raise TypeError(f"map must be a Map, not {type(map).__name__}: {fix}")
@@ -113,7 +133,7 @@ class Setting:
             return cls(map)
         data, _, report = read_source({"day": day, "factions": factions})
         keys = validate(SettingKeys, data, report, lambda path: {} if len(path) == 2 else None)
-        checked = keys.checked_factions(report, {})
+        checked = keys.checked_factions(report, known)
         if report.failed:
             raise VesselError(report.in_order())
         return cls(map, keys.day, checked)

@@ -56,6 +56,8 @@ class SceneState:
         self.by_id, self.things = ActorsById(native, self.actors), Things(native, self.definitions)
         self.players, self.terrain = Players(native), Terrain(native)
         memory.attach(native, self.players)
+        self.marks: dict[str, dict[str, str]] = {}
+        """Hashes of its setting's parts, as they were last declared."""
         self.data, self.errors = GameData(), 0
         self.asked: dict[str, None] = {}
         """Those whose minds have state to save, and were asked since this was last collected."""

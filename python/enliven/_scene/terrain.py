@@ -33,6 +33,10 @@ def _cell(column: object, row: object) -> _Cell:
     return whole(column, "column", -(2**31), 2**31 - 1), whole(row, "row", -(2**31), 2**31 - 1)
 
 
+def doors_of(map: Map) -> dict[str, list[_Cell]]:
+    return {it.name: list(it.cells) for it in map.objects if it.cells}
+
+
 class Terrain:
     """The engine has the tiles. Only the first copy's doors are listed."""
 
@@ -47,8 +51,26 @@ class Terrain:
         check_size(width, height)
         tiles = np.tile(map.tiles, (copies.rows, copies.columns))
         self._native.set_map(width, height, map.tile, tiles.ravel())
-        self._doors = {it.name: list(it.cells) for it in map.objects if it.cells}
-        self.copies = copies
+        self._doors, self.copies = doors_of(map), copies
+
+    def replace(self, map: Map, doors: dict[str, Any]) -> None:
+        """In each of the scene's copies. Whoever is then in a wall is put on the nearest floor."""
+        copies, size = self.copies, self._size_of_one()
+        if copies.total > 1 and size != (map.width, map.height, map.tile):
+            had = "no map" if size is None else "{} by {} tiles of {:g} m".format(*size)
+            cause = f"the scene is {copies.total:,} copies of a layout with {had}"
+            raise ValueError(f"{cause}, so it can't take a map of another size")
+        self.use(map, copies)
+        self.load(self.saved() | {"doors": doors})
+
+    def _size_of_one(self) -> tuple[int, int, float] | None:
+        size, copies = self._native.map_size(), self.copies
+        return size and (size[0] // copies.columns, size[1] // copies.rows, size[2])
+
+    def each_copy(self) -> Iterator[tuple[str, tuple[float, float]]]:
+        """What ends its names, and how far off its positions are."""
+        size, copies = self._size_of_one(), self.copies
+        return ((copies.suffix(it), copies.offset(it, size)) for it in range(copies.total))
 
     def saved(self) -> dict[str, Any]:
         named = {"doors": self._doors} if self._doors else {}
@@ -57,6 +79,14 @@ class Terrain:
     def load(self, saved: dict[str, Any]) -> None:
         self._doors = {k: [(c, r) for c, r in it] for k, it in saved.get("doors", {}).items()}
         self.copies = Copies(*saved.get("copies", ()))
+
+    def is_sound(self) -> bool:
+        """After `load`."""
+        size, one, copies = self._native.map_size(), self._size_of_one(), self.copies
+        if size is None or one is None:
+            return not self._doors
+        fits = (one[0] * copies.columns, one[1] * copies.rows) == size[:2]
+        return fits and all(c < one[0] and r < one[1] for it in self._doors.values() for c, r in it)
 
     @property
     def map(self) -> Map | None:

@@ -38,8 +38,12 @@ def _stamp(path: Path) -> tuple[int, ...]:
 
 
 def own_faults(error: VesselError, scene: Path, named: scene_file.NamedFiles) -> list[str]:
-    """Those in a scene's file and its minds' files, unless they only say that a vessel has some."""
-    own = [str(it) for it in error.faults if it.file and Path(it.file) in (scene, *named.minds)]
+    """Those in a scene's file, its map or its minds, unless they only say that a vessel has some."""
+    own = [
+        str(it)
+        for it in error.faults
+        if it.file and Path(it.file) in (scene, *named.minds, *named.maps)
+    ]
     return own if len(own) > len(named.faulty_vessels) else []
 
 
@@ -69,7 +73,7 @@ class GameFiles:
         return await self._attempt(path, self._reload_vessel(path, vessel))
 
     async def load_scene(self) -> bool:
-        """The same for the scene's recipes, minds and kinds."""
+        """The same for the scene's recipes, minds, kinds and setting."""
         if (path := self._scene) is None:
             return True
         return await self._attempt(path, self._reload_scene(path))
@@ -115,7 +119,9 @@ class GameFiles:
         """Gives `None` while it waits for a vessel, whose faults are shown under its own name."""
         setup, named = self._setup, scene_file.NamedFiles()
         try:
-            return scene_file.load(path, setup.kinds, setup.minds, setup.skills, named)
+            return scene_file.load(
+                path, setup.kinds, setup.minds, setup.skills, named, setup.setting
+            )
         except VesselError as error:
             if not self._labels.keys() >= set(named.faulty_vessels):
                 raise
@@ -124,7 +130,7 @@ class GameFiles:
             return None
         finally:
             bases = (it for each in named.faulty_vessels for it in self._named.get(each, ()))
-            self._named[path] = [*named.minds, *named.faulty_vessels, *bases]
+            self._named[path] = [*named.minds, *named.maps, *named.faulty_vessels, *bases]
 
     def _stamps(self) -> dict[Path, _Stamps]:
         """A file that is newly named changes them, so an edit to it during a reading isn't lost."""
@@ -141,7 +147,7 @@ class GameFiles:
         patch = replace(self._setup, layout=layout).patch()
         if names := await redefine(self._backend, patch, removes=removes):
             for kind, name in names:
-                self._say(f"reloaded the {kind} {quote(name)} from {path}")
+                self._say(f"reloaded the {f'{kind} {quote(name)}' if name else kind} from {path}")
             for fault in layout.warnings:
                 if fault.file and Path(fault.file) in (path, *layout.mind_files):
                     self._say(str(fault))

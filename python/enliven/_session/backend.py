@@ -128,12 +128,14 @@ class Backend(Protocol):
 
 
 async def redefine(backend: Backend, patch: Patch, *, removes: bool) -> list[tuple[str, str]]:
-    """Gives a running game new recipes, minds and kinds. Returns the noun and name of each.
+    """Gives a running game new recipes, minds, kinds and setting. Returns each one's noun and name.
 
     If it `removes`, a recipe that the game no longer declares is taken away.
     """
     skills = [*patch.recipes, *(it.name for it in patch.skills)]
-    tables = Patch(recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds)
+    tables = Patch(
+        recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds, setting=patch.setting
+    )
     whole = skills if removes and patch.has_all_skills else None
     changed = await backend.change_all(operations.define, None, tables, whole)
     return list(dict.fromkeys(it for zone in changed for it in zone))

@@ -420,6 +420,11 @@ def define(game: GameState, command: commands.Define) -> None:
 
 
 @_handles
+def change_setting(game: GameState, command: commands.ChangeSetting) -> None:
+    game.engine.change_setting(command.changes)
+
+
+@_handles
 def edit_data(game: GameState, command: commands.EditData) -> None:
     game.engine.data.edit(**vars(command))
 

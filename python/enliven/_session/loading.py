@@ -22,7 +22,7 @@ from enliven._util.text import quote
 from enliven._world.envelope import SCENE, Contents
 
 _MOST_EXPANSION = 16
-"""How many times the limit on a snapshot its contents may be, once they are decompressed."""
+"""How many times the limit on a snapshot each of its parts may be, once it is decompressed."""
 
 
 class Target(NamedTuple):
@@ -112,8 +112,7 @@ def _purge(session: Session, purges: Purges) -> None:
 
 def staged(snapshot: bytes, target: Target) -> Staged:
     """For any thread. It touches nothing of the game's."""
-    SCENE.check_size(snapshot, _MOST_EXPANSION * target.limits.snapshot)
-    saved, setup = open_scene(snapshot), target.setup
+    saved, setup = open_scene(snapshot, _MOST_EXPANSION * target.limits.snapshot), target.setup
     _check(saved, target)
     data, specs, world = saved.data, _specs(saved.data), world_of(saved)
     target.patch.apply(saved, world)

@@ -18,7 +18,16 @@ from enliven._fsm import stored
 from enliven._memory import nodes
 from enliven._memory.npc import Npc
 from enliven._protocol import replies
-from enliven._protocol.commands import Command, Define, NoteFile, PutVessel, SaveMemory, SetPersona
+from enliven._protocol.commands import (
+    ChangeSetting,
+    Command,
+    Define,
+    NoteFile,
+    PutVessel,
+    SaveMemory,
+    SetPersona,
+)
+from enliven._scene.inputs import plain
 from enliven._scene.interface import Patch
 from enliven._scene.observations import Observation
 from enliven._scene.records import Actor
@@ -196,7 +205,7 @@ async def load_vessel_file(host: Host, _key: str | None, vessel: Vessel) -> bool
 async def define(
     host: Host, _key: str | None, patch: Patch, skills: list[str] | None
 ) -> list[tuple[str, str]]:
-    """Takes a patch's recipes, minds and kinds. Returns the noun and name of each that was new.
+    """Takes a patch's recipes, minds, kinds and setting. Returns the noun and name of each new one.
 
     `skills` are all that the game has, if the other recipes are to go.
     """
@@ -212,7 +221,12 @@ async def define(
     for name in gone:
         _log.warning("the game no longer has the skill %s: its runs are ended", quote(name))
     host.patch = replace(host.patch, recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds)
-    return [(noun.removesuffix("s"), name) for noun, some in new.items() for name in some]
+    setting = patch.setting if host.session.is_whole else replace(patch.setting, fixed_things={})
+    if changes := host.engine.changes_in(setting):
+        await host.do(ChangeSetting.of(changes=plain(changes)))
+    host.patch = replace(host.patch, setting=setting)
+    tables = [(noun.removesuffix("s"), name) for noun, some in new.items() for name in some]
+    return tables + [it[:2] for it in changes]
 
 
 # Memories

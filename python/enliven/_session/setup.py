@@ -45,7 +45,7 @@ class Setup:
     start: datetime | None = None
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     setting: Setting = field(default_factory=Setting)
-    """For a game with no layout."""
+    """What the game's code gives, which its layout has taken in."""
     mind: Spec | None = None
     """Replaces the layout's minds, but for menaces' and players'."""
     on_start: Callable[[Session], None] | None = None
@@ -124,6 +124,7 @@ class Setup:
             minds=layout.minds if layout else {},
             named=Minds(self.minds).named_tables(),
             renames=renames or Renames(),
+            setting=layout.setting if layout else self.setting,
         )
 
     def check_skills(self, saved: Contents) -> None:

@@ -46,6 +46,9 @@ class Divergence(NamedTuple):
 class GameState:
     """A scene's engine, with its event feed, idempotency keys, timelines and uploaded vessels."""
 
+    is_whole = True
+    """Whether it has all of the game's things, as a zone hasn't."""
+
     def __init__(self, engine: Engine, minds: Minds, kept: dict[str, Any] | None = None) -> None:
         """`kept` is for a served game: from `kept`, or only a `name`, an `id` and the `format`."""
         self.engine, self.minds, self.is_served, kept = engine, minds, kept is not None, kept or {}

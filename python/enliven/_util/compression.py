@@ -7,6 +7,10 @@ _ALLOWANCE = 64 << 20
 _MOST_RATIO = 100
 
 
+class OverLimitError(ValueError):
+    """A stream holds more than its reader takes, though it may be sound."""
+
+
 def _limit(packed: bytes) -> int:
     return _ALLOWANCE + _MOST_RATIO * len(packed)
 
@@ -25,13 +29,15 @@ def compressed(pieces: Callable[[], Iterable[bytes | memoryview]]) -> bytes:
     return packed
 
 
-def decompressed(packed: bytes) -> bytes:
-    """Raises `ValueError` if the stream is damaged, or holds more than its size allows."""
+def decompressed(packed: bytes, most: int | None = None) -> bytes:
+    """Raises `ValueError` if the stream is damaged, or holds more than its size or `most` allows."""
     unpacker, limit = zlib.decompressobj(), _limit(packed)
     try:
-        data = unpacker.decompress(packed, limit + 1)
+        data = unpacker.decompress(packed, min(limit, most or limit) + 1)
     except zlib.error as error:
         raise ValueError(str(error)) from None
+    if most is not None and len(data) > most:
+        raise OverLimitError(f"it holds over {most:,} bytes")
     if len(data) > limit:
         raise ValueError(f"{len(packed):,} bytes of it unpack to more than the limit of {limit:,}")
     if not unpacker.eof:

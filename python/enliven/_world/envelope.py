@@ -8,12 +8,10 @@ JSON is followed by a zero byte and its engine's records, which `unpack` gives a
 import hashlib
 import json
 import struct
-import zlib
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from enliven._errors import SnapshotError
-from enliven._util.compression import compressed, decompressed
+from enliven._util.compression import OverLimitError, compressed, decompressed
 
 _HEADER = struct.Struct("<8sIQQQ")
 _CHECK = 16
@@ -42,23 +40,8 @@ class Envelope(NamedTuple):
         body = b"".join([_HEADER.pack(self.mark, self.version, *map(len, parts)), *parts])
         return b"".join([body, hashlib.blake2b(body, digest_size=_CHECK).digest()])
 
-    def check_size(self, data: bytes, most: int) -> None:
-        """Raises if `unpack` would decompress more than that many bytes. It keeps none of them."""
-        if not data.startswith(self.mark) or len(data) < _HEADER.size + _CHECK:
-            return
-        _, _, first, second, _ = _HEADER.unpack_from(data)
-        body, size = data[_HEADER.size + first : -_CHECK], 0
-        for part in (body[:second], body[second:]):
-            unpacker = zlib.decompressobj()
-            with suppress(zlib.error):  # `unpack` says what is wrong.
-                # A piece can grow about a thousand times.
-                for at in range(0, len(part), step := _PIECE // 64):
-                    if (size := size + len(unpacker.decompress(part[at : at + step]))) > most:
-                        raise SnapshotError(f"the {self.noun} holds over {most:,} bytes")
-                    if unpacker.eof:
-                        break
-
-    def unpack(self, given: object) -> Contents:
+    def unpack(self, given: object, most: int | None = None) -> Contents:
+        """`most` is a further limit on the bytes of its JSON and records, and of its memories."""
         if not isinstance(given, bytes | bytearray | memoryview):
             raise TypeError(f"{self.title} is bytes, not {type(given).__name__}")
         data, noun = bytes(given), self.noun
@@ -74,8 +57,10 @@ class Envelope(NamedTuple):
         body = data[_HEADER.size : -_CHECK]
         try:
             text, memoir = body[first : first + second], body[first + second :]
-            text, has_records, records = decompressed(text).partition(b"\0")
-            parsed, memoir = json.loads(text), memoir and decompressed(memoir)
+            text, has_records, records = decompressed(text, most).partition(b"\0")
+            parsed, memoir = json.loads(text), memoir and decompressed(memoir, most)
+        except OverLimitError:
+            raise SnapshotError(f"the {noun} holds over {most:,} bytes") from None
         except (ValueError, RecursionError) as error:
             raise SnapshotError(f"the {noun} is damaged: {error}") from None
         if not isinstance(parsed, dict):

@@ -98,7 +98,7 @@ fn search(
 pub fn ranked(
     mut all: Vec<Recollection>,
     query: Option<&str>,
-    (start, offset): (i64, Option<i64>),
+    (start, offset, second): (i64, Option<i64>, i64),
 ) -> Vec<Recollection> {
     all.sort_unstable_by_key(|it| it.id);
     let mut indexes: Vec<(&str, recall::Index)> = Vec::new();
@@ -110,7 +110,7 @@ pub fn ranked(
             text: query.map_or("", |_| &it.text),
             reply: None,
             speaker: query.and(it.speaker.as_deref()),
-            at: start.saturating_add(i64::from(it.second) * 1_000_000),
+            at: start.saturating_add(i64::from(it.second).saturating_mul(second)),
             offset: offset.unwrap_or(0),
             importance: it.importance as f32,
             pinned: false,

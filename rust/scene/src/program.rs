@@ -67,4 +67,7 @@ pub struct Kind {
     /// In coins, for each one.
     #[serde(default)]
     pub price: Option<u32>,
+    /// One that is picked up joins a stack that is carried. A game's own `coin` doesn't.
+    #[serde(default)]
+    pub merges: bool,
 }

@@ -32,6 +32,7 @@ _log = logging.getLogger("enliven")
 class ZoneSession(Session):
     """A session that also hands beings over to other zones, and reports its events."""
 
+    is_whole = False
     handlers = Handlers(HANDLERS)
 
     def __init__(self, engine: Engine, minds: Minds, kept: dict[str, Any]) -> None:

@@ -418,17 +418,18 @@ class _Declared(_Exact):
 
 
 _Line = Annotated[StrictInt, Field(ge=0, lt=2**14)]
-_Copies = Annotated[StrictInt, Field(ge=1, le=2**26)]
+_Copies = Annotated[StrictInt, Field(ge=1, le=10**7)]
 
 
 class _Map(_Exact, total=False):
     doors: _ByName[_Some[tuple[_Line, _Line]]]
-    copies: tuple[_Copies, _Copies, Annotated[StrictStr, Field(min_length=1)]]
+    copies: tuple[_Copies, _Copies, Annotated[StrictStr, Field(min_length=1)], _Speed]
 
 
 class _Scene(_AnyScene):
     day: NotRequired[Annotated[_Size, Field(ge=1)]]
     map: NotRequired[_Map]
+    marks: NotRequired[_ByName[_ByName[StrictStr]]]
     format: _Version
     records: StrictBytes
     declared: _Declared

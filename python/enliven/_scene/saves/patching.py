@@ -7,19 +7,23 @@ the game's memoir has been touched.
 import json
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from enliven._errors import SnapshotError
+from enliven._scene import optional_skills
 from enliven._scene.definitions import checked_kinds
 from enliven._scene.saves import upgrading
+from enliven._scene.setting import Setting
+from enliven._scene.setting_changes import changes_in
 from enliven._skills.arguments import is_name, loosely
 from enliven._skills.skill import GoneSkill
 from enliven._skills.things import KINDS, Kind
 from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_mind, recipe_of
 from enliven._tables.bag import AnySkill, Bag
+from enliven._tables.builtin import OPTIONAL
 from enliven._tables.renaming import NeedRenamer
 from enliven._util.text import quote
 from enliven._vessel import VesselError, VesselSource
@@ -51,6 +55,10 @@ class Patch:
     minded: Sequence[str] = ()
     """The beings that are to be given other minds, so that their saved ones don't matter."""
     renames: Renames = field(default_factory=Renames)
+    setting: Setting = field(default_factory=Setting)
+    """Only the parts that have changed since the save was made are taken."""
+    given: Setting = field(default_factory=Setting)
+    """All of its parts are taken."""
 
     def apply(self, saved: Contents, world: World) -> None:
         """Reloads the vessels of the snapshot's world, and changes its data for `Engine.load`."""
@@ -72,11 +80,17 @@ class Patch:
         states = {old: new for it in by_vessel.values() for old, new in it.states.items()}
         self._report(declared, "kind", kinds)
         self._report(declared, "state", states)
-        count = len(world.vessels)
+        count, new_kinds = len(world.vessels), checked_kinds(_kinds_in(data), self.kinds)
+        minds = (*self.minds.values(), *self.named.values())
+        offered = [name for it in minds for name in optional_skills.named_by(it)]
+        offered += optional_skills.for_kinds(_kinds_in(data) | new_kinds)
+        declared["offered"] = [*declared.get("offered", ()), *offered]
+        changes = changes_in(self.setting, data.get("marks", {})) + changes_in(self.given, {})
         data["patch"] = {
             "is_reloaded": bool(by_vessel),
             "minded": self.minded,
-            "kinds": checked_kinds(_kinds_in(data), self.kinds),
+            "kinds": new_kinds,
+            "setting": changes,
             "renames": {
                 "kinds": kinds,
                 "states": [by_vessel.get(it, Renames()).states for it in range(count)],
@@ -127,7 +141,7 @@ class Patch:
             }
             own |= {name: recipe_of(name, it) for name, it in declared["recipes"].items()}
             own = {loosely(it.name): it for it in (*own.values(), *code)}
-            skills = [*Bag(own.values()).skills.values()]
+            skills = [*Bag(_with_optional(own.values())).skills.values()]
 
             def is_unfit(source: _Source | None) -> bool:
                 with suppress(VesselError):
@@ -166,7 +180,8 @@ class Patch:
             own = {name: recipe_of(name, it) for name, it in declared["recipes"].items()}
         except VesselError as error:
             raise SnapshotError(f"the saved skills can't be used: {error!s:.500}") from None
-        skills = [*Bag((own | {it.name: it for it in self.skills}).values()).skills.values()]
+        every = _with_optional((own | {it.name: it for it in self.skills}).values())
+        skills = [*Bag(every).skills.values()]
         for noun, name, holder, key in self._saved_sources(declared):
             old = holder[key]
             new = renamer.recipe(name, old) if noun == "recipe" else renamer.mind(old, skills)
@@ -187,6 +202,10 @@ class Patch:
                     "the saved %s %s has the word %s. If it means the %s, give its new version",
                     *(noun, quote(name), quote(old), what),
                 )
+
+
+def _with_optional(own: Collection[AnySkill]) -> Iterable[AnySkill]:
+    return {loosely(it.name): it for it in (*own, *optional_skills.lacking(OPTIONAL, own))}.values()
 
 
 def _kinds_in(data: dict[str, Any]) -> dict[str, Kind]:

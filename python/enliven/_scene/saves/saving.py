@@ -32,7 +32,7 @@ def encoded(data: object) -> bytes:
 
 def _settings(scene: SceneState) -> dict[str, Any]:
     """What bears on what happens next, beside the engine's records."""
-    rare = {"data": scene.data.root, "day": scene.memory.day, "map": scene.terrain.saved()}
+    rare = {"data": scene.data.root, "day": scene.memory.day}
     return {
         "rules": numbers_of(scene.rules),
         "size": scene.size,
@@ -90,6 +90,7 @@ def scene_data(scene: SceneState, calls: Calls, **more: Any) -> bytes:
         "lineage": memory.lineage,
         "purged": memory.purged,
     }
+    data |= {k: it for k, it in (("map", scene.terrain.saved()), ("marks", scene.marks)) if it}
     for reader in (HOOK, GAME):
         if count := len(saved_events(scene.events.has_read(reader))):
             data[f"{reader}_read"] = count
@@ -117,8 +118,11 @@ def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: 
     spellings = definitions.note_stale(data["declared"]["versions"])
     memory.start, memory.day = Moment(*data["start"]), data.get("day")
     memory.set_clock()
-    scene.terrain.load(data.get("map", {}))
     scene.native.load(data["records"], json.dumps(patch.get("renames", {}) | {"skills": spellings}))
+    scene.terrain.load(data.get("map", {}))
+    if not scene.terrain.is_sound():
+        raise SnapshotError("the snapshot is damaged: its doors or its copies don't fit its map")
+    scene.marks = data.get("marks", {})
     replaced = Counter(map(scene.native.table_of, patch.get("minded", ()) if unfit else ()))
     for number, fault in unfit.items():
         if scene.native.table_users(number) > replaced[number]:

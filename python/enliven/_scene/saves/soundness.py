@@ -60,8 +60,8 @@ def _once_each(place: str, keys: Iterable[object]) -> None:
         seen.add(key)
 
 
-def open_scene(snapshot: object) -> Contents:
-    saved = SCENE.unpack(snapshot)
+def open_scene(snapshot: object, most: int | None = None) -> Contents:
+    saved = SCENE.unpack(snapshot, most)
     data = saved.data
     with _refusing(SCENE.noun):
         (formats.SCENE if "format" in data else formats.SCENE_1).check(data)

@@ -17,16 +17,16 @@ impl Scene {
         self.read(py, &name, |it, who| it.recollections(who))
     }
 
-    /// `start` is the time of second 0, in microseconds, with its zone's offset.
+    /// `scale` is the time of second 0, its zone's offset, and a second's length, in microseconds.
     fn ranked_recollections<'py>(
         &self,
         py: Python<'py>,
         name: Text,
         query: Option<Text>,
-        start: (i64, Option<i64>),
+        scale: (i64, Option<i64>, i64),
     ) -> Out<'py> {
         let query = query.as_ref().map(|it| &*it.0);
-        self.read(py, &name, |it, who| ranked(it.recollections(who), query, start))
+        self.read(py, &name, |it, who| ranked(it.recollections(who), query, scale))
     }
 
     fn is_secret(&self, py: Python<'_>, name: Text, is_shared: bool) -> PyResult<bool> {

@@ -187,6 +187,7 @@ impl<H: Host> Engine<H> {
     ) -> ThingId {
         let (theirs, left) = (self.handed_over(thing, from, to), self.count(thing) - count);
         let (joined, kind) = (self.like_stack(to, thing, count, &theirs), self.things[thing].kind);
+        let joined = joined.filter(|_| from.is_some() || left > 0 || self.kind(thing).merges);
         let stack = match (joined, left) {
             (Some(stack), _) => stack,
             (None, 0) => thing,

@@ -1,0 +1,124 @@
+"""Gives a saved or running scene what its declared setting now has that it didn't before.
+
+The scene keeps a hash of each part as it was last declared. So a part that is declared as it was
+doesn't undo what the game has done since, such as locking a door or making peace.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from enliven._maps import Map
+from enliven._scene.setting import MOST_FACTIONS, Setting
+from enliven._scene.society import Society
+from enliven._scene.state import SceneState
+from enliven._scene.terrain import doors_of
+from enliven._util.compression import compressed, decompressed
+
+Marks: TypeAlias = dict[str, dict[str, str]]
+"""By a part's noun and then its name, which is empty for the map and the day."""
+Change: TypeAlias = tuple[str, str, str | None, Any]
+"""A part's noun and name, its new hash, and its value as JSON data."""
+
+
+def _hash(value: object, more: bytes = b"") -> str | None:
+    text = json.dumps(value, sort_keys=True).encode()
+    return hashlib.blake2b(text + more, digest_size=8).hexdigest() if value else None
+
+
+def _packed(map: Map) -> dict[str, Any]:
+    tiles = base64.b64encode(compressed(lambda: [map.tiles.tobytes()])).decode()
+    return {"width": map.width, "tile": map.tile, "tiles": tiles, "doors": doors_of(map)}
+
+
+def _parts(setting: Setting) -> Iterator[tuple[str, str, str | None, Callable[[], Any]]]:
+    """In the order in which they must be applied. The map is packed only if it is needed."""
+
+    def part(noun: str, name: str, value: Any, compared: Any) -> Any:
+        return noun, name, _hash(compared), lambda: value
+
+    if (map := setting.map) is not None:
+        mark = _hash([map.width, map.tile, doors_of(map)], map.tiles.tobytes())
+        yield "map", "", mark, partial(_packed, map)
+    if setting.day is not None:
+        yield part("day", "", setting.day, setting.day)
+    for name, faction in setting.factions.items():
+        yield part("faction", name, faction, faction)
+    for name, thing in setting.fixed_things.items():
+        yield part("thing", name, thing, thing["at"])
+    for name, (own, entries) in setting.beings.items():
+        yield part("faction of", name, own, own)
+        yield part("schedule of", name, entries, entries)
+
+
+def marks_of(setting: Setting) -> Marks:
+    marks: Marks = {}
+    for noun, name, mark, _ in _parts(setting):
+        if mark is not None:
+            marks.setdefault(noun, {})[name] = mark
+    return marks
+
+
+def changes_in(setting: Setting, marks: Mapping[str, Mapping[str, str]]) -> list[Change]:
+    """Its parts that aren't as those `marks` say."""
+    return [
+        (noun, name, mark, value())
+        for noun, name, mark, value in _parts(setting)
+        if mark != marks.get(noun, {}).get(name)
+    ]
+
+
+def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
+    """If it raises, nothing has changed."""
+    native, terrain = scene.native, scene.terrain
+    factions = {name: it for noun, name, _, it in changes if noun == "faction"}
+    if len(factions.keys() | society.factions) > MOST_FACTIONS:
+        raise ValueError(f"a scene has at most {MOST_FACTIONS} factions, with those that it had")
+    for it in (it for noun, _, _, it in changes if noun == "map"):
+        tiles = np.frombuffer(decompressed(base64.b64decode(it["tiles"])), np.uint8)
+        terrain.replace(Map(tiles.reshape(-1, it["width"]), it["tile"]), it["doors"])
+    if factions:
+        native.define_factions([{"name": name, **it} for name, it in factions.items()])
+    for noun, name, mark, value in changes:
+        if noun == "day":
+            scene.memory.change_day(value)
+            scene.definitions.offer(["wakeAt"])
+        for suffix, offset in terrain.each_copy() if name and noun != "faction" else ():
+            if noun == "thing":
+                _put(scene, society, name, suffix, offset, value)
+            elif name + suffix not in scene.actors:
+                continue
+            elif noun == "faction of":
+                native.set_faction(name + suffix, value)
+            else:
+                society.follow(name + suffix, value, suffix=suffix, offset=offset)
+        marks = scene.marks.setdefault(noun, {})
+        marks.pop(name, None) if mark is None else marks.update({name: mark})
+
+
+def _put(
+    scene: SceneState,
+    society: Society,
+    name: str,
+    suffix: str,
+    offset: tuple[float, float],
+    thing: dict[str, Any],
+) -> None:
+    """Adds a thing that can't be carried, or moves it."""
+    (x, y, *height), native = thing["at"], scene.native
+    at = native.bound((x + offset[0], y + offset[1], *height))
+    if name + suffix in scene.things:
+        native.relocate(name + suffix, at)
+    elif name + suffix not in scene.actors:
+        template = {
+            "kind": thing["kind"],
+            "property": thing["property"],
+            "original": (name, (x, y)),
+        }
+        native.populate([{"thing": template}], [(0, name + suffix, at)])
+        society.offer_for(thing["kind"], thing["property"])

@@ -51,11 +51,9 @@ def _recorded(options: argparse.Namespace) -> _Record:
 def _parts(layout: Layout | None) -> dict[str, str]:
     if layout is None:
         return {}
-    beings = {name: vars(it) | {"vessel": it.vessel.name} for name, it in layout.beings.items()}
-    parts = {"size": layout.size, "rules": layout.rules}
     texts = {
         name: json.dumps(it, sort_keys=True, default=repr)
-        for name, it in (parts | {"things": layout.things, "beings": beings}).items()
+        for name, it in layout.only_for_a_new_game().items()
     }
     return {
         name: hashlib.blake2b(it.encode(), digest_size=12).hexdigest() for name, it in texts.items()

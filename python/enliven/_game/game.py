@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from enliven._config.faults import Fault
-from enliven._game.scene import Scene, restored, scene_of, session_of
+from enliven._game.restoring import restored
+from enliven._game.scene import Scene, scene_of, session_of
 from enliven._maps import Map
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
@@ -174,11 +175,11 @@ class Game:
         """
         setup, saved = self._setup, open_scene(snapshot)
 
-        def make(world: World, memoir: Memoir | None, **code: Any) -> Scene:
+        def make(world: World, memoir: Memoir | None, **code: Any) -> Session:
             memory = SceneMemory(
                 world, memoir, realtime, None, setup.is_compact, **setup.memoir_options
             )
-            return scene_of(Session(Engine(world, memory, **code), Minds()))
+            return Session(Engine(world, memory, **code), Minds())
 
         space = setup.new_space() if saved.data["size"] is None else None
         code: dict[str, Any] = {"space": None if isinstance(space, Plane) else space}
@@ -186,9 +187,9 @@ class Game:
         if isinstance(vessels, Vessel | str | Mapping):
             raise TypeError("vessels must be a list: write vessels=[vessel]")
         patch = setup.patch([Vessel.load(it) for it in vessels], Renames.of(renames))
-        scene = restored(saved, make, code, Minds(setup.minds), minds, patch, threads)
-        session_of(scene).on_events = setup.on_events
-        return self._began(scene)
+        session = restored(saved, make, code, Minds(setup.minds), minds, patch, threads)
+        session.on_events = setup.on_events
+        return self._began(scene_of(session))
 
     def _began(self, scene: Scene) -> Scene:
         """A space that the game gave as an object passes from each scene to the next."""

@@ -1,37 +1,34 @@
 """`Scene`: a world with things, a space, skills and minds."""
 
 import base64
-import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from datetime import datetime, time
+from datetime import datetime
 from functools import partial
 from itertools import repeat
-from types import EllipsisType
-from typing import Any, Self, SupportsIndex, TypeAlias, TypeVar
+from typing import Any, Self, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from enliven._game import batches
+from enliven._game.restoring import restored
+from enliven._game.town import TownMethods, plain_numbers
 from enliven._maps import Map
 from enliven._memory import arguments
 from enliven._memory.memoir import Memoir
-from enliven._minds.access import check_mind
 from enliven._protocol import commands
 from enliven._scene import scene_file
 from enliven._scene.events import SceneEvents
 from enliven._scene.inputs import plain_or_false
-from enliven._scene.interface import Engine, Patch, open_being, open_scene, unknown_being, world_of
+from enliven._scene.interface import Engine, Patch, open_being, open_scene, unknown_being
 from enliven._scene.memory import SceneMemory
 from enliven._scene.observations import Observation, Option
-from enliven._scene.schedules import ScheduleSource, plain_schedule, second_of_day, time_text
+from enliven._scene.schedules import ScheduleSource, plain_schedule
 from enliven._scene.setting import FactionsSource, Setting
 from enliven._scene.space import InGame, Plane, Space
-from enliven._scene.table_mind import TableMind, is_table, source_text
-from enliven._scene.terrain import DoorState, Tile
+from enliven._scene.table_mind import TableMind, is_table
 from enliven._session import minds as described
 from enliven._session.minds import UNNAMED, AnyMind, Minds, Spec
 from enliven._session.recording import recording
@@ -45,15 +42,13 @@ from enliven._vessel import Vessel, VesselSource
 from enliven._world import Being, World
 from enliven._world.arguments import integers, whole
 from enliven._world.being import session_holding
-from enliven._world.envelope import Contents
 from enliven._world.renames import Renames, RenamesSource
 
-_Scene = TypeVar("_Scene", bound="Scene")
 Beings: TypeAlias = Iterable[str | SupportsIndex] | NDArray[Any]
 """Names, ids or `Being` objects."""
 
 
-class Scene:
+class Scene(TownMethods):
     """Named beings and things in a space, with the skills that the beings use on them.
 
     It owns its world's clock. Equal calls give an equal scene. Use it from one thread at a time.
@@ -128,7 +123,7 @@ class Scene:
         layout.issue_warnings()
         world, (size, spots) = World(tick_rate, seed, threads), layout.spots(beings)
         setting = layout.setting_for(beings)
-        scene = cls(world, day=setting.day, **layout.options(size, options))
+        scene = cls(world, **layout.options(size, options | {"day": setting.day}))
         session_of(scene).engine.lay_out(setting)
         session_of(scene).fill(layout, spots)
         return scene
@@ -252,9 +247,9 @@ class Scene:
         places, source = rows.tolist(), Vessel.load(vessel)
         with self._session.lock, engine.interrupts:
             self._session.settle()
-            engine.check_batch(beings, places, chosen, spec, thorough=self._session.is_observed)
             if faction is not None:
                 engine.society.check_faction(faction)
+            engine.check_batch(beings, places, chosen, spec, thorough=self._session.is_observed)
             if self._session.is_observed:
                 spawn = partial(self.spawn, source, menace=menace, faction=faction)
                 ids = np.array([it.id for it in map(spawn, beings, places)], np.int64)
@@ -300,87 +295,10 @@ class Scene:
         """
         given = {"name": name, "position": positions.position(position), "holder": holder}
         more = {"owner": owner, "price": price, "meta": meta}
-        given |= _property({k: it for k, it in more.items() if it is not None} | {"count": count})
+        given |= plain_numbers(
+            {k: it for k, it in more.items() if it is not None} | {"count": count}
+        )
         return self._do(commands.Place, self._engine.place, kind=kind, **given)
-
-    def update_thing(
-        self,
-        name: str,
-        *,
-        count: int | EllipsisType = ...,
-        owner: str | EllipsisType | None = ...,
-        price: int | EllipsisType | None = ...,
-        meta: Any = ...,
-    ) -> None:
-        """Changes what is given. `None` takes away an owner, its own price or its `meta`."""
-        given = {"count": count, "owner": owner, "price": price, "meta": meta}
-        changes = _property({key: it for key, it in given.items() if it is not ...})
-        self._do(
-            commands.UpdateThing, self._engine.society.update_thing, name=name, changes=changes
-        )
-
-    def coins(self, being: str) -> int:
-        """How many it carries."""
-        return self._engine.society.coins(being)
-
-    @property
-    def map(self) -> Map | None:
-        """A copy of it as it is now. Its `objects` are the named doors."""
-        return self._engine.terrain.map
-
-    def tile(self, column: int, row: int) -> Tile:
-        return self._engine.terrain.tile(column, row)
-
-    def set_tile(self, column: int, row: int, tile: Tile) -> None:
-        """Whoever stands where a wall is built is put on the nearest floor."""
-        self.tile(column, row)
-        given = {"column": int(column), "row": int(row), "tile": tile}
-        self._do(commands.SetTile, self._engine.set_tile, **given)
-
-    def set_door(self, door: str | Iterable[float], state: DoorState) -> None:
-        """Opens, closes or locks a door, by its name in Tiled or by a position on it."""
-        which = door if isinstance(door, str) else positions.position(door)
-        self._do(commands.SetDoor, self._engine.set_door, door=which, state=state)
-
-    def path(
-        self, start: str | Iterable[float], end: str | Iterable[float]
-    ) -> list[Position] | None:
-        """The points of the way from one position or name to another, or `None` if there is none.
-
-        It has both ends, and goes through closed doors but not locked ones.
-        """
-        a, b = (
-            self.position(it) if isinstance(it, str) else positions.position(it)
-            for it in (start, end)
-        )
-        return self._engine.terrain.path(a, b)
-
-    @property
-    def factions(self) -> dict[str, dict[str, Any]]:
-        """Copies, by name. Each has `fights`, and all its enemies under `hostile`."""
-        return self._engine.society.factions
-
-    def faction(self, being: str) -> str | None:
-        return self._engine.society.faction(being)
-
-    def set_faction(self, being: str, faction: str | None) -> None:
-        work = self._engine.society.set_faction
-        self._do(commands.SetFaction, work, being=being, faction=faction)
-
-    def set_hostile(self, a: str, b: str, hostile: bool = True) -> None:
-        """Makes two factions each other's enemies, or makes peace between them."""
-        work = self._engine.society.set_hostile
-        self._do(commands.SetHostile, work, a=a, b=b, hostile=bool(hostile))
-
-    def set_schedule(self, being: str, entries: ScheduleSource | None) -> None:
-        """`entries` are as in a scene file. Their faults raise `VesselError`."""
-        work = self._engine.society.set_schedule
-        self._do(commands.SetSchedule, work, being=being, entries=plain_schedule(entries))
-
-    def wake(self, being: str, at: str | time | None) -> None:
-        """Has its mind asked when it is next that time of day, in place of any other such time."""
-        text = None if at is None else time_text(second_of_day(at))
-        self._do(commands.Wake, self._engine.society.wake, being=being, at=text)
 
     def move(self, name: str, position: Iterable[float]) -> None:
         """Puts a being or thing somewhere at once. A thing leaves its holder."""
@@ -704,8 +622,12 @@ class Scene:
             given=given,
         )
         code = {"space": space, "rules": rules, "memoir": memoir, "skills": skills}
-        make = partial(cls, realtime=realtime)
-        return restored(saved, make, code, Minds(), minds, patch, threads)
+
+        def make(world: World, **code: Any) -> Session:
+            return session_of(cls(world, realtime=realtime, **code))
+
+        scene: Self = restored(saved, make, code, Minds(), minds, patch, threads).scene
+        return scene
 
     def __repr__(self) -> str:
         beings, things = len(self._engine.actors), len(self._engine.things)
@@ -714,11 +636,6 @@ class Scene:
 
 def _id(being: Any) -> int:
     return whole(being, "a being's id", -(2**63), 2**63 - 1)
-
-
-def _property(given: dict[str, Any]) -> dict[str, Any]:
-    """NumPy's whole numbers as Python's, which a journal can hold."""
-    return {key: int(it) if isinstance(it, np.integer) else it for key, it in given.items()}
 
 
 def _placing(name: object, position: object, player: object, menace: object) -> dict[str, Any]:
@@ -736,82 +653,3 @@ def scene_of(session: Session) -> Scene:
         Scene.__new__(Scene)._use(session)  # noqa: SLF001
     found: Scene = session.scene
     return found
-
-
-def _check_code(data: dict[str, Any], code: Mapping[str, Any]) -> None:
-    """Refuses to go on without some code that the scene had."""
-    missing = "rules" if data["own_rules"] and code["rules"] is None else None
-    if data["size"] is None and code["space"] is None:
-        missing = "space"
-    if data["checkpoint"] is not None and code["memoir"] is None:
-        missing = "memoir"
-    if missing:
-        raise ValueError(f"the scene had the game's own {missing}: give {missing}=")
-    if code["memoir"] is not None and data["checkpoint"] is None:
-        raise ValueError("the scene had a memoir of its own, which the snapshot holds: give none")
-    if code["space"] is not None and data["size"] is not None:
-        raise ValueError("the scene was on the built-in plane: give no space")
-
-
-def _with_tables(patch: Patch, given: object, data: dict[str, Any], world: World) -> Patch:
-    """In a restore's `minds`, a table whose name is no being's replaces the mind of that name."""
-    tables = {
-        name: json.loads(source_text(it))
-        for name, it in (given.items() if isinstance(given, Mapping) else ())
-        if is_table(it) and arguments.name(name, "a key of minds") not in world
-    }
-    of_game = {
-        k: it for k, it in tables.items() if data.get("declared", {}).get("named", {}).get(k)
-    }
-    of_scene = {name: it for name, it in tables.items() if name not in of_game}
-    minded = [it for it in given if it in world] if isinstance(given, Mapping) else []
-    return replace(
-        patch, minds={**patch.minds, **of_scene}, named={**patch.named, **of_game}, minded=minded
-    )
-
-
-def restored(
-    saved: Contents,
-    make: Callable[..., _Scene],
-    code: Mapping[str, Any],
-    minds: Minds,
-    given: Mapping[str, AnyMind] | AnyMind | None,
-    patch: Patch,
-    threads: int,
-) -> _Scene:
-    """`make` is given the world, and `code` with its `space`, `rules`, `memoir` and `skills`."""
-    data = saved.data
-    _check_code(data, code)
-    by_being, is_format_1 = minds.rebuilt(data["minds"], given), "format" not in data
-    defaults = {"space": data["size"] and Plane(data["size"]), "rules": Rules(**data["rules"])}
-    chosen = {key: defaults.get(key) if it is None else it for key, it in code.items()}
-    world = world_of(saved, threads)
-    _with_tables(patch, given, data, world).apply(saved, world)
-    session = session_of(scene := make(world, **chosen))
-    engine, memory, session.minds = session.engine, session.engine.memory, minds
-    minds.definitions = engine.definitions
-
-    def check_minds() -> None:
-        for mind in {id(it): it for it in by_being.values()}.values():
-            engine.check(partial(check_mind, mind))
-
-    engine.load(saved, is_replay=False, check=check_minds)
-    for name, mind in given.items() if isinstance(given, Mapping) else ():
-        if name not in by_being and engine.native.table_of(name) is not None:
-            by_being[name] = described.checked(mind)
-    session.attach_minds(by_being, data["pilots"])
-    engine.end_changed_runs()
-    for name, spec in session.converted_minds().items():
-        if name not in by_being:
-            engine.set_mind(name, minds.of(spec), spec)
-    session.define()
-    if is_format_1:
-        # It didn't mark players' beings in the memoir, not even those that have left.
-        memory.avatars.update(it for it in engine.players if it not in engine.actors)
-    if memory.given:
-        memory.purged = memory.time_of(data["checkpoint"]) if is_format_1 else data.get("purged", 0)
-        engine.follow_purges(session.catch_up)
-    for name in sorted(memory.avatars) if is_format_1 else ():
-        memory.track_player(name)
-    memory.send()
-    return scene

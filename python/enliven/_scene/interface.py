@@ -436,13 +436,13 @@ class Engine:
         for name in names:
             if thorough or not (isinstance(name, str) and is_name(name)):
                 self._state.check_name(name)
-        if isinstance(mind, TableMind) and is_table(mind):
-            self.definitions.table_for(mind, spec)
         if thorough:
             for name in (name for name, count in Counter(names).items() if count > 1):
                 raise ValueError(f"there is more than one being or thing named {quote(name)}")
             for position in positions:
                 self._footing(position)
+        if isinstance(mind, TableMind) and is_table(mind):
+            self.definitions.table_for(mind, spec)
 
     def being_template(
         self,

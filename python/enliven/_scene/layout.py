@@ -23,6 +23,7 @@ from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
 from enliven._world.arguments import whole
 
 _BATCH = 20_000
+_FOR_ANY_GAME = ("faction", "schedule")
 _GAP = 100
 """Metres between two copies of a layout."""
 
@@ -31,7 +32,7 @@ _GAP = 100
 class ThingEntry:
     kind: str
     at: Position
-    property: Mapping[str, Any] = field(default_factory=dict)
+    property: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Its `count`, `owner`, `price` and `meta`, as the engine takes them."""
 
 
@@ -93,6 +94,25 @@ class Layout:
     def issue_warnings(self) -> None:
         for fault in self.warnings:
             warnings.warn(str(fault), VesselWarning, stacklevel=3)
+
+    def only_for_a_new_game(self) -> dict[str, Any]:
+        """The parts of it that a saved game doesn't take. A data folder keeps their hashes."""
+
+        def thing(it: ThingEntry) -> object:
+            return (it, it.property) if it.property else it
+
+        def being(it: BeingEntry) -> dict[str, Any]:
+            own = {key: value for key, value in vars(it).items() if key not in _FOR_ANY_GAME}
+            carries = [kind if count == 1 else (kind, count) for kind, count in it.carries]
+            return own | {"vessel": it.vessel.name, "carries": carries}
+
+        fixed = self.setting.fixed_things
+        return {
+            "size": self.size,
+            "rules": self.rules,
+            "things": {name: thing(it) for name, it in self.things.items() if name not in fixed},
+            "beings": {name: being(it) for name, it in self.beings.items()},
+        }
 
     def _people(self, beings: int | None) -> tuple[list[str], int, int]:
         """Those who count, how many are wanted, and how many copies that takes."""

@@ -334,8 +334,8 @@ class _Checker:
         self.check_stack((*path, "count"), thing.kind, thing.count)
         if thing.owner is not None and thing.owner not in self.owners:
             self.report.unknown((*path, "owner"), "being or faction", thing.owner, self.owners)
-        property = {key: getattr(thing, key) for key in ("count", "owner", "price", "meta")}
-        return ThingEntry(thing.kind, thing.at, property)
+        given = thing.model_fields_set - {"kind", "at"}
+        return ThingEntry(thing.kind, thing.at, {key: it for key, it in thing if key in given})
 
     @cached_property
     def owners(self) -> Collection[str]:

@@ -10,6 +10,7 @@ from enliven._scene.events import SceneEvents
 from enliven._scene.interface import Engine, Patch
 from enliven._scene.layout import Layout, Spot
 from enliven._scene.memory import SceneMemory
+from enliven._scene.optional_skills import named_by
 from enliven._scene.setting import Setting
 from enliven._scene.space import Plane, RemoteSpace, Space
 from enliven._session.minds import AnyMind, Minds, Spec
@@ -99,7 +100,8 @@ class Setup:
 
     def begin(self, session: Session, spots: Iterable[Spot]) -> None:
         """Lays out a new game, and calls its `on_start`."""
-        session.engine.definitions.named = session.minds.named_tables()
+        named = session.engine.definitions.named = session.minds.named_tables()
+        session.engine.offer(*(name for it in named.values() for name in named_by(it)))
         if self.layout is not None:
             session.fill(self.layout, spots, self.mind)
         if self.crowd and self.beings:

@@ -30,7 +30,7 @@ def compressed(pieces: Callable[[], Iterable[bytes | memoryview]]) -> bytes:
 
 
 def decompressed(packed: bytes, most: int | None = None) -> bytes:
-    """Raises `ValueError` if the stream is damaged, or holds more than its size or `most` allows."""
+    """Raises `ValueError` if it is damaged, or holds more than its size or `most` allows."""
     unpacker, limit = zlib.decompressobj(), _limit(packed)
     try:
         data = unpacker.decompress(packed, min(limit, most or limit) + 1)

@@ -1,0 +1,187 @@
+"""A scene file's map, day, factions, schedules and property, and its faults."""
+
+import json
+from datetime import datetime
+
+import pytest
+import yaml
+
+from enliven import Game, Map, Scene, VesselError, VesselWarning
+
+GUARD = """\
+map: {file: town.tmx, walls: Collisions}
+day: 20m
+factions: {watch: {hostile: [bandits]}, bandits: {}}
+things:
+  gate: {kind: place, at: [4, 4]}
+  barracks: {kind: place, at: [30, 8]}
+beings:
+  Bram:
+    at: [5, 4]
+    mind: utility
+    faction: watch
+    schedule:
+      - {at: "06:00", patrol: [gate, barracks]}
+      - {at: "22:00", go: barracks, do: sleep}
+"""
+ROWS = ["#" * 34, *["#" + "." * 15 + "#" + "." * 16 + "#"] * 9, "#" * 34]
+DOOR = '<object id="1" name="arch" type="door" x="160" y="20" width="10" height="20"/>'
+
+
+def tmx(*objects):
+    cells = ",".join("01"[it == "#"] for it in "".join(ROWS))
+    return "\n".join(
+        [
+            '<map orientation="orthogonal" width="34" height="11" tilewidth="10" tileheight="10">',
+            '<layer name="Collisions" width="34" height="11">',
+            f'<data encoding="csv">{cells}</data></layer>',
+            '<objectgroup name="Town">',
+            *(DOOR, *objects),
+            "</objectgroup></map>",
+        ]
+    )
+
+
+def drawn(name, kind, x, y, **properties):
+    own = "".join(f'<property name="{k}" value="{it}"/>' for k, it in properties.items())
+    start = f'<object id="9" name="{name}" type="{kind}" x="{x * 10}" y="{y * 10}">'
+    return f"{start}<properties>{own}</properties></object>"
+
+
+@pytest.fixture
+def town(write):
+    def make(text=GUARD, *objects):
+        write(tmx(*objects), "town.tmx")
+        return write(text, "town.yaml")
+
+    return make
+
+
+def faults(path):
+    with pytest.raises(VesselError) as caught:
+        Scene.load(path)
+    return caught.value.faults
+
+
+def test_a_guard_patrols_through_a_door_by_day_and_sleeps_at_night(town):
+    scene, sides = Scene.load(town()), set()
+    assert scene.now == datetime(2000, 1, 1, 6)
+    for _ in range(20):
+        scene.advance(100)
+        sides.add(scene.position("Bram")[0] > 16)
+    assert sides == {False, True}
+
+    scene.advance(17_500 - scene.world.tick, events=False)
+
+    assert (scene.now, scene["Bram"].state) == (datetime(2000, 1, 1, 23, 30), "sleep")
+    assert scene.position("Bram") == pytest.approx((30, 8), abs=3)
+
+
+def test_a_time_is_the_same_quoted_unquoted_or_as_pyyaml_reads_it(town, monkeypatch):
+    quoted = Scene.load(path := town()).digest()
+    bare = GUARD.replace('"06:00"', "6:00").replace('"22:00"', "22:00")
+    data = yaml.safe_load(bare)
+    monkeypatch.chdir(path.parent)
+
+    assert [it["at"] for it in data["beings"]["Bram"]["schedule"]] == [360, 1320]
+    assert Scene.load(town(bare)).digest() == Scene.load(data).digest() == quoted
+    assert Scene.load(town(GUARD.replace("22:00", "22:01"))).digest() != quoted
+
+
+def test_in_a_json_file_a_number_is_not_guessed_to_be_a_time(write):
+    data = {"beings": {"Bram": {"mind": "utility", "schedule": [{"at": 600}]}}}
+
+    assert "expected a time of day" in faults(write(json.dumps(data), "town.json"))[0].cause
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "message"),
+    [
+        ("faction: watch", "faction: wach", 11, 'unknown faction "wach". Did you mean "watch"?'),
+        ("[bandits]", "[bandit]", 3, 'unknown faction "bandit". Did you mean "bandits"?'),
+        ("[gate,", "[gaet,", 13, 'unknown place "gaet". Did you mean "gate"?'),
+        ("go: barracks", "go: [gate, barracks]", 14, 'For several, write "patrol"'),
+        ("go: barracks", "go: [16.5, 8.5]", 14, "is in a wall"),
+        ("go: barracks", "goo: barracks", 14, 'unknown key "goo". Did you mean "go"?'),
+        ("do: sleep", "do: slep", 14, 'unknown role or skill "slep". Did you mean "sleep"?'),
+        ("do: sleep", "do: {wandr: {}}", 14, 'unknown skill "wandr". Did you mean "wander"?'),
+        ("do: sleep", "do: wander", 14, 'The argument "radius" is missing'),
+        ("do: sleep", "do: {wander: {radius: -1}}", 14, '"radius" should be greater'),
+        ("do: sleep", "once: true", 14, 'no "do" to do once'),
+        ('"22:00"', "6:00", 14, "there is already an entry at 06:00"),
+        ('"22:00"', "25:00", 14, 'expected a time of day, not "25:00"'),
+        ('"22:00"', "10pm", 14, "24-hour clock"),
+        ('at: "22:00", ', "", 14, 'the required key "at" is missing'),
+        ("[5, 4]", "[16.2, 8]", 9, "column 16 and row 8. The nearest floor is at [15.5, 8.5]"),
+        ("[5, 4]", "[34, 4]", 9, "outside the map, which covers x from 0 to 34"),
+        ("[4, 4]}", "[4, -1]}", 5, "outside the map"),
+        ("[4, 4]}", "[4, 4], owner: Brom}", 5, 'faction "Brom". Did you mean "Bram"?'),
+        ("[4, 4]}", "[4, 4], count: 2}", 5, "can't be stacked"),
+        ("[4, 4]}", "[4, 4], price: 1.5}", 5, "whole number"),
+        ("faction: watch", "carries: {coin: -1}", 11, "it must be from 0"),
+        ("20m", "0s", 2, "at least a second"),
+        ("walls: Collisions", "walls: Colisions", None, 'Did you mean "Collisions"?'),
+    ],
+)
+def test_a_fault_has_its_line_and_what_to_try(town, old, new, line, message):
+    (fault,) = faults(town(GUARD.replace(old, new)))
+
+    assert message in str(fault)
+    assert line in (None, fault.line)
+
+
+def test_a_schedule_with_no_mind_to_follow_it_is_warned_of(town):
+    with pytest.warns(VesselWarning, match="no mind to follow"):
+        Scene.load(town(GUARD.replace("    mind: utility\n", "")))
+
+
+def test_objects_are_entries_that_the_file_adds_to_or_overrides(town):
+    objects = [
+        drawn("Ida", "being", 2, 2, mind="utility", faction="bandits", carries="{coin: 7}"),
+        drawn("crate", "apple", 3, 3, count=5, owner="Ida", price=2),
+        drawn("gate", "place", 9, 9),
+    ]
+    scene = Scene.load(town(GUARD + "  Ida: {faction: watch}\n", *objects))
+    crate = scene.things["crate"]
+
+    assert (scene.position("Ida"), scene.faction("Ida"), scene.coins("Ida")) == ((2, 2), "watch", 7)
+    assert (crate.kind, crate.count, crate.owner, crate.price) == ("apple", 5, "Ida", 2)
+    assert scene.position("gate") == (4, 4)
+    assert [it.name for it in scene.map.objects] == ["arch"]
+
+
+def test_a_fault_is_in_whichever_file_has_the_value(town):
+    ida = drawn("Ida", "being", 2, 2, mind="utilty")
+    found = faults(town(GUARD + "  Ida:\n    faction: nobody\n", ida, drawn("x", "wel", 3, 3)))
+
+    assert [(it.file[-4:], it.line) for it in found] == [(".tmx", 6), (".tmx", 7), ("yaml", 16)]
+
+
+def test_each_copy_has_its_own_map_doors_places_and_owners(town):
+    loaf = "things:\n  loaf: {kind: apple, at: [2, 2], owner: Bram}\n"
+    text = GUARD.replace("things:\n", loaf).replace("[gate, barracks]", "[[25, 2], barracks]")
+    scene = Scene.load(town(text), beings=5)
+
+    assert (scene.map.width, scene.map.height) == (68, 33)
+    assert (scene.position("Bram.4"), scene.things["loaf.4"].owner) == ((39, 15), "Bram.4")
+    scene.set_door("arch.4", "locked")
+    assert [scene.tile(50, 13), scene.tile(50, 14), scene.tile(16, 2)] == ["locked"] * 2 + [
+        "closed"
+    ]
+    scene.advance(400)
+    assert scene.position("Bram.4")[0] < 50 < scene.position("Bram.2")[0]
+
+
+def test_too_many_copies_of_a_map_are_refused_at_once(town):
+    with pytest.raises(ValueError, match=r"1,000,000 copies.*past the limit"):
+        Scene.load(town(), beings=1_000_000)
+
+
+def test_what_the_code_gives_replaces_the_files(town):
+    field = Map.from_rows(["." * 40] * 10)
+    given = {"map": field, "day": 60, "factions": {"watch": {"fights": False}}}
+
+    for scene in (Scene.load(town(), **given), Game(town(), **given).start()):
+        scene.advance(50)
+        assert (scene.map, scene.now.hour) == (field, 7)
+        assert scene.factions["watch"] == {"hostile": [], "fights": False}

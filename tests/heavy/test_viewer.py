@@ -8,14 +8,16 @@ import time
 from types import SimpleNamespace
 from urllib.parse import quote, urlsplit
 
+import numpy as np
 import pytest
 import uvicorn
 from fastapi import FastAPI
 from playwright.sync_api import expect, sync_playwright
 from servers import Server
 from stand_in import StandIn, calls
+from yards import YARD, yard_in
 
-from enliven import Game, Scene
+from enliven import Game, Map, Scene, World
 from enliven.minds import LlmMind, ScriptedModel
 from enliven.server import create_app
 
@@ -102,6 +104,22 @@ class Tab:
         x, y = eventually(lambda: self.ask(f"world.named(given)?.drawn && {where}", name))
         box = self("#map").bounding_box()
         return box["x"] + x, box["y"] + y
+
+    def screen(self, position):
+        x, y = self.ask("map.camera.toScreen(given)", list(position))
+        box = self("#map").bounding_box()
+        return box["x"] + x, box["y"] + y
+
+    def colour_at(self, *position):
+        pixel = "getImageData(...map.camera.toScreen(given), 1, 1).data"
+        canvas = "document.querySelector('#map').getContext('2d')"
+        return self.ask(f"[...{canvas}.{pixel}].slice(0, 3)", list(position))
+
+    def drag(self, start, end):
+        self.page.mouse.move(*self.screen(start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.screen(end), steps=4)
+        self.page.mouse.up()
 
     def select(self, name, panel="Body"):
         eventually(lambda: self.ask("world.isLive && world.named(given) !== null", name))
@@ -588,7 +606,7 @@ def test_a_frame_of_a_thousand_villagers_is_quick(own_server, visit):
     eventually(lambda: tab.ask("world.isLive"))
     timed = """import('/static/paint.js').then(({ paint }) => Array.from({ length: 30 }, () => {
         const context = document.querySelector('#map').getContext('2d'), began = performance.now();
-        const drawn = paint(context, world, map).length;
+        const drawn = paint(context, world, map).bodies.length;
         context.getImageData(0, 0, 1, 1);  // Drawing is put off until something needs it.
         return [performance.now() - began, drawn];
     }))"""
@@ -669,3 +687,119 @@ def test_the_viewer_works_under_a_prefix_in_another_app(mounted, visit):
     expect(tab("#timeline")).to_contain_text("Good day.")
     assert tab.page.url == f"{mounted.url}/"
     assert all(urlsplit(it).path.startswith("/games/npcs") for it in tab.addresses)
+
+
+WALL, CLOSED, LOCKED = [104, 122, 133], [217, 160, 87], [232, 92, 84]
+
+
+@pytest.fixture
+def yard(own_server, tmp_path):
+    server = own_server(yard_in(tmp_path), "--lockstep", "--watch")
+    post(server, "/beings", name="Ada", vessel="humanoid", position=[6.5, 3.5], faction="watch")
+    return server
+
+
+def put(server, path, **data):
+    server.http.put(f"/v1{path}", json=data).raise_for_status()
+
+
+def test_a_map_is_drawn_with_its_first_row_on_top_and_a_door_cuts_off_sight(yard, visit):
+    tab = visit(yard)
+    eventually(lambda: tab.colour_at(9.5, 3.5) == CLOSED)
+    assert tab.colour_at(9.5, 1.5) == WALL
+    assert tab.screen((0, 0))[1] < tab.screen((0, 7))[1]
+    assert "N" in tab.lettered()
+    expect(tab("#factions li").first).to_have_text("watch1")
+    floor = tab.colour_at(13.5, 3.5)
+
+    tab.select("Ada")
+    eventually(lambda: tab.colour_at(2.5, 1.5) != floor)
+    expect(tab("#about")).to_contain_text("of watch")
+    assert tab.colour_at(13.5, 3.5) == floor
+    put(yard, "/map/doors", door=[9, 3], state="open")
+    eventually(lambda: tab.colour_at(13.5, 3.5) != floor)
+    assert tab.colour_at(11.5, 5.5) == floor
+    put(yard, "/map/doors", door=[9, 3], state="locked")
+    eventually(lambda: tab.colour_at(9.5, 3.15) == LOCKED)
+    assert tab.colour_at(13.5, 3.5) == floor
+
+
+def test_the_clock_shows_the_time_of_day_and_a_walker_its_way_round_the_wall(yard, visit):
+    tab = visit(yard)
+    expect(tab("#time")).to_have_text("06:00")
+    post(yard, "/beings/Ada/calls", name="moveTo", arguments={"target": "gate"})
+    post(yard, "/step", ticks=17)
+    expect(tab("#time")).to_have_text("06:01")
+
+    assert [9.5, 3.5] in tab.ask("world.wayOf(world.named('Ada'))")
+    foreseen = tab.ask("world.positionOf(world.named('Ada'), 100)")
+    post(yard, "/step", ticks=83)
+    assert get(yard, "/beings/Ada")["position"] == pytest.approx(foreseen)
+    assert foreseen[0] > 10
+
+
+def test_a_designer_drags_and_places_but_not_into_a_wall(yard, visit):
+    post(yard, "/things", kind="apple", name=MARKUP, position=[3.5, 4.5], count=3, price=2)
+    tab = visit(yard)
+    eventually(lambda: tab.colour_at(9.5, 3.5) == CLOSED)
+
+    def position(path):
+        return pytest.approx(get(yard, path)["position"], abs=0.1)
+
+    tab.drag((6.5, 3.5), (9.5, 1.5))
+    expect(tab(".notice")).to_have_text("Ada can't go there: column 9, row 1 is a wall.")
+    tab.drag((6.5, 3.5), (12.5, 4.5))
+    eventually(lambda: position("/beings/Ada") == [12.5, 4.5])
+    tab.page.mouse.move(*tab.screen((3.5, 4.5)))
+    eventually(lambda: "apple · 2 coins" in tab.lettered())
+    tab.drag((3.5, 4.5), (3.5, 9))
+    expect(tab(".notice")).to_have_text(f"{MARKUP} can't go there: that is outside the map.")
+    tab.drag((3.5, 4.5), (2.5, 2.5))
+    eventually(lambda: position(f"/things/{quote(MARKUP, safe='')}") == [2.5, 2.5])
+    assert tab(".made").count() == 0
+
+    tab("#brush").select_option("well")
+    tab.page.mouse.click(*tab.screen((0.5, 0.5)))
+    expect(tab(".notice")).to_contain_text("The well can't go there")
+    tab.page.mouse.click(*tab.screen((5.5, 1.5)))
+    expect(tab(".notice")).to_contain_text("has been placed")
+    assert [it["kind"] for it in get(yard, "/things")["things"]].count("well") == 1
+    tab("#brush").select_option(label="wall")
+    tab.page.mouse.click(*tab.screen((5.5, 4.5)))
+    eventually(lambda: tab.colour_at(5.5, 4.3) == WALL)
+    tab.page.keyboard.press("Escape")
+    expect(tab("#place")).to_have_attribute("aria-pressed", "false")
+
+
+def test_a_map_that_is_edited_in_its_file_is_drawn_again(yard, visit, tmp_path):
+    tab = visit(yard)
+    eventually(lambda: tab.colour_at(9.5, 3.5) == CLOSED)
+    yard_in(tmp_path).write_text(YARD.replace("#........D.........#", "#........#...#.....#"))
+    eventually(lambda: tab.colour_at(13.5, 3.3) == WALL)
+
+
+def test_a_huge_map_is_fetched_only_where_it_is_looked_at_and_a_frame_is_quick(visit, monkeypatch):
+    monkeypatch.delenv("ENLIVEN_TOKEN", raising=False)
+    tiles = np.zeros((4000, 6000), np.uint8)
+    tiles[::12], tiles[:, ::15], tiles[6::12, ::15], tiles[::12, 7::15] = 1, 1, 3, 2
+    scene = Scene(World(), map=Map(tiles))
+    tab = visit(SimpleNamespace(url=scene.view()))
+    timed = """import('/static/paint.js').then(({ paint }) => Array.from({ length: 20 }, () => {
+        const context = document.querySelector('#map').getContext('2d'), began = performance.now();
+        paint(context, world, map);
+        context.getImageData(0, 0, 1, 1);
+        return performance.now() - began;
+    }))"""
+    try:
+        eventually(lambda: tab.ask("world.isLive"))
+        expect(tab("#tools")).to_be_hidden()
+        for scale in tab.ask("map.camera.scale"), 1.6, 7:
+            tab.ask("[map.camera.scale = given, map.redraw()]", scale)
+            eventually(lambda: tab.colour_at(3000.5, 2000.5)[0] > 40)
+            tab.page.wait_for_timeout(1500)
+            print(f"{scale:.2f} pixels a tile: {(milliseconds := min(tab.ask(timed))):.1f} ms")
+            assert milliseconds < 33
+        assert sum("/v1/map" in it for it in tab.addresses) < 100
+    finally:
+        tab.page.close()
+        scene.close_view()

@@ -1,5 +1,6 @@
 """`Client`: a game's handle on a server, over its WebSocket and its HTTP routes."""
 
+import datetime
 import json
 import os
 import time
@@ -24,6 +25,8 @@ from enliven._world.events import Event
 
 _Data = dict[str, Any]
 _Effects = Mapping[str, float | None] | Iterable[str]
+_Place = str | Iterable[float]
+_Schedule = Iterable[Mapping[str, Any]]
 _RETRY_STATUSES = (429, 503)
 
 
@@ -39,6 +42,22 @@ def _data_path(key: str) -> str:
 
 def _names(names: Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _place(it: _Place) -> str | list[float]:
+    return it if isinstance(it, str) else list(map(float, it))
+
+
+def _time(it: Any) -> Any:
+    return it.isoformat("seconds") if isinstance(it, datetime.time) else it
+
+
+def _entries(schedule: _Schedule | None) -> list[_Data] | None:
+    return None if schedule is None else [{k: _time(v) for k, v in it.items()} for it in schedule]
+
+
+def _given(**fields: Any) -> _Data:
+    return {key: it for key, it in fields.items() if it is not None}
 
 
 def _changes(
@@ -127,6 +146,14 @@ class Http:
     def status(self) -> _Data:
         return self._data("GET", _path("status"))
 
+    def now(self) -> datetime.datetime:
+        """The game's date and time."""
+        return datetime.datetime.fromisoformat(self._data("GET", _path("time"))["now"])
+
+    def factions(self) -> _Data:
+        """By name. Each has `fights`, and all its enemies under `hostile`."""
+        return dict(self._data("GET", _path("factions"))["factions"])
+
     def being(self, name: str) -> _Data:
         """All of it: its state, layers, effects, needs, flags, skill, inventory and mind."""
         return self._data("GET", _path("beings", name))
@@ -165,9 +192,17 @@ class Http:
         position: Iterable[float] = (0, 0),
         *,
         holder: str | None = None,
+        count: int | None = None,
+        owner: str | None = None,
+        price: int | None = None,
+        meta: Any = None,
     ) -> _Data:
         thing = {"kind": kind, "name": name, "holder": holder}
+        thing |= _given(count=count, owner=owner, price=price, meta=meta)
         return self._data("POST", _path("things"), thing | {"position": list(map(float, position))})
+
+    def thing(self, name: str) -> _Data:
+        return self._data("GET", _path("things", name))
 
     def remove(self, thing: str) -> None:
         self.request("DELETE", _path("things", thing))
@@ -248,6 +283,10 @@ def _nothing(_: Any) -> None:
     return None
 
 
+def _points(path: _Data) -> list[tuple[float, ...]] | None:
+    return path["points"] and list(map(tuple, path["points"]))
+
+
 def _verdict(verdicts: list[dict[str, Any]]) -> Verdict:
     (it,) = verdicts
     return Verdict(Outcome(it["outcome"]), it["reason"] and Reason(it["reason"]), it["wait"])
@@ -300,6 +339,14 @@ class Client:
     @property
     def tick_rate(self) -> int:
         return self._mirror.tick_rate
+
+    @property
+    def time_of_day(self) -> datetime.time | None:
+        """At `tick`, if the scene has a `day`."""
+        if (day := self._mirror.day) is None:
+            return None
+        second = (day["start"] + self.tick * 86_400 // day["ticks"]) % 86_400
+        return datetime.time(second // 3600, second // 60 % 60, second % 60)
 
     @property
     def clock(self) -> Mapping[str, Any]:
@@ -362,9 +409,12 @@ class Client:
         *,
         player: bool = False,
         menace: bool = False,
+        faction: str | None = None,
+        schedule: _Schedule | None = None,
     ) -> Reply[int]:
         """Adds a named being, which has no mind until one is set. Gives its id."""
         fields = {"vessel": vessel, "name": name, "position": list(map(float, position))}
+        fields |= _given(faction=faction, schedule=_entries(schedule))
         return self._ask("spawn", lambda it: it["id"], **fields, player=player, menace=menace)
 
     def spawn_many(self, vessel: str, count: int) -> Reply[NDArray[np.int64]]:
@@ -494,6 +544,47 @@ class Client:
         """
         call = {"name": skill, "arguments": dict(arguments or {}), "call_id": call_id}
         return self._ask("call", dict, being=being, player=player, **call)
+
+    def map(
+        self, column: int = 0, row: int = 0, columns: int | None = None, rows: int | None = None
+    ) -> Reply[_Data]:
+        """Gives the map's `width`, `height` and `tile`, and `rows` of text for a part of it."""
+        area = _given(column=column, row=row, columns=columns, rows=rows)
+        return self._ask("map", dict, **{key: _name_or_id(it) for key, it in area.items()})
+
+    def path(self, start: _Place, end: _Place) -> Reply[list[tuple[float, ...]] | None]:
+        """Gives the points of the way between two names or positions, or `None`."""
+        return self._ask("path", _points, start=_place(start), end=_place(end))
+
+    def set_tile(self, column: int, row: int, tile: str) -> Reply[None]:
+        """`tile` is floor, wall, open, closed or locked."""
+        cell = {"column": _name_or_id(column), "row": _name_or_id(row)}
+        return self._ask("set_tile", _nothing, **cell, tile=tile)
+
+    def set_door(self, door: _Place, state: str) -> Reply[None]:
+        """`door` is its name or a position on it, and `state` is open, closed or locked."""
+        return self._ask("set_door", _nothing, door=_place(door), state=state)
+
+    def set_faction(self, being: _Being, faction: str | None) -> Reply[None]:
+        return self._ask("set_faction", _nothing, being=_name_or_id(being), faction=faction)
+
+    def set_hostile(self, a: str, b: str, hostile: bool = True) -> Reply[None]:
+        return self._ask("set_hostile", _nothing, a=a, b=b, hostile=hostile)
+
+    def set_schedule(self, being: _Being, entries: _Schedule | None) -> Reply[None]:
+        """The entries are as in a scene file. `None` takes its schedule away."""
+        fields = {"being": _name_or_id(being), "entries": _entries(entries)}
+        return self._ask("set_schedule", _nothing, **fields)
+
+    def wake(self, being: _Being, at: str | datetime.time | None) -> Reply[None]:
+        """Has its mind asked when it is next that time of day."""
+        return self._ask("wake", _nothing, being=_name_or_id(being), at=_time(at))
+
+    def update_thing(self, name: str, **changes: Any) -> Reply[_Data]:
+        """Sets any of `count`, `owner`, `price` and `meta`, and gives the thing."""
+        if unknown := changes.keys() - {"count", "owner", "price", "meta"}:
+            raise TypeError(f"a thing has count, owner, price and meta, but no {min(unknown)}")
+        return self._ask("update_thing", dict, name=name, **changes)
 
     def step(self, ticks: int = 1, *, settle: float = 0) -> Reply[int]:
         """Makes ticks in lockstep, then waits up to `settle` seconds for models. Gives the tick.

@@ -21,6 +21,7 @@ class GameMirror:
         self.clock: dict[str, Any] = {}
         self.limits: dict[str, int] = {}
         self.tick, self.tick_rate = 0, 1
+        self.day: dict[str, int] | None = None
         self.game: str | None = None
         """Whose cursor it has."""
         self.cursor: int | None = None
@@ -45,6 +46,7 @@ class GameMirror:
             case "hello":
                 self.cursor = self.cursor if it["game"] == self.game else None
                 self.game, self.tick_rate, self.limits = it["game"], it["tick_rate"], it["limits"]
+                self.day = it.get("day")
                 self._set_names(it)
             case "names":
                 self._set_names(it)
@@ -136,14 +138,16 @@ class GameMirror:
         body = self._body(it["id"], it["vessel"], it["state"], it["elapsed"], left)
         if it["name"] is not None:
             body.name = it["name"]
-            _move(body, it)
+            _move(body, it, self.tick)
         return body
 
     def _notice(self, it: dict[str, Any]) -> Notice:
         if it["kind"] == "moved" and it["being"] in self.beings:
-            _move(self.beings[it["being"]], it)
+            _move(self.beings[it["being"]], it, it["tick"])
         elif it["kind"] == "thing":
             self.things[it["thing"]["name"]] = it["thing"]
+        elif it["kind"] == "setting":
+            self.day = it.get("day")
         elif it["kind"] == "removed":
             self.things.pop(it["name"], None)
         elif it["kind"] == "vessel" and "layers" in it:
@@ -153,7 +157,8 @@ class GameMirror:
         return Notice(it["tick"], it["kind"], it.get("being"), it)
 
 
-def _move(body: Body, it: dict[str, Any]) -> None:
+def _move(body: Body, it: dict[str, Any], tick: int) -> None:
+    body.position, body.moved, body.faction = tuple(it["position"]), tick, it.get("faction")
     way = it["journey"]
-    body.position = tuple(it["position"])
     body.journey = way and Journey(tuple(way["to"]), way["speed"], way.get("within", 0))
+    body.corners = tuple(map(tuple, way.get("corners", ()))) if way else ()

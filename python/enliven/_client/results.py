@@ -1,6 +1,7 @@
 """What the client returns and raises."""
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -102,11 +103,31 @@ class Body:
     effects: dict[str, Effect] = field(default_factory=dict)
     needs: dict[str, Need] = field(default_factory=dict)
     """Those of the subscription's `needs` that its vessel has."""
+    corners: tuple[tuple[float, ...], ...] = ()
+    """On a map, the next points of its way after its journey's `to`."""
+    faction: str | None = None
+    moved: int = 0
+    """The tick at which it was at `position`."""
+
+    def position_at(self, tick: float, tick_rate: int) -> tuple[float, ...] | None:
+        """Where its journey will have taken it, if the server moves it."""
+        here, way, ticks = self.position, self.journey, max(0, tick - self.moved)
+        if here is None or way is None or not way.speed:
+            return here
+        for there in way.to, *self.corners:
+            length = math.dist(here[:2], there[:2]) / way.speed * tick_rate
+            if ticks < length:
+                return tuple(
+                    a + (b - a) * ticks / length for a, b in zip(here, there, strict=False)
+                )
+            # A leg begins only at a tick.
+            here, ticks = there, max(0, ticks - math.ceil(length))
+        return here
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """One of the scene's events: `said`, `skill_ended`, `moved`, `thing`, `removed` or `vessel`."""
+    """One of the scene's events, such as `said`, `hit`, `skill_ended`, `moved` or `tile`."""
 
     tick: int
     kind: str

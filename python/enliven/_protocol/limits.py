@@ -27,6 +27,8 @@ class Limits:
     vessels: int = 256
     steps: int = 100_000
     """Ticks that have been asked for and not yet made."""
+    path: int = 2_000_000
+    """Units of work, of about 10 ns each, in the search for a path that a client asks for."""
     sockets: int = 256
     connections: int = 1024
     rate: int = 20_000

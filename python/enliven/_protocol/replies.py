@@ -129,6 +129,52 @@ class Loaded(_Reply):
     warnings: list[str]
 
 
+# The map, the time and factions
+
+
+class MapSize(_Reply):
+    width: int
+    """Columns."""
+    height: int
+    tile: float
+    """A tile's side, in metres."""
+
+
+class MapPart(MapSize, Tick):
+    column: int
+    row: int
+    rows: list[str]
+    """From that column and row: `.` floor, `#` wall, and `O` open, `D` closed or `L` locked."""
+
+
+class Path(_Reply):
+    points: Sequence[Sequence[float]] | None
+    """From the start to the end, or null if there is no way."""
+
+
+class Day(_Reply):
+    ticks: int
+    """How many 24 hours take."""
+    start: int
+    """Seconds since midnight at tick 0."""
+
+
+class Time(Tick):
+    now: str
+    """The game's date and time, in ISO 8601."""
+    day: Day | None
+
+
+class Faction(_Reply):
+    hostile: list[str]
+    """All that it is hostile to, whichever of the two says so."""
+    fights: bool
+
+
+class Factions(_Reply):
+    factions: dict[str, Faction]
+
+
 # Beings and things
 
 
@@ -138,11 +184,14 @@ class Journey(_Reply):
     """Metres a second."""
     within: NotRequired[float]
     """In the game's own space, how near is near enough."""
+    corners: NotRequired[Sequence[Sequence[float]]]
+    """On a map, the next points of its way after `to`, if there are any."""
 
 
 class Motion(_Reply):
     position: Sequence[float]
     journey: Journey | None
+    faction: NotRequired[str]
 
 
 class Layer(_Reply):
@@ -203,6 +252,13 @@ class Thing(_Reply):
     position: Sequence[float]
     holder: str | None
     left: float | None
+    count: NotRequired[int]
+    """How many are in its stack, if that is more than one."""
+    owner: NotRequired[str]
+    price: NotRequired[int]
+    """Coins for each: its own price, or else its kind's."""
+    meta: NotRequired[Any]
+    """The game's own JSON. It needs the full token."""
 
 
 class Page(_Reply):
@@ -268,6 +324,12 @@ class Seen(_Reply):
     skills: Sequence[str]
     state: str | None
     marks: Sequence[str]
+    position: Sequence[float]
+    faction: str | None
+    stack: int
+    """How many there are of a thing."""
+    owner: str | None
+    price: int | None
 
 
 class Happening(_Reply):
@@ -284,6 +346,12 @@ class Observation(_Reply):
     """All of it, as a prompt would have it."""
     name: str
     time: float
+    now: str
+    """The game's date and time, in ISO 8601."""
+    faction: str | None
+    coins: int
+    schedule: dict[str, Any] | None
+    """The call that its schedule asks for now, as a body for `calls`."""
     state: str
     layers: dict[str, str]
     effects: dict[str, Effect]
@@ -514,6 +582,15 @@ class Diagram(_Reply):
     """Each state's times, in ticks from its entry."""
 
 
+class Shades(_Reply):
+    rows: list[str]
+    """A digit for each square of tiles: about how many eighths of it aren't floor."""
+
+
+class Kinds(_Reply):
+    kinds: list[str]
+
+
 class Timing(Tick):
     lateness: float
     seconds: float
@@ -527,3 +604,5 @@ class ServerStats(Tick):
     timings: list[Timing]
     """The latest ticks, oldest first."""
     model: Stats | None
+    sight: float
+    """How many metres a being can see."""

@@ -18,7 +18,7 @@ from enliven._memory.stores.store import MemoirError
 from enliven._protocol import replies
 from enliven._protocol.limits import Refused
 from enliven._server import mcp, metrics
-from enliven._server.http import beings, game, memories
+from enliven._server.http import beings, game, memories, town
 from enliven._server.http.parsing import JsonRoute, Paths, named_zone, path_of, with_slashes
 from enliven._server.refusals import refusal
 from enliven._server.security.middleware import Guard
@@ -180,6 +180,7 @@ def make_app(
     beings.install(app, backend)
     app.router.add_websocket_route("/v1/socket", partial(endpoint, backend))
     game.install(app, backend, {} if faults is None else faults)
+    town.install(app, backend)
     memories.install(app, backend)
     viewer.install(app, backend)
     mcp.install(app, backend)

@@ -422,6 +422,8 @@ def define(game: GameState, command: commands.Define) -> None:
 @_handles
 def change_setting(game: GameState, command: commands.ChangeSetting) -> None:
     game.engine.change_setting(command.changes)
+    if any(it[0] in ("map", "day") for it in command.changes):
+        game.announce_setting()
 
 
 @_handles

@@ -30,6 +30,7 @@ from enliven._session import copying, keys, loading, opening, views
 from enliven._session.clock import Clock
 from enliven._session.keys import Idempotency, Owners
 from enliven._session.minds import Minds
+from enliven._session.pacing import Pacer
 from enliven._session.session import Session
 from enliven._session.setup import Setup
 from enliven._session.storage import DurableSink, Storage, full
@@ -157,6 +158,8 @@ class Host:
         self.setup, self.patch = Setup(), Patch()
         """The game's code, and what its files now declare, for a snapshot that is loaded."""
         self.once = Idempotency(session.keys, self)
+        self.map_readers = Pacer()
+        """For clients' paths and parts of the map."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_publishing = False
         self._steps: list[int] = []

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from enliven._builtin import BUILT_IN
 from enliven._errors import UnknownNameError
@@ -27,6 +27,7 @@ from enliven._protocol.commands import (
     SaveMemory,
     SetPersona,
 )
+from enliven._protocol.limits import Refused
 from enliven._scene.inputs import plain
 from enliven._scene.interface import Patch
 from enliven._scene.observations import Observation
@@ -35,6 +36,7 @@ from enliven._session import minds, views
 from enliven._session.handlers import purge_marker
 from enliven._session.host import Host, check_name, refusing
 from enliven._session.keys import Owners
+from enliven._skills.positions import position
 from enliven._util.json_data import as_bytes
 from enliven._util.text import quote
 from enliven._vessel.model import all_states
@@ -107,6 +109,57 @@ async def things(host: Host, after: str, count: int) -> tuple[dict[str, replies.
     """As `beings`."""
     names, total = host.engine.native.page(False, after, count)
     return {it: views.thing(host.engine, it) for it in names}, total
+
+
+async def thing(host: Host, name: str) -> replies.Thing | None:
+    """`None` unless it is here. Another zone's landmark isn't."""
+    is_here = name in host.engine.things and not host.engine.native.is_signpost(name)
+    return views.thing(host.engine, name) if is_here else None
+
+
+# The map, the time and factions
+
+
+def map_size(host: Host, column: int, row: int) -> replies.MapSize:
+    """Raises `Refused` unless there is a map with that tile."""
+    if (size := views.map_size(host.engine)) is None:
+        raise Refused(404, "not_found", "The scene has no map.")
+    if column >= size["width"] or row >= size["height"]:
+        whole = f"the map of {size['width']:,} by {size['height']:,} tiles"
+        raise Refused(404, "not_found", f"Column {column}, row {row} is outside {whole}.")
+    return size
+
+
+async def map_part(host: Host, area: dict[str, int]) -> replies.MapPart:
+    """`area` has the fields of an `Area`."""
+    async with host.map_readers.turn():
+        size = map_size(host, column := area["column"], row := area["row"])
+        rows = host.engine.native.tile_rows((column, row), (area["columns"], area["rows"])) or []
+        return {"tick": host.engine.core.tick(), **size, "column": column, "row": row, "rows": rows}
+
+
+async def path(host: Host, way: dict[str, Any]) -> replies.Path:
+    """`way` has the fields of a `Way`."""
+    async with host.map_readers.turn():
+        engine = host.engine
+        a, b = (
+            engine.position(engine.entry(it).name) if isinstance(it, str) else position(it)
+            for it in (way["start"], way["end"])
+        )
+        is_known, points = engine.native.path_within((a[0], a[1]), (b[0], b[1]), host.limits.path)
+    if not is_known:
+        fix = "Ask for a part of the way, or raise the limit named path."
+        raise Refused(413, "limit", f"That search would hold up the game for too long. {fix}")
+    return {"points": points}
+
+
+async def time(host: Host) -> replies.Time:
+    engine = host.engine
+    return {"tick": engine.core.tick(), "now": engine.now.isoformat(), "day": views.day(engine)}
+
+
+async def factions(host: Host) -> replies.Factions:
+    return cast(replies.Factions, {"factions": host.engine.society.factions})
 
 
 # Minds

@@ -14,7 +14,7 @@ from enliven._world.events import EVENT_DTYPE
 View: TypeAlias = dict[str, Any]
 
 _RAW = np.dtype((np.void, EVENT_DTYPE.itemsize))
-_BYTES_IN_A_VIEW, _BYTES_IN_A_SCENE_EVENT, _BYTES_IN_A_MOVE = 800, 300, 120
+_BYTES_IN_A_VIEW, _BYTES_IN_A_SCENE_EVENT = 800, 300
 
 
 class Part:
@@ -37,11 +37,15 @@ class Part:
         """For each event about a thing: its place, the name, and whether the thing has gone."""
         return ()
 
+    def tiles(self) -> Sequence[tuple[int, int, int]]:
+        """The place, the column and the row of each `tile` event."""
+        return ()
+
     def removed_beings(self) -> Sequence[tuple[int, str]]:
         return ()
 
-    def vessels(self) -> Sequence[tuple[int, str]]:
-        """The place and the name of each `vessel` event."""
+    def announcements(self) -> Sequence[tuple[int, str | None]]:
+        """The place of each event that everybody gets, with the name in a `vessel` event."""
         return ()
 
 
@@ -63,8 +67,9 @@ class ViewPart(Part):
 
     __slots__ = ("_views",)
 
-    def __init__(self, views: list[View]) -> None:
-        self._views, self.count, self.size = views, len(views), len(views) * _BYTES_IN_A_VIEW
+    def __init__(self, views: list[View], extra_size: int = 0) -> None:
+        self._views, self.count = views, len(views)
+        self.size = len(views) * _BYTES_IN_A_VIEW + extra_size
 
     def fill(self, rows: NDArray[np.void], beings: NDArray[np.int64]) -> None:
         beings[:] = [-1 if (id := it.get("being")) is None else id for it in self._views]
@@ -79,12 +84,17 @@ class ViewPart(Part):
             if it["kind"] in ("thing", "removed") and it.get("being") is None
         ]
 
+    def tiles(self) -> Sequence[tuple[int, int, int]]:
+        views = enumerate(self._views)
+        return [(at, it["column"], it["row"]) for at, it in views if it["kind"] == "tile"]
+
     def removed_beings(self) -> Sequence[tuple[int, str]]:
         removals = (it for it in self._views if it["kind"] == "removed")
         return [(it["being"], it["name"]) for it in removals if it["being"] is not None]
 
-    def vessels(self) -> Sequence[tuple[int, str]]:
-        return [(at, it["name"]) for at, it in enumerate(self._views) if it["kind"] == "vessel"]
+    def announcements(self) -> Sequence[tuple[int, str | None]]:
+        views = enumerate(self._views)
+        return [(at, it.get("name")) for at, it in views if it["kind"] in ("vessel", "setting")]
 
 
 class ScenePart(Part):
@@ -115,13 +125,13 @@ class ScenePart(Part):
 
 
 class MovePart(Part):
-    """`moved`, `thing` and `removed` events."""
+    """`tile`, `moved`, `thing` and `removed` events."""
 
     __slots__ = ("_moves", "_tick")
 
     def __init__(self, moves: Moves, tick: int) -> None:
         self._moves, self._tick = moves, tick
-        self.count, self.size = len(moves), len(moves) * _BYTES_IN_A_MOVE
+        self.count, self.size = len(moves), moves.size()
 
     def fill(self, rows: NDArray[np.void], beings: NDArray[np.int64]) -> None:
         beings[:] = self._moves.beings()
@@ -131,6 +141,9 @@ class MovePart(Part):
 
     def things(self) -> Sequence[tuple[int, str, bool]]:
         return self._moves.things()
+
+    def tiles(self) -> Sequence[tuple[int, int, int]]:
+        return self._moves.tiles()
 
     def removed_beings(self) -> Sequence[tuple[int, str]]:
         return self._moves.removed_beings()

@@ -158,6 +158,12 @@ class GameState:
             feed.concern(removed.values())
             self.timelines.drop(removed)
 
+    def announce_setting(self) -> None:
+        """Tells subscribers that the map or the day has been replaced."""
+        if self.is_watched:
+            event = {"tick": self.engine.core.tick(), "kind": "setting"}
+            self.feed.add(ViewPart([event | views.setting(self.engine)]))
+
     def _placed(self, moves: MovePart) -> Part:
         """The engine doesn't know where anything is in the game's own space."""
         if not isinstance((engine := self.engine).ground, InGame):
@@ -168,4 +174,4 @@ class GameState:
                 it |= views.motion(engine, it["name"])
             elif it["kind"] == "thing":
                 it["thing"]["position"] = engine.position(it["thing"]["name"])
-        return ViewPart(events)
+        return ViewPart(events, moves.size)

@@ -1,5 +1,6 @@
 """The scene as JSON data, the same on every route and on the socket."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -28,9 +29,19 @@ def verdict(it: Verdict) -> replies.Verdict:
     }
 
 
+def _motion(position: Sequence[float], journey: Any, extras: Any) -> replies.Motion:
+    view: replies.Motion = {"position": position, "journey": journey}
+    if extras:
+        if journey and "corners" in extras:
+            journey["corners"] = extras["corners"]
+        if "faction" in extras:
+            view["faction"] = extras["faction"]
+    return view
+
+
 def motion(engine: Engine, name: str) -> replies.Motion:
-    journey = cast("replies.Journey | None", engine.ground.journey(name))
-    return {"position": engine.ground.position(name), "journey": journey}
+    ground = engine.ground
+    return _motion(ground.position(name), ground.journey(name), engine.native.extras(name))
 
 
 def _body(engine: Engine, id: int, name: str | None) -> replies.Body:
@@ -102,15 +113,46 @@ def census(engine: Engine) -> dict[str, int]:
     return {state: count for state, count in engine.world.census().items() if count}
 
 
+def _with_property(view: replies.Thing, extras: dict[str, Any] | None) -> replies.Thing:
+    if not extras:
+        return view
+    meta = {"meta": json.loads(extras["meta"])} if "meta" in extras else {}
+    return cast(replies.Thing, view | extras | meta)
+
+
 def thing(engine: Engine, name: str) -> replies.Thing:
     it, position = engine.things[name], engine.position(name)
-    return {
+    view: replies.Thing = {
         "name": name,
         "kind": it.kind,
         "position": position,
         "holder": it.holder,
         "left": it.left,
     }
+    return _with_property(view, engine.native.extras(name))
+
+
+def without_meta(it: replies.Thing) -> replies.Thing:
+    """For the read-only token. Like the scene's data, `meta` is the game's own."""
+    if "meta" not in it:
+        return it
+    del (view := it.copy())["meta"]
+    return view
+
+
+def map_size(engine: Engine) -> replies.MapSize | None:
+    size = engine.native.map_size()
+    return size and {"width": size[0], "height": size[1], "tile": size[2]}
+
+
+def day(engine: Engine) -> replies.Day | None:
+    found = engine.native.day_in_ticks()
+    return found and {"ticks": found[0], "start": found[1]}
+
+
+def setting(engine: Engine) -> dict[str, Any]:
+    """The `map` and the `day`, if the scene has them."""
+    return {key: it for key, it in [("map", map_size(engine)), ("day", day(engine))] if it}
 
 
 def event(it: SceneEvent) -> dict[str, Any]:
@@ -118,6 +160,8 @@ def event(it: SceneEvent) -> dict[str, Any]:
     view["name"] = it.name
     if it.kind is EventKind.SAID:
         return view | {"text": it.text, "to": it.to}
+    if it.kind is EventKind.HIT:
+        return view | {"to": it.to, "need": it.need, "amount": it.amount, "left": it.left}
     ending = {"cause": it.cause and it.cause.value, "result": it.result}
     return view | {"call_id": it.call_id, "skill": it.skill, "arguments": it.arguments} | ending
 
@@ -126,13 +170,20 @@ def move(tick: int, row: Sequence[Any]) -> dict[str, Any]:
     """From one of the engine's `Moves`."""
     if len(row) == 2:
         return {"tick": tick, "kind": "removed", "being": row[1], "name": row[0]}
-    if len(row) == 5:
-        name, kind, position, holder, left = row
-        left = int(left) if left.is_integer() else left
-        it = {"name": name, "kind": kind, "position": position, "holder": holder, "left": left}
-        return {"tick": tick, "kind": "thing", "thing": it}
-    name, id, position, going = row
-    where = {"position": position, "journey": going and {"to": going[0], "speed": going[1]}}
+    if len(row) == 3:
+        return {"tick": tick, "kind": "tile", "column": row[0], "row": row[1], "tile": row[2]}
+    if len(row) == 6:
+        name, kind, position, holder, left, extras = row
+        it: replies.Thing = {
+            "name": name,
+            "kind": kind,
+            "position": position,
+            "holder": holder,
+            "left": int(left) if left.is_integer() else left,
+        }
+        return {"tick": tick, "kind": "thing", "thing": _with_property(it, extras)}
+    name, id, position, going, extras = row
+    where = _motion(position, going and {"to": going[0], "speed": going[1]}, extras)
     return {"tick": tick, "kind": "moved", "being": id, "name": name, **where}
 
 
@@ -144,6 +195,11 @@ def _seen(it: Seen) -> replies.Seen:
         "skills": it.skills,
         "state": it.state,
         "marks": it.marks,
+        "position": it.position,
+        "faction": it.faction,
+        "stack": it.stack,
+        "owner": it.owner,
+        "price": it.price,
     }
 
 
@@ -151,6 +207,10 @@ def observation(it: Observation) -> replies.Observation:
     return {
         "name": it.name,
         "time": it.time,
+        "now": it.now.isoformat(),
+        "faction": it.faction,
+        "coins": it.coins,
+        "schedule": it.schedule and {"name": it.schedule[0], "arguments": it.schedule[1]},
         "state": it.state,
         "layers": it.layers,
         "effects": {name: _effect(active) for name, active in it.effects.items()},

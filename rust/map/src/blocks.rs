@@ -44,15 +44,16 @@ impl<'a> Blocks<'a> {
     }
 
     /// Tiles on a way to one of `targets`, from `start` to where it enters the target's block.
-    /// Each can be reached from the one before without leaving their blocks.
-    pub fn find(&mut self, start: Cell, targets: &[Cell]) -> Option<Vec<Cell>> {
+    /// Each can be reached from the one before without leaving their blocks. It gives up after
+    /// `most_work`.
+    pub fn find(&mut self, start: Cell, targets: &[Cell], most_work: u64) -> Option<Vec<Cell>> {
         self.entries.push(Entry { cell: start, cost: 0, parent: 0 });
         // The start may be in a shut door.
         for cell in neighbours(start).into_iter().filter(|&it| !self.blocked.get(it)) {
             self.push(0, cell);
         }
         loop {
-            let Reverse((_, mut index)) = self.open.pop()?;
+            let Reverse((_, mut index)) = self.open.pop().filter(|_| self.work <= most_work)?;
             let cell = self.entries[index as usize].cell;
             if self.is_flooded(cell) {
                 continue;

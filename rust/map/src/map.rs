@@ -205,7 +205,7 @@ impl Map {
     pub fn is_reachable(&self, a: Point, b: Point, opens: bool) -> bool {
         self.is_reachable_by_doors(a, b, opens).unwrap_or_else(|| {
             let (start, goal) = (self.cell_of(a), self.cell_of(b));
-            self.blocks(goal, opens).find(start, &[goal]).is_some()
+            self.blocks(goal, opens).find(start, &[goal], u64::MAX).is_some()
         })
     }
 

@@ -46,9 +46,25 @@ impl Map {
         within: f64,
         opens: bool,
     ) -> (Option<Route>, u32) {
-        let mut planner = Planner { map: self, start, goal, within, work: WORK_OF_QUERY };
+        let (work, most_work) = (WORK_OF_QUERY, u64::MAX);
+        let mut planner = Planner { map: self, start, goal, within, work, most_work };
         let route = planner.plan(search, opens);
         (route, planner.work.try_into().unwrap_or(u32::MAX))
+    }
+
+    /// The same as [`path`](Self::path) to exactly `goal`, unless the search takes over
+    /// `most_work`. It then gives up, and returns `None`.
+    pub fn path_within(
+        &self,
+        search: &mut Search,
+        (start, goal): (Point, Point),
+        opens: bool,
+        most_work: u64,
+    ) -> Option<Option<Route>> {
+        let (within, work) = (0.0, WORK_OF_QUERY);
+        let mut planner = Planner { map: self, start, goal, within, work, most_work };
+        let route = planner.plan(search, opens);
+        (route.is_some() || planner.work <= most_work).then_some(route)
     }
 }
 
@@ -58,6 +74,7 @@ struct Planner<'a> {
     goal: Point,
     within: f64,
     work: u64,
+    most_work: u64,
 }
 
 /// A tile on the way. Straightening never skips one that `is_kept`.
@@ -100,9 +117,15 @@ impl Planner<'_> {
         if targets.is_empty() {
             return None;
         }
-        let (is_found, work) = search.run(blocked, start, goal, &targets, MOST_EXACT_WORK);
+        let most_work = self.work_left().min(MOST_EXACT_WORK);
+        let (is_found, work) = search.run(blocked, start, goal, &targets, most_work);
         self.work += work;
         if !is_found.unwrap_or_else(|| self.search_roughly(search, start, &targets, opens)) {
+            return None;
+        }
+        let steps = |it: &[Cell]| it[0].0.abs_diff(it[1].0).max(it[0].1.abs_diff(it[1].1));
+        self.work += search.turns.windows(2).map(|it| u64::from(steps(it))).sum::<u64>() / 2;
+        if self.work > self.most_work {
             return None;
         }
         let waypoints = self.waypoints(&search.turns);
@@ -111,6 +134,10 @@ impl Planner<'_> {
             self.cut_short(&mut route);
         }
         Some(route)
+    }
+
+    fn work_left(&self) -> u64 {
+        self.most_work.saturating_sub(self.work)
     }
 
     /// Finds a way through blocks, and then searches from each few of them to the next.
@@ -123,18 +150,21 @@ impl Planner<'_> {
     ) -> bool {
         let (goal, blocked) = (self.map.cell_of(self.goal), self.map.grid.blocked(opens));
         let mut blocks = self.map.blocks(goal, opens);
-        let way = blocks.find(start, targets);
+        let way = blocks.find(start, targets, self.work_left());
         self.work += blocks.work;
         let Some(way) = way else { return false };
         let (mut turns, mut end) = (Vec::new(), None);
         // The last stretch has a few blocks too, since the way may enter the last one badly.
         let starts = &way[..way.len().saturating_sub(BLOCKS_IN_A_STRETCH / 2).max(1)];
         for &from in starts.iter().step_by(BLOCKS_IN_A_STRETCH).rev() {
-            let (_, work) = match end.replace(from) {
-                Some(end) => search.run(blocked, from, end, &[end], u64::MAX),
-                None => search.run(blocked, from, goal, targets, u64::MAX),
+            let (is_found, work) = match end.replace(from) {
+                Some(end) => search.run(blocked, from, end, &[end], self.work_left()),
+                None => search.run(blocked, from, goal, targets, self.work_left()),
             };
             self.work += work;
+            if is_found.is_none() {
+                return false;
+            }
             turns.append(&mut search.turns);
         }
         search.turns = turns;
@@ -199,7 +229,6 @@ impl Planner<'_> {
             waypoints[at].is_kept |= is_door(before) || is_door(cell) || after.is_some_and(is_door);
             before = cell;
         }
-        self.work += steps / 2;
         waypoints
     }
 

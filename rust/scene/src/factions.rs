@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::host::{Result, invalid};
-use crate::records::Who;
+use crate::records::{Id, Who};
 use crate::scene::Scene;
 
 /// A faction's number is a bit of a word, and 0 is for none.
@@ -106,6 +106,7 @@ impl Scene {
             self.beings[who].rarities_mut().faction = number;
             self.regroup(who);
             self.keep_looking(who);
+            self.note_move(Id::Being(who));
         }
         Ok(())
     }

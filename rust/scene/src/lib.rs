@@ -55,4 +55,4 @@ pub use schedule::Schedule;
 pub use skills::calls::{Call, ToolResult, Values};
 pub use talk::Volume;
 pub use value::{Coordinates, Json, Position, Value};
-pub use watching::Move;
+pub use watching::{Area, Move};

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use enliven_map::{Cell, Tile};
+use enliven_map::{Cell, Map, Tile};
 use foldhash::{HashMap, HashMapExt};
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use crate::records::{Id, Mind, Who};
+use crate::records::{Id, Mind, ThingId, Who};
 use crate::scene::Scene;
 use crate::value::{Json, Point};
 
@@ -15,6 +15,10 @@ use crate::value::{Json, Point};
 const MOST_KEPT: usize = 1 << 17;
 /// Bytes of JSON in a call that is kept with those.
 const LONGEST_KEPT: usize = 512;
+/// Each leg's move has the next ones, so without a limit a long way would cost its length squared.
+const MOST_CORNERS: usize = 24;
+/// How many of a square's tiles are read for its shade.
+const MOST_SAMPLES: i32 = 8;
 
 /// For a timeline: a call's being and its id, skill, arguments, tool result, player and concerns.
 pub type MadeCall = (SmolStr, u64, SmolStr, Option<Json>, Json, SmolStr, Vec<SmolStr>);
@@ -50,30 +54,98 @@ pub(crate) struct Watched {
     callers: VecDeque<u64>,
 }
 
-/// How a name stands after a change. In the game's own space, only the game knows the points.
+/// What only a scene with a map, factions or property has to tell of a being or a thing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Extras {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    corners: Vec<Point>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    faction: Option<SmolStr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<SmolStr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    price: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    meta: Option<Json>,
+}
+
+impl Extras {
+    fn unless_empty(self) -> Option<Box<Self>> {
+        (self != Self::default()).then(|| Box::new(self))
+    }
+}
+
+/// How a name or a tile stands after a change. In the game's own space, only the game knows the
+/// points.
 #[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
 pub enum Move {
     /// With its id, where it is, and where it is going at what speed.
-    Being(SmolStr, u64, Point, Option<(Point, f64)>),
+    Being(SmolStr, u64, Point, Option<(Point, f64)>, Option<Box<Extras>>),
     /// With its kind, where it is, its holder and what is left of it.
-    Thing(SmolStr, SmolStr, Point, Option<SmolStr>, f64),
+    Thing(SmolStr, SmolStr, Point, Option<SmolStr>, f64, Option<Box<Extras>>),
     /// With its id, if it was a being's.
     Removed(SmolStr, Option<u64>),
+    /// With its column and row.
+    Tile(i32, i32, Tile),
 }
 
 impl Move {
-    pub fn name(&self) -> &SmolStr {
-        let (Self::Being(name, ..) | Self::Thing(name, ..) | Self::Removed(name, _)) = self;
-        name
-    }
-
     pub fn being(&self) -> Option<u64> {
         match *self {
             Self::Being(_, id, ..) => Some(id),
-            Self::Thing(..) => None,
             Self::Removed(_, id) => id,
+            Self::Thing(..) | Self::Tile(..) => None,
         }
+    }
+
+    /// The bytes that it keeps alive, roughly.
+    pub fn size(&self) -> usize {
+        let (Self::Being(.., Some(it)) | Self::Thing(.., Some(it))) = self else {
+            return size_of::<Self>();
+        };
+        let meta = it.meta.as_ref().map_or(0, |it| it.text().len());
+        size_of::<Self>() + size_of::<Extras>() + size_of_val(&it.corners[..]) + meta
+    }
+}
+
+/// A rectangle of a map, in squares of `step` tiles a side.
+#[derive(Debug, Clone, Copy)]
+pub struct Area {
+    pub first: Cell,
+    /// How many squares across and down, but for those outside the map.
+    pub size: (u16, u16),
+    pub step: u16,
+}
+
+impl Area {
+    fn rows(self, map: &Map, letter: impl Fn(Cell) -> char) -> Vec<String> {
+        let along = |first: i32, end: u32, count: u16| {
+            (first.max(0)..end as i32).step_by(self.step.max(1).into()).take(count.into())
+        };
+        let columns = along(self.first.0, map.width(), self.size.0);
+        let rows = along(self.first.1, map.height(), self.size.1);
+        rows.map(|row| columns.clone().map(|column| letter((column, row))).collect()).collect()
+    }
+
+    /// A letter for each square's first tile.
+    pub fn tiles(self, map: &Map) -> Vec<String> {
+        self.rows(map, |(column, row)| b".#ODL"[map.get(column, row) as usize].into())
+    }
+
+    /// A digit for each square: how many eighths of it aren't floor. Tiles are read along its
+    /// diagonal, which crosses every wall that runs across or down it.
+    pub fn shades(self, map: &Map) -> Vec<String> {
+        let (width, height) = (map.width() as i32, map.height() as i32);
+        let step = i32::from(self.step.max(1));
+        let samples = step.min(MOST_SAMPLES);
+        self.rows(map, |(column, row)| {
+            let tile = |by: i32| map.get((column + by).min(width - 1), (row + by).min(height - 1));
+            let walls = (0..samples).filter(|it| tile(it * step / samples) != Tile::Floor).count();
+            (b'0' + (walls as i32 * MOST_SAMPLES / samples) as u8).into()
+        })
     }
 }
 
@@ -103,13 +175,46 @@ impl Scene {
         }
     }
 
-    /// The column, row and present state of each tile that has changed.
-    pub fn take_tiles(&mut self) -> Vec<(i32, i32, Tile)> {
-        let tiles = std::mem::take(&mut self.log.watched.tiles).into_iter();
-        tiles.map(|((column, row), tile)| (column, row, tile)).collect()
+    #[inline]
+    fn being_extras(&self, who: Who) -> Option<Box<Extras>> {
+        self.beings[who].rarities.as_ref()?;
+        let corners = self.corners(who).take(MOST_CORNERS).collect();
+        let faction = self.faction(who).map(|it| it.name.clone());
+        Extras { corners, faction, ..Extras::default() }.unless_empty()
     }
 
-    /// One for each name that has changed, and then for the `others` that the game has moved.
+    fn thing_extras(&self, thing: ThingId) -> Option<Box<Extras>> {
+        let (own, price) = (self.property(thing), self.price(thing));
+        let count = Some(own.count).filter(|&it| it != 1);
+        Extras { count, owner: own.owner, price, meta: own.meta, ..Extras::default() }
+            .unless_empty()
+    }
+
+    pub fn extras(&self, id: Id) -> Option<Box<Extras>> {
+        match id {
+            Id::Being(who) => self.being_extras(who),
+            Id::Thing(thing) => self.thing_extras(thing),
+        }
+    }
+
+    /// If the scene has a day: its ticks, and the seconds since midnight at tick 0.
+    pub fn day(&self) -> Option<(i64, i64)> {
+        self.clock.day.map(|it| (it, self.clock.start))
+    }
+
+    /// The path, if there is one. It is `None` if finding that out takes over `most_work`.
+    pub fn path_within(
+        &mut self,
+        (start, end): (Point, Point),
+        most_work: u64,
+    ) -> Option<Option<Vec<Point>>> {
+        let Some(map) = &self.space.map else { return Some(Some(vec![start, end])) };
+        let route = map.path_within(&mut self.space.scratch, (start, end), true, most_work)?;
+        Some(route.map(|it| std::iter::once(start).chain(it).collect()))
+    }
+
+    /// One for each tile and each name that has changed, and then for the `others` that the game
+    /// has moved.
     pub fn take_moves(&mut self, others: Vec<SmolStr>) -> Vec<Move> {
         let mut moved = self.log.watched.moved.as_mut().map(std::mem::take).unwrap_or_default();
         moved.extend(others.into_iter().map(|it| (it, None)));
@@ -119,19 +224,22 @@ impl Scene {
             let last = ids.entry(name.as_str()).or_insert(None);
             *last = id.or(*last);
         }
-        let mut moves = Vec::with_capacity(ids.len());
+        let tiles = std::mem::take(&mut self.log.watched.tiles);
+        let mut moves = Vec::with_capacity(tiles.len() + ids.len());
+        moves.extend(tiles.into_iter().map(|((column, row), it)| Move::Tile(column, row, it)));
         for (name, _) in &moved {
             let Some(id) = ids.remove(name.as_str()) else { continue };
             let is_it = |&it: &Who| self.beings[it].is_present && self.beings[it].name == *name;
             let being = id.and_then(|it| self.by_id(it)).filter(is_it);
             moves.push(match being.map(Id::Being).or_else(|| self.find(name)) {
                 Some(it @ Id::Being(who)) => {
-                    let id = self.beings[who].id;
-                    Move::Being(name.clone(), id, self.point(it), self.journey(who))
+                    let (id, extras) = (self.beings[who].id, self.being_extras(who));
+                    Move::Being(name.clone(), id, self.point(it), self.journey(who), extras)
                 }
                 Some(it @ Id::Thing(thing)) => {
                     let (kind, left, holder) = self.thing_view(thing);
-                    Move::Thing(name.clone(), kind, self.point(self.anchor(it)), holder, left)
+                    let (at, extras) = (self.point(self.anchor(it)), self.thing_extras(thing));
+                    Move::Thing(name.clone(), kind, at, holder, left, extras)
                 }
                 None => Move::Removed(name.clone(), id),
             });

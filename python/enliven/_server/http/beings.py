@@ -11,10 +11,12 @@ from pydantic_core import from_json
 from starlette.types import Message, Receive, Scope, Send
 
 from enliven._protocol import commands, replies
-from enliven._protocol.commands import Arrival, Body, Changes, Notice, SkillCall
+from enliven._protocol.commands import Arrival, Body, Changes, Notice, Position, SkillCall
+from enliven._protocol.limits import Refused
 from enliven._server.http.parsing import LONGEST_KEY, JsonRoute, Key, named_zone, with_slashes
-from enliven._session import minds, operations
+from enliven._session import minds, operations, views
 from enliven._session.backend import Backend
+from enliven._util.text import quote
 
 _Item = TypeVar("_Item")
 
@@ -29,6 +31,10 @@ class Proposal(Body):
     """Seconds. 0 is none."""
     force: bool = False
     """Enters the state at once, whatever the vessel's rules say."""
+
+
+class Destination(Body):
+    position: Position
 
 
 class Mind(Body):
@@ -235,10 +241,43 @@ def _install_minds(app: FastAPI, backend: Backend) -> None:
 
 
 def _install_things(app: FastAPI, backend: Backend) -> None:
+    def shown(request: Request, thing: replies.Thing) -> replies.Thing:
+        return views.without_meta(thing) if request.state.read_only else thing
+
+    async def find(name: str) -> tuple[int, replies.Thing]:
+        """With its zone."""
+        for zone, it in enumerate(await backend.query_all(operations.thing, name)):
+            if it is not None:
+                return zone, it
+        raise Refused(404, "not_found", f"The scene has no thing {quote(name)}.")
+
     @app.get("/v1/things", tags=["things"])
-    async def list_things(after: After = "", limit: Limit = 100) -> replies.Things:
+    async def list_things(
+        request: Request, after: After = "", limit: Limit = 100
+    ) -> replies.Things:
         found, page = _page(await backend.query_all(operations.things, after, limit + 1), limit)
-        return {"things": found, **page}
+        return {"things": [shown(request, it) for it in found], **page}
+
+    @app.get("/v1/things/{name}", tags=["things"])
+    async def get_thing(request: Request, name: str) -> replies.Thing:
+        return shown(request, (await find(name))[1])
+
+    @app.patch("/v1/things/{name}", tags=["things"])
+    async def update_thing(
+        name: str, change: commands.ThingChanges, key: Key = None
+    ) -> replies.Thing:
+        command = commands.UpdateThing.of(name=name, changes=change.model_dump(exclude_unset=True))
+        zone = (await find(name))[0] if backend.zone_count else 0
+        answer: replies.Thing = await backend.do(command, key, zone)
+        return answer
+
+    @app.put("/v1/things/{name}/position", status_code=204, tags=["things"])
+    async def move_thing(name: str, to: Destination, key: Key = None) -> None:
+        """Puts it down there, even if it was carried."""
+        if backend.zone_count:
+            raise Refused(409, "zones", "With zones, remove the thing and place a new one.")
+        await find(name)
+        await backend.do(commands.Positions.of(moves=[(name, to.position)]), key)
 
     @app.post("/v1/things", status_code=201, tags=["things"])
     async def place_thing(thing: commands.Place, key: Key = None) -> replies.Thing:

@@ -32,8 +32,8 @@ _CORS_EXPOSED_HEADERS = ["Enliven-Zone", "Retry-After", "WWW-Authenticate"]
 _FORMS = (b"application/x-www-form-urlencoded", b"multipart/form-data", b"text/plain")
 _BEARER = "bearer."
 _WATCHABLE = re.compile(
-    rb"/metrics|/openapi\.json|/v1/(status|digest|stats|socket|things|crowds/[^/]+"
-    rb"|beings(/[^/]+(/skills)?)?|vessels(/[^/]+(/diagram)?)?)"
+    rb"/metrics|/openapi\.json|/v1/(status|digest|stats|socket|things(/[^/]+)?|crowds/[^/]+"
+    rb"|map(/shades)?|time|factions|beings(/[^/]+(/skills)?)?|vessels(/[^/]+(/diagram)?)?)"
 )
 """All that the read-only token may get, as the path is sent. A new route needs the full one."""
 

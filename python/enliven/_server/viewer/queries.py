@@ -20,11 +20,12 @@ from enliven._minds.llm.monitoring import Exchange
 from enliven._protocol import replies
 from enliven._scene.observations import Option
 from enliven._scene.table_mind import is_table
-from enliven._session import views
+from enliven._session import operations, views
 from enliven._session.host import Host
 from enliven._vessel import Vessel
 
 _EXCHANGES, _TIMINGS = 6, 300
+_SQUARES = 128, 128
 _SUBJECTS_LISTED, _SUBJECTS_READ = 200, 12
 _LONGEST_TEXT, _NAMES_IN_A_MEMORY = 600, 4
 
@@ -150,6 +151,16 @@ async def vessel_and_rate(host: Host, name: str) -> tuple[Vessel, int]:
     return host.session.vessel(name), host.engine.world.tick_rate
 
 
+async def shades(host: Host, column: int, row: int, step: int) -> replies.Shades:
+    async with host.map_readers.turn():
+        operations.map_size(host, column, row)
+        return {"rows": host.engine.native.shade_rows((column, row), _SQUARES, step) or []}
+
+
+async def kinds(host: Host) -> replies.Kinds:
+    return {"kinds": sorted(host.engine.definitions.kinds)}
+
+
 async def base_census(host: Host) -> dict[str, int]:
     """Counts each being once. One vessel's base state may have the name of another's layer's."""
     world = host.engine.world
@@ -170,4 +181,5 @@ async def stats(host: Host) -> replies.ServerStats:
             for tick, lateness, seconds in reversed(latest)
         ],
         "model": None if host.llm is None else host.llm.stats,
+        "sight": engine.rules.sight,
     }

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Query, Request, Response
 
 from enliven._protocol import replies
 from enliven._protocol.limits import Refused
+from enliven._protocol.questions import Index
 from enliven._server.http.parsing import named_zone
 from enliven._server.viewer import queries
 from enliven._server.viewer.drawing import drawn
@@ -53,6 +54,22 @@ def install(app: FastAPI, backend: Backend) -> None:
             if name not in drawings or drawings[name][0] != vessel:
                 drawings[name] = vessel, await asyncio.to_thread(drawn, vessel, tick_rate)
         return drawings[name][1]
+
+    @app.get("/v1/map/shades", tags=["viewer"])
+    async def get_shades(
+        request: Request,
+        step: Annotated[int, Query(ge=1, le=128)],
+        column: Annotated[Index, Query()] = 0,
+        row: Annotated[Index, Query()] = 0,
+    ) -> replies.Shades:
+        """The map from afar: up to 128 by 128 squares, each of `step` tiles a side."""
+        zone = named_zone(request, backend) or 0
+        return await backend.query(zone, queries.shades, column, row, step)
+
+    @app.get("/v1/kinds", tags=["viewer"])
+    async def list_kinds() -> replies.Kinds:
+        """Of the things that can be placed."""
+        return await backend.query(0, queries.kinds)
 
     @app.get("/v1/stats", tags=["viewer"])
     async def get_stats(request: Request) -> replies.ServerStats:

@@ -16,7 +16,7 @@ import numpy as np
 from enliven._codes import Outcome, Reason
 from enliven._errors import ClusterError
 from enliven._memory.stores.store import MemoirError
-from enliven._protocol import commands, frames
+from enliven._protocol import commands, frames, questions
 from enliven._protocol.frames import HEADER_SIZE, MOST_IN_FLIGHT, VERSION, Close
 from enliven._protocol.limits import Refused, parsed
 from enliven._server.websocket import requests
@@ -25,6 +25,7 @@ from enliven._server.websocket.hub import Hub
 from enliven._server.websocket.needs import WantedNeeds
 from enliven._server.websocket.requests import RequestId
 from enliven._server.websocket.subscriptions import Everyone, Interest, Listed, Named, Region
+from enliven._session import operations
 from enliven._session.backend import Backend, DiskError
 from enliven._session.host import Host, refusing
 
@@ -96,7 +97,7 @@ class RequestHandler:
 
     def _check_writer(self) -> None:
         if self._client.read_only:
-            raise Refused(403, "read_only", "This token may only subscribe.")
+            raise Refused(403, "read_only", "This token may only subscribe, and read the map.")
 
     def _packed(self, header: frames.Header, frame: bytes) -> Message:
         self._check_writer()
@@ -122,7 +123,13 @@ class RequestHandler:
         id, key, body = request
         if isinstance(body, requests.Subscribe):
             return message("done", id=id, result=await self._subscribe(body))
+        if isinstance(body, questions.Area):
+            part = await self._host.query(0, operations.map_part, dict(body))
+            return message("done", id=id, result=part)
         self._check_writer()
+        if isinstance(body, questions.Way):
+            path = await self._host.query(0, operations.path, dict(body))
+            return message("done", id=id, result=path)
         if isinstance(body, requests.Propose):
             tick = self._session.engine.core.tick()
             return message("verdicts", id=id, tick=tick, verdicts=self._propose(body, key))
@@ -194,6 +201,9 @@ def _command(body: object) -> commands.Command:
             return commands.Positions.of(moves=[(it.being, it.position) for it in body.moves])
         case requests.Batch():
             return body.command.of(**vars(body))
+        case requests.UpdateThing():
+            changes = body.model_dump(exclude_unset=True, exclude={"name"})
+            return commands.UpdateThing.of(name=body.name, changes=changes)
         case commands.Call():
             body.player = body.player or None  # Unity's serialiser writes unset text as empty.
     assert isinstance(body, commands.Command)

@@ -100,7 +100,7 @@ class Format(NamedTuple):
     packed: bool
     max_message: int
     redacted: bool
-    """What beings note and recall is left out."""
+    """What beings note and recall is left out, and so is things' `meta`."""
 
     @property
     def in_a_frame(self) -> int:

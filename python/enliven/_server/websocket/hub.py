@@ -11,15 +11,16 @@ from enliven._protocol.frames import VERSION, Close
 from enliven._server.websocket.encoding import Format, Message, Names, Outbox, message
 from enliven._server.websocket.needs import WantedNeeds
 from enliven._server.websocket.subscriptions import EventBatch, Interest, Subscriber
+from enliven._session import views
 from enliven._session.feed import Update
 from enliven._session.host import Host
+from enliven._session.pacing import Pacer
 
 _SLICE_SECONDS = 0.001
 _HEARTBEAT_SECONDS = 0.1
 _REGION_SECONDS, _REGION_BUDGET_SECONDS = 0.15, 0.002
 _NEEDS_BUDGET_SECONDS = 0.002
 _BEHIND_SECONDS = 0.25
-_REST_FOR_WORK = 3
 _TOTALS = ("received_messages", "sent_messages", "sent_bytes", "refusals", "dropped_clients")
 
 _log = logging.getLogger("enliven")
@@ -72,7 +73,7 @@ class Hub:
         self._clock, self._clock_sent = self._clock_now(), 0.0
         self._cursor, self._updated = -1, 0.0
         self._heartbeat: asyncio.Task[None] | None = None
-        self._subscribing, self._next_subscription = asyncio.Lock(), 0.0
+        self._subscribing = Pacer()
 
     def metrics(self) -> dict[str, float]:
         """Those whose names end in `_total` only grow."""
@@ -97,6 +98,7 @@ class Hub:
             attached=self.host.is_attached,
             limits={"frame": self.host.limits.frame, "batch": self.host.limits.batch},
             max_message=outbox.max_message,
+            **views.setting(session.engine),
         )
         self._send_clock(time.monotonic())
         outbox.put_whole(hello)
@@ -120,17 +122,11 @@ class Hub:
     ) -> bool:
         """Returns whether it resumed from the cursor."""
         # A state is read in one go, so a rush of subscriptions is spread between the ticks.
-        async with self._subscribing:
-            if (rest := self._next_subscription - time.monotonic()) > 0:
-                await asyncio.sleep(rest)
+        async with self._subscribing.turn():
             self.flush()
             self.send_names()
-            began = time.monotonic()
-            try:
-                subscriber = Subscriber(self._session, outbox, interest(), format, needs)
-                has_resumed = subscriber.begin(self._names, cursor)
-            finally:
-                self._next_subscription = (now := time.monotonic()) + _REST_FOR_WORK * (now - began)
+            subscriber = Subscriber(self._session, outbox, interest(), format, needs)
+            has_resumed = subscriber.begin(self._names, cursor)
             self._clients[outbox] = subscriber
             return has_resumed
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
-from enliven._protocol import commands
+from enliven._protocol import commands, questions
 from enliven._protocol.commands import Body, OptionalText, Position, Seconds, Strict, Text, whole
 from enliven._protocol.limits import Refused
 
@@ -89,6 +89,10 @@ class RemoveEffect(Batch):
     effect: Text
 
 
+class UpdateThing(commands.ThingChanges):
+    name: Text
+
+
 _BODIES: dict[str, type[BaseModel]] = {
     "subscribe": Subscribe,
     "propose": Propose,
@@ -105,8 +109,17 @@ _BODIES: dict[str, type[BaseModel]] = {
     "report": commands.Report,
     "call": commands.Call,
     "step": commands.Steps,
+    "map": questions.Area,
+    "path": questions.Way,
+    "set_tile": commands.SetTile,
+    "set_door": commands.SetDoor,
+    "set_faction": commands.SetFaction,
+    "set_hostile": commands.SetHostile,
+    "set_schedule": commands.SetSchedule,
+    "wake": commands.Wake,
+    "update_thing": UpdateThing,
 }
-"""By `type`. A batch is packed into a command's blob, and the rest are commands as they are."""
+"""By `type`. A batch is packed into a command's blob, and most others are commands as they are."""
 
 
 _LONGEST = {"proposals": MOST_PROPOSALS, "beings": MOST_IN_A_LIST, "values": MOST_IN_A_LIST}

@@ -1,5 +1,6 @@
 """What each client has subscribed to, and its share of the states and the events."""
 
+import math
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -109,15 +110,22 @@ class EventBatch:
         return found
 
     @cached_property
-    def of_vessels(self) -> dict[int, str]:
-        """By offset, the names in the `vessel` events, which everybody gets."""
+    def of_tiles(self) -> NDArray[np.intp]:
+        """A row for each `tile` event: its offset, and the tile's column and row."""
         parts = zip(self._starts, self._parts, strict=True)
-        return {at + place: name for at, it in parts for place, name in it.vessels()}
+        found = [(at + place, *it) for at, part in parts for place, *it in part.tiles()]
+        return np.array([it for it in found if it[0] >= 0], np.intp).reshape(-1, 3)
+
+    @cached_property
+    def announcements(self) -> dict[int, str | None]:
+        """The offsets of the events that everybody gets, with the names in `vessel` events."""
+        parts = zip(self._starts, self._parts, strict=True)
+        return {at + place: name for at, it in parts for place, name in it.announcements()}
 
     @cached_property
     def reloaded(self) -> list[int]:
         """The numbers of the vessels that it has a `vessel` event for."""
-        names = set(self.of_vessels.values())
+        names = set(self.announcements.values())
         return [number for number, it in enumerate(self.names.vessels) if it.name in names]
 
     @cached_property
@@ -196,6 +204,8 @@ class EventBatch:
 
 
 def _redacted(event: dict[str, Any]) -> dict[str, Any]:
+    if "thing" in event:
+        return event | {"thing": views.without_meta(event["thing"])}
     if "skill" not in event or event["skill"] in _VISIBLE_SKILLS:
         return event
     return event | {"arguments": None, "result": None}
@@ -242,7 +252,7 @@ class _IdSet:
 
 
 def _offsets(batch: EventBatch, offsets: Offsets, others: Iterable[int] = ()) -> Offsets:
-    listed = [*batch.of_vessels, *others]
+    listed = [*batch.announcements, *others]
     return _union(np.array(listed, np.intp), offsets) if listed else offsets
 
 
@@ -328,7 +338,7 @@ class Listed(Interest):
         chosen = self._current()
         if self._names and (gone := [id for id, it in batch.removed.items() if it in self._names]):
             chosen = _IdSet(np.concatenate([chosen.ids, _ids(gone)]))
-        return _offsets(batch, chosen.offsets(batch))
+        return _offsets(batch, chosen.offsets(batch), batch.of_tiles[:, 0].tolist())
 
 
 class Region(Interest):
@@ -357,7 +367,15 @@ class Region(Interest):
                 of_things.append(offset)
                 if is_gone and name not in self._engine.things:
                     self._things.discard(name)
-        return _offsets(batch, self._chosen.offsets(batch), of_things)
+        return _offsets(batch, self._chosen.offsets(batch), of_things + self._tiles(batch))
+
+    def _tiles(self, batch: EventBatch) -> list[int]:
+        """The offsets of the events of tiles that may touch the circle."""
+        if not (len(tiles := batch.of_tiles) and (size := views.map_size(self._engine))):
+            return []
+        side = size["tile"]
+        metres = np.hypot(*((tiles[:, 1:] + 0.5) * side - self._centre).T)
+        return list(tiles[metres <= self._radius + side * math.sqrt(0.5), 0].tolist())
 
     def refresh(self) -> tuple[Selection, Selection, bool]:
         """Who came, who left alive, and whether that was all of them."""
@@ -418,6 +436,8 @@ class Subscriber:
                 _within(len(rows), MOST_AS_JSON, "of the crowd as JSON", 'the format "packed"')
         bodies = [views.named_body(engine, engine.by_id[it]) for it in named]
         things = [views.thing(engine, it) for it in selection.things]
+        if self._format.redacted:
+            things = list(map(views.without_meta, things))
         moment = engine.core.tick(), cursor
         found = [layers.layer_rows(engine, everyone["being"])] if names.has_layers else []
         found += [layers.effect_rows(engine, everyone["being"])] if names.has_effects else []

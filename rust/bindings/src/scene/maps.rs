@@ -40,10 +40,6 @@ impl Scene {
         self.run(py, |it| it.set_tile((column, row), tile.0))
     }
 
-    fn take_tiles<'py>(&self, py: Python<'py>) -> Out<'py> {
-        self.data(py, |it| Ok(it.take_tiles()))
-    }
-
     fn check_standing(&self, py: Python<'_>, position: At) -> PyResult<()> {
         self.run(py, |it| it.check_standing(position.0))
     }

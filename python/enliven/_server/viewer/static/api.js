@@ -27,6 +27,12 @@ export function takeTokenFromAddress() {
 
 export const beingPath = (name, rest = "") => `/beings/${encodeURIComponent(name)}${rest}`;
 
+/** A path with its query, for the zone that the page's own address names. */
+export function inZone(path, query) {
+  const zone = new URLSearchParams(location.search).get("zone");
+  return `${path}?${new URLSearchParams(zone === null ? query : { ...query, zone })}`;
+}
+
 /** Throws a `Refusal`, whose status is 0 if there was no answer. */
 export async function request(method, path, body) {
   const headers = new Headers(body ? { "Content-Type": "application/json" } : {});

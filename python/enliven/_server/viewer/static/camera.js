@@ -1,4 +1,4 @@
-// Which part of the plane is on the screen. North, which is +y, is up.
+// Which part of the plane is on the screen. North is up: +y on open ground, and -y on a map.
 
 const LEAST_SCALE = 1e-4, MOST_SCALE = 160, MOST_FITTED_SCALE = 24;
 const MARGIN = 56;
@@ -12,13 +12,15 @@ export class Camera {
   scale = 10;
   width = 1;
   height = 1;
+  /** The sign of y to the north. */
+  north = 1;
 
   toScreen([x, y]) {
-    return [this.width / 2 + (x - this.x) * this.scale, this.height / 2 - (y - this.y) * this.scale];
+    return [this.width / 2 + (x - this.x) * this.scale, this.height / 2 - this.north * (y - this.y) * this.scale];
   }
 
   toPlane([x, y]) {
-    return [this.x + (x - this.width / 2) / this.scale, this.y - (y - this.height / 2) / this.scale];
+    return [this.x + (x - this.width / 2) / this.scale, this.y - (this.north * (y - this.height / 2)) / this.scale];
   }
 
   shows([x, y], margin = 20) {
@@ -27,7 +29,7 @@ export class Camera {
 
   pan(dx, dy) {
     this.x -= dx / this.scale;
-    this.y += dy / this.scale;
+    this.y += (this.north * dy) / this.scale;
   }
 
   /** What is under `point` stays there. */

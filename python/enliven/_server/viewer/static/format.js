@@ -15,12 +15,15 @@ export const decimal = (number, digits) =>
 /** A length of time that counts up or down, so that its digits keep their places. */
 export const timer = (seconds) => (seconds < 60 ? `${seconds.toFixed(1)} s` : gameTime(seconds).slice(0, -2));
 
+const two = (number) => String(Math.floor(number)).padStart(2, "0");
+
 export function gameTime(seconds) {
-  const two = (number) => String(Math.floor(number)).padStart(2, "0");
   const minutes = (seconds / 60) % 60;
   const head = seconds < 3600 ? Math.floor(minutes) : `${Math.floor(seconds / 3600)}:${two(minutes)}`;
   return `${head}:${two(seconds % 60)}.${Math.floor(seconds * 10) % 10}`;
 }
+
+export const timeOfDay = (seconds) => `${two((seconds / 3600) % 24)}:${two((seconds / 60) % 60)}`;
 
 export function cut(text, most) {
   const letters = [...text];

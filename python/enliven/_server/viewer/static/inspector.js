@@ -11,6 +11,7 @@ import { showMind } from "./mind.js";
 import { attempt, flash } from "./notices.js";
 import { SkillForm } from "./skills.js";
 import { startTalking } from "./talk.js";
+import { stackName } from "./things.js";
 import { showTimeline } from "./timeline.js";
 import { Vitals } from "./vitals.js";
 
@@ -18,17 +19,19 @@ const PRIVATE_TABS = ["mind", "memory"];
 const BODY_PANELS = "#body, #vitals, #effects, #about, #layers";
 const LEAST_MILLISECONDS_BETWEEN_FETCHES = 150;
 
-function described({ vessel, player, menace, mind, skill, partner, inventory, speed }) {
+function described(world, { vessel, player, menace, faction, mind, skill, partner, inventory, speed }) {
+  const stack = (name) => (world.things.has(name) ? stackName(world.things.get(name)) : name);
   const minds = [mind?.machine && "MemoirFSM", mind?.kind].filter(Boolean).join(" + ");
   return [
     vessel,
     player && "player",
     menace && "menace",
+    faction && `of ${faction}`,
     minds ? `${minds} mind` : !player && "no mind",
     speed && `${decimal(speed, 2)} m/s`,
     skill && `doing ${skill}`,
     partner && `talking with ${partner}`,
-    inventory.length && `carrying ${inventory.join(", ")}`,
+    inventory.length && `carrying ${inventory.map(stack).join(", ")}`,
   ].filter(Boolean).join(" · ");
 }
 
@@ -142,7 +145,7 @@ export class Inspector {
     ]);
     diagrams.set(being.vessel, diagram);
     if (being !== this.being) return;
-    setText($("#about"), described(view));
+    setText($("#about"), described(this.#world, view));
     this.#vitals.show(being, view, diagram, this.#world.tickNow() / this.#world.rate);
     this.#effects.show(view, diagram);
     this.#machines.show(being, view, diagram, entries);

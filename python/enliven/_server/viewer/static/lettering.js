@@ -5,6 +5,7 @@ import { cut } from "./format.js";
 const FAMILY = 'system-ui, "Liberation Sans", sans-serif';
 const STYLES = {
   chosen: [`600 13px ${FAMILY}`, "#fff"],
+  detail: [`12px ${FAMILY}`, "#f2c572"],
   being: [`12px ${FAMILY}`, "#d3dde0"],
   thing: [`11px ${FAMILY}`, "#7d8f96"],
 };
@@ -42,14 +43,14 @@ export class Lettering {
 
   /** It goes `gap` below the point or, if that is taken, to one side or above. */
   label(name, [x, y], gap, style) {
-    const { context } = this, text = cut(name, 28);
+    const { context } = this, text = cut(name, style === "detail" ? 80 : 28);
     if (this.style !== style) [context.font, context.fillStyle] = STYLES[style];
     this.style = style;
     const { width } = context.measureText(text), height = 13;
     const corners = [[-width / 2, gap], [gap, -6], [-gap - width, -6], [-width / 2, -gap - height]];
     const boxes = corners.map(([dx, dy]) => ({ x: x + dx, y: y + dy, width, height }));
     const free = boxes.find((it) => !this.#taken.some((other) => overlap(other, it)));
-    const box = free ?? (style === "chosen" && boxes[0]);
+    const box = free ?? ((style === "chosen" || style === "detail") && boxes[0]);
     if (!box) return;
     this.#taken.push(box);
     context.fillStyle = STYLES[style][1];

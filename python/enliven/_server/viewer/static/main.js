@@ -2,8 +2,10 @@
 
 import { get, poll, takeTokenFromAddress } from "./api.js";
 import { showCharts } from "./charts.js";
+import { factionColour } from "./colours.js";
 import { stayConnected } from "./connection.js";
 import { $, setText } from "./dom.js";
+import { Editor } from "./editing.js";
 import { Inspector } from "./inspector.js";
 import { showLegend } from "./legend.js";
 import { MapView } from "./map.js";
@@ -13,7 +15,8 @@ import { startTransport } from "./transport.js";
 import { World } from "./world.js";
 
 export const world = new World();
-export const map = new MapView(world, select);
+const editor = new Editor(world);
+export const map = new MapView(world, select, editor);
 const inspector = new Inspector(world);
 let stats = null, fittedGame = null;
 
@@ -36,12 +39,18 @@ const refreshStatus = poll(1000, async () => {
   world.takeStatus(await get("/status"));
   stats = await get("/stats");
   showCharts(world, stats);
+  const { factions } = await get("/factions");
+  const entries = Object.entries(factions).map(([name, it], place) => [name, { ...it, colour: factionColour(place) }]);
+  if (JSON.stringify([stats.sight, entries]) !== JSON.stringify([world.sight, [...world.factions]])) map.redraw();
+  Object.assign(world, { sight: stats.sight, factions: new Map(entries) });
 });
 
 const refreshLists = poll(250, () => {
   showLegend(world, map, stats);
   showOverview(world, visit);
 });
+
+world.on("setting", () => (map.camera.north = world.tiles ? -1 : 1));
 
 world.on("ready", () => {
   if (fittedGame !== world.game) map.fit();
@@ -76,9 +85,10 @@ world.on("gone", (being) => {
 const KEYS = new Map([[" ", "#pause"], [".", "#step"], ["f", "#fit"], ["+", "#zoom-in"], ["-", "#zoom-out"]]);
 
 addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && event.target === $("#brush")) map.cancel();
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
   if (event.key === " " && event.target.closest("button, summary, [role=button]")) return;
-  if (event.key === "Escape") select(null);
+  if (event.key === "Escape") map.cancel() || select(null);
   else if (event.key === "/") $("#find input").focus();
   else if (KEYS.has(event.key)) $(KEYS.get(event.key)).click();
   else return;

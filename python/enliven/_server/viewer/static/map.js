@@ -4,9 +4,19 @@ import { Camera } from "./camera.js";
 import { $ } from "./dom.js";
 import { paint } from "./paint.js";
 
-const REACH = 16, DRAG = 4;
+/** Pixels: how near a click must be, how far outside a shape a drag may begin, and how long a drag is at least. */
+const REACH = 16, GRIP = 2, DRAG = 4;
 /** For how long frames go on after the last change, so that easing comes to rest. */
 const SETTLE_MILLISECONDS = 2500;
+
+function nearest(items, point, reach) {
+  let found = null, least = reach;
+  for (const item of items) {
+    const distance = Math.hypot(item.point[0] - point[0], item.point[1] - point[1]);
+    if (distance < least) [found, least] = [item, distance];
+  }
+  return found;
+}
 
 export class MapView {
   camera = new Camera();
@@ -14,17 +24,25 @@ export class MapView {
   hovered = null;
   /** A state to pick out from the others. */
   stressed = null;
+  /** The thing under the pointer. */
+  pointed = null;
+  /** A `being` or a `thing` that is being dragged, with the `point` that it has got to. */
+  dragged = null;
   isFollowing = false;
   #canvas = $("#map");
   #world;
-  #inView = [];
+  #editor;
+  #inView = { bodies: [], things: [], radius: 0 };
+  /** While the button is down: where the pointer last was, and what it took hold of. */
+  #held = null;
   #tick = 0;
   #frameAt = 0;
   #changedAt = 0;
   #version = -1;
 
-  constructor(world, select) {
+  constructor(world, select, editor) {
     this.#world = world;
+    this.#editor = editor;
     this.#listen(select);
     new ResizeObserver(() => this.#resize()).observe(this.#canvas);
     this.#resize();
@@ -36,9 +54,11 @@ export class MapView {
   }
 
   fit() {
-    const world = this.#world;
+    const world = this.#world, { tiles } = world;
     const beings = [...world.beings.values()].map((it) => world.positionOf(it));
-    this.camera.fit([...beings, ...[...world.things.values()].map((it) => it.position)]);
+    const things = [...world.things.values()].filter((it) => !it.holder).map((it) => it.position);
+    const corners = tiles ? [[0, 0], [tiles.width * tiles.tile, tiles.height * tiles.tile]] : [];
+    this.camera.fit([...beings, ...things, ...corners]);
     this.follow(false);
   }
 
@@ -62,6 +82,15 @@ export class MapView {
     this.redraw();
   }
 
+  /** Ends a drag, or else the placing of things. Returns whether there was either. */
+  cancel() {
+    const wasEditing = this.dragged !== null || this.#editor.isArmed;
+    if (this.dragged) this.#held = this.dragged = null;
+    else this.#editor.arm(false);
+    this.redraw();
+    return wasEditing;
+  }
+
   #resize() {
     const canvas = this.#canvas, { clientWidth: width, clientHeight: height } = canvas;
     Object.assign(this.camera, { width, height });
@@ -70,44 +99,52 @@ export class MapView {
     this.#paint();
   }
 
-  #at(point) {
-    let nearest = null, least = REACH;
-    for (const { being, point: [x, y] } of this.#inView) {
-      const distance = Math.hypot(x - point[0], y - point[1]);
-      if (distance < least) [nearest, least] = [being, distance];
-    }
-    return nearest;
+  #beingAt(point) {
+    return nearest(this.#inView.bodies, point, REACH)?.being ?? null;
+  }
+
+  /** In a crowd nothing can be taken hold of, so that a drag still pans. */
+  #itemAt(point) {
+    const { bodies, things, radius, isRoomy } = this.#inView;
+    if (!isRoomy) return null;
+    return nearest(bodies, point, radius + GRIP) ?? nearest(things, point, radius + GRIP);
   }
 
   #listen(select) {
     const canvas = this.#canvas, pointOf = (event) => [event.offsetX, event.offsetY];
-    let held = null, isDragging = false;
     canvas.onpointerdown = (event) => {
       if (event.button !== 0) return;
-      [held, isDragging] = [pointOf(event), false];
+      const point = pointOf(event), item = this.#world.mayWrite && !this.#editor.isArmed && this.#itemAt(point);
+      this.#held = { point, item, isDragging: false };
       canvas.setPointerCapture(event.pointerId);
     };
     canvas.onpointermove = (event) => {
-      const point = pointOf(event);
+      const point = pointOf(event), held = this.#held;
       if (held) {
-        const dx = point[0] - held[0], dy = point[1] - held[1];
-        isDragging ||= Math.hypot(dx, dy) > DRAG;
-        if (!isDragging) return;
-        this.camera.pan(dx, dy);
+        const dx = point[0] - held.point[0], dy = point[1] - held.point[1];
+        held.isDragging ||= Math.hypot(dx, dy) > DRAG;
+        if (!held.isDragging) return;
+        if (held.item) this.dragged = { ...held.item, point };
+        else this.camera.pan(dx, dy);
         this.follow(false);
-        held = point;
+        held.point = point;
       } else {
-        this.hovered = this.#at(point);
-        canvas.classList.toggle("pointing", this.hovered !== null);
+        this.pointed = this.#itemAt(point)?.thing ?? null;
+        this.hovered = this.pointed ? null : this.#beingAt(point);
+        canvas.classList.toggle("pointing", Boolean(this.hovered ?? this.pointed));
         this.redraw();
       }
     };
     canvas.onpointerup = (event) => {
-      if (held && !isDragging) select(this.#at(pointOf(event)));
-      held = null;
+      const point = pointOf(event), { camera, dragged } = this, isClick = this.#held?.isDragging === false;
+      this.#held = this.dragged = null;
+      this.redraw();
+      if (dragged && camera.shows(point, 0)) this.#editor.move(dragged, camera.toPlane(point));
+      else if (isClick && this.#editor.isArmed) this.#editor.place(camera.toPlane(point));
+      else if (isClick) select(this.#beingAt(point));
     };
     canvas.onpointercancel = canvas.onpointerleave = () => {
-      held = this.hovered = null;
+      this.#held = this.dragged = this.hovered = this.pointed = null;
       this.redraw();
     };
     canvas.addEventListener("wheel", (event) => {
@@ -125,8 +162,9 @@ export class MapView {
     requestAnimationFrame(this.#frame);
     const world = this.#world, seconds = (now - this.#frameAt) / 1000;
     this.#frameAt = now;
-    if (world.isRunning || world.version !== this.#version) this.redraw();
-    this.#version = world.version;
+    const version = world.version + (world.tiles?.version ?? 0);
+    if (world.isRunning || version !== this.#version) this.redraw();
+    this.#version = version;
     if (now - this.#changedAt > SETTLE_MILLISECONDS) return;
     this.#move(seconds);
     this.#paint();
@@ -152,6 +190,6 @@ export class MapView {
   #paint() {
     const context = this.#canvas.getContext("2d", { alpha: false });
     context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-    this.#inView = paint(context, this.#world, this);
+    this.#inView = paint(context, this.#world, this, this.#tick);
   }
 }

@@ -2,7 +2,7 @@
 
 import { colourOf } from "./colours.js";
 import { $, html, setList, setText } from "./dom.js";
-import { gameTime, whole } from "./format.js";
+import { whole } from "./format.js";
 import { flash } from "./notices.js";
 
 const MOST_LISTED = 24;
@@ -25,7 +25,7 @@ export function showOverview(world, visit) {
   setList($("#overheard"), world.lines, ({ tick, name, to, text }) => html(
     "li",
     {},
-    html("time", {}, gameTime(tick / world.rate)),
+    html("time", {}, world.timeText(tick)),
     html("div", {}, link(name), html("span", { class: "dim" }, ` to ${to}`), html("p", { class: "speech" }, text)),
   ));
 }

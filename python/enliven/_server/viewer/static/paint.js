@@ -3,7 +3,9 @@
 import { colourOf } from "./colours.js";
 import { whole } from "./format.js";
 import { Lettering } from "./lettering.js";
-import { paintThing } from "./things.js";
+import { paintThing, particulars, stackName } from "./things.js";
+import { WALL } from "./tiles.js";
+import { paintWalls } from "./walls.js";
 
 const GROUND = "#131b1e", TURN = 2 * Math.PI;
 const MOST_NAMES = 90, MOST_BUBBLES = 7, MOST_TRAILS = 40, MOST_PICTURES = 200;
@@ -29,6 +31,15 @@ function paintRuler(context, camera, metres, lettering) {
   lettering.label(`${metres < 1 ? metres : whole(metres)} m`, [x + length / 2, y - 18], 0, "thing");
 }
 
+function paintCompass(context, camera, lettering) {
+  const x = camera.width - 24, y = camera.height - 74;
+  context.fillStyle = "#7d8f96";
+  context.beginPath();
+  for (const [dx, dy] of [[0, -9], [6, 8], [0, 4], [-6, 8]]) context.lineTo(x + dx, y + dy);
+  context.fill();
+  lettering.label("N", [x, y], 11, "thing");
+}
+
 function ring(context, [x, y], radius, colour, width = 1.5) {
   context.beginPath();
   context.arc(x, y, radius, 0, TURN);
@@ -37,21 +48,37 @@ function ring(context, [x, y], radius, colour, width = 1.5) {
   context.stroke();
 }
 
-function paintTrail(context, camera, { being, point }, isChosen) {
-  const end = camera.toScreen(being.journey.to);
-  const length = Math.hypot(end[0] - point[0], end[1] - point[1]);
-  if (length < 12) return;
+/** `way` is the points that lie ahead of it. */
+function paintTrail(context, camera, { being, point }, way, isChosen) {
+  const points = [point];
+  let left = 3 * (camera.width + camera.height), length = 0;
   // Dashing a line to somewhere far off the screen would take the whole frame.
-  const share = Math.min(1, (camera.width + camera.height) / length);
-  context.globalAlpha = isChosen ? 0.9 : 0.3;
-  ring(context, end, 3, colourOf(being.state), 1.25);
+  for (const end of way.map((it) => camera.toScreen(it))) {
+    const from = points.at(-1), leg = Math.hypot(end[0] - from[0], end[1] - from[1]);
+    points.push(leg > left ? from.map((it, axis) => it + ((end[axis] - it) * left) / leg) : end);
+    length += leg;
+    if ((left -= leg) <= 0) break;
+  }
+  if (length < 12) return;
+  context.globalAlpha = isChosen ? 0.9 : way.length > 1 ? 0.55 : 0.3;
+  ring(context, camera.toScreen(way.at(-1)), 3, colourOf(being.state), isChosen ? 1.75 : 1.25);
   context.setLineDash([2, 5]);
   context.beginPath();
-  context.moveTo(...point.map((it, axis) => it + (end[axis] - it) * share));
-  context.lineTo(...point);
+  // From the far end, so that the dashes stand still.
+  for (const it of points.reverse()) context.lineTo(...it);
   context.stroke();
   context.setLineDash([]);
   context.globalAlpha = 1;
+}
+
+function paintDragged(context, world, camera, dragged, radius) {
+  const { tiles } = world, { point, thing } = dragged;
+  const isInWall = tiles && tiles.at(...tiles.cellOf(camera.toPlane(point))) === WALL;
+  context.globalAlpha = 0.7;
+  if (thing) paintThing(context, thing, point, radius);
+  else paintBody(context, dragged, radius);
+  context.globalAlpha = 1;
+  ring(context, point, radius + 5, isInWall ? "#f7605c" : "#6fd3b0", 2);
 }
 
 function paintBody(context, { being, point: [x, y] }, radius) {
@@ -100,10 +127,17 @@ function isSpeaking(world, { line }) {
   return seconds < 3 + line.text.length / 15 || performance.now() - line.at < 2000;
 }
 
-/** Returns each being that is in view, with the point at which it was drawn. */
-export function paint(context, world, { camera, selected, hovered, stressed }) {
+/** In pixels. On a map a being must fit through a door. */
+function radiusOf({ tiles }, { scale }) {
+  const fitting = tiles ? 1.5 + 0.42 * scale * Math.max(tiles.tile, 1) : Infinity;
+  return Math.max(2.2, Math.min(11, 2.6 * Math.sqrt(scale), fitting));
+}
+
+/** Returns the `bodies` and `things` that are in view, each with the point at which it was drawn. */
+export function paint(context, world, { camera, selected, hovered, pointed, dragged, stressed }, tick) {
   const metres = paintGrid(context, camera), lettering = new Lettering(context, camera);
-  const radius = Math.min(11, Math.max(2.2, 2.6 * Math.sqrt(camera.scale)));
+  const radius = radiusOf(world, camera);
+  if (world.tiles) paintWalls(context, world, camera, selected && world.positionOf(selected, tick));
   const things = [], bodies = [];
   for (const thing of world.things.values()) {
     const point = !thing.holder && camera.toScreen(thing.position);
@@ -114,7 +148,7 @@ export function paint(context, world, { camera, selected, hovered, stressed }) {
     if (camera.shows(point)) bodies.push({ being, point });
   }
   const isRoomy = bodies.length <= MOST_NAMES;
-  if (isRoomy) nudgeApart(bodies, 2 * radius + 1);
+  if (isRoomy) nudgeApart(bodies, world.tiles ? radius : 2 * radius + 1);
   const isChosen = ({ being }) => being === selected || being === hovered;
   const chosen = bodies.filter(isChosen), others = bodies.filter((it) => !isChosen(it));
 
@@ -125,16 +159,19 @@ export function paint(context, world, { camera, selected, hovered, stressed }) {
     for (const { point: [x, y] } of things) context.fillRect(x - 1.5, y - 1.5, 3, 3);
   }
   for (const it of bodies.length <= MOST_TRAILS ? bodies : chosen) {
-    if (it.being.journey) paintTrail(context, camera, it, isChosen(it));
+    if (it.being.journey) paintTrail(context, camera, it, world.wayOf(it.being, tick).slice(1), isChosen(it));
   }
   for (const it of [...others, ...chosen]) {
     context.globalAlpha = stressed === null || it.being.state === stressed ? 1 : 0.15;
     paintBody(context, it, radius);
+    const faction = radius > 3 && world.factions.get(it.being.faction);
+    if (faction) ring(context, it.point, radius + 2, faction.colour, 2);
   }
   context.globalAlpha = 1;
   for (const { being, point } of chosen) {
     ring(context, point, radius + 5, being === selected ? "#fff" : "#fff6");
   }
+  if (dragged) paintDragged(context, world, camera, dragged, radius);
 
   // In order of importance, since whatever would overlap something earlier is left out.
   const bubbles = [];
@@ -142,18 +179,24 @@ export function paint(context, world, { camera, selected, hovered, stressed }) {
     lettering.reserve(x - radius, y - radius, 2 * radius, 2 * radius);
   }
   for (const { being, point } of chosen) lettering.label(being.name, point, radius + 8, "chosen");
+  const shown = things.find((it) => it.thing.name === pointed?.name);
+  if (shown) {
+    lettering.label(stackName(shown.thing), shown.point, radius + 6, "chosen");
+    lettering.label(particulars(shown.thing), shown.point, radius + 21, "detail");
+  }
   for (const { being, point: [x, y] } of isRoomy ? others : []) {
     lettering.label(being.name, [x, y], radius + 4, "being");
   }
   for (const { thing, point: [x, y], reach } of isRoomy && things.length <= MOST_NAMES ? things : []) {
-    lettering.label(thing.name, [x, y], reach + 4, "thing");
+    if (thing !== shown?.thing) lettering.label(stackName(thing), [x, y], reach + 4, "thing");
   }
   paintRuler(context, camera, metres, lettering);
+  if (world.tiles) paintCompass(context, camera, lettering);
   const speakers = camera.scale > 2 ? others.filter((it) => isSpeaking(world, it.being)) : [];
   speakers.sort((a, b) => b.being.player - a.being.player);
   for (const { being, point: [x, y] } of [...chosen, ...speakers]) {
     if (bubbles.length < MOST_BUBBLES && isSpeaking(world, being)) bubbles.push([being.line, x, y - radius - 3]);
   }
   lettering.bubbles(bubbles);
-  return bodies;
+  return { bodies, things, radius, isRoomy: isRoomy && camera.scale > 2 };
 }

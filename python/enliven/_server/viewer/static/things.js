@@ -1,5 +1,7 @@
 // A small picture for each built-in kind of thing, drawn in units of a being's radius.
 
+import { counted, whole } from "./format.js";
+
 const TURN = 2 * Math.PI;
 
 function disc(context, colour, x, y, radius) {
@@ -51,6 +53,11 @@ const PICTURES = new Map(Object.entries({
     disc(context, "#5f9a58", 0.2, -0.5, 0.18);
     return 0.5;
   },
+  coin(context) {
+    disc(context, "#b8902f", 0, 0, 0.45);
+    disc(context, "#f2cf63", 0, 0, 0.32);
+    return 0.5;
+  },
   berries(context) {
     for (const [x, y] of [[-0.22, 0.15], [0.22, 0.15], [0, -0.22]]) disc(context, "#d9628a", x, y, 0.2);
     return 0.4;
@@ -71,3 +78,9 @@ export function paintThing(context, thing, point, unit) {
   context.restore();
   return reach * unit;
 }
+
+export const stackName = ({ name, count }) => (count ? `${name} ×${whole(count)}` : name);
+
+/** Its kind, price and owner. */
+export const particulars = ({ kind, price, owner }) =>
+  [kind, price !== undefined && counted(price, "coin"), owner && `owned by ${owner}`].filter(Boolean).join(" · ");

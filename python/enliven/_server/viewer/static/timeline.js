@@ -2,7 +2,7 @@
 
 import { stateChip } from "./colours.js";
 import { $, html, setList } from "./dom.js";
-import { cut, gameTime, pairs } from "./format.js";
+import { cut, pairs, plain } from "./format.js";
 import { because, callView, proposalView, tag } from "./verdicts.js";
 
 const dim = (text) => html("span", { class: "dim" }, text);
@@ -10,6 +10,7 @@ const speech = (head, text) => html("div", {}, dim(head), html("p", { class: "sp
 
 const layerOf = ({ layer }) => layer && dim(`${layer}: `);
 const effect = (word, tone) => (it) => html("div", {}, tag(word, tone), it.effect, it.cause && dim(` · ${it.cause}`));
+const harm = ({ need, amount, left }) => need && dim(` · ${plain(amount)} ${need}, ${plain(left)} left`);
 
 const VIEWS = {
   call: (it) => callView(it.skill, it.arguments, it.result),
@@ -24,6 +25,8 @@ const VIEWS = {
   said: (it) => speech(`said to ${it.to}`, it.text),
   refused: (it) => html("div", {}, tag("refused"), dim(it.skill), because(it.result ?? {})),
   heard: (it) => speech(`${it.name} said`, it.text),
+  hit: (it) => html("div", {}, tag("hit", "warn"), it.to, harm(it)),
+  struck: (it) => html("div", {}, tag("struck", "bad"), `by ${it.name}`, harm(it)),
   skill_ended: (it) => html(
     "div",
     {},
@@ -64,7 +67,7 @@ export function showTimeline(world, events, entries) {
   setList($("#timeline"), all.map(({ it }) => it).reverse(), (it) => html(
     "li",
     { "data-kind": it.kind },
-    html("time", { title: `tick ${it.tick}` }, gameTime(it.tick / world.rate)),
+    html("time", { title: `tick ${it.tick}` }, world.timeText(it.tick)),
     VIEWS[it.kind](it),
   ));
 }

@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { $, html, setList, setText } from "./dom.js";
-import { gameTime, whole } from "./format.js";
+import { whole } from "./format.js";
 import { attempt } from "./notices.js";
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4, 8, 16];
@@ -29,7 +29,9 @@ export function startTransport(world) {
   });
   setInterval(() => {
     const tick = Math.floor(world.tickNow());
-    setText($("#time"), gameTime(tick / world.rate));
+    setText($("#time"), world.timeText(tick));
+    $("#day").hidden = !world.day;
+    if (world.day) setText($("#day"), `day ${whole(1 + Math.floor(world.secondAt(tick) / 86400))}`);
     setText($("#tick"), `tick ${whole(tick)}`);
   }, 100);
 }

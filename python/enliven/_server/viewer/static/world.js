@@ -1,15 +1,24 @@
 // The page's copy of the scene, kept up by the socket's messages.
 
+import { gameTime, timeOfDay } from "./format.js";
+import { Tiles } from "./tiles.js";
+
 const EVENTS_KEPT = 40, LINES_KEPT = 30;
 const MOST_SECONDS_AHEAD = 1.5, MOST_SECONDS_BEHIND = 0.3;
 
 /**
- * It sends `ready`, `clock`, `vessel`, `changed` (with a being) and `gone` (likewise).
+ * It sends `ready`, `clock`, `setting`, `vessel`, `changed` (with a being) and `gone` (likewise).
  * A being's `state` is its base's. Its `entries` has the latest that is known of each layer, and of the base under null.
  */
 export class World extends EventTarget {
   beings = new Map();
   things = new Map();
+  /** Null if the scene has no map, as `day` is if it has no day. */
+  tiles = null;
+  day = null;
+  factions = new Map();
+  /** How far a being sees, in metres. */
+  sight = 0;
   lines = [];
   name = "";
   game = null;
@@ -58,12 +67,31 @@ export class World extends EventTarget {
     return this.tick + seconds * this.rate * this.clock.speed;
   }
 
-  positionOf({ position, journey, movedAt }, tick = this.tickNow()) {
-    if (!journey) return position;
-    const dx = journey.to[0] - position[0], dy = journey.to[1] - position[1];
-    const metres = (Math.max(0, tick - movedAt) / this.rate) * journey.speed;
-    const share = Math.min(1, metres / (Math.hypot(dx, dy) || 1));
-    return [position[0] + dx * share, position[1] + dy * share];
+  /** Where it is at a tick, and then the points of its journey that lie ahead. */
+  wayOf({ position, journey, movedAt }, tick = this.tickNow()) {
+    if (!journey) return [position];
+    const ahead = [journey.to, ...(journey.corners ?? [])], stride = journey.speed / this.rate;
+    let from = position, ticks = Math.max(0, tick - movedAt);
+    while (ahead.length) {
+      const dx = ahead[0][0] - from[0], dy = ahead[0][1] - from[1], length = Math.hypot(dx, dy) / stride;
+      if (ticks < length) return [[from[0] + (dx * ticks) / length, from[1] + (dy * ticks) / length], ...ahead];
+      // A leg begins only at a tick.
+      [from, ticks] = [ahead.shift(), Math.max(0, ticks - Math.ceil(length))];
+    }
+    return [from];
+  }
+
+  positionOf(being, tick) {
+    return this.wayOf(being, tick)[0];
+  }
+
+  /** For a scene with a day: the game's seconds since the midnight before it began. */
+  secondAt(tick) {
+    return this.day.start + Math.floor((tick * 86400) / this.day.ticks);
+  }
+
+  timeText(tick) {
+    return this.day ? timeOfDay(this.secondAt(tick)) : gameTime(tick / this.rate);
   }
 
   /** The clock's settings are left to the socket, whose messages can't overtake each other. */
@@ -122,8 +150,14 @@ export class World extends EventTarget {
     }
     Object.assign(this, { game: hello.game, rate: hello.tick_rate, tick: hello.tick });
     Object.assign(this, { isReadOnly: hello.read_only, isAttached: hello.attached });
+    this.#takeSetting(hello);
     this.#catchUp.from = hello.tick;
     this.#takeClock(hello);
+  }
+
+  #takeSetting({ map, day }) {
+    Object.assign(this, { tiles: map ? new Tiles(map) : null, day: day ?? null });
+    this.#send("setting");
   }
 
   #takeState({ reset, more, beings, things, tick }) {
@@ -137,7 +171,7 @@ export class World extends EventTarget {
       // Events may have been missed, and a state message tells only of the base.
       const since = tick - Math.round(body.elapsed * this.rate);
       being.entries = new Map([[null, { state: body.state, previous: null, since }]]);
-      this.beings.set(body.id, Object.assign(being, body, { movedAt: tick }));
+      this.beings.set(body.id, Object.assign(being, body, { faction: body.faction, movedAt: tick }));
       this.#unconfirmed.delete(body.id);
     }
     for (const thing of things ?? []) this.things.set(thing.name, thing);
@@ -166,12 +200,14 @@ export class World extends EventTarget {
     const being = this.beings.get(event.being);
     if (event.kind === "thing") return this.things.set(event.thing.name, event.thing);
     if (event.kind === "removed") return being ? this.#remove(being.id) : this.things.delete(event.name);
+    if (event.kind === "setting") return this.#takeSetting(event);
+    if (event.kind === "tile") return this.tiles.take(event);
     if (event.kind === "vessel") return this.#send("vessel", event.name);
     if (!being || event.kind === "cue") return;
     if (event.kind === "despawned") return this.#remove(being.id);
     if (event.kind === "moved") {
-      const { position, journey, tick } = event;
-      return Object.assign(being, { position, journey, movedAt: tick });
+      const { position, journey, faction, tick } = event;
+      return Object.assign(being, { position, journey, faction, movedAt: tick });
     }
     if (event.kind === "entered") {
       const { layer = null, state, previous, tick } = event;
@@ -179,6 +215,8 @@ export class World extends EventTarget {
       if (layer === null) being.state = state;
     }
     this.#log(being, { ...event, cursor });
+    const victim = event.kind === "hit" && this.named(event.to);
+    if (victim) this.#log(victim, { ...event, kind: "struck", cursor });
     if (event.kind === "said") {
       being.line = { text: event.text, tick: event.tick, at: performance.now() };
       this.lines = [event, ...this.lines.slice(0, LINES_KEPT - 1)];

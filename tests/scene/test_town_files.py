@@ -157,6 +157,18 @@ def test_a_fault_is_in_whichever_file_has_the_value(town):
     assert [(it.file[-4:], it.line) for it in found] == [(".tmx", 6), (".tmx", 7), ("yaml", 16)]
 
 
+def test_a_game_engines_own_classes_and_properties_are_left_out_with_a_warning(town):
+    objects = drawn("exit", "Teleporter", 2, 2), drawn("pump", "well", 3, 3, sprite="pump.png")
+
+    with pytest.warns(VesselWarning) as caught:
+        scene = Scene.load(town(GUARD, *objects))
+
+    assert list(scene.things) == ["pump", "gate", "barracks"]
+    assert ['"Teleporter"' in str(caught[0].message), '"sprite"' in str(caught[1].message)] == [
+        True
+    ] * 2
+
+
 def test_each_copy_has_its_own_map_doors_places_and_owners(town):
     loaf = "things:\n  loaf: {kind: apple, at: [2, 2], owner: Bram}\n"
     text = GUARD.replace("things:\n", loaf).replace("[gate, barracks]", "[[25, 2], barracks]")

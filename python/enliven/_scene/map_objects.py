@@ -1,24 +1,45 @@
 """Makes entries of a scene file from the objects that are drawn on its map."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from enliven._config.faults import KeyPath, Place, Report
 from enliven._maps import Map, MapObject
+from enliven._util.text import closest, quote, suggest
 
 
-def with_objects(data: dict[str, Any], map: Map, report: Report) -> dict[str, Any]:
+def with_objects(
+    data: dict[str, Any],
+    map: Map,
+    report: Report,
+    kinds: Collection[str],
+    keys: Mapping[str, Collection[str]],
+) -> dict[str, Any]:
     """The file's own entry of the same name adds keys to an object's, or replaces them.
 
-    From then on the report puts a fault in what the map gave at its place in the map's file.
+    A class or a property that is none of the `kinds` or a section's `keys` may be the game
+    engine's, and is left out with a warning. From then on the report puts a fault in what the map
+    gave at its place in the map's file.
     """
     drawn: dict[str, dict[str, MapObject]] = {"things": {}, "beings": {}}
+    written: dict[str, Any] = {key: {} if data.get(key) is None else data[key] for key in drawn}
+    named = written["things"] if isinstance(written["things"], dict) else {}
+    left_out: set[str] = set()
     for it in (it for it in map.objects if it.kind != "door"):
-        drawn["beings" if it.kind == "being" else "things"][it.name] = it
-    written = {key: {} if data.get(key) is None else data[key] for key in drawn}
+        if it.kind == "being" or it.kind in kinds or it.name in named:
+            drawn["beings" if it.kind == "being" else "things"][it.name] = it
+        elif it.kind not in left_out:
+            left_out.add(it.kind)
+            fix = 'To make them things, declare it under "kinds".'
+            if report.wants_suggestions and (meant := closest(it.kind, [*kinds, "being", "door"])):
+                fix = f"Did you mean {quote(meant)}?"
+            report.warn_at(it.place, f"the objects of the class {quote(it.kind)} are left out", fix)
     merged = dict(data)
     for section, own in written.items():
         if isinstance(own, dict):
-            merged[section] = {k: _entry(it, own.get(k)) for k, it in drawn[section].items()}
+            merged[section] = {
+                k: _entry(it, own.get(k), keys[section], report) for k, it in drawn[section].items()
+            }
             merged[section] |= {k: it for k, it in own.items() if k not in drawn[section]}
     in_file = report.locate
 
@@ -37,8 +58,15 @@ def with_objects(data: dict[str, Any], map: Map, report: Report) -> dict[str, An
     return merged
 
 
-def _entry(drawn: MapObject, written: object) -> object:
+def _entry(drawn: MapObject, written: object, keys: Collection[str], report: Report) -> object:
     if not isinstance(written, dict | None):
         return written
     entry = {"at": list(drawn.at)} | ({} if drawn.kind == "being" else {"kind": drawn.kind})
-    return entry | drawn.properties | (written or {})
+    for key, value in drawn.properties.items():
+        if key in keys:
+            entry[key] = value
+        elif report.wants_suggestions:
+            report.warn_at(
+                drawn.place, f"the property {quote(key)} is left out", suggest(key, keys)
+            )
+    return entry | (written or {})

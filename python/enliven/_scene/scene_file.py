@@ -27,6 +27,7 @@ from enliven._config.models import (
     Positive,
     Start,
     Version,
+    keys_in_files,
     parsed_by,
     validate,
 )
@@ -107,9 +108,11 @@ def layout_of(
     if map is None and data.get("map") is not None:
         # Whatever is drawn on it would seem to be missing.
         raise VesselError(report.in_order())
-    file = validate(
-        _SceneFile, with_objects(data, map, report) if map else data, report, _placeholder
-    )
+    if map is not None:
+        own = data["kinds"] if isinstance(data.get("kinds"), dict) else ()
+        keys = {"things": keys_in_files(_Thing), "beings": keys_in_files(_Being)}
+        data = with_objects(data, map, report, dict.fromkeys([*KINDS, *kinds, *own]), keys)
+    file = validate(_SceneFile, data, report, _placeholder)
     factions = file.checked_factions(report, given.factions) | dict(given.factions)
     setting = Setting(map, given.day or file.day, factions)
     layout = _Checker(file, report, kinds, minds, named, setting).layout(name or "scene", skills)

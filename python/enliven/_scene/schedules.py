@@ -209,7 +209,7 @@ class ScheduleReader:
             is_lacking = isinstance(it := arguments.get(key), str) and not self.has_name(it)
             if is_lacking and self.report.wants_suggestions and closest(str(it), self.names()):
                 cause = f"nothing here is named {quote(str(it))}"
-                self.report.warn((*path, written, key), cause, suggest(str(it), self.names()))
+                self.report.warn((*path, name, key), cause, suggest(str(it), self.names()))
         data = {it.name for it in parameters_of(skill.arguments) if it.data}
         return skill.name, [[key, _value(it, key in data)] for key, it in arguments.items()]
 

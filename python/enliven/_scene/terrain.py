@@ -29,7 +29,7 @@ def _one_of(value: object, what: str, known: tuple[str, ...]) -> None:
         raise ValueError(f"{what} is one of {', '.join(known)}, and not {quote(str(value))}")
 
 
-def _cell(column: object, row: object) -> _Cell:
+def _cell(column: int, row: int) -> _Cell:
     return whole(column, "column", -(2**31), 2**31 - 1), whole(row, "row", -(2**31), 2**31 - 1)
 
 

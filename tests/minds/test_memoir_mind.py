@@ -361,3 +361,19 @@ def test_a_player_who_speaks_after_an_outage_gets_one_answer_from_the_model(memo
     play(scene, 6)
 
     assert said(say(scene, "ann", "Hello.", 2), "guard") == ["Yes?"]
+
+
+def test_a_sighting_reaches_the_inner_model_and_costs_no_verdict(memoir, judge):
+    prompts, sit = [], ("rest", {"durationSec": 600, "preferredMode": "sit"})
+    model = ScriptedModel(lambda it: prompts.append(it) or sit)
+    scene = Scene(memoir=memoir, factions={"watch": {}})
+    scene.spawn("humanoid", "guard")
+    scene.spawn("humanoid", "ann", (99, 0), player=True)
+    scene.set_mind("guard", MemoirMind(GUARD, LlmMind(model)))
+    play(scene, 1)
+
+    scene.move("ann", (9, 0))
+    play(scene, 0.5)
+
+    assert ["ann came into sight." in it for it in prompts[:2]] == [False, True]
+    assert judge.asked == 0

@@ -132,7 +132,9 @@ options:
         score: 2.2 * share(thirst) * share(thirst) / (1 + target.distance / 150)
       - &harvest
         for: [inventory, things]
-        when: count(inventory, target.edible) < 2 and target.harvestable and not target.owned
+        when: >
+          count(inventory, target.edible) < 2 and target.harvestable and not target.owned
+          and not any(inventory, target.edible and target.count > 1)
         do: harvest
         score: >
           (0.15 if any(inventory, target.edible)

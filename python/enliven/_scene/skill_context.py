@@ -83,6 +83,7 @@ class SkillContext:
         now = self._scene.things[name]
         known = self._things.setdefault(name, now)
         known.left, known.holder = now.left, now.holder
+        known.count, known.owner = now.count, now.owner
         return known
 
     def _named(self, thing: Thing) -> tuple[str, str]:

@@ -119,7 +119,13 @@ impl<'a, 't, H: Host> Deciding<'a, 't, H> {
     #[inline(never)]
     fn has_errand(&mut self) -> bool {
         let errand = self.evaluator.engine.errand(self.evaluator.me);
+        let just_refused = self.just_refused;
+        // What was refused was the way to another of its places.
+        if self.evaluator.engine.is_on_its_way_round(self.evaluator.me) {
+            self.just_refused = None;
+        }
         self.errand = errand.filter(|it| self.may_call(it.0)).map(Box::new);
+        self.just_refused = just_refused;
         self.errand.is_some()
     }
 
@@ -314,6 +320,9 @@ impl<H: Host> Engine<H> {
         }
         let refusals = if are_accepted { 0 } else { self.beings[who].refusals.min(9) + 1 };
         self.beings[who].refusals = refusals;
+        if !are_accepted {
+            self.leave_out_place(who);
+        }
         // Spread, so that a crowd that began together doesn't stay together.
         let draw = match self.beings[who].mind {
             Mind::Table(_) => fraction(self.decision_seed(who)),

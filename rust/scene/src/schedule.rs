@@ -243,6 +243,22 @@ impl Scene {
         Some(self.own(schedule, schedule.entry().places.get(usize::from(schedule.stop))?))
     }
 
+    pub(crate) fn is_on_its_way_round(&self, who: Who) -> bool {
+        self.schedule(who).is_some_and(|it| it.entry().places.len() > 1 && !it.is_there)
+    }
+
+    /// Its call has been refused. If that was to go to a place of its round, it goes to the next.
+    #[cold]
+    pub(crate) fn leave_out_place(&mut self, who: Who) {
+        let skill = self.beings[who].last_skill.and_then(|it| self.skills.get(usize::from(it)));
+        if self.is_on_its_way_round(who)
+            && skill.is_some_and(|it| it.name == GO)
+            && let Some(it) = self.schedule_mut(who)
+        {
+            it.stop = ((usize::from(it.stop) + 1) % it.entry().places.len()) as u16;
+        }
+    }
+
     /// The call that its schedule asks for now, if any.
     pub(crate) fn errand(&self, who: Who) -> Option<Errand> {
         let schedule = self.schedule(who).filter(|it| self.now() >= it.pause)?;

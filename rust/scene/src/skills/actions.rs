@@ -455,6 +455,12 @@ impl<H: Host> Engine<H> {
         }
         self.check_walls(who, node)?;
         self.witness_theft(who, node)?;
+        if let Some(stack) = kind.and_then(|it| self.stock_of(who, it)) {
+            self.deplete(node, 1.0);
+            let count = self.count(stack) + 1;
+            self.set_count(stack, count);
+            return Ok(Some(self.things[stack].name.clone()));
+        }
         let item = kind.map(|it| self.create(it, None));
         self.deplete(node, 1.0);
         item.into_iter().for_each(|it| self.hand(it, who));

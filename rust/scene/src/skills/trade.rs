@@ -130,6 +130,18 @@ impl Scene {
         (can_pay && self.would_trade(seller, buyer)).then_some(cheapest)
     }
 
+    /// The stack that a new item would join in the being's hands, if its kind has a price.
+    #[inline]
+    pub(crate) fn stock_of(&self, who: Who, kind: u32) -> Option<ThingId> {
+        self.kinds[kind as usize].price?;
+        self.beings[who].carried.iter().copied().find(|&it| {
+            self.things[it].kind == kind
+                && self.count(it) < MOST
+                && self.may_sell(who, it)
+                && self.property(it).meta.is_none()
+        })
+    }
+
     /// So many from the stacks, in order, or else how many there are.
     fn lots(&self, stacks: &[ThingId], mut count: u64) -> std::result::Result<Lots, u64> {
         let (wanted, mut lots) = (count, Lots::new());

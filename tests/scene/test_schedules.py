@@ -316,7 +316,11 @@ def test_an_observation_tells_the_time_the_factions_and_the_schedule():
 @pytest.mark.parametrize(("keys", "is_prompt"), [({}, False), ({"look_again": "1s"}, True)])
 def test_look_again_has_a_busy_mind_notice_a_patient(keys, is_prompt):
     help = {"priority": 35, "for": "beings", "when": "target.health < 50", "do": "approach"}
-    rest = {"when": "not me.skill", "do": "rest", "with": {"durationSec": 99, "preferredMode": "sit"}}
+    rest = {
+        "when": "not me.skill",
+        "do": "rest",
+        "with": {"durationSec": 99, "preferredMode": "sit"},
+    }
     scene = town(lambda: TableMind({"options": [help, rest]} | keys), None)
     tom = scene.spawn("humanoid", "Tom", (20, 4))
     wait(scene, 20)

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 from stagehand import begin, done, endings, noticed, refused, said, wait
 
 from enliven import Map, Memoir, Scene, World
-from enliven.minds import UtilityMind
+from enliven._world.envelope import SCENE
+from enliven.minds import TableMind, UtilityMind
 from enliven.scenes import Kind, Rules
 from enliven.skills import Done, Me, skill
 
@@ -130,6 +131,18 @@ def test_a_trade_that_cant_be_made_is_refused_before_the_being_sets_off():
     assert refused(scene, "give", targetId="tom", itemId="bread") == "wrong_target"
     assert refused(scene, "sell", targetId="tom", itemId="coin") == "wrong_target"
     assert refused(scene, "sell", targetId="ann", itemId="purse") == "declined"
+
+
+def test_a_table_names_a_kind_to_buy_with_a_bare_word():
+    scene = market()
+    option = {"for": "beings", "pick": "first", "when": "not (me.load > 1 or me.skill)"}
+    scene.set_mind(
+        "mira", TableMind({"options": [option | {"do": "buy", "with": {"itemId": "bread"}}]})
+    )
+
+    wait(scene, 10)
+
+    assert holdings(scene)["mira", "bread"] == 1
 
 
 def test_a_harvest_adds_to_a_stack_only_if_its_kind_has_a_price():
@@ -267,6 +280,10 @@ def test_volume_and_walls_decide_who_hears(volume, heard_by):
     assert {it for it in places if noticed(scene, it)} == heard_by
 
 
+def saved(scene):
+    return b"".join(SCENE.unpack(scene.snapshot()))
+
+
 class Watcher:
     def __init__(self):
         self.noticed = []
@@ -295,11 +312,11 @@ def test_a_purge_takes_a_players_sightings_thefts_trades_and_blows(has_memoir):
         scene.remove(it.id)
     scene.remove("ann-41")
 
-    assert b"ann-41" in scene.snapshot()
+    assert b"ann-41" in saved(scene)
 
     scene.memoir.purge("ann-41")
     wait(scene, 2)
 
-    assert b"ann-41" not in scene.snapshot()
+    assert b"ann-41" not in saved(scene)
     assert not any("ann-41" in str(scene.observe(it)) for it in PEOPLE)
     assert not any(remembers(scene, it, "ann-41") for it in PEOPLE)

@@ -19,7 +19,7 @@ from enliven._skills.arguments import loosely
 from enliven._skills.skill import GoneSkill, Skill
 from enliven._tables.builtin import BUILT_IN, OPTIONAL
 from enliven._tables.expressions import FALSE, TRUE, Scope, all_of, check_text, unknown
-from enliven._tables.facts import COLLECTIONS, Code, Type, Value
+from enliven._tables.facts import COLLECTIONS, Code, Type, Value, text_value
 from enliven._tables.parameters import Parameter, parameters_of
 from enliven._tables.reader import Reader, depth_of, issue_faults, names, raise_errors
 from enliven._tables.recipes import Recipe, self_contained
@@ -480,6 +480,9 @@ def _argument(
     context: _Context, path: KeyPath, parameter: Parameter, given: object, is_id: bool
 ) -> Value:
     reader, scope, type = context.reader, context.scope, parameter.type
+    is_word = isinstance(given, str) and given.isidentifier()
+    if parameter.name == "itemId" and is_word and given not in ("me", "partner", "target"):
+        return text_value(str(given))  # It may be a kind.
     if is_id:
         return reader.expression(path, given, scope, Type.ENTITY | (type & Type.POSITION))
     if type & Type.TEXT and not type & Type.DATA:

@@ -281,7 +281,7 @@ class _StepCompiler:
         if not fields.get("optional") and all(roles := _role_names(fields)):
             self.reader.check_roles(path, roles, self.scope)
         if verb == "hold":
-            self.reader.check_roles(path, found["role"].texts or (), self.scope)
+            self.reader.check_roles(path, list(found["role"].texts or ()), self.scope)
         if verb == "result":
             return {verb: fields["value"]}
         if verb in ("go", "chase"):

@@ -59,6 +59,10 @@ pub type BeingView = (u64, u16, bool, bool);
 /// its queued run and all its runs, and its reasons to be asked.
 pub type Activity = (bool, Option<SmolStr>, SmolStr, Option<u64>, Option<u64>, Vec<u64>, Reasons);
 
+/// Its faction, the call that its schedule asks for, its coins, and the second of the day if the
+/// scene has a `day` or the being a schedule.
+type Society = (Option<SmolStr>, Option<(SmolStr, Json)>, u64, Option<u32>);
+
 /// All of an observation that a scene knows, in the order of Python's `observe`.
 #[derive(Serialize)]
 pub struct Observation(
@@ -74,9 +78,7 @@ pub struct Observation(
     Vec<(SmolStr, SmolStr, Names)>,
     (Option<SmolStr>, SmolStr, Option<TalkView>),
     Reasons,
-    /// Its faction, the call that its schedule asks for, its coins, and the second of the day if
-    /// the scene has a `day` or the being a schedule.
-    (Option<SmolStr>, Option<(SmolStr, Json)>, u64, Option<u32>),
+    Society,
 );
 
 impl Scene {

@@ -1,5 +1,6 @@
 """Giving, buying, selling and theft, and who hears what."""
 
+import json
 import random
 from collections import Counter
 
@@ -281,7 +282,8 @@ def test_volume_and_walls_decide_who_hears(volume, heard_by):
 
 
 def saved(scene):
-    return b"".join(SCENE.unpack(scene.snapshot()))
+    world, data, memoir = SCENE.unpack(scene.snapshot())
+    return world + json.dumps(data, default=repr).encode() + memoir
 
 
 class Watcher:
@@ -293,7 +295,7 @@ class Watcher:
 
 
 @pytest.mark.parametrize("has_memoir", [False, True])
-def test_a_purge_takes_a_players_sightings_thefts_trades_and_blows(has_memoir):
+async def test_a_purge_takes_a_players_sightings_thefts_trades_and_blows(has_memoir):
     scene = market(**{"memoir": Memoir(":memory:")} if has_memoir else {})
     scene.spawn("humanoid", "ann-41", (5, 8), player=True)
     scene.place("coin", "change", holder="ann-41", count=2)
@@ -314,7 +316,7 @@ def test_a_purge_takes_a_players_sightings_thefts_trades_and_blows(has_memoir):
 
     assert b"ann-41" in saved(scene)
 
-    scene.memoir.purge("ann-41")
+    await scene.memoir.forget("ann-41", purge=True)
     wait(scene, 2)
 
     assert b"ann-41" not in saved(scene)

@@ -130,11 +130,16 @@ skills:
       - do: {role: attack, until: strike}
       - {strike: target, if: target.health >= 50}
       - finish
+  runHome:
+    description: Run home, and wait until it is safe.
+    steps:
+      - go: {to: me.home, role: run}
+      - wait: 40s
   retreat:
     description: Run home, and rest until you are well.
     steps:
       - go: {to: me.home, role: run}
-      - do: {role: sit, seconds: 1m}
+      - do: {role: sit, seconds: 90s}
       - change: {needs: {health: 100}}
 
 minds:
@@ -142,12 +147,19 @@ minds:
     extends: utility
     weights: {attack: 0, plan: 0, recall: 0, reflect: 0, remember: 0}
     options:
-      # Whoever is beaten runs home.
+      # Danger. Bandits give up sooner than the watch does.
+      - priority: 80
+        when: me.skill in ["retreat", "runHome"]
+        do: nothing
       - priority: 70
-        when: health < 50
+        when: health < 50 or health < 75 and me.faction == "bandits"
+        do: retreat
+      - priority: 65
         options:
-          - {when: me.skill != "retreat", do: retreat}
-          - {when: me.skill == "retreat", do: nothing}
+          - {when: 'noticed.sighted and not me.fights and any(beings, target.hostile)', do: runHome}
+          - for: happenings
+            when: noticed.heard and happening.to_me and happening.text == "Stop, thief!"
+            do: runHome
 
       # The watch and the bandits fight each other. They leave the beaten and the unarmed alone.
       - priority: 60
@@ -155,17 +167,12 @@ minds:
         options:
           - for: beings
             pick: first
-            when: me.skill != "fight" and target.hostile and target.fights and target.health >= 50
+            when: >
+              me.skill != "fight" and target.hostile and target.fights and target.skill != "retreat"
             do: fight
           - {priority: 58, when: me.skill and not why.time, do: nothing}
           - {priority: 56, do: schedule}
           - {priority: 56, do: wander, with: {radius: 4, durationSec: 5s}, score: 0.01}
-
-      # A thief runs when the cry goes up.
-      - priority: 46
-        for: happenings
-        when: noticed.heard and happening.to_me and happening.text == "Stop, thief!"
-        do: runAway
 
       # Errands, for whoever isn't busy.
       - priority: 25
@@ -190,6 +197,19 @@ minds:
               and target.skill == "open"
             do: buy
             with: {itemId: '"ale"'}
+    conversations:
+      - when: me.hour > 18 and random() < 0.4
+        lines: [Bandits again today., The watch should shut that gate., What gate? It's a hole.]
+      - when: me.hour > 18
+        lines: [Whose round is it?, Yours., It was mine yesterday., Then you have had the practice.]
+      - when: me.hour < 9
+        lines: [Is that fresh bread I smell?, Hesta has been up for hours., Better her than me.]
+      - when: random() < 0.3
+        lines: [Have you seen Rook about?, "No, and I still have my purse.", Count what's in it.]
+      - when: random() < 0.5
+        lines: [Will it rain before harvest?, My knee says so., Your knee said so last year.]
+      - when: true
+        lines: [Two coins for a loaf!, It was two last year., And I complained then.]
 
   shopkeeper:
     extends: townsperson
@@ -304,7 +324,7 @@ beings:
       - {at: "06:00"}
       - {at: "08:00", go: bakery}
       - {at: "09:30", go: market}
-      - {at: "14:30", do: {work: {targetId: barrel}}}
+      - {at: "14:30", go: tavern}
       - {at: "17:30", do: {open: {targetId: tavern}}}
       - {at: "23:00", do: goToBed}
 

@@ -15,9 +15,12 @@ from enliven._world import Event
 
 _JOINED = timedelta(minutes=45)
 """A line waits this long for others who do the same."""
+_AT_ONCE = timedelta(minutes=3)
+"""In its place for fights and thefts, whose order matters."""
 _OLD_NEWS = timedelta(hours=2)
 _BETWEEN_TALKS = timedelta(hours=4)
 _MOST_NAMED = 6
+_ORDER: dict[str, int] = {"skill_ended": 0, "hit": 1, "said": 2}
 _DEALS = {"buy": "buy {} from {}", "sell": "sell {} to {}", "give": "give {1} {0}"}
 _TAKING = {"pickUp": "steal {}", "harvest": "steal {item} from {}"}
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[-_ ]+")
@@ -32,11 +35,13 @@ class _Line:
 
     def __str__(self) -> str:
         names, text = self.names, self.deed
-        if len(names) > _MOST_NAMED:
-            names = [*names[:3], f"{len(names) - 3} others"]
         if names:
-            text = f"{listed(names)} {text if len(names) > 1 else _singular(text)}"
+            text = f"{_some(names)} {text if len(names) > 1 else _singular(text)}"
         return f"{self.at:%H:%M}  {printable(text)}" + "." * (text[-1] not in '.!?"')
+
+
+def _some(names: list[str]) -> str:
+    return listed(names if len(names) <= _MOST_NAMED else [*names[:3], f"{len(names) - 3} others"])
 
 
 def _singular(deed: str) -> str:
@@ -53,6 +58,7 @@ class DayStory(Narrator):
         super().__init__(engine, cast)
         self._waiting = deque[_Line]()
         self._now = self._first = self._next_talk = engine.now
+        self._has_introduced = False
         self._last_done: dict[tuple[str, str], datetime] = {}
         self._occupations: dict[str, str] = {}
         self._begun: dict[str, str | None] = {}
@@ -67,13 +73,17 @@ class DayStory(Narrator):
         if self._now.date() != before.date():
             day = (self._now.date() - self._first.date()).days + 1
             self._waiting.append(_Line(self._now.replace(hour=0, minute=0), f"Day {day} begins"))
+        if self.cast and not self._has_introduced:
+            self._introduce()
+        # Within a tick, a deed comes before the cry about it, and that before anyone moves.
+        ours.sort(key=lambda it: _ORDER.get(it.kind, len(_ORDER)))
         for event in ours:
             if (name := self.cast[event.being]) not in self._engine:
                 continue
             if not isinstance(event, SceneEvent):
                 self._movement(name, event)
             elif event.kind == "hit":
-                self._tell(name, f"fight {event.to}")
+                self._tell(name, f"fight {event.to}", _AT_ONCE)
             elif event.text is not None:
                 self._speech(name, event.to or "", event.text)
             elif event.cause == "done":
@@ -90,26 +100,35 @@ class DayStory(Narrator):
         lines, self._waiting = self._waiting, deque()
         return list(map(str, lines))
 
+    def _introduce(self) -> None:
+        self._has_introduced, members = True, dict[str | None, list[str]]()
+        for name in filter(self._engine.__contains__, self.cast.values()):
+            members.setdefault(self._engine.society.faction(name), []).append(name)
+        for faction, names in members.items():
+            if faction is not None:
+                self._waiting.append(_Line(self._now, f"The {faction}: {_some(names)}"))
+
     def _is_news(self, name: str, deed: str) -> bool:
         last, self._last_done[name, deed] = self._last_done.get((name, deed)), self._now
         return last is None or self._now - last >= _OLD_NEWS
 
-    def _tell(self, name: str, deed: str) -> None:
+    def _tell(self, name: str, deed: str, within: timedelta = _JOINED) -> None:
         if not self._is_news(name, deed):
             return
         verb, _, other = deed.partition(" ")
         if verb == "fight":
             self._is_news(other, f"fight {name}")
-        if line := next((it for it in self._waiting if it.deed == deed), None):
+        alike = (it for it in self._waiting if it.deed == deed and self._now - it.at <= within)
+        if line := next(alike, None):
             line.names.append(name)
         else:
             self._waiting.append(_Line(self._now, deed, [name]))
 
-    def _take_up(self, name: str, deed: str) -> None:
+    def _take_up(self, name: str, deed: str, within: timedelta = _JOINED) -> None:
         """Tells of something that lasts, unless the being has only gone back to it."""
         if self._occupations.get(name) != deed:
             self._occupations[name] = deed
-            self._tell(name, deed)
+            self._tell(name, deed, within)
 
     def _own_deed(self, skill: str, aim: object) -> str:
         """`goToBed` is `go to bed`."""
@@ -128,7 +147,7 @@ class DayStory(Narrator):
         engine, actor = self._engine, self._engine.actor(name)
         skill = engine.skill_of(actor)
         if event.state == "dead":
-            self._tell(name, "die")
+            self._tell(name, "die", _AT_ONCE)
         elif event.state == "sleep":
             self._take_up(name, "go to bed")
         elif event.previous == "sleep":
@@ -141,7 +160,9 @@ class DayStory(Narrator):
                 self._tell(name, f"run from {it}" if (it := next(dangers, None)) else "run off")
         elif skill in engine.own_skills and event.state not in ("idle", "walk"):
             aim, self._begun[name] = next(iter(engine.needed_by(actor)), None), skill
-            self._take_up(name, self._own_deed(skill or "", aim))
+            errand = engine.observe(name).schedule
+            within = _JOINED if errand and errand[0] == skill else _AT_ONCE
+            self._take_up(name, self._own_deed(skill or "", aim), within)
 
     def _speech(self, name: str, to: str, text: str) -> None:
         said, is_opening = quoted(text, 500), self._is_news(min(name, to), f"talk {max(name, to)}")
@@ -173,11 +194,13 @@ class DayStory(Narrator):
             goods = self._goods(event.result["item"], event.result["count"])
             other = self.called(aim) if aim in engine.actors else None
             self._tell(name, _DEALS[skill].format(goods, other) if other else f"{skill} {goods}")
-        elif skill in _TAKING and thing and thing.owner:
-            if thing.owner not in (name, engine.society.faction(name)):
-                item = (event.result or {}).get("item")
-                item = self._goods(item, 1) if item else "something"
-                self._tell(name, _TAKING[skill].format(self.called(aim), item=item))
+        elif skill in _TAKING and thing and self._is_anothers(name, thing.owner):
+            item = (event.result or {}).get("item")
+            goods = self._goods(item, 1) if item else "something"
+            self._tell(name, _TAKING[skill].format(self.called(aim), item=goods), _AT_ONCE)
+
+    def _is_anothers(self, name: str, owner: str | None) -> bool:
+        return owner not in (None, name, self._engine.society.faction(name))
 
 
 def story_of(engine: Engine, cast: Iterable[str]) -> Narrator:

@@ -1,7 +1,7 @@
 """Scenes that are timed in a process of their own, on this build or on an earlier one.
 
 `SceneProcess` runs this file, which reads a method's name and arguments from each line of stdin,
-and prints what it gives. The scenes use only what the released build has too.
+and prints what it gives. But for the towns, the scenes use only what the released build has too.
 """
 
 import json
@@ -12,6 +12,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import AbstractContextManager
+from datetime import datetime
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -31,6 +32,21 @@ class Village:
 
     def tick(self):
         return self.scene.advance()
+
+
+class Town(Village):
+    start = datetime(2000, 1, 1, 6)
+
+    def __init__(self, beings):
+        self.scene = Scene.load("town", seed=1, beings=beings, start=self.start)
+
+
+class TownBeforeDawn(Town):
+    start = datetime(2000, 1, 1, 5, 30)
+
+
+class TownBeforeBedtime(Town):
+    start = datetime(2000, 1, 1, 20, 45)
 
 
 class Stroller:
@@ -86,7 +102,8 @@ class Timer:
 
     def load(self, workload, beings):
         """Returns the seconds of processor that it took."""
-        make = {it.__name__: it for it in (Village, Strollers, Called)}[workload]
+        workloads = Village, Town, TownBeforeDawn, TownBeforeBedtime, Strollers, Called
+        make = {it.__name__: it for it in workloads}[workload]
         make(10).tick()  # What is loaded on first use is no part of a being's cost.
         self._resident, began = _resident(), time.process_time()
         self._workload = make(beings)

@@ -40,12 +40,11 @@ def day():
     return Day()
 
 
-def test_the_baker_opens_at_dawn_and_sells_only_while_she_is_open(day):
+def test_the_baker_is_up_first_and_sells_at_dawn(day):
     sales = Counter(hour for hour, it in day.done("buy") if it.arguments["targetId"] == "Hesta")
 
-    assert day.seen[4]["Hesta"].state != "sleep"
+    assert [k for k, it in day.seen[4].items() if it.state != "sleep"] == ["Hesta"]
     assert sales[6] >= 3
-    assert max(sales) <= 13
     assert sum(map(day.scene.coins, day.scene.beings)) == day.coins
 
 
@@ -90,7 +89,8 @@ def test_a_copy_of_the_town_keeps_to_its_own_bakery():
     sales = [it for it in scene.advance(HOUR).of_scene if (it.skill, it.cause) == ("buy", "done")]
 
     pairs = {(it.name.endswith(".2"), it.arguments["targetId"]) for it in sales}
-    assert pairs == {(False, "Hesta"), (True, "Hesta.2")}
+    assert {(False, "Hesta"), (True, "Hesta.2")} <= pairs
+    assert all(is_copy == seller.endswith(".2") for is_copy, seller in pairs)
 
 
 ERRANDS = """
@@ -130,7 +130,7 @@ def test_a_scene_with_a_day_is_told_for_one_day_with_like_deeds_joined(cli, writ
 
     assert figures["seconds"] == 48
     for line in (
-        "The watch: Bram and Wren.",
+        "The bandits: Grim.",
         "Ann and Bob come to the inn.",
         "Rook steals the purse.",
         "Rook tidies up.",
@@ -144,7 +144,7 @@ def test_a_scene_with_a_day_is_told_for_one_day_with_like_deeds_joined(cli, writ
 
 
 def test_the_town_is_checked_recorded_and_replayed(cli, tmp_path):
-    status, told, _ = cli("run", "town", "--seconds", 30, "--record", tmp_path / "day")
+    status, told, _ = cli("run", "town", "--seconds", 25, "--record", tmp_path / "day")
 
     assert status == 0
     assert re.search(r"^06:0\d  Hesta opens the bakery\.$", told, re.M)

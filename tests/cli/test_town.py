@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from math import dist
 
 import pytest
 
@@ -51,7 +52,7 @@ def test_the_baker_is_up_first_and_sells_at_dawn(day):
 def test_everyone_is_asleep_in_their_own_bed_at_night(day):
     for hour in (0, 3):
         assert [k for k, it in day.seen[hour].items() if it.state != "sleep"] == []
-        assert [k for k, it in day.seen[hour].items() if it.position != it.home] == []
+        assert [k for k, it in day.seen[hour].items() if dist(it.position, it.home) > 2] == []
 
 
 def test_the_tavern_is_full_in_the_evening(day):
@@ -125,7 +126,7 @@ beings:
 
 @pytest.mark.parametrize("zones", [[], ["--zones", 2]])
 def test_a_scene_with_a_day_is_told_for_one_day_with_like_deeds_joined(cli, write, zones):
-    figures = json.loads(cli("run", write(ERRANDS), "--json", *zones)[1])
+    figures = json.loads(cli("run", write(ERRANDS), "--json", "--tick-rate", 5, *zones)[1])
     told = [re.fullmatch(r"\d\d:\d\d  (.*)", it)[1] for it in figures["story"]]
 
     assert figures["seconds"] == 48

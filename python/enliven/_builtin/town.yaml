@@ -99,7 +99,7 @@ things:
   bed-21: {kind: bed, at: [43.5, 26.5]}
   bed-22: {kind: bed, at: [43.5, 32.5]}
 
-# A schedule gives a skill's durationSec, as the time until its next entry.
+# A schedule fills in durationSec, with the time until its next entry.
 skills:
   open:
     description: Stand at your shop, where people can buy from you.
@@ -122,6 +122,17 @@ skills:
       # Sleep takes off 0.12 a second and ends at 0, so this is what lasts the night.
       - change: {needs: {fatigue: 0.12 * durationSec - fatigue}}
       - hold: {role: sleep, seconds: durationSec}
+  raid:
+    description: Run to a place, and loiter there.
+    arguments: {targetId: thing}
+    steps:
+      - go: {to: target, within: 3, role: run}
+      - wait: 10s
+  chase:
+    description: Run after a being for a while.
+    arguments: {targetId: being}
+    steps:
+      - chase: {to: target, seconds: 6s}
   fight:
     description: Strike a being, unless it gets away or is beaten.
     arguments: {targetId: being}
@@ -174,6 +185,12 @@ minds:
           - {priority: 56, do: schedule}
           - {priority: 56, do: wander, with: {radius: 4, durationSec: 5s}, score: 0.01}
 
+      - priority: 46
+        for: happenings
+        pick: first
+        when: noticed.theft and me.faction == "watch" and happening.kind == "theft"
+        do: chase
+
       # Errands, for whoever isn't busy.
       - priority: 25
         when: not me.skill and me.hour > 4 and me.hour < 22
@@ -196,7 +213,7 @@ minds:
               me.hour > 18 and me.coins > 0 and thirst > 15 and not any(inventory, target.drinkable)
               and target.skill == "open"
             do: buy
-            with: {itemId: '"ale"'}
+            with: {itemId: ale}
     conversations:
       - when: me.hour > 18 and random() < 0.4
         lines: [Bandits again today., The watch should shut that gate., What gate? It's a hole.]
@@ -214,22 +231,21 @@ minds:
   shopkeeper:
     extends: townsperson
     options:
-      # Those who sell pay those who work, so the same coins go round for ever.
       - priority: 35
         when: me.skill in [none, "open"] and not me.talking
         options:
-          - for: things
+          - for: things # It restocks.
             when: >
               not any(inventory, target.count >= 8 and target.price) and target.owner == me.name
               and target.harvestable
             do: harvest
-          - for: beings
+          - for: beings # It pays those who work, so that the same coins go round for ever.
             pick: first
             when: >
               me.coins >= 20 and target.coins < 4 and target.faction in ["townsfolk", "watch"]
               and target.distance < 4 and not target.asleep
             do: give
-            with: {itemId: '"coin"', count: 8}
+            with: {itemId: coin, count: 8}
 
 # Each starts at its own bed, which makes that its home.
 beings:
@@ -367,7 +383,7 @@ beings:
     carries: []
     schedule:
       - {at: "06:00", go: camp}
-      - {at: "15:30", go: market}
+      - {at: "15:30", do: {raid: {targetId: apple-stall}}}
       - {at: "17:30", go: camp}
       - {at: "22:00", do: goToBed}
   Snag: {<<: *bandit, at: [54.5, 2.5]}

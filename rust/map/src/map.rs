@@ -124,6 +124,13 @@ impl Map {
         !Segment::new(&self.grid.opaque, a, b).is_blocked()
     }
 
+    /// Whether they would be in sight of each other with every door shut.
+    #[inline]
+    pub fn sees_without_doors(&self, a: Point, b: Point) -> bool {
+        let (Some(a), Some(b)) = (self.locate(a), self.locate(b)) else { return false };
+        !Segment::new(&self.grid.solid, a, b).is_blocked()
+    }
+
     /// How many separate runs of walls and shut doors block sight from `a` to `b`, up to `most`.
     /// It is `most` if either is outside the map.
     pub fn walls_between(&self, a: Point, b: Point, most: u32) -> u32 {

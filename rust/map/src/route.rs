@@ -27,7 +27,8 @@ impl Map {
     ///
     /// With a `within` of 0 the route ends at `goal`. Otherwise it ends at the first point that is
     /// within so many metres of `goal` and sees it, with sight tested every half tile, and is empty
-    /// if `start` is such a point. `goal` may then be in a wall or a shut door.
+    /// if `start` is such a point. `goal` may then be in a wall or a shut door. Sight through an open
+    /// door doesn't count, since the door may close.
     ///
     /// A walker that `opens` passes closed doors. Each door on the way, open or not, has a corner
     /// in it, and no other leg touches a door. The points before and after that corner are in tiles
@@ -193,7 +194,7 @@ impl Planner<'_> {
             return false;
         }
         self.work += WORK_OF_LINE + (distance / self.map.tile_size()) as u64 / 16;
-        self.map.sees(point, self.goal)
+        self.map.sees_without_doors(point, self.goal)
     }
 
     /// The tiles after the start where the way turns, those of doors and on each side of them, and

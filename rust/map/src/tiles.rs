@@ -23,7 +23,7 @@ pub enum Error {
         "a map has 1 to {MOST_SIDE} tiles a side and at most {MOST_TILES} in all, not {0} by {1}"
     )]
     Size(u32, u32),
-    #[error("a tile is 0.001 to 10000 metres wide, not {0}")]
+    #[error("a tile is 0.01 to 1000 metres wide, not {0}")]
     TileSize(f64),
     #[error("the map's size needs {expected} tiles, but it has {found}")]
     Count { expected: usize, found: usize },
@@ -89,7 +89,7 @@ impl Saved {
         codes: &[u8],
     ) -> Result<Self, Error> {
         check_size(width, height, codes.len())?;
-        if !(0.001..=10_000.0).contains(&tile_size) {
+        if !(0.01..=1000.0).contains(&tile_size) {
             return Err(Error::TileSize(tile_size));
         }
         Tile::try_from(codes.iter().copied().fold(0, u8::max))?;

@@ -219,7 +219,7 @@ fn a_route_exists_when_it_should_and_can_be_walked() {
                 continue;
             };
             assert_walkable(&map, start, &route, opens, &case);
-            let has_arrived = |it| distance(it, goal) <= within && map.sees(it, goal);
+            let has_arrived = |it| distance(it, goal) <= within && map.sees_without_doors(it, goal);
             let points = [&[start], &route[..]].concat();
             let (&end, earlier) = points.split_last().unwrap();
             assert!(has_arrived(end), "{case}");

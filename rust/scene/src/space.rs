@@ -305,7 +305,12 @@ impl<H: Host> Engine<H> {
     /// Where a being or a thing is, or its holder.
     #[inline(always)]
     pub fn position(&mut self, id: Id) -> Result<Position> {
-        let id = self.anchor(id);
+        self.own_position(self.anchor(id))
+    }
+
+    /// A thing that is about to be dropped has a place in the game's space, and still a holder.
+    #[inline(always)]
+    fn own_position(&mut self, id: Id) -> Result<Position> {
         if self.is_hosted() {
             return self.ask(Request::Position { name: self.name(id).clone() });
         }
@@ -487,7 +492,7 @@ impl<H: Host> Engine<H> {
         if self.space.map.is_none() || sense == Sense::Knowledge {
             return Ok(true);
         }
-        let (here, there) = (self.position(Id::Being(who))?, self.position(other)?);
+        let (here, there) = (self.position(Id::Being(who))?, self.own_position(other)?);
         Ok(self.map().is_none_or(|it| sense.reaches(it, here.point(), there.point(), radius)))
     }
 
@@ -529,7 +534,7 @@ impl<H: Host> Engine<H> {
 
     /// For the game's own space, where `other` must be.
     pub(crate) fn is_hidden(&mut self, who: Who, other: Id) -> Result<bool> {
-        let there: Position = self.ask(Request::Position { name: self.name(other).clone() })?;
+        let there = self.own_position(other)?;
         let radius = self.position(Id::Being(who))?.distance(there) + 1.0;
         Ok(!self.perceives(who, other, radius)?)
     }

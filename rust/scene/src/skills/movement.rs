@@ -109,7 +109,8 @@ impl<H: Host> Engine<H> {
         }
         let (here, there) = (self.position(Id::Being(who))?, self.position(id)?);
         let wanted = self.standing_off(wanted, (there, Some(self.anchor(id))));
-        let is_hidden = self.walls().is_some_and(|it| !it.sees(here.point(), there.point()));
+        let is_hidden =
+            self.walls().is_some_and(|it| !it.sees_without_doors(here.point(), there.point()));
         let it = &mut self.runs[run];
         let (is_moving, behind) =
             (it.anchor.replace(there).is_some_and(|it| it != there), here.distance(there) - wanted);

@@ -300,7 +300,7 @@ fn best_spot(
                 && is_free(spot)
                 && map.at(spot) == Tile::Floor
                 && map.is_clear(here, spot)
-                && map.sees(spot, centre)
+                && map.sees_without_doors(spot, centre)
             {
                 best = (cost, Some(spot));
             }

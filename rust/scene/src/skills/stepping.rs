@@ -252,7 +252,7 @@ impl<H: Host> Engine<H> {
     fn is_at(&mut self, run: RunId, here: Position, (to, id): Target) -> Result<bool> {
         let (who, within) = (self.runs[run].actor, self.standing_off(self.terms(run).0, (to, id)));
         if here.distance(to) > within + NEAR_ENOUGH
-            || self.walls().is_some_and(|it| !it.sees(here.point(), to.point()))
+            || self.walls().is_some_and(|it| !it.sees_without_doors(here.point(), to.point()))
         {
             return Ok(false);
         }

@@ -82,7 +82,7 @@ def _declared(scene: Scene) -> dict[str, Any]:
 def _write_records(corpus: Path) -> str:
     village, declared = Scene.load("village", tick_rate=5), []
     village.advance(600)
-    for number, scene in enumerate([scenes.busy(), scenes.declared(), village]):
+    for number, scene in enumerate([scenes.busy(), scenes.declared(), village, scenes.walled()]):
         records = SCENE.unpack(scene.snapshot()).data["records"]
         (corpus / f"seed-{number}").write_bytes(bytes([number]) + records)
         declared.append(_declared(scene))

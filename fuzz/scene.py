@@ -10,6 +10,7 @@ _SNAPSHOTS = [(scenes.FORMAT_1 / f"{it}.snapshot").read_bytes() for it in ("plai
 _SNAPSHOTS += [
     it.snapshot() for it in (scenes.busy(), scenes.busy(piloted=True), scenes.declared())
 ]
+_SNAPSHOTS.append(scenes.walled().snapshot())
 _SAVED = list(map(SCENE.unpack, _SNAPSHOTS))
 _WORLDS = [*(it.world for it in _SAVED), World().snapshot()]
 _BASES = Bases(

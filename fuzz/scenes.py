@@ -110,6 +110,34 @@ def declared(*, with_code: bool = True) -> Scene:
     return scene
 
 
+def walled() -> Scene:
+    """It has a map, walks through doors, schedules, enemies in sight, a player and property."""
+    day = [{"at": "06:00", "patrol": ["gate", "bed"]}, {"at": "06:30", "go": "bed", "do": "sleep"}]
+    stroll = [{"at": "05:00", "go": [1.5, 3.5], "do": {"wander": {"radius": 3}}}]
+    source = {
+        "map": {"rows": ["....#.....", "....D..#..", "....#..#..", "....D....."]},
+        "day": "4m",
+        "factions": {"watch": {"hostile": ["bandits"]}, "bandits": {"fights": False}},
+        "things": {
+            "gate": {"kind": "place", "at": [0.5, 0.5]},
+            "bed": {"kind": "place", "at": [9.5, 2.5]},
+            "bread": {"kind": "apple", "at": [6, 3], "count": 3, "owner": "watch", "price": 2},
+        },
+        "beings": {
+            "ann": {"at": [2.5, 1.5], "mind": "utility", "schedule": day, "carries": {"coin": 5}},
+            "bob": {"at": [9, 0], "mind": "utility", "faction": "watch", "schedule": stroll},
+            "cy": {"at": [8, 3], "mind": "utility", "faction": "bandits"},
+            "pat": {"at": [3.5, 1.5], "player": True},
+        },
+    }
+    scene = Scene.load(source, tick_rate=5)
+    scene.advance(5)
+    scene.wake("ann", "06:15")
+    scene.call("pat", "moveTo", {"target": "bed"})
+    scene.advance(2)
+    return scene
+
+
 def editable(data: dict[str, Any]) -> dict[str, Any]:
     """A snapshot's data, with the engine's records as JSON data too."""
     if "records" not in data:
@@ -134,6 +162,12 @@ def exercise(scene: Scene) -> None:
         repr(list(scene.advance(ticks)))
         assert scene.settle()
     scene.positions()
+    if scene.map is not None:
+        for name in scene.beings:
+            scene.path(name, scene.beings[0])
+        with suppress(ValueError):  # It may be the last floor.
+            scene.set_tile(scene.map.width // 2, scene.map.height // 2, "wall")
+        scene.advance(30)
     for name in scene.things:
         scene.position(name)
     for name in scene.beings[:2]:

@@ -268,6 +268,8 @@ pub struct Rarities {
     pub in_sight: ThinVec<(Who, u8)>,
     /// Until then, its mind isn't asked again about who comes and goes.
     pub quiet: Timer,
+    /// The time of day that `wake` is for, in seconds since midnight.
+    pub wake_second: u32,
 }
 
 /// A being, or only the name of one that is elsewhere. The fields that are read most come first.

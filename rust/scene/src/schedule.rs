@@ -158,6 +158,7 @@ impl Scene {
     /// After a change of the clock, for every being.
     pub fn follow_new_clock(&mut self) {
         for who in self.all_beings(false) {
+            self.renew_wake(who);
             if self.follow_clock(who) {
                 self.prompt(who, Why::Time);
             }
@@ -198,8 +199,18 @@ impl Scene {
     /// In place of any other time that it has asked for. `None` asks for none.
     pub fn wake_at(&mut self, who: Who, second: Option<u32>) {
         match second {
-            Some(it) => self.set_timer(Owner::Wake(who), self.next_tick_at(it % DAY as u32)),
+            Some(it) => {
+                self.beings[who].rarities_mut().wake_second = it;
+                self.set_timer(Owner::Wake(who), self.next_tick_at(it % DAY as u32));
+            }
             None => *self.timer_mut(Owner::Wake(who)) = Timer::default(),
+        }
+    }
+
+    /// Keeps the time of day that it has asked for, under a clock that may be another.
+    pub(crate) fn renew_wake(&mut self, who: Who) {
+        if let Some(it) = self.beings[who].rarities.as_ref().filter(|it| it.wake.order != 0) {
+            self.wake_at(who, Some(it.wake_second));
         }
     }
 

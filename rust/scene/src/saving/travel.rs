@@ -5,7 +5,9 @@
 use std::collections::BTreeSet;
 
 use enliven_core::BeingId;
+use enliven_map::{Cell, Tile};
 use smol_str::SmolStr;
+use thin_vec::ThinVec;
 
 use crate::host::{Engine, Host, Refusal, Result};
 use crate::records::{
@@ -14,7 +16,8 @@ use crate::records::{
 use crate::saving::{Document, damaged};
 use crate::scene::Scene;
 use crate::space::Leg;
-use crate::value::Position;
+use crate::space::walls::LONGEST_LEG;
+use crate::value::{Point, Position, between};
 
 #[derive(Default)]
 struct Mentioned {
@@ -79,6 +82,24 @@ impl Scene {
             runs,
             talks,
         }
+    }
+
+    /// Opens those of the doors that are closed here, and that a newcomer is in or about to pass.
+    /// Returns the ones that it is to close.
+    fn open_doors_for(&mut self, being: &Being, here: Point) -> Result<ThinVec<Cell>> {
+        let Some(map) = self.walls().filter(|_| !being.is_menace) else {
+            return Ok(ThinVec::new());
+        };
+        let own = being.rarities.iter().flat_map(|it| &it.doors).copied();
+        let mut doors: ThinVec<_> = own.filter(|it| map.get(it.0, it.1) == Tile::Open).collect();
+        let ahead = (being.leg.speed > 0.0).then(|| map.cell_of(being.leg.to));
+        for door in [map.cell_of(here)].into_iter().chain(ahead) {
+            if self.walls().is_some_and(|it| it.get(door.0, door.1) == Tile::Closed) {
+                self.put_tile(door, Tile::Open)?;
+                doors.push(door);
+            }
+        }
+        Ok(doors)
     }
 }
 
@@ -147,15 +168,23 @@ impl<H: Host> Engine<H> {
         {
             self.factions.number(&document.header.factions[faction].name)?;
         }
+        // This scene's map may have a wall where the other's had none.
         let (asked, position) = (position, self.out_of_walls(position)?);
+        let home = match (resumes, self.walls()) {
+            (false, _) => position,
+            (true, Some(_)) => self.out_of_walls(being.home)?,
+            (true, None) => being.home,
+        };
+        let (is_in_place, here) = (resumes && asked == position, position.point());
+        let doors = if is_in_place { self.open_doors_for(being, here)? } else { ThinVec::new() };
         let (who, leg) = (self.intern(&being.name), being.leg);
-        let is_on_its_way = resumes
+        let is_on_its_way = is_in_place
             && !self.is_hosted()
             && leg.speed > 0.0
             && self.bound(Position::flat(leg.to))?.point() == leg.to
             && self
                 .walls()
-                .is_none_or(|it| asked == position && it.is_clear(position.point(), leg.to));
+                .is_none_or(|it| between(here, leg.to) <= LONGEST_LEG && it.is_clear(here, leg.to));
         self.add_to_space(Id::Being(who), position)?;
         (being.id, being.key, being.mind) = (body.0, self.beings[who].key, Mind::None);
         being.leg = if is_on_its_way {
@@ -163,18 +192,20 @@ impl<H: Host> Engine<H> {
         } else {
             self.beings[who].leg
         };
-        being.home = if resumes { being.home } else { position };
+        being.home = home;
         shift(&mut being.idle.tick);
         let rarities = being.rarities_mut();
-        [&mut rarities.alarm, &mut rarities.look, &mut rarities.quiet, &mut rarities.wake]
+        [&mut rarities.alarm, &mut rarities.look, &mut rarities.quiet]
             .into_iter()
             .for_each(|it| shift(&mut it.tick));
         if let Some(it) = &mut rarities.schedule {
             [&mut it.asked, &mut it.pause].into_iter().filter(|it| **it < i64::MAX).for_each(shift);
         }
         if !is_on_its_way || self.walls().is_none() {
-            (rarities.route, rarities.doors) = Default::default();
+            rarities.route = ThinVec::new();
         }
+        // Those who had it in sight were told that they had lost it.
+        (rarities.doors, rarities.in_sight) = (doors, ThinVec::new());
         rarities.luck.iter_mut().for_each(|it| it.2 = it.2.wrapping_sub(ticks));
         for &thing in &being.carried {
             let thing = &mut document.things[crate::table::Handle::index(thing)].1;
@@ -201,6 +232,7 @@ impl<H: Host> Engine<H> {
         self.absorb(document);
         self.shift_memories(who, ticks);
         self.keep_looking(who);
+        self.renew_wake(who);
         if self.follow_clock(who) {
             self.beings[who].why.add(Why::Time);
         }
@@ -217,6 +249,9 @@ impl<H: Host> Engine<H> {
     ) -> Result<()> {
         if !self.beings[who].why.is_empty() && self.beings[who].mind != Mind::None {
             self.make_due(who);
+        }
+        if self.beings[who].why.has(Why::Time) {
+            self.wake(who)?;
         }
         for run in self.beings[who].runs.clone() {
             if let Some(refusal) = self.obstacle(run)? {

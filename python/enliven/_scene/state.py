@@ -55,6 +55,8 @@ class SceneState:
         self.actors = Actors(native, self.vessels, self.definitions)
         self.by_id, self.things = ActorsById(native, self.actors), Things(native, self.definitions)
         self.players, self.terrain = Players(native), Terrain(native)
+        self.is_zone = False
+        """Whether it is part of a larger scene, and so may lack a being that is named to it."""
         memory.attach(native, self.players)
         self.marks: dict[str, dict[str, str]] = {}
         """Hashes of its setting's parts, as they were last declared."""

@@ -482,6 +482,7 @@ class _Being(_AnyBeing):
     versions: _ByName[_Utf8]
     functions: _Functions
     purges: _Names
+    offered: NotRequired[_Names]
     mind_state: NotRequired[Any]
 
 

@@ -4,19 +4,23 @@ A parcel's ticks and run numbers are those of the scene that it left. They shift
 """
 
 import json
+import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
 from enliven._config.faults import VesselError
 from enliven._core import checked_traveller
 from enliven._errors import SnapshotError
+from enliven._scene import optional_skills
 from enliven._scene.calls import Calls
 from enliven._scene.controllers import Renumbering
 from enliven._scene.definitions import Table
 from enliven._scene.records import Actor
 from enliven._scene.saves import saving, upgrading
+from enliven._scene.schedules import Entry, skills_in
 from enliven._scene.state import SceneState
 from enliven._skills.positions import Position
 from enliven._skills.skill import Skill
@@ -26,6 +30,19 @@ from enliven._world.envelope import BEING, Contents
 
 _NO_NAMES = ("skill", "roles", "until")
 """The keys whose texts can't be a thing's name."""
+_NAMING = ("target", "targetId", "itemId", "from")
+"""The arguments by which a schedule names a thing."""
+
+_log = logging.getLogger("enliven")
+
+
+def _rarities(records: dict[str, Any]) -> dict[str, Any]:
+    """With the being's faction and schedule."""
+    return next(it for _, it in records["beings"] if it["is_present"])["rarities"] or {}
+
+
+def _schedule(records: dict[str, Any]) -> list[Entry]:
+    return list((_rarities(records).get("schedule") or {"entries": ()})["entries"])
 
 
 def pack(
@@ -57,6 +74,9 @@ def pack(
         **mind,
         "pilot": actor.controller and actor.controller.save(),
     }
+    needed = skills.union(skills_in(_schedule(data["records"]))) & scene.bag.skills.keys()
+    if offered := sorted(it for it in needed if optional_skills.is_optional(scene.bag.skills[it])):
+        data["offered"] = offered
     data["purges"] = purges(data, memories)
     return BEING.pack(scene.core.extract(actor.id, True), saving.encoded(data), memories)
 
@@ -86,14 +106,64 @@ def _check(
     records = data["records"] = json.loads(checked_traveller(json.dumps(data["records"])))
     if not any(it["is_present"] and it["name"] == name for _, it in records["beings"]):
         raise SnapshotError("the being is damaged: its records are another's")
-    causes = [_unfit_mind(scene, table)] if table else []
-    in_use = {records["header"]["skills"][run["skill"]] for _, run in records["runs"]}
-    if lacking := ", ".join(map(quote, sorted(in_use - scene.bag.skills.keys()))):
-        fix = "give that in Scene(skills=…), or in the scene's file"
-        causes.append(f"is using {lacking}, which the scene lacks: {fix}.")
-    if any(causes):
+    causes: list[str | None] = [*_lacking(scene, data)]
+    if position is not None:
+        scene.native.check_standing(position := scene.place_for(position))
+    else:
+        try:
+            position = scene.place_for(data["position"])
+        except ValueError as error:
+            causes.append(f"can't stay where it was, since {error}: give it a position=.")
+    causes += [_unfit_mind(scene, table)] if table else []
+    if any(causes) or position is None:
         raise ValueError(" ".join(f"{quote(name)} {it}" for it in causes if it))
-    return scene.place_for(data["position"] if position is None else position)
+    return position
+
+
+def _lacking(scene: SceneState, data: dict[str, Any]) -> Iterator[str]:
+    """The skills and the faction that it can't do without, in words."""
+    records, header = data["records"], data["records"]["header"]
+    offered = optional_skills.lacking(data.get("offered", ()), scene.definitions.own.values())
+    known = {*scene.bag.skills, *(it.name for it in offered)}
+    for verb, skills in [
+        ("is using", {header["skills"][run["skill"]] for _, run in records["runs"]}),
+        ("has a schedule that calls", set(skills_in(_schedule(records)))),
+    ]:
+        if lacking := ", ".join(map(quote, sorted(skills - known))):
+            fix = "give that in Scene(skills=…), or in the scene's file"
+            yield f"{verb} {lacking}, which the scene lacks: {fix}."
+    if number := _rarities(records).get("faction"):
+        faction = header["factions"][number - 1]["name"]
+        if all(it["name"] != faction for it in scene.native.factions()):
+            fix = "declare it in Scene(factions=…), or in the scene's file"
+            yield f"is of the faction {quote(faction)}, which the scene lacks: {fix}."
+
+
+def _offer_skills(scene: SceneState, data: dict[str, Any]) -> None:
+    """The optional ones that its runs, its schedule and its things call for."""
+    wanted, records, kinds = data.get("offered", []), data["records"], scene.definitions.kinds
+    for thing in (it for _, it in records["things"] if it["is_present"]):
+        kind, own = records["header"]["kinds"][thing["kind"]], thing["property"] or {}
+        terms = own.get("owner"), own.get("price"), kinds[kind].price if kind in kinds else None
+        if optional_skills.is_money(kind, kinds) or terms != (None, None, None):
+            wanted = [*wanted, *optional_skills.TRADE]
+    scene.definitions.offer(wanted)
+
+
+def _lacking_places(scene: SceneState, records: dict[str, Any]) -> Iterator[str]:
+    schedule = _rarities(records).get("schedule")
+    for place in (it for entry in _schedule(records) for it in entry["places"]):
+        assert schedule is not None
+        if (name := place.get("text")) is not None:
+            names = name, name + schedule["suffix"]
+            if not any(it in scene.things or it in scene.actors for it in names):
+                yield quote(name)
+            continue
+        x, y = (at + by for at, by in zip(place["position"], schedule["offset"], strict=False))
+        try:
+            scene.native.check_standing((x, y))
+        except ValueError:
+            yield f"({x:g}, {y:g})"
 
 
 def _unfit_mind(scene: SceneState, table: Table) -> str | None:
@@ -133,10 +203,9 @@ def take_in(
     `table` is that mind, if the engine is to run it.
     """
     native, there = scene.native, _check(scene, parcel, position, table)
-    _keep_last_skill(scene, parcel.data["records"])
     skills = parcel.data["records"]["header"]["skills"]
     in_use = ((it["number"], skills[it["skill"]]) for _, it in parcel.data["records"]["runs"])
-    of_functions = [it for it in in_use if isinstance(scene.bag.skills[it[1]], Skill)]
+    of_functions = [it for it in in_use if isinstance(scene.bag.skills.get(it[1]), Skill)]
     calls.check_runs(of_functions, calls.opened(parcel.data["functions"]), parcel.data["versions"])
     id, is_reshaped = scene.vessels.admit(parcel.world)
     name = parcel.data["actor"]["name"]
@@ -149,6 +218,8 @@ def take_in(
         functions = calls.opened([[shift.run(it), *rest] for it, *rest in data["functions"]])
         for kind in sorted(data["kinds"].keys() - scene.definitions.kinds.keys()):
             scene.definitions.define_kind(kind, Kind(**data["kinds"][kind]))
+        _offer_skills(scene, data)
+        _keep_last_skill(scene, records)
         is_on_its_way = native.take_in(json.dumps(records), id, there, position is None)
     except BaseException:
         scene.core.despawn(id)
@@ -170,6 +241,10 @@ def take_in(
     changed = scene.definitions.changed_since(data["versions"])
     is_mind_new = has_mind and not data["minded"]
     native.resume(name, changed, is_on_its_way, data["actor"]["was_talking"], is_mind_new)
+    # It keeps its schedule, for when it goes back or the game adds them.
+    if not scene.is_zone and (places := dict.fromkeys(_lacking_places(scene, records))):
+        cause = "has a schedule with places that it can't go to here"
+        _log.warning("%s %s: %.500s", quote(name), cause, ", ".join(places))
 
 
 def _without_clashes(scene: SceneState, data: dict[str, Any]) -> dict[str, Any]:
@@ -195,5 +270,11 @@ def _without_clashes(scene: SceneState, data: dict[str, Any]) -> dict[str, Any]:
     if not new:
         return data
     functions = [[number, skill, *renamed(rest)] for number, skill, *rest in data["functions"]]
-    records = records | {key: renamed(records[key]) for key in ("things", "runs")}
+    things = [[number, it | {"name": renamed(it["name"])}] for number, it in records["things"]]
+    records = records | {"things": things, "runs": renamed(records["runs"])}
+    records["beings"] = deepcopy(records["beings"])
+    for entry in _schedule(records):
+        entry["arguments"] = [
+            [k, renamed(it) if k in _NAMING else it] for k, it in entry["arguments"]
+        ]
     return data | {"records": records, "functions": functions, "pilot": renamed(data["pilot"])}

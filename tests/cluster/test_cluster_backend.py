@@ -61,7 +61,7 @@ async def test_an_agents_call_whose_zone_dies_is_refused_and_not_made_again(http
 
 
 async def test_a_bug_in_a_request_is_a_500_and_its_zone_goes_on(http, monkeypatch, caplog):
-    monkeypatch.setattr(Host, "export", lambda _: 1 / 0)
+    monkeypatch.setattr(Host, "export", lambda *_: 1 / 0)
 
     assert (await http.get("/v1/snapshot?zone=1")).json()["error"] == "internal"
     assert "ZeroDivisionError" in caplog.text

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 
 import pytest
 import ray_nodes
+import two_wards
 from folders import EXAMPLES, SUPPORT
 from postgres import sql
 from servers import Server, environment
@@ -302,3 +303,16 @@ def test_a_server_goes_on_when_a_node_dies_under_it(nodes):
         assert sorted(it["text"] for it in found) == sorted(f"Line {it}." for it in range(count))
         assert http.get("/v1/beings").json()["total"] == 12
         assert server.stop() == 0
+
+
+def test_a_town_on_a_map_plays_as_in_one_process_though_a_zone_is_killed(nodes):
+    def run(**options):
+        with two_wards.town(**options) as cluster:
+            told = two_wards.play(cluster, 0, 15)
+            if options:
+                kill_zone(cluster, 1)
+            told += two_wards.play(cluster, 1, 15)
+            assert cluster._zones.state.crossings > 3
+            return told, cluster.digest(), two_wards.goods(cluster)
+
+    assert run(ray=nodes.address) == run()

@@ -9,10 +9,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 from typing import Any, TypeVar, TypeVarTuple
 
+from enliven._cluster import queries
 from enliven._cluster.connections import each
 from enliven._cluster.coordinator import Coordinator
 from enliven._cluster.messages import zone_at
-from enliven._cluster.zone import zone as in_zone
 from enliven._errors import ClusterError
 from enliven._memory.stores.store import MemoirError
 from enliven._minds.llm.mind import LlmMind
@@ -32,6 +32,13 @@ _Arguments = TypeVarTuple("_Arguments")
 _NEVER = 2**62
 
 _log = logging.getLogger("enliven")
+
+
+def _texts(data: object) -> set[str]:
+    """All those among the values of JSON data."""
+    if isinstance(data, dict | list):
+        return set().union(*map(_texts, data.values() if isinstance(data, dict) else data))
+    return {data} if isinstance(data, str) else set()
 
 
 class ClusterBackend:
@@ -108,12 +115,12 @@ class ClusterBackend:
         key: str | None,
         *arguments: *_Arguments,
     ) -> list[_T]:
-        first = await self.change(0, change, key := key or next(self._keys), *arguments)
-        rest = self.coordinator.zones[1:]
-        return [
-            first,
-            *await each(self._call(it, "change", change, key, *arguments) for it in rest),
-        ]
+        key, rest = key or next(self._keys), self.coordinator.zones[1:]
+        # One that crossed meanwhile could miss a change that is for it, such as a new schedule.
+        async with self.coordinator.no_crossings():
+            first = await self.change(0, change, key, *arguments)
+            others = await each(self._call(it, "change", change, key, *arguments) for it in rest)
+        return [first, *others]
 
     async def do(
         self, command: Command, key: str | None = None, zone: int = 0, *, retries: bool = True
@@ -131,6 +138,13 @@ class ClusterBackend:
                 return await self._place(command, key)
             case commands.RemoveThing():
                 return await self._remove_thing(command, key)
+            case commands.UpdateThing():
+                return await self._update_thing(command, key)
+            case commands.SetTile() | commands.SetDoor() | commands.SetHostile():
+                # A client that hangs up mustn't leave the zones to differ until they next meet.
+                return await asyncio.shield(self._edit(command, key))
+            case commands.SetSchedule():
+                await self._signpost_places(command.entries)
         return await self.change(being if isinstance(being, str) else zone, submit, key, command)
 
     def _zone_for(self, key: str, zone: int) -> int:
@@ -142,7 +156,7 @@ class ClusterBackend:
         """For a command that gives a name, which no zone may have. Nobody crosses meanwhile."""
         async with self.coordinator.no_crossings():
             is_new = name is not None and not self.has_key(key)
-            if is_new and any(await self.coordinator.call_all("query", in_zone.has_name, name)):
+            if is_new and any(await self.coordinator.call_all("query", queries.has_name, name)):
                 message = f"The scene already has something named {quote(name or '')}."
                 raise Refused(409, "name_taken", message)
             yield
@@ -150,6 +164,7 @@ class ClusterBackend:
     async def _spawn(self, command: commands.Spawn, key: str) -> Any:
         """A being begins where its memories are, and then moves to where it stands."""
         there = zone_at(self._plan.areas, vars(command)["position"])
+        await self._signpost_places(command.schedule)
         async with self._claiming(command.name, key):
             zone = self._zone_for(key, self._state.homes.get(command.name, there))
             answer = await self._call(zone, "change", submit, key, command)
@@ -160,11 +175,45 @@ class ClusterBackend:
     async def _place(self, command: commands.Place, key: str) -> Any:
         holder, position = command.holder, vars(command)["position"]
         async with self._claiming(command.name, key):
+            await self._check_owner(command.owner, key)
             zone = zone_at(self._plan.areas, position) if holder is None else self.zone_of(holder)
             answer = await self._call(self._zone_for(key, zone), "change", submit, key, command)
             if holder is None:
-                await self.coordinator.call_all("signpost", command.kind, answer["name"], position)
+                await self.coordinator.signpost([answer["name"]])
         return answer
+
+    async def _check_owner(self, owner: str | None, key: str) -> None:
+        """A zone can't, since the being may be in another. Call it inside `no_crossings`."""
+        if owner is None or self.has_key(key):
+            return
+        if not await self._call(self.zone_of(owner), "query", queries.can_own, owner):
+            message = f"There is no being or faction {quote(owner)} to own it."
+            raise Refused(404, "not_found", message)
+
+    async def _zone_of_thing(self, name: str) -> int:
+        """The first for a name that none has. Call it inside `no_crossings`."""
+        found = await self.coordinator.call_all("query", queries.has_thing, name)
+        return found.index(True) if any(found) else 0
+
+    async def _update_thing(self, command: commands.UpdateThing, key: str) -> Any:
+        async with self.coordinator.no_crossings():
+            await self._check_owner(command.changes.get("owner"), key)
+            zone = self._zone_for(key, await self._zone_of_thing(command.name))
+            answer = await self._call(zone, "change", submit, key, command)
+            await self.coordinator.signpost([command.name])
+        return answer
+
+    async def _signpost_places(self, schedule: object) -> None:
+        """Whoever keeps it may come to any zone, which must then know where its places are."""
+        if schedule and not self._plan.shares_places:
+            async with self.coordinator.no_crossings():
+                await self.coordinator.signpost(sorted(_texts(schedule)), everywhere=True)
+
+    async def _edit(self, command: Command, key: str) -> None:
+        """The first zone makes it. It comes after any edit of a hook's, and so wins over that."""
+        await self.coordinator.share_edits()
+        await self.change(0, submit, key, command)
+        await self.coordinator.share_edits()
 
     async def _remove_thing(self, command: commands.RemoveThing, key: str) -> None:
         """And its signposts."""

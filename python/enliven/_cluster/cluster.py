@@ -5,17 +5,18 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, time
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, Self
 
+from enliven._cluster import queries
 from enliven._cluster.connections import each
 from enliven._cluster.coordinator import MOST_ZONES
 from enliven._cluster.events import ClusterEvent, EventReporter
-from enliven._cluster.messages import Area, Plan
+from enliven._cluster.messages import Area, Plan, zone_at
 from enliven._cluster.opening import BackgroundCluster
-from enliven._cluster.zone.zone import has_being
-from enliven._errors import EventOverflowError
+from enliven._errors import EventOverflowError, UnknownNameError
 from enliven._game.game import Game, setup_of
 from enliven._memory import arguments as checked
 from enliven._memory.stores.location import absolute_location
@@ -25,13 +26,16 @@ from enliven._protocol.limits import Limits
 from enliven._providers.budget import Budget
 from enliven._scene.inputs import plain
 from enliven._scene.observations import Observation
+from enliven._scene.schedules import ScheduleSource, plain_schedule, second_of_day, time_text
+from enliven._scene.terrain import DoorState, Tile, checked_cell
 from enliven._session import operations
-from enliven._session.backend import redefine
+from enliven._session.backend import located, redefine
 from enliven._session.minds import AnyMind
 from enliven._skills import positions
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill
 from enliven._skills.things import Kind
+from enliven._util.text import quote
 from enliven._vessel import Vessel, VesselSource
 from enliven._vessel.vessel import source_of
 from enliven._world.arguments import ticks_in, whole
@@ -52,6 +56,17 @@ def _areas(zones: Any) -> int | list[Area]:
             raise ValueError(f"zone {number} must be finite, with west < east and south < north")
     whole(len(areas), "the number of zones", 1, MOST_ZONES)
     return areas
+
+
+def _name(value: object, what: str) -> str | None:
+    return None if value is None else checked.text(value, what)
+
+
+def _property(given: dict[str, Any]) -> dict[str, Any]:
+    """As JSON data. The zone checks the rest."""
+    if "owner" in given:
+        given["owner"] = _name(given["owner"], "an owner")
+    return dict(plain(given))
 
 
 class Cluster:
@@ -151,8 +166,11 @@ class Cluster:
         return self._wait(self._backend.query(name, operations.observation, name, player))
 
     def _do(self, kind: type[Command], name: str, **arguments: Any) -> Any:
+        return self._change(kind, being=checked.text(name, "a name"), **arguments)
+
+    def _change(self, kind: type[Command], **arguments: Any) -> Any:
         self._check_events()
-        command = kind.of(**plain({"being": checked.text(name, "a name"), **arguments}))
+        command = kind.of(**plain(arguments))
 
         async def do() -> Any:
             answer = await self._backend.do(command)
@@ -181,12 +199,15 @@ class Cluster:
         *,
         player: bool = False,
         menace: bool = False,
+        faction: str | None = None,
+        schedule: ScheduleSource | None = None,
     ) -> None:
         """`vessel` is the name of a built-in, of one in the scene, or of one given to `reload`."""
         vessel, name = checked.text(vessel, "a vessel's name"), checked.text(name, "a name")
         there = positions.position(position)
         given: dict[str, Any] = {"vessel": vessel, "name": name, "position": there}
         given |= {"player": bool(player), "menace": bool(menace)}
+        given |= {"faction": _name(faction, "a faction"), "schedule": plain_schedule(schedule)}
         self._wait(self._backend.do(commands.Spawn.of(**given)))
 
     def spawn_many(self, vessel: str, count: int) -> None:
@@ -204,17 +225,95 @@ class Cluster:
         position: Iterable[float] = (0, 0),
         *,
         holder: str | None = None,
+        count: int = 1,
+        owner: str | None = None,
+        price: int | None = None,
+        meta: Any = None,
     ) -> str:
         thing: dict[str, Any] = {"kind": checked.text(kind, "a kind")}
-        for what, it in [("name", name), ("holder", holder)]:
-            thing[what] = None if it is None else checked.text(it, f"a {what}")
+        thing |= {"name": _name(name, "a name"), "holder": _name(holder, "a holder")}
+        thing |= _property({"count": count, "owner": owner, "price": price, "meta": meta})
         thing["position"] = positions.position(position)
         return str(self._wait(self._backend.do(commands.Place.of(**thing)))["name"])
+
+    def thing(self, name: str) -> dict[str, Any]:
+        """Its `zone`, and its kind, position, holder and so on, as the server shows them."""
+        name = checked.text(name, "a name")
+        for zone, it in enumerate(self._wait(self._backend.query_all(operations.thing, name))):
+            if it is not None:
+                return {**it, "zone": zone}
+        raise UnknownNameError(f"The scene has no thing {quote(name)}.")
+
+    def update_thing(
+        self,
+        name: str,
+        *,
+        count: int | EllipsisType = ...,
+        owner: str | EllipsisType | None = ...,
+        price: int | EllipsisType | None = ...,
+        meta: Any = ...,
+    ) -> None:
+        given = {"count": count, "owner": owner, "price": price, "meta": meta}
+        changes = _property({key: it for key, it in given.items() if it is not ...})
+        self._change(commands.UpdateThing, name=checked.text(name, "a name"), changes=changes)
+
+    def coins(self, name: str) -> int:
+        name = checked.text(name, "a name")
+        return self._wait(self._backend.query(name, queries.coins, name))
+
+    @property
+    def now(self) -> datetime:
+        return self._wait(self._backend.query(0, queries.now))
+
+    def tile(self, column: int, row: int) -> Tile:
+        """As it is in the zone that has it, where a walker may be holding a door open."""
+        cell = checked_cell(column, row)
+        centre = self._wait(self._backend.query(0, queries.centre, *cell))
+        zone = zone_at(self._zones.plan.areas, centre)
+        return self._wait(self._backend.query(zone, queries.tile, *cell))
+
+    def set_tile(self, column: int, row: int, tile: Tile) -> None:
+        column, row = checked_cell(column, row)
+        self._change(commands.SetTile, column=column, row=row, tile=checked.text(tile, "a tile"))
+
+    def set_door(self, door: str | Iterable[float], state: DoorState) -> None:
+        which = door if isinstance(door, str) else positions.position(door)
+        self._change(commands.SetDoor, door=which, state=checked.text(state, "a door's state"))
+
+    def path(
+        self, start: str | Iterable[float], end: str | Iterable[float]
+    ) -> list[positions.Position] | None:
+        ends = [it if isinstance(it, str) else positions.position(it) for it in (start, end)]
+        return self._wait(
+            self._backend.query(0, queries.path, *self._wait(located(self._backend, ends)))
+        )
+
+    @property
+    def factions(self) -> dict[str, dict[str, Any]]:
+        found: Any = self._wait(self._backend.query(0, operations.factions))
+        return dict(found["factions"])
+
+    def faction(self, name: str) -> str | None:
+        name = checked.text(name, "a name")
+        return self._wait(self._backend.query(name, queries.faction, name))
+
+    def set_faction(self, name: str, faction: str | None) -> None:
+        self._do(commands.SetFaction, name, faction=_name(faction, "a faction"))
+
+    def set_hostile(self, a: str, b: str, hostile: bool = True) -> None:
+        a, b = checked.text(a, "a faction"), checked.text(b, "a faction")
+        self._change(commands.SetHostile, a=a, b=b, hostile=bool(hostile))
+
+    def set_schedule(self, name: str, entries: ScheduleSource | None) -> None:
+        self._do(commands.SetSchedule, name, entries=plain_schedule(entries))
+
+    def wake(self, name: str, at: str | time | None) -> None:
+        self._do(commands.Wake, name, at=None if at is None else time_text(second_of_day(at)))
 
     def remove(self, name: str) -> None:
         """Destroys a thing, or despawns a being."""
         name = checked.text(name, "a name")
-        if self._wait(self._backend.query(name, has_being, name)):
+        if self._wait(self._backend.query(name, queries.has_being, name)):
             self._do(commands.Despawn, name)
         else:
             self._wait(self._backend.do(commands.RemoveThing.of(thing=name)))

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
 
+from enliven._cluster.edits import Edits, newer
 from enliven._cluster.events import purged
 from enliven._cluster.messages import (
     MEMOIR_WAIT_SECONDS,
@@ -56,6 +57,8 @@ class ZoneConnections:
         self.reports: list[tuple[int, int, list[Any]]] = []
         """Each with its tick and its zone."""
         self.report_count = self.deaths = 0
+        self.edits: Edits = {}
+        """Those that some zone may not have. A zone that starts tells of all that it has."""
         self.speed: float | None = None
         self._is_closed = False
 
@@ -159,6 +162,7 @@ class ZoneConnections:
             self._state.save(zone, reply.saved)
         self.ticks[zone] = max(self.ticks[zone], reply.tick)
         self.seconds[zone] = reply.seconds
+        self.edits |= newer(reply.edits, self.edits)
 
     def purge_reports(self, player: str, npc: str | None) -> None:
         """The events that have yet to be delivered."""

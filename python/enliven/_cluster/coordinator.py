@@ -10,11 +10,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from enliven._cluster import queries
 from enliven._cluster.areas import divided
 from enliven._cluster.connections import MOST_RESTARTS, ZoneConnections, each
-from enliven._cluster.messages import Area, BeingMoved, Launcher, Plan, Start, ZoneDied
+from enliven._cluster.edits import newer
+from enliven._cluster.messages import (
+    Area,
+    BeingMoved,
+    Launcher,
+    Plan,
+    Start,
+    ZoneDied,
+    needs_all_places,
+)
 from enliven._cluster.state import ClusterState, ClusterStore, combined_digest
-from enliven._cluster.zone import zone as in_zone
 from enliven._errors import ClusterError
 from enliven._game.game import started
 from enliven._memory import purges
@@ -41,6 +50,8 @@ async def _new_plan(plan: Plan, zones: int | Sequence[Area]) -> Plan:
     """A game's `on_start` is called once, here, on the whole scene."""
     setup, start = plan.setup, None
     size, spots = setup.layout.spots(setup.beings) if setup.layout else (Plane().size, ())
+    setting = setup.layout.setting_for(setup.beings) if setup.layout else setup.setting
+    shares_places = needs_all_places(setup)
     beings: list[Position] = []
     things: list[Position] = []
     for spot in spots:
@@ -55,11 +66,14 @@ async def _new_plan(plan: Plan, zones: int | Sequence[Area]) -> Plan:
         start = Start(session.snapshot(checkpoints=False), specs, engine.has_own_space)
         beings = list(map(engine.position, engine.actors))
         things = [engine.position(name) for name, it in engine.things.items() if not it.holder]
+        shares_places = shares_places or any(map(engine.native.schedule, engine.actors))
         engine.memory.wait()
         await engine.memory.memoir.close()
-    whole = Area(-size / 2, -size / 2, size / 2, size / 2)
+    half = size / 2
+    whole = Area(-half, -half, half, half) if setting.map is None else Area(0, 0, *setting.extent)
     areas = divided(whole, beings, things, zones) if isinstance(zones, int) else zones
-    return replace(plan, id=secrets.token_hex(8), areas=areas, start=start)
+    plan = replace(plan, areas=areas, has_gaps=not isinstance(zones, int), start=start)
+    return replace(plan, id=secrets.token_hex(8), shares_places=shares_places)
 
 
 class Coordinator:
@@ -163,9 +177,17 @@ class Coordinator:
             self.state.release(before=until)
             meets = until % self.plan.interval == 0
             timings = await self.call_all("advance", until, meets, settles, collects)
+            if meets:
+                await self.share_edits()
             self.state.release()
             self._round_end = None
         return timings
+
+    async def share_edits(self) -> None:
+        """Gives every zone the edits that any has made. If it fails, the next meeting does so."""
+        if edits := self.connections.edits.copy():
+            await self.call_all("follow", edits)
+            self.connections.edits = newer(self.connections.edits, edits)
 
     async def call_about(
         self, name: str, method: str, *arguments: Any, key: str | None = None, retries: bool = True
@@ -204,11 +226,17 @@ class Coordinator:
             await self.connections.call(zone, "hand_over", name)
             self.state.release()
 
+    async def signpost(self, names: list[str] | None, *, everywhere: bool = False) -> None:
+        """Brings up to date the signposts for those of them that are fixed things, or for all."""
+        found = await self.call_all("query", queries.signposts_for, names)
+        if signposts := [it for some in found for it in some]:
+            await self.call_all("signpost", signposts, everywhere)
+
     async def forget(self, player: str, npc: str | None, purge: bool) -> None:
         async with self.no_crossings():
             # In a shared memoir, one zone's deletion mustn't overtake another's queries.
             await self.call_all("flush")
-            is_npc = any(await self.call_all("query", in_zone.has_npc, player))
+            is_npc = any(await self.call_all("query", queries.has_npc, player))
             is_kept = any(await self.call_all("forget", player, npc, purge, is_npc))
             if purge and not is_kept:
                 self.state.homes.pop(player, None)
@@ -226,7 +254,7 @@ class Coordinator:
         found = await self.call_all("purges_since", self.state.purged, own)
         missed = dict.fromkeys(it for _, some in found for it in some)
         for player, npc in missed:
-            is_npc = any(await self.call_all("query", in_zone.has_npc, player))
+            is_npc = any(await self.call_all("query", queries.has_npc, player))
             given = {"player": player, "npc": npc, "purge": True, "is_npc": is_npc}
             await self.call_all("command", commands.Forgotten.of(**given))
             self.connections.purge_reports(player, npc)
@@ -248,12 +276,12 @@ class Coordinator:
         async with self.round_lock:
             await self.finish_round()
             async with self._crossing_lock:
-                parts = await self.call_all("query", in_zone.digest)
+                parts = await self.call_all("query", queries.digest)
             return {"tick": self.tick, "digest": combined_digest(parts)}
 
     async def totals(self) -> ZoneTotals:
         async with self.no_crossings():
-            zones: list[in_zone.Figures] = await self.call_all("query", in_zone.figures)
+            zones: list[queries.Figures] = await self.call_all("query", queries.figures)
         return ZoneTotals(
             tick=self.tick,
             beings=[it.beings for it in zones],
@@ -285,7 +313,7 @@ class Coordinator:
     async def open(self, kept: dict[str, Any] | None) -> None:
         """Starts the zones. `kept` is from the folder, if the game is to go on from there."""
         unfinished = self.state.purges()
-        diverged = list(filter(None, await self.call_all("query", in_zone.divergence)))
+        diverged = list(filter(None, await self.call_all("query", queries.divergence)))
         if kept is None:
             return await self.save(afresh=False)
         self.is_resumed, self.info = True, {key: kept[key] for key in self.info}
@@ -297,6 +325,8 @@ class Coordinator:
             await self.save(afresh=False)
         self._round_end = max(self.connections.ticks)
         await self.finish_round()
+        if self.plan.shares_places and not kept.get("shares_places"):
+            await self.signpost(None)
         for player, npc in unfinished:
             await self.forget(player, npc, purge=True)
         await self._catch_up()

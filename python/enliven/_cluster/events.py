@@ -25,6 +25,8 @@ class ClusterEvent:
     cause: str | None = None
     cue: str | None = None
     need: str | None = None
+    amount: float | None = None
+    left: float | None = None
     layer: str | None = None
     effect: str | None = None
     text: str | None = None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from enliven._cluster.edits import Edits
 from enliven._protocol.limits import Limits
 from enliven._scene.events import SceneEvents
 from enliven._scene.interface import Engine
@@ -71,13 +72,24 @@ class Plan:
     """Its minds stay with the launcher, which gives them to each zone."""
     id: str = ""
     areas: Sequence[Area] = ()
+    has_gaps: bool = False
+    """Whether something may start outside every area."""
     interval: int = 0
     """Ticks from one meeting to the next."""
     start: Start | None = None
+    shares_places: bool = False
+    """Whether every zone has a signpost for every fixed thing, and not only for those in sight."""
     limits: Limits = field(default_factory=Limits)
     serves: bool = False
     lockstep: bool = False
     reporter: Callable[[Engine, int], Reporter] | None = None
+
+
+def needs_all_places(setup: Setup) -> bool:
+    """Whether it is declared with a map or a schedule."""
+    if (layout := setup.layout) is None:
+        return setup.setting.map is not None
+    return layout.setting.map is not None or any(it.schedule for it in layout.beings.values())
 
 
 class Entry(NamedTuple):
@@ -142,11 +154,13 @@ class Reply(NamedTuple):
     """Whether the being that the call was about stands in another zone's area."""
     seconds: float
     """How long the zone has spent on ticks and their memories, in all."""
+    edits: Edits
+    """Those that the other zones may not have."""
 
     @classmethod
     def refusing(cls, error: Exception) -> "Reply":
         """From a zone that couldn't be opened."""
-        return cls(None, error, 0, [], [], None, False, 0)
+        return cls(None, error, 0, [], [], None, False, 0, {})
 
 
 class Link(Protocol):

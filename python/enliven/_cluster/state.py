@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from enliven._cluster.messages import Area, Entry, Handoff, Plan, Saved
+from enliven._cluster.messages import Area, Entry, Handoff, Plan, Saved, needs_all_places
 from enliven._cluster.zone.opening import record_of, session_to_replay, unpacked
 from enliven._errors import ClusterError
 from enliven._scene.interface import world_of
@@ -183,7 +183,7 @@ def replay_zones(folder: Path, kept: dict[str, Any], snapshots: bytes, setup: Se
         assert records.saved is not None
         scene, own = unpacked(records.saved)
         session = session_to_replay(setup, scene, own, world := world_of(scene), SceneMemory(world))
-        session.engine.share_names(number, len(state.records), is_new=False)
+        session.join([Area(*it) for it in kept["areas"]], number, is_new=False)
         zones.append(replay_served(session, map(record_of, records.entries)))
     return Replayed(
         ticks=min(it.ticks for it in zones),
@@ -218,7 +218,9 @@ class ClusterStore:
         number = _fill(state, self._folder.path, *found, repairs=True)
         self._log = Journal(self._folder.path, number)
         areas = [Area(*it) for it in kept["areas"]]
-        return replace(plan, id=kept["id"], areas=areas, interval=kept["interval"]), kept
+        plan = replace(plan, id=kept["id"], areas=areas, interval=kept["interval"])
+        shares_places = kept.get("shares_places") or needs_all_places(plan.setup)
+        return replace(plan, shares_places=shares_places), kept
 
     def append(self, zone: int, entry: Entry) -> None:
         assert self._log is not None
@@ -248,6 +250,7 @@ class ClusterStore:
             (kept, snapshots), number = state.kept(), log.number
             kept |= info | {"number": number, "shared": plan.setup.memoir is not None}
             kept |= {"id": plan.id, "areas": plan.areas, "interval": plan.interval}
+            kept |= {"shares_places": plan.shares_places}
             await log.synced()
             await asyncio.to_thread(self._folder.save, kept, b"".join(snapshots))
             await asyncio.to_thread(log.trim, number)

@@ -708,6 +708,7 @@ class Engine:
 
     def share_names(self, zone: int, zones: int, *, is_new: bool) -> None:
         """Keeps the names that it makes up for things apart from those of other zones."""
+        self._state.is_zone = True
         self.native.share_names(zones, (zone + 1 - zones) * is_new)
 
     # Saving

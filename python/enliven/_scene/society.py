@@ -43,6 +43,8 @@ class Society:
     ) -> None:
         self._state, self._native = state, state.native
         self._changing, self._actor = changing, actor
+        self.on_hostile: Callable[[str, str, bool], None] | None = None
+        """It is told of each `set_hostile`."""
 
     # Factions
 
@@ -89,6 +91,8 @@ class Society:
                 every[one]["hostile"] = [it for it in every[one]["hostile"] if it != other]
             every[a]["hostile"] += [b] * hostile
             self.define_factions(every)
+        if self.on_hostile is not None:
+            self.on_hostile(a, b, hostile)
 
     # Schedules
 
@@ -145,7 +149,8 @@ class Society:
         if (owner := given.get("owner")) is not None:
             if not isinstance(owner, str):
                 raise TypeError(f"an owner is given by its name, not as {type(owner).__name__}")
-            if owner not in self._state.actors and owner not in (factions := self._declared()):
+            is_being = self._state.is_zone or owner in self._state.actors
+            if not is_being and owner not in (factions := self._declared()):
                 beings = filter(self._state.actors.__contains__, self._native.some_names(2000))
                 fix = suggest(owner, [*factions, *beings]) or ""
                 cause = f"There is no being or faction {quote(owner)} to own it."

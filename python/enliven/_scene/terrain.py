@@ -1,7 +1,7 @@
 """`Terrain`: a scene's map as it is now, and the names of its doors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -29,7 +29,7 @@ def _one_of(value: object, what: str, known: tuple[str, ...]) -> None:
         raise ValueError(f"{what} is one of {', '.join(known)}, and not {quote(str(value))}")
 
 
-def _cell(column: int, row: int) -> _Cell:
+def checked_cell(column: int, row: int) -> _Cell:
     return whole(column, "column", -(2**31), 2**31 - 1), whole(row, "row", -(2**31), 2**31 - 1)
 
 
@@ -44,6 +44,8 @@ class Terrain:
         self._native = native
         self._doors: dict[str, list[_Cell]] = {}
         self.copies = Copies()
+        self.on_tile: Callable[[int, int, Tile], None] | None = None
+        """It is told of each tile that the game sets."""
 
     def use(self, map: Map, copies: Copies) -> None:
         """In place of any that the scene has."""
@@ -106,11 +108,13 @@ class Terrain:
         return Map(self._native.tiles().reshape(height, width), tile, lambda: list(objects()))
 
     def tile(self, column: int, row: int) -> Tile:
-        return self._native.tile(*_cell(column, row))
+        return self._native.tile(*checked_cell(column, row))
 
     def set_tile(self, column: int, row: int, tile: Tile) -> None:
         _one_of(tile, "a tile", _TILES)
-        self._native.set_tile(*_cell(column, row), tile)
+        self._native.set_tile(*(cell := checked_cell(column, row)), tile)
+        if self.on_tile is not None:
+            self.on_tile(*cell, tile)
 
     def set_door(self, door: str | Position, state: DoorState) -> None:
         _one_of(state, "a door's state", _DOORS)
@@ -120,7 +124,7 @@ class Terrain:
         if not (cells := [it for it in found if self._native.tile(*it) in _DOORS]):
             raise ValueError(f"{quote(str(door))} is no longer a door: its tiles were changed")
         for cell in cells:
-            self._native.set_tile(*cell, state)
+            self.set_tile(*cell, state)
 
     def _named(self, name: str, size: tuple[int, int, float]) -> tuple[_Cell, ...]:
         if name in self._doors:
@@ -134,7 +138,7 @@ class Terrain:
 
     def _at(self, position: Position, size: tuple[int, int, float]) -> tuple[_Cell, ...]:
         """A wide door is all the door tiles that are side by side."""
-        column, row = _cell(*(math.floor(it / size[2]) for it in position[:2]))
+        column, row = checked_cell(*(math.floor(it / size[2]) for it in position[:2]))
         if (tile := self._native.tile(column, row)) not in _DOORS:
             raise ValueError(f"column {column}, row {row} is {tile}, and not a door")
         cells = [(column, row)]

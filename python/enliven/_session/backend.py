@@ -1,17 +1,19 @@
 """`Backend`: all that a server's routes need of a game, whether it is one scene or many zones."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, TypeVarTuple
 
 from enliven._minds.llm.mind import LlmMind
 from enliven._protocol import replies
 from enliven._protocol.commands import Command
-from enliven._protocol.limits import Limits
+from enliven._protocol.limits import Limits, Refused
 from enliven._scene.interface import Patch
 from enliven._session import operations
 from enliven._session.host import Host
 from enliven._session.keys import Idempotency
+from enliven._skills.positions import Position
+from enliven._util.text import quote
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
@@ -125,6 +127,17 @@ class Backend(Protocol):
 
     async def forget(self, player: str, npc: str | None, purge: bool) -> None:
         """With `purge`, nothing of theirs is left in the feed or the folder when it returns."""
+
+
+async def located(backend: Backend, places: Iterable[str | Sequence[float]]) -> list[Position]:
+    """The position of each, which may be the name of a being or a thing in any zone."""
+
+    async def locate(name: str) -> Position:
+        for it in filter(None, await backend.query_all(operations.position_of, name)):
+            return it
+        raise Refused(404, "not_found", f"The scene has no being or thing {quote(name)}.")
+
+    return [await locate(it) if isinstance(it, str) else tuple(it) for it in places]
 
 
 async def redefine(backend: Backend, patch: Patch, *, removes: bool) -> list[tuple[str, str]]:

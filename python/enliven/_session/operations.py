@@ -95,6 +95,10 @@ async def member(host: Host, id: int) -> replies.Being | replies.Member:
     return views.any_being(host.engine, host.session.id_of(id))
 
 
+async def position_of(host: Host, name: str) -> tuple[float, ...] | None:
+    return host.engine.position(name) if name in host.engine else None
+
+
 async def being_names(host: Host) -> list[str]:
     return host.engine.beings()
 
@@ -274,7 +278,8 @@ async def define(
     for name in gone:
         _log.warning("the game no longer has the skill %s: its runs are ended", quote(name))
     host.patch = replace(host.patch, recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds)
-    setting = patch.setting if host.session.is_whole else replace(patch.setting, fixed_things={})
+    setting = patch.setting
+    setting = setting if host.session.has_all_places else replace(setting, fixed_things={})
     if changes := host.engine.changes_in(setting):
         await host.do(ChangeSetting.of(changes=plain(changes)))
     host.patch = replace(host.patch, setting=setting)

@@ -46,8 +46,8 @@ class Divergence(NamedTuple):
 class GameState:
     """A scene's engine, with its event feed, idempotency keys, timelines and uploaded vessels."""
 
-    is_whole = True
-    """Whether it has all of the game's things, as a zone hasn't."""
+    has_all_places = True
+    """Whether it has every thing of the game's that can't be carried, as a zone may not."""
 
     def __init__(self, engine: Engine, minds: Minds, kept: dict[str, Any] | None = None) -> None:
         """`kept` is for a served game: from `kept`, or only a `name`, an `id` and the `format`."""

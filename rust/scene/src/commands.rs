@@ -109,8 +109,8 @@ impl Scene {
         }
     }
 
-    pub fn set_signpost(&mut self, thing: ThingId) {
-        self.things[thing].is_signpost = true;
+    pub fn set_signpost(&mut self, thing: ThingId, is_signpost: bool) {
+        self.things[thing].is_signpost = is_signpost;
     }
 
     /// Drops what a being has noticed, but for the happenings at those places.

@@ -34,7 +34,8 @@ def needs_signpost(plan: Plan, zone: int, engine: Engine, kind: str, position: P
     """Whether a zone has a signpost for another's thing."""
     traits, rules = engine.kind(kind), engine.rules
     sight = rules.landmark_sight if traits.landmark else rules.sight
-    return not traits.portable and gap(plan.areas[zone], position) <= sight + LINGER_METRES
+    is_near = gap(plan.areas[zone], position) <= sight + LINGER_METRES
+    return not traits.portable and (is_near or plan.shares_places)
 
 
 def _own_spots(
@@ -42,9 +43,11 @@ def _own_spots(
 ) -> Iterator[Spot]:
     """Adds to `signposts` those of them that are another zone's."""
     reach = engine.rules.landmark_sight + engine.rules.sight + LINGER_METRES
-    for spot in (it for it in spots if gap(plan.areas[zone], it.at) <= reach):
-        what = spot.what
-        if zone_at(plan.areas, spot.at) == zone:
+    for spot in spots:
+        what, is_near = spot.what, gap(plan.areas[zone], spot.at) <= reach
+        if not (is_near or plan.shares_places or plan.has_gaps):
+            continue
+        if (is_near or plan.has_gaps) and zone_at(plan.areas, spot.at) == zone:
             yield spot
         elif isinstance(what, ThingEntry) and needs_signpost(
             plan, zone, engine, what.kind, spot.at
@@ -94,8 +97,8 @@ def _laid_out(
     share = (setup.beings + zones - 1 - zone) // zones if setup.crowd and setup.beings else None
     setup = replace(setup, start=setup.start or DAWN, beings=share if setup.crowd else setup.beings)
     engine, spots = setup.new_engine(world, memory(world))
-    engine.share_names(zone, zones, is_new=True)
     session = ZoneSession(engine, Minds(setup.minds), kept)
+    session.join(plan.areas, zone, is_new=True)
     setup.begin(session, _own_spots(plan, zone, engine, spots, signposts := list[str]()))
     for name in signposts:
         engine.native.set_signpost(name)
@@ -136,13 +139,14 @@ async def opened(
         session = _laid_out(plan, zone, kept, new_memory)
     else:
         session = session_to_replay(setup, scene, kept, world := world_of(scene), new_memory(world))
-        session.engine.share_names(zone, len(plan.areas), is_new=saved is None)
+        session.join(plan.areas, zone, is_new=saved is None)
     engine, memory = session.engine, session.engine.memory
     if saved is None:
         if scene is not None:
             engine.using(Inputs(), _drop_others, plan, zone, engine)
         engine.settle()
         engine.events.take() if setup.on_events is None else engine.drop_others_events()
+    session.has_all_places = plan.shares_places
     session.watch(plan.serves)
     journal = ZoneJournal(session, writer, known, tail)
     if session.is_outdated and setup.memoir is not None:

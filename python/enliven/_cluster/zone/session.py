@@ -4,9 +4,11 @@ import asyncio
 import json
 import logging
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
-from enliven._cluster.messages import Entry, Reporter, Saved
+from enliven._cluster.edits import Edit, Edits, Subject, as_rows, from_rows, newer, next_edit
+from enliven._cluster.messages import Area, Entry, Reporter, Saved, zone_at
 from enliven._cluster.zone.memory import ZoneWriter
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import worker_of
@@ -32,7 +34,7 @@ _log = logging.getLogger("enliven")
 class ZoneSession(Session):
     """A session that also hands beings over to other zones, and reports its events."""
 
-    is_whole = False
+    has_all_places = False
     handlers = Handlers(HANDLERS)
 
     def __init__(self, engine: Engine, minds: Minds, kept: dict[str, Any]) -> None:
@@ -47,10 +49,58 @@ class ZoneSession(Session):
         self.reporter: Reporter | None = None
         self.reports: list[Any] = []
         self.crossing_id: int | None = None
+        self.areas: Sequence[Area] = ()
+        self.number = 0
+        self.edits = from_rows(kept.get("edits", ()))
+        self._unreported = self.edits.copy()
+        self._note_edits(True)
+
+    def join(self, areas: Sequence[Area], number: int, *, is_new: bool) -> None:
+        """Makes it one of those zones."""
+        self.areas, self.number = areas, number
+        self.engine.share_names(number, len(areas), is_new=is_new)
+
+    def _note_edits(self, notes: bool) -> None:
+        def tile(column: int, row: int, tile: str) -> None:
+            self._edit(("tile", column, row), tile)
+
+        def hostile(a: str, b: str, hostile: bool) -> None:
+            self._edit(("hostile", *sorted([a, b])), hostile)
+
+        self.engine.terrain.on_tile = tile if notes else None
+        self.engine.society.on_hostile = hostile if notes else None
+
+    def _edit(self, subject: Subject, value: object) -> None:
+        edit = next_edit(self.edits.get(subject), self.engine.core.tick(), value)
+        self.edits[subject] = self._unreported[subject] = edit
+
+    def take_edits(self) -> Edits:
+        """Those that the coordinator may not know of."""
+        known = self.engine.definitions
+        offers: Edits = {("offer", it): Edit(0, 0, True) for it in {*known.bag.own} - {*known.own}}
+        edits, self._unreported = self._unreported, {}
+        return edits | newer(offers, self.edits)
+
+    def follow(self, edits: Edits) -> None:
+        """Makes the other zones' edits, which aren't the game's to be reported again."""
+        self._note_edits(False)
+        for subject, edit in edits.items():
+            self.edits[subject] = edit
+            try:
+                match subject:
+                    case "tile", column, row:
+                        self.engine.set_tile(column, row, edit.value)
+                    case "hostile", a, b:
+                        self.engine.society.set_hostile(a, b, edit.value)
+                    case "offer", skill:
+                        self.engine.offer(skill)
+            except ValueError as error:  # Two zones may each have walled over half of the floor.
+                _log.warning("a zone can't follow another's change: %s", error)
+        self._note_edits(True)
 
     def kept(self) -> dict[str, Any]:
         own = {"met": self.met, "leaving": [*self.leaving], "received": [*self.received.items()]}
-        return super().kept() | own
+        return super().kept() | own | ({"edits": as_rows(self.edits)} if self.edits else {})
 
     def publish(self, changes: Changes) -> None:
         crossing_id, self.crossing_id = self.crossing_id, None
@@ -84,10 +134,18 @@ class Arrive(Command):
 
 
 class Signpost(Command):
+    """Adds one, or has it show its thing as that is now."""
+
     op = "signpost"
     kind: str
     name: str
     position: Any
+    property: dict[str, Any] | None = None
+
+
+class Follow(Command):
+    op = "follow"
+    edits: list[list[Any]]
 
 
 class Unlearn(commands.Forget):
@@ -135,7 +193,30 @@ def arrive(zone: ZoneSession, command: Arrive) -> None:
 
 @_handles
 def signpost(zone: ZoneSession, command: Signpost) -> None:
-    zone.engine.native.set_signpost(zone.engine.place(**vars(command)))
+    engine, name = zone.engine, command.name
+    if name not in engine:
+        engine.native.set_signpost(engine.place(command.kind, name, command.position))
+    elif engine.position(name) != tuple(command.position):
+        engine.move(name, command.position)
+    if command.property is not None:
+        engine.native.set_property(name, command.property)
+
+
+@_handles
+def change_setting(zone: ZoneSession, command: commands.ChangeSetting) -> None:
+    """Every zone adds or moves a fixed thing, which is a signpost in all but one."""
+    handlers.change_setting(zone, command)
+    engine = zone.engine
+    for first in (name for noun, name, *_ in command.changes if noun == "thing"):
+        for name in (first + suffix for suffix, _ in engine.terrain.each_copy()):
+            if name in engine.things and not engine.things[name].traits.portable:
+                home = zone_at(zone.areas, engine.position(name))
+                engine.native.set_signpost(name, home != zone.number)
+
+
+@_handles
+def follow(zone: ZoneSession, command: Follow) -> None:
+    zone.follow(from_rows(command.edits))
 
 
 @_handles

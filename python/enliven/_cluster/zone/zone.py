@@ -7,8 +7,9 @@ from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
+from enliven._cluster.edits import Edits, as_rows, newer
 from enliven._cluster.messages import (
     MEMOIR_WAIT_SECONDS,
     BeingMoved,
@@ -22,7 +23,15 @@ from enliven._cluster.messages import (
     zone_at,
 )
 from enliven._cluster.zone.opening import LINGER_METRES, needs_signpost, opened
-from enliven._cluster.zone.session import Arrive, Depart, Meet, Signpost, ZoneJournal, ZoneSession
+from enliven._cluster.zone.session import (
+    Arrive,
+    Depart,
+    Follow,
+    Meet,
+    Signpost,
+    ZoneJournal,
+    ZoneSession,
+)
 from enliven._errors import ClusterError
 from enliven._memory.memoir import Memoir, services_of, worker_of
 from enliven._memory.stores.store import MemoirError
@@ -30,7 +39,6 @@ from enliven._protocol.commands import Command, Forget
 from enliven._protocol.limits import Refused
 from enliven._providers.base import ProviderError
 from enliven._scene.records import Actor
-from enliven._session import views
 from enliven._session.host import Host, refusal
 from enliven._session.minds import AnyMind
 from enliven._util.text import quote
@@ -105,44 +113,6 @@ class Borders:
                 raise
             self._journal.roll_back(before)
             raise ClusterError(f"{quote(handoff.name)} can't arrive: {error}") from error
-
-
-# Queries that only the coordinator makes
-
-
-class Figures(NamedTuple):
-    beings: int
-    named: int
-    census: dict[str, int]
-    behind: float
-    lost: float
-    trouble: str | None
-
-
-async def figures(host: Host) -> Figures:
-    engine, clock = host.engine, host.clock
-    counts = len(engine.world), len(engine.by_id), views.census(engine)
-    return Figures(*counts, clock.behind, clock.lost, host.trouble)
-
-
-async def digest(host: Host) -> str:
-    return host.engine.digest()
-
-
-async def divergence(host: Host) -> Any:
-    return host.session.divergence
-
-
-async def has_name(host: Host, name: str) -> bool:
-    return name in host.engine and not host.engine.native.is_signpost(name)
-
-
-async def has_being(host: Host, name: str) -> bool:
-    return name in host.engine.actors
-
-
-async def has_npc(host: Host, name: str) -> bool:
-    return host.session.has_npc(name)
 
 
 class Zone:
@@ -243,7 +213,8 @@ class Zone:
         journal.collect()
         saved, journal.saved, tick = journal.saved, None, self._session.engine.core.tick()
         records = list(journal.entries), list(journal.reports), saved
-        return Reply(value, error, tick, *records, must_cross, self._seconds)
+        edits = self._session.take_edits()
+        return Reply(value, error, tick, *records, must_cross, self._seconds, edits)
 
     async def _wait_for_memoir(self) -> None:
         """Waits a good while for a memoir that is behind or can't be written."""
@@ -324,10 +295,18 @@ class Zone:
             await self._wait_for_memoir()
         return await self.query(change, *arguments)
 
-    async def signpost(self, kind: str, name: str, position: Any) -> None:
-        engine = self._session.engine
-        if name not in engine and needs_signpost(self._plan, self._number, engine, kind, position):
-            await self.command(Signpost.of(kind=kind, name=name, position=position))
+    async def signpost(self, signposts: list[dict[str, Any]], everywhere: bool) -> None:
+        engine, plan = self._session.engine, self._plan
+        for it in signposts:
+            is_wanted = needs_signpost(plan, self._number, engine, it["kind"], it["position"])
+            is_new = it["name"] not in engine and (is_wanted or everywhere)
+            if is_new or engine.native.is_signpost(it["name"]):
+                await self.command(Signpost.of(**it))
+
+    async def follow(self, edits: Edits) -> None:
+        await self._wait_for_memoir()
+        if lacking := newer(edits, self._session.edits):
+            self._host.submit(Follow.of(edits=as_rows(lacking)))
 
     async def settle(self, timeout: float) -> bool:
         return await self._host.settle(timeout)

@@ -244,11 +244,9 @@ def _install_things(app: FastAPI, backend: Backend) -> None:
     def shown(request: Request, thing: replies.Thing) -> replies.Thing:
         return views.without_meta(thing) if request.state.read_only else thing
 
-    async def find(name: str) -> tuple[int, replies.Thing]:
-        """With its zone."""
-        for zone, it in enumerate(await backend.query_all(operations.thing, name)):
-            if it is not None:
-                return zone, it
+    async def find(name: str) -> replies.Thing:
+        for it in filter(None, await backend.query_all(operations.thing, name)):
+            return it
         raise Refused(404, "not_found", f"The scene has no thing {quote(name)}.")
 
     @app.get("/v1/things", tags=["things"])
@@ -260,15 +258,14 @@ def _install_things(app: FastAPI, backend: Backend) -> None:
 
     @app.get("/v1/things/{name}", tags=["things"])
     async def get_thing(request: Request, name: str) -> replies.Thing:
-        return shown(request, (await find(name))[1])
+        return shown(request, await find(name))
 
     @app.patch("/v1/things/{name}", tags=["things"])
     async def update_thing(
         name: str, change: commands.ThingChanges, key: Key = None
     ) -> replies.Thing:
         command = commands.UpdateThing.of(name=name, changes=change.model_dump(exclude_unset=True))
-        zone = (await find(name))[0] if backend.zone_count else 0
-        answer: replies.Thing = await backend.do(command, key, zone)
+        answer: replies.Thing = await backend.do(command, key)
         return answer
 
     @app.put("/v1/things/{name}/position", status_code=204, tags=["things"])

@@ -8,7 +8,7 @@ from enliven._protocol import commands, replies
 from enliven._protocol.questions import USUAL_SIDE, Area, Index, Side, Way
 from enliven._server.http.parsing import Key, named_zone
 from enliven._session import operations
-from enliven._session.backend import Backend
+from enliven._session.backend import Backend, located
 
 
 def install(app: FastAPI, backend: Backend) -> None:
@@ -40,11 +40,10 @@ def install(app: FastAPI, backend: Backend) -> None:
     @app.post("/v1/paths", tags=["map"])
     async def find_path(request: Request, way: Way) -> replies.Path:
         """Through closed doors, but not locked ones. It changes nothing."""
-        name = next((it for it in (way.start, way.end) if isinstance(it, str)), None)
-        zone = named_zone(request, backend)
-        return await backend.query(
-            (name or 0) if zone is None else zone, operations.path, dict(way)
-        )
+        ends = dict(way)
+        if backend.zone_count:  # Two beings may be in two zones.
+            ends["start"], ends["end"] = await located(backend, [way.start, way.end])
+        return await backend.query(zone_in(request), operations.path, ends)
 
     @app.get("/v1/time", tags=["game"])
     async def get_time() -> replies.Time:

@@ -103,8 +103,9 @@ impl Scene {
         })
     }
 
-    fn set_signpost(&self, py: Python<'_>, name: Text) -> PyResult<()> {
-        self.run(py, |it| thing(it, &name).map(|thing| it.set_signpost(thing)))
+    #[pyo3(signature = (name, is_signpost = true))]
+    fn set_signpost(&self, py: Python<'_>, name: Text, is_signpost: bool) -> PyResult<()> {
+        self.run(py, |it| thing(it, &name).map(|thing| it.set_signpost(thing, is_signpost)))
     }
 
     fn share_names(&self, py: Python<'_>, step: i64, shift: i64) -> PyResult<()> {

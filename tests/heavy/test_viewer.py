@@ -689,7 +689,7 @@ def test_the_viewer_works_under_a_prefix_in_another_app(mounted, visit):
     assert all(urlsplit(it).path.startswith("/games/npcs") for it in tab.addresses)
 
 
-WALL, CLOSED, LOCKED = [104, 122, 133], [217, 160, 87], [232, 92, 84]
+WALL, CLOSED, LOCKED = [92, 108, 118], [217, 160, 87], [232, 92, 84]
 
 
 @pytest.fixture

@@ -40,15 +40,16 @@ export class Camera {
     this.pan(point[0] - x, point[1] - y);
   }
 
-  fit(positions) {
+  /** `covered` pixels on the left are kept clear. */
+  fit(positions, covered = 0, margin = MARGIN) {
     if (!positions.length) return;
     const [[left, right], [bottom, top]] = [0, 1].map((axis) => positions.reduce(
       ([low, high], it) => [Math.min(low, it[axis]), Math.max(high, it[axis])],
       [Infinity, -Infinity],
     ));
-    const room = (pixels) => Math.max(pixels - 2 * MARGIN, pixels / 2);
-    const scales = [room(this.width) / (right - left), room(this.height) / (top - bottom)];
+    const room = (pixels) => Math.max(pixels - 2 * margin, pixels / 2);
+    const scales = [room(this.width - covered) / (right - left), room(this.height) / (top - bottom)];
     this.scale = clamped(Math.min(...scales, MOST_FITTED_SCALE));
-    [this.x, this.y] = [(left + right) / 2, (bottom + top) / 2];
+    [this.x, this.y] = [(left + right) / 2 - covered / 2 / this.scale, (bottom + top) / 2];
   }
 }

@@ -17,7 +17,7 @@ export function colourOf(state) {
   return `hsl(${hash % 360} 62% ${62 + ((hash >>> 12) % 3) * 6}%)`;
 }
 
-const FACTIONS = ["#4d9dff", "#ff5c57", "#ffd23f", "#c77dff", "#3ddc97", "#ff9f45", "#ff7ac6", "#5fe0e6"];
+const FACTIONS = ["#4d9dff", "#ffd23f", "#ff5c57", "#c77dff", "#3ddc97", "#ff9f45", "#ff7ac6", "#5fe0e6"];
 
 /** By its place among the scene's factions. */
 export const factionColour = (place) => FACTIONS[place] ?? `hsl(${(place * 137.5) % 360} 80% 62%)`;

@@ -145,7 +145,7 @@ export class Inspector {
     ]);
     diagrams.set(being.vessel, diagram);
     if (being !== this.being) return;
-    setText($("#about"), described(this.#world, view));
+    setText($("#about"), ($("#about").title = described(this.#world, view)));
     this.#vitals.show(being, view, diagram, this.#world.tickNow() / this.#world.rate);
     this.#effects.show(view, diagram);
     this.#machines.show(being, view, diagram, entries);

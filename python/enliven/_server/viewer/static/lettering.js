@@ -30,7 +30,9 @@ function wrapped(context, text) {
 export class Lettering {
   #taken = [];
 
-  constructor(context, camera) {
+  /** With `isOutlined`, names can be read over walls. */
+  constructor(context, camera, isOutlined) {
+    this.isOutlined = isOutlined;
     this.context = context;
     this.camera = camera;
     context.textBaseline = "top";
@@ -53,7 +55,11 @@ export class Lettering {
     const box = free ?? ((style === "chosen" || style === "detail") && boxes[0]);
     if (!box) return;
     this.#taken.push(box);
-    context.fillStyle = STYLES[style][1];
+    context.fillStyle = this.isOutlined && style === "thing" ? "#a9babd" : STYLES[style][1];
+    if (this.isOutlined) {
+      Object.assign(context, { strokeStyle: "#131b1ecc", lineWidth: 3, lineJoin: "round" });
+      context.strokeText(text, box.x, box.y);
+    }
     context.fillText(text, box.x, box.y);
   }
 

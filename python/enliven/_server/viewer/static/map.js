@@ -6,6 +6,8 @@ import { paint } from "./paint.js";
 
 /** Pixels: how near a click must be, how far outside a shape a drag may begin, and how long a drag is at least. */
 const REACH = 16, GRIP = 2, DRAG = 4;
+/** Pixels that the legend covers, and that are left round a map. */
+const LEGEND = 170, MAP_MARGIN = 16;
 /** For how long frames go on after the last change, so that easing comes to rest. */
 const SETTLE_MILLISECONDS = 2500;
 
@@ -57,8 +59,11 @@ export class MapView {
     const world = this.#world, { tiles } = world;
     const beings = [...world.beings.values()].map((it) => world.positionOf(it));
     const things = [...world.things.values()].filter((it) => !it.holder).map((it) => it.position);
-    const corners = tiles ? [[0, 0], [tiles.width * tiles.tile, tiles.height * tiles.tile]] : [];
-    this.camera.fit([...beings, ...things, ...corners]);
+    if (!tiles) this.camera.fit([...beings, ...things]);
+    else {
+      const corners = [[0, 0], [tiles.width * tiles.tile, tiles.height * tiles.tile]];
+      this.camera.fit(corners, this.camera.width > 3 * LEGEND ? LEGEND : 0, MAP_MARGIN);
+    }
     this.follow(false);
   }
 

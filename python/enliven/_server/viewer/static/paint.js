@@ -49,7 +49,7 @@ function ring(context, [x, y], radius, colour, width = 1.5) {
 }
 
 /** `way` is the points that lie ahead of it. */
-function paintTrail(context, camera, { being, point }, way, isChosen) {
+function paintTrail(context, camera, { being, point }, way, isChosen, isOnMap) {
   const points = [point];
   let left = 3 * (camera.width + camera.height), length = 0;
   // Dashing a line to somewhere far off the screen would take the whole frame.
@@ -60,8 +60,8 @@ function paintTrail(context, camera, { being, point }, way, isChosen) {
     if ((left -= leg) <= 0) break;
   }
   if (length < 12) return;
-  context.globalAlpha = isChosen ? 0.9 : way.length > 1 ? 0.55 : 0.3;
-  ring(context, camera.toScreen(way.at(-1)), 3, colourOf(being.state), isChosen ? 1.75 : 1.25);
+  context.globalAlpha = isChosen ? 0.9 : isOnMap ? 0.7 : 0.3;
+  ring(context, camera.toScreen(way.at(-1)), 3, colourOf(being.state), isOnMap ? 1.75 : 1.25);
   context.setLineDash([2, 5]);
   context.beginPath();
   // From the far end, so that the dashes stand still.
@@ -129,13 +129,13 @@ function isSpeaking(world, { line }) {
 
 /** In pixels. On a map a being must fit through a door. */
 function radiusOf({ tiles }, { scale }) {
-  const fitting = tiles ? 1.5 + 0.42 * scale * Math.max(tiles.tile, 1) : Infinity;
+  const fitting = tiles ? 1.5 + 0.36 * scale * Math.max(tiles.tile, 1) : Infinity;
   return Math.max(2.2, Math.min(11, 2.6 * Math.sqrt(scale), fitting));
 }
 
 /** Returns the `bodies` and `things` that are in view, each with the point at which it was drawn. */
 export function paint(context, world, { camera, selected, hovered, pointed, dragged, stressed }, tick) {
-  const metres = paintGrid(context, camera), lettering = new Lettering(context, camera);
+  const metres = paintGrid(context, camera), lettering = new Lettering(context, camera, world.tiles !== null);
   const radius = radiusOf(world, camera);
   if (world.tiles) paintWalls(context, world, camera, selected && world.positionOf(selected, tick));
   const things = [], bodies = [];
@@ -148,7 +148,7 @@ export function paint(context, world, { camera, selected, hovered, pointed, drag
     if (camera.shows(point)) bodies.push({ being, point });
   }
   const isRoomy = bodies.length <= MOST_NAMES;
-  if (isRoomy) nudgeApart(bodies, world.tiles ? radius : 2 * radius + 1);
+  if (isRoomy) nudgeApart(bodies, 2 * radius + 1);
   const isChosen = ({ being }) => being === selected || being === hovered;
   const chosen = bodies.filter(isChosen), others = bodies.filter((it) => !isChosen(it));
 
@@ -159,7 +159,8 @@ export function paint(context, world, { camera, selected, hovered, pointed, drag
     for (const { point: [x, y] } of things) context.fillRect(x - 1.5, y - 1.5, 3, 3);
   }
   for (const it of bodies.length <= MOST_TRAILS ? bodies : chosen) {
-    if (it.being.journey) paintTrail(context, camera, it, world.wayOf(it.being, tick).slice(1), isChosen(it));
+    if (!it.being.journey) continue;
+    paintTrail(context, camera, it, world.wayOf(it.being, tick).slice(1), isChosen(it), world.tiles !== null);
   }
   for (const it of [...others, ...chosen]) {
     context.globalAlpha = stressed === null || it.being.state === stressed ? 1 : 0.15;
@@ -188,7 +189,9 @@ export function paint(context, world, { camera, selected, hovered, pointed, drag
     lettering.label(being.name, [x, y], radius + 4, "being");
   }
   for (const { thing, point: [x, y], reach } of isRoomy && things.length <= MOST_NAMES ? things : []) {
-    if (thing !== shown?.thing) lettering.label(stackName(thing), [x, y], reach + 4, "thing");
+    // Rooms are too small to label each of many, such as bed-12.
+    const isNumbered = world.tiles && thing.name.replace(/(-\d+)+$/, "") === thing.kind && thing.name !== thing.kind;
+    if (thing !== shown?.thing && !isNumbered) lettering.label(stackName(thing), [x, y], reach + 4, "thing");
   }
   paintRuler(context, camera, metres, lettering);
   if (world.tiles) paintCompass(context, camera, lettering);

@@ -1,4 +1,4 @@
-// A small picture for each built-in kind of thing, drawn in units of a being's radius.
+// A small picture for each common kind of thing, drawn in units of a being's radius.
 
 import { counted, whole } from "./format.js";
 
@@ -16,6 +16,11 @@ function shape(context, colour, points) {
   context.beginPath();
   for (const point of points) context.lineTo(...point);
   context.fill();
+}
+
+function box(context, colour, ...rectangle) {
+  context.fillStyle = colour;
+  context.fillRect(...rectangle);
 }
 
 const BERRIES = [[-0.7, 0.2], [0.1, -0.65], [0.75, 0.3], [0, 0.35]];
@@ -52,6 +57,25 @@ const PICTURES = new Map(Object.entries({
     disc(context, "#b8504c", 0, 0, 0.45);
     disc(context, "#5f9a58", 0.2, -0.5, 0.18);
     return 0.5;
+  },
+  bed(context) {
+    box(context, "#5b6a9a", -0.7, -1, 1.4, 2);
+    box(context, "#c9cfd6", -0.7, -1, 1.4, 0.6);
+    return 1;
+  },
+  barrel(context) {
+    for (const [colour, radius] of [["#5d4930", 0.95], ["#94734a", 0.7]]) disc(context, colour, 0, 0, radius);
+    return 1;
+  },
+  oven(context) {
+    box(context, "#8a6150", -0.9, -0.9, 1.8, 1.8);
+    box(context, "#f7a35c", -0.5, 0, 1, 0.6);
+    return 0.9;
+  },
+  stall(context) {
+    box(context, "#d8cdb8", -1.5, -0.8, 3, 1.6);
+    for (const x of [-1.5, -0.3, 0.9]) box(context, "#b8504c", x, -0.8, 0.6, 1.6);
+    return 0.8;
   },
   coin(context) {
     disc(context, "#b8902f", 0, 0, 0.45);

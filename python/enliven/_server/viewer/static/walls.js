@@ -3,7 +3,7 @@
 import { CLOSED, FLOOR, LOCKED, MOST_STEP, OPEN, SIDE, WALL } from "./tiles.js";
 
 /** By tile, as red, green and blue. */
-const COLOURS = [null, [104, 122, 133], [122, 94, 56], [217, 160, 87], [232, 92, 84]];
+const COLOURS = [null, [92, 108, 118], [122, 94, 56], [217, 160, 87], [232, 92, 84]];
 const NIGHT = [17, 24, 36], NOON = [36, 50, 45];
 /** Pixels: the narrowest square of a picture, and the narrowest tile that is drawn as a shape. */
 const LEAST_SQUARE = 1.5, LEAST_SHAPE = 7;
@@ -107,7 +107,7 @@ function paintShapes(context, view, tiles) {
     const below = codesOf(row + 1), isWall = (column) => codes[column - first] === WALL;
     context.fillStyle = css(COLOURS[WALL]);
     runs(row, isWall, (...box) => context.fillRect(...box));
-    context.fillStyle = "#46555e";
+    context.fillStyle = "#3e4c54";
     const hasFace = (column) => isWall(column) && below[column - first] !== WALL;
     runs(row, hasFace, (x, y, width, height) => context.fillRect(x, y + height - depth, width, depth));
     codes.forEach((code, place) => code > WALL && doors.push([first + place, row, code]));

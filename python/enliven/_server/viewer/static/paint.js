@@ -71,14 +71,15 @@ function paintTrail(context, camera, { being, point }, way, isChosen, isOnMap) {
   context.globalAlpha = 1;
 }
 
+const isInWall = ({ tiles }, camera, point) => tiles?.at(...tiles.cellOf(camera.toPlane(point))) === WALL;
+
 function paintDragged(context, world, camera, dragged, radius) {
-  const { tiles } = world, { point, thing } = dragged;
-  const isInWall = tiles && tiles.at(...tiles.cellOf(camera.toPlane(point))) === WALL;
+  const { point, thing } = dragged;
   context.globalAlpha = 0.7;
   if (thing) paintThing(context, thing, point, radius);
   else paintBody(context, dragged, radius);
   context.globalAlpha = 1;
-  ring(context, point, radius + 5, isInWall ? "#f7605c" : "#6fd3b0", 2);
+  ring(context, point, radius + 5, isInWall(world, camera, point) ? "#f7605c" : "#6fd3b0", 2);
 }
 
 function paintBody(context, { being, point: [x, y] }, radius) {
@@ -149,6 +150,9 @@ export function paint(context, world, { camera, selected, hovered, pointed, drag
   }
   const isRoomy = bodies.length <= MOST_NAMES;
   if (isRoomy) nudgeApart(bodies, 2 * radius + 1);
+  for (const it of isRoomy ? bodies : []) {
+    if (isInWall(world, camera, it.point)) it.point = camera.toScreen(it.being.drawn ?? it.being.position);
+  }
   const isChosen = ({ being }) => being === selected || being === hovered;
   const chosen = bodies.filter(isChosen), others = bodies.filter((it) => !isChosen(it));
 

@@ -118,9 +118,13 @@ beings:
     schedule:
       - {at: "06:00", do: {pickUp: {targetId: purse}}, once: true}
       - {at: "07:00", do: tidyUp}
-  Bram: {at: [100, 0], mind: utility, faction: watch, schedule: [{at: "06:00", patrol: [gate, yard]}]}
+  Bram:
+    at: [100, 0]
+    mind: utility
+    faction: watch
+    schedule: [{at: "06:00", patrol: [gate, yard]}]
   Wren: {at: [200, 0], mind: utility, faction: watch}
-  Grim: {at: [201, 0], faction: bandits, needs: {health: 20}}
+  Grim: {at: [201, 0], faction: bandits, needs: {health: 15}}
 """
 
 

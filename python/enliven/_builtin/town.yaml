@@ -127,7 +127,7 @@ skills:
     arguments: {targetId: thing}
     steps:
       - go: {to: target, within: 3, role: run}
-      - wait: 10s
+      - do: {role: stand, seconds: 10s}
   chase:
     description: Run after a being for a while.
     arguments: {targetId: being}
@@ -163,7 +163,7 @@ minds:
         when: me.skill in ["retreat", "runHome"]
         do: nothing
       - priority: 70
-        when: health < 50 or health < 75 and me.faction == "bandits"
+        when: health < 50 or health < 85 and me.faction == "bandits"
         do: retreat
       - priority: 65
         options:
@@ -185,11 +185,14 @@ minds:
           - {priority: 56, do: schedule}
           - {priority: 56, do: wander, with: {radius: 4, durationSec: 5s}, score: 0.01}
 
+      # At a theft, others cry out. The watch gives chase, and a bandit says nothing.
       - priority: 46
         for: happenings
         pick: first
-        when: noticed.theft and me.faction == "watch" and happening.kind == "theft"
-        do: chase
+        when: noticed.theft and happening.kind == "theft"
+        options:
+          - {when: me.faction == "watch", do: chase}
+          - {when: me.faction == "bandits", do: nothing}
 
       # Errands, for whoever isn't busy.
       - priority: 25
@@ -199,7 +202,7 @@ minds:
           - {for: [inventory, things], when: thirst > 25 and target.drinkable, do: drink}
           - for: things
             when: >
-              me.faction in ["thieves", "bandits"] and count(inventory, target.edible) < 2
+              me.faction in ["thieves", "bandits"] and not any(inventory, target.edible)
               and target.harvestable and target.kind != "barrel" and target.distance < 6
             do: harvest
           - for: beings
@@ -371,8 +374,9 @@ beings:
     schedule:
       - {at: "06:00"}
       - {at: "10:00", go: market}
+      - {at: "11:30", go: mill}
       - {at: "13:30", go: bakery}
-      - {at: "15:00", go: well}
+      - {at: "15:00", go: forge}
       - {at: "20:00", go: tavern}
       - {at: "23:00", do: goToBed}
 
@@ -384,7 +388,7 @@ beings:
     schedule:
       - {at: "06:00", go: camp}
       - {at: "15:30", do: {raid: {targetId: apple-stall}}}
-      - {at: "17:30", go: camp}
+      - {at: "17:00", go: camp}
       - {at: "22:00", do: goToBed}
   Snag: {<<: *bandit, at: [54.5, 2.5]}
   Vex: {<<: *bandit, at: [56.5, 5.5]}

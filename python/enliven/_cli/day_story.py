@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from enliven._cli.story import Narrator, Story, indefinite, listed
 from enliven._memory.context import quoted
@@ -13,11 +14,16 @@ from enliven._scene.interface import Engine
 from enliven._util.text import printable
 from enliven._world import Event
 
-_JOINED = timedelta(minutes=45)
-"""A line waits this long for others who do the same."""
-_AT_ONCE = timedelta(minutes=3)
-"""In its place for fights and thefts, whose order matters."""
-_OLD_NEWS = timedelta(hours=2)
+
+class _Timing(NamedTuple):
+    joined: timedelta
+    """Others who do the same within this time share the line."""
+    stale: timedelta
+    """A being that does it again within this time isn't told of."""
+
+
+_ROUTINE = _Timing(timedelta(minutes=45), timedelta(hours=2))
+_INCIDENT = _Timing(timedelta(minutes=3), timedelta(minutes=30))
 _BETWEEN_TALKS = timedelta(hours=4)
 _MOST_NAMED = 6
 _ORDER: dict[str, int] = {"skill_ended": 0, "hit": 1, "said": 2}
@@ -54,11 +60,11 @@ def _singular(deed: str) -> str:
 class DayStory(Narrator):
     """Leaves out meals, gestures and most small talk. The scene's own skills are read as verbs."""
 
-    def __init__(self, engine: Engine, cast: Iterable[str]) -> None:
+    def __init__(self, engine: Engine, cast: Iterable[str], tells_dates: bool) -> None:
         super().__init__(engine, cast)
         self._waiting = deque[_Line]()
         self._now = self._first = self._next_talk = engine.now
-        self._has_introduced = False
+        self._tells_dates, self._has_introduced = tells_dates, False
         self._last_done: dict[tuple[str, str], datetime] = {}
         self._occupations: dict[str, str] = {}
         self._begun: dict[str, str | None] = {}
@@ -70,7 +76,7 @@ class DayStory(Narrator):
         if not ours and world.tick % world.tick_rate:
             return []
         before, self._now = self._now, self._engine.now
-        if self._now.date() != before.date():
+        if self._tells_dates and self._now.date() != before.date():
             day = (self._now.date() - self._first.date()).days + 1
             self._waiting.append(_Line(self._now.replace(hour=0, minute=0), f"Day {day} begins"))
         if self.cast and not self._has_introduced:
@@ -83,13 +89,13 @@ class DayStory(Narrator):
             if not isinstance(event, SceneEvent):
                 self._movement(name, event)
             elif event.kind == "hit":
-                self._tell(name, f"fight {event.to}", _AT_ONCE)
+                self._tell(name, f"fight {event.to}", _INCIDENT)
             elif event.text is not None:
                 self._speech(name, event.to or "", event.text)
             elif event.cause == "done":
                 self._ending(name, event)
         due = []
-        while self._waiting and self._now - self._waiting[0].at >= _JOINED:
+        while self._waiting and self._now - self._waiting[0].at >= _ROUTINE.joined:
             due.append(str(self._waiting.popleft()))
         return due
 
@@ -108,27 +114,29 @@ class DayStory(Narrator):
             if faction is not None:
                 self._waiting.append(_Line(self._now, f"The {faction}: {_some(names)}"))
 
-    def _is_news(self, name: str, deed: str) -> bool:
+    def _is_news(self, name: str, deed: str, timing: _Timing = _ROUTINE) -> bool:
         last, self._last_done[name, deed] = self._last_done.get((name, deed)), self._now
-        return last is None or self._now - last >= _OLD_NEWS
+        return last is None or self._now - last >= timing.stale
 
-    def _tell(self, name: str, deed: str, within: timedelta = _JOINED) -> None:
-        if not self._is_news(name, deed):
+    def _tell(self, name: str, deed: str, timing: _Timing = _ROUTINE) -> None:
+        if not self._is_news(name, deed, timing):
             return
         verb, _, other = deed.partition(" ")
         if verb == "fight":
             self._is_news(other, f"fight {name}")
-        alike = (it for it in self._waiting if it.deed == deed and self._now - it.at <= within)
+        alike = (
+            it for it in self._waiting if it.deed == deed and self._now - it.at <= timing.joined
+        )
         if line := next(alike, None):
             line.names.append(name)
         else:
             self._waiting.append(_Line(self._now, deed, [name]))
 
-    def _take_up(self, name: str, deed: str, within: timedelta = _JOINED) -> None:
+    def _take_up(self, name: str, deed: str, timing: _Timing = _ROUTINE) -> None:
         """Tells of something that lasts, unless the being has only gone back to it."""
         if self._occupations.get(name) != deed:
             self._occupations[name] = deed
-            self._tell(name, deed, within)
+            self._tell(name, deed, timing)
 
     def _own_deed(self, skill: str, aim: object) -> str:
         """`goToBed` is `go to bed`."""
@@ -147,7 +155,7 @@ class DayStory(Narrator):
         engine, actor = self._engine, self._engine.actor(name)
         skill = engine.skill_of(actor)
         if event.state == "dead":
-            self._tell(name, "die", _AT_ONCE)
+            self._tell(name, "die", _INCIDENT)
         elif event.state == "sleep":
             self._take_up(name, "go to bed")
         elif event.previous == "sleep":
@@ -159,17 +167,17 @@ class DayStory(Narrator):
             if self._is_news(name, "run"):
                 self._tell(name, f"run from {it}" if (it := next(dangers, None)) else "run off")
         elif skill in engine.own_skills and event.state not in ("idle", "walk"):
-            aim, self._begun[name] = next(iter(engine.needed_by(actor)), None), skill
+            aim, self._begun[name] = engine.target_of(actor), skill
             errand = engine.observe(name).schedule
-            within = _JOINED if errand and errand[0] == skill else _AT_ONCE
-            self._take_up(name, self._own_deed(skill or "", aim), within)
+            timing = _ROUTINE if errand and errand[0] == skill else _INCIDENT
+            self._take_up(name, self._own_deed(skill or "", aim), timing)
 
     def _speech(self, name: str, to: str, text: str) -> None:
         said, is_opening = quoted(text, 500), self._is_news(min(name, to), f"talk {max(name, to)}")
         if self._talk and self._talk[0] == {name, to} and self._talk[1] in self._waiting:
             self._talk[1].deed += f" {said}"
         elif self._engine.observe(name).partner != to:
-            if self._is_news(to, said):
+            if self._is_news(to, said, _INCIDENT):
                 self._waiting.append(_Line(self._now, f"{name}, to {to}: {said}"))
         elif is_opening and self._now >= self._next_talk:
             self._talk = {name, to}, _Line(self._now, f"{name} talks with {to}: {said}")
@@ -197,14 +205,14 @@ class DayStory(Narrator):
         elif skill in _TAKING and thing and self._is_anothers(name, thing.owner):
             item = (event.result or {}).get("item")
             goods = self._goods(item, 1) if item else "something"
-            self._tell(name, _TAKING[skill].format(self.called(aim), item=goods), _AT_ONCE)
+            self._tell(name, _TAKING[skill].format(self.called(aim), item=goods), _INCIDENT)
 
     def _is_anothers(self, name: str, owner: str | None) -> bool:
         return owner not in (None, name, self._engine.society.faction(name))
 
 
-def story_of(engine: Engine, cast: Iterable[str]) -> Narrator:
-    return (DayStory if engine.memory.day else Story)(engine, cast)
+def story_of(engine: Engine, cast: Iterable[str], zone: int = 0) -> Narrator:
+    return DayStory(engine, cast, zone == 0) if engine.memory.day else Story(engine, cast)
 
 
 def default_seconds(day: float | None) -> float:

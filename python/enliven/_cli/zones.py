@@ -34,7 +34,7 @@ class _Narrator:
         beings = ((it, engine.actors[it].menace) for it in (engine.beings() if adds else ()))
         own = cast_of(beings, has_day=bool(engine.memory.day))
         self._cast, self._engine = list(dict.fromkeys([*cast, *own])), engine
-        self._story, self._until = story_of(engine, []), until
+        self._story, self._until = story_of(engine, [], zone), until
         self._ids: list[int] = []
 
     def report(self, events: SceneEvents, crossing_id: int | None) -> list[Any]:

@@ -326,6 +326,11 @@ class Engine:
     def skill_of(self, actor: Actor) -> str | None:
         return run.skill if (run := self._state.run_of(actor, actor.run)) else None
 
+    def target_of(self, actor: Actor) -> str | None:
+        """The first being or thing that the skill which has its body can't do without."""
+        run = self._state.run_of(actor, actor.run)
+        return next(iter(run.needs), None) if run else None
+
     def needed_by(self, actor: Actor) -> list[str]:
         """The beings and things that its running skills can't do without."""
         runs = (self._state.run_of(actor, it) for it in actor.runs)

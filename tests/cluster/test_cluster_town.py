@@ -280,6 +280,9 @@ async def test_the_towns_routes_find_their_zones():
         await ask("PUT", "/data/quest?zone=1", 1)
         west, east = [(await ask("GET", f"/map?zone={it}"))["rows"] for it in (0, 1)]
         way = (await ask("POST", "/paths", {"start": "Ada", "end": "Dee"}))["points"]
+        assert (await ask("POST", "/paths", {"start": {"x": 2.5, "y": 2.5}, "end": "Dee"})) == {
+            "points": way
+        }
 
         assert west == east
         assert west[2].startswith("##")

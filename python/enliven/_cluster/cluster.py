@@ -283,10 +283,8 @@ class Cluster:
     def path(
         self, start: str | Iterable[float], end: str | Iterable[float]
     ) -> list[positions.Position] | None:
-        ends = [it if isinstance(it, str) else positions.position(it) for it in (start, end)]
-        return self._wait(
-            self._backend.query(0, queries.path, *self._wait(located(self._backend, ends)))
-        )
+        a, b = self._wait(located(self._backend, [start, end]))
+        return self._wait(self._backend.query(0, queries.path, a, b))
 
     @property
     def factions(self) -> dict[str, dict[str, Any]]:

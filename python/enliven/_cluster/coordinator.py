@@ -70,7 +70,9 @@ async def _new_plan(plan: Plan, zones: int | Sequence[Area]) -> Plan:
         engine.memory.wait()
         await engine.memory.memoir.close()
     half = size / 2
-    whole = Area(-half, -half, half, half) if setting.map is None else Area(0, 0, *setting.extent)
+    whole = (
+        Area(-half, -half, half, half) if setting.map is None else Area(0.0, 0.0, *setting.extent)
+    )
     areas = divided(whole, beings, things, zones) if isinstance(zones, int) else zones
     plan = replace(plan, areas=areas, has_gaps=not isinstance(zones, int), start=start)
     return replace(plan, id=secrets.token_hex(8), shares_places=shares_places)

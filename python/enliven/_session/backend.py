@@ -1,7 +1,7 @@
 """`Backend`: all that a server's routes need of a game, whether it is one scene or many zones."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, TypeVarTuple
 
 from enliven._minds.llm.mind import LlmMind
@@ -12,7 +12,7 @@ from enliven._scene.interface import Patch
 from enliven._session import operations
 from enliven._session.host import Host
 from enliven._session.keys import Idempotency
-from enliven._skills.positions import Position
+from enliven._skills.positions import Position, position
 from enliven._util.text import quote
 
 _T = TypeVar("_T")
@@ -129,7 +129,7 @@ class Backend(Protocol):
         """With `purge`, nothing of theirs is left in the feed or the folder when it returns."""
 
 
-async def located(backend: Backend, places: Iterable[str | Sequence[float]]) -> list[Position]:
+async def located(backend: Backend, places: Iterable[Any]) -> list[Position]:
     """The position of each, which may be the name of a being or a thing in any zone."""
 
     async def locate(name: str) -> Position:
@@ -137,7 +137,7 @@ async def located(backend: Backend, places: Iterable[str | Sequence[float]]) -> 
             return it
         raise Refused(404, "not_found", f"The scene has no being or thing {quote(name)}.")
 
-    return [await locate(it) if isinstance(it, str) else tuple(it) for it in places]
+    return [await locate(it) if isinstance(it, str) else position(it) for it in places]
 
 
 async def redefine(backend: Backend, patch: Patch, *, removes: bool) -> list[tuple[str, str]]:

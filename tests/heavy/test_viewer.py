@@ -235,10 +235,11 @@ def test_the_map_pans_zooms_about_the_pointer_and_fits(village, visit):
     mouse, (x, y) = tab.page.mouse, tab.point_of("Mira")
     scale = tab.ask("map.camera.scale")
 
-    mouse.move(x, y)
+    mouse.move(700, 60)  # On the ground, since a being would be dragged instead.
     mouse.down()
-    mouse.move(x + 60, y + 30, steps=3)
+    mouse.move(760, 90, steps=3)
     mouse.up()
+    mouse.move(x + 60, y + 30)
     mouse.wheel(0, -300)
     eventually(lambda: tab.ask("map.camera.scale") > 1.5 * scale)
 
@@ -794,7 +795,8 @@ def test_a_huge_map_is_fetched_only_where_it_is_looked_at_and_a_frame_is_quick(v
         eventually(lambda: tab.ask("world.isLive"))
         expect(tab("#tools")).to_be_hidden()
         for scale in tab.ask("map.camera.scale"), 1.6, 7:
-            tab.ask("[map.camera.scale = given, map.redraw()]", scale)
+            view = {"x": 3000, "y": 2000, "scale": scale}
+            tab.ask("[Object.assign(map.camera, given), map.redraw()]", view)
             eventually(lambda: tab.colour_at(3000.5, 2000.5)[0] > 40)
             tab.page.wait_for_timeout(1500)
             print(f"{scale:.2f} pixels a tile: {(milliseconds := min(tab.ask(timed))):.1f} ms")

@@ -31,13 +31,14 @@ function paintRuler(context, camera, metres, lettering) {
   lettering.label(`${metres < 1 ? metres : whole(metres)} m`, [x + length / 2, y - 18], 0, "thing");
 }
 
-function paintCompass(context, camera, lettering) {
-  const x = camera.width - 24, y = camera.height - 74;
+/** It stands before the ruler. */
+function paintCompass(context, camera, metres, lettering) {
+  const x = camera.width - 56 - metres * camera.scale, y = camera.height - 24;
   context.fillStyle = "#7d8f96";
   context.beginPath();
   for (const [dx, dy] of [[0, -9], [6, 8], [0, 4], [-6, 8]]) context.lineTo(x + dx, y + dy);
   context.fill();
-  lettering.label("N", [x, y], 11, "thing");
+  lettering.label("N", [x + 14, y - 4], 0, "thing");
 }
 
 function ring(context, [x, y], radius, colour, width = 1.5) {
@@ -198,7 +199,7 @@ export function paint(context, world, { camera, selected, hovered, pointed, drag
     if (thing !== shown?.thing && !isNumbered) lettering.label(stackName(thing), [x, y], reach + 4, "thing");
   }
   paintRuler(context, camera, metres, lettering);
-  if (world.tiles) paintCompass(context, camera, lettering);
+  if (world.tiles) paintCompass(context, camera, metres, lettering);
   const speakers = camera.scale > 2 ? others.filter((it) => isSpeaking(world, it.being)) : [];
   speakers.sort((a, b) => b.being.player - a.being.player);
   for (const { being, point: [x, y] } of [...chosen, ...speakers]) {

@@ -9,6 +9,7 @@ const NIGHT = [17, 24, 36], NOON = [36, 50, 45];
 const LEAST_SQUARE = 1.5, LEAST_SHAPE = 7;
 const RAYS = 1080, TURN = 2 * Math.PI;
 
+const snapped = (pixels) => Math.round(pixels * devicePixelRatio) / devicePixelRatio;
 const css = (colour) => `rgb(${colour.map(Math.round).join(" ")})`;
 
 /** A chunk with a pixel for each square. The floor is clear, since its colour changes with the hour. */
@@ -41,8 +42,8 @@ class View {
     this.side = side;
     this.columns = span(left, camera.width, tiles.width);
     this.rows = span(top, camera.height, tiles.height);
-    this.x = (column) => Math.round(left + column * side);
-    this.y = (row) => Math.round(top + row * side);
+    this.x = (column) => snapped(left + column * side);
+    this.y = (row) => snapped(top + row * side);
   }
 
   box(column, row, endColumn, endRow) {

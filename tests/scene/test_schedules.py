@@ -255,13 +255,41 @@ def test_act_holds_any_role_until_its_time_is_up(vessel, role, times):
     assert (ending.cause, 20 <= ending.tick / RATE <= 21.5) == ("done", True)
 
 
-@pytest.mark.parametrize(("fatigue", "states"), [(0, ["sit"]), (1, ["sleep", "idle", "sit"])])
-def test_a_body_that_wont_sleep_sits_out_the_time(fatigue, states):
-    scene = town(None)
+@pytest.mark.parametrize(("vessel", "fatigue"), [("humanoid", 0), ("person", 20)])
+def test_a_rested_being_sleeps_all_night_and_across_a_save(vessel, fatigue):
+    scene = town(vessel=vessel, schedule=[{"at": "06:00", "do": "sleep"}, ROUTINE[1]])
     scene["Bram"].needs["fatigue"] = fatigue
+
+    assert entered(wait(scene, 6 * HOUR)) == ["sleep"]
+    loaded = Scene.restore(scene.snapshot())
+
+    assert entered(wait(scene, 9 * HOUR)) == entered(wait(loaded, 9 * HOUR)) == []
+    assert loaded.digest() == scene.digest()
+    assert scene["Bram"].needs["fatigue"] <= 2
+
+
+def test_one_that_has_run_from_an_enemy_waits_before_it_goes_back():
+    scene = town(factions={"watch": {"hostile": ["bandits"], "fights": False}, "bandits": {}})
+    scene.spawn("humanoid", "Grim", (30, 6), faction="bandits")
+
+    escapes = [it for it in calls(wait(scene, 120)) if it[0] == "runAway"]
+    scene.remove("Grim")
+
+    assert 1 <= len(escapes) <= 4
+    assert ("moveTo", "barracks") in calls(wait(scene, 60))
+
+
+@pytest.mark.parametrize(("after", "states"), [(0, ["sit"]), (5, ["idle", "sit"])])
+def test_a_body_that_wont_sleep_sits_out_the_time(after, states):
+    scene = town(None)
+    scene["Bram"].flags["safe"] = after > 0
     begin(scene, "act", "Bram", role="sleep", durationSec=300)
 
-    assert entered(wait(scene, 299)) == states
+    if after:
+        wait(scene, after)
+    scene["Bram"].flags["safe"] = False
+
+    assert entered(wait(scene, 299 - after)) == states
     assert finish(scene, seconds=2).cause == "done"
 
 

@@ -119,8 +119,6 @@ skills:
     arguments: {durationSec: seconds}
     steps:
       - go: me.home
-      # Sleep takes off 0.12 a second and ends at 0, so this is what lasts the night.
-      - change: {needs: {fatigue: 0.12 * durationSec - fatigue}}
       - hold: {role: sleep, seconds: durationSec}
   raid:
     description: Run to a place, and loiter there.

@@ -244,6 +244,11 @@ options:
             do: rest
             with: {durationSec: 2m}
             score: 2 * share(fatigue) * share(fatigue)
+      # To go straight back would take it to the enemy that it has just run from.
+      - when: >
+          me.has_enemies and me.last_skill == "runAway" and why.skill_ended and not why.time
+        do: rest
+        with: {durationSec: 30s, preferredMode: sit}
       - priority: 14
         options:
           - {when: me.skill and why.need and not why.time, do: nothing}

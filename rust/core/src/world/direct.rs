@@ -62,6 +62,13 @@ impl World {
         self.level_of(self.find(id).ok()?, need)
     }
 
+    /// How much the need changes in a second of that state, with no layers or effects.
+    pub fn rate_at(&self, id: BeingId, state: StateId, need: usize) -> Option<f64> {
+        let (machine, rate) = (self.find(id).ok()?.2, self.catalog.rate);
+        let counters = &machine.state(machine.find(state.0)?).counters[..machine.need_names.len()];
+        Some(rate.points(counters.get(need)?.rate * i64::from(rate.get())))
+    }
+
     /// Of all its needs, or none if there is no such being.
     #[inline(always)]
     pub fn levels(&self, id: BeingId) -> impl Iterator<Item = f64> {

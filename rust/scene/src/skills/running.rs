@@ -476,6 +476,8 @@ impl<H: Host> Engine<H> {
     pub(crate) fn on_run_timer(&mut self, run: RunId) {
         let progress = if let Step::Go(_) = self.runs[run].step {
             self.steer(run)
+        } else if self.is_holding_sleep(run) {
+            self.prolong_sleep(run).map(|()| Progress::Waiting)
         } else {
             Ok(Progress::Complete)
         };

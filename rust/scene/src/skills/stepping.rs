@@ -281,6 +281,7 @@ impl<H: Host> Engine<H> {
             (None, None) => return Ok(Progress::Complete),
             // The state takes no duration, since the body has no way back from it.
             (Some(seconds), None) => self.set_timer_after(Owner::Run(run), seconds),
+            (Some(_), Some(_)) if self.is_holding_sleep(run) => self.prolong_sleep(run)?,
             _ => {}
         }
         Ok(Progress::Waiting)

@@ -375,6 +375,7 @@ beings:
       - {at: "11:30", go: mill}
       - {at: "13:30", go: bakery}
       - {at: "15:00", go: forge}
+      - {at: "18:30", go: well}
       - {at: "20:00", go: tavern}
       - {at: "23:00", do: goToBed}
 

@@ -320,3 +320,11 @@ def test_rows_do_not_import_the_tiled_library():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
     assert set(loaded) & {"enliven._maps", "pytiled_parser"} == {"enliven._maps"}
+
+
+@pytest.mark.parametrize("key", ["x", "y", "width", "rotation"])
+def test_null_for_a_number_is_refused_by_name(key):
+    well = {"name": "well", "type": "place", "x": 15, "y": 15, "properties": None, key: None}
+
+    with pytest.raises(VesselError, match=f"{key}: expected a number, not null"):
+        Map.load(tmj({"type": "objectgroup", "name": "Objects", "objects": [well]}), [])

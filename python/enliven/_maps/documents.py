@@ -155,6 +155,12 @@ class _JsonNode(Node):
     def get(self, key: str) -> Any:
         return self._data.get(key)
 
+    def value(self, key: str, parse: Callable[[object], _T], default: _T | None = None) -> _T:
+        # JavaScript writes null for a number that has gone wrong, so it doesn't mean the default.
+        if parse in (values.number, values.integer) and self._data.get(key, 0) is None:
+            raise Invalid(f"{key}: expected a number, not null")
+        return super().value(key, parse, default)
+
     def children(self, name: str) -> list[Node]:
         if isinstance(only := self.get(name), dict):
             return [_JsonNode(only)]

@@ -213,7 +213,14 @@ def test_a_locked_door_costs_few_calls_and_the_round_goes_on_without_that_place(
 
 
 @MINDS
-@pytest.mark.parametrize("entry", [{"go": "barracks"}, {"patrol": ["gate", "gate"]}])
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"go": "barracks"},
+        {"patrol": ["gate", "gate"]},
+        {"patrol": ["gate", [4, 4.1]], "do": {"inspect": {"targetId": "gate"}}},
+    ],
+)
 def test_a_schedule_that_gets_nowhere_isnt_tried_at_every_tick(mind, entry):
     scene = town(mind, [{"at": "06:00"} | entry])
     scene.set_door((25.5, 6.5), "locked")

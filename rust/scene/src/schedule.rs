@@ -345,7 +345,7 @@ impl<H: Host> Engine<H> {
         if is_over && !is_round {
             pause = i64::MAX;
         } else if has_called && is_quick && !is_round
-            || has_gone && !has_called && !has_moved && (moves_on || !is_there)
+            || has_gone && !has_called && if is_round { is_quick } else { !has_moved && !is_there }
         {
             pause = self.after(self.rules.idle);
         }

@@ -433,12 +433,18 @@ impl<'a, H: Host> Evaluator<'a, H> {
             (_, Fact::Name) => scene.name(id),
             _ if !scene.is_present(id) => return None,
             (_, Fact::Description) => {
+                if let Id::Thing(thing) = id {
+                    concern(&mut self.quoted, scene.owning_player(thing));
+                }
                 let described = self.engine.describe(self.me, id);
                 return self.checked(described);
             }
             (Id::Thing(thing), Fact::Kind) => &scene.kind(thing).name,
             (Id::Being(who), Fact::Kind) => &scene.vessel(who).name,
-            (Id::Thing(thing), Fact::Owner) => scene.owner(thing)?,
+            (Id::Thing(thing), Fact::Owner) => {
+                concern(&mut self.quoted, scene.owning_player(thing));
+                scene.owner(thing)?
+            }
             (Id::Being(who), Fact::Faction) => &scene.faction(who)?.name,
             (Id::Being(who), Fact::FoodForSale) => {
                 &scene.things[scene.food_for_sale(who, self.me)?].name

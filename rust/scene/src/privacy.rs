@@ -100,6 +100,7 @@ impl Scene {
             return;
         }
         if self.beings[player].is_player {
+            self.disown(player);
             self.set_player(player, false);
             for who in self.among(None, |it| {
                 it.is_menace && it.rarities.as_ref().is_some_and(|it| it.alarmed.contains(&player))
@@ -117,6 +118,22 @@ impl Scene {
                 .for_each(|it| self.remove_talk(it));
         }
         self.sweep();
+    }
+
+    /// What was theirs is then nobody's.
+    fn disown(&mut self, player: Who) {
+        let name = &self.beings[player].name;
+        let mut theirs = self
+            .things
+            .select(|it| it.property.as_ref().is_some_and(|it| it.owner.as_ref() == Some(name)));
+        theirs.retain(|&it| self.owning_player(it) == Some(player));
+        theirs.sort_unstable_by_key(|&it| self.things[it].key);
+        for thing in theirs {
+            self.things[thing].property.iter_mut().for_each(|it| it.owner = None);
+            if self.things[thing].is_present {
+                self.note_move(Id::Thing(thing));
+            }
+        }
     }
 
     fn heads_for(&self, run: &Run, player: Who) -> bool {

@@ -41,6 +41,13 @@ impl Scene {
         self.things[thing].property.as_ref()?.owner.as_ref()
     }
 
+    /// Whom any text that names its owner concerns. They may have left the scene.
+    pub(crate) fn owning_player(&self, thing: ThingId) -> Option<Who> {
+        let owner =
+            self.owner(thing).filter(|&it| self.factions().iter().all(|f| f.name != *it))?;
+        self.if_player(self.who(owner)?)
+    }
+
     /// Its own, or else its kind's. A coin has none.
     pub fn price(&self, thing: ThingId) -> Option<u32> {
         let own = self.things[thing].property.as_ref().and_then(|it| it.price);
@@ -234,8 +241,7 @@ impl<H: Host> Engine<H> {
             self.things[thing].name
         );
         let mut theft = Happening { text, ..Happening::new(HappeningKind::Theft, who, victim) };
-        // Its words name the owner, who may be a player who has left.
-        theft.concerns.extend(self.who(&owner).and_then(|it| self.if_player(it)));
+        theft.concerns.extend(self.owning_player(thing));
         self.near(who, Layer::Beings, Search::within(sight, MOST_WITNESSES), &mut found)?;
         let mut witnesses: Vec<_> = found.iter().map(|it| Who::at(it.id as usize)).collect();
         if let Some(victim) = victim.filter(|it| !witnesses.contains(it))

@@ -322,3 +322,39 @@ async def test_a_purge_takes_a_players_sightings_thefts_trades_and_blows(has_mem
     assert b"ann-41" not in saved(scene)
     assert not any("ann-41" in str(scene.observe(it)) for it in PEOPLE)
     assert not any(remembers(scene, it, "ann-41") for it in PEOPLE)
+
+
+async def test_what_a_purged_player_owned_is_nobodys():
+    scene = market(factions={"bob": {}})
+    for name in "ann-41", "bob":
+        scene.spawn("humanoid", name, (5, 8), player=True)
+        scene.place("bread", f"loaf-of-{name[0]}", (4, 8), owner=name)
+    done(scene, "inspect", targetId="loaf-of-a")
+    assert scene.observe("mira").last["result"]["owner"] == "ann-41"
+
+    for name in "ann-41", "bob":
+        scene.remove(name)
+        await scene.memoir.forget(name, purge=True)
+    wait(scene, 1)
+
+    assert b"ann-41" not in saved(scene)
+    owners = [scene.things[it].owner for it in ("loaf-of-a", "loaf-of-b", "loaves")]
+    assert owners == [None, "bob", "baker"]
+
+
+class Ware(BaseModel):
+    ware: str
+
+
+def test_a_games_own_buy_doesnt_put_coins_in_a_prompt():
+    @skill("buy")
+    def buy(me: Me, arguments: Ware):
+        """Buy something."""
+        return Done()
+
+    scene = Scene(skills=[buy])
+    scene.spawn("humanoid", "mira")
+    assert "Coins" not in str(scene.observe("mira"))
+
+    scene.place("coin", holder="mira", count=3)
+    assert "Coins: 3" in str(scene.observe("mira"))

@@ -227,13 +227,25 @@ class Definitions:
         self._native.define_skills(f"[{','.join(it.text for it in compiled)}]")
         self.bag, self.skills, self.compiled = bag, skills, compiled
         self.numbers = {it.name: number for number, it in enumerate(skills)}
+        self.has_trade = any(it.name in optional_skills.TRADE and is_optional(it) for it in skills)
         for roles in self._roles.values():
             roles.offered = None
 
     def offer(self, names: Iterable[str]) -> None:
         """Adds those of them that are optional built-ins, after the skills that it has."""
-        if new := optional_skills.lacking(names, map(self.bag.skills.__getitem__, self.bag.own)):
+        if new := self.lacking(names):
             self.redefine(new)
+
+    def lacking(self, names: Iterable[str]) -> list[Recipe]:
+        """What `offer` would add."""
+        return optional_skills.lacking(names, map(self.bag.skills.__getitem__, self.bag.own))
+
+    def bag_with(self, names: Iterable[str]) -> Bag:
+        """Its skills as they would be after `offer`."""
+        if not (new := self.lacking(names)):
+            return self.bag
+        own = map(self.bag.skills.__getitem__, self.bag.own)
+        return Bag({loosely(it.name): it for it in (*own, *new)}.values())
 
     @property
     def own(self) -> dict[str, AnySkill]:
@@ -290,12 +302,9 @@ class Definitions:
         key = source_text(mind), json.dumps(spec)
         if (number := self._numbers.get(key)) is not None:
             return number
-        own = [self.bag.skills[it] for it in self.bag.own]
-        new = optional_skills.lacking(optional_skills.named_by(json.loads(key[0])), own)
-        bag = Bag({loosely(it.name): it for it in (*own, *new)}.values()) if new else self.bag
-        text, count = self._table_text(mind, bag, self.library), len(self.tables)
-        if new:
-            self.redefine(new)
+        named = list(optional_skills.named_by(json.loads(key[0])))
+        text, count = self._table_text(mind, self.bag_with(named), self.library), len(self.tables)
+        self.offer(named)
         spare = (it for it in range(count if count >= _SPARE_TABLES else 0) if it not in kept)
         number = next((it for it in spare if not self._native.table_users(it)), count)
         if number == _MOST_TABLES:

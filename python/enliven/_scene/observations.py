@@ -112,6 +112,8 @@ class Observation:
     coins: int = 0
     schedule: Call | None = None
     """The call that its schedule asks for now, which a mind can return as it is."""
+    has_trade: bool = field(default=False, repr=False)
+    """Whether the scene uses the built-in coins. Only then does its text have them."""
 
     def __str__(self) -> str:
         body = [
@@ -130,7 +132,7 @@ class Observation:
             "Effects": ", ".join(_effect(name, it) for name, it in self.effects.items()),
             "Urgent": ", ".join(self.urgent),
             "Carrying": "; ".join(_described(it, False) for it in self.inventory),
-            "Coins": "buy" in self.skills and str(self.coins),
+            "Coins": self.has_trade and str(self.coins),
             "Things": "; ".join(map(_described, self.things)),
             "Beings": "; ".join(map(_described, self.beings)),
             "Talking with": self.partner and f"{self.partner}, {turn}",
@@ -286,6 +288,7 @@ def observe(scene: SceneState, actor: Actor, player: str | None = None) -> Obser
         faction=faction,
         coins=coins,
         schedule=errand and (errand[0], json.loads(errand[1])),
+        has_trade=scene.definitions.has_trade,
     )
     if second is not None:
         seen.time_of_day = TimeOfDay(second // 3600, second // 60 % 60, second % 60)

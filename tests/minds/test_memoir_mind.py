@@ -5,6 +5,7 @@ from stagehand import begin, endings, play, said, tell
 from stand_in import calls
 
 from enliven import Failure, JudgeError, Memoir, MemoirFSM, ProviderError, Scene, VesselError
+from enliven._cli import main
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel, UtilityMind
 
 GUARD = {
@@ -377,3 +378,17 @@ def test_a_sighting_reaches_the_inner_model_and_costs_no_verdict(memoir, judge):
 
     assert ["ann came into sight." in it for it in prompts[:2]] == [False, True]
     assert judge.asked == 0
+
+
+def test_a_machine_turns_on_the_optional_skills_that_it_names(memoir, tmp_path):
+    gift = {"skill": "give", "targetId": "$player", "itemId": "key"}
+    states = {"idle": {"transitions": {"bribe": "paid"}}, "paid": {"do": [gift]}}
+    scene, _ = gate(memoir)
+    assert "give" not in scene.observe("guard").skills
+
+    with scene.record(journal := tmp_path / "gate.journal"):
+        scene.set_mind("guard", MemoirMind({"initialState": "idle", "states": states}))
+        say(scene, "ann", "Have some gold.", 8)
+
+    assert scene.things["key"].holder == "ann"
+    assert main(["replay", str(journal)]) == 0

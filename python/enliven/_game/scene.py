@@ -501,13 +501,15 @@ class Scene(TownMethods):
     def _mind(self, mind: AnyMind | str | None) -> tuple[AnyMind | None, Spec | None]:
         minds = self._session.minds
         if isinstance(mind, str):
-            return minds.named(mind), {"kind": mind}
+            self._session.offer_for([named := minds.named(mind)])
+            return named, {"kind": mind}
         if mind is None:
             return None, None
         spec = minds.spec_of(chosen := described.checked(mind))
         if spec is UNNAMED and self._session.needs_named_minds:
             cause = f"a restart or another zone couldn't make this {type(mind).__name__} again"
             raise ValueError(f"{cause}: give it a name in Game(minds=…)")
+        self._session.offer_for([chosen])
         return chosen, spec
 
     def advance(self, ticks: int = 1, *, events: bool = True) -> SceneEvents:

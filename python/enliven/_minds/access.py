@@ -1,7 +1,9 @@
 """What the layers above need to know about a mind, without adding to its public attributes."""
 
+from collections.abc import Iterable
+
 from enliven._fsm.config import MachineConfig
-from enliven._minds.fsm.mind import MemoirMind, parts_of, prechecked
+from enliven._minds.fsm.mind import MemoirMind, parts_of, prechecked, skills_in
 from enliven._minds.llm.mind import LlmMind, settings_of, shared_of
 from enliven._providers.budget import Budget, ledger_of
 from enliven._providers.tools import ToolModel
@@ -45,6 +47,11 @@ def machine_mind(config: MachineConfig, inner: Mind | LlmMind | None) -> MemoirM
 
 def config_of(mind: MemoirMind) -> MachineConfig:
     return parts_of(mind).config
+
+
+def machines_skills(minds: Iterable[object]) -> list[str]:
+    """The skills that are named by the states of those that are a `MemoirMind`."""
+    return [name for it in minds if isinstance(it, MemoirMind) for name in skills_in(config_of(it))]
 
 
 def check_mind(mind: object, scene: SceneState) -> None:

@@ -526,6 +526,8 @@ class Define(Command):
     """The skills that were taken away."""
     interrupted: list[str] = Field([])
     """Skills in the game's code that had changed or gone, whose runs were ended."""
+    offered: list[str] = Field([])
+    """Optional built-in skills that a machine names. A replay has no machine to ask."""
 
 
 class ChangeSetting(Command):

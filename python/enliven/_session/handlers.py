@@ -16,6 +16,7 @@ from enliven._memory.graph import Graph
 from enliven._memory.memoir import services_of
 from enliven._memory.nodes import Memory
 from enliven._memory.npc import Details, event_operation, interaction_operation, persona_operation
+from enliven._minds.fsm.mind import skills_in
 from enliven._protocol import commands, replies
 from enliven._protocol.commands import Command
 from enliven._protocol.limits import Refused
@@ -23,7 +24,7 @@ from enliven._scene.interface import open_being
 from enliven._scene.space import InGame
 from enliven._session import views
 from enliven._session.keys import Owners, Purge, hashed
-from enliven._session.minds import load_state
+from enliven._session.minds import Spec, load_state, machine_config
 from enliven._session.parts import ViewPart
 from enliven._session.state import GameState
 from enliven._skills.things import Kind
@@ -281,6 +282,13 @@ def notify(game: GameState, command: commands.Notify) -> replies.Noticed:
 def set_mind(game: GameState, command: commands.SetMind) -> None:
     spec = command.spec
     game.engine.set_mind(command.being, None if spec is None else game.minds.of(spec), spec)
+    _offer_for(game, spec)
+
+
+def _offer_for(game: GameState, spec: Spec | None) -> None:
+    """A machine turns on the optional skills that it names, but a replay makes no machine."""
+    if game.minds.replays and spec and spec.get("machine") is not None:
+        game.engine.offer(*skills_in(machine_config(spec["machine"])))
 
 
 @_handles
@@ -415,6 +423,7 @@ def define(game: GameState, command: commands.Define) -> None:
     skills = [recipe_of(name, it) for name, it in command.skills.items()]
     kinds = {name: Kind(**it) for name, it in command.kinds.items()}
     game.engine.define(skills, command.minds, command.named, kinds, command.gone)
+    game.engine.offer(*command.offered)
     if command.interrupted:
         game.engine.end_changed_runs(command.interrupted)
 
@@ -461,3 +470,4 @@ def import_being(game: GameState, command: commands.Import) -> None:
     parcel, spec = open_being(base64.b64decode(command.data)), command.spec
     mind = None if spec is None else game.minds.of(spec)
     load_state(game.engine.take_in(parcel, command.position, mind, spec, command.purged))
+    _offer_for(game, spec)

@@ -18,6 +18,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from enliven._errors import EventOverflowError
+from enliven._minds.access import machines_skills
 from enliven._protocol import commands
 from enliven._protocol.commands import Command
 from enliven._scene.events import HOOK, SceneEvents
@@ -145,6 +146,12 @@ class Session(GameState):
         if any(given.values()):
             command = commands.Define.of(**given)
             self.perform(commands.Define, lambda **_: handlers.define(self, command), **given)
+
+    def offer_for(self, minds: Iterable[object]) -> None:
+        """Adds the optional skills that their machines name, in a way that a replay follows."""
+        if new := [it.name for it in self.engine.definitions.lacking(machines_skills(minds))]:
+            given = {"skills": {}, "minds": {}, "named": {}, "offered": new}
+            self.perform(commands.Define, lambda **_: self.engine.offer(*new), **given)
 
     # Commands from the game's own code
 
@@ -423,6 +430,7 @@ class Session(GameState):
         """
         self.minds.replays, engine = False, self.engine
         converted = self.converted_minds()
+        self.offer_for(self.minds.own.values())
         for name, actor in list(engine.actors.held.items()):
             if actor.mind is not None and (spec := actor.mind_spec) and name not in converted:
                 mind = self.minds.after_restart(spec, engine)

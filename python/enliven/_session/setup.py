@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from enliven._minds.access import machines_skills
 from enliven._scene.controllers import AsyncMind
 from enliven._scene.events import SceneEvents
 from enliven._scene.interface import Engine, Patch
@@ -102,6 +103,7 @@ class Setup:
         """Lays out a new game, and calls its `on_start`."""
         named = session.engine.definitions.named = session.minds.named_tables()
         session.engine.offer(*(name for it in named.values() for name in named_by(it)))
+        session.engine.offer(*machines_skills(self.minds.values()))
         if self.layout is not None:
             session.fill(self.layout, spots, self.mind)
         if self.crowd and self.beings:

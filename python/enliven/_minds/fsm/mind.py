@@ -23,6 +23,11 @@ from enliven._util.text import quote
 from enliven._vessel import VesselWarning
 
 
+def skills_in(config: MachineConfig) -> list[str]:
+    behaviours = config.behaviours.values()
+    return [name for it in behaviours for name in (*(it.skills or ()), *dict(it.do))]
+
+
 class MemoirMind(AsyncMind):
     """Keeps a state machine for each of its beings and each player, in the scene's memoir.
 
@@ -65,7 +70,7 @@ class MemoirMind(AsyncMind):
 
     def _check(self, scene: SceneState) -> None:
         """Raises if the scene lacks a skill that the states use, or a judge."""
-        bag = scene.bag
+        bag = scene.definitions.bag_with(skills_in(self._shared.config))
         for state, behaviour in self._shared.config.behaviours.items():
             try:
                 for skill in behaviour.skills or ():
@@ -79,6 +84,7 @@ class MemoirMind(AsyncMind):
     def _controller(self, async_minds: AsyncMinds, actor: Actor) -> MemoirController:
         def make_scheduler() -> MemoirScheduler:
             self._check(async_minds.scene)
+            async_minds.scene.definitions.offer(skills_in(self._shared.config))
             return MemoirScheduler(async_minds, self._shared)
 
         def inner(supervisor: Supervisor) -> InnerController:

@@ -268,6 +268,7 @@ impl Records {
         let first = self.lines.as_ptr().cast::<u32>().wrapping_add(slot.wrapping_mul(self.stride));
         prefetch_early(first);
         prefetch_early(first.wrapping_add(self.stride).wrapping_sub(1));
+        self.extensions.prefetch(slot);
     }
 
     pub fn extension(&self, slot: usize) -> &[u32] {

@@ -28,16 +28,21 @@ impl Scene {
         self.space.beings.prefetch_filing(who.index() as u32);
     }
 
+    #[inline(always)]
+    fn prefetch_rarities(&self, who: Who) {
+        if let Some(rarities) = &self.beings[who].rarities {
+            let first = (&raw const **rarities).cast::<u8>();
+            (0..3).for_each(|line| prefetch_early(first.wrapping_add(64 * line)));
+        }
+    }
+
     /// What a being's record leads to, but for its run.
     #[inline(always)]
     fn prefetch_parts(&self, who: Who) {
         let being = &self.beings[who];
         self.world.prefetch(being.body());
         self.space.beings.prefetch_cell(who.index() as u32);
-        if let Some(rarities) = &being.rarities {
-            let first = (&raw const **rarities).cast::<u8>();
-            (0..2).for_each(|line| prefetch_early(first.wrapping_add(64 * line)));
-        }
+        self.prefetch_rarities(who);
         if let (Some(partner), Some(talk)) = (being.partner, being.talk) {
             self.beings.prefetch::<3>(partner);
             self.talks.prefetch::<2>(talk);
@@ -107,11 +112,20 @@ impl Scene {
         match at(3) {
             Some((Owner::Idle(who), order)) if self.beings[who].idle.order == order => {
                 self.beings[who].run.into_iter().for_each(|it| self.runs.prefetch::<1>(it));
+                if self.space.map.is_some() {
+                    self.beings.prefetch::<4>(who);
+                    self.world.prefetch(self.beings[who].body());
+                }
             }
             Some((Owner::Menace(who), _)) if is_large => {
                 self.beings[who].rarities.iter().for_each(|it| prefetch_early(&raw const **it));
-                self.prefetch_view(who, true, false);
+                self.prefetch_beings_near(who, self.rules.alarm_distance, false);
             }
+            Some((Owner::Look(who), _)) if is_large => {
+                self.prefetch_rarities(who);
+                self.prefetch_beings_near(who, self.rules.sight, false);
+            }
+            Some((Owner::Quiet(who) | Owner::Schedule(who), _)) => self.prefetch_rarities(who),
             Some((Owner::Talk(talk), order)) if self.talks[talk].timer.order == order => {
                 self.talks[talk].pair.into_iter().for_each(|it| self.beings.prefetch::<1>(it));
             }
@@ -124,10 +138,13 @@ impl Scene {
                 prefetch_early(self.beings[other].watchers.as_ptr());
             }
         } else if let Some((Owner::Menace(who), _)) = at(2).filter(|_| is_large) {
-            self.prefetch_view(who, true, true);
+            self.prefetch_beings_near(who, self.rules.alarm_distance, true);
+        } else if let Some((Owner::Look(who), _)) = at(2).filter(|_| is_large) {
+            self.prefetch_beings_near(who, self.rules.sight, true);
         }
         if let Some((who, _)) = actor(1) {
             self.space.beings.prefetch_entry(who.index() as u32);
+            self.beings[who].rarities.iter().for_each(|it| prefetch_early(it.route.as_ptr()));
         }
     }
 
@@ -144,11 +161,15 @@ impl Scene {
             if looks(&who) {
                 being.carried.iter().take(4).for_each(|&it| self.things.prefetch::<1>(it));
                 prefetch_early(being.notes.as_ptr());
-                self.prefetch_view(who, false, false);
+                self.prefetch_view(who, false);
             }
         }
+        if let Some(schedule) = due.get(2).and_then(|&it| self.schedule(it)) {
+            let first = (&raw const *schedule).cast::<u8>();
+            (0..2).for_each(|line| prefetch_early(first.wrapping_add(64 * line)));
+        }
         if let Some(&who) = due.get(1).filter(|it| looks(it)) {
-            self.prefetch_view(who, false, true);
+            self.prefetch_view(who, true);
         }
     }
 }

@@ -66,6 +66,9 @@ pub struct Schedule {
     pub asked: i64,
     pub pause: i64,
     pub timer: Timer,
+    /// What its next place was when it last looked, which spares looking the name up.
+    #[serde(skip)]
+    pub known: Option<Id>,
 }
 
 impl Schedule {
@@ -240,6 +243,13 @@ impl Scene {
                 Value::Position(Box::new(at.moved_to((at.x + x, at.y + y))))
             }
             Value::Text(name) => {
+                let is_it = |&it: &Id| {
+                    self.is_present(it)
+                        && self.name(it).strip_suffix(schedule.suffix.as_str()) == Some(name)
+                };
+                if let Some(known) = schedule.known.filter(is_it) {
+                    return known.into();
+                }
                 let copy = (!schedule.suffix.is_empty())
                     .then(|| self.find(&format_smolstr!("{name}{}", schedule.suffix)));
                 copy.flatten()
@@ -327,7 +337,9 @@ impl<H: Host> Engine<H> {
         let is_round = entry.places.len() > 1;
         let (stops, has_call) = (entry.places.len() as u16, entry.skill.is_some());
         let mut stop = schedule.stop;
-        let mut is_there = match self.next_place(schedule) {
+        let place = self.next_place(schedule);
+        let known = place.as_ref().and_then(Value::id).or(schedule.known);
+        let mut is_there = match place {
             Some(Value::Position(at)) => self.is_by(who, *at, reach)?,
             Some(place) => match place.id() {
                 Some(id) => {
@@ -354,6 +366,7 @@ impl<H: Host> Engine<H> {
         }
         if let Some(it) = self.schedule_mut(who) {
             (it.stop, it.is_there, it.pause, it.asked) = (stop, is_there, pause, asked);
+            it.known = known;
         }
         Ok(())
     }

@@ -104,7 +104,7 @@ impl Leg {
 }
 
 impl Path for Leg {
-    const SLACK: f64 = 8.0;
+    const SLACK: f64 = 0.125;
 
     #[inline(always)]
     fn at(&self, now: i64) -> Point {
@@ -282,14 +282,16 @@ impl Scene {
     }
 
     /// Starts loading what a being will look at, in the two stages of [`Grid::prefetch_around`].
-    pub(crate) fn prefetch_view(&self, who: Who, is_alarm: bool, has_cells: bool) {
+    pub(crate) fn prefetch_view(&self, who: Who, has_cells: bool) {
         let (Self { space, rules, .. }, centre) = (self, self.beings[who].leg.to);
-        if is_alarm {
-            return space.beings.prefetch_around(centre, rules.alarm_distance, has_cells);
-        }
         space.beings.prefetch_around(centre, rules.sight, has_cells);
         space.things.prefetch_around(centre, rules.sight, has_cells);
         space.landmarks.prefetch_around(centre, rules.landmark_sight, has_cells);
+    }
+
+    /// The same, for one that looks only for beings, and may be on the move.
+    pub(crate) fn prefetch_beings_near(&self, who: Who, radius: f64, has_cells: bool) {
+        self.space.beings.prefetch_around(self.point(Id::Being(who)), radius, has_cells);
     }
 
     #[inline(always)]

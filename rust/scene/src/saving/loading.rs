@@ -333,7 +333,7 @@ impl Scene {
         self.keys = keys.filter(|&it| it < 1 << 63).max().unwrap_or(0);
         let header = &document.header;
         self.factions = Factions::new(header.factions.clone())?;
-        self.space.map = header.map.as_ref().map(|it| Box::new(enliven_map::Map::from_saved(it)));
+        header.map.iter().for_each(|it| self.put_map(enliven_map::Map::from_saved(it)));
         self.space.spent = header.path_work;
         (self.calls, self.items, self.reloaded) = (header.calls, header.items, header.reloaded);
         self.absorb(document);

@@ -153,7 +153,7 @@ impl Scene {
         let corner = self.corners(who).next()?;
         self.close_doors(who, Some(here));
         let map = self.walls()?;
-        if map.at(corner) == Tile::Closed && self.opens_doors(who) {
+        if !map.can_stand(corner) && map.at(corner) == Tile::Closed && self.opens_doors(who) {
             let door = map.cell_of(corner);
             self.put_tile(door, Tile::Open).ok()?;
             self.beings[who].rarities_mut().doors.push(door);

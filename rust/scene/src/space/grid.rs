@@ -22,7 +22,7 @@ pub const ALL: usize = usize::MAX;
 
 /// A standpoint or a way across the plane.
 pub trait Path: Copy {
-    /// How far outside its cell an entry may be.
+    /// How far outside its cell an entry may be, as a share of the cell's width.
     const SLACK: f64;
 
     fn at(&self, now: i64) -> Point;
@@ -153,6 +153,14 @@ impl<P: Path> Grid<P> {
         }
     }
 
+    /// Files all its entries again, in cells of that size.
+    pub fn resize(&mut self, cell_size: f64, now: i64) {
+        if cell_size != self.cell_size {
+            let old = std::mem::replace(self, Self::new(cell_size));
+            old.cells.iter().for_each(|&it| self.insert(it, now));
+        }
+    }
+
     #[inline(always)]
     fn line(&self, coordinate: f64) -> i32 {
         // The offset makes the cast round down. No plane is wide enough to outrun it.
@@ -256,8 +264,8 @@ impl<P: Path> Grid<P> {
     fn watch(&mut self, id: u32, path: &P, now: i64) {
         let (filing, size) = (&mut self.filings[id as usize], self.cell_size);
         let (x, y) = (f64::from(filing.column) * size, f64::from(filing.row) * size);
-        let (low, high) =
-            ((x - P::SLACK, y - P::SLACK), (x + size + P::SLACK, y + size + P::SLACK));
+        let slack = P::SLACK * size;
+        let (low, high) = ((x - slack, y - slack), (x + size + slack, y + size + slack));
         // Looking early is harmless, and keeps each entry of the wheel within one lap.
         let due = path.stays_until(now, low, high).map(|it| it.clamp(now + 1, now + 2000));
         filing.due = due.unwrap_or(now) as u32;
@@ -304,7 +312,7 @@ impl<P: Path> Grid<P> {
     /// Starts loading what a search will read: its cells or, once those are in, their entries.
     #[inline(always)]
     pub fn prefetch_around(&self, centre: Point, radius: f64, has_cells: bool) {
-        let reach = (radius + P::SLACK).min(self.cell_size);
+        let reach = (radius + P::SLACK * self.cell_size).min(1.25 * self.cell_size);
         let lines = |at: f64| self.line(at - reach)..self.line(at + reach) + 1;
         let columns = lines(centre.0);
         for row in lines(centre.1).filter(|_| self.len > 0) {
@@ -359,7 +367,8 @@ impl<P: Path> Grid<P> {
         if self.len == 0 {
             return true;
         }
-        let (reach, last) = (search.radius + P::SLACK + 1e-3, (1 << self.bits) - 1);
+        let (reach, last) =
+            (search.radius + P::SLACK * self.cell_size + 1e-3, (1 << self.bits) - 1);
         let lines = |at: f64| (self.line(at - reach), self.line(at + reach));
         let [(left, right), (top, bottom)] = [lines(centre.0), lines(centre.1)];
         let mut limit = 512;

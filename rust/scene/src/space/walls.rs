@@ -52,6 +52,14 @@ impl Scene {
         self.space.map.as_deref().filter(|_| !self.is_hosted())
     }
 
+    /// People stand closer together among walls, so the grids' cells are made to fit their sight.
+    pub(crate) fn put_map(&mut self, map: Map) {
+        let (size, now) = ((self.rules.sight as u32).clamp(16, 64).next_power_of_two(), self.now());
+        self.space.beings.resize(size.into(), now);
+        self.space.things.resize(size.into(), now);
+        self.space.map = Some(Box::new(map));
+    }
+
     fn needed_map(&self) -> Result<&Map> {
         self.map().ok_or_else(|| invalid("the scene has no map"))
     }
@@ -110,7 +118,7 @@ impl<H: Host> Engine<H> {
         if map.nearest_floor((0.0, 0.0), f64::INFINITY).is_none() {
             return Err(invalid("the map has no floor to stand on"));
         }
-        self.space.map = Some(Box::new(map));
+        self.put_map(map);
         if self.is_hosted() {
             self.start_looking();
             return Ok(());

@@ -312,3 +312,22 @@ def test_a_subscriber_gets_the_loaded_state_and_only_the_full_token_may_load():
                 it.poll(0.05 * (it.things["rock"]["kind"] == "rock"))
             assert ([body.name for body in it.beings.values()], it.tick) == (["ann"], 2)
             assert it.things["rock"]["kind"] == "stone"
+
+
+async def test_the_skills_that_a_machine_turned_on_outlast_a_crash(tmp_path):
+    def judge(question):
+        return {name: it for name in question.conditions for it in question.memories}
+
+    judge.name = "any memory"
+    gift = {"skill": "give", "targetId": "$player", "itemId": "pie"}
+    states = {"idle": {"transitions": {"asked": "kind"}}, "kind": {"do": [gift]}}
+    mind = {"kind": "none", "machine": {"initialState": "idle", "states": states}}
+    game = Game(INN, judge=judge)
+    async with served(game, data=tmp_path / "game") as ask:
+        await ask("PUT", "beings/keeper/mind", mind)
+        call = {"name": "give", "arguments": {"targetId": "ann", "itemId": "pie"}}
+        assert (await ask("POST", "beings/keeper/calls", call))["accepted"]
+        await ask("POST", "step", {"ticks": 40})
+        digest, copy = await ask("GET", "digest"), crashed(tmp_path / "game")
+
+    assert (await recovered(game, copy))[0] == digest

@@ -92,6 +92,15 @@ impl Extensions {
     }
 
     #[inline(always)]
+    pub fn prefetch(&self, slot: usize) {
+        if let Some(row) = row(&self.places, slot) {
+            for line in 0..self.stride.min(PREFETCHED_LINES) {
+                super::prefetch_early(self.lines.as_ptr().wrapping_add(row * self.stride + line));
+            }
+        }
+    }
+
+    #[inline(always)]
     pub fn span(&mut self) -> ExtensionSpan<'_> {
         let (stride, places) = (self.stride, &self.places);
         ExtensionSpan { lines: &mut self.lines, stride, places, first: 0 }

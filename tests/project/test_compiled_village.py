@@ -47,7 +47,7 @@ def compiled():
         "tables": [json.loads(it) for _, it in calls["define_table"]],
         "templates": templates,
         "spawns": spawns,
-        "carried": [(holder, kind) for kind, _, _, holder in calls["place"]],
+        "carried": [(holder, kind) for kind, _, _, holder, *_ in calls["place"]],
     }
 
     def text(value):

@@ -12,7 +12,9 @@ use crate::perception::Senses;
 use crate::program::expression::Word;
 use crate::program::mind::{Body, Branch, Choice, MindTable, Pick};
 use crate::random::fraction;
-use crate::records::{Concerns, Happening, HappeningKind, Id, Mind, Outcome, Reasons, Who, Why};
+use crate::records::{
+    Concerns, Happening, HappeningKind, Id, Mind, Outcome, Reasons, Run, Timer, Who, Why,
+};
 use crate::scene::Scene;
 use crate::schedule::Errand;
 use crate::skills::calls::Call;
@@ -323,6 +325,10 @@ impl<H: Host> Engine<H> {
         if !are_accepted {
             self.leave_out_place(who);
         }
+        if are_accepted && self.is_occupied(who) {
+            self.beings[who].idle = Timer::default();
+            return;
+        }
         // Spread, so that a crowd that began together doesn't stay together.
         let draw = match self.beings[who].mind {
             Mind::Table(_) => fraction(self.decision_seed(who)),
@@ -338,6 +344,17 @@ impl<H: Host> Engine<H> {
             wait = seconds;
         }
         self.set_timer_after(Owner::Idle(who), wait);
+    }
+
+    /// Whether its table has nothing to be asked for until a built-in skill ends, which will ask it.
+    #[inline(always)]
+    fn is_occupied(&self, who: Who) -> bool {
+        let being = &self.beings[who];
+        let will_end = |it: &Run| !it.is_endless && !self.skills[usize::from(it.skill)].is_own;
+        matches!(being.mind, Mind::Table(_))
+            && being.run.is_some_and(|it| will_end(&self.runs[it]))
+            && self.look_again(who).is_none()
+            && self.schedule(who).is_none()
     }
 
     #[inline(always)]

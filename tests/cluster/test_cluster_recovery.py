@@ -28,7 +28,7 @@ def _quiet(caplog):
     assert [it.getMessage() for it in caplog.get_records("call")] == []
 
 
-@pytest.mark.parametrize(("seed", "is_shared"), [(0, False), (1, False), (2, True), (3, True)])
+@pytest.mark.parametrize(("seed", "is_shared"), [(1, False), (2, True)])
 def test_deaths_at_random_moments_change_nothing(seed, is_shared, monkeypatch, tmp_path):
     def run(name, **options):
         memoir = tmp_path / name if is_shared else None

@@ -30,6 +30,10 @@ states = {values = ["walk", "sleep", "jump", "idle"]}
 "body.vessel" = {dictionary = "vessels", probability = 0.8}
 "body.name" = {dictionary = "skills", probability = 0.5}
 "body.state" = {dictionary = "states", probability = 0.7}
+
+# A query that is too long is refused before it is read, with 431.
+[checks.negative_data_rejection]
+expected-statuses = [400, 401, 403, 404, 405, 406, 409, 413, 415, 422, 428, 429, 431]
 """
 
 

@@ -67,6 +67,20 @@ async def test_a_saved_being_knows_whose_its_texts_are(load):
     assert [it.cause for it in scene.advance(200).of_scene if it.call_id == "walk"] == ["done"]
 
 
+def test_a_saved_town_has_its_map_its_property_and_a_walker_on_a_schedule():
+    scene = Scene.restore((GOLDEN / "town-2.snapshot").read_bytes())
+    pears = scene.things["pears"]
+
+    assert (pears.count, pears.owner, pears.price, pears.meta) == (3, "Bram", 2, {"ripe": True})
+    assert (scene.coins("Bram"), scene.faction("Bram"), scene.data) == (7, "watch", {"quest": 2})
+    assert scene.observe("Bram").skill == "moveTo"
+
+    scene.advance(990)
+
+    assert (scene.position("Bram"), scene.tile(4, 2)) == ((7.5, 1.5), "closed")
+    assert (f"{scene.now:%H:%M}", scene.observe("Bram").skill) == ("07:00", "act")
+
+
 async def test_a_saved_scene_has_its_recipe_its_table_and_its_compact_memories():
     scene = Scene.restore((GOLDEN / "medics-2.snapshot").read_bytes())
     loaded = Scene.load(GOLDEN / "medics-2.yaml")

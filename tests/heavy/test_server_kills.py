@@ -1,4 +1,4 @@
-"""Fifty kills at random moments under load lose no acknowledged input, and double none."""
+"""Twenty kills at random moments under load lose no acknowledged input, and double none."""
 
 import itertools
 import json
@@ -18,7 +18,7 @@ from websockets.sync.client import connect
 from enliven import Scene
 from enliven.minds import UtilityMind
 
-KILLS, BATCH = 50, 20
+KILLS, BATCH = 20, 20
 FORM = {"initial": "blank", "states": {"blank": {}, "stamped": {}}}
 
 

@@ -358,3 +358,17 @@ def test_a_games_own_buy_doesnt_put_coins_in_a_prompt():
 
     scene.place("coin", holder="mira", count=3)
     assert "Coins: 3" in str(scene.observe("mira"))
+
+
+async def test_a_purge_finds_a_players_name_on_what_was_carried_into_another_scene():
+    home, abroad = Scene(), Scene()
+    home.spawn("humanoid", "zelda", player=True)
+    home.spawn("humanoid", "porter")
+    home.place("apple", "parcel", holder="porter", owner="zelda")
+    abroad.import_being(home.export_being("porter"))
+    assert abroad.things["parcel"].owner == "zelda"
+
+    await abroad.memoir.forget("zelda", purge=True)
+    abroad.advance()
+
+    assert abroad.things["parcel"].owner is None

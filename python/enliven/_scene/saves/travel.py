@@ -60,6 +60,8 @@ def pack(
     subjects, memories = memory.export(name)
     things, versions = [scene.things[it] for it in actor.carried], scene.definitions.versions()
     skills = {run.skill for it in runs if (run := scene.run_of(actor, it))}
+    # A purge finds an owner only in a scene that knows them to be a player.
+    subjects += [it.owner for it in things if it.owner and it.owner in scene.players]
     data = {
         "format": upgrading.FORMAT,
         "actor": {"name": name, "was_talking": actor.partner is not None},

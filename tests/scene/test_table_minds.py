@@ -278,3 +278,19 @@ def test_a_need_is_weighed_against_its_own_range(health, most):
 
     assert score(health, most) == pytest.approx(score(100 * health / most, 100))
     assert score(health, most) < score(health / 2, most)
+
+
+def test_a_table_is_asked_again_when_a_later_stage_turns_out_to_be_endless():
+    steps = [{"do": {"role": "sit", "seconds": 30}}, {"wander": {"radius": 3}}]
+    options = [{"when": "not me.skill", "do": "loiter"}, {"when": "me.skill", "do": "defend"}]
+    scene = Scene.load(
+        {
+            "skills": {"loiter": {"description": "Sit, and then stroll.", "steps": steps}},
+            "minds": {"idler": {"options": options}},
+            "beings": {"Ida": {"mind": "idler"}},
+        }
+    )
+
+    ended = [(it.skill, it.cause) for it in scene.advance(41 * 20).of_scene]
+
+    assert ended == [("loiter", "interrupted")]

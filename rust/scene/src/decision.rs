@@ -13,7 +13,7 @@ use crate::program::expression::Word;
 use crate::program::mind::{Body, Branch, Choice, MindTable, Pick};
 use crate::random::fraction;
 use crate::records::{
-    Concerns, Happening, HappeningKind, Id, Mind, Outcome, Reasons, Run, Timer, Who, Why,
+    Concerns, Happening, HappeningKind, Id, Mind, Outcome, Reasons, Timer, Who, Why,
 };
 use crate::scene::Scene;
 use crate::schedule::Errand;
@@ -346,13 +346,12 @@ impl<H: Host> Engine<H> {
         self.set_timer_after(Owner::Idle(who), wait);
     }
 
-    /// Whether its table has nothing to be asked for until a built-in skill ends, which will ask it.
+    /// Whether its table has nothing to be asked for until its skill ends, which will ask it.
     #[inline(always)]
     fn is_occupied(&self, who: Who) -> bool {
         let being = &self.beings[who];
-        let will_end = |it: &Run| !it.is_endless && !self.skills[usize::from(it.skill)].is_own;
         matches!(being.mind, Mind::Table(_))
-            && being.run.is_some_and(|it| will_end(&self.runs[it]))
+            && being.run.is_some_and(|it| !self.runs[it].is_endless)
             && self.look_again(who).is_none()
             && self.schedule(who).is_none()
     }

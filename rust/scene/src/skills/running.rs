@@ -336,7 +336,19 @@ impl<H: Host> Engine<H> {
             return Ok(None);
         }
         it.stage = it.stage.saturating_add(1);
-        self.stage(run)
+        let was_endless = it.is_endless;
+        let done = self.stage(run);
+        // A table has no idle timer while it waits for a skill's end, which now won't come.
+        let being = &self.beings[who];
+        if !was_endless
+            && self.runs[run].is_endless
+            && matches!(being.mind, Mind::Table(_))
+            && being.idle.order == 0
+        {
+            let idle = self.rules.idle;
+            self.set_timer_after(Owner::Idle(who), idle);
+        }
+        done
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 """What is wrong with a file, where, and what to try."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -133,6 +134,14 @@ class Report:
         if len(self.faults) >= _MOST_ERRORS or self._repeats >= _MOST_REPEATS:
             cause = f"stopped after {min(len(self.faults), _MOST_ERRORS):,} faults"
             raise VesselError([*self.in_order(), Fault("error", self.file, None, "", cause)])
+
+    @contextmanager
+    def at(self, path: KeyPath) -> Iterator[None]:
+        """Reports an `Invalid` that is raised inside it."""
+        try:
+            yield
+        except Invalid as fault:
+            self.error(path, fault.cause, fault.fix)
 
     def unknown(self, path: KeyPath, kind: str, name: str, known: Collection[str]) -> None:
         cause = f"unknown {kind} {quote(name)}"

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import time
 from typing import Any, TypeAlias
@@ -100,19 +99,12 @@ class ScheduleReader:
             return []
         entries: dict[int, Entry] = {}
         for index, it in enumerate(given):
-            with self._at(at := (*path, index)):
+            with self.report.at(at := (*path, index)):
                 entry = self._entry(at, it, roles)
                 if "at" in entry and entries.setdefault(entry["at"], entry) is not entry:
                     cause = f"there is already an entry at {time_text(entry['at'])}"
                     self.report.error((*at, "at"), cause, "Change one's time, or remove it.")
         return [entries[it] for it in sorted(entries)]
-
-    @contextmanager
-    def _at(self, path: KeyPath) -> Iterator[None]:
-        try:
-            yield
-        except Invalid as fault:
-            self.report.error(path, fault.cause, fault.fix)
 
     def _entry(self, path: KeyPath, given: object, roles: VesselRoles | None) -> Entry:
         if not isinstance(given, dict):
@@ -124,22 +116,22 @@ class ScheduleReader:
         given = {key: it for key, it in given.items() if it is not None}
         entry: Entry = {"places": [], "skill": None, "arguments": [], "once": False}
         if "at" in given:
-            with self._at((*path, "at")):
+            with self.report.at((*path, "at")):
                 entry["at"] = self._time(given["at"])
         elif not any(closest(it, ["at"]) for it in unknown):
             self.report.error(path, 'the required key "at" is missing')
         if "go" in given and "patrol" in given:
             self.report.error((*path, "patrol"), 'an entry has "go" or "patrol", but not both')
         elif "go" in given:
-            with self._at((*path, "go")):
+            with self.report.at((*path, "go")):
                 entry["places"] = [self._place(given["go"])]
         elif "patrol" in given:
-            with self._at((*path, "patrol")):
+            with self.report.at((*path, "patrol")):
                 entry["places"] = self._round((*path, "patrol"), given["patrol"])
         if "do" in given and roles is not None:
-            with self._at((*path, "do")):
+            with self.report.at((*path, "do")):
                 entry["skill"], entry["arguments"] = self._call((*path, "do"), given["do"], roles)
-        with self._at((*path, "once")):
+        with self.report.at((*path, "once")):
             entry["once"] = values.boolean(given.get("once", False))
             if entry["once"] and "do" not in given:
                 raise Invalid('there is no "do" to do once', "Add one, or remove this.")
@@ -178,7 +170,7 @@ class ScheduleReader:
             )
         places = []
         for index, it in enumerate(value):
-            with self._at((*path, index)):
+            with self.report.at((*path, index)):
                 places.append(self._place(it))
         return places
 

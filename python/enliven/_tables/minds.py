@@ -405,7 +405,7 @@ class MindCompiler:
                 return None
             arguments = self._arguments(context, path, self._skills[place], given)
         else:
-            with reader.at((*path, "with")):
+            with reader.report.at((*path, "with")):
                 values.free_data(given)
             return None
         if place is None or not (weight := context.weights.get(loosely(name), 1)):
@@ -431,7 +431,7 @@ class MindCompiler:
             elif self._has_scene:
                 report.unknown((*path, "with", name), "argument", name, parameters)
             else:
-                with reader.at((*path, "with", name)):
+                with reader.report.at((*path, "with", name)):
                     values.free_data(written)
         if "target" in context.scope.subjects and ids and ids[0] not in found:
             found[ids[0]] = {"subject": "target"}
@@ -487,7 +487,7 @@ def _argument(
         return reader.expression(path, given, scope, Type.ENTITY | (type & Type.POSITION))
     if type & Type.TEXT and not type & Type.DATA:
         value = reader.template(path, given, scope, type)
-        with reader.at(path):
+        with reader.report.at(path):
             check_text(value, parameter.texts)
             if parameter.text and any(len(it) > parameter.text for it in value.texts or ()):
                 raise Invalid(f"it is longer than the limit of {parameter.text} characters")

@@ -199,7 +199,7 @@ def declared_model(
     entries = reader.mapping(path, given)
     for name, written in list(entries.items())[:MOST_PARAMETERS]:
         annotation, is_optional = Any, False
-        with reader.at((*path, name)):
+        with reader.report.at((*path, name)):
             _check_name(name, taken)
             annotation, kind, is_optional = _declared_type(written)
             if kind in SOUGHT:

@@ -4,8 +4,7 @@ import difflib
 import math
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from enliven._config import values
@@ -87,22 +86,14 @@ class Reader:
         self.odd_names: set[str] = set()
         """The declared names that it would have read otherwise if they weren't declared."""
 
-    @contextmanager
-    def at(self, path: KeyPath) -> Iterator[None]:
-        """Reports an `Invalid` that is raised inside it."""
-        try:
-            yield
-        except Invalid as fault:
-            self.report.error(path, fault.cause, fault.fix)
-
     def parsed(self, path: KeyPath, given: object, parse: Callable[[Any], _T], default: _T) -> _T:
         if given is not None:
-            with self.at(path):
+            with self.report.at(path):
                 return parse(given)
         return default
 
     def names(self, path: KeyPath, given: object) -> list[str]:
-        with self.at(path):
+        with self.report.at(path):
             return names(given)
         return []
 
@@ -190,7 +181,7 @@ class Reader:
         self, path: KeyPath, given: object, scope: Scope, wanted: Type, *, is_time: bool = False
     ) -> Value:
         """A list is a position, and a mapping is data."""
-        with self.at(path):
+        with self.report.at(path):
             if isinstance(given, dict) and wanted & Type.DATA:
                 entries = [
                     [sentence(key), as_text(self.expression((*path, key), it, scope, wanted)).code]
@@ -229,7 +220,7 @@ class Reader:
         fixed: list[Code] = []
         varying: list[Code] = []
         if given is not None:
-            with self.at(path):
+            with self.report.at(path):
                 compiler = Compiler(scope, text := _source(given, Type.BOOLEAN))
                 pending = [syntax.parse(text)]
                 while pending:
@@ -252,7 +243,7 @@ class Reader:
         quoting: bool = False,
     ) -> Value:
         """Text with expressions in braces. With `quoting`, their texts and names are quoted."""
-        with self.at(path):
+        with self.report.at(path):
             if isinstance(given, list) and wanted & Type.POSITION:
                 return _position(given)
             if given is None:

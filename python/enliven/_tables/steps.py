@@ -326,12 +326,12 @@ class _StepCompiler:
             return value
         if kind == "direction":
             value = reader.template(path, given, scope, Type.TEXT | Type.POSITION)
-            with reader.at(path):
+            with reader.report.at(path):
                 check_text(value, _DIRECTIONS)
             return value
         if kind == "volume":
             value = reader.template(path, given, scope)
-            with reader.at(path):
+            with reader.report.at(path):
                 check_text(value, _VOLUMES)
             return value
         if kind == "item" and isinstance(given, str) and given in scope.arguments:
@@ -346,7 +346,7 @@ class _StepCompiler:
         if kind == "needs":
             changes = []
             for name, it in reader.mapping(path, given).items():
-                with reader.at(where := (*path, name)):
+                with reader.report.at(where := (*path, name)):
                     reader.check_stat(where, values.name(name), scope)
                 if it is None:
                     self.report.error(where, f"the change to {quote(name)} is missing")

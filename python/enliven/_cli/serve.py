@@ -13,6 +13,7 @@ from enliven._cli.options import (
     seconds,
     whole,
 )
+from enliven._cli.sidecar import Sidecar
 from enliven._protocol.limits import Limits
 from enliven._server import require_extra
 from enliven._util.text import suggest
@@ -36,8 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, action="append", default=[], metavar=metavar, help=f"{help}; may be repeated")
 
     add("source", nargs="?", metavar="SCENE", help=f"{SCENE_HELP}; default: an empty scene")
-    add("--host", default="127.0.0.1", help="default: 127.0.0.1; others need ENLIVEN_TOKEN")
-    add("--port", type=whole(0, 65535), default=8000, help="default: 8000; 0 takes a free one")
+    add("--host", help="default: 127.0.0.1; others need ENLIVEN_TOKEN")
+    add("--port", type=whole(0, 65535), help="default: 8000; 0 takes a free one")
+    sidecar = "for a game to start: print an address and a token, and exit when stdin closes"
+    add("--sidecar", action="store_true", help=sidecar)
+    parent = "with --sidecar, exit when that process does, and ignore stdin"
+    add("--parent", type=whole(1, 2**31 - 1), metavar="PID", help=parent)
+    add("--address-file", metavar="FILE", help="with --sidecar, write its line there instead")
     add("--data", metavar="DIR", help="keep the game there, and go on with one that is there")
     add("--lockstep", action="store_true", help="tick only when a client steps")
     add("--space", choices=["plane", "game"], help="with game, the client moves the beings")
@@ -77,7 +83,18 @@ def execute(options: argparse.Namespace) -> int:
         options.usage_error("argument --data: it needs a folder's name")
     if options.source is None:
         refuse(options, "needs a scene or a vessel", "beings")
+    if options.sidecar:
+        refuse(options, "isn't for a sidecar, which takes a free port of 127.0.0.1", "host")
+        if options.port:
+            options.usage_error("--port isn't for a sidecar, which takes a free one")
+    else:
+        refuse(options, "is for a server with --sidecar", "parent", "address-file")
+    if options.host is None:
+        options.host = "127.0.0.1"
+    if options.port is None:
+        options.port = 0 if options.sidecar else 8000
     require_extra()
+    sidecar = Sidecar(options.parent, options.address_file) if options.sidecar else None
     from enliven._cli.serving import serve  # The other commands load no web framework.
 
-    return serve(options)
+    return serve(options, sidecar)

@@ -16,6 +16,7 @@ from enliven._cli import sources
 from enliven._cli.display import ConsoleLog, remark
 from enliven._cli.models import HostedMind, load_judge, with_models
 from enliven._cli.options import judge_url
+from enliven._cli.sidecar import FOLDER_SECONDS, Sidecar
 from enliven._cli.sources import Sources
 from enliven._cluster.opening import open_backend
 from enliven._minds.access import llm_of
@@ -26,6 +27,7 @@ from enliven._server.app import make_app
 from enliven._server.security.policy import AccessPolicy
 from enliven._server.watching import GameFiles
 from enliven._session.setup import Setup
+from enliven._storage.folder import Folder
 from enliven._util.text import printable, quote
 
 
@@ -72,6 +74,7 @@ async def _serve(
     policy: AccessPolicy,
     listener: socket.socket,
     setup: Setup,
+    sidecar: Sidecar | None,
 ) -> int:
     vessels, url = given.files, running.url_of(listener)
     async with open_backend(
@@ -96,6 +99,8 @@ async def _serve(
             await files.resume()
         app = make_app(backend, policy, files.faults)
         ready = partial(_announce, options, status, backend.is_resumed, url)
+        if sidecar is not None:
+            ready = partial(sidecar.announce, url)
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(files.watch() if options.watch else asyncio.sleep(0))
             await running.serve(app, backend, listener, ready)
@@ -103,9 +108,10 @@ async def _serve(
     return int(backend.failure.done())
 
 
-def serve(options: argparse.Namespace) -> int:
+def serve(options: argparse.Namespace, sidecar: Sidecar | None) -> int:
+    tokens = os.environ if sidecar is None else {"ENLIVEN_TOKEN": sidecar.token}
     policy = AccessPolicy.from_environment(
-        os.environ, options.host, options.allow_host, options.allow_origin
+        tokens, options.host, options.allow_host, options.allow_origin
     )
     given = sources.load(options)
     limits = Limits(**dict(options.limit))
@@ -120,7 +126,12 @@ def serve(options: argparse.Namespace) -> int:
         uvicorn.addHandler(log)
         stack.callback(uvicorn.removeHandler, log)
         setup = _with_options(given.setup, options, stack)
+        if sidecar is not None:
+            if options.data:
+                # A game that restarts at once finds its last sidecar still draining.
+                Folder(Path(options.data), wait=FOLDER_SECONDS).release()
+            sidecar.protect()
         try:
-            return running.run(_serve(options, given, policy, listener, setup))
+            return running.run(_serve(options, given, policy, listener, setup, sidecar))
         except Refused as refused:  # By a zone, as it was opened or saved.
             raise ValueError(refused.message) from None

@@ -4,7 +4,7 @@ import sys
 from importlib.util import find_spec
 
 _EXTRA = ["fastapi", "filelock", "httptools", "mcp", "prometheus_client", "uvicorn", "websockets"]
-_EXTRA += ["uvloop"] * (sys.platform != "win32")
+_EXTRA += ["psutil"] + ["uvloop"] * (sys.platform != "win32")
 
 
 def require_extra() -> None:

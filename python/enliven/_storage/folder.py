@@ -80,15 +80,15 @@ def load(folder: Path) -> tuple[dict[str, Any], bytes] | None:
 class Folder:
     """A data folder that this process has locked."""
 
-    def __init__(self, path: Path) -> None:
-        """Takes the folder for this process, until `release` or until the process ends."""
+    def __init__(self, path: Path, wait: float = 0) -> None:
+        """Takes the folder within `wait` seconds, until `release` or until the process ends."""
         from filelock import FileLock, Timeout  # Zones that have no folder need no extra.
 
         self.path, self.memoir = path, path / "memoir.db"
         self._snapshot = path / "snapshot"
         # What players have said is in there.
         path.mkdir(0o700, parents=True, exist_ok=True)
-        self._lock = FileLock(path / "lock", timeout=0, thread_local=False)
+        self._lock = FileLock(path / "lock", timeout=wait, thread_local=False)
         try:
             self._lock.acquire()
         except Timeout:

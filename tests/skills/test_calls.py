@@ -28,7 +28,7 @@ WIRE = """rest durationSec preferredMode?; eat targetId amount?; drink targetId;
 moveTo target speed?; wander radius durationSec?; follow target distance?; flee from durationSec?;
 approach targetId distance?; pickUp targetId; drop targetId position?; use targetId;
 inspect targetId; harvest targetId; engage targetId; greet targetId style?;
-communicate targetId content; mimic targetId; runAway targetId; express type durationSec?;
+communicate targetId content emotion?; mimic targetId; runAway targetId; express type durationSec?;
 gesture type; pose type; attack targetId style?; defend durationSec?; evade direction?;
 remember key value; recall key; plan goal; reflect topic?"""
 

@@ -568,6 +568,9 @@ class Client:
     def set_faction(self, being: _Being, faction: str | None) -> Reply[None]:
         return self._ask("set_faction", _nothing, being=_name_or_id(being), faction=faction)
 
+    def set_party(self, player: _Being, party: str | None) -> Reply[None]:
+        return self._ask("set_party", _nothing, being=_name_or_id(player), party=party)
+
     def set_hostile(self, a: str, b: str, hostile: bool = True) -> Reply[None]:
         return self._ask("set_hostile", _nothing, a=a, b=b, hostile=hostile)
 

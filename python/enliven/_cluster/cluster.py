@@ -298,6 +298,9 @@ class Cluster:
     def set_faction(self, name: str, faction: str | None) -> None:
         self._do(commands.SetFaction, name, faction=_name(faction, "a faction"))
 
+    def set_party(self, player: str, party: str | None) -> None:
+        self._do(commands.SetParty, player, party=_name(party, "a party"))
+
     def set_hostile(self, a: str, b: str, hostile: bool = True) -> None:
         a, b = checked.text(a, "a faction"), checked.text(b, "a faction")
         self._change(commands.SetHostile, a=a, b=b, hostile=bool(hostile))

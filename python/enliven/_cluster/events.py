@@ -36,6 +36,7 @@ class ClusterEvent:
     arguments: dict[str, Any] | None = None
     result: Any = None
     concerns: tuple[str, ...] = ()
+    emotion: str | None = None
 
 
 _COPIED = {it.name: it.default for it in fields(ClusterEvent) if it.name not in ("zone", "name")}

@@ -1,4 +1,4 @@
-"""The methods of `Scene` for its map, its factions, its schedules and property."""
+"""The methods of `Scene` for its map, its factions and parties, its schedules and property."""
 
 from collections.abc import Iterable
 from datetime import time
@@ -88,6 +88,14 @@ class TownMethods:
     def set_faction(self, being: str, faction: str | None) -> None:
         work = self._engine.society.set_faction
         self._session.perform(commands.SetFaction, work, being=being, faction=faction)
+
+    def party(self, player: str) -> str | None:
+        return self._engine.society.party(player)
+
+    def set_party(self, player: str, party: str | None) -> None:
+        """NPCs remember a line with each player of a party who heard it. `None` is no party."""
+        work = self._engine.society.set_party
+        self._session.perform(commands.SetParty, work, being=player, party=party)
 
     def set_hostile(self, a: str, b: str, hostile: bool = True) -> None:
         """Makes two factions each other's enemies, or makes peace between them."""

@@ -201,6 +201,16 @@ class SetFaction(Command, Membership):
     being: Being
 
 
+class Party(Body):
+    party: OptionalText
+    """Any name. Null is none."""
+
+
+class SetParty(Command, Party):
+    op = "party"
+    being: Being
+
+
 class Routine(Body):
     entries: Schedule | None
     """As in a scene file. Null or an empty list takes its schedule away."""

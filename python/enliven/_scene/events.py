@@ -46,6 +46,7 @@ class SceneEvent:
     text: str | None = None
     to: str | None = None
     """To whom it was said, or who was struck."""
+    emotion: str | None = None
     call_id: str | None = None
     skill: str | None = None
     arguments: dict[str, Any] | None = None
@@ -88,8 +89,9 @@ def _event(row: list[Any], states: Sequence[str]) -> SceneEvent:
     tick, being, state, name, concerns, *rest = row
     common = {"tick": tick, "being": being, "name": name, "concerns": tuple(concerns)}
     common["state"] = "" if state < 0 else states[state]
-    if len(rest) == 2:
-        return SceneEvent(**common, kind=EventKind.SAID, text=rest[0], to=rest[1])
+    if len(rest) == 3:
+        text, to, emotion = rest
+        return SceneEvent(**common, kind=EventKind.SAID, text=text, to=to, emotion=emotion or None)
     if len(rest) == 4:
         to, need, amount, left = rest
         return SceneEvent(**common, kind=EventKind.HIT, to=to, need=need, amount=amount, left=left)

@@ -155,10 +155,13 @@ class SkillContext:
         text, strength = arguments.text(text, "text"), arguments.share(strength, "strength")
         return self._native.run_notify(self._run, self._of(being), text, strength)
 
-    def say(self, other: Being, text: str, volume: Volume = "normal") -> bool:
+    def say(
+        self, other: Being, text: str, volume: Volume = "normal", emotion: str | None = None
+    ) -> bool:
         text = arguments.text(text, "text")
+        role = "" if emotion is None else arguments.name(emotion, "emotion")
         self._of(self.being)
-        return self._native.run_say(self._run, self._of(other), text, volume)
+        return self._native.run_say(self._run, self._of(other), text, volume, role)
 
     def trade(
         self, deal: Deal, other: Being, item: Thing | str, count: int = 1, *, trial: bool = False

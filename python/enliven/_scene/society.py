@@ -1,4 +1,4 @@
-"""`Society`: a scene's factions, its beings' schedules, and who owns what."""
+"""`Society`: a scene's factions and parties, its beings' schedules, and who owns what."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 from enliven._config.faults import Report, VesselError
 from enliven._errors import UnknownNameError
+from enliven._memory.arguments import name as name_of
 from enliven._scene import optional_skills
 from enliven._scene.records import Actor
 from enliven._scene.schedules import Entry, ScheduleReader, second_of_day, skills_in
@@ -93,6 +94,17 @@ class Society:
             self.define_factions(every)
         if self.on_hostile is not None:
             self.on_hostile(a, b, hostile)
+
+    # Parties
+
+    def party(self, player: str) -> str | None:
+        return self._native.party(self._actor(player).name)
+
+    def set_party(self, being: str, party: str | None) -> None:
+        with self._changing():
+            if not (actor := self._actor(being)).player:
+                raise ValueError(f"{quote(being)} wasn't spawned as a player, so it has no party")
+            self._native.set_party(actor.name, party if party is None else name_of(party, "party"))
 
     # Schedules
 

@@ -117,6 +117,11 @@ def set_faction(game: GameState, command: commands.SetFaction) -> None:
 
 
 @_handles
+def set_party(game: GameState, command: commands.SetParty) -> None:
+    game.engine.society.set_party(_named(game, command.being), command.party)
+
+
+@_handles
 def set_schedule(game: GameState, command: commands.SetSchedule) -> None:
     game.engine.society.set_schedule(_named(game, command.being), command.entries)
 

@@ -159,7 +159,9 @@ def event(it: SceneEvent) -> dict[str, Any]:
     view: dict[str, Any] = {"tick": it.tick, "kind": it.kind.value, "being": it.being}
     view["name"] = it.name
     if it.kind is EventKind.SAID:
-        return view | {"text": it.text, "to": it.to}
+        return (
+            view | {"text": it.text, "to": it.to} | ({"emotion": it.emotion} if it.emotion else {})
+        )
     if it.kind is EventKind.HIT:
         return view | {"to": it.to, "need": it.need, "amount": it.amount, "left": it.left}
     ending = {"cause": it.cause and it.cause.value, "result": it.result}

@@ -88,8 +88,10 @@ class Me(Protocol):
     def notify(self, being: Being, text: str, strength: float = 0.5) -> bool:
         """Has a being notice and remember something that this one did."""
 
-    def say(self, other: Being, text: str, volume: Volume = "normal") -> bool:
-        """Returns whether `other` heard."""
+    def say(
+        self, other: Being, text: str, volume: Volume = "normal", emotion: str | None = None
+    ) -> bool:
+        """Returns whether `other` heard. `emotion` is a role to play while the line is spoken."""
 
     def trade(
         self, deal: Deal, other: Being, item: Thing | str, count: int = 1, *, trial: bool = False

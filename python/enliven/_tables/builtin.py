@@ -3,7 +3,7 @@
 Their descriptions and their order are what a model is shown.
 """
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 from pydantic import Field
 
@@ -83,9 +83,13 @@ class Greet(OneTarget):
     style: Literal["neutral", "friendly", "excited"] | None = None
 
 
+Emotion: TypeAlias = Literal["happy", "sad", "angry", "laugh", "cry"]
+
+
 class Communicate(OneTarget):
     content: Text
     volume: Literal["whisper", "shout"] | None = None
+    emotion: Emotion | None = None
 
 
 class Rest(Arguments):
@@ -94,7 +98,7 @@ class Rest(Arguments):
 
 
 class Express(Arguments):
-    type: Literal["happy", "sad", "angry", "laugh", "cry"]
+    type: Emotion
     durationSec: Seconds | None = None
 
 
@@ -363,7 +367,10 @@ _CONVERSATION = [
         "communicate",
         "Say something aloud. You can talk while you walk.",
         Communicate,
-        [_find("listener"), {"say": {"to": "target", "text": "{content}", "volume": "{volume}"}}],
+        [
+            _find("listener"),
+            {"say": {"text": "{content}", "volume": "{volume}", "emotion": "{emotion}"}},
+        ],
     ),
     _BuiltIn(
         "mimic",
@@ -385,7 +392,7 @@ _CONVERSATION = [
     ),
 ]
 
-_FEELINGS = own_roles("happy", "sad", "angry", "laugh", "cry")
+_FEELINGS = own_roles(*get_args(Emotion))
 _GESTURES = own_roles("wave", "nod", "bow")
 _POSES = own_roles("sit", "stand", "idle")
 

@@ -101,7 +101,12 @@ VERBS: dict[str, dict[str, _Key]] = {
     "put_down": {"thing": _needed("entity"), "at": _Key("position")},
     "harvest": {"node": _needed("entity")},
     "strike": {"target": _needed("entity"), "style": _Key("text")},
-    "say": {"text": _needed("text"), "to": _Key("entity", "target"), "volume": _Key("volume")},
+    "say": {
+        "text": _needed("text"),
+        "to": _Key("entity", "target"),
+        "volume": _Key("volume"),
+        "emotion": _Key("text"),
+    },
     "greet": {"target": _needed("entity"), "style": _Key("text", "neutral")},
     "engage": {"target": _needed("entity")},
     "notify": {

@@ -43,6 +43,7 @@ pub enum Content {
     Said {
         text: SmolStr,
         to: SmolStr,
+        emotion: SmolStr,
     },
     /// A blow has landed, and has taken so much from a need.
     Blow {
@@ -147,7 +148,7 @@ impl Batch {
     }
 
     /// Those of the scene's events at `places`, as a JSON list. Each is a list of its tick, being,
-    /// state, name and players, and then its text and to whom it was said; or the victim, need,
+    /// state, name and players, and then its text, listener and emotion; or the victim, need,
     /// amount and what is left; or its outcome, call's id, skill, arguments and result.
     pub fn json(&self, places: impl Iterator<Item = usize>) -> String {
         let (mut out, none) = (String::from("["), Particulars::default());
@@ -164,10 +165,12 @@ impl Batch {
             }
             out.push_str("],");
             match &it.content {
-                Content::Said { text, to } => {
+                Content::Said { text, to, emotion } => {
                     write_text(&mut out, text);
-                    out.push(',');
-                    write_text(&mut out, to);
+                    for it in [to, emotion] {
+                        out.push(',');
+                        write_text(&mut out, it);
+                    }
                 }
                 Content::Blow { to, need, amount, left } => {
                     write_text(&mut out, to);

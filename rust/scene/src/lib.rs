@@ -53,6 +53,6 @@ pub use saving::{Document, Saved};
 pub use scene::{Declarations, Scene};
 pub use schedule::Schedule;
 pub use skills::calls::{Call, ToolResult, Values};
-pub use talk::Volume;
+pub use talk::{Line, Volume};
 pub use value::{Coordinates, Json, Position, Value};
 pub use watching::{Area, Move};

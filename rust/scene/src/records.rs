@@ -270,6 +270,8 @@ pub struct Rarities {
     pub quiet: Timer,
     /// The time of day that `wake` is for, in seconds since midnight.
     pub wake_second: u32,
+    /// Players of one party share the lines that they hear together.
+    pub party: Option<SmolStr>,
 }
 
 /// A being, or only the name of one that is elsewhere. The fields that are read most come first.

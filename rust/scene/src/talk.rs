@@ -1,5 +1,6 @@
 //! Speech, greetings and conversations.
 
+use enliven_core::StateId;
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
@@ -25,6 +26,8 @@ const MOST_WHO_HEED: usize = 16;
 const LETTERS_IN_A_SECOND: f64 = 20.0;
 /// For how long a being is still acting for the player that it last dealt with.
 const IN_MIND_SECONDS: f64 = 120.0;
+/// The roles that an emotion may take the place of, in a body that has no layer for it.
+const AT_EASE: [&str; 8] = ["idle", "stand", "talk", "happy", "sad", "angry", "laugh", "cry"];
 const NOT_WHILE: [&str; 5] = ["attack", "defend", "evade", "flee", "runAway"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +56,15 @@ impl Volume {
             Self::Shout => (3.0 * rules.earshot, 2.0 * VOICE),
         }
     }
+}
+
+/// What is said, and how.
+#[derive(Debug, Clone)]
+pub struct Line {
+    pub text: SmolStr,
+    pub volume: Volume,
+    /// A role, or empty for none.
+    pub emotion: SmolStr,
 }
 
 #[inline(always)]
@@ -146,6 +158,39 @@ impl Scene {
             Some(layer) if layer > 0 || self.beings[who].run.is_none() => self.stand(who, layer),
             _ => Ok(()),
         }
+    }
+
+    /// Proposes the role for as long as the line takes. It gives way to whatever the body is doing.
+    #[cold]
+    fn show_emotion(&mut self, who: Who, role: &str, seconds: f64) -> Result<()> {
+        let (vessel, being) = (self.vessel(who).clone(), &self.beings[who]);
+        let (body, is_free) = (being.body(), being.run.or(being.queued).is_none());
+        let is_at_ease = is_free && AT_EASE.iter().any(|it| self.plays(who, it));
+        for state in vessel.role(role).iter().map(|&it| &vessel.states[usize::from(it)]) {
+            if (state.layer > 0 || is_at_ease)
+                && !self.world.propose(body, StateId(state.id), Some(seconds))?.rejected()
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn party(&self, who: Who) -> Option<&SmolStr> {
+        self.beings[who].rarities.as_ref()?.party.as_ref()
+    }
+
+    pub fn set_party(&mut self, who: Who, party: Option<SmolStr>) {
+        if party.as_ref() != self.party(who) {
+            self.beings[who].rarities_mut().party = party;
+        }
+    }
+
+    /// The others of a player's party among those who took in a line, if the player did too.
+    fn party_mates(&self, player: Who, present: &[Who]) -> SmallVec<[Who; 4]> {
+        let party = self.party(player).filter(|_| present.contains(&player));
+        let is_mate = |&it: &Who| it != player && party.is_some() && self.party(it) == party;
+        present.iter().copied().filter(is_mate).collect()
     }
 
     fn end_talk(&mut self, id: TalkId, leaver: Option<Who>) -> Result<()> {
@@ -318,7 +363,8 @@ impl<H: Host> Engine<H> {
     }
 
     /// Returns whether `other` heard.
-    pub fn say(&mut self, run: RunId, other: Who, text: SmolStr, volume: Volume) -> Result<bool> {
+    pub fn say(&mut self, run: RunId, other: Who, line: Line) -> Result<bool> {
+        let Line { text, volume, emotion } = line;
         let (earshot, strength) = volume.reach(&self.rules);
         let (who, other) = (self.of(run, self.runs[run].actor)?, self.of(run, other)?);
         let concerns = self.concerns_of_words(run, other);
@@ -328,12 +374,15 @@ impl<H: Host> Engine<H> {
         let (hearers, mut heeding) =
             (self.hearers(who, other, earshot)?, SmallVec::<[Who; 20]>::new());
         hearers.iter().for_each(|&it| self.beings.prefetch::<1>(it));
+        let (is_aloud, mut players) = (volume != Volume::Whisper, SmallVec::<[Who; 4]>::new());
+        players.extend(self.if_player(who));
         for (place, hearer) in hearers.into_iter().enumerate() {
             let heeds = hearer == other || place < MOST_WHO_HEED;
             // A partner is asked when the line has been said.
             let is_partner = hearer == other && self.beings[who].partner == Some(other);
-            if self.notice(hearer, &heard, strength, heeds && !is_partner)? && heeds {
-                heeding.push(hearer);
+            if self.notice(hearer, &heard, strength, heeds && !is_partner)? {
+                heeding.extend(heeds.then_some(hearer));
+                players.extend(self.if_player(hearer));
             }
         }
         // A hearer may only just have taken the speaker for a player.
@@ -341,13 +390,19 @@ impl<H: Host> Engine<H> {
         let particulars = (!concerns.is_empty()).then(|| {
             Box::new(Particulars { concerns: self.names_of(&concerns), ..Particulars::default() })
         });
-        let said = Content::Said { text: text.clone(), to: self.name_of(other) };
+        let seconds = 1.0 + text.chars().count() as f64 / LETTERS_IN_A_SECOND;
+        if !emotion.is_empty() {
+            self.show_emotion(who, &emotion, seconds)?;
+        }
+        let said = Content::Said { text: text.clone(), to: self.name_of(other), emotion };
         self.emit(who, Some(other), said, particulars);
         self.remember_line(run, other, &text, &concerns, &heeding);
+        if is_aloud && players.len() > 1 {
+            self.share_line(who, &text, &concerns, &heeding, &players);
+        }
         let (was_heard, is_partner) =
             (heeding.contains(&other), self.beings[who].partner == Some(other));
         if was_heard {
-            let seconds = 1.0 + text.chars().count() as f64 / LETTERS_IN_A_SECOND;
             if let Some(talk) = self.talk_of(who, other).filter(|_| is_partner) {
                 let talk = &mut self.talks[talk];
                 (talk.last_line, talk.line_concerns) = (Some(text), concerns);
@@ -395,6 +450,38 @@ impl<H: Host> Engine<H> {
         let filed = concerns.iter().copied().find(|&it| it != speaker).unwrap_or(to);
         let origin = if self.beings[speaker].is_marked { "player" } else { "npc" };
         self.remember(speaker, memory(filed, Gist::Said(text), 0.3, origin));
+    }
+
+    /// Files a copy of a player's line, or of one to them, under each of their party who heard it.
+    ///
+    /// A copy concerns both, so a purge of either takes it. It is marked as scripted, because
+    /// what one player says is no evidence about another.
+    #[cold]
+    fn share_line(
+        &mut self,
+        speaker: Who,
+        text: &SmolStr,
+        concerns: &[Who],
+        hearers: &[Who],
+        players: &[Who],
+    ) {
+        let Some(&player) = concerns.first() else { return };
+        for mate in self.party_mates(player, players) {
+            let mut concerns = Concerns::from(concerns);
+            concern(&mut concerns, [mate]);
+            for &npc in hearers.iter().chain([&speaker]).filter(|it| !players.contains(it)) {
+                let memory = Memory {
+                    about: Some(mate),
+                    gist: if npc == speaker { Gist::Said(text) } else { Gist::Heard(text) },
+                    importance: 0.3,
+                    speaker: Some(speaker),
+                    origin: "hearsay",
+                    concerns: &concerns,
+                    is_scripted: true,
+                };
+                self.remember(npc, memory);
+            }
+        }
     }
 
     pub(crate) fn greet(&mut self, who: Who, other: Who, style: SmolStr) -> Result<()> {

@@ -338,6 +338,7 @@ class _SceneEvent(_Exact):
     previous: None
     cue: None
     need: _Utf8 | None
+    emotion: NotRequired[_Utf8 | None]
     amount: NotRequired[_Real | None]
     left: NotRequired[_Real | None]
     concerns: NotRequired[_Names]

@@ -62,6 +62,11 @@ def install(app: FastAPI, backend: Backend) -> None:
     async def set_faction(name: str, membership: commands.Membership, key: Key = None) -> None:
         await backend.do(commands.SetFaction.of(being=name, **dict(membership)), key)
 
+    @app.put("/v1/beings/{name}/party", status_code=204, tags=["factions"])
+    async def set_party(name: str, party: commands.Party, key: Key = None) -> None:
+        """NPCs remember a line with each player of a party who heard it."""
+        await backend.do(commands.SetParty.of(being=name, **dict(party)), key)
+
     @app.put("/v1/beings/{name}/schedule", status_code=204, tags=["minds"])
     async def set_schedule(name: str, routine: commands.Routine, key: Key = None) -> None:
         await backend.do(commands.SetSchedule.of(being=name, **dict(routine)), key)

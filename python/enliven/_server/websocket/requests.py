@@ -114,6 +114,7 @@ _BODIES: dict[str, type[BaseModel]] = {
     "set_tile": commands.SetTile,
     "set_door": commands.SetDoor,
     "set_faction": commands.SetFaction,
+    "set_party": commands.SetParty,
     "set_hostile": commands.SetHostile,
     "set_schedule": commands.SetSchedule,
     "wake": commands.Wake,

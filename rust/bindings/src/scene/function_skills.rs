@@ -112,14 +112,12 @@ impl Scene {
         name: Text,
         text: Text,
         volume: Text,
+        emotion: Text,
     ) -> PyResult<bool> {
         self.run(py, |it| {
-            it.say(
-                run_of(it, run)?,
-                being(it, &name)?,
-                text.0,
-                enliven_scene::Volume::named(&volume)?,
-            )
+            let volume = enliven_scene::Volume::named(&volume)?;
+            let line = enliven_scene::Line { text: text.0, volume, emotion: emotion.0 };
+            it.say(run_of(it, run)?, being(it, &name)?, line)
         })
     }
 

@@ -1,4 +1,4 @@
-//! Factions, the time of day, schedules and property.
+//! Factions, parties, the time of day, schedules and property.
 
 use enliven_scene::records::Property;
 use enliven_scene::{Faction, Schedule};
@@ -23,6 +23,14 @@ impl Scene {
 
     fn faction<'py>(&self, py: Python<'py>, name: Text) -> Out<'py> {
         self.read(py, &name, |it, who| it.faction(who).map(|it| it.name.clone()))
+    }
+
+    fn set_party(&self, py: Python<'_>, name: Text, party: Option<Text>) -> PyResult<()> {
+        self.run(py, |it| being(it, &name).map(|who| it.set_party(who, party.map(|it| it.0))))
+    }
+
+    fn party<'py>(&self, py: Python<'py>, name: Text) -> Out<'py> {
+        self.read(py, &name, |it, who| it.party(who).cloned())
     }
 
     fn is_watchful(&self, py: Python<'_>) -> PyResult<bool> {

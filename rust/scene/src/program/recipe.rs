@@ -214,6 +214,8 @@ pub enum Verb {
         text: Expression,
         #[serde(default)]
         volume: Expression,
+        #[serde(default)]
+        emotion: Expression,
     },
     Greet {
         target: Expression,

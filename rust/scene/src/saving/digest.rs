@@ -65,6 +65,7 @@ impl Scene {
                     .iter()
                     .filter_map(|more| self.rare_essence(it, more))
                     .for_each(|it| sum.add(it));
+                self.party(who).into_iter().for_each(|party| sum.add((&it.name, party)));
             } else if it.is_player || it.is_abroad {
                 sum.add((&it.name, it.is_player, it.is_abroad));
             }

@@ -8,7 +8,7 @@ use crate::program::expression::Expression;
 use crate::program::recipe::{Consumption, Skill, Sought, Step as Line, Verb};
 use crate::records::{Do, Go, Id, Place, Roles, RunId, Step, ThingId, Who};
 use crate::skills::movement::Steps;
-use crate::talk::Volume;
+use crate::talk::{self, Volume};
 use crate::value::Value;
 
 const LONGEST_TEXT: usize = 2000;
@@ -421,10 +421,11 @@ impl<H: Host> Engine<H> {
                 let is_hit = self.strike(run, victim, Some(style).filter(|it| !it.is_empty()))?;
                 *result = Value::object([("hit", Value::Bool(is_hit))]);
             }
-            Verb::Say { to, text, volume } => {
+            Verb::Say { to, text, volume, emotion } => {
                 let (other, text) = (self.addressee(run, to)?, self.words_of(run, text)?);
                 let volume = Volume::named(&self.text(run, volume)?)?;
-                if !self.say(run, other, text, volume)? {
+                let line = talk::Line { text, volume, emotion: self.text(run, emotion)? };
+                if !self.say(run, other, line)? {
                     *result = Value::object([("heard", Value::Bool(false))]);
                 }
             }

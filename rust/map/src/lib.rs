@@ -39,7 +39,7 @@ mod route;
 mod search;
 mod tiles;
 
-pub use map::{Map, between};
+pub use map::{Map, lerp};
 pub use route::Route;
 pub use search::Search;
 pub use tiles::{Error, MOST_DOORS, MOST_SIDE, MOST_TILES, Saved, Tile};

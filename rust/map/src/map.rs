@@ -170,7 +170,7 @@ impl Map {
         let (mut clear, mut blocked, mut farthest) = (0.0, (longest / tiles).min(1.0), a);
         while (blocked - clear) * tiles > 1.0 / 128.0 {
             let middle = (clear + blocked) / 2.0;
-            match between(a, b, middle) {
+            match lerp(a, b, middle) {
                 point if self.is_clear(a, point) => (clear, farthest) = (middle, point),
                 _ => blocked = middle,
             }
@@ -244,7 +244,7 @@ pub fn distance(a: Point, b: Point) -> f64 {
 }
 
 /// The point `share` of the way from `a` to `b`, never rounded to beyond either.
-pub fn between(a: Point, b: Point, share: f64) -> Point {
+pub fn lerp(a: Point, b: Point, share: f64) -> Point {
     let mix = |a: f64, b: f64| (a + (b - a) * share).max(a.min(b)).min(a.max(b));
     (mix(a.0, b.0), mix(a.1, b.1))
 }

@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::grid::neighbours;
 use crate::line::{Fixed, ONE, Segment};
-use crate::map::{between, distance};
+use crate::map::{distance, lerp};
 use crate::{Cell, Map, Point, Search};
 
 /// The corners of a path after its start. The last is its end.
@@ -259,7 +259,7 @@ impl Planner<'_> {
         let (before, after) = (if at == 0 { self.start } else { route[at - 1] }, route[at + 1]);
         for (mut limit, other) in [(after, before), (before, after)] {
             while distance(route[at], limit) > 2.0 * self.map.tile_size() {
-                let middle = between(route[at], limit, 0.5);
+                let middle = lerp(route[at], limit, 0.5);
                 match self.map.locate(middle).zip(self.map.locate(other)) {
                     Some((a, b)) if self.is_straight(a, b) => route[at] = middle,
                     _ => limit = middle,
@@ -280,7 +280,7 @@ impl Planner<'_> {
         // A little less, so that rounding leaves the point inside.
         let radius = (self.within - self.map.tile_size() * 1e-6).max(0.0);
         let half = (radius * radius - aside * aside).max(0.0).sqrt();
-        let point = |metres: f64| between(a, b, (metres / length).clamp(0.0, 1.0));
+        let point = |metres: f64| lerp(a, b, (metres / length).clamp(0.0, 1.0));
         (point(along - half), point(along + half))
     }
 
@@ -291,7 +291,7 @@ impl Planner<'_> {
             let (first, last) = self.near_part(corner, route[at]);
             let steps = (2.0 * distance(first, last) / self.map.tile_size()) as u32 + 1;
             let mut points =
-                (0..=steps).map(|it| between(first, last, f64::from(it) / f64::from(steps)));
+                (0..=steps).map(|it| lerp(first, last, f64::from(it) / f64::from(steps)));
             if let Some(end) = points.find(|&it| self.has_arrived(it)) {
                 // A door that the route ends in still has only one corner.
                 let replaces_corner = at > 0

@@ -2,19 +2,17 @@
 //!
 //! One record leads to the next, so each piece of work is looked at several times as it comes nearer.
 
-use enliven_core::{Event, prefetch_early};
+use enliven_core::{Cause, Event, prefetch_early};
 
 use crate::records::{Id, Who};
 use crate::scene::Scene;
-use crate::table::Handle;
+use crate::table::{Handle, prefetch_lines};
 use crate::timers::Owner;
 
 /// Pieces of work between one stage and the next.
 const GAP: usize = 4;
 /// With fewer beings than this, the grids stay in the processor's caches.
 const MANY: usize = 25_000;
-/// The code of an event's cause.
-const BY_PROPOSAL: u8 = 2;
 
 impl Scene {
     #[inline(always)]
@@ -31,8 +29,7 @@ impl Scene {
     #[inline(always)]
     fn prefetch_rarities(&self, who: Who) {
         if let Some(rarities) = &self.beings[who].rarities {
-            let first = (&raw const **rarities).cast::<u8>();
-            (0..3).for_each(|line| prefetch_early(first.wrapping_add(64 * line)));
+            prefetch_lines(&raw const **rarities, 3);
         }
     }
 
@@ -54,7 +51,7 @@ impl Scene {
         let at = |stage: usize| {
             let event = events.get(stage * 2 * GAP)?;
             // Most only confirm what a run has asked for.
-            Some((self.in_slot(event)?, event.cause == BY_PROPOSAL))
+            Some((self.in_slot(event)?, event.cause == Cause::Proposal as u8))
         };
         if let Some(far) = events.get(6 * GAP) {
             prefetch_early(self.by_slot.as_ptr().wrapping_add(far.being as u32 as usize));
@@ -118,7 +115,7 @@ impl Scene {
                 }
             }
             Some((Owner::Menace(who), _)) if is_large => {
-                self.beings[who].rarities.iter().for_each(|it| prefetch_early(&raw const **it));
+                self.prefetch_rarities(who);
                 self.prefetch_beings_near(who, self.rules.alarm_distance, false);
             }
             Some((Owner::Look(who), _)) if is_large => {
@@ -165,8 +162,7 @@ impl Scene {
             }
         }
         if let Some(schedule) = due.get(2).and_then(|&it| self.schedule(it)) {
-            let first = (&raw const *schedule).cast::<u8>();
-            (0..2).for_each(|line| prefetch_early(first.wrapping_add(64 * line)));
+            prefetch_lines(&raw const *schedule, 2);
         }
         if let Some(&who) = due.get(1).filter(|it| looks(it)) {
             self.prefetch_view(who, true);

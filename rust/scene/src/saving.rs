@@ -5,7 +5,7 @@
 //! the host's to save.
 
 mod digest;
-mod loading;
+pub(crate) mod loading;
 mod patching;
 mod travel;
 

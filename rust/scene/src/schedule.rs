@@ -9,6 +9,7 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::host::{Engine, Host, Result, invalid, refused};
 use crate::records::{Id, Mind, Outcome, Timer, Who, Why};
+use crate::saving::loading::is_plain;
 use crate::scene::Scene;
 use crate::skills::routes::FARTHEST_SPOT;
 use crate::timers::Owner;
@@ -73,10 +74,6 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn is_sound(&self) -> bool {
-        let is_plain = |it: &Value| match it {
-            Value::Number(it) => it.is_finite(),
-            _ => it.id().is_none(),
-        };
         let is_entry_sound = |it: &Entry| {
             i64::from(it.at) < DAY
                 && it.places.len() <= u16::MAX.into()

@@ -121,8 +121,7 @@ impl<K: Handle + Serialize, T: Default + Serialize> Table<K, T> {
     /// Starts loading the first `LINES` cache lines of a record.
     #[inline(always)]
     pub fn prefetch<const LINES: usize>(&self, key: K) {
-        let first = self.rows.as_ptr().wrapping_add(key.index()).cast::<u8>();
-        (0..LINES).for_each(|line| enliven_core::prefetch_early(first.wrapping_add(64 * line)));
+        prefetch_lines(self.rows.as_ptr().wrapping_add(key.index()), LINES);
     }
 
     /// Begins a save of the records as they are now, in place of any that is under way.
@@ -190,4 +189,11 @@ impl<K: Handle + Serialize, T: Default + Serialize> IndexMut<K> for Table<K, T> 
         }
         &mut self.rows[key.index()]
     }
+}
+
+/// Starts loading so many cache lines.
+#[inline(always)]
+pub fn prefetch_lines<T>(first: *const T, lines: usize) {
+    let first = first.cast::<u8>();
+    (0..lines).for_each(|line| enliven_core::prefetch_early(first.wrapping_add(64 * line)));
 }

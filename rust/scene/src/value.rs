@@ -152,6 +152,11 @@ impl From<Id> for Value {
 }
 
 impl Value {
+    /// A number that is written with no decimal point.
+    pub fn whole(number: u64) -> Self {
+        Self::Json(Json::trusted(&number.to_string()))
+    }
+
     #[inline(always)]
     pub fn is_none(&self) -> bool {
         matches!(self, Self::None)

@@ -71,7 +71,7 @@ fn places<K: Handle + Ord + std::hash::Hash, T>(records: &mut [(K, T)]) -> Resul
 }
 
 /// A result or a note outlasts what it speaks of, so it holds no handle.
-fn is_plain(value: &Value) -> bool {
+pub(crate) fn is_plain(value: &Value) -> bool {
     match value {
         Value::Number(it) => it.is_finite(),
         Value::Json(it) => is_readable(it),
@@ -228,14 +228,7 @@ impl Document {
                 let is_point = |&(x, y): &(f64, f64)| is_coordinate(x) && is_coordinate(y);
                 let is_sound = usize::from(it.faction) <= self.header.factions.len()
                     && it.route.iter().all(is_point)
-                    && it.schedule.as_ref().is_none_or(|it| {
-                        it.is_sound()
-                            && it
-                                .entries
-                                .iter()
-                                .flat_map(|it| &it.arguments)
-                                .all(|it| is_plain(&it.1))
-                    });
+                    && it.schedule.as_ref().is_none_or(|it| it.is_sound());
                 ensure(is_sound, name, "has an impossible faction, route or schedule")?;
             }
             let is_carried_once =

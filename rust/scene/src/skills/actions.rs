@@ -20,7 +20,7 @@ use crate::table::Handle;
 use crate::things::USES;
 use crate::value::{Json, Position, Value};
 
-const MOST_WITNESSES: usize = 16;
+pub(crate) const MOST_WITNESSES: usize = 16;
 
 impl Scene {
     /// The run that a function was given, unless its record has gone.
@@ -596,10 +596,11 @@ impl<H: Host> Engine<H> {
                     self.things[it].holder.map(|it| ("holder", Value::Text(self.name_of(it)))),
                 );
                 seen.extend(kind.yields.as_ref().map(|_| ("stock", stock())));
-                let whole = |it: u32| Value::Json(Json::trusted(&it.to_string()));
-                seen.extend((self.count(it) > 1).then(|| ("count", whole(self.count(it)))));
+                seen.extend(
+                    (self.count(it) > 1).then(|| ("count", Value::whole(self.count(it).into()))),
+                );
                 seen.extend(self.owner(it).map(|it| ("owner", Value::Text(it.clone()))));
-                seen.extend(self.price(it).map(|it| ("price", whole(it))));
+                seen.extend(self.price(it).map(|it| ("price", Value::whole(it.into()))));
             }
         }
         if let Id::Being(it) = id {

@@ -57,7 +57,7 @@ impl<H: Host> Engine<H> {
             end if end == to.point() => to,
             end => {
                 let share = (1.0 - GAP_TO_A_WALL / between(here, end)).max(0.0);
-                Position::flat(enliven_map::between(here, end, share))
+                Position::flat(enliven_map::lerp(here, end, share))
             }
         }
     }

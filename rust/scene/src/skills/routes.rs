@@ -161,7 +161,7 @@ impl Scene {
         let share = LONGEST_LEG / between(here, corner);
         let map = self.walls().filter(|it| it.is_clear(here, corner))?;
         let to = match share < 1.0 {
-            true => map.walk_until(here, enliven_map::between(here, corner, share)),
+            true => map.walk_until(here, enliven_map::lerp(here, corner, share)),
             false => self.beings[who].rarities_mut().route.pop()?,
         };
         Some(self.stride(who, here, to, speed))

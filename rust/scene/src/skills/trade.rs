@@ -8,15 +8,15 @@ use crate::memory::Gist;
 use crate::program::recipe::Deal;
 use crate::records::{Happening, HappeningKind, Id, Property, RunId, ThingId, Who};
 use crate::scene::Scene;
+use crate::skills::actions::MOST_WITNESSES;
 use crate::space::Layer;
 use crate::space::grid::{ALL, Search};
 use crate::table::Handle;
-use crate::value::{Json, Value};
+use crate::value::Value;
 
 const COIN: &str = "coin";
 /// The most in a stack, and the highest price.
 const MOST: u32 = 1_000_000_000;
-const MOST_WITNESSES: usize = 16;
 /// Enough for the memory to outlast small talk.
 const THEFT: f64 = 0.9;
 
@@ -397,11 +397,10 @@ impl<H: Host> Engine<H> {
         };
         let told = self.notify(run, other, text, 0.4);
         self.guard(told, "a trade");
-        let whole = |it: u64| Value::Json(Json::trusted(&it.to_string()));
         Ok(Value::object([
             ("item", Value::Text(received)),
-            ("count", whole(count as u64)),
-            ("paid", whole(paid)),
+            ("count", Value::whole(count as u64)),
+            ("paid", Value::whole(paid)),
         ]))
     }
 

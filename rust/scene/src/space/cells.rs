@@ -106,7 +106,7 @@ impl<T: Copy> Cells<T> {
         let first = self.items.as_ptr().wrapping_add(list.start as usize).cast::<u8>();
         let bytes = list.len() * size_of::<T>();
         let lines = usize::from(bytes > 0) * (first.addr() % 64 + bytes).div_ceil(64);
-        (0..lines.min(MOST_PREFETCHED)).for_each(|it| prefetch_early(first.wrapping_add(64 * it)));
+        crate::table::prefetch_lines(first, lines.min(MOST_PREFETCHED));
     }
 }
 

@@ -16,6 +16,7 @@ _MODELS: dict[str, type[RemoteModel]] = {
     "anthropic": AnthropicModel,
 }
 NAMES = tuple(_MODELS)
+_TIMEOUT_SECONDS = 20
 
 
 def parts(spec: object, what: str, providers: Sequence[str]) -> tuple[str, str | None]:
@@ -36,7 +37,7 @@ def model(
     *,
     api_key: str | None,
     base_url: str | None,
-    timeout: float,
+    timeout: float | None,
     concurrency: int = MOST_IN_FLIGHT,
     meter: Meter | None = None,
 ) -> RemoteModel:
@@ -54,6 +55,12 @@ def model(
         concurrency=concurrency,
         meter=meter,
     )
+
+
+def default_timeout(spec: str, base_url: str | None) -> float:
+    """Seconds for a request that a player waits for. `spec` is "provider" or "provider:model"."""
+    found = _MODELS.get(spec.partition(":")[0])
+    return found.default_timeout(base_url, _TIMEOUT_SECONDS) if found else _TIMEOUT_SECONDS
 
 
 def has_key(provider: str) -> bool:

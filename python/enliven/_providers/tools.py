@@ -1,6 +1,6 @@
 """Tool calling, in types that every provider translates to its own format."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from enliven._providers.base import Provider, ProviderError
@@ -49,14 +49,19 @@ class Reply(NamedTuple):
 
     calls: Sequence[ToolCall]
     text: str = ""
-    """What it wrote beside its calls. That is only ever shown in a trace."""
+    """What it wrote beside its calls, unchecked. In a dialogue, the speech is taken from it."""
     usage: Usage | None = None
     native: Any = None
     """Whatever the provider needs to get back with the calls, such as signatures."""
+    is_cut_off: bool = False
+    """In a dialogue, the token limit ended the text. There are then no calls."""
 
 
 class Turn(NamedTuple):
-    """A prompt, its reply with at least one call, and a result for each call."""
+    """A prompt, its reply, and a result for each call.
+
+    A dialogue sends the reply's text alone, and any other request its calls alone.
+    """
 
     prompt: str
     reply: Reply
@@ -75,6 +80,11 @@ class Chat(NamedTuple):
     """The tools that may be used now, if not all. Never empty. The caller enforces it too."""
     most_output: int
     """Tokens, thoughts included."""
+    is_dialogue: bool = False
+    """The model may answer in prose. Only the allowed tools are declared, and there may be none."""
+
+
+OnText = Callable[[str], Awaitable[None]]
 
 
 class Billed(ProviderError):
@@ -103,5 +113,10 @@ class ToolModel(Provider, Protocol):
     async def ready(self) -> None:
         """Loads the SDK and makes the client, which takes a while. It sends nothing."""
 
-    async def act(self, chat: Chat) -> Reply:
-        """Sends at most one request, and never retries. A reply with text alone has no calls."""
+    async def act(self, chat: Chat, on_text: OnText | None = None) -> Reply:
+        """Sends at most one request, and never retries. A reply with text alone has no calls.
+
+        With `on_text` it streams. That is awaited on the caller's loop, outside the timeout, for
+        each piece of text that the service doesn't mark as reasoning. What it raises ends the
+        request, and is raised here. The request may still fail after some pieces.
+        """

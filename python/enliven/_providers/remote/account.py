@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     import httpx2
 
+_PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Vendor:
@@ -45,6 +47,9 @@ class Vendor:
     def key_in_environment(self) -> str:
         keys = (os.environ.get(it, "").strip() for it in self.key_variables)
         return next(filter(None, keys), "")
+
+    def url_in_environment(self) -> str:
+        return os.environ.get(self.url_variable) or self.url
 
     def withheld_key(self) -> str:
         where = f"only to {self.title} or to the address in {self.url_variable}"
@@ -86,16 +91,10 @@ class Account:
 
     @property
     def is_loopback(self) -> bool:
-        host = (urlsplit(self.url).hostname or "").rstrip(".")
-        with suppress(OSError, ValueError):
-            # It also reads short forms, such as 127.1.
-            host = socket.inet_ntoa(socket.inet_aton(host))
-        try:
-            address = ipaddress.ip_address(host)
-        except ValueError:
+        host = _host(self.url)
+        if isinstance(host, str):
             return host.rpartition(".")[2] == "localhost"
-        address = getattr(address, "ipv4_mapped", None) or address
-        return address.is_loopback or address.is_unspecified
+        return host.is_loopback or host.is_unspecified
 
     def key_headers(self) -> dict[str, str]:
         name, prefix = self.vendor.key_header
@@ -104,11 +103,32 @@ class Account:
         return {name: prefix + self.key, **azure} if self.key else {}
 
 
+def _host(url: str) -> str | ipaddress.IPv4Address | ipaddress.IPv6Address:
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    with suppress(OSError, ValueError):
+        # It also reads short forms, such as 127.1.
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def is_local(url: object) -> bool:
+    """Whether it is on this machine or a private network, by its text: nothing is looked up."""
+    if not _is_address(url):
+        return False
+    if isinstance(host := _host(str(url)), str):
+        return "." not in host or host.endswith(_PRIVATE_DOMAINS)
+    return not host.is_global
+
+
 def find(vendor: Vendor, model: str, api_key: str | None, base_url: str | None) -> Account:
     """Reads what isn't given from the environment, and imports no SDK."""
     if not (isinstance(model, str) and re.fullmatch(vendor.model_pattern, model, re.ASCII)):
         raise ValueError(f"{quote(str(model))} can't be the name of a model for {vendor.title}")
-    named = os.environ.get(vendor.url_variable) or vendor.url
+    named = vendor.url_in_environment()
     url = named if base_url is None else base_url
     if not _is_address(url):
         raise ValueError(f"base_url or {vendor.url_variable} must be an http(s):// address")

@@ -87,6 +87,9 @@ Request = Callable[[Any], Awaitable[_T]]
 Counted = tuple[_T, Usage | None]
 
 MOST_IN_FLIGHT = 32
+_HOSTED_TIMEOUT_SECONDS = 30
+# A local server may have to load its model, and then read the prompt with no GPU.
+_LOCAL_TIMEOUT_SECONDS = 300
 _PAUSES_SECONDS = (0.5, 1.5)
 _LONGEST_WAIT_SECONDS = 5
 
@@ -109,11 +112,13 @@ class ModelConnection:
         *,
         api_key: str | None = None,
         base_url: str | None = None,
-        timeout: float = 30,
+        timeout: float | None = None,
         concurrency: int = MOST_IN_FLIGHT,
         meter: Meter | None = None,
     ) -> None:
         """`timeout` is in seconds, and covers a call's queueing and retries."""
+        if timeout is None:
+            timeout = self.default_timeout(base_url, _HOSTED_TIMEOUT_SECONDS)
         if type(timeout) is bool or not (
             isinstance(timeout, int | float) and 0 < timeout < math.inf
         ):
@@ -128,6 +133,11 @@ class ModelConnection:
         self._timeout, self._concurrency, self._meter = timeout, concurrency, meter
         self._pool: ClientPool | None = None
         self._finalizer: weakref.finalize[[], ModelConnection] | None = None
+
+    @classmethod
+    def default_timeout(cls, base_url: str | None, hosted: float) -> float:
+        url = cls.vendor.url_in_environment() if base_url is None else base_url
+        return _LOCAL_TIMEOUT_SECONDS if account.is_local(url) else hosted
 
     async def ready(self) -> None:
         """Loads the SDK and makes the client. It sends nothing."""

@@ -1,6 +1,7 @@
 """Serve a scene to any game engine, over HTTP and a WebSocket, with a live view."""
 
 import argparse
+import gc
 from dataclasses import fields
 
 from enliven._cli.loading import SCENE_HELP, names_a_game
@@ -95,6 +96,9 @@ def execute(options: argparse.Namespace) -> int:
         options.port = 0 if options.sidecar else 8000
     require_extra()
     sidecar = Sidecar(options.parent, options.address_file) if options.sidecar else None
-    from enliven._cli.serving import serve  # The other commands load no web framework.
-
+    gc.disable()  # Collections would take a fifth of the import, and find nothing.
+    try:
+        from enliven._cli.serving import serve  # The other commands load no web framework.
+    finally:
+        gc.enable()
     return serve(options, sidecar)

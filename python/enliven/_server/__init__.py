@@ -3,10 +3,11 @@
 import sys
 from importlib.util import find_spec
 
-_EXTRA = ["fastapi", "filelock", "httptools", "mcp", "prometheus_client", "uvicorn", "websockets"]
-_EXTRA += ["psutil"] + ["uvloop"] * (sys.platform != "win32")
+REQUIRED = ["fastapi", "filelock", "httptools", "prometheus_client", "psutil", "uvicorn"]
+"""The modules of the `server` extra that no server can do without."""
+REQUIRED += ["websockets"] + ["uvloop"] * (sys.platform != "win32")
 
 
 def require_extra() -> None:
-    if not all(map(find_spec, _EXTRA)):
+    if not all(map(find_spec, REQUIRED)):
         raise ImportError("the server isn't installed: run pip install 'enliven[server]'")

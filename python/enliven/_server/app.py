@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.utils import get_openapi
 from fastapi.responses import PlainTextResponse
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
@@ -17,7 +18,7 @@ from enliven._errors import ClusterError
 from enliven._memory.stores.store import MemoirError
 from enliven._protocol import replies
 from enliven._protocol.limits import Refused
-from enliven._server import mcp, metrics
+from enliven._server import mcp_route, metrics
 from enliven._server.http import beings, game, memories, town
 from enliven._server.http.parsing import JsonRoute, Paths, named_zone, path_of, with_slashes
 from enliven._server.refusals import refusal
@@ -87,7 +88,8 @@ def _install_errors(app: FastAPI, backend: Backend) -> None:
 
 
 def _openapi(app: FastAPI) -> dict[str, Any]:
-    document = app.openapi()
+    routes = [it.documented() if isinstance(it, JsonRoute) else it for it in app.routes]
+    document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=routes)
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     # A server may have no token.
     document["security"] = [{"token": []}, {}]
@@ -100,7 +102,7 @@ def _openapi(app: FastAPI) -> dict[str, Any]:
 
 def _install_service(app: FastAPI, backend: Backend, answers: Mapping[int, int]) -> None:
     """Routes about the server, and not the game. `answers` counts the responses by status."""
-    describing = asyncio.Lock()
+    describing, describe = asyncio.Lock(), cache(partial(_openapi, app))
 
     @app.get("/healthz", tags=["server"], openapi_extra={"security": []})
     async def health() -> replies.Health:
@@ -121,7 +123,7 @@ def _install_service(app: FastAPI, backend: Backend, answers: Mapping[int, int])
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi(request: Request) -> dict[str, Any]:
         async with describing:
-            document = await asyncio.to_thread(_openapi, app)
+            document = await asyncio.to_thread(describe)
         prefix = request.scope["state"].get("prefix")  # Where the app is mounted.
         return document | {"servers": [{"url": prefix}]} if prefix else document
 
@@ -183,6 +185,6 @@ def make_app(
     town.install(app, backend)
     memories.install(app, backend)
     viewer.install(app, backend)
-    mcp.install(app, backend)
+    mcp_route.install(app, backend)
     _install_service(app, backend, guard.answers)
     return guard

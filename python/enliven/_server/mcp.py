@@ -4,7 +4,6 @@ import json
 from collections import OrderedDict
 from typing import Annotated, Any
 
-from fastapi import FastAPI
 from mcp import MCPError
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -17,7 +16,6 @@ from mcp.types import (
     Tool,
 )
 from pydantic import Field
-from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from enliven._core import __version__
@@ -120,7 +118,7 @@ class _Tools:
         return _result(seen | {"player": player or None}, seen["text"])
 
 
-class _Endpoint:
+class Endpoint:
     """It keeps no sessions, so a restart or a thousand idle agents cost it nothing."""
 
     def __init__(self, backend: Backend) -> None:
@@ -151,8 +149,3 @@ class _Endpoint:
             await manager.handle_request(scope, receive, send_unless_failed)
         if tools.failure is not None:
             raise tools.failure
-
-
-def install(app: FastAPI, backend: Backend) -> None:
-    for path in ("/mcp", "/mcp/{name:path}"):
-        app.router.routes.append(Route(path, _Endpoint(backend), methods=["POST"]))

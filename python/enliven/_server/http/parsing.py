@@ -1,7 +1,7 @@
 """How a request is read: strict JSON, names with slashes, its key and its zone."""
 
 from collections.abc import Callable, Coroutine
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import unquote
 
@@ -107,7 +107,10 @@ class JsonRoute(APIRoute):
                 return data
             return Response(for_client(data), status, media_type="application/json")
 
-        super().__init__(path, respond, **options)
+        # Only OpenAPI needs the replies' schemas, which would take half of a server's start-up.
+        super().__init__(path, respond, **options | {"response_model": None, "responses": None})
+        self.documented = partial(APIRoute, path, respond, **options)
+        """Makes the same route with its replies' schemas."""
 
     def get_route_handler(self) -> Handler:
         handle, takes_json = super().get_route_handler(), self.body_field is not None

@@ -17,7 +17,7 @@ from enliven._errors import UnknownNameError
 from enliven._memory.graph import Graph
 from enliven._memory.stores.migration import FIELDS_IN_FORMAT_1, Migration
 from enliven._memory.stores.sqlite import SqliteStore
-from enliven._memory.stores.store import History, Record, Scope, ScopeHead, Store
+from enliven._memory.stores.store import SHARED, History, Record, Scope, ScopeHead, Store
 from enliven._util.text import quote
 
 
@@ -60,10 +60,13 @@ def _covered(store: Store, name: str) -> tuple[int, list[tuple[Scope, ScopeHead]
 
 
 def restore(graph: Graph, name: str, only: Collection[str] | None = None) -> None:
-    """Takes the checkpoint's NPCs, or `only` some of them, back to it."""
+    """Takes what the checkpoint covers back to it, or `only` some beings' part and the lore."""
     store = graph.store
     time, scopes = _covered(store, name)
-    for scope, (number, _, _) in (it for it in scopes if only is None or it[0].npc in only):
+    for scope, (number, _, _) in scopes:
+        owner = scope.player if scope.npc == SHARED else scope.npc
+        if not (only is None or owner is None or owner in only):
+            continue
         # What happened since the last checkpoint is in no save, and so is lost for good.
         saved = store.last_checkpoint(scope.npc)
         store.cut_history(number, after=saved)

@@ -3,19 +3,23 @@
 import heapq
 import json
 import secrets
+from collections.abc import Callable
 from itertools import islice
 
-from enliven._memory import purges
+from enliven._memory import lore, purges, salience
 from enliven._memory.arguments import Moment
 from enliven._memory.facts import Period
 from enliven._memory.graph import Graph
 from enliven._memory.nodes import Fact
 from enliven._memory.stores.metadata import concerns_of, extra_of, told_by
 from enliven._memory.stores.store import Record, Scope, ScopeHead
-from enliven._memory.views import ScopeView
+from enliven._memory.views import ScopeView, wording
 
 # Facts and insights each stand for many episodes. One that has ended or is a repeat is worth less.
 _WORTH_OF_A_SUMMARY = 0.25
+_MOST_SPARED = 64
+# From what a scene gives an NPC's own lines to the default. Any other importance was meant.
+_UNRATED = 0.3, 0.5
 
 
 def check_room_to_pin(graph: Graph, scope: Scope) -> None:
@@ -46,7 +50,9 @@ def keep_to_cap(graph: Graph, scope: Scope, *, default: int | None = None) -> No
         first_hand = '"heard_from":' not in (it.extra or "")
         return it.id in fresh, it.importance + _WORTH_OF_A_SUMMARY * summary, first_hand, it.id
 
-    removed = [it.id for it in heapq.nsmallest(excess, unpinned, key=worth)]
+    room = min(cap // 2, _MOST_SPARED) if graph.cap and scope.player else 0
+    doomed = heapq.nsmallest(excess + room, unpinned, key=worth)
+    removed = _sparing_the_notable(doomed, excess, lambda it: it.id not in fresh)
     for period in [known.period(it) for it in removed if memories[it].kind == "fact"]:
         # What a fact superseded would hold again without it.
         for old in known.periods(period.representative.slot).all:
@@ -56,11 +62,42 @@ def keep_to_cap(graph: Graph, scope: Scope, *, default: int | None = None) -> No
     graph.dropping += len(removed)
 
 
+def _sparing_the_notable(
+    ranked: list[Record], count: int, is_old: Callable[[Record], bool]
+) -> list[int]:
+    """The first `count` ids, except that chatter goes in the place of a promise or the like."""
+
+    def is_unrated(it: Record) -> bool:
+        return it.kind == "episode" and _UNRATED[0] <= it.importance <= _UNRATED[1] and is_old(it)
+
+    if len(ranked) <= count:
+        return [it.id for it in ranked]
+    removed: list[int] = []
+    spared: dict[tuple[str, str], Record] = {}
+    for record in ranked:
+        if len(removed) == count:
+            break
+        if not is_unrated(record):
+            if len(removed) + len(spared) >= count:
+                break
+            removed.append(record.id)
+        elif salience.score(record) < salience.NOTABLE:
+            removed.append(record.id)
+        else:
+            if copy := spared.pop(wording(record), None):
+                removed.append(copy.id)
+            spared[wording(record)] = record
+    least = heapq.nsmallest(count - len(removed), spared.values(), key=salience.score)
+    return removed + [it.id for it in least]
+
+
 def discard(graph: Graph, scope: Scope, id: int) -> bool:
     known = graph.unfiltered(scope)
     if found := id in known.own.memories:
         ids = [it.id for it in known.statements(id) if it.id in known.own.memories]
         graph.drop_memories(known.own, ids)
+        written = graph.find(scope, "summary")
+        graph.drop(scope, [it for it in written if extra_of(it)["through"] >= min(ids)])
     return found
 
 
@@ -79,7 +116,10 @@ def forget(graph: Graph, player: str, npc: str | None) -> None:
             view = graph.view(scope)
             graph.announce(scope)
             graph.drop_memories(view, [id for id, it in view.concerned.items() if player in it])
-            graph.drop(scope, [it for it in graph.find(scope, "note") if player in concerns_of(it)])
+            keyed = [*graph.find(scope, "note"), *graph.find(scope, "summary")]
+            graph.drop(scope, [it for it in keyed if player in concerns_of(it)])
+            if scope == lore.SCOPE:
+                lore.forget(graph, player)
 
 
 def purge(graph: Graph, player: str, npc: str | None, *, is_npc: bool = False) -> None:

@@ -7,14 +7,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-from enliven._memory import arguments, checkpoints, gossip
+from enliven._memory import arguments, checkpoints, gossip, lore
 from enliven._memory.extraction import ExtractionQueue, ExtractorFunction
 from enliven._memory.facts import SINGLE_VALUED, fold
 from enliven._memory.gossip import Link
 from enliven._memory.graph import Graph
 from enliven._memory.judges.adapters import JudgeFunction
 from enliven._memory.judging import CachingJudge
-from enliven._memory.nodes import Memory
+from enliven._memory.nodes import LorePage, Memory
 from enliven._memory.npc import Npc
 from enliven._memory.services import Services, make_embedder, make_extractor, make_judge
 from enliven._memory.stores.location import address_of, is_url, needing_psycopg
@@ -96,6 +96,30 @@ class Memoir:
         `purge` also erases it all from the files and from every checkpoint. That rewrites the file.
         """
         await self._services.forget(player, None, purge)
+
+    async def set_lore(
+        self,
+        title: str,
+        text: str,
+        *,
+        npcs: Iterable[str] | None = None,
+        factions: Iterable[str] | None = None,
+        concerns: Iterable[str] = (),
+    ) -> bool:
+        """Adds or replaces a page of plain text or Markdown. Returns whether anything changed.
+
+        Those `npcs` and `factions` know it, or with neither, everyone. Forgetting a player that it
+        `concerns` takes the page.
+        """
+        return await self._services.write(lore.set_operation(title, text, npcs, factions, concerns))
+
+    async def delete_lore(self, title: str) -> bool:
+        """Returns whether there was such a page."""
+        return await self._services.write(lore.delete_operation(title))
+
+    async def lore(self) -> list[LorePage]:
+        """Every page, in order of title."""
+        return await self._worker.read(lore.all_pages)
 
     async def link(
         self,

@@ -117,3 +117,27 @@ class Persona:
     """What the NPC is, such as "guard". Judges call it that."""
     tone: str = ""
     description: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LorePage:
+    """A page of lore as it was set. With no `npcs` and no `factions`, everyone knows it."""
+
+    title: str
+    text: str
+    npcs: tuple[str, ...] = ()
+    factions: tuple[str, ...] = ()
+    concerns: tuple[str, ...] = ()
+    """The players that it is about. Forgetting any of them takes it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Passage:
+    """A few sentences from a page of lore."""
+
+    title: str
+    """The page's."""
+    headings: tuple[str, ...]
+    """Those that it is under, outermost first."""
+    text: str
+    concerns: tuple[str, ...] = ()

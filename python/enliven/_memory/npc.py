@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, TypedDict, Unpack, cast
 
-from enliven._memory import arguments, context, forgetting, gossip, notes, walk
+from enliven._memory import arguments, context, forgetting, gossip, lore, notes, summaries, walk
 from enliven._memory.embeddings import Hints, with_hints
 from enliven._memory.facts import fold, statement
 from enliven._memory.graph import Graph
@@ -16,6 +16,7 @@ from enliven._memory.nodes import (
     Insight,
     Memory,
     Origin,
+    Passage,
     Persona,
     Related,
 )
@@ -277,20 +278,61 @@ class Npc:
         *,
         tokens: int = 500,
         count: Callable[[str], int] | None = None,
+        faction: str | None = None,
+        previous: str | None = None,
     ) -> str:
-        """The persona and the best memories as text for a prompt, in at most `tokens`.
+        """The persona, lore, summary and best memories as text for a prompt, in at most `tokens`.
 
         `count` gives a text's tokens. The default is an estimate that errs on the high side.
+        `faction` and `previous` are as for `recall_lore`.
         """
         scope, query = self._scope(player), arguments.query(query)
         tokens = arguments.count(tokens, "tokens")
+        share = tokens * 3 // 10
+        find_lore = self._lore_query(query, faction, previous, share)
 
-        def job(graph: Graph, hints: Hints) -> tuple[Persona | None, list[Memory]]:
+        def job(graph: Graph, hints: Hints) -> Callable[[], str]:
             memories = context.gather(graph.recalled(scope), query, tokens, hints)
-            return notes.persona(graph, self._id), memories
+            found = notes.persona(graph, self._id), memories, query, tokens
+            summary = summaries.summary(graph, scope, query, min(share, summaries.TOKENS))
+            passages = find_lore(graph, hints)
+            return lambda: context.compose(*found, count or context.estimate, passages, summary)
 
-        found = await with_hints(self._worker, self._services.embedder, scope, query, job)
-        return context.compose(*found, query, tokens, count or context.estimate)
+        embedder = self._services.embedder
+        # The game's `count` runs on the game's thread.
+        return (await with_hints(self._worker, embedder, scope, query, job, with_lore=True))()
+
+    def _lore_query(
+        self, query: str | None, faction: str | None, previous: str | None, tokens: int
+    ) -> Callable[[Graph, Hints], list[Passage]]:
+        faction = None if faction is None else arguments.name(faction, "faction")
+        previous = arguments.query(previous)
+        return lambda graph, hints: lore.passages(
+            graph, self._id, faction, query, previous=previous, tokens=tokens, hints=hints
+        )
+
+    async def recall_lore(
+        self,
+        query: str,
+        faction: str | None = None,
+        *,
+        previous: str | None = None,
+        tokens: int = 300,
+    ) -> list[Passage]:
+        """The lore that it knows and that bears on `query`, best first. Often there is none.
+
+        `faction` is this NPC's. `previous` is the line before, for a query such as "Who owns it?".
+        """
+        asked = arguments.query(query)
+        job = self._lore_query(asked, faction, previous, arguments.count(tokens, "tokens"))
+        embedder = self._services.embedder
+        return await with_hints(self._worker, embedder, None, asked, job, with_lore=True)
+
+    async def summary(self, player: str, query: str | None = None) -> str:
+        """What matters most in its past with the player, or "". `query` brings a topic forward."""
+        scope, query = Scope(self._id, arguments.name(player, "player")), arguments.query(query)
+        found = await self._worker.read(summaries.summary, scope, query, brief=False)
+        return "\n".join(filter(None, [found.written, *found.lines])) if found else ""
 
     async def facts(
         self,

@@ -15,6 +15,7 @@ from enliven._memory.judges.base import Judge, JudgeError
 from enliven._memory.judges.local import LocalJudge
 from enliven._memory.judging import CachingJudge
 from enliven._memory.recollections import Keeper
+from enliven._memory.stores.store import Scope
 from enliven._memory.worker import Worker
 from enliven._providers import gemini, local
 from enliven._providers import hosted as providers
@@ -43,6 +44,8 @@ class Services:
     """Subscribers' queues. Each gets `(player, npc, is_purge)` when a player is forgotten."""
     changed_npcs: list[set[str]] = field(default_factory=list)
     """Subscribers' sets. Each gets the ids of the NPCs that `write` changes."""
+    summarising: dict[Scope, object] = field(default_factory=dict)
+    """The pairs whose summary is being refreshed, each with a token of the call that does it."""
 
     async def write(
         self, work: Callable[Concatenate[Graph, _P], _T], *args: _P.args, **kwargs: _P.kwargs

@@ -67,6 +67,15 @@ impl Index {
         self.0.remove(id);
     }
 
+    fn occurrences(&self, stem: &str) -> Vec<(u64, bool)> {
+        recall::occurrences(&self.0, stem)
+    }
+
+    #[staticmethod]
+    fn stems(text: &str) -> Vec<(String, bool)> {
+        recall::stems(text)
+    }
+
     #[staticmethod]
     fn search(
         indexes: Vec<PyRef<'_, Self>>,

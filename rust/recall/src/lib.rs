@@ -8,7 +8,9 @@ mod english;
 mod index;
 mod query;
 mod rank;
+mod terms;
 mod words;
 
 pub use index::{Entry, Index};
 pub use rank::{recent, search};
+pub use terms::{occurrences, stems};

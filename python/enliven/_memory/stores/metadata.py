@@ -22,6 +22,8 @@ class Extra(TypedDict, total=False):
     """The NPCs from whom its sources were heard, which a purge needs when those have gone."""
     parties: list[str]
     """Ids that it quotes or mentions, which weren't known to be players when it was written."""
+    through: int
+    """The id of the latest memory that a summary covers."""
     scripted: bool
     subject: str
     relation: str

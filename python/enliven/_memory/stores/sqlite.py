@@ -318,7 +318,7 @@ class SqliteStore:
     def scopes(
         self, *, npc: str | None = None, player: str | None = None
     ) -> dict[Scope, ScopeHead]:
-        where = "npc = :npc" if npc else "player = :player" if player else "1"
+        where = "npc = :npc" if npc is not None else "player = :player" if player else "1"
         return self._scopes(where, npc=npc, player=player)
 
     def subjects(self, npc: str) -> list[str]:
@@ -448,7 +448,7 @@ class SqliteStore:
         return (rows[0][0], None if npcs == [_EVERYONE] else npcs) if rows else None
 
     def checkpoints(self, npc: str | None = None) -> dict[str, int]:
-        where = "npc IN (:npc, '')" if npc else "1"
+        where = "1" if npc is None else "npc IN (:npc, '')"
         query = f"SELECT name, time FROM checkpoints WHERE {where} ORDER BY time"
         return dict(self._run(query, {"npc": npc}))
 

@@ -27,12 +27,16 @@ class RetryTransaction(Exception):
 
 Kind: TypeAlias = Literal[
     "episode", "fact", "insight",  # Memories.
-    "key", "todo", "end",  # These have a memory as their owner, and go when it goes.
-    "note", "persona", "link", "told", "machine",  # These are found by their key.
+    "key", "todo", "end", "passage",  # These have an owner, and go when it goes.
+    "note", "persona", "link", "told", "machine",  # These and the next are found by their key.
+    "lore", "summary",
 ]  # fmt: skip
 MEMORIES = frozenset({"episode", "fact", "insight"})
 ROSTER = "scene "
 """Begins the name of a game whose keys are the beings that a scene has written for."""
+
+SHARED = ""
+"""The `npc` of the scopes that belong to no NPC: the lore's, and one for each player's quests."""
 
 
 class Scope(NamedTuple):

@@ -121,7 +121,7 @@ _TEXTS = {
     "value",
 }
 _COUNTS = {
-    "npcs": "SELECT count(DISTINCT npc) FROM scopes",
+    "npcs": "SELECT count(DISTINCT npc) FROM scopes WHERE npc != ''",
     "memories": "SELECT count(*) FROM records"
     " WHERE kind IN ('episode', 'fact', 'insight') AND hidden = 0",
     "records": "SELECT count(*) FROM records",

@@ -261,10 +261,12 @@ class PostgresStore:
     def scopes(
         self, *, npc: str | None = None, player: str | None = None
     ) -> dict[Scope, ScopeHead]:
-        self._transaction.use_npc(npc) if npc else self._transaction.use_all_npcs()
-        if name := npc or player:
-            where = _OF_NPC if npc else "sha256(player) = sha256($1)"
-            return self._scopes(where, name.encode())
+        if npc is not None:
+            self._transaction.use_npc(npc)
+            return self._scopes(_OF_NPC, npc.encode())
+        self._transaction.use_all_npcs()
+        if player is not None:
+            return self._scopes("sha256(player) = sha256($1)", player.encode())
         return self._scopes("true")
 
     def subjects(self, npc: str) -> list[str]:
@@ -408,7 +410,7 @@ class PostgresStore:
 
     def checkpoints(self, npc: str | None = None) -> dict[str, int]:
         query = "SELECT DISTINCT name, time FROM enliven.checkpoints"
-        if npc:
+        if npc is not None:
             rows = self._read(f"{query} WHERE {_COVERING} ORDER BY time", npc.encode())
         else:
             rows = self._read(f"{query} ORDER BY time")

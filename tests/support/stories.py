@@ -56,10 +56,10 @@ class Story(NamedTuple):
 
 FERRYMAN = Story(
     {
-        3: ("I promise to bring your grandfather's sword back from the barrow.", "I'll hold you to it."),
+        3: ("I promise to bring your grandfather's sword back from the barrow.", "See you do."),
         41: ("I've taken a room above the bakery. That's my home for now.", "Warm, at least."),
         120: ("I pulled Tam out of the millrace. He's coughing, but alive.", "You saved my son!"),
-        210: ("Could you spare twenty silver? I'll pay you back at harvest.", "Here. Don't forget."),
+        210: ("Could you spare twenty silver? I'll pay you back at harvest.", "Here you are."),
         305: ("I moved to the cottage on Heron Lane yesterday.", "A fine spot."),
         390: ("My real name is Isolde. Tell no one.", "Not a soul."),
     },
@@ -73,7 +73,7 @@ FERRYMAN = Story(
         ("How much do I owe you?", "twenty silver"),
         ("Do you know who I am?", "Isolde"),
     ],
-)  # fmt: skip
+)
 
 
 def chats(story, seed, count=600):

@@ -30,14 +30,16 @@ MOST_PASSAGES = 20_000
 _LONGEST_TITLE = 200
 _LONGEST_QUESTION = 1000
 
-# What a word of a question is worth. A name is capitalised in the passage, or is in its heading.
-_EVERYDAY, _ORDINARY, _NAME, _RELATED_STEM = 0.4, 1.0, 1.5, 0.6
+# What a word of a question is worth.
+_EVERYDAY, _ORDINARY, _RELATED_STEM = 0.4, 1.0, 0.6
+# A passage gains if it shares a name: a word that is capitalised there, or is in a heading.
+_NAME, _OUTER_HEADING = 1.5, 1.1
 _LEAST_WORTH = 0.75
 _LEAST_SHARE_OF_QUESTION = 0.5
 _LEAST_SHARE_OF_BEST = 0.6
 _MOST_CONSIDERED = 50
 
-_CAPITALISED = re.compile(r"(?<=[\w,;] )[A-ZÀ-ÞА-Я]\w+")
+_CAPITALISED = re.compile(r"\b[A-ZÀ-ÞА-Я]\w+")
 _PLEASANTRY = re.compile(
     r"\b(?:good (?:morning|afternoon|evening|day|night)|(?:how|what) ?(?:is|'s|s) (?:it going|up)"
     r"|how goes it|take care|see you(?: \w+)?|(?:what )?time is it|(?:is|isn't) it(?=\W*$))",
@@ -249,12 +251,13 @@ class _Search:
         whole = {stem for stem, share in shared.items() if share == 1}
         headings = [set(english.terms(it)) for it in (passage.title, *passage.headings)]
         names = set(english.terms(" ".join(_CAPITALISED.findall(passage.text)))).union(*headings)
-        if any(not english.is_everyday(it) for it in whole & names):
-            return _NAME
         worth = sum(_worth(stem) * share for stem, share in shared.items())
-        if worth < _LEAST_SHARE_OF_QUESTION * sum(map(_worth, terms)):
-            return 0
-        return _NAME if any(it and it <= whole for it in headings) else worth >= _LEAST_WORTH
+        is_covered = worth >= _LEAST_SHARE_OF_QUESTION * sum(map(_worth, terms))
+        is_subject = is_covered and any(it and it <= whole for it in headings)
+        if not (is_subject or any(not english.is_everyday(it) for it in whole & names)):
+            return is_covered and worth >= _LEAST_WORTH
+        is_inherited = whole.isdisjoint([*headings[-1], *english.terms(passage.text)])
+        return _OUTER_HEADING if is_inherited else _NAME
 
 
 def _worth(stem: str) -> float:

@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 from enliven._core import Scene as NativeScene
-from enliven._memory import arguments, checkpoints, consulting, forgetting, purges
+from enliven._memory import arguments, checkpoints, consulting, forgetting, lore, purges
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir, services_of, worker_of
 from enliven._memory.nodes import Origin
@@ -296,6 +296,33 @@ class SceneMemory:
         scope, others = Scope(npc, player or None), [it for it in concerns if it != player]
         self.expect(npc)
         self._write_for(npc, lambda graph: graph.put(scope, "note", key, text, others), player)
+
+    def set_lore(
+        self,
+        title: str,
+        text: str | None,
+        npcs: Iterable[str] | None = None,
+        factions: Iterable[str] | None = None,
+        concerns: Iterable[str] = (),
+    ) -> Future[bool | ValueError]:
+        """Sets a page, or with no `text` deletes it. Bad arguments raise at once.
+
+        The result is whether anything changed, or the error if the lore is full.
+        """
+        if text is None:
+            operation = lore.delete_operation(title)
+        else:
+            operation = lore.set_operation(title, text, npcs, factions, concerns)
+
+        def attempt(graph: Graph) -> bool | ValueError:
+            # It mustn't fail the whole batch.
+            try:
+                return operation(graph)
+            except ValueError as error:
+                return error
+
+        self.writer.memoir = self.memoir
+        return self.writer.submit(attempt)
 
     def record_insight(
         self, npc: str, about: str, text: str, importance: float, at: arguments.Moment | None = None

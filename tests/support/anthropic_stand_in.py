@@ -5,7 +5,7 @@ import json
 
 import stand_in_requests
 from stand_in_replies import Reply
-from stand_in_requests import KEY, Turn, matches, only, present, require, schemas_in
+from stand_in_requests import KEY, Turn, matches, only, pieces, present, require, schemas_in
 
 # The settings that each model refuses.
 MODELS = {
@@ -78,6 +78,36 @@ class Request(stand_in_requests.Request):
             if (made := _blocks(content, "tool_use"))
         ]
 
+    @property
+    def turns(self):
+        return [(it["role"], _text(it["content"])) for it in self.body["messages"]]
+
+    def events(self, body):
+        usage = body.get("usage", {})
+        first = usage and usage | {"output_tokens": 1}
+        yield {"type": "message_start", "message": {"content": [], "usage": first}}
+        yield {"type": "ping"}
+        for index, block in enumerate(body["content"]):
+            key = kind = block["type"]
+            if kind == "tool_use":
+                given = block.get("input", "")
+                whole = given if isinstance(given, str) else json.dumps(given)
+                start, kind, key = block | {"input": {}}, "input_json", "partial_json"
+            else:
+                start, whole = block | {key: ""}, block[key]
+            yield {"type": "content_block_start", "index": index, "content_block": start}
+            for it in pieces(whole):
+                delta = {"type": f"{kind}_delta", key: it}
+                yield {"type": "content_block_delta", "index": index, "delta": delta}
+            yield {"type": "content_block_stop", "index": index}
+        last = {"output_tokens": usage.get("output_tokens"), "input_tokens": None}
+        yield {
+            "type": "message_delta",
+            "delta": {"stop_reason": body["stop_reason"]},
+            "usage": last,
+        }
+        yield {"type": "message_stop"}
+
     def signature(self, turns):
         """It binds a thinking block to all that came before."""
         prefix = [self.body.get("system"), self.body.get("tools"), self.body["messages"][:turns]]
@@ -89,7 +119,8 @@ class Request(stand_in_requests.Request):
             return self.refuses(401, "", "key", None)
         if self.model not in MODELS:
             return self.refuses(404, f"model: {self.model}", None, None)
-        only(self.body, "model max_tokens system messages tools tool_choice thinking output_config")
+        known = "model max_tokens system messages tools tool_choice thinking output_config stream"
+        only(self.body, known)
         require(self.most_output >= 1, "max_tokens must be at least 1.")
         require(self.raw.count(b'"cache_control":') <= 4, "At most 4 blocks may be cached.")
         _check_text(self.body.get("system", []))

@@ -11,7 +11,7 @@ from stand_in_replies import HANG as HANG
 from stand_in_replies import Reply
 from stand_in_replies import answer as answer
 from stand_in_replies import verdict as verdict
-from stand_in_requests import KEY, Turn, matches, only, present, require, schemas_in
+from stand_in_requests import KEY, Turn, matches, only, pieces, present, require, schemas_in
 
 _LEVELS = {"low", "medium", "high"}
 # The thinking levels or budgets that each model accepts.
@@ -176,13 +176,32 @@ class Request(stand_in_requests.Request):
             if (made := _parts(content, "functionCall"))
         ]
 
+    @property
+    def streams(self):
+        return self.path.endswith(":streamGenerateContent")
+
+    @property
+    def turns(self):
+        roles = {"user": "user", "model": "assistant"}
+        return [(roles[it["role"]], _text(it)) for it in self.body["contents"]]
+
+    def events(self, body):
+        for candidate in body.get("candidates", []):
+            content = candidate["content"]
+            parts = [{"text": "Hmm.", "thought": True}]
+            for it in parts + [{"text": it} for it in pieces(_text(content))]:
+                yield {"candidates": [{"content": content | {"parts": [it]}}]}
+            rest = content | {"parts": [it for it in content["parts"] if "text" not in it]}
+            body = body | {"candidates": [candidate | {"content": rest}]}
+        yield body
+
     def refusal(self, unsupported):
         """An error, or `None`. It raises `Invalid` for a plain 400."""
         if not self.key:
             return error(403, "Method doesn't allow unregistered callers.")
         if self.key != KEY:
             return error(400, _WORDS["key"], ErrorInfo={"reason": "API_KEY_INVALID"})
-        path = r"/(v1|v1beta)/models/([^/:]+):(?:generateContent|batchEmbedContents)"
+        path = r"/(v1|v1beta)/models/([^/:]+):(?:(?:g|streamG)enerateContent|batchEmbedContents)"
         if not (match := re.fullmatch(path, self.path)):
             return Reply(status=404)
         version, model = match.groups()

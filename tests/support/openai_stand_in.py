@@ -4,7 +4,7 @@ import json
 
 import stand_in_requests
 from stand_in_replies import Reply
-from stand_in_requests import KEY, Turn, matches, only, present, require, schemas_in
+from stand_in_requests import KEY, Turn, matches, only, pieces, present, require, schemas_in
 
 # The reasoning efforts that each model accepts. A name with "/" or ":" is a local server's.
 MODELS = {
@@ -31,7 +31,7 @@ _CODES = {"budget": "insufficient_quota", "key": "invalid_api_key"}
 
 class Request(stand_in_requests.Request):
     fields = """model messages tools tool_choice parallel_tool_calls response_format temperature
-        max_tokens max_completion_tokens reasoning_effort prompt_cache_key"""
+        max_tokens max_completion_tokens reasoning_effort prompt_cache_key stream stream_options"""
     effort_parameter = "reasoning_effort"
 
     @classmethod
@@ -100,6 +100,31 @@ class Request(stand_in_requests.Request):
                 made = [(it["name"], json.loads(it["arguments"])) for it in made]
                 turns.append(Turn(prompt, made, []))
         return turns
+
+    @property
+    def turns(self):
+        messages = self.body.get("messages") or self.body["input"]
+        spoken = (it for it in messages if it.get("role") in ("user", "assistant"))
+        return [(it["role"], it["content"]) for it in spoken]
+
+    def events(self, body):
+        (choice,) = body["choices"]
+        message = choice["message"]
+        deltas = [{"role": "assistant", "content": None}]
+        deltas += [{"reasoning_content": "Hmm."}] * (self.effort != "none")
+        deltas += [{key: it} for key in ("content", "refusal") for it in pieces(message[key])]
+        for index, call in enumerate(message.get("tool_calls", [])):
+            parts = [call | {"function": call["function"] | {"arguments": ""}}]
+            parts += [
+                {"function": {"arguments": it}} for it in pieces(call["function"].get("arguments"))
+            ]
+            deltas += [{"tool_calls": [{"index": index, **it}]} for it in parts]
+        choices = [{"delta": it, "finish_reason": None} for it in deltas]
+        choices.append({"delta": {}, "finish_reason": choice["finish_reason"]})
+        yield from ({"choices": [it], "usage": None} for it in choices)
+        if self.body.get("stream_options", {}).get("include_usage"):
+            yield {"choices": [], "usage": body.get("usage")}
+        yield b"data: [DONE]\n\n"
 
     def refusal(self, unsupported):
         """An error, or `None`. It raises `Invalid` for a plain 400."""

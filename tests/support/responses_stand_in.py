@@ -3,7 +3,7 @@
 import json
 
 import openai_stand_in
-from stand_in_requests import Turn, matches, only, present, require
+from stand_in_requests import Turn, matches, only, pieces, present, require
 
 _INCOMPLETE = {
     "length": "max_output_tokens",
@@ -14,7 +14,7 @@ _INCOMPLETE = {
 
 class Request(openai_stand_in.Request):
     fields = """model input tools tool_choice parallel_tool_calls text max_output_tokens reasoning
-        store prompt_cache_key prompt_cache_options"""
+        store prompt_cache_key prompt_cache_options stream"""
     effort_parameter = "reasoning.effort"
 
     @property
@@ -84,8 +84,21 @@ class Request(openai_stand_in.Request):
                 waiting.remove(item["call_id"])
             else:
                 only(item, "role content")
-                require(item["role"] in ("developer", "user"), "Invalid role.", "input")
+                require(
+                    item["role"] in ("developer", "user", "assistant"), "Invalid role.", "input"
+                )
         require(not waiting, "No tool output found for a function call.", "input")
+
+    def events(self, body):
+        yield {"type": "response.created", "response": {"status": "in_progress", "error": None}}
+        yield {"type": "response.reasoning_summary_text.delta", "delta": "Hmm."}
+        for item in body["output"]:
+            for it in pieces(item.get("arguments")):
+                yield {"type": "response.function_call_arguments.delta", "delta": it}
+            for part in item.get("content", []):
+                for it in pieces(part.get("text") or part["refusal"]):
+                    yield {"type": f"response.{part['type']}.delta", "delta": it}
+        yield {"type": f"response.{body['status']}", "response": body}
 
     def says(self, made, text, stop, usage):
         output = []

@@ -24,6 +24,7 @@ from stand_in_faults import JUDGE_FAULTS as JUDGE_FAULTS
 from stand_in_replies import DISCONNECT as DISCONNECT
 from stand_in_replies import HANG as HANG
 from stand_in_replies import Refuses, Reply, Says, answer, calls, status
+from stand_in_replies import says as says
 from stand_in_replies import verdict as verdict
 from stand_in_requests import KEY, Invalid
 
@@ -70,6 +71,10 @@ class Hold:
         self.released.set()
 
 
+class _Events(list):
+    """A reply's body, as server-sent events."""
+
+
 def _least(schema):
     """The emptiest value that fits."""
     if schema.get("type") == "object":
@@ -83,6 +88,8 @@ def _usual(request):
         size = request.body["requests"][0].get("outputDimensionality", 3072)
         rows = (gemini_stand_in.vector(it, size) for it in request.texts)
         return gemini_stand_in.embeddings(*rows)
+    if request.streams:
+        return says("Good day.")
     if "rest" in request.allowed:
         return calls(("rest", {"durationSec": 600}))
     if request.allowed:
@@ -124,6 +131,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = gone or reply.cut_at is not None
         if gone or reply.cut_at == 0:
             return
+        if isinstance(reply.body, _Events):
+            self._stream(reply)
+            return
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.send_response(reply.status)
         kind = "text/html" if body.startswith(b"<") else "application/json"
@@ -134,6 +144,27 @@ class _Handler(BaseHTTPRequestHandler):
         for piece in [bytes([it]) for it in body] if reply.drip else [body]:
             self.wfile.write(piece)
             time.sleep(reply.drip)
+
+    def _stream(self, reply):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for event in [DISCONNECT] if reply.cut_at else (reply.edit or list)(reply.body):
+            if isinstance(event, threading.Event):
+                while not event.is_set():
+                    if self._hangs_up_within(0.005):
+                        raise ConnectionResetError
+                continue
+            if event is DISCONNECT:
+                raise ConnectionResetError
+            if not isinstance(event, bytes):
+                name = f"event: {event['type']}\n" if "type" in event else ""
+                event = f"{name}data: {json.dumps(event)}\n\n".encode()
+            for piece in [bytes([it]) for it in event] if reply.drip else [event]:
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+                time.sleep(reply.drip)
+        self.wfile.write(b"0\r\n\r\n")
 
     def _hangs_up_within(self, seconds):
         if not seconds:
@@ -155,8 +186,9 @@ class StandIn(ThreadingHTTPServer):
     """A valid request gets the next scripted reply, else `respond(request)`, else the usual.
 
     The usual reply is a ten-minute `rest` (or else the first allowed tool), the emptiest answer
-    that fits the schema, or a vector for each text. It speaks all four formats at once:
-    `provider` only decides `spec`, `url` and `environment`. Use it in a `with` block.
+    that fits the schema, a vector for each text, or "Good day." in a stream. It speaks all four
+    formats at once: `provider` only decides `spec`, `url` and `environment`. Use it in a `with`
+    block.
     """
 
     request_queue_size = 1024
@@ -231,7 +263,8 @@ class StandIn(ThreadingHTTPServer):
                 ]
                 usage = (len(request.raw) // 4, 20) if usage is ... else usage
                 usage = usage and (*usage, 0, 0)[:4]
-                return reply.but(body=request.says(made, text, stop, usage))
+                body = request.says(made, text, stop, usage)
+                return reply.but(body=_Events(request.events(body)) if request.streams else body)
         return reply
 
     def process_request(self, request, client_address):

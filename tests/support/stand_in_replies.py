@@ -16,6 +16,9 @@ class Reply:
     """Seconds between bytes."""
     cut_at: int | None = None
     """How much of the body goes before the line drops. At 0, not even the headers do."""
+    edit: object = None
+    """For a stream, a function from its list of events to the list to send. Among those, a
+    `threading.Event` is waited for, bytes go as they are, and `DISCONNECT` drops the line."""
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -56,6 +59,11 @@ def calls(*made, text="", delay=0, usage=..., stop=None):
     "filter", "refusal", "prompt" (for a blocked one), or a reason to send as it is.
     """
     return Reply(Says(tuple(Call(*it) for it in made), text, stop, usage), delay=delay)
+
+
+def says(text, *made, **more):
+    """Prose, and maybe calls."""
+    return calls(*made, text=text, **more)
 
 
 def answer(value, **more):

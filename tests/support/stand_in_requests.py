@@ -21,7 +21,8 @@ class Request:
 
     `model`, `instructions`, `prompt` (the last), `history` (a list of `Turn`), `schemas` (of the
     tools, by name), `listed` (an allow-list, or `None`), `forced`, `most_output`, and `schema` (of
-    a structured answer, or `None`).
+    a structured answer, or `None`), and `turns` (each role and its text, without the system's).
+    `events(body)` cuts a whole reply into those of a stream.
     """
 
     path: str
@@ -37,6 +38,10 @@ class Request:
     def tools(self):
         """The names of those declared."""
         return list(self.schemas)
+
+    @property
+    def streams(self):
+        return self.body.get("stream", False)
 
     @property
     def allowed(self):
@@ -74,6 +79,12 @@ def schemas_in(schema):
             *(schema[key] for key in ("items", "additionalProperties") if key in schema),
         ]:
             yield from schemas_in(inner)
+
+
+def pieces(text):
+    """As a model's tokens, roughly."""
+    size = max(5, len(text or "") // 50)
+    return [text[at : at + size] for at in range(0, len(text or ""), size)]
 
 
 def present(**fields):

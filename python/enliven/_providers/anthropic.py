@@ -14,8 +14,10 @@ from enliven._providers.remote.account import Account, Vendor
 from enliven._providers.remote.adaptation import Body, Without
 from enliven._providers.remote.errors import RequestError, dig
 from enliven._providers.remote.model import RemoteModel
-from enliven._providers.remote.replies import ReplyContent, tokens
+from enliven._providers.remote.replies import ReplyContent, is_token_limit, tokens
+from enliven._providers.remote.streams import Emit, EventReader
 from enliven._providers.remote.toolset import Toolset
+from enliven._providers.special_tokens import as_plain_data
 from enliven._providers.tools import Chat, Usage
 from enliven._util import json_data
 
@@ -81,7 +83,22 @@ class AnthropicModel(RemoteModel):
         messages.append(
             {"role": "user", "content": [*results, _text(toolset.nonempty_text(chat.prompt))]}
         )
-        return body | {"messages": messages}
+        return self._finished(body, messages)
+
+    def _dialogue_request(self, chat: Chat, declared: list[Body], without: Without) -> Body:
+        body = self._body(chat.instructions, chat.most_output, without, {})
+        turns = [{"role": role, "content": [_text(it)]} for role, it in toolset.conversation(chat)]
+        return self._finished(body | ({"tools": declared} if declared else {}), turns)
+
+    def _streaming(self, body: Body, without: Without) -> Body:
+        return body | {"stream": True}
+
+    def _finished(self, body: Body, messages: list[Any]) -> Body:
+        body = body | {"messages": messages}
+        # Local servers speak this API too.
+        if not self._account.official:
+            body |= {it: as_plain_data(body[it]) for it in ("system", "messages") if it in body}
+        return body
 
     def _json_request(
         self, instructions: str, prompt: str, schema: Mapping[str, Any], most: int, without: Without
@@ -89,7 +106,7 @@ class AnthropicModel(RemoteModel):
         body = self._body(instructions, most, without, {})
         schema = schemas.closed(schemas.restricted(schema, _ANSWER_KEYWORDS))
         body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
-        return body | {"messages": [{"role": "user", "content": [_text(prompt)]}]}
+        return self._finished(body, [{"role": "user", "content": [_text(prompt)]}])
 
     def _body(
         self, instructions: str, most_output: int, without: Without, mark: Mapping[str, Any]
@@ -106,6 +123,18 @@ class AnthropicModel(RemoteModel):
     async def _post(self, client: "AsyncAnthropic", body: Body) -> bytes:
         return await client.post("/v1/messages", cast_to=bytes, content=json_data.as_bytes(body))
 
+    async def _stream(self, client: "AsyncAnthropic", body: Body, on_piece: Emit) -> Any:
+        from anthropic import AsyncStream
+
+        stream = await client.post(
+            "/v1/messages",
+            cast_to=object,
+            content=json_data.as_bytes(body),
+            stream=True,
+            stream_cls=AsyncStream[object],
+        )
+        return await _MessageReader(on_piece).read(stream)
+
     def _usage(self, reply: Any) -> Usage:
         usage = dig(reply, "usage")
         cached = tokens(usage, "cache_read_input_tokens")
@@ -117,10 +146,12 @@ class AnthropicModel(RemoteModel):
         reason = dig(reply, "stop_reason") or "end_turn"
         if reason == "refusal":
             raise RequestError(Failure.BLOCKED, "the answer was blocked", reason)
-        if reason not in ("end_turn", "tool_use", "stop_sequence"):
-            raise RequestError(Failure.MALFORMED, "the answer was cut off", reason)
         blocks = dig(reply, "content") or []
         text = "".join(it["text"] for it in blocks if dig(it, "type") == "text")
+        if is_token_limit(reason):
+            return ReplyContent(text, [], cut_off=reason)
+        if reason not in ("end_turn", "tool_use", "stop_sequence"):
+            raise RequestError(Failure.MALFORMED, "the answer was cut off", reason)
         made = [it for it in blocks if dig(it, "type") == "tool_use"]
         return ReplyContent(text, [(it.get("id"), it.get("name"), it.get("input")) for it in made])
 
@@ -130,6 +161,37 @@ class AnthropicModel(RemoteModel):
         if "thinking" in body and "thinking" in said:
             return [body["thinking"]["type"]]
         return ["low effort"] if dig(body, "output_config", "effort") and "effort" in said else []
+
+
+class _MessageReader(EventReader):
+    """Joins the deltas of a streamed message."""
+
+    def __init__(self, on_piece: Emit) -> None:
+        super().__init__(on_piece)
+        self._blocks: dict[Any, tuple[Body, list[str]]] = {}
+        self._usage: Body = {}
+        self._reason: Any = None
+
+    def _add(self, event: Any) -> str:
+        usage = dig(event, "message", "usage") or dig(event, "usage") or {}
+        self._usage |= {key: it for key, it in usage.items() if it is not None}
+        self._reason = dig(event, "delta", "stop_reason") or self._reason
+        if (kind := dig(event, "type")) == "content_block_start":
+            self._blocks[event["index"]] = event["content_block"], []
+        elif kind != "content_block_delta":
+            return ""
+        block, parts = self._blocks[event["index"]]
+        delta = dig(event, "delta") or block
+        parts.append(dig(delta, "text") or dig(delta, "partial_json") or "")
+        return parts[-1] if block["type"] == "text" else ""
+
+    def _whole(self) -> Any:
+        content = [
+            block | {"text": (joined := "".join(parts)), "input": joined or block.get("input")}
+            for block, parts in self._blocks.values()
+        ]
+        reply = {"content": content, "stop_reason": self._reason, "usage": self._usage}
+        return reply if self._reason else None
 
 
 def _text(text: str) -> dict[str, Any]:

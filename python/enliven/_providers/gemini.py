@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import aclosing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,8 @@ from enliven._providers.remote.adaptation import Body, Without
 from enliven._providers.remote.connection import Counted, ModelConnection
 from enliven._providers.remote.errors import RequestError, dig
 from enliven._providers.remote.model import RemoteModel
-from enliven._providers.remote.replies import ReplyContent, tokens
+from enliven._providers.remote.replies import ReplyContent, is_token_limit, tokens
+from enliven._providers.remote.streams import Emit, EventReader
 from enliven._providers.remote.toolset import Toolset
 from enliven._providers.tools import Chat, Usage
 from enliven._util import json_data
@@ -178,6 +180,39 @@ _FORCING_REFUSED = re.compile(
 )
 
 
+def _config(body: Body) -> Any:
+    return {
+        "http_options": {"extra_body": body},
+        "automatic_function_calling": {"disable": True},
+        "automatic_continuation": False,
+    }
+
+
+def _answer_text(parts: Iterable[Any]) -> str:
+    return "".join(dig(it, "text") or "" for it in parts if not dig(it, "thought"))
+
+
+class _ChunkReader(EventReader):
+    """Joins the chunks of a streamed reply, each of which has the form of a whole one."""
+
+    def __init__(self, on_piece: Emit) -> None:
+        super().__init__(on_piece)
+        self._outer: Body = {}
+        self._parts: list[Any] = []
+        self._reason: Any = None
+
+    def _add(self, event: Any) -> str:
+        self._outer |= event
+        self._reason = dig(event, "candidates", 0, "finishReason") or self._reason
+        self._parts += (parts := dig(event, "candidates", 0, "content", "parts") or [])
+        return "" if _FILTERED.search(str(self._reason)) else _answer_text(parts)
+
+    def _whole(self) -> Any:
+        candidate = {"content": {"parts": self._parts}, "finishReason": self._reason}
+        is_over = self._reason or dig(self._outer, "promptFeedback", "blockReason")
+        return self._outer | {"candidates": [candidate]} if is_over else None
+
+
 class GeminiModel(GeminiConnection, RemoteModel):
     """A Gemini model that calls tools and answers in JSON."""
 
@@ -201,6 +236,19 @@ class GeminiModel(GeminiConnection, RemoteModel):
         signer = None if "signatures" in without else self.name
         past = _contents(toolset.replayed(chat.history, tools), signer)
         return body | {"contents": [*past, _user_turn(toolset.nonempty_text(chat.prompt))]}
+
+    def _dialogue_request(self, chat: Chat, declared: list[Body], without: Without) -> Body:
+        body = self._body(chat.instructions, chat.most_output, without)
+        if declared:
+            body["tools"] = [{"functionDeclarations": declared}]
+        turns = [
+            {"role": "user" if role == "user" else "model", "parts": [{"text": text}]}
+            for role, text in toolset.conversation(chat)
+        ]
+        return body | {"contents": turns}
+
+    def _streaming(self, body: Body, without: Without) -> Body:
+        return body
 
     def _json_request(
         self, instructions: str, prompt: str, schema: Mapping[str, Any], most: int, without: Without
@@ -231,14 +279,23 @@ class GeminiModel(GeminiConnection, RemoteModel):
             model=self._account.model,
             # The SDK insists on some, and the body's own replace them.
             contents="-",
-            config={
-                "http_options": {"extra_body": body},
-                "automatic_function_calling": {"disable": True},
-                "automatic_continuation": False,
-                "should_return_http_response": True,
-            },
+            config=_config(body) | {"should_return_http_response": True},
         )
         return response.sdk_http_response.body if response.sdk_http_response else None
+
+    async def _stream(self, client: "Client", body: Body, on_piece: Emit) -> Any:
+        reader = _ChunkReader(on_piece)
+        try:
+            chunks: Any = await client.aio.models.generate_content_stream(
+                model=self._account.model, contents="-", config=_config(body)
+            )
+            async with aclosing(chunks):
+                # The SDK has no raw form of a stream.
+                async for it in chunks:
+                    reader.add(it.model_dump(mode="json", by_alias=True, exclude_none=True))
+        except Exception as error:
+            raise reader.failure(error, getattr(error, "details", None)) from None
+        return reader.reply()
 
     def _usage(self, reply: Any) -> Usage:
         usage = dig(reply, "usageMetadata")
@@ -253,10 +310,11 @@ class GeminiModel(GeminiConnection, RemoteModel):
         reason = str(dig(candidate, "finishReason") or "STOP")
         if _FILTERED.search(reason):
             raise RequestError(Failure.BLOCKED, "the answer was blocked", reason)
+        text = _answer_text(parts := dig(candidate, "content", "parts") or [])
+        if is_token_limit(reason):
+            return ReplyContent(text, [], cut_off=reason)
         if reason != "STOP":
             raise RequestError(Failure.MALFORMED, "the answer was cut off", reason)
-        parts = dig(candidate, "content", "parts") or []
-        text = "".join(dig(it, "text") or "" for it in parts if not dig(it, "thought"))
         parts = [it for it in parts if dig(it, "functionCall") is not None]
         made = [it["functionCall"] for it in parts]
         raw = [(dig(it, "id"), dig(it, "name"), dig(it, "args")) for it in made]

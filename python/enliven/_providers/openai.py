@@ -19,8 +19,10 @@ from enliven._providers.remote.account import Account, Vendor
 from enliven._providers.remote.adaptation import Body, Without
 from enliven._providers.remote.errors import RequestError, dig, refusal_in
 from enliven._providers.remote.model import RemoteModel
-from enliven._providers.remote.replies import ReplyContent, tokens
+from enliven._providers.remote.replies import ReplyContent, is_token_limit, tokens
+from enliven._providers.remote.streams import Emit, EventReader
 from enliven._providers.remote.toolset import Toolset
+from enliven._providers.special_tokens import as_plain_data
 from enliven._providers.tools import Chat, Usage
 from enliven._util import json_data
 
@@ -77,6 +79,21 @@ class OpenAiModel(RemoteModel):
         )
         return self._finished(build(chat, tools, without), without)
 
+    def _dialogue_request(self, chat: Chat, declared: list[Body], without: Without) -> Body:
+        turns = [{"role": role, "content": text} for role, text in toolset.conversation(chat)]
+        if self._uses_responses(without):
+            items = [*_prefix(chat.instructions, marked=False), *turns]
+            body, tools = _responses_body(items, chat.most_output), _responses_tools(declared)
+        else:
+            body = _completions_body(chat.instructions, turns, chat.most_output, without)
+            tools = _completions_tools(declared)
+        return self._finished(body | ({"tools": tools} if tools else {}), without)
+
+    def _streaming(self, body: Body, without: Without) -> Body:
+        if "input" in body or "stream_options" in without:
+            return body | {"stream": True}
+        return body | {"stream": True, "stream_options": {"include_usage": True}}
+
     def _json_request(
         self, instructions: str, prompt: str, schema: Mapping[str, Any], most: int, without: Without
     ) -> Body:
@@ -93,14 +110,28 @@ class OpenAiModel(RemoteModel):
 
     def _finished(self, body: Body, without: Without) -> Body:
         body = {key: it for key, it in body.items() if key not in without}
+        if not self._account.official:
+            body |= {it: as_plain_data(body[it]) for it in ("messages", "input") if it in body}
         if effort := next((it for it in _EFFORTS if f"effort {it}" not in without), None):
             nested = self._uses_responses(without)
             body |= {"reasoning": {"effort": effort}} if nested else {"reasoning_effort": effort}
         return {"model": self._account.model, **body}
 
     async def _post(self, client: "AsyncOpenAI", body: Body) -> bytes:
-        path = "/responses" if "input" in body else "/chat/completions"
-        return await client.post(path, cast_to=bytes, content=json_data.as_bytes(body))
+        return await client.post(_path(body), cast_to=bytes, content=json_data.as_bytes(body))
+
+    async def _stream(self, client: "AsyncOpenAI", body: Body, on_piece: Emit) -> Any:
+        from openai import AsyncStream
+
+        stream = await client.post(
+            _path(body),
+            cast_to=object,
+            content=json_data.as_bytes(body),
+            stream=True,
+            stream_cls=AsyncStream[object],
+        )
+        reader = _ResponsesReader if "input" in body else _CompletionsReader
+        return await reader(on_piece).read(stream)
 
     def _usage(self, reply: Any) -> Usage:
         usage = dig(reply, "usage")
@@ -134,6 +165,10 @@ class OpenAiModel(RemoteModel):
             unlisted = [it for it in _EFFORTS if not re.search(rf"\b{it}\b", said)]
             return [f"effort {it}" for it in [effort, *unlisted]]
         return _least_needed(body) if "handle the requested parameters" in said else []
+
+
+def _path(body: Body) -> str:
+    return "/responses" if "input" in body else "/chat/completions"
 
 
 def _least_needed(body: Body) -> list[str]:
@@ -173,9 +208,12 @@ def _completions_tool_request(chat: Chat, tools: Toolset, without: Without) -> B
     if not chat.tools:
         return body
     # A local server may take an allow-list for "auto", and say nothing.
-    declared = tools.declared(tools.narrowed(chat.allowed))
-    nested = [{"type": "function", "function": it} for it in declared]
+    nested = _completions_tools(tools.declared(tools.narrowed(chat.allowed)))
     return body | {"tools": nested, "tool_choice": "required", "parallel_tool_calls": True}
+
+
+def _completions_tools(declared: list[Body]) -> list[Body]:
+    return [{"type": "function", "function": it} for it in declared]
 
 
 def _completions_json_request(
@@ -228,10 +266,6 @@ def _completions_content(reply: Any) -> ReplyContent:
         raise RequestError(Failure.BLOCKED, "the answer was blocked", refusal or reason)
     if reason in ("error", "network_error"):
         raise RequestError(Failure.UNAVAILABLE, "the service failed in mid-answer", transient=True)
-    text = dig(message, "content") or ""
-    if isinstance(text, list):
-        spoken = (it for it in text if dig(it, "type") not in ("thinking", "reasoning"))
-        text = "".join(dig(it, "text") or "" for it in spoken)
     made = dig(message, "tool_calls")
     if not (made and isinstance(made, list)):
         made = [{"function": it} for it in [dig(message, "function_call")] if it]
@@ -241,11 +275,65 @@ def _completions_content(reply: Any) -> ReplyContent:
     ]
     thoughts = dig(message, "reasoning_content") or dig(message, "reasoning")
     return ReplyContent(
-        text if isinstance(text, str) else json_data.as_text(text),
+        _completions_text(message),
         raw,
         thoughts=thoughts if isinstance(thoughts, str) else "",
         cut_off=reason if _UNFINISHED.search(reason.lower()) else None,
     )
+
+
+def _completions_text(message: Any) -> str:
+    text = dig(message, "content") or ""
+    if isinstance(text, list):
+        spoken = (it for it in text if dig(it, "type") not in ("thinking", "reasoning"))
+        text = "".join(dig(it, "text") or "" for it in spoken)
+    return text if isinstance(text, str) else json_data.as_text(text)
+
+
+class _CompletionsReader(EventReader):
+    """Joins the deltas of a streamed chat completion."""
+
+    def __init__(self, on_piece: Emit) -> None:
+        super().__init__(on_piece)
+        self._outer: Body = {}
+        self._texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning": []}
+        self._calls: list[Body] = []
+        self._by_index: dict[Any, Body] = {}
+        self._reason: Any = None
+
+    def _add(self, event: Any) -> str:
+        self._outer |= {it: event[it] for it in ("usage", "system_fingerprint") if dig(event, it)}
+        if fault := refusal_in(choice := dig(event, "choices", 0), {}):
+            raise fault
+        self._reason = dig(choice, "finish_reason") or self._reason
+        delta = dig(choice, "delta")
+        self._texts["content"].append(text := _completions_text(delta))
+        self._texts["refusal"].append(dig(delta, "refusal") or "")
+        thoughts = dig(delta, "reasoning_content") or dig(delta, "reasoning")
+        self._texts["reasoning"].append(thoughts if isinstance(thoughts, str) else "")
+        for part in dig(delta, "tool_calls") or []:
+            self._add_to_call(part)
+        return "" if _FILTERED.search(str(self._reason).lower()) else text
+
+    def _add_to_call(self, part: Any) -> None:
+        index, given, name = dig(part, "index"), dig(part, "id"), dig(part, "function", "name")
+        call = self._by_index.get(index)
+        # Some servers give every call the same index, or none.
+        if call is None or (name and call["name"] and (not given or given != call["id"])):
+            self._calls.append(call := {"id": None, "name": None, "arguments": []})
+            self._by_index[index] = call
+        call["id"], call["name"] = call["id"] or given, call["name"] or name
+        if (more := dig(part, "function", "arguments")) is not None:
+            call["arguments"].append(more if isinstance(more, str) else json_data.as_text(more))
+
+    def _whole(self) -> Any:
+        message: Body = {key: "".join(it) for key, it in self._texts.items()}
+        message["tool_calls"] = [
+            {"id": it["id"], "function": it | {"arguments": "".join(it["arguments"])}}
+            for it in self._calls
+        ]
+        choice = {"message": message, "finish_reason": self._reason}
+        return self._outer | {"choices": [choice]} if self._reason else None
 
 
 def _completions_refused_settings(body: Body, said: str) -> Collection[str]:
@@ -298,10 +386,13 @@ def _tool_fields(tools: Toolset, allowed: list[str] | None, without: Without) ->
     if allowed and listing:
         named = [{"type": "function", "name": it} for it in allowed]
         choice = {"type": "allowed_tools", "mode": choice, "tools": named}
-    # Left unsaid, strictness would make optional arguments mandatory.
-    declared = tools.declared(None if listing else allowed)
-    flat = [{"type": "function", **it, "strict": False} for it in declared]
+    flat = _responses_tools(tools.declared(None if listing else allowed))
     return {"tools": flat, "tool_choice": choice, "parallel_tool_calls": True}
+
+
+def _responses_tools(declared: list[Body]) -> list[Body]:
+    # Left unsaid, strictness would make optional arguments mandatory.
+    return [{"type": "function", **it, "strict": False} for it in declared]
 
 
 def _responses_call(step: toolset.PastCall) -> dict[str, Any]:
@@ -321,11 +412,31 @@ def _responses_content(reply: Any) -> ReplyContent:
     refusal = "".join(dig(it, "refusal") or "" for it in parts)
     if refusal or reason == "content_filter":
         raise RequestError(Failure.BLOCKED, "the answer was blocked", refusal or reason)
+    text = "".join(dig(it, "text") or "" for it in parts)
+    if is_token_limit(reason):
+        return ReplyContent(text, [], cut_off=reason)
     if reason != "completed":
         raise RequestError(Failure.MALFORMED, "the answer was cut off", reason)
     made = [it for it in items if dig(it, "type") == "function_call"]
     raw = [(it.get("call_id"), it.get("name"), it.get("arguments")) for it in made]
-    return ReplyContent("".join(dig(it, "text") or "" for it in parts), raw)
+    return ReplyContent(text, raw)
+
+
+class _ResponsesReader(EventReader):
+    """The last event of a streamed response holds all of it."""
+
+    _response: Any = None
+
+    def _add(self, event: Any) -> str:
+        kind = dig(event, "type")
+        if kind in ("response.completed", "response.incomplete", "response.failed"):
+            self._response = event["response"]
+        if fault := refusal_in({"error": event} if kind == "error" else self._response, {}):
+            raise fault
+        return event["delta"] if kind == "response.output_text.delta" else ""
+
+    def _whole(self) -> Any:
+        return self._response
 
 
 def _responses_refused_settings(body: Body, said: str) -> Collection[str]:

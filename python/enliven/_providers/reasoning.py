@@ -65,6 +65,11 @@ def _closing(opening: str, pair: int) -> re.Pattern[str]:
     return re.compile(f"</{opening[1:-1].lower().removesuffix('ing')}(?:ing)?>", re.IGNORECASE)
 
 
+def has_unopened_reasoning(text: str) -> bool:
+    (reasoning := ReasoningFilter()).feed(text)
+    return reasoning.restarts > 0
+
+
 def without_reasoning(text: str) -> str:
     reasoning = ReasoningFilter()
     return reasoning.feed(text) + reasoning.finish()

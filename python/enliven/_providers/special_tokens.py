@@ -1,6 +1,10 @@
 """Keeps a chat template's special tokens from being read as such in a prompt."""
 
+import json
 import re
+from typing import Any
+
+from enliven._util import json_data
 
 _OPENING = re.compile(
     # ChatML, Llama 3, Phi and harmony; DeepSeek, with a full-width bar.
@@ -22,3 +26,9 @@ def as_plain_text(text: str) -> str:
     could end their turn and write the system's.
     """
     return _OPENING.sub(r"\g<0> ", text)
+
+
+def as_plain_data(data: Any) -> Any:
+    """JSON data in which every string is `as_plain_text`."""
+    text = json_data.compact(data)
+    return json.loads(as_plain_text(text)) if _OPENING.search(text) else data

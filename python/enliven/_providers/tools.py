@@ -117,6 +117,7 @@ class ToolModel(Provider, Protocol):
         """Sends at most one request, and never retries. A reply with text alone has no calls.
 
         With `on_text` it streams. That is awaited on the caller's loop, outside the timeout, for
-        each piece of text that the service doesn't mark as reasoning. What it raises ends the
-        request, and is raised here. The request may still fail after some pieces.
+        each piece of the answer's text. What it raises ends the request, and is raised here. The
+        request may still fail after some pieces. A piece that starts with "</think>" takes back
+        those before it, which were reasoning with no opening tag.
         """

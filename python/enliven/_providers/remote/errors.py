@@ -139,6 +139,7 @@ _UNPARSED_CALL = re.compile("error parsing tool call|failed to parse (tool call|
 # llama.cpp answers 500 for whatever it or a chat template refuses.
 _REFUSED_AS_A_FAULT = re.compile(
     "roles must alternate|raise_exception|jinja|^unsupported param|^tool call id"
+    "|^cannot use tools with stream"
 )
 _WINDOW = re.compile(
     r"(?:(?:context (?:length|size|window)|model length)(?: is| of)?(?: only)? \(?|n_ctx: "

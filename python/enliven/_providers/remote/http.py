@@ -13,6 +13,8 @@ from enliven._providers.remote.errors import RequestError, refusal, refusal_in, 
 
 _PROTOCOL_HEADERS = ("Host", "Content-Length", "Content-Type", "Accept", "anthropic-version")
 _HEADERS = {"Accept-Encoding": "identity"}
+# Each token of a stream comes in an event of a few hundred bytes.
+_STREAM_OVERHEAD = 4
 
 
 class _Bounded(httpx2.AsyncByteStream):
@@ -49,16 +51,21 @@ def client(
             own["Authorization"] = request.headers["Authorization"]
         request.headers = httpx2.Headers({**kept, **_HEADERS, "User-Agent": "enliven", **own})
 
-    async def read(response: httpx2.Response) -> bytes:
+    def bound(response: httpx2.Response, most: int) -> None:
         # A compressed reply could swell to any size.
         if response.headers.get("content-encoding", "identity") != "identity":
             raise unreadable("it is compressed")
-        response.stream = _Bounded(cast("httpx2.AsyncByteStream", response.stream), most_bytes)
+        response.stream = _Bounded(cast("httpx2.AsyncByteStream", response.stream), most)
+
+    async def read(response: httpx2.Response) -> bytes:
+        bound(response, most_bytes)
         return await response.aread()
 
     async def check(response: httpx2.Response) -> None:
         if response.is_success:
-            if fault := refusal_in(await read(response), response.headers):
+            if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+                bound(response, _STREAM_OVERHEAD * most_bytes)
+            elif fault := refusal_in(await read(response), response.headers):
                 raise fault
             return
         body = b""

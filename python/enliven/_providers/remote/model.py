@@ -9,13 +9,15 @@ from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from enliven._providers.base import Failure
-from enliven._providers.remote import replies, schemas, toolset
+from enliven._providers.reasoning import has_unopened_reasoning, without_reasoning
+from enliven._providers.remote import replies, schemas, streams, toolset
 from enliven._providers.remote.adaptation import Body, ContextWindow, RefusedSettings, Without
 from enliven._providers.remote.connection import Counted, ModelConnection
 from enliven._providers.remote.errors import Overflow, RequestError, diagnose, dig
 from enliven._providers.remote.replies import ReplyContent
+from enliven._providers.remote.streams import AnswerText, Emit
 from enliven._providers.remote.toolset import Toolset, Toolsets
-from enliven._providers.tools import Adapted, Chat, Reply, Usage
+from enliven._providers.tools import Adapted, Chat, OnText, Reply, Usage
 from enliven._util import json_data
 
 _T = TypeVar("_T")
@@ -25,6 +27,14 @@ _FIRST_THINKING_TOKENS, _MOST_THINKING_TOKENS = 512, 8192
 _OUTPUT_LIMIT = re.compile(r"max.?(output|completion)?.?tokens")
 _OUTPUT_OVER = "output over "
 _CONTEXT_ADVICE = "Give the server a larger context: for Ollama, set OLLAMA_CONTEXT_LENGTH"
+_DIALOGUE_TOOLS = "tools in a dialogue"
+_TOOLS_REFUSED = re.compile(
+    r"support (tools|tool (use|call)|function call)|unsupported param\w*: .?tools\b"
+    r"|tools param requires|tool choice requires"
+    r"|\b(tools|(tool|function) (calling|use)).? (is|are) not (enabled|supported)"
+)
+# Their chat templates open the reasoning, so the reply has only its closing tag.
+_STARTS_IN_REASONING = re.compile(r"\br1\b|qwq|thinking", re.IGNORECASE)
 
 _log = logging.getLogger("enliven")
 
@@ -43,6 +53,9 @@ class _Job(NamedTuple, Generic[_T]):
     build: Callable[[Without], tuple[Body, int]]
     """A request, and the output tokens that it allows."""
     read: Callable[[ReplyContent, Usage | None], _T]
+    is_dialogue: bool = False
+    text: AnswerText | None = None
+    """Where the text goes, if it is to be streamed."""
 
 
 def _refused_output_limit(said: str, asked: int) -> list[str]:
@@ -63,19 +76,38 @@ def _capped(most_output: int, without: Without) -> int:
 class RemoteModel(ModelConnection, ABC):
     """A hosted `ToolModel` and `JsonModel`. A subclass supplies the wire format."""
 
-    async def act(self, chat: Chat) -> Reply:
+    async def act(self, chat: Chat, on_text: OnText | None = None) -> Reply:
+        if on_text is None:
+            return await self._act(chat, None)
+        return await streams.relayed(partial(self._act, chat), on_text)
+
+    async def _act(self, chat: Chat, emit: Emit | None) -> Reply:
+        text = AnswerText(emit, is_held=self._starts_in_reasoning) if emit else None
+
         def form(dropped: int, without: Without, most: int) -> Body:
             asked = chat._replace(history=chat.history[dropped:], most_output=most)
-            return self._tool_request(asked, self._toolsets.of(chat.tools), without)
+            tools = self._toolsets.of(chat.tools)
+            if chat.is_dialogue:
+                declared = [] if _DIALOGUE_TOOLS in without else tools.only(chat.allowed)
+                body = self._dialogue_request(asked, declared, without)
+            else:
+                body = self._tool_request(asked, tools, without)
+            return self._streaming(body, without) if text and "stream" not in without else body
 
         def build(without: Without) -> tuple[Body, int]:
             forms = (partial(form, it, without) for it in range(len(chat.history) + 1))
             return self._window.fitted(forms, _capped(chat.most_output, without))
 
         def read(content: ReplyContent, usage: Usage | None) -> Reply:
-            return replies.reply(self._toolsets.of(chat.tools), content, usage)
+            if content.thoughts or has_unopened_reasoning(content.text):
+                self._starts_in_reasoning = not content.thoughts
+            parse = replies.dialogue_reply if chat.is_dialogue else replies.reply
+            reply = parse(self._toolsets.of(chat.tools), content, usage)
+            if text:
+                text.finish(without_reasoning(reply.text))
+            return reply
 
-        job = _Job(build, read)
+        job = _Job(build, read, chat.is_dialogue, text)
         return (await self._send([partial(self._request, job)], retry=False))[0]
 
     async def answer(self, instructions: str, prompt: str, schema: Mapping[str, Any]) -> Any:
@@ -94,6 +126,11 @@ class RemoteModel(ModelConnection, ABC):
     @cached_property
     def _toolsets(self) -> Toolsets:
         return Toolsets(self._declare)
+
+    @cached_property
+    def _starts_in_reasoning(self) -> bool:
+        """If so, nothing can be passed on until the reply is whole. Replies correct the guess."""
+        return not self._account.official and bool(_STARTS_IN_REASONING.search(self.name))
 
     @cached_property
     def _settings(self) -> RefusedSettings:
@@ -116,7 +153,10 @@ class RemoteModel(ModelConnection, ABC):
     async def _exchange(self, client: Any, job: _Job[_T], sent: _Sent) -> Counted[_T]:
         usage = None
         try:
-            reply = json.loads(json_data.decoded(await self._post(client, sent.body) or "{}"))
+            if job.text and "stream" not in sent.without:
+                reply = await self._stream(client, sent.body, job.text.add)
+            else:
+                reply = json.loads(json_data.decoded(await self._post(client, sent.body) or "{}"))
             counted = self._usage(reply)
             usage = counted if counted.input or counted.output else None
             if not self._account.official:
@@ -128,6 +168,8 @@ class RemoteModel(ModelConnection, ABC):
             dropped = self._settings.dropped
             # A request that the trial made no difference to proves nothing.
             if not sent.without <= dropped and job.build(dropped)[0] != sent.body:
+                if _DIALOGUE_TOOLS in sent.without - dropped:
+                    _log.warning("%s refuses tools, so it can talk but not act.", self.name)
                 self._settings.worked(sent.without)
             return result, usage
         fault.usage = usage
@@ -157,7 +199,13 @@ class RemoteModel(ModelConnection, ABC):
             self._window.overflowed(sent.body, size, max(given, size - sent.most_output + 1))
             return job.build(sent.without)[0] != sent.body
         complaint = fault.complaint or fault.cause
-        if fault.complaint is not None:
+        if (
+            job.is_dialogue
+            and "tools" in sent.body
+            and _TOOLS_REFUSED.search(fault.complaint or "")
+        ):
+            suspects: Collection[str] = [_DIALOGUE_TOOLS]
+        elif fault.complaint is not None:
             suspects = self._suspects(sent, fault.parameter, fault.complaint)
         elif fault.kind is Failure.MALFORMED and fault.usage:
             if fault.usage.output < sent.most_output:
@@ -170,7 +218,9 @@ class RemoteModel(ModelConnection, ABC):
         if suspects and job.build(sent.without.union(suspects))[0] != sent.body:
             self._settings.try_without(suspects, complaint)
             return True
-        self._settings.failed(sent.without, complaint)
+        # Any other request has its tools even so, and its refusal says nothing of a dialogue's.
+        tried = sent.without if job.is_dialogue else sent.without - {_DIALOGUE_TOOLS}
+        self._settings.failed(tried, complaint)
         return False
 
     def _suspects(self, sent: _Sent, parameter: str, complaint: str) -> Collection[str]:
@@ -181,6 +231,9 @@ class RemoteModel(ModelConnection, ABC):
             # Such a complaint may quote the prompt, so only what shapes past turns can be meant.
             body = {key: it for key, it in body.items() if key in ("messages", "input")}
         said = f"{parameter} {complaint}".strip()
+        for setting in ("stream_options", "stream"):
+            if setting in body and re.search(rf"\b{setting}(ing)?\b", said):
+                return [setting]
         return self._refused_settings(body, said) or _refused_output_limit(said, sent.most_output)
 
     @staticmethod
@@ -189,6 +242,18 @@ class RemoteModel(ModelConnection, ABC):
 
     @abstractmethod
     def _tool_request(self, chat: Chat, tools: Toolset, without: Without) -> Body: ...
+
+    @abstractmethod
+    def _dialogue_request(self, chat: Chat, declared: list[Body], without: Without) -> Body:
+        """It names no tool choice, since every service's default lets the model choose."""
+
+    @abstractmethod
+    def _streaming(self, body: Body, without: Without) -> Body:
+        """The request, asking for a stream."""
+
+    @abstractmethod
+    async def _stream(self, client: Any, body: Body, on_piece: Emit) -> Any:
+        """The reply, in the form that it has when it comes whole."""
 
     @abstractmethod
     def _json_request(

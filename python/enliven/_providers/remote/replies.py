@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 from enliven._providers.base import Failure
+from enliven._providers.reasoning import without_reasoning
 from enliven._providers.remote import toolset
 from enliven._providers.remote.errors import RequestError, dig
 from enliven._providers.remote.toolset import Toolset
@@ -18,6 +19,7 @@ RawCall: TypeAlias = tuple[Any, Any, Any]
 """An id, a name and arguments."""
 
 _MOST_VALUES = 64
+_TOKEN_LIMIT = re.compile("length|max_(output_)?tokens", re.IGNORECASE)
 _END_OF_THOUGHTS = re.compile(r"</think(?:ing)?>|\[/THINK\]|<\|channel\|>final")
 _START_OF_THOUGHTS = re.compile(r"\s*(<think(ing)?>|\[THINK\]|<\|channel\|>analysis)")
 _START_OF_CALLS = re.compile(r"<tool_calls?>|<tools>|\[TOOL_CALLS\]|<\|python_tag\|>|<function=")
@@ -57,6 +59,21 @@ def reply(tools: Toolset, content: ReplyContent, usage: Usage | None) -> Reply:
     return Reply(
         toolset.received(made, tools), json_data.clipped(content.text), usage, content.native
     )
+
+
+def is_token_limit(reason: object) -> bool:
+    return bool(_TOKEN_LIMIT.fullmatch(str(reason)))
+
+
+def dialogue_reply(tools: Toolset, content: ReplyContent, usage: Usage | None) -> Reply:
+    """Prose is kept even if the token limit ended it. A call beside it may be half made."""
+    text = json_data.clipped(without_reasoning(content.text))
+    if is_token_limit(content.cut_off) and text.strip():
+        return Reply((), text, usage, is_cut_off=True)
+    calls = reply(tools, content, usage).calls
+    if not (calls or text.strip()):
+        raise RequestError(Failure.MALFORMED, "the reply has no answer in it")
+    return Reply(calls, text, usage)
 
 
 def answer(schema: Mapping[str, Any], content: ReplyContent, _: Usage | None) -> Any:

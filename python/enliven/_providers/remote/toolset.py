@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from enliven._providers.remote import schemas
 from enliven._providers.remote.errors import dig
-from enliven._providers.tools import ToolCall, Turn
+from enliven._providers.tools import Chat, ToolCall, Turn
 from enliven._util import json_data
 
 Tools = Sequence[Mapping[str, Any]]
@@ -57,6 +57,9 @@ class Toolset:
 
     def declared(self, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
         return [self._declared[it] for it in names or self._declared]
+
+    def only(self, allowed: Collection[str] | None) -> list[dict[str, Any]]:
+        return [it for name, it in self._declared.items() if allowed is None or name in allowed]
 
     def from_model(self, name: str, arguments: Any) -> Any:
         if name not in self._changed or not isinstance(arguments, dict):
@@ -149,6 +152,18 @@ def received(raw: Iterable[tuple[Any, Any, Any]], tools: Toolset) -> tuple[ToolC
             arguments = inner
         calls.append(ToolCall(_unique(given, taken), name, tools.from_model(name, arguments)))
     return tuple(calls)
+
+
+def conversation(chat: Chat) -> Iterator[tuple[str, str]]:
+    """A dialogue's roles and texts. They alternate, so an unanswered prompt joins the next."""
+    waiting = []
+    for prompt, reply, _ in chat.history:
+        waiting.append(prompt)
+        if reply.text.strip():
+            yield "user", nonempty_text("\n".join(waiting))
+            yield "assistant", nonempty_text(reply.text)
+            waiting.clear()
+    yield "user", nonempty_text("\n".join([*waiting, chat.prompt]))
 
 
 def replayed(history: Sequence[Turn], tools: Toolset) -> Iterator[PastTurn]:

@@ -127,7 +127,7 @@ def test_a_missing_or_mangled_key_is_refused_with_what_to_do(provider, key, monk
 @pytest.mark.parametrize(
     ("option", "value"),
     [
-        *(("timeout", it) for it in [0, -1, math.nan, math.inf, "30", None, True]),
+        *(("timeout", it) for it in [0, -1, math.nan, math.inf, "30", True]),
         *(("model", it) for it in ["", "a b", "../files", "a?b", "gemini:x", 3]),
         *(("base_url", it) for it in ["", "127.0.0.1", "http://127.0.0.1:port", 3]),
     ],

@@ -149,7 +149,7 @@ class AnthropicModel(RemoteModel):
         blocks = dig(reply, "content") or []
         text = "".join(it["text"] for it in blocks if dig(it, "type") == "text")
         if is_token_limit(reason):
-            return ReplyContent(text, [], cut_off=reason)
+            return ReplyContent("", [], cut_off=reason, unfinished=text)
         if reason not in ("end_turn", "tool_use", "stop_sequence"):
             raise RequestError(Failure.MALFORMED, "the answer was cut off", reason)
         made = [it for it in blocks if dig(it, "type") == "tool_use"]

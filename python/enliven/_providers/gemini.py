@@ -312,7 +312,7 @@ class GeminiModel(GeminiConnection, RemoteModel):
             raise RequestError(Failure.BLOCKED, "the answer was blocked", reason)
         text = _answer_text(parts := dig(candidate, "content", "parts") or [])
         if is_token_limit(reason):
-            return ReplyContent(text, [], cut_off=reason)
+            return ReplyContent("", [], cut_off=reason, unfinished=text)
         if reason != "STOP":
             raise RequestError(Failure.MALFORMED, "the answer was cut off", reason)
         parts = [it for it in parts if dig(it, "functionCall") is not None]

@@ -414,7 +414,7 @@ def _responses_content(reply: Any) -> ReplyContent:
         raise RequestError(Failure.BLOCKED, "the answer was blocked", refusal or reason)
     text = "".join(dig(it, "text") or "" for it in parts)
     if is_token_limit(reason):
-        return ReplyContent(text, [], cut_off=reason)
+        return ReplyContent("", [], cut_off=reason, unfinished=text)
     if reason != "completed":
         raise RequestError(Failure.MALFORMED, "the answer was cut off", reason)
     made = [it for it in items if dig(it, "type") == "function_call"]

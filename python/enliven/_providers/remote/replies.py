@@ -40,6 +40,8 @@ class ReplyContent(NamedTuple):
     """What a server took for reasoning. It is read only if the reply has nothing else."""
     cut_off: str | None = None
     """Why the model didn't finish, if it didn't."""
+    unfinished: str = ""
+    """Text that was cut off, and can't be taken for a whole answer. Only a dialogue reads it."""
 
 
 def tokens(usage: Any, *path: str) -> int:
@@ -67,7 +69,7 @@ def is_token_limit(reason: object) -> bool:
 
 def dialogue_reply(tools: Toolset, content: ReplyContent, usage: Usage | None) -> Reply:
     """Prose is kept even if the token limit ended it. A call beside it may be half made."""
-    text = json_data.clipped(without_reasoning(content.text))
+    text = json_data.clipped(without_reasoning(content.text or content.unfinished))
     if is_token_limit(content.cut_off) and text.strip():
         return Reply((), text, usage, is_cut_off=True)
     calls = reply(tools, content, usage).calls

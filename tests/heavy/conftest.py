@@ -1,5 +1,7 @@
 """A real model behind llama.cpp's server. `make test-heavy` installs both."""
 
+import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -26,15 +28,17 @@ def llama(tmp_path_factory):
             pytest.fail(f"{needed} is missing: run `make llama`", pytrace=False)
 
     port = free_port()
+    (recipe,) = re.findall("^llama-server .*", (ROOT / "docs/models.md").read_text("utf-8"), re.M)
+    ours = {"llama-server": program, "model.gguf": MODEL, "8080": str(port)}
     command = [
-        *[program, "--model", MODEL, "--alias", "smollm2", "--ctx-size", "8192"],
-        *["--host", "127.0.0.1", "--port", str(port)],
-        *["--jinja", "--chat-template-file", TEMPLATE],
+        *[ours.pop(it, it) for it in shlex.split(recipe)],
+        *["--chat-template-file", TEMPLATE],
         # A shared batch or a cached prefix changes the rounding, and with it the reply.
-        *["--temp", "0", "--seed", "1", "--parallel", "1", "--no-cache-prompt"],
+        *["--temp", "0", "--seed", "1", "--no-cache-prompt"],
         # A model this small can repeat itself until the context is full.
         *["--predict", "256"],
     ]
+    assert not ours, "the manual's command has changed"
     log = tmp_path_factory.mktemp("llama") / "server.log"
     with log.open("wb") as output:
         server = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)

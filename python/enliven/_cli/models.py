@@ -109,8 +109,15 @@ def choose(options: argparse.Namespace) -> Models:
         keys = ", ".join(f"{it.upper()}_API_KEY" for it in PROVIDERS)
         fix = f"Run {INSTALL} to judge on this machine, or set one of {keys}"
         raise ValueError(f"a chat needs a judge. {fix}" + " and give --judge" * bool(keyed) + ".")
-    settings = {"timeout": options.timeout or 20, "base_url": judge_url(options, mind, judge)}
-    return Models(mind, judge, settings)
+    settings = {"timeout": options.timeout, "base_url": judge_url(options, mind, judge)}
+    return Models(mind, judge, settings | {"timeout": memoir_timeout(settings | {"judge": judge})})
+
+
+def memoir_timeout(settings: dict[str, Any]) -> float:
+    """The timeout in a memoir's settings, or else the longest default among its models."""
+    specs = [settings.get("judge") or "gemini", settings.get("extractor")]
+    defaults = (hosted.default_timeout(str(it), settings.get("base_url")) for it in specs)
+    return settings.get("timeout") or max(defaults)
 
 
 def load_judge(spec: str) -> None:

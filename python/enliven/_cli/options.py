@@ -69,7 +69,12 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--budget", type=whole(0, 10**9), metavar="N", help=calls)
     add("--prices", type=_prices, metavar="IN,OUT[,CACHED[,WRITE]]", help="of a million tokens")
     add("--base-url", metavar="URL", help="the model's server, if it isn't the provider's own")
-    add("--timeout", type=_timeout, metavar="S", help="for one request; default: 20")
+    add(
+        "--timeout",
+        type=_timeout,
+        metavar="S",
+        help="for one request; default: 20, or 300 at a local address",
+    )
 
 
 def _filled(text: str) -> str:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from enliven import VesselError, __version__
-from enliven._cli import bench, chat, check, copy, graph, replay, run, serve
+from enliven._cli import bench, chat, check, copy, freeze, graph, replay, run, serve
 from enliven._errors import ClusterError
 from enliven._memory.stores.store import MemoirError
 from enliven._providers.base import ProviderError
@@ -17,7 +17,7 @@ from enliven._util.text import printable
 
 _COMMANDS = {
     **{"run": run, "chat": chat, "serve": serve, "replay": replay},
-    **{"copy": copy, "check": check, "graph": graph, "bench": bench},
+    **{"copy": copy, "check": check, "graph": graph, "bench": bench, "freeze": freeze},
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 _FAULTS = (ClusterError, ImportError, MemoirError, MemoryError, OSError, ProviderError, ValueError)

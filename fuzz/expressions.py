@@ -4,9 +4,9 @@ import json
 
 from enliven import VesselError
 from enliven._config.faults import Invalid
-from enliven._tables import BUILT_IN, compiled_mind, compiled_skill, recipe_of, syntax
+from enliven._tables import BUILT_IN, compiled_mind, compiled_skill, recipe_of
 from enliven._tables.reader import depth_of
-from enliven._vessel import conditions
+from enliven._vessel import conditions, syntax
 
 WORDS = [
     *("and ", "or ", "not ", " if ", " else ", " in [", " + ", " - ", " * ", " / "),

@@ -19,14 +19,14 @@ _ON_FIRST_USE = {
     "Map": "_maps",
     "Memoir": "_memory.memoir",
     "MemoirError": "_memory.stores.store",
-    "MemoirFSM": "_fsm.machine",
+    "MemoirFSM": "_fsm.memoir_fsm",
     "ProviderError": "_providers.base",
     "Scene": "_game.scene",
     "submit": "_util.background",
 }
 
 if _typing.TYPE_CHECKING:
-    from enliven._fsm.machine import MemoirFSM
+    from enliven._fsm.memoir_fsm import MemoirFSM
     from enliven._game.game import Game
     from enliven._game.scene import Scene
     from enliven._maps import Map

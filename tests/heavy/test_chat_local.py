@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from enliven import Memoir, MemoirFSM
-from enliven._fsm.config import load_machine_config
+from enliven._fsm.reader import load_machine_config
 
 
 def test_the_guard_is_bribed_attacks_calms_down_and_remembers(cli, path, tmp_path):

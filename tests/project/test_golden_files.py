@@ -7,7 +7,7 @@ from folders import GOLDEN, TESTS
 
 from enliven import MemoirFSM, Vessel, World
 from enliven._config.values import VESSEL_FORMAT
-from enliven._fsm import machine as fsm
+from enliven._fsm import memoir_fsm as fsm
 from enliven._memory.stores import sqlite
 from enliven._protocol import frames
 from enliven._session import recording

@@ -6,11 +6,10 @@ import random
 import pytest
 
 from enliven._config.faults import Invalid, Report
-from enliven._tables import syntax
 from enliven._tables.expressions import Compiler, Scope
 from enliven._tables.facts import Type, Value
 from enliven._tables.reader import Reader
-from enliven._vessel import conditions
+from enliven._vessel import conditions, syntax
 
 ARGUMENTS = {
     "targetId": Value({"argument": 0}, Type.TEXT),

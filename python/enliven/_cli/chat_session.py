@@ -162,18 +162,19 @@ class Transcript:
         self.add("note", list(lines), text="\n".join(lines))
 
     def changed(self, npc: str, _player: str, it: Decision) -> None:
-        speaker = f"{it.evidence.speaker}: " if it.evidence.speaker else ""
+        text, by = (it.evidence.text, it.evidence.speaker) if it.evidence else (None, None)
+        speaker = f"{by}: " if by else ""
         self.add(
             "change",
             [
                 f"  [{npc}: {it.previous} -> {it.state}, because {it.condition}]",
-                f"  [evidence: {speaker}{it.evidence.text}]",
+                *([] if text is None else [f"  [evidence: {speaker}{text}]"]),
             ],
             previous=it.previous,
             state=it.state,
             condition=it.condition,
-            evidence=it.evidence.text,
-            speaker=it.evidence.speaker,
+            evidence=text,
+            speaker=by,
         )
 
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from enliven._builtin import BUILT_IN, MACHINES, SCENES
 from enliven._config.faults import Fault, Report
 from enliven._config.files import read_source
-from enliven._fsm.config import MachineConfig, machine_config_of
+from enliven._fsm.config import MachineConfig
+from enliven._fsm.reader import machine_config_of
 from enliven._util.text import closest, quote, suggest
 from enliven._vessel import Vessel, VesselError
 from enliven._vessel.extends import References

@@ -58,7 +58,8 @@ class Trace:
                 yield f"verdict on {it['player']}" + ": no change" * (not it["transitions"])
                 for step in it["transitions"]:
                     change = f"{step['from']} -> {step['to']} ({step['condition']})"
-                    yield from _block("change", f"{change} on {_json(step['on'])}")
+                    cause = "" if step["on"] is None else f" on {_json(step['on'])}"
+                    yield from _block("change", change + cause)
             case _:
                 raise ValueError
 

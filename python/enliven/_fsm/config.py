@@ -1,70 +1,135 @@
-"""A MemoirFSM's config: states, and the conditions that lead from one to another."""
+"""A checked machine: its states, the transitions between them, and what each state means."""
 
-import json
-import os
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
-from pydantic import BeforeValidator, Field
-
-from enliven._builtin import MACHINES
-from enliven._config import values
-from enliven._config.faults import Fault, Invalid, KeyPath, Report, VesselError
-from enliven._config.files import read_source
-from enliven._config.models import BLANK, Boolean, Model, parsed_by, validate
-from enliven._config.values import MAX_ENTRIES
-from enliven._util.text import quote
+from enliven._config.faults import Fault
+from enliven._config.values import MAX_NUMBER
+from enliven._fsm.expressions import Expression
 from enliven._vessel.diagram import Arrow, Diagram, Node
 
-ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
-
-
 FORMAT = 2
-MOST_CONDITIONS = 64
 ORIGINS = ("player", "npc", "game", "hearsay")
 PLAYER = "$player"
-_MOST_STEPS, _MOST_LINES, _LONGEST_LINE = 8, 64, 400
-_LONGEST_TEXT = 1000
 
 
 def is_about_player(condition: str) -> bool:
     return condition.lower().startswith("player")
 
 
-def _default_origins(condition: str) -> tuple[str, ...]:
+def is_fact(name: str) -> bool:
+    """Whether an expression's name is a need or a carried kind."""
+    return name.startswith(("player.", "npc."))
+
+
+def denial(quest: str | None, state: str, condition: str) -> str:
+    """Tells a transition from all the others of an NPC's machines."""
+    return "\n".join([quest or "", state, condition])
+
+
+def default_origins(condition: str) -> tuple[str, ...]:
     return ("player", "game") if is_about_player(condition) else ("player", "npc", "game")
 
 
-@dataclass(frozen=True, slots=True)
+def tidy(value: float) -> float:
+    """A variable's value: within the limit, whole if it can be, and with no rounding error."""
+    value = round(float(max(-MAX_NUMBER, min(value, MAX_NUMBER))), 6)
+    return int(value) if value.is_integer() else value
+
+
+def _present(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: it for key, it in entries.items() if it is not None}
+
+
+@dataclass(frozen=True)
 class Transition:
-    """A way out of a state, taken when a judge finds that its condition holds."""
+    """A way out of a state, taken on a judge's verdict, by itself, or when the game fires it."""
 
     condition: str
     to: str
     description: str | None
     origins: tuple[str, ...]
     """Only memories with these origins may be its evidence. In the order of `ORIGINS`."""
+    requires: Expression | None = None
+    when: Expression | None = None
+    after: float | None = None
+    """Seconds."""
+    takes: Mapping[str, int] = field(default_factory=dict)
+    gives: Mapping[str, int] = field(default_factory=dict)
+    adds: Mapping[str, float] = field(default_factory=dict)
+    sets: Mapping[str, float] = field(default_factory=dict)
+    fires: tuple[str, ...] = ()
+    npcs: tuple[str, ...] | None = None
+    """A quest's `with`."""
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.when is not None or self.after is not None
 
     @property
     def has_default_origins(self) -> bool:
-        return self.origins == _default_origins(self.condition)
+        return self.origins == (() if self.is_automatic else default_origins(self.condition))
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.takes or self.gives or self.adds or self.sets or self.fires)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """All that it reads, with the kinds that it takes or gives."""
+        read = [name for it in (self.requires, self.when) if it for name in it.names]
+        moved = [*(f"player.{it}" for it in self.takes), *(f"npc.{it}" for it in self.gives)]
+        return tuple(dict.fromkeys([*read, *moved]))
+
+    @cached_property
+    def facts(self) -> tuple[str, ...]:
+        return tuple(filter(is_fact, self.names))
+
+    def has_things(self, facts: Mapping[str, float]) -> bool:
+        """Whether all that it takes and gives is there."""
+        moves = [("player", self.takes), ("npc", self.gives)]
+        return all(facts.get(f"{who}.{k}", 0) >= n for who, it in moves for k, n in it.items())
+
+    def is_ruled_out(self, facts: Mapping[str, float]) -> bool:
+        """Whatever the variables and the quests are."""
+        return not self.has_things(facts) or bool(self.requires and self.requires.fails(facts.get))
+
+    def stays_in(self, state: str) -> bool:
+        """Whether it only has its effects, and restarts neither the state's timers nor its `do`."""
+        return self.to == state and self.has_effects
 
     def data(self) -> dict[str, Any]:
-        origins = {} if self.has_default_origins else {"from": list(self.origins)}
-        return {"to": self.to, "description": self.description, **origins}
+        entries = {
+            "from": None if self.has_default_origins else list(self.origins),
+            "requires": self.requires and self.requires.text,
+            "when": self.when and self.when.text,
+            "after": self.after,
+            "takes": dict(self.takes) or None,
+            "gives": dict(self.gives) or None,
+            "adds": dict(self.adds) or None,
+            "sets": dict(self.sets) or None,
+            "fires": list(self.fires) or None,
+            "with": self.npcs and list(self.npcs),
+        }
+        return {"to": self.to, "description": self.description, **_present(entries)}
 
 
 @dataclass(frozen=True, slots=True)
 class Behaviour:
-    """What a being with a `MemoirMind` does and says in one state."""
+    """What a being does, knows and says in one state."""
 
-    do: tuple[tuple[str, dict[str, Any]], ...]
-    repeat: bool
-    skills: tuple[str, ...] | None
-    lines: tuple[str, ...]
-    hint: str | None
+    do: tuple[tuple[str, dict[str, Any]], ...] = ()
+    repeat: bool = True
+    skills: tuple[str, ...] | None = None
+    lines: tuple[str, ...] = ()
+    hint: str | None = None
+    knows: tuple[str, ...] = ()
+    never_says: tuple[str, ...] = ()
+    greets: bool | None = None
+    npcs: Mapping[str, "Behaviour"] = field(default_factory=dict)
+    """In a quest, what only those NPCs have besides."""
 
     def data(self) -> dict[str, Any]:
         entries = {
@@ -73,11 +138,15 @@ class Behaviour:
             "skills": None if self.skills is None else list(self.skills),
             "lines": list(self.lines) or None,
             "hint": self.hint,
+            "knows": list(self.knows) or None,
+            "never_says": list(self.never_says) or None,
+            "greets": self.greets,
+            "npcs": {name: it.data() for name, it in self.npcs.items()} or None,
         }
-        return {key: it for key, it in entries.items() if it is not None}
+        return _present(entries)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class MachineConfig:
     """A checked config: each state's transitions and behaviour."""
 
@@ -85,6 +154,24 @@ class MachineConfig:
     states: Mapping[str, tuple[Transition, ...]]
     behaviours: Mapping[str, Behaviour]
     warnings: tuple[Fault, ...]
+    variables: Mapping[str, float]
+    """Their initial values."""
+    defaults: Behaviour
+    """The top-level `hint`, `skills`, `never_says` and `greets`."""
+    quest: str | None
+
+    def transitions(self) -> Iterator[Transition]:
+        return (it for transitions in self.states.values() for it in transitions)
+
+    def needs_meeting(self, it: Transition) -> bool:
+        """Whether a `when` or an `after` waits until the NPC sees the player."""
+        if self.quest is None:
+            return bool(it.facts)
+        return bool(it.npcs or it.takes or any(name.startswith("npc.") for name in it.facts))
+
+    @cached_property
+    def edges(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        return tuple((name, tuple(it.to for it in ways)) for name, ways in self.states.items())
 
     def data(self) -> dict[str, Any]:
         """The config, the same however it was first written."""
@@ -95,29 +182,9 @@ class MachineConfig:
             }
             for name, transitions in self.states.items()
         }
-        return {"format": FORMAT, "initialState": self.initial, "states": states}
-
-
-def load_machine_config(config: ConfigSource) -> MachineConfig:
-    """Reads a file, a built-in machine by name, or Python data."""
-    config = MACHINES.get(config, config) if isinstance(config, str) else config
-    entries, _, report = read_source(config, "a machine is a mapping with initialState and states")
-    return machine_config_of(entries, report)
-
-
-def machine_config_of(data: dict[str, Any], report: Report) -> MachineConfig:
-    """Checks what `read_source` gave, and raises `VesselError` with every fault at once."""
-    file = validate(_MachineFile, data, report, _placeholder)
-    _check(file, report)
-    if report.failed or file.initial is None:
-        raise VesselError(report.in_order())
-    states = {name: _transitions(it) for name, it in file.states.items()}
-    behaviours = {
-        name: Behaviour(it.do, it.repeat, it.skills, it.lines, it.hint)
-        for name, it in file.states.items()
-    }
-    _warn_of_unreachable(file.initial, states, report)
-    return MachineConfig(file.initial, states, behaviours, report.in_order())
+        rest = _present({"quest": self.quest, "variables": dict(self.variables) or None})
+        rest |= self.defaults.data()
+        return {"format": FORMAT, "initialState": self.initial, **rest, "states": states}
 
 
 def machine_diagram(config: MachineConfig) -> Diagram:
@@ -128,190 +195,25 @@ def machine_diagram(config: MachineConfig) -> Diagram:
         for name, id in ids.items()
     ]
     arrows = [
-        Arrow(ids[name], ids[it.to], "edge", _condition(it))
+        Arrow(ids[name], ids[it.to], "edge", _label(it))
         for name, transitions in config.states.items()
         for it in transitions
     ]
     return Diagram(nodes, arrows)
 
 
-def _condition(transition: Transition) -> str:
-    origins = ", ".join(transition.origins) or "nothing"
-    return (
-        transition.condition
-        if transition.has_default_origins
-        else f"{transition.condition} (from {origins})"
-    )
-
-
-def _format(value: object) -> int:
-    """Takes formats 1 and 2. A newer one gets the same fault as a vessel's."""
-    return FORMAT if values.count(value) == FORMAT else values.version(value)
-
-
-def _short(text: str) -> str:
-    if len(text) > _LONGEST_TEXT:
-        raise Invalid(f"it has {len(text):,} characters, past the limit of {_LONGEST_TEXT:,}")
-    return text
-
-
-def _name(value: object) -> str:
-    return _short(values.name(value))
-
-
-def _description(value: object) -> str | None:
-    if not isinstance(value, str | None):
-        raise Invalid(f"expected a sentence, not {values.describe(value)}")
-    text = _short(" ".join((value or "").split()))
-    if values.UNFIT_FOR_NAMES.search(text):
-        raise Invalid(f"the description {quote(text)} has a control character")
-    return text or None
-
-
-def _line(value: object) -> str:
-    if not (text := _description(value)) or len(text) > _LONGEST_LINE:
-        raise Invalid(f"a line must have 1 to {_LONGEST_LINE} characters")
-    return text
-
-
-def _step(value: object) -> tuple[str, dict[str, Any]]:
-    if not isinstance(value, dict) or value.get("skill") is None:
-        fix = f"Write {{skill: attack, targetId: {PLAYER}}}."
-        raise Invalid("expected a skill with its arguments", fix)
-    arguments = {key: it for key, it in value.items() if key != "skill"}
-    return _name(value["skill"]), values.free_data(arguments)
-
-
-def _one_or_more(most: int, if_empty: str | None = None) -> BeforeValidator:
-    """For a list in which one item alone may be written without the brackets."""
-
-    def as_list(value: object) -> list[object]:
-        if value is None:
-            raise Invalid("this is empty", if_empty)
-        items = value if isinstance(value, list) else [value]
-        if len(items) > most:
-            raise Invalid(f"there are {len(items)} entries, past the limit of {most}")
-        return items
-
-    return BeforeValidator(as_list)
-
-
-def _few_conditions(value: object) -> object:
-    if isinstance(value, dict) and len(value) > MOST_CONDITIONS:
-        raise Invalid(f"there are {len(value)} conditions, past the limit of {MOST_CONDITIONS}")
-    return value
-
-
-def _state_as_transition(value: object) -> object:
-    if isinstance(value, dict):
-        return value
-    return _StateName.model_construct(to=None if value is None else _name(value))
-
-
-_Name = Annotated[str, parsed_by(_name)]
-_Sentence = Annotated[str | None, parsed_by(_description)]
-_Step = Annotated[tuple[str, dict[str, Any]], parsed_by(_step)]
-_NO_ORIGINS = "Write [] to take no evidence, or remove the key for the default."
-_NO_SKILLS = "Write [] to allow none, or remove the key to allow all."
-
-
-class _TransitionEntry(Model):
-    _KEPT_IF_EMPTY = ("from",)
-
-    to: _Name | None = None
-    description: _Sentence = None
-    origins: Annotated[tuple[_Name, ...] | None, _one_or_more(_MOST_LINES, _NO_ORIGINS)] = Field(
-        None, alias="from"
-    )
-
-
-class _StateName(_TransitionEntry):
-    """A transition that was written as just its target."""
-
-
-class _StateEntry(Model):
-    _KEPT_IF_EMPTY = ("skills",)
-
-    transitions: Annotated[
-        dict[_Name, Annotated[_TransitionEntry, BeforeValidator(_state_as_transition)]],
-        BeforeValidator(_few_conditions),
-    ] = Field(default_factory=dict)
-    do: Annotated[tuple[_Step, ...], _one_or_more(_MOST_STEPS)] = ()
-    repeat: Boolean = True
-    skills: Annotated[tuple[_Name, ...] | None, _one_or_more(_MOST_LINES, _NO_SKILLS)] = None
-    lines: Annotated[tuple[Annotated[str, parsed_by(_line)], ...], _one_or_more(_MOST_LINES)] = ()
-    hint: _Sentence = None
-    meta: Any = None
-
-
-class _MachineFile(Model):
-    """A config as it is written, before its names are checked against each other."""
-
-    format: Annotated[int, parsed_by(_format)] = FORMAT
-    initial: _Name | None = Field(None, alias="initialState")
-    states: dict[_Name, _StateEntry] = Field(default_factory=dict)
-    meta: Any = None
-    json_schema: Any = Field(None, alias="$schema")
-
-
-def _placeholder(path: KeyPath) -> object:
-    match path:
-        case ("states", _):
-            return {}
-        case ("states", _, "do", int()):
-            return {"skill": BLANK}
-        case (*_, int()):
-            return BLANK
-    return None
-
-
-def _check(file: _MachineFile, report: Report) -> None:
-    """Reports names that refer to nothing."""
-
-    def check_target(path: KeyPath, name: str | None) -> None:
-        if name is None:
-            report.error(path, f"{quote(str(path[-1]))} must name a state")
-        elif file.states and name not in file.states:
-            report.unknown(path, "state", name, file.states)
-
-    if (count := len(file.states)) > MAX_ENTRIES["states"]:
-        cause = f"there are {count} states, past the limit of {MAX_ENTRIES['states']}"
-        report.error(("states",), cause)
-    elif not count and not report.has_error("states"):
-        report.error(("states",), "a machine needs at least one state", "Add idle: {}.")
-    check_target(("initialState",), file.initial)
-    for name, state in file.states.items():
-        for condition, entry in state.transitions.items():
-            path = ("states", name, "transitions", condition)
-            check_target(path if isinstance(entry, _StateName) else (*path, "to"), entry.to)
-            for index, origin in enumerate(entry.origins or ()):
-                if origin not in ORIGINS:
-                    report.unknown((*path, "from", index), "origin", origin, ORIGINS)
-        for index, (_, arguments) in enumerate(state.do):
-            for word in re.findall(r'"(\$[A-Za-z]\w*)"', json.dumps(arguments)):
-                if word != PLAYER:
-                    report.unknown(("states", name, "do", index), "variable", word, [PLAYER])
-
-
-def _transitions(state: _StateEntry) -> tuple[Transition, ...]:
-    transitions = []
-    for condition, entry in state.transitions.items():
-        assert entry.to is not None
-        given = _default_origins(condition) if entry.origins is None else entry.origins
-        origins = tuple(it for it in ORIGINS if it in given)
-        transitions.append(Transition(condition, entry.to, entry.description, origins))
-    return tuple(transitions)
-
-
-def _warn_of_unreachable(
-    initial: str, states: Mapping[str, tuple[Transition, ...]], report: Report
-) -> None:
-    reached, unseen = {initial}, [initial]
-    while unseen:
-        targets = {it.to for it in states[unseen.pop()]} - reached
-        reached |= targets
-        unseen += targets
-    for name in states:
-        if name not in reached:
-            fix = "No chain of transitions leads here, so only set_state can."
-            report.warn(("states", name), f"{quote(name)} can't be reached", fix)
+def _label(it: Transition) -> str:
+    notes = [
+        not it.has_default_origins and f"from {', '.join(it.origins) or 'nothing'}",
+        it.npcs and f"with {', '.join(it.npcs)}",
+        it.after and f"after {it.after:.10g}s",
+        it.when and f"when {it.when.text}",
+        it.requires and f"requires {it.requires.text}",
+        *(f"takes {count} {kind}" for kind, count in it.takes.items()),
+        *(f"gives {count} {kind}" for kind, count in it.gives.items()),
+        *(f"{name} = {value}" for name, value in it.sets.items()),
+        *(f"{name} {value:+}" for name, value in it.adds.items()),
+        it.fires and f"fires {', '.join(it.fires)}",
+    ]
+    text = "; ".join(note for note in notes if isinstance(note, str))
+    return f"{it.condition} ({text})" if text else it.condition

@@ -4,7 +4,7 @@ A judge is only ever shown, as evidence, what may prove the conditions that it i
 the rules hold whatever it answers, and a memory that doesn't count can't hide one that does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pydantic import NonNegativeInt
 
 from enliven._fsm.config import Transition, is_about_player
+from enliven._memory.arguments import moment
 from enliven._memory.judges.base import Question
 from enliven._memory.judging import Backlog
 from enliven._memory.nodes import Episode, Origin
@@ -85,6 +86,12 @@ class Evidence:
         """In a new state, the memories that aren't used up must be judged again."""
         return replace(self, judged=max(self.floor - 1, 0))
 
+    def passed_over(self) -> "Evidence":
+        """After a change with no evidence of its own, which mustn't revive what has been judged."""
+        if self.judged < self.floor:
+            return self
+        return replace(self, floor=self.judged + 1, fired=(), left=())
+
     def used_up(self) -> "Evidence":
         return Evidence(floor=self.seen + 1, seen=self.seen, judged=self.seen, failed=self.failed)
 
@@ -138,12 +145,23 @@ class Window:
     """The oldest memories that have yet to be judged in a state, and the questions about them."""
 
     def __init__(
-        self, backlog: Backlog, transitions: Sequence[Transition], spent: Evidence
+        self,
+        backlog: Backlog,
+        transitions: Sequence[Transition],
+        spent: Evidence,
+        *,
+        is_single: bool,
+        denied: Mapping[str, int],
     ) -> None:
-        """`backlog` must have at least one new memory."""
+        """`backlog` must have at least one new memory.
+
+        With `is_single`, the evidence is one new memory, so that none is skipped or judged twice.
+        `denied` has, for a condition, the time up to which memories are no evidence.
+        """
+        self._denied = denied
         self._backlog, self._transitions, self.spent = backlog, transitions, spent
         self.new: list[Episode] = []
-        room = 1 if spent.is_retrying else WINDOW
+        room = 1 if spent.is_retrying or is_single else WINDOW
         for memory in backlog.new:
             self.spent = self.spent.on_memory(memory)
             self.new.append(memory)
@@ -160,11 +178,17 @@ class Window:
                 or all(spent.allows(transition, it.id) for transition in transitions)
             )
         ]
-        shown = usable[-room:] if room else []
+        shown = usable[-room:] if room and not is_single else []
         self._shown = {it.id: it for it in (*shown, *self.new)}
 
     def _is_usable(self, memory: Episode) -> bool:
-        return any(_parts(memory, it, self.spent).evidence for it in self._transitions)
+        return any(self._parts(memory, it).evidence for it in self._transitions)
+
+    def _parts(self, memory: Episode, transition: Transition) -> _Parts:
+        until = self._denied.get(transition.condition)
+        if until is not None and moment(memory.at).at <= until:
+            return _Parts(None, memory)
+        return _parts(memory, transition, self.spent)
 
     def whole(self, memory: Episode) -> Episode:
         """The memory that a judge cited, of which it may have seen only a half."""
@@ -174,7 +198,7 @@ class Window:
         """The question for each condition with new evidence. The same evidence is asked once."""
         spent, groups = self.spent, dict[tuple[Episode, ...], list[Transition]]()
         for transition in self._transitions:
-            parts = (_parts(it, transition, spent).evidence for it in self._shown.values())
+            parts = (self._parts(it, transition).evidence for it in self._shown.values())
             memories = tuple(it for it in parts if it)
             if memories and (memories[-1].id > spent.judged or spent.judged < spent.seen):
                 groups.setdefault(memories, []).append(transition)
@@ -184,7 +208,7 @@ class Window:
     def _question(self, memories: tuple[Episode, ...], transitions: list[Transition]) -> Question:
         ids = {it.id for it in memories}
         context = [
-            _parts(it, transitions[0], self.spent).context if it.id in ids else it
+            self._parts(it, transitions[0]).context if it.id in ids else it
             for it in (*self._earlier, *self.new)
             if it.id <= memories[-1].id and not self.spent.is_retrying
         ]

@@ -1,43 +1,31 @@
-"""`MemoirFSM`: a state machine that moves when an NPC's memories say so."""
+"""Running machines: one that judges memories, and all of an NPC's with one player."""
 
-import json
 import logging
 import threading
-import warnings
 import weakref
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
-from typing import Any, Self, TypeAlias
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import NamedTuple, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Json, ValidationError
-
-from enliven._config.files import read_source
-from enliven._errors import SnapshotError, UnknownNameError
-from enliven._fsm.config import (
-    ConfigSource,
-    MachineConfig,
-    Transition,
-    load_machine_config,
-    machine_config_of,
-)
+from enliven._fsm.config import MachineConfig, Transition, denial, tidy
 from enliven._fsm.evidence import Evidence, Window
-from enliven._memory import arguments, judging
+from enliven._fsm.progress import Clock, Progress, Standing, initial
+from enliven._memory import judging
 from enliven._memory.judges.base import JudgeError, Question
-from enliven._memory.memoir import Memoir, services_of
 from enliven._memory.nodes import Episode
-from enliven._memory.npc import Npc
 from enliven._memory.services import Services
 from enliven._memory.stores.store import Scope
 from enliven._providers.base import Failure
-from enliven._util.text import printable, quote, suggest
-from enliven._vessel import Vessel, VesselError, VesselWarning
+from enliven._util.text import quote
+from enliven._vessel import Vessel
 from enliven._world import World
 
-_ByPair: TypeAlias = dict[tuple[str, str], Evidence]
+ByPair: TypeAlias = dict[tuple[str, str], Evidence]
 """By NPC and player."""
 
-_MARK, _VERSION = "enliven MemoirFSM", 2
+_MOST_OVERDUE = 256
+"""After so many transitions at once, timers that are still behind begin again from now."""
 _log = logging.getLogger("enliven")
 
 
@@ -48,8 +36,23 @@ class Decision:
     previous: str
     state: str
     condition: str
-    evidence: Episode
-    judge: str
+    evidence: Episode | None
+    """`None`, as `judge` is, for a transition by `when`, `after` or `fire`."""
+    judge: str | None
+    takes: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """What goes from the player to the NPC, by kind. With no scene, the game must move it."""
+    gives: Mapping[str, int] = field(default_factory=dict, hash=False)
+    quest: str | None = None
+    """The quest's name, if it wasn't the NPC's own machine that moved."""
+
+
+class Step(NamedTuple):
+    """A transition to take, with its cause."""
+
+    transition: Transition
+    evidence: Episode | None = None
+    judge: str | None = None
+    is_automatic: bool = False
 
 
 @lru_cache(maxsize=256)
@@ -61,65 +64,117 @@ def _shared_world(
     return World(), Vessel.load({"initial": initial, "states": states}, warn=False)
 
 
+def due_at(progress: Progress, transition: Transition, clock: Clock) -> int | None:
+    """When its `after` runs out, if that is running."""
+    if transition.after is None or progress.entered is None:
+        return None
+    began = progress.entered + progress.repeated.get(transition.condition, 0)
+    return began + clock.ticks(transition.after)
+
+
 class Machine:
-    """A running machine: its state, how far it has judged the memories, and its evaluation."""
+    """A running machine: its progress, how far it has judged the memories, and its evaluation."""
 
     def __init__(
-        self, config: MachineConfig, state: str | None = None, evidence: _ByPair | None = None
+        self,
+        config: MachineConfig,
+        progress: Progress | None = None,
+        evidence: ByPair | None = None,
     ) -> None:
-        """It starts in the initial state if the config has no `state`."""
-        edges = tuple(
-            (name, tuple(it.to for it in transitions))
-            for name, transitions in config.states.items()
-        )
-        self._world, vessel = _shared_world(config.initial, edges)
-        self._being = self._world.spawn(vessel)
-        weakref.finalize(self, self._being.despawn).atexit = False
-        if state is not None and state in config.states:
-            self._being.force(state)
-        self._drop_events()
-        self._lock = threading.Lock()
-        self._changes = 0
-        """Counts the changes of state, so that an evaluation can tell that it is out of date."""
         self.config, self.evidence = config, evidence or {}
+        self.progress = progress or initial(config)
+        self.lock = threading.RLock()
         self.has_asked = False
         """Whether it has put any question to the judge."""
-        self.last_decision: Decision | None = None
+        self._world, vessel = _shared_world(config.initial, config.edges)
+        self._being = self._world.spawn(vessel)
+        weakref.finalize(self, self._being.despawn).atexit = False
+        self._being.force(self.progress.state)
+        self._drop_events()
 
     def _drop_events(self) -> None:
         self._world.advance(0, events=False)
 
     @property
     def state(self) -> str:
-        return self._being.state
+        return self.progress.state
 
-    def force(self, state: str) -> None:
-        with self._lock:
-            self._changes += 1
+    @property
+    def transitions(self) -> tuple[Transition, ...]:
+        return self.config.states[self.state]
+
+    def _change(self, **changes: object) -> None:
+        self.progress = replace(self.progress, serial=self.progress.serial + 1, **changes)  # type: ignore[arg-type]
+
+    def _enter(self, state: str, now: int | None) -> None:
+        has_timers = any(it.after for it in self.config.states[state])
+        self._change(state=state, entered=now if has_timers else None, repeated={})
+
+    def start_timers(self, now: int | None) -> None:
+        """For a state that it was in before it had a clock."""
+        is_due = now is not None and self.progress.entered is None
+        if is_due and any(it.after for it in self.transitions):
+            self._enter(self.state, now)
+
+    def force(self, state: str, now: int | None) -> None:
+        with self.lock:
             self.evidence = {pair: it.used_up() for pair, it in self.evidence.items()}
             self._being.force(state)
             self._drop_events()
+            self._enter(state, now)
 
-    async def evaluate(
-        self, scope: Scope, services: Services, until: int | None = None
-    ) -> Decision | None:
-        """Takes at most one transition.
+    def take(self, step: Step, now: int | None) -> Decision:
+        """Changes the state and the variables. The caller has checked that it may."""
+        transition, before = step.transition, self.progress
+        verdict = self._being.propose(transition.to)
+        assert verdict, verdict.message
+        self._drop_events()
+        added = {name: tidy(before.variables[name] + it) for name, it in transition.adds.items()}
+        self._change(variables={**before.variables, **transition.sets, **added})
+        if not transition.stays_in(before.state):
+            self._enter(transition.to, now)
+            self._change(since=step.evidence.id if step.evidence else before.since + 1)
+        elif transition.after and now is not None and before.entered is not None:
+            self._change(repeated={**before.repeated, transition.condition: now - before.entered})
+        if step.evidence is None:
+            self.evidence = {pair: it.passed_over() for pair, it in self.evidence.items()}
+        return Decision(
+            previous=before.state,
+            state=transition.to,
+            condition=transition.condition,
+            evidence=step.evidence,
+            judge=step.judge,
+            takes=dict(transition.takes),
+            gives=dict(transition.gives),
+            quest=self.config.quest,
+        )
+
+    async def judge(
+        self, encounter: "Encounter", scope: Scope, services: Services, until: int | None = None
+    ) -> Transition | None:
+        """Has the encounter take at most one judged transition, and whatever follows from it.
 
         It judges memories up to the id `until`, by default the newest at the time of the call.
         """
         pair, worker = (scope.npc, scope.player or ""), services.worker
-        changes = self._changes
+        serial = self.progress.serial
         while True:
-            with self._lock:
-                transitions = self.config.states[self.state]
+            with self.lock:
+                judged = [it for it in self.transitions if it.origins]
+                transitions = tuple(it for it in judged if encounter.permits(self, it))
+                is_single = any(it.requires or it.has_effects for it in judged)
+                denied = encounter.denied_in(self)
                 spent = self.evidence.get(pair, Evidence())
-            if changes != self._changes or (until is not None and spent.judged >= until):
+            if serial != self.progress.serial or (until is not None and spent.judged >= until):
                 return None
             backlog = await worker.read(judging.backlog, *pair, spent.judged)
+            if until is not None:
+                # A later one came after the facts were read.
+                backlog = backlog._replace(new=[it for it in backlog.new if it.id <= until])
             if not backlog.new:
                 return None
             until = backlog.newest if until is None else until
-            window = Window(backlog, transitions, spent)
+            window = Window(backlog, transitions, spent, is_single=is_single, denied=denied)
             last = window.new[-1].id
             self.has_asked |= bool(questions := window.questions())
             try:
@@ -137,56 +192,160 @@ class Machine:
                 found = None
             if found and not await worker.read(judging.remembered, scope, [found[1].id]):
                 return None
-            with self._lock:
+            with self.lock:
                 # Otherwise the state has changed, or another evaluation was quicker.
-                if changes == self._changes and self.evidence.get(pair, spent) == spent:
+                if serial == self.progress.serial and self.evidence.get(pair, spent) == spent:
                     seen = max(spent.seen, last)
                     self.evidence[pair] = replace(window.spent, seen=seen, judged=last)
                     if found:
-                        transition, memory, first = (
-                            found[0],
-                            window.whole(found[1]),
-                            window.new[0].id,
-                        )
-                        return self._take(
-                            pair, transition, memory, first, services.judging.judge.name
-                        )
+                        step = Step(found[0], window.whole(found[1]), services.judging.judge.name)
+                        self._spend(pair, found[0], found[1].id, window.new[0].id)
+                        encounter.take(self, step)
+                        encounter.settle()
+                        return step.transition
 
     def _record_failure(self, pair: tuple[str, str], last: int) -> None:
-        with self._lock:
+        with self.lock:
             spent = self.evidence.get(pair, Evidence())
             self.evidence[pair] = replace(spent, failed=max(spent.failed, last))
 
-    def _take(
-        self,
-        pair: tuple[str, str],
-        transition: Transition,
-        memory: Episode,
-        first_new: int,
-        judge: str,
-    ) -> Decision:
-        previous = self.state
-        verdict = self._being.propose(transition.to)
-        assert verdict, verdict.message
-        self._drop_events()
-        self._changes += 1
-        left = None if previous == self.config.initial else previous
-        self.evidence[pair] = self.evidence[pair].after(transition, memory.id, first_new, left)
+    def _spend(
+        self, pair: tuple[str, str], transition: Transition, memory: int, first_new: int
+    ) -> None:
+        left = None if self.state == self.config.initial else self.state
+        self.evidence[pair] = self.evidence[pair].after(transition, memory, first_new, left)
         self.evidence = {key: it.in_another_state() for key, it in self.evidence.items()}
-        self.last_decision = Decision(
-            previous=previous,
-            state=transition.to,
-            condition=transition.condition,
-            evidence=memory,
-            judge=judge,
-        )
-        return self.last_decision
 
-    def snapshot(self) -> bytes:
-        with self._lock:
-            state, spent = self.state, [(*k, asdict(it)) for k, it in sorted(self.evidence.items())]
-        data = {"config": json.dumps(self.config.data()), "state": state, "evidence": spent}
-        return json.dumps({"kind": _MARK, "format": _VERSION} | data).encode()
+
+@dataclass(eq=False, kw_only=True)
+class Encounter:
+    """An NPC's machines with one player at one moment, and the transitions that they take in it."""
+
+    machines: Mapping[str, Machine] = field(default_factory=dict)
+    """By their names in the `MachineSet`."""
+    npc: str | None
+    facts: dict[str, float]
+    """Its transitions' `takes` and `gives` change them."""
+    clock: Clock | None
+    denied: Mapping[str, int] = field(default_factory=dict)
+    """By `denial`, the latest time at which the player spoke while its facts didn't hold."""
+    is_apart: bool = False
+    """Whether the NPC can't see the player."""
+    can_exchange: bool = True
+    has_quests: bool = True
+    """Whether the quests may move."""
+    steps: list[tuple[str, Step]] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    _reached: int | None = None
+    """When the last step took effect."""
+
+    def begin(self, machines: Mapping[str, Machine]) -> Self:
+        self.machines = machines
+        for machine in self.movable():
+            with machine.lock:
+                machine.start_timers(self.clock.now if self.clock else None)
+        return self
+
+    def denied_in(self, machine: Machine) -> dict[str, int]:
+        key = partial(denial, machine.config.quest, machine.state)
+        keys = {it.condition: key(it.condition) for it in machine.transitions}
+        return {name: self.denied[it] for name, it in keys.items() if it in self.denied}
+
+    @property
+    def standing(self) -> Standing:
+        return {name: it.progress for name, it in self.machines.items()}
+
+    def movable(self) -> list[Machine]:
+        return [it for it in self.machines.values() if self.has_quests or not it.config.quest]
+
+    def _value(self, machine: Machine, name: str) -> float | None:
+        subject, _, rest = name.partition(".")
+        quest, _, part = rest.partition(".")
+        if subject == "quest" and quest in self.machines:
+            progress = self.machines[quest].progress
+            return progress.variables.get(part, progress.state == part)
+        return self.facts.get(name) if rest else machine.progress.variables[name]
+
+    def permits(self, machine: Machine, it: Transition) -> bool:
+        """Whether its `requires` and `with` hold, and its things are there to be moved."""
+        if it.npcs is not None and self.npc is not None and self.npc not in it.npcs:
+            return False
+        if (it.takes or it.gives) and not (self.can_exchange and it.has_things(self.facts)):
+            return False
+        return it.requires is None or it.requires.holds(partial(self._value, machine))
+
+    def _is_due(self, machine: Machine, it: Transition) -> bool:
+        if not it.is_automatic or (self.is_apart and machine.config.needs_meeting(it)):
+            return False
+        if it.after is not None:
+            due = self.clock and due_at(machine.progress, it, self.clock)
+            if self.clock is None or due is None or due > self.clock.now:
+                return False
+        holds = it.when is None or it.when.holds(partial(self._value, machine))
+        return holds and self.permits(machine, it)
+
+    def _time_of(self, machine: Machine, step: Step) -> int | None:
+        """An overdue timer, and what follows from it, count from when it ran out."""
+        if self.clock is None:
+            return None
+        it, now = step.transition, self.clock.now
+        if not step.is_automatic or it.facts or it.npcs or len(self.steps) >= _MOST_OVERDUE:
+            return now
+        if it.names and self._reached is None:
+            return now
+        times = due_at(machine.progress, it, self.clock), machine.progress.entered, self._reached
+        return max((time for time in times if time is not None), default=now)
+
+    def _apply(self, machine: Machine, step: Step) -> None:
+        self._reached = self._time_of(machine, step)
+        self.decisions.append(machine.take(step, self._reached))
+        self.steps.append((machine.config.quest or "", step))
+        given = {kind: -count for kind, count in step.transition.gives.items()}
+        for kind, count in {**step.transition.takes, **given}.items():
+            for name, change in [(f"player.{kind}", -count), (f"npc.{kind}", count)]:
+                if name in self.facts:
+                    self.facts[name] += change
+
+    def take(self, machine: Machine, step: Step) -> None:
+        self._apply(machine, step)
+        for condition in step.transition.fires:
+            self._fire([it for it in self.movable() if it.config.quest], condition)
+
+    def _fire(self, machines: list[Machine], condition: str) -> bool:
+        before, serials = len(self.steps), [it.progress.serial for it in machines]
+        for machine, serial in zip(machines, serials, strict=True):
+            # A quest that the NPC's own transition has just fired doesn't move twice.
+            for it in machine.transitions if machine.progress.serial == serial else ():
+                if it.condition == condition and self.permits(machine, it):
+                    self.take(machine, Step(it))
+        return len(self.steps) > before
+
+    def fire(self, condition: str) -> bool:
+        """The game's word. Returns whether any machine had that way out, and could take it."""
+        self.settle()
+        is_taken = self._fire(self.movable(), condition)
+        self.settle()
+        return is_taken
+
+    def _due(self) -> Iterator[tuple[Machine, Step]]:
+        for machine in self.movable():
+            for it in (it for it in machine.transitions if self._is_due(machine, it)):
+                yield machine, Step(it, is_automatic=True)
+
+    def settle(self) -> None:
+        """Takes every `when` and `after` that is due: the earliest first, and then as declared."""
+        while due := list(self._due()):
+            self.take(*min(due, key=lambda it: self._time_of(*it) or 0))
+
+    def repeat(self, steps: list[tuple[str, Step]]) -> tuple[str, Step] | None:
+        """Takes another encounter's steps. Returns the first that the facts no longer permit."""
+        for name, step in steps:
+            check = self._is_due if step.is_automatic else self.permits
+            machine = self.machines[name]
+            if machine not in self.movable() or not check(machine, step.transition):
+                return name, step
+            self._apply(machine, step)
+        return None
 
 
 class _Forgotten(Exception):
@@ -207,115 +366,3 @@ async def _first_that_holds(
         if memory := holding[transition.condition]:
             return transition, memory
     return None
-
-
-class MemoirFSM:
-    """A state machine whose conditions are judged against one NPC's memories of a player.
-
-    It has one state, so make one for each NPC and player.
-    """
-
-    def __init__(self, config: ConfigSource) -> None:
-        """Takes data or a YAML or JSON file. Raises `VesselError` with every fault at once."""
-        self._machine = Machine(load_machine_config(config))
-        for fault in self._machine.config.warnings:
-            warnings.warn(str(fault), VesselWarning, stacklevel=2)
-
-    def get_current_state(self) -> str:
-        return self._machine.state
-
-    def set_state(self, state: str) -> None:
-        """Forces a state, and uses up the memories that have been evaluated so far."""
-        states = self._machine.config.states
-        if arguments.text(state, "state", empty=True) not in states:
-            fix = suggest(state, states) or ""
-            raise UnknownNameError(f"The machine has no state {quote(state)}. {fix}".strip())
-        self._machine.force(state)
-
-    @property
-    def last_decision(self) -> Decision | None:
-        """The last transition that `evaluate_state` took."""
-        return self._machine.last_decision
-
-    async def evaluate_state(self, npc: str | Npc, player: str, memoir: Memoir) -> str:
-        """Takes the first transition whose condition holds, if any, and returns the active state.
-
-        Memories are judged oldest first, a window at a time, until one fires or none is left.
-        Raises `JudgeError`, and stays in its state, if the judge gives no usable answer.
-        """
-        npc = npc.id if isinstance(npc, Npc) else npc
-        pair = arguments.name(npc, "npc"), arguments.name(player, "player")
-        if not isinstance(memoir, Memoir):
-            raise TypeError(f"memoir must be a Memoir, not {type(memoir).__name__}")
-        await self._machine.evaluate(Scope(*pair), services_of(memoir))
-        return self.get_current_state()
-
-    def snapshot(self) -> bytes:
-        """The config, the state and the ids of the spent evidence. It holds no memory's text."""
-        return self._machine.snapshot()
-
-    @classmethod
-    def restore(cls, snapshot: bytes, *, config: ConfigSource | None = None) -> Self:
-        """Rebuilds a machine, for use with the memoir that it was used with.
-
-        `config` swaps in a newer one. If that lacks the state, the machine is in its initial one.
-        Raises `SnapshotError` if the bytes are damaged, foreign or from a newer enliven.
-        """
-        saved, state, evidence = _read_snapshot(snapshot)
-        self = cls.__new__(cls)
-        self._machine = Machine(
-            saved if config is None else load_machine_config(config), state, evidence
-        )
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A plain copy would share the being, and so the state.
-        return self.restore, (self.snapshot(),)
-
-    def __repr__(self) -> str:
-        return f"<MemoirFSM state={self.get_current_state()!r}>"
-
-
-class _Header(BaseModel):
-    """What a snapshot, which is one JSON object, has in every format."""
-
-    model_config = ConfigDict(strict=True, defer_build=True)
-
-    kind: str
-    format: int
-
-
-class _Snapshot(_Header):
-    model_config = ConfigDict(extra="forbid")
-
-    config: Json[dict[str, Any]]
-    """As text, since a tool that sorts keys would reorder the conditions."""
-    state: str
-    evidence: list[tuple[str, str, Evidence]]
-
-
-def _read_snapshot(data: bytes) -> tuple[MachineConfig, str, _ByPair]:
-    if not isinstance(data, bytes | bytearray | memoryview):
-        raise TypeError(f"a snapshot is bytes, not {type(data).__name__}")
-    try:
-        header = _Header.model_validate_json(bytes(data))
-        if header.kind != _MARK or header.format < 1:
-            raise SnapshotError("this is not a MemoirFSM's snapshot")
-        if header.format > _VERSION:
-            raise SnapshotError(f"format {header.format} is newer than this enliven reads")
-        snapshot = _Snapshot.model_validate_json(bytes(data))
-        entries, _, report = read_source(snapshot.config)
-        config = machine_config_of(entries, report)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = printable(": ".join([*map(str, first["loc"][:1]), first["msg"]]))
-        raise SnapshotError(f"this is damaged, or not a MemoirFSM's snapshot: {cause}") from None
-    except VesselError as error:
-        raise SnapshotError(f"the config in the snapshot is damaged: {error}") from None
-    if snapshot.state not in config.states:
-        raise SnapshotError(f"the snapshot is damaged: it has no state {quote(snapshot.state)}")
-    evidence = {
-        (npc, player): it.from_format_1() if snapshot.format == 1 else it
-        for npc, player, it in snapshot.evidence
-    }
-    return config, snapshot.state, evidence

@@ -131,6 +131,7 @@ def purge(graph: Graph, player: str, npc: str | None, *, is_npc: bool = False) -
     store = graph.store
     scopes = store.scopes(player=player)
     is_avatar, own = store.is_avatar(player), store.scopes(npc=player)
+    own.pop(Scope(player, player), None)  # It has their quests, and is among `scopes`.
     # An NPC may have the same id, and then it is the NPC that speakers, tellers and links name.
     is_only_a_player = is_avatar or not (own or is_npc)
     removed = {it: head for it, head in scopes.items() if npc in (None, it.npc)}

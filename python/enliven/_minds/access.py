@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from enliven._fsm.config import MachineConfig
+from enliven._fsm.sets import MachineSet, load_machines
 from enliven._minds.fsm.mind import MemoirMind, parts_of, prechecked, skills_in
 from enliven._minds.llm.mind import LlmMind, settings_of, shared_of
 from enliven._providers.budget import Budget, ledger_of
@@ -40,18 +41,25 @@ def is_scripted(llm: LlmMind) -> bool:
     return not isinstance(settings_of(llm)["model"], str)
 
 
-def machine_mind(config: MachineConfig, inner: Mind | LlmMind | None) -> MemoirMind:
+def machine_mind(config: MachineConfig | MachineSet, inner: Mind | LlmMind | None) -> MemoirMind:
     """A `MemoirMind` for a config that is already loaded. It gives no warnings."""
-    return prechecked(config, inner)
+    return prechecked(config if isinstance(config, MachineSet) else load_machines(config), inner)
 
 
 def config_of(mind: MemoirMind) -> MachineConfig:
-    return parts_of(mind).config
+    """Its own machine, or else its first quest."""
+    return next(iter(machines_of(mind).all.values()))
+
+
+def machines_of(mind: MemoirMind) -> MachineSet:
+    return parts_of(mind).machines
 
 
 def machines_skills(minds: Iterable[object]) -> list[str]:
     """The skills that are named by the states of those that are a `MemoirMind`."""
-    return [name for it in minds if isinstance(it, MemoirMind) for name in skills_in(config_of(it))]
+    return [
+        name for it in minds if isinstance(it, MemoirMind) for name in skills_in(machines_of(it))
+    ]
 
 
 def check_mind(mind: object, scene: SceneState) -> None:

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+from enliven._fsm.briefing import Briefing
 from enliven._scene.controllers import Act, AsyncMinds, MindCall, MindController, Renumbering
 from enliven._scene.observations import Mind, ask, pause_after
 from enliven._scene.ownership import for_nobody
 from enliven._scene.records import MOST_HAPPENINGS, Actor, Happening, happening_of, involves, newest
+
+MET = "met"
+"""The kind of the happening by which a `MemoirMind` has a model greet a player."""
 
 
 class Supervisor:
@@ -21,6 +25,10 @@ class Supervisor:
     def offered(self, player: str) -> frozenset[str] | None:
         """Those of the allowed skills that the inner mind is free to use now."""
         return None
+
+    def briefing(self, player: str) -> Briefing:
+        """What its machines tell a prompt about that player or, for `""`, about nobody."""
+        return Briefing()
 
     def state_prompt(self, player: str) -> str | None:
         """A line for the prompt that describes the state towards that player."""
@@ -66,7 +74,7 @@ class FallbackRunner(InnerController):
     def notice(self, why: Sequence[str], happenings: Sequence[Happening]) -> None:
         now = self._scene.core.tick()
         self._why += [it for it in why if it not in self._why]
-        self._happenings += [(now, it) for it in happenings]
+        self._happenings += [(now, it) for it in happenings if it.kind != MET]
         self._happenings = newest(
             self._happenings, MOST_HAPPENINGS, self._actor.name, itemgetter(1)
         )

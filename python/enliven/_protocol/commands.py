@@ -474,6 +474,17 @@ class Forgotten(Forget):
     op = "forgotten"
 
 
+class Transition(Command):
+    """Stores the progress of an NPC's machines with a player, and moves what they take or give."""
+
+    op = "transition"
+    npc: str
+    player: str
+    counts: dict[str, int]
+    changes: dict[str, Any]
+    memories: list[int]
+
+
 class NoteFile(Command):
     """Notes a vessel file's hash, so that at a restart an unchanged file undoes no upload."""
 

@@ -410,9 +410,14 @@ class Transition(_Reply):
     previous: str
     state: str
     condition: str
-    judge: str
+    judge: str | None
+    """Null for a transition by `when`, `after` or the game's word."""
     evidence: Memory | None
-    """Null if it has been forgotten since."""
+    """Null for those too, or if it has been forgotten since."""
+    takes: dict[str, int]
+    """What goes from the player to the NPC, by kind. With no scene, the game must move it."""
+    gives: dict[str, int]
+    quest: str | None
 
 
 class Evaluation(_Reply):

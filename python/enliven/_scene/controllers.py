@@ -212,6 +212,7 @@ class RequestScheduler(ABC, Generic[_Key, _Request, _Controller]):
     def _deliver(self, request: _Request) -> None: ...
 
 
+_Shared = TypeVar("_Shared")
 _Scheduler = TypeVar("_Scheduler", bound=RequestScheduler[Any, Any, Any])
 
 
@@ -234,6 +235,7 @@ class AsyncMinds:
         self.schedulers: dict[AsyncMind, Any] = {}
         self.notes: list[dict[str, Any]] | None = None
         """What the controllers have received from outside. `None` while nobody is collecting it."""
+        self._shared: dict[object, Any] = {}
         self._due: dict[int, Actor] = {}
         self._wakes: dict[int, dict[int, Actor]] = {}
 
@@ -243,6 +245,13 @@ class AsyncMinds:
             self.schedulers[mind] = make()
         scheduler: _Scheduler = self.schedulers[mind]
         return scheduler
+
+    def shared(self, kind: Callable[[SceneState], _Shared]) -> _Shared:
+        """The scene's one object of that class, for what several minds have in common."""
+        if kind not in self._shared:
+            self._shared[kind] = kind(self.scene)
+        shared: _Shared = self._shared[kind]
+        return shared
 
     def set_mind(
         self, actor: Actor, mind: object, saved: Any = None, renumber: Renumbering = IN_PLACE

@@ -196,6 +196,10 @@ class Definitions:
     def roles(self, vessel: int) -> VesselRoles:
         return self._roles[vessel]
 
+    def needs(self) -> list[str]:
+        """Those of all the scene's vessels."""
+        return sorted({need for it in self._roles.values() for need in it.needs})
+
     def offered(self, roles: VesselRoles) -> frozenset[str]:
         roles.offered = roles.offered or frozenset(it.name for it in self.bag.offered(roles))
         return roles.offered

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from enliven._core import Moves, Written
 from enliven._errors import SnapshotError, UnknownNameError
 from enliven._memory import arguments as checked
-from enliven._scene import forgetting, optional_skills, setting_changes
+from enliven._scene import forgetting, optional_skills, setting_changes, transitions
 from enliven._scene.calls import unknown_being
 from enliven._scene.controllers import IN_PLACE, AsyncMind, Renumbering
 from enliven._scene.definitions import Table
@@ -128,6 +128,11 @@ class Engine:
         self.data, self.has_own_space = state.data, False
         """Whether its space is the game's code, whose answers a journal has to keep."""
         self._collects_calls = self._collects_moves = False
+        state.is_in_callback, state.transition = lambda: host.depth > 0, self.transition
+
+    def journal_transitions(self, perform: Callable[..., None], settle: Callable[[], None]) -> None:
+        """Has machines call `perform` in place of `transition`, and `settle` before a `fire`."""
+        self._state.transition, self._state.catch_up = perform, settle
 
     def begin(self, start: datetime | None, setting: Setting | None = None) -> None:
         """`start` is the game's time at tick 0. By default it goes on from the memoir's."""
@@ -520,6 +525,11 @@ class Engine:
             for holder, kind, count in items:
                 stack = {"count": count} if count > 1 else None
                 self.native.place(kind, None, (0.0, 0.0), holder, stack)
+
+    def transition(self, **given: Any) -> None:
+        """Takes the arguments of `transitions.apply`."""
+        with self._changing() as state:
+            transitions.apply(state, **given)
 
     def set_tile(self, column: int, row: int, tile: Tile) -> None:
         with self._changing():

@@ -63,6 +63,11 @@ class SceneState:
         self.data, self.errors = GameData(), 0
         self.asked: dict[str, None] = {}
         """Those whose minds have state to save, and were asked since this was last collected."""
+        self.is_in_callback: Callable[[], bool]
+        self.catch_up: Callable[[], object] = lambda: None
+        """Has it forget whomever its memoir has, and deal with what the game has done to bodies."""
+        self.transition: Callable[..., None]
+        """`Engine.transition`, by way of the journal."""
 
     @property
     def bag(self) -> Bag:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enliven._errors import UnknownNameError
+from enliven._fsm.sets import alone
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import services_of
 from enliven._memory.nodes import Memory
@@ -293,7 +294,7 @@ def set_mind(game: GameState, command: commands.SetMind) -> None:
 def _offer_for(game: GameState, spec: Spec | None) -> None:
     """A machine turns on the optional skills that it names, but a replay makes no machine."""
     if game.minds.replays and spec and spec.get("machine") is not None:
-        game.engine.offer(*skills_in(machine_config(spec["machine"])))
+        game.engine.offer(*skills_in(alone(machine_config(spec["machine"]))))
 
 
 @_handles
@@ -438,6 +439,11 @@ def change_setting(game: GameState, command: commands.ChangeSetting) -> None:
     game.engine.change_setting(command.changes)
     if any(it[0] in ("map", "day") for it in command.changes):
         game.announce_setting()
+
+
+@_handles
+def transition(game: GameState, command: commands.Transition) -> None:
+    game.engine.transition(**vars(command))
 
 
 @_handles

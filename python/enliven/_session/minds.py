@@ -16,7 +16,8 @@ from weakref import WeakValueDictionary
 from enliven._builtin import MACHINES
 from enliven._config.files import read_source
 from enliven._errors import SnapshotError, UnknownNameError
-from enliven._fsm.config import MachineConfig, machine_config_of
+from enliven._fsm.config import MachineConfig
+from enliven._fsm.reader import machine_config_of
 from enliven._memory import arguments
 from enliven._minds.access import budget_of, check_mind, llm_of, machine_mind, plain_mind_of
 from enliven._minds.builtin import RandomMind, UtilityMind

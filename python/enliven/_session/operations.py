@@ -15,6 +15,7 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 from enliven._builtin import BUILT_IN
 from enliven._errors import UnknownNameError
 from enliven._fsm import stored
+from enliven._fsm.sets import alone
 from enliven._memory import nodes
 from enliven._memory.npc import Npc
 from enliven._protocol import replies
@@ -346,17 +347,25 @@ async def evaluate(
         config = await checked(minds.machine_config, question["machine"])
         host.check_writable()
         id = question["id"] or _machine_id(question["machine"])
-        found = await stored.evaluate(host.memoir, config, npc, player, key=f"api {id}")
+        found = await stored.evaluate(host.memoir, alone(config), npc, player, key=f"api {id}")
         host.journal_memories(npc)
         # Only ids are kept under the key, so that a purge has no words to find there.
-        taken = [asdict(it) | {"evidence": it.evidence.id} for it in found.decisions]
-        return {"state": found.standing.state, "judged": found.is_judged, "transitions": taken}
+        taken = [
+            asdict(it) | {"evidence": it.evidence and it.evidence.id} for it in found.decisions
+        ]
+        return {
+            "state": next(iter(found.standing.values())).state,
+            "judged": found.is_judged,
+            "transitions": taken,
+        }
 
     request = {"evaluate": question, "npc": npc}
     answer = await host.once.do(key, request, work, owners=Owners(npc, [player]))
     for it in answer["transitions"]:
+        it |= {"takes": {}, "gives": {}, "quest": None} | it  # An answer of format 1 lacks them.
         try:
-            it["evidence"] = views.memory(await owner.memory(player, it["evidence"]))
+            id = it["evidence"]
+            it["evidence"] = id and views.memory(await owner.memory(player, id))
         except UnknownNameError:
             it["evidence"] = None
     return replies.Evaluation(

@@ -86,8 +86,15 @@ class Session(GameState):
         """Whether somebody takes a record of each command and tick."""
         self._is_halted = False
         engine.vessels.session, minds.definitions = self, engine.definitions
+        transition = partial(self.perform, commands.Transition, engine.transition)
+        engine.journal_transitions(transition, self._before_firing)
         engine.vessels.before_reuse = self._forget_past_events
         self._observe()
+
+    def _before_firing(self) -> None:
+        self._check_thread()
+        with self._games_turn():
+            self.settle()
 
     def _forget_past_events(self) -> None:
         """A client that resumed would read their ids with the new names."""

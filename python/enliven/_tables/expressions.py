@@ -9,8 +9,8 @@ from enliven._config import values
 from enliven._config.faults import COMMA_FIX, Invalid
 from enliven._tables import facts
 from enliven._tables.facts import FACTS, NONE, Code, Type, Value, in_words, text_value
-from enliven._tables.syntax import SPACES_FIX, Node, is_quoted
 from enliven._util.text import quote, shortened, suggest
+from enliven._vessel.syntax import SPACES_FIX, Node, is_quoted
 
 TRUE, FALSE = {"bool": True}, {"bool": False}
 CONSTANTS = {"true": Value(TRUE, Type.BOOLEAN), "false": Value(FALSE, Type.BOOLEAN), "none": NONE}

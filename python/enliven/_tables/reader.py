@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from enliven._config import values
 from enliven._config.faults import COMMA_FIX, Invalid, KeyPath, Report, VesselError, VesselWarning
-from enliven._tables import syntax
 from enliven._tables.expressions import Compiler, Scope, all_of, as_text
 from enliven._tables.facts import FACTS, NONE, Code, Type, Value, in_words, text_value
 from enliven._util import json_data
 from enliven._util.text import closest, quote, shortened, suggest
+from enliven._vessel import syntax
 
 _T = TypeVar("_T")
 _BRACES = re.compile(r"""\{\{|\}\}|\{((?:"[^"]*"|'[^']*'|[^{}"'])*)\}|[{}]""")

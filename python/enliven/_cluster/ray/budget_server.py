@@ -85,7 +85,7 @@ class BudgetServer:
     def _spec(self, mind: Any) -> tuple[Any, ...]:
         if isinstance(mind, MemoirMind):
             parts = parts_of(mind)
-            return "machines", parts.config.data(), self._spec(parts.inner), parts.on_change
+            return "machines", parts.machines.data(), self._spec(parts.inner), parts.on_change
         if not isinstance(mind, LlmMind):
             return "plain", mind
         if mind not in self._models:

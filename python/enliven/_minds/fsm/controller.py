@@ -7,11 +7,14 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from enliven._fsm.config import PLAYER, MachineConfig
-from enliven._fsm.stored import PlayerState
+from enliven._fsm.briefing import Briefing
+from enliven._fsm.config import PLAYER, Behaviour
+from enliven._fsm.machine import Decision
+from enliven._fsm.progress import Progress
 from enliven._memory.stores.store import Scope
+from enliven._minds.fsm.runner import MachineRunner
 from enliven._minds.fsm.scheduler import MemoirScheduler
-from enliven._minds.inner import InnerController, Supervisor
+from enliven._minds.inner import MET, InnerController, Supervisor
 from enliven._scene.controllers import (
     Act,
     AsyncMinds,
@@ -69,9 +72,11 @@ _ACTIONS_KEYS = StoredKeys("state", "since", "next", "is_repeat", "run", "not_be
 class ActionRunner:
     """Runs the `do` lists of a being's states. The latest transition gets the body."""
 
-    def __init__(self, async_minds: AsyncMinds, actor: Actor, config: MachineConfig) -> None:
+    def __init__(
+        self, async_minds: AsyncMinds, actor: Actor, behaviours: Mapping[str, Behaviour]
+    ) -> None:
         self._async_minds, self._scene = async_minds, async_minds.scene
-        self._actor, self._config = actor, config
+        self._actor, self._behaviours = actor, behaviours
         self._actions: dict[str, _Actions] = {}
         self._run: int | None = None
         """The latest run that these actions have started on the body."""
@@ -80,14 +85,19 @@ class ActionRunner:
         """By player, the current step whose refusal has already been logged."""
 
     def _call(self, actions: _Actions) -> tuple[str, Mapping[str, Any]]:
-        skill, given = self._config.behaviours[actions.state].do[actions.next]
+        skill, given = self._behaviours[actions.state].do[actions.next]
         return self._scene.bag.find(skill).name, given
 
-    def start(self, player: str, state: PlayerState, *, is_new: bool) -> None:
+    def start(self, player: str, state: Progress, *, is_new: bool) -> None:
         """Begins a state's list. If the state isn't new, only its repeating step is resumed."""
         self.cancel(player)
-        if steps := len(self._config.behaviours[state.state].do):
-            actions = _Actions(*state, next=0 if is_new else steps - 1, is_repeat=not is_new)
+        if steps := len(self._behaviours[state.state].do):
+            # A transition that had no evidence has no memory's id to put it in order.
+            later = [it.since + 1 for it in self._actions.values() if is_new]
+            since = max([state.since, *later])
+            actions = _Actions(
+                state.state, since, next=0 if is_new else steps - 1, is_repeat=not is_new
+            )
             if is_new or self._repeats(actions):
                 self._actions[player] = actions
 
@@ -96,7 +106,7 @@ class ActionRunner:
         self._logged.pop(player, None)
 
     def _repeats(self, actions: _Actions) -> bool:
-        behaviour = self._config.behaviours[actions.state]
+        behaviour = self._behaviours[actions.state]
         is_last = actions.next == len(behaviour.do) - 1
         return is_last and behaviour.repeat and self._call(actions)[0] not in _NO_BODY_SKILLS
 
@@ -164,7 +174,7 @@ class ActionRunner:
             actions.is_repeat = True
         else:
             actions.next += 1
-        if actions.next == len(self._config.behaviours[actions.state].do):
+        if actions.next == len(self._behaviours[actions.state].do):
             del self._actions[player]
         return player in self._actions
 
@@ -175,7 +185,7 @@ class ActionRunner:
         by_player, run = saved
         self._run = run and renumber.run(run)
         for player, it in by_player.items():
-            behaviour = self._config.behaviours.get(it["state"])
+            behaviour = self._behaviours.get(it["state"])
             if behaviour and it["next"] < len(behaviour.do):
                 actions = self._actions[player] = _Actions(**_ACTIONS_KEYS.load(it))
                 actions.run = actions.run and renumber.run(actions.run)
@@ -196,23 +206,31 @@ def _check_allowed(
     """Returns the skill's own name, or raises `Refusal`.
 
     A call must be allowed towards the player whose words the model had read, and towards any that
-    it names. It is read just as the scene will read it, so no spelling gets past.
+    it names. It is read just as the scene will read it, so no spelling gets past. An ordinary
+    mind's call is checked only if there are default skills, which apply if it names no player.
     """
     skill = scene.bag.find(call.skill)
-    if call.player is None:
+    if call.player is None and allowed("") is None:
         return skill.name
     given = parse(skill.arguments, call.arguments).model_dump(mode="json")
     named = [it.name for it in map(scene.lookup, _texts(given)) if it and it.name in scene.actors]
-    for player in [call.player, *(it for it in named if scene.may_be_player(it))]:
+    players = [it for it in named if scene.may_be_player(it)]
+    for player in (players or [""]) if call.player is None else [call.player, *players]:
         if (skills := allowed(player)) is not None and skill.name not in skills:
             rest = f"only {', '.join(sorted(skills))}" if skills else "or anything else"
-            cause = f"As things stand with {quote(player)}, you won't {skill.name}, {rest}."
-            raise Refusal("not_allowed", cause)
+            towards = f" with {quote(player)}" if player else ""
+            raise Refusal(
+                "not_allowed", f"As things stand{towards}, you won't {skill.name}, {rest}."
+            )
     return skill.name
 
 
 _VERDICT_SECONDS = 5
 """How long an answer to a player waits for the judge."""
+_SECRET_SECONDS = 30
+"""The same, if the verdict may reveal something or take the player's things."""
+_MEETING_SECONDS = 60
+"""A player who has been out of sight for this long is greeted again."""
 _ANSWER_SECONDS = 60
 """After this long, a player who has had no answer gets none."""
 
@@ -224,54 +242,102 @@ class MemoirController(MindController, Supervisor):
         self,
         scheduler: MemoirScheduler,
         actor: Actor,
-        config: MachineConfig,
         inner: Callable[[Supervisor], InnerController],
     ) -> None:
-        self.actor, self._scheduler, self._config = actor, scheduler, config
+        self.actor, self._scheduler, self.machines = actor, scheduler, scheduler.facts.machines
         self._scene, self._async_minds = scheduler.scene, scheduler.async_minds
-        find = scheduler.scene.bag.find
-        self._skills = {
-            state: frozenset(find(name).name for name in it.skills)
-            for state, it in config.behaviours.items()
-            if it.skills is not None
-        }
-        self._inner, self._actions = inner(self), ActionRunner(scheduler.async_minds, actor, config)
-        self._states: dict[str, PlayerState] = {}
-        self._is_loaded = False
+        self.runner = MachineRunner(scheduler.async_minds, actor, scheduler.facts, self)
+        self._skills: dict[frozenset[str] | None, frozenset[str] | None] = {None: None}
+        """The skills' own names, for each list as it is written."""
+        self._default_skills = self._own_names(self.runner.briefing("").skills)
+        behaviours = self.machines.own.behaviours if self.machines.own else {}
+        self._inner = inner(self)
+        self._actions = ActionRunner(scheduler.async_minds, actor, behaviours)
+        self.is_released = False
+        self._met: dict[str, int] = {}
+        """When it last saw or heard each player of the present meetings, if it ever greets."""
+        self._unjudged: dict[str, tuple[Happening, tuple[str, ...]]] = {}
+        """The lines that were passed on before their verdicts, with what it knew then."""
         self._why: list[str] = []
         self._held: list[tuple[int, Happening]] = []
         """Happenings that are held back from the inner mind until the judge has seen them."""
         self._unanswered: dict[str, int] = {}
         """The players who have spoken to it and had no answer, and when."""
         self._lines_said = 0
-        scheduler.controllers[actor.name] = self
+        scheduler.controllers[actor.name] = self.runner
+        self.runner.players.add(self)
         scheduler.scene.memory.track(actor.name)
         scheduler.request(actor.name, None)
 
-    def state(self, player: str) -> str:
-        return self._states[player].state if player in self._states else self._config.initial
+    # Its machines' events.
 
-    def loaded(self, states: dict[str, PlayerState]) -> None:
-        scene, self._is_loaded = self._scene, True
-        for player in filter(scene.may_be_player, states):
-            # The result of an evaluation that was delivered first is more recent.
-            if states[player].since >= self._states.get(player, states[player]).since:
-                self.set_state(player, states[player], is_new=False)
-            if player in scene.actors:
-                self._scheduler.request(self.actor.name, player)
+    def request(self, player: str) -> None:
+        self._scheduler.request(self.actor.name, player)
 
-    def set_state(self, player: str, state: PlayerState, *, is_new: bool) -> None:
-        if state == PlayerState(self._config.initial) and player not in self._scene.actors:
-            self._states.pop(player, None)
+    def entered(self, player: str, progress: Progress, *, is_new: bool) -> None:
+        if progress.since or player in self._scene.actors:
+            self._actions.start(player, progress, is_new=is_new)
+        else:
             self._actions.cancel(player)
-        elif is_new or self._states.get(player) != state:
-            self._states[player] = state
-            self._actions.start(player, state, is_new=is_new)
+
+    def decided(self, player: str, decisions: list[Decision]) -> None:
+        self._scheduler.announce(self.actor, player, decisions)
+
+    def settle(self, player: str) -> None:
+        self.runner.settle(player)
+
+    def quest_changed(self, player: str, quest: str) -> None:
+        if quest in self.machines.read_quests:
+            self.runner.settle_soon(player)
+        self._async_minds.step_soon(self.actor)
+
+    def sees(self, player: str, distance: float) -> None:
+        scene, runner, now = self._scene, self.runner, self._scene.core.tick()
+        if not (scene.is_awake(self.actor) and runner.perceives(player)):
+            return
+        if not runner.knows(player):
+            return self.request(player)
+        runner.settle(player)
+        if not self.machines.greets:
+            return
+        self._met = {k: it for k, it in self._met.items() if self._is_recent(it)}
+        if player in self._met:
+            self._met[player] = now
+        elif distance <= scene.rules.earshot and not scene.actors[player].dead:
+            self._met[player] = now
+            if runner.briefing(player).greets:
+                self._greet(player)
+
+    def _is_recent(self, tick: int) -> bool:
+        return self._scene.core.tick() - tick < _MEETING_SECONDS * self._scene.rate
+
+    def _greet(self, player: str) -> None:
+        offered = self.offered(player)
+        if self._inner.will_answer and (offered is None or "communicate" in offered):
+            text = f"{player} has come into sight."
+            self._inner.notice(
+                ["noticed"], [Happening(MET, player, text, self.actor.name, (player,))]
+            )
+        self._unanswered[player] = self._scene.core.tick()
+        self._async_minds.step_soon(self.actor)
 
     # Supervisor.
 
+    def _own_names(self, skills: frozenset[str] | None) -> frozenset[str] | None:
+        if skills not in self._skills:
+            self._skills[skills] = frozenset(self._scene.bag.find(it).name for it in skills or ())
+        return self._skills[skills]
+
+    def briefing(self, player: str) -> Briefing:
+        return self.runner.briefing(player)
+
     def allowed(self, player: str) -> frozenset[str] | None:
-        return self._skills.get(self.state(player)) if player else None
+        """A player who has gone out of sight doesn't free the being from its default skills."""
+        default = self._default_skills
+        skills = self._own_names(self.briefing(player).skills) if player else default
+        if not player or default is None or self.runner.perceives(player):
+            return skills
+        return default if skills is None else skills & default
 
     def offered(self, player: str) -> frozenset[str] | None:
         skills = self.allowed(player)
@@ -280,10 +346,9 @@ class MemoirController(MindController, Supervisor):
         return skills
 
     def state_prompt(self, player: str) -> str | None:
-        if not player:
-            return None
-        hint = self._config.behaviours[state := self.state(player)].hint
-        return f"Towards {player} you are in the state: {state}. {hint or ''}".strip()
+        it = self.briefing(player)
+        state = [f"Towards {player} you are in the state: {it.state}."] if it.state else []
+        return " ".join([*state, *it.hints, *it.knows]) or None
 
     def controls_body(self) -> bool:
         return self._actions.controls_body
@@ -311,16 +376,24 @@ class MemoirController(MindController, Supervisor):
         self._held += [(self._scene.core.tick(), it) for it in happenings]
         self._held = newest(self._held, 4 * MOST_HAPPENINGS, self.actor.name, itemgetter(1))
         for it in happenings:
-            if it.who in self._scene.players and it.kind != "lost":
-                self._scheduler.request(self.actor.name, it.who)
+            if it.who and it.who in self._scene.players and it.kind != "lost":
+                self._noticed(it.who, it)
+
+    def _noticed(self, player: str, it: Happening) -> None:
+        self.request(player)
+        if it.kind not in SIGHTINGS:
+            self.runner.heard(player)
+        if self.machines.greets and it.kind in ("heard", "greeted") and it.to == self.actor.name:
+            self._met[player] = self._scene.core.tick()
 
     def ended(self, run: Run, ending: Ending, result: Any) -> None:
         self._inner.ended(run, ending, result)
         self._async_minds.step_soon(self.actor)
 
     def step(self, act: Act) -> None:
-        if not self._is_loaded:
+        if not self.runner.is_loaded:
             return
+        self.runner.step()
         if self._scene.is_awake(self.actor):
             had_control = self._actions.controls_body
             self._actions.run(partial(self._act_for_state, act))
@@ -342,16 +415,31 @@ class MemoirController(MindController, Supervisor):
         """Tells the inner mind of what the judge has seen, or has taken too long over."""
         scene, name, now = self._scene, self.actor.name, self._scene.core.tick()
         held, passed, self._held = self._held, list[Happening](), []
+        seconds = _SECRET_SECONDS if self.machines.has_stakes else _VERDICT_SECONDS
+        for player in [
+            it for it in self._unjudged if not self._scheduler.is_pending(Scope(name, it))
+        ]:
+            line, knew = self._unjudged.pop(player)
+            if set(self.briefing(player).knows).difference(knew):
+                held.append((now, line))
         for tick, it in held:
-            until = tick + _VERDICT_SECONDS * scene.rate
+            until = tick + seconds * scene.rate
             is_judged = it.kind not in SIGHTINGS  # A sighting is no evidence.
-            if now < until and is_judged and self._scheduler.is_pending(Scope(name, it.who or "")):
+            is_pending = is_judged and self._scheduler.is_pending(Scope(name, it.who or ""))
+            if now < until and is_pending:
                 self._held.append((tick, it))
                 self._async_minds.wake(self.actor, until)
                 continue
             passed.append(it)
-            if it.kind in ("heard", "greeted") and it.to == name and it.who in scene.players:
-                self._unanswered[it.who or ""] = now
+            if (
+                it.kind in ("heard", "greeted")
+                and it.to == name
+                and it.who
+                and it.who in scene.players
+            ):
+                self._unanswered[it.who] = now
+                if is_pending:
+                    self._unjudged[it.who] = it, self.briefing(it.who).knows
         if passed or (self._why and not self._held):
             self._inner.notice(self._why or ["noticed"], passed)
             self._why = []
@@ -366,8 +454,8 @@ class MemoirController(MindController, Supervisor):
             if self._inner.will_answer and may_speak and not is_late:
                 continue
             del self._unanswered[player]
-            if (lines := self._config.behaviours[self.state(player)].lines) and not is_late:
-                line = filled(lines[self._lines_said % len(lines)], player)
+            if (lines := self.briefing(player).lines) and not is_late:
+                line = lines[self._lines_said % len(lines)]
                 self._lines_said = self._lines_said + 1
                 given = {"targetId": player, "content": line}
                 act(MindCall(actor.name, "communicate", given, None, player, scripted=True))
@@ -377,8 +465,10 @@ class MemoirController(MindController, Supervisor):
         self._inner.forget(player)
         self._scheduler.forget(self.actor.name, player)
         self._actions.cancel(player)
-        self._states.pop(player, None)
+        self.runner.forget(player)
         self._unanswered.pop(player, None)
+        self._met.pop(player, None)
+        self._unjudged = {k: it for k, it in self._unjudged.items() if not involves(it[0], player)}
         self._held = [it for it in self._held if not involves(it[1], player)]
         self._async_minds.step_soon(self.actor)
 
@@ -387,15 +477,24 @@ class MemoirController(MindController, Supervisor):
 
     def release(self) -> None:
         self._inner.release()
-        self._scheduler.remove(self.actor.name, self)
+        self._scheduler.remove(self.actor.name, self.runner)
+        self.runner.players.remove(self)
+        self.is_released = True
 
     def save(self) -> Any:
         return {
             "kind": "machines",
             "inner": self._inner.save(),
-            "standings": self._states,
+            **self.runner.save(),
+            **({"met": self._met} if self._met else {}),
             "orders": self._actions.save(),
-            "rest": [self._is_loaded, self._why, self._held, self._unanswered, self._lines_said],
+            "rest": [
+                self.runner.is_loaded,
+                self._why,
+                self._held,
+                self._unanswered,
+                self._lines_said,
+            ],
         }
 
     def load(self, saved: Any, renumber: Renumbering) -> None:
@@ -403,8 +502,8 @@ class MemoirController(MindController, Supervisor):
             return
         self._inner.load(saved["inner"], renumber)
         self._actions.load(saved["orders"], renumber)
-        known = ((player, PlayerState(*it)) for player, it in saved["standings"].items())
-        self._states = {player: it for player, it in known if it.state in self._config.states}
-        self._is_loaded, self._why, held, unanswered, self._lines_said = saved["rest"]
+        self.runner.load(saved, renumber)
+        self._met = {player: renumber.tick(it) for player, it in saved.get("met", {}).items()}
+        self.runner.is_loaded, self._why, held, unanswered, self._lines_said = saved["rest"]
         self._unanswered = {player: renumber.tick(tick) for player, tick in unanswered.items()}
         self._held = [(renumber.tick(tick), happening_of(it)) for tick, it in held]

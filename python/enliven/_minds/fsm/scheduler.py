@@ -7,16 +7,21 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 from enliven._fsm import stored
-from enliven._fsm.config import MachineConfig
-from enliven._fsm.machine import Decision
-from enliven._fsm.stored import Evaluation, PlayerState
+from enliven._fsm.machine import Decision, Encounter
+from enliven._fsm.progress import Clock, Progress, Standing
+from enliven._fsm.sets import MachineSet
+from enliven._memory import judging
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import worker_of
 from enliven._memory.nodes import Episode
 from enliven._memory.stores.store import MemoirError, Scope
+from enliven._memory.writer import position
+from enliven._minds.fsm.facts import Facts
+from enliven._minds.fsm.players import Players
+from enliven._minds.fsm.runner import MachineRunner, Proposal, clock_of
 from enliven._providers.base import Failure, ProviderError
 from enliven._scene.controllers import AsyncMinds, RequestScheduler
 from enliven._scene.ownership import joined
@@ -77,21 +82,11 @@ class Poller:
 class MemoirShared:
     """What a mind's schedulers, one for each scene, have in common."""
 
-    config: MachineConfig
+    machines: MachineSet
     on_change: Callable[[str, str, Decision], None] | None = None
     error: BaseException | None = None
     error_scope: Scope | None = None
     """Whose error it is. It may quote the player, so it is dropped when they are forgotten."""
-
-
-class StateHolder(Protocol):
-    """What the scheduler needs of a being's controller."""
-
-    actor: Actor
-
-    def loaded(self, states: dict[str, PlayerState]) -> None: ...
-
-    def set_state(self, player: str, state: PlayerState, *, is_new: bool) -> None: ...
 
 
 @dataclass(eq=False)
@@ -99,9 +94,10 @@ class _Job:
     """An evaluation of one machine or, if its scope has no player, a load of all of an NPC's."""
 
     scope: Scope
-    controller: StateHolder
+    runner: MachineRunner
     forgets: int
     """How many times the scheduler had forgotten a player when the job began."""
+    began: Standing = field(default_factory=dict)
     future: Future[Any] = field(default_factory=Future)
 
     @property
@@ -109,11 +105,11 @@ class _Job:
         """An evaluation that took a transition before it failed has its error in its result."""
         if (error := self.future.exception()) is not None or self.scope.player is None:
             return error
-        found: Evaluation = self.future.result()
+        found: Proposal = self.future.result()
         return found.error
 
 
-class MemoirScheduler(RequestScheduler[Scope, _Job, StateHolder]):
+class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
     """Evaluates a machine when its pair has new memories, and retries with back-off if that fails.
 
     The key is the pair's scope, and results are delivered in the order of the pairs' names.
@@ -124,7 +120,8 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, StateHolder]):
     def __init__(self, async_minds: AsyncMinds, shared: MemoirShared) -> None:
         super().__init__(async_minds)
         self._shared, self._memoir = shared, self.scene.memory.memoir
-        self._lock = threading.Lock()
+        self.facts = Facts(shared.machines, self.scene, self._report_fact)
+        self._players, self._lock = Players.of(async_minds), threading.Lock()
         self._written: dict[Scope, None] = {}
         """The scopes with new memories, whoever wrote them. The memoir's thread fills it."""
         self._forgets = 0
@@ -161,7 +158,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, StateHolder]):
         return self._forgotten.get(Scope(job.scope.npc, player), 0) > job.forgets
 
     def is_idle(self) -> bool:
-        # An evaluation stores its own result, so there is no need to wait for one.
+        # The verdicts are stored, and the next evaluation will find them.
         return not self.controllers
 
     def send(self, *, settling: bool) -> list[Future[Any]] | None:
@@ -189,14 +186,39 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, StateHolder]):
                 self._failures.pop(scope, None)
 
     def _prepare(self, scope: Scope) -> tuple[_Job, Coroutine[Any, Any, Any]]:
-        config, job = self._shared.config, _Job(scope, self.controllers[scope.npc], self._forgets)
+        runner, (npc, player) = self.controllers[scope.npc], scope
+        if player is None:
+            return _Job(scope, runner, self._forgets), self._load(npc, clock_of(self.scene))
+        encounter, pair = runner.encounter(player), stored.Pair(npc, player)
+        job = _Job(scope, runner, self._forgets, runner.standing(player))
+        return job, self._evaluate(pair, encounter, self._players.last_write)
 
-        async def load() -> dict[str, PlayerState]:
-            return await worker_of(self._memoir).read(stored.standings, config, scope.npc)
+    async def _load(self, npc: str, clock: Clock) -> dict[str, Progress]:
+        own, worker = self._shared.machines.own, worker_of(self._memoir)
+        return {} if own is None else await worker.read(stored.standings, own, npc, clock)
 
-        if scope.player is None:
-            return job, load()
-        return job, stored.evaluate(self._memoir, config, scope.npc, scope.player)
+    async def _evaluate(self, pair: stored.Pair, encounter: Encounter, written: int) -> Proposal:
+        """It stores how far it has judged, unless there are transitions for the tick to take."""
+        machines, worker = self._shared.machines, worker_of(self._memoir)
+        game, clock = self.scene.memory.writer.game, encounter.clock
+        assert clock is not None
+
+        def load(graph: Graph) -> stored.Loaded:
+            # An earlier state would take the same coins again.
+            if game is not None and position(graph, game) < written:
+                raise MemoirError("an earlier transition has yet to be stored")
+            return stored.load(graph, machines, pair, clock)
+
+        loaded = await worker.read(load)
+        encounter.begin(stored.running(machines, pair, loaded.standing, loaded.evidence))
+        error = await stored.judge(self._memoir, encounter, pair, loaded.newest)
+        if encounter.standing != loaded.standing:
+            memories = stored.memories_behind(encounter, loaded)
+            is_sound = await worker.read(judging.remembered, pair.scope, memories)
+        else:
+            is_sound = await stored.save(self._memoir, pair, encounter, loaded)
+        is_stopped = error is None and not stored.has_judged(encounter, pair, loaded.newest)
+        return Proposal(loaded, encounter, error, is_stopped or not is_sound)
 
     def deliver(self) -> None:
         for scope in self._retries.pop(self.scene.core.tick(), ()):
@@ -206,22 +228,21 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, StateHolder]):
             oldest = min((it.forgets for it in self.in_flight.values()), default=self._forgets)
             self._forgotten = {scope: it for scope, it in self._forgotten.items() if it > oldest}
         self._poll()
+        self._players.look()
 
     def _order(self, job: _Job) -> tuple[str, str]:
         return job.scope.npc, job.scope.player or ""
 
     def _deliver(self, job: _Job) -> None:
-        (npc, player), controller = job.scope, job.controller
+        (npc, player), runner = job.scope, job.runner
         was_healthy, failures = not self._failures, self._failures.pop(job.scope, 0)
-        if self.controllers.get(npc) is not controller or self._has_forgotten(job, player):
+        if self.controllers.get(npc) is not runner or self._has_forgotten(job, player):
             return self.request(npc, player)
-        self.async_minds.step_soon(controller.actor)
+        self.async_minds.step_soon(runner.actor)
         if job.future.exception() is None:
             found = job.future.result()
             if player is None:
-                controller.loaded(
-                    {name: it for name, it in found.items() if not self._has_forgotten(job, name)}
-                )
+                self._loaded(job, found)
             else:
                 self._evaluated(job, player, found)
         if (error := job.error) is not None:
@@ -238,19 +259,32 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, StateHolder]):
                 _log.error("cannot check the memoir for other processes' writes: %s", error)
             self._is_poll_failing = True
 
-    def _evaluated(self, job: _Job, player: str, found: Evaluation) -> None:
-        actor = job.controller.actor
-        job.controller.set_state(player, found.standing, is_new=bool(found.decisions))
-        if found.is_behind:
-            self.request(actor.name, player)
-        if not found.is_judged:
+    def _loaded(self, job: _Job, found: dict[str, Progress]) -> None:
+        kept = (it for it in found if not self._has_forgotten(job, it))
+        players = list(filter(self.scene.may_be_player, kept))
+        job.runner.loaded({it: found[it] for it in players})
+        for player in (it for it in players if it in self.scene.actors):
+            self.request(job.scope.npc, player)
+
+    def _evaluated(self, job: _Job, player: str, found: Proposal) -> None:
+        runner = job.runner
+        if runner.actor.dead:
             return
-        decisions = [self._redacted(job, it) for it in found.decisions]
+        if (decisions := runner.accept(player, job.began, found)) is None:
+            return self.request(runner.actor.name, player)
+        if decisions or (stored.has_asked(found.encounter) and not found.error):
+            self.announce(runner.actor, player, [self._redacted(job, it) for it in decisions])
+        runner.settle(player)
+
+    def announce(self, actor: Actor, player: str, decisions: list[Decision]) -> None:
+        """Tells the journal's notes and the game."""
         taken = [
-            {"from": it.previous, "to": it.state, "condition": it.condition, "on": it.evidence.text}
+            {"from": it.previous, "to": it.state, "condition": it.condition}
+            | {"on": it.evidence and it.evidence.text}
             for it in decisions
         ]
-        concerns = joined(player, *(name for it in decisions for name in it.evidence.concerns))
+        others = (name for it in decisions if it.evidence for name in it.evidence.concerns)
+        concerns = joined(player, *others)
         self.async_minds.note("verdict", actor, player=player, concerns=concerns, transitions=taken)
         if (on_change := self._shared.on_change) is not None:
             for decision in decisions:
@@ -259,7 +293,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, StateHolder]):
     def _redacted(self, job: _Job, decision: Decision) -> Decision:
         """Blanks evidence that concerns a player who has been forgotten. The transition stands."""
         it = decision.evidence
-        if not any(self._has_forgotten(job, player) for player in it.concerns):
+        if it is None or not any(self._has_forgotten(job, player) for player in it.concerns):
             return decision
         blank = Episode(id=it.id, npc=it.npc, player=it.player, text="", at=it.at, origin=it.origin)
         return replace(decision, evidence=blank)
@@ -268,11 +302,16 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, StateHolder]):
         self._shared.error, self._shared.error_scope = error, job.scope
         kind = error.kind if isinstance(error, ProviderError) else Failure.FUNCTION
         about = {"player": job.scope.player, "concerns": joined(job.scope.player)}
-        self.async_minds.note("verdict", job.controller.actor, **about, error=kind.value)
+        self.async_minds.note("verdict", job.runner.actor, **about, error=kind.value)
         if logs:
             text = "cannot evaluate the machines of %s, which keep their states for now: %s"
             trace = error if kind is Failure.FUNCTION else None
             _log.error(text, quote(job.scope.npc), error, exc_info=trace)
+
+    def _report_fact(self, error: Exception) -> None:
+        self._shared.error, self._shared.error_scope = error, None
+        self.scene.errors += 1
+        _log.error("%s", error)
 
     def _retry_later(self, scope: Scope, failures: int) -> None:
         seconds = delay(failures, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)

@@ -305,10 +305,17 @@ class _Order(_Exact):
     not_before: _Tick
 
 
+_Progress = tuple[StrictStr, _Count, _ByName[_Real], _Tick | None, _ByName[_Count], _Count]
+
+
 class _MachinesController(_Exact):
     kind: Literal["machines"]
     inner: Annotated[_LlmController | _PlainController, Field(discriminator="kind")]
     standings: _ByName[tuple[StrictStr, _Count]]
+    progress: NotRequired[_ByName[_ByName[_Progress]]]
+    denied: NotRequired[_ByName[_ByName[_Tick]]]
+    fired: NotRequired[_List[tuple[StrictStr, StrictStr]]]
+    met: NotRequired[_ByName[_Tick]]
     orders: tuple[_ByName[_Order], _RunNumber | None]
     rest: tuple[
         StrictBool, _List[StrictStr], _List[tuple[_Tick, _Happening]], _ByName[_Tick], _Count

@@ -1,5 +1,7 @@
 //! Factions, parties, the time of day, schedules and property.
 
+use std::collections::BTreeMap;
+
 use enliven_scene::records::Property;
 use enliven_scene::{Faction, Schedule};
 use pyo3::prelude::*;
@@ -63,6 +65,23 @@ impl Scene {
 
     fn set_property(&self, py: Python<'_>, name: Text, property: Data<Property>) -> PyResult<()> {
         self.run(py, |it| thing(it, &name).and_then(|thing| it.set_property(thing, property.0)))
+    }
+
+    fn carried_count(&self, py: Python<'_>, name: Text, kind: Text) -> PyResult<u64> {
+        self.run(py, |it| being(it, &name).map(|who| it.carried_count(who, &kind)))
+    }
+
+    fn exchange(
+        &self,
+        py: Python<'_>,
+        one: Text,
+        other: Text,
+        counts: Data<BTreeMap<String, i64>>,
+    ) -> PyResult<()> {
+        self.run(py, |it| {
+            let (one, other) = (being(it, &one)?, being(it, &other)?);
+            it.exchange(one, other, &counts.0)
+        })
     }
 
     fn coins(&self, py: Python<'_>, name: Text) -> PyResult<u64> {

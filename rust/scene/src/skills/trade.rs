@@ -1,5 +1,7 @@
 //! Property: stacks, owners and prices, theft, and giving, buying and selling.
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 use smol_str::{SmolStr, format_smolstr};
 
@@ -93,6 +95,15 @@ impl Scene {
     pub fn coins(&self, who: Who) -> u64 {
         let carried = self.beings[who].carried.iter();
         carried.filter(|&&it| self.is_coin(it)).map(|&it| u64::from(self.count(it))).sum()
+    }
+
+    /// The being's stacks of that kind.
+    fn carried_stacks(&self, who: Who, kind: &str) -> Vec<ThingId> {
+        self.beings[who].carried.iter().copied().filter(|&it| self.kind(it).name == kind).collect()
+    }
+
+    pub fn carried_count(&self, who: Who, kind: &str) -> u64 {
+        self.carried_stacks(who, kind).into_iter().map(|it| u64::from(self.count(it))).sum()
     }
 
     fn owns(&self, who: Who, thing: ThingId) -> bool {
@@ -225,6 +236,26 @@ impl<H: Host> Engine<H> {
             None => self.hand(stack, to),
         }
         stack
+    }
+
+    /// Moves so many of each kind from `one` to `other`, or the other way for a negative count.
+    ///
+    /// All of it happens or none does, whatever their distance and however much they carry.
+    pub fn exchange(&mut self, one: Who, other: Who, counts: &BTreeMap<String, i64>) -> Result<()> {
+        if one == other || self.beings[one].is_dead || self.beings[other].is_dead {
+            return Err(invalid("an exchange needs two living beings"));
+        }
+        let mut moves = Vec::new();
+        for (kind, &count) in counts {
+            let (from, to) = if count < 0 { (other, one) } else { (one, other) };
+            let lots = self.lots(&self.carried_stacks(from, kind), count.unsigned_abs());
+            let lacks = |few| invalid(format!("{:?} has {few} of {kind:?}", self.name_of(from)));
+            moves.extend(lots.map_err(lacks)?.into_iter().map(|lot| (lot, from, to)));
+        }
+        for ((stack, count), from, to) in moves {
+            self.transfer(stack, count, Some(from), to);
+        }
+        Ok(())
     }
 
     /// If the thing is another's, those who see the being notice and remember what it does.

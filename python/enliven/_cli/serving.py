@@ -14,7 +14,7 @@ from typing import Any
 
 from enliven._cli import sources
 from enliven._cli.display import ConsoleLog, remark
-from enliven._cli.models import HostedMind, load_judge, with_models
+from enliven._cli.models import HostedMind, load_judge, memoir_timeout, with_models
 from enliven._cli.options import judge_url
 from enliven._cli.sidecar import FOLDER_SECONDS, Sidecar
 from enliven._cli.sources import Sources
@@ -39,7 +39,8 @@ def _with_options(setup: Setup, options: argparse.Namespace, stack: ExitStack) -
         settings["api_key"] = None
     for name, value in [("cap", options.memory_cap), ("timeout", options.timeout)]:
         settings |= {} if value is None else {name: value}
-    settings = {"timeout": 20, **own, **settings}
+    settings = {**own, **settings}
+    settings["timeout"] = memoir_timeout(settings)
     setup = replace(setup, memoir=options.memory or setup.memoir, memoir_options=settings)
     hosted = HostedMind(options.mind, options) if options.mind else None
     setup = with_models(setup, options, hosted, serves=True)

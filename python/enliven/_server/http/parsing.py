@@ -108,7 +108,8 @@ class JsonRoute(APIRoute):
             return Response(for_client(data), status, media_type="application/json")
 
         # Only OpenAPI needs the replies' schemas, which would take half of a server's start-up.
-        super().__init__(path, respond, **options | {"response_model": None, "responses": None})
+        bare: dict[str, Any] = {**options, "response_model": None, "responses": None}
+        super().__init__(path, respond, **bare)
         self.documented = partial(APIRoute, path, respond, **options)
         """Makes the same route with its replies' schemas."""
 

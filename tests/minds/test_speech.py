@@ -60,6 +60,8 @@ CLEANED = {
     "Halt! <|python_tag|>attack ann": "Halt!",
     'Halt! {"name": "atta': "Halt!",
     "Guard: Halt!": "Halt!",
+    "assistant\nHalt!": "Halt!",
+    'Halt!\nAnn says: "Why?"': "Halt!",
     '**The Guard:** "Halt! Who goes there?"': "Halt!|Who goes there?",
     'Bram: "Halt."': "Halt.",
     "“Halt. He said “no” to me.”": "Halt.|He said “no” to me.",

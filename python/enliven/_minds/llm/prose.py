@@ -229,6 +229,9 @@ class ProseParser:
             self._sentence += char
 
     def _line_break(self) -> _Reading[None]:
+        is_heading = _name(self._sentence[: _LONGEST_LABEL + 1]) in (self._npc, "assistant")
+        if is_heading and not self._has_spoken and not self._sentence.endswith(tuple(_STOPS)):
+            self._sentence = ""
         self._end_sentence()
         self._is_line_start = True
         if self._thought is not _Thought.NONE:
@@ -263,7 +266,7 @@ class ProseParser:
 
     def _bracket(self, opening: str) -> _Reading[None]:
         closing = _BRACKETS[opening]
-        span = yield from self._peek(f"{closing}\n", _LONGEST_SPAN)
+        span = yield from self._peek(f"{opening}{closing}\n", _LONGEST_SPAN)
         inside, is_closed = span.removesuffix(closing).strip(), span.endswith(closing)
         called = _CALLED.search(self._sentence[-100:]) if opening == "(" else None
         if called and (_ARGUMENTS.match(span) or not span.strip()):
@@ -388,7 +391,8 @@ class ProseParser:
         label = _name(written) if len(written) <= _LONGEST_LABEL else ""
         is_first = self._is_line_start and not self._has_spoken
         is_titled = written.istitle() and label.count(" ") < 3 and "," not in written
-        is_own = label in (self._npc, f"{self._npc} says", re.sub(r" ?\d+", "", self._npc))
+        speaker = re.sub(" (says|said)( to you)?$", "", label)
+        is_own = speaker in (self._npc, re.sub(r" ?\d+", "", self._npc))
         is_own |= is_first and is_titled and bool(set(label.split()) & set(self._npc.split()))
         if not label:
             self._sentence += colon
@@ -398,7 +402,7 @@ class ProseParser:
         elif is_own or (label in _OWN_LABELS and (is_first or self._thought is not _Thought.NONE)):
             self._sentence, self._thought = "", _Thought.NONE
             self._held.clear()
-        elif label in (self._player, *_OTHER_LABELS) or (label == "you" and self._is_line_start):
+        elif speaker in (self._player, *_OTHER_LABELS) or (label == "you" and self._is_line_start):
             # Before any speech it is an echo of the player, and after it their next turn.
             self._sentence, self._is_over = "", self._has_spoken
             if not self._is_over:

@@ -15,7 +15,16 @@ from enliven._providers import hosted
 from enliven._providers.base import Failure
 from enliven._providers.remote import connection
 from enliven._providers.special_tokens import as_plain_text
-from enliven._providers.tools import Adapted, Billed, Lost, Reply, ToolCall, Turn, Usage
+from enliven._providers.tools import (
+    Adapted,
+    Billed,
+    Lost,
+    Reply,
+    ToolCall,
+    ToolsRefused,
+    Turn,
+    Usage,
+)
 
 NOD = ("gesture", {"type": "nod"})
 LINE = "Halt! Who goes there, at this hour of the night?"
@@ -171,7 +180,7 @@ async def test_a_model_that_refuses_tools_still_talks(refusal, serve, connect, c
 
     assert isinstance(await failure(model.act(talk()), Failure.REQUEST), Adapted)
     assert (await model.act(talk())).text == LINE
-    await failure(model.act(chat()), Failure.REQUEST)
+    assert isinstance(await failure(model.act(chat()), Failure.REQUEST), ToolsRefused)
     assert (await model.act(talk())).text == LINE
     assert caplog.text.count("can talk but not act") == 1
 

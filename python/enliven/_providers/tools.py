@@ -97,6 +97,10 @@ class Adapted(ProviderError):
     """The service refused a setting or a length, and the next request differs. Try it at once."""
 
 
+class ToolsRefused(ProviderError):
+    """The model takes no tools, so it can serve only for dialogue."""
+
+
 class Lost(ProviderError):
     """The connection broke after the request had gone, so it may be charged for."""
 

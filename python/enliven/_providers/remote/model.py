@@ -17,7 +17,7 @@ from enliven._providers.remote.errors import Overflow, RequestError, diagnose, d
 from enliven._providers.remote.replies import ReplyContent
 from enliven._providers.remote.streams import AnswerText, Emit
 from enliven._providers.remote.toolset import Toolset, Toolsets
-from enliven._providers.tools import Adapted, Chat, OnText, Reply, Usage
+from enliven._providers.tools import Adapted, Chat, OnText, Reply, ToolsRefused, Usage
 from enliven._util import json_data
 
 _T = TypeVar("_T")
@@ -66,6 +66,10 @@ def _refused_output_limit(said: str, asked: int) -> list[str]:
     # A smaller number is likelier to be a status.
     limit = max((it for it in named if 512 <= it < asked), default=None)
     return [f"{_OUTPUT_OVER}{limit}"] if limit else []
+
+
+def _refuses_tools(sent: _Sent, fault: RequestError) -> bool:
+    return "tools" in sent.body and bool(_TOOLS_REFUSED.search(fault.complaint or ""))
 
 
 def _capped(most_output: int, without: Without) -> int:
@@ -177,6 +181,8 @@ class RemoteModel(ModelConnection, ABC):
             fault.cause, fault.raises = "the request was refused, and has been adapted", Adapted
         elif fault.overflow:
             fault.advice = _CONTEXT_ADVICE
+        elif _refuses_tools(sent, fault):
+            fault.raises = ToolsRefused
         raise fault
 
     def _check_not_truncated(self, body: Body, reply: Any, prompt_tokens: int) -> None:
@@ -199,11 +205,7 @@ class RemoteModel(ModelConnection, ABC):
             self._window.overflowed(sent.body, size, max(given, size - sent.most_output + 1))
             return job.build(sent.without)[0] != sent.body
         complaint = fault.complaint or fault.cause
-        if (
-            job.is_dialogue
-            and "tools" in sent.body
-            and _TOOLS_REFUSED.search(fault.complaint or "")
-        ):
+        if job.is_dialogue and _refuses_tools(sent, fault):
             suspects: Collection[str] = [_DIALOGUE_TOOLS]
         elif fault.complaint is not None:
             suspects = self._suspects(sent, fault.parameter, fault.complaint)

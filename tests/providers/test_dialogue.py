@@ -5,6 +5,7 @@ import json
 import threading
 
 import pytest
+import tool_chats
 from compatible_stand_in import error, message
 from stand_in import DISCONNECT, FAULTS, says, until
 from stand_in_fixtures import official as official
@@ -180,7 +181,9 @@ async def test_a_model_that_refuses_tools_still_talks(refusal, serve, connect, c
 
     assert isinstance(await failure(model.act(talk()), Failure.REQUEST), Adapted)
     assert (await model.act(talk())).text == LINE
-    assert isinstance(await failure(model.act(chat()), Failure.REQUEST), ToolsRefused)
+    assert isinstance(
+        await failure(tool_chats.settled(model, chat()), Failure.REQUEST), ToolsRefused
+    )
     assert (await model.act(talk())).text == LINE
     assert caplog.text.count("can talk but not act") == 1
 

@@ -186,6 +186,6 @@ def test_bench_reports_each_workload(cli):
 
     workloads = json.loads(cli(*arguments, "--json")[1])["workloads"]
 
-    assert list(workloads) == ["quiet", "crowd", "storm", "mixed", "action"]
+    assert list(workloads) == ["quiet", "crowd", "storm", "mixed", "action", "village", "town"]
     assert all(0 < it["mean_tick_ms"] <= it["p99_tick_ms"] * 1.01 for it in workloads.values())
     assert cli(*arguments, "--workload", "crowd")[1].splitlines()[-1].startswith("crowd")

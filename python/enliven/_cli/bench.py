@@ -1,10 +1,11 @@
-"""Time the body's workloads on this machine."""
+"""Time bare bodies, the village and the town on this machine."""
 
 import argparse
 import json
 import platform
 import time
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,6 +19,8 @@ from enliven._core import KERNELS
 
 TICK_RATE = 20
 WARM_UP_TICKS = 1200
+_SCENES = ("village", "town")
+_BODIES, _CHARACTERS = 10**6, 10**5
 
 
 class Engine(Protocol):
@@ -32,6 +35,18 @@ class Enliven:
 
     def tick(self, ids: NDArray[np.int64], states: NDArray[np.int64]) -> tuple[Verdicts, Events]:
         return self.world.propose_many(ids, states), self.world.advance(1)
+
+
+class _Characters:
+    """A built-in scene, whose beings' own minds make the proposals."""
+
+    def __init__(self, beings: int, name: str) -> None:
+        from enliven import Scene  # Bare bodies needn't wait for it to load.
+
+        self._scene = Scene.load(name, beings=beings, tick_rate=TICK_RATE)
+
+    def tick(self, ids: NDArray[np.int64], states: NDArray[np.int64]) -> Any:
+        return self._scene.advance()
 
 
 def measure(
@@ -54,6 +69,7 @@ def measure(
 
 
 _COLUMNS = {
+    "beings": ("beings", ","),
     "mean_tick_ms": ("mean ms", ".3f"),
     "p99_tick_ms": ("p99 ms", ".3f"),
     "paced_mean_tick_ms": ("paced mean", ".3f"),
@@ -64,22 +80,28 @@ _COLUMNS = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, ticks = parser.add_argument, whole(1, 10**7)
-    add("--beings", type=whole(1, 2**31), default=10**6, metavar="N", help="default: 1000000")
-    add("--workload", choices=WORKLOADS, action="append", help="may be repeated; default: all")
+    sizes = f"default: {_BODIES}, or {_CHARACTERS} in the village and the town"
+    add("--beings", type=whole(1, 2**31), metavar="N", help=sizes)
+    workloads = [*WORKLOADS, *_SCENES]
+    add("--workload", choices=workloads, action="append", help="may be repeated; default: all")
     add("--ticks", type=ticks, default=500, metavar="N", help="timed back to back; default: 500")
     add("--paced-ticks", type=ticks, default=100, metavar="N", help="timed at 20 Hz; default: 100")
 
 
 def _run(workload: str, options: argparse.Namespace) -> dict[str, Any]:
-    engine, stream = (
-        Enliven(options.beings, workload),
-        WORKLOADS[workload].proposals(options.beings),
-    )
+    engine: Engine
+    if workload in _SCENES:
+        beings, none = options.beings or _CHARACTERS, np.empty(0, np.int64)
+        engine = _Characters(beings, workload)
+        stream: Iterator[Proposals] = repeat((none, none))
+    else:
+        beings = options.beings or _BODIES
+        engine, stream = Enliven(beings, workload), WORKLOADS[workload].proposals(beings)
     measure(engine, stream, WARM_UP_TICKS)
     fast = measure(engine, stream, options.ticks)
     paced = measure(engine, stream, options.paced_ticks, paced=True)
     figures = [fast.mean_ms, fast.p99_ms, paced.mean_ms, paced.p99_ms]
-    return dict(zip(_COLUMNS, [*figures, options.beings * 1000 / fast.mean_ms], strict=True))
+    return dict(zip(_COLUMNS, [beings, *figures, beings * 1000 / fast.mean_ms], strict=True))
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -91,15 +113,16 @@ def execute(options: argparse.Namespace) -> int:
 
     if not options.json:
         print(
-            f"{options.beings:,} beings at {TICK_RATE} ticks a second, on {platform.machine()} "
-            f"with the {KERNELS[-1]} kernel.\nA tick is propose_many and advance(1), "
-            f"after {WARM_UP_TICKS:,} ticks of warm-up.\n"
+            f"{TICK_RATE} ticks a second, on {platform.machine()} with the {KERNELS[-1]} kernel, "
+            f"after {WARM_UP_TICKS:,} ticks of warm-up.\nA tick is propose_many and advance(1) for "
+            "bare bodies, and scene.advance() in the village and the town.\n"
         )
     show("workload", [title for title, _ in _COLUMNS.values()])
     results = {}
-    for workload in dict.fromkeys(options.workload or WORKLOADS):
+    for workload in dict.fromkeys(options.workload or [*WORKLOADS, *_SCENES]):
         results[workload] = row = _run(workload, options)
         show(workload, [format(row[key], style) for key, (_, style) in _COLUMNS.items()])
     if options.json:
-        print(json.dumps({"beings": options.beings, "kernel": KERNELS[-1], "workloads": results}))
+        beings = options.beings or _BODIES
+        print(json.dumps({"beings": beings, "kernel": KERNELS[-1], "workloads": results}))
     return 0

@@ -8,6 +8,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from enliven._util.frozen import HAS_SOURCE
+
 _MOST_ENTRIES = 100
 _MOST_IN_A_STACK = 10**9
 
@@ -19,7 +21,7 @@ def whole(value: Any) -> Any:
 
 class Strict(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="forbid", strict=True, allow_inf_nan=False, use_attribute_docstrings=HAS_SOURCE
     )
 
 

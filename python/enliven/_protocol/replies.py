@@ -12,13 +12,14 @@ from typing_extensions import TypedDict  # Pydantic needs this one before Python
 
 from enliven._memory.nodes import Edge
 from enliven._minds.llm.monitoring import Stats
+from enliven._util.frozen import HAS_SOURCE
 from enliven._vessel.diagram import Arrow, Node
 
-_open = with_config(ConfigDict(extra="allow", use_attribute_docstrings=True))
+_open = with_config(ConfigDict(extra="allow", use_attribute_docstrings=HAS_SOURCE))
 """For a reply that may have more keys than it lists."""
 
 
-@with_config(ConfigDict(extra="forbid", use_attribute_docstrings=True))
+@with_config(ConfigDict(extra="forbid", use_attribute_docstrings=HAS_SOURCE))
 class _Reply(TypedDict):
     pass
 

@@ -13,6 +13,7 @@ from enliven._config import models as f
 from enliven._config.faults import Invalid, KeyPath
 from enliven._config.models import BLANK, Model
 from enliven._config.values import bounds, describe, number, seconds, urgency
+from enliven._util.frozen import HAS_SOURCE
 
 DEFAULT_MAX = 100.0
 
@@ -20,7 +21,7 @@ DEFAULT_MAX = 100.0
 class _Documented(Model):
     """The docstrings of its subclasses and their fields are published in the JSON Schema."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = ConfigDict(use_attribute_docstrings=HAS_SOURCE)
 
 
 class Urgency(_Documented):

@@ -3,7 +3,6 @@
 import json
 import os
 import sqlite3
-from collections import defaultdict
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -47,26 +46,36 @@ async def recalled(conversation, **options):
         return [[turns[it.id] for it in memories] for memories in found]
 
 
+def means(shares):
+    """The mean share of evidence found, for all questions and for each category."""
+    parts = {"all": [share for _, share in shares]}
+    for key, name in CATEGORIES.items():
+        parts[name] = [share for category, share in shares if category == key]
+    return {name: mean(part) for name, part in parts.items() if part}
+
+
 def score(board, method, conversations, answers):
-    shares = defaultdict(list)
+    rows = {}
     for conversation, found in zip(conversations, answers, strict=True):
-        for question, turns in zip(conversation["questions"], found, strict=True):
-            shares[question["category"]].append(mean(it in turns for it in question["evidence"]))
-    every = [it for part in shares.values() for it in part]
-    parts = ", ".join(
-        f"{CATEGORIES.get(key, key)} {mean(shares[key]):.2f}" for key in sorted(shares)
-    )
-    board.figure(f"Recall@10 of {len(every)}, {method}: {mean(every):.3f} ({parts})")
-    return mean(every)
+        rows[conversation["id"]] = [
+            (question["category"], mean(it in turns for it in question["evidence"]))
+            for question, turns in zip(conversation["questions"], found, strict=True)
+        ]
+    every = [it for shares in rows.values() for it in shares]
+    for name, shares in [*rows.items(), ("total", every)]:
+        parts = ", ".join(f"{part} {share:.3f}" for part, share in means(shares).items())
+        board.figure(f"Recall@10, {method}, {name} ({len(shares)} questions): {parts}")
+    return means(every)
 
 
 async def test_recall_with_no_model(board, conversations):
     score(board, "plain BM25", conversations, map(bm25, conversations))
     ours = score(board, "enliven", conversations, [await recalled(it) for it in conversations])
-    board.target("Recall@10 with no model", ours, at_least=0.78)
+    board.target("Recall@10 with no model", ours["all"], at_least=0.81)
+    board.target("Recall@10 with no model, multi-hop", ours["multi-hop"], at_least=0.53)
 
 
 async def test_the_local_embedder_does_no_harm(board, conversations):
     answers = [await recalled(it, embedder="local") for it in conversations]
     ours = score(board, "enliven and MiniLM", conversations, answers)
-    board.target("Recall@10 with the local embedder", ours, at_least=0.78)
+    board.target("Recall@10 with the local embedder", ours["all"], at_least=0.81)

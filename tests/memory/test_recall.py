@@ -103,6 +103,28 @@ async def test_a_speaker_or_date_that_the_query_names_comes_first(guard):
     assert await first("who may sell") == "Ann"
 
 
+SMALL_TALK = [f"That mule is {it}." for it in ("nice", "so nice", "nice, so nice", "so, so nice")]
+SMALL_TALK += [it.replace("That mule is", "Is that mule") for it in SMALL_TALK]
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "Odo bought the grey mule at Ashford fair.",
+        "My mule is so, so, so nice.",
+        "That mule is so, so nice today.",
+    ],
+)
+async def test_after_the_five_best_a_line_that_reports_something_comes_first(guard, report):
+    await apart(guard, "Is that so? Nice, my friend, today.", "A mule.", report, *SMALL_TALK)
+
+    found = texts(await guard.recall("p", "mule"))
+
+    assert found[5] == report
+    for limit in range(len(found)):
+        assert texts(await guard.recall("p", "mule", limit=limit)) == found[:limit]
+
+
 async def test_with_no_query_the_recent_and_the_important_come_first(guard):
     await guard.save_event("p", "The murder.", importance=1, at=day(0))
     await guard.save_event("p", "Written early, but the latest.", at=day(500))

@@ -71,6 +71,10 @@ pub fn mentions_time(word: &str) -> bool {
         || word.len() > 3 && word.ends_with("day")
 }
 
+pub fn is_first_person(word: &str) -> bool {
+    matches!(word, "i" | "me" | "my" | "we" | "us" | "our")
+}
+
 pub fn asks_time(words: &[&str]) -> bool {
     matches!(words, ["when", ..] | ["how", "long", ..])
 }

@@ -1,7 +1,7 @@
 //! The index of one set of memories: their metadata, and which of them have which words.
 
 use std::hash::BuildHasher;
-use std::iter::successors;
+use std::iter::from_fn;
 use std::sync::OnceLock;
 
 use foldhash::HashMap;
@@ -32,7 +32,11 @@ pub(crate) struct Document {
     pub id: u64,
     pub at: i64,
     pub day: i32,
+    /// Where its `length` words begin among the vocabulary's occurrences.
+    start: u32,
     pub length: u32,
+    /// How many words it is the first to use, of the documents that haven't been removed.
+    pub new_words: u32,
     pub importance: f32,
     pub speaker: Option<u32>,
     pub pinned: bool,
@@ -40,6 +44,7 @@ pub(crate) struct Document {
     /// It has a question that the next episode may answer.
     pub has_question: bool,
     pub mentions_time: bool,
+    pub first_person: bool,
     pub removed: bool,
 }
 
@@ -64,14 +69,17 @@ impl Index {
         if self.documents.last().is_some_and(|last| last.id >= entry.id) {
             return false;
         }
-        let (place, mut length, mut mentions_time) = (self.documents.len() as u32, 0, false);
+        let (place, start) =
+            (self.documents.len() as u32, self.vocabulary.occurrences.len() as u32);
+        let (mut length, mut new_words, mut mentions_time, mut first_person) = (0, 0, false, false);
         let mut folded = std::mem::take(&mut self.folded);
         for text in [entry.text].into_iter().chain(entry.reply) {
             words::fold(text, &mut folded);
             words::split(&folded, |word| {
-                self.vocabulary.add(word, place);
+                new_words += u32::from(self.vocabulary.add(word, place));
                 length += 1;
                 mentions_time |= english::mentions_time(word);
+                first_person |= english::is_first_person(word);
             });
         }
         let has_question = folded.contains('?') || !folded.is_ascii() && folded.contains('؟');
@@ -81,8 +89,8 @@ impl Index {
         let &Entry { id, at, importance, pinned, episode, .. } = entry;
         #[rustfmt::skip]
         self.documents.push(Document {
-            id, at, day, length, importance, speaker, pinned, episode, has_question, mentions_time,
-            removed: false,
+            id, at, day, start, length, new_words, importance, speaker, pinned, episode,
+            has_question, mentions_time, first_person, removed: false,
         });
         true
     }
@@ -100,9 +108,35 @@ impl Index {
 
     /// Marks a memory as removed. Its space is only freed when the index is rebuilt.
     pub fn remove(&mut self, id: u64) {
-        if let Some(place) = self.place(id) {
-            self.documents[place].removed = true;
+        let Some(place) = self.place(id).filter(|&it| !self.documents[it].removed) else { return };
+        self.documents[place].removed = true;
+        let new_words: Vec<_> = self.new_words(place).collect();
+        for first in new_words {
+            let mut last = first as usize;
+            let next = self.vocabulary.follow(first).find(|&(at, place)| {
+                last = at;
+                !self.documents[place].removed
+            });
+            if let Some((at, place)) = next {
+                self.vocabulary.occurrences[at].is_first = true;
+                self.documents[place].new_words += 1;
+            } else {
+                self.vocabulary.occurrences[last].next = ALL_REMOVED;
+            }
         }
+    }
+
+    /// For each word that a document is the first to use, the places of the documents that have it.
+    pub(crate) fn uses_of_new_words(
+        &self,
+        place: usize,
+    ) -> impl Iterator<Item = impl Iterator<Item = usize>> {
+        self.new_words(place).map(|first| self.vocabulary.follow(first).map(|it| it.1))
+    }
+
+    fn new_words(&self, place: usize) -> impl Iterator<Item = u32> {
+        let Document { start, length, .. } = self.documents[place];
+        (start..start + length).filter(|&at| self.vocabulary.occurrences[at as usize].is_first)
     }
 
     pub(crate) fn place(&self, id: u64) -> Option<usize> {
@@ -122,13 +156,16 @@ impl Index {
     }
 }
 
+/// These end a word's list of occurrences. The second also says that the word's next use is new.
 const NONE: u32 = u32::MAX;
+const ALL_REMOVED: u32 = u32::MAX - 1;
 
 struct Word {
     /// Its offset in `arena`.
     start: usize,
     length: u32,
-    /// Its latest occurrence.
+    /// Its first and latest occurrences.
+    first: u32,
     last: u32,
     stem: OnceLock<Box<str>>,
 }
@@ -137,6 +174,15 @@ impl Word {
     fn text<'a>(&self, arena: &'a str) -> &'a str {
         &arena[self.start..][..self.length as usize]
     }
+}
+
+struct Occurrence {
+    /// The document's position.
+    place: u32,
+    /// The same word's next occurrence.
+    next: u32,
+    /// Whether the word's earlier occurrences, if any, are all in removed documents.
+    is_first: bool,
 }
 
 /// An inverted index: which documents have which words.
@@ -151,8 +197,8 @@ pub(crate) struct Vocabulary {
     prefixes: Vec<u16>,
     numbers: HashTable<u32>,
     hasher: RandomState,
-    /// A linked list for each word: a document's position, and the word's previous occurrence.
-    occurrences: Vec<(u32, u32)>,
+    /// Every document's words in order, with a linked list for each word.
+    occurrences: Vec<Occurrence>,
 }
 
 fn prefix(word: &str) -> u16 {
@@ -178,7 +224,8 @@ impl Vocabulary {
         self.occurrences.reserve(bytes / 6);
     }
 
-    pub fn add(&mut self, word: &str, place: u32) {
+    /// Returns whether the word is new: only removed documents have it, if any do.
+    pub fn add(&mut self, word: &str, place: u32) -> bool {
         let Self { arena, words, hasher, .. } = self;
         let text = |number: &u32| words[*number as usize].text(arena);
         let entry = (self.numbers).entry(
@@ -187,14 +234,27 @@ impl Vocabulary {
             |it| hasher.hash_one(text(it)),
         );
         let number = *entry.or_insert(words.len() as u32).get() as usize;
-        if number == words.len() {
+        let at = self.occurrences.len() as u32;
+        let is_first = if number == words.len() {
             let (start, length) = (arena.len(), word.len() as u32);
-            words.push(Word { start, length, last: NONE, stem: OnceLock::new() });
+            words.push(Word { start, length, first: at, last: at, stem: OnceLock::new() });
             arena.push_str(word);
             self.prefixes.push(prefix(english::base_form(word)));
-        }
-        let before = std::mem::replace(&mut words[number].last, self.occurrences.len() as u32);
-        self.occurrences.push((place, before));
+            true
+        } else {
+            let before = std::mem::replace(&mut words[number].last, at);
+            std::mem::replace(&mut self.occurrences[before as usize].next, at) == ALL_REMOVED
+        };
+        self.occurrences.push(Occurrence { place, next: NONE, is_first });
+        is_first
+    }
+
+    /// A word's occurrences from `at` on, each with its document's position.
+    fn follow(&self, mut at: u32) -> impl Iterator<Item = (usize, usize)> {
+        from_fn(move || {
+            let it = self.occurrences.get(at as usize)?;
+            Some((std::mem::replace(&mut at, it.next) as usize, it.place as usize))
+        })
     }
 
     /// A document's position for each occurrence of `stem` (marked true) or of a related stem
@@ -205,9 +265,8 @@ impl Vocabulary {
         candidates.flat_map(move |(_, word)| {
             let own = word.stem.get_or_init(|| english::stem(word.text(&self.arena)).into());
             let exact = **own == *stem;
-            let last = if exact || related(own, stem) { word.last } else { NONE };
-            let occurrence = |at: u32| self.occurrences.get(at as usize);
-            successors(occurrence(last), move |it| occurrence(it.1)).map(move |it| (it.0, exact))
+            let first = if exact || related(own, stem) { word.first } else { NONE };
+            self.follow(first).map(move |(_, place)| (place as u32, exact))
         })
     }
 }

@@ -1,4 +1,5 @@
 //! Scores: BM25, spread along the links between memories, and weighted by who spoke and when.
+//! A second pass reorders all but the best few by how much each memory tells.
 
 use crate::index::{Document, Index};
 use crate::query::Query;
@@ -27,6 +28,14 @@ const MENTIONS_TIME: f32 = 0.5;
 /// These two only break near ties: a recency weighted like relevance halves recall.
 const IMPORTANCE: f32 = 0.15;
 const RECENCY: f32 = 0.02;
+/// How many of the best matches keep their places in the second pass.
+const KEPT: usize = 5;
+/// The weight of a memory's detail, for a query of up to `FEW_TERMS`. Longer queries say more about
+/// what they want, so it falls in proportion.
+const DETAIL: f32 = 0.15;
+const FEW_TERMS: usize = 3;
+/// Keeps a pasted page of text from coming up for every query that it touches.
+const MAX_NEW_WORDS: u32 = 32;
 
 /// The searchable memories of several indexes, as one list.
 struct Corpus<'a> {
@@ -98,16 +107,18 @@ impl<'a> Corpus<'a> {
     }
 
     /// Each document's score from words, the best being 1 before its conversation's share is added.
-    fn by_words(&self, terms: &[(&str, f32)]) -> Vec<f32> {
+    /// Also counts the terms of full weight that any document has.
+    fn by_words(&self, terms: &[(&str, f32)]) -> (Vec<f32>, usize) {
         let count = self.documents.len();
         let words: u64 = self.documents.iter().map(|it| u64::from(it.0.length)).sum();
         let mean_length = words.max(1) as f32 / count as f32;
         let (mut scores, mut best) = (vec![0.0; count], vec![0.0_f32; count]);
         let mut conversations =
             vec![0.0; self.conversations.last().map_or(0, |&it| it as usize + 1)];
-        let mut touched = Vec::new();
+        let (mut touched, mut matched_terms) = (Vec::new(), 0);
         for &(stem, weight) in terms {
             let hits = self.hits(stem);
+            matched_terms += usize::from(weight >= 1.0 && !hits.is_empty());
             let document_frequency: f32 = hits.iter().map(|it| it.1.min(1.0)).sum();
             let idf = weight
                 * libm::logf(
@@ -140,7 +151,41 @@ impl<'a> Corpus<'a> {
                     + CONVERSATION * conversations[conversation as usize] / top_conversation;
             }
         }
-        scores
+        (scores, matched_terms)
+    }
+
+    /// For each document, how many words it is the first in its index to use.
+    fn new_words(&self) -> Vec<u32> {
+        let mut counts: Vec<_> = self.documents.iter().map(|it| it.0.new_words).collect();
+        // What is hidden must not affect the ranking, so its words are new in their next use.
+        for (index, positions) in self.indexes.iter().zip(&self.positions) {
+            for (place, (it, position)) in index.documents.iter().zip(positions).enumerate() {
+                if position.is_none() && !it.removed && it.new_words > 0 {
+                    let uses = index.uses_of_new_words(place);
+                    for at in uses.filter_map(|mut places| places.find_map(|it| positions[it])) {
+                        counts[at as usize] += 1;
+                    }
+                }
+            }
+        }
+        counts
+    }
+
+    /// Raises the memories that bring in new words, say when, or speak in the first person.
+    ///
+    /// A broad question ("What has Ann sold?") matches all the talk about its subject alike, and
+    /// its answers are in the few lines that report something.
+    fn favour_detail(&self, scores: &mut [f32], matched_terms: usize) {
+        let weight = DETAIL * FEW_TERMS as f32 / matched_terms.max(FEW_TERMS) as f32;
+        for ((score, &(it, _)), new) in scores.iter_mut().zip(&self.documents).zip(self.new_words())
+        {
+            if *score > 0.0 {
+                let detail = libm::logf((1 + new.min(MAX_NEW_WORDS)) as f32)
+                    + f32::from(it.mentions_time)
+                    + f32::from(it.first_person);
+                *score *= libm::expf(weight * detail);
+            }
+        }
     }
 
     fn spread_along_supports(&self, scores: &mut [f32]) {
@@ -199,7 +244,7 @@ pub fn search(
     };
     let terms: Vec<_> = query.terms.iter().map(|(word, stem)| (&**stem, weight(word))).collect();
 
-    let mut scores = corpus.by_words(&terms);
+    let (mut scores, matched_terms) = corpus.by_words(&terms);
     for &(id, hint) in hints {
         if let Some(at) = corpus.position(id) {
             scores[at] += hint;
@@ -225,7 +270,16 @@ pub fn search(
         }
         *score *= 1.0 + IMPORTANCE * it.importance + RECENCY * at as f32 / count;
     }
-    corpus.best(&scores, limit)
+
+    let mut found = corpus.best(&scores, limit.min(KEPT));
+    if found.len() == KEPT && limit > KEPT {
+        for at in found.iter().filter_map(|&id| corpus.position(id)) {
+            scores[at] = 0.0;
+        }
+        corpus.favour_detail(&mut scores, matched_terms);
+        found.extend(corpus.best(&scores, limit - KEPT));
+    }
+    found
 }
 
 /// The ids of the recent and the important, best first. The last index's recency counts double.
@@ -240,4 +294,41 @@ pub fn recent(indexes: &[&Index], limit: usize, hidden: &[u64]) -> Vec<u64> {
         }));
     }
     corpus.best(&scores, limit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Entry;
+
+    const TEXTS: [&str; 6] = ["a b a", "b c", "a d", "c d e", "f", "a b c d e f g"];
+
+    fn add(index: &mut Index, id: u64) {
+        #[rustfmt::skip]
+        assert!(index.add(&Entry {
+            id, text: TEXTS[id as usize], reply: None, speaker: None, at: 0, offset: 0,
+            importance: 0.5, pinned: false, episode: true,
+        }));
+    }
+
+    #[test]
+    fn new_words_are_counted_as_if_the_removed_and_the_hidden_had_never_been_added() {
+        let ids = 0..TEXTS.len() as u64;
+        // Each memory is kept, hidden, removed at once, or removed at the end.
+        for fates in 0..4_u64.pow(TEXTS.len() as u32) {
+            let with = |fate| ids.clone().filter(move |id| fates >> (2 * id) & 3 == fate);
+            let (mut index, mut clean) = (Index::default(), Index::default());
+            for id in ids.clone() {
+                add(&mut index, id);
+                with(2).for_each(|it| index.remove(it));
+            }
+            with(3).rev().for_each(|it| index.remove(it));
+            with(0).for_each(|it| add(&mut clean, it));
+            let hidden: Vec<_> = with(1).collect();
+
+            let counts = Corpus::new(&[&index], &hidden).new_words();
+
+            assert_eq!(counts, Corpus::new(&[&clean], &[]).new_words(), "{fates:012b}");
+        }
+    }
 }

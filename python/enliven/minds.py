@@ -7,6 +7,7 @@ from enliven._minds.llm.monitoring import Exchange, Prices, Stats
 from enliven._providers.budget import Budget
 from enliven._scene.observations import Mind, Observation, Option, Seen
 from enliven._scene.records import Happening
+from enliven._scene.sentences import Sentence
 from enliven._scene.table_mind import TableMind
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "RandomMind",
     "ScriptedModel",
     "Seen",
+    "Sentence",
     "Stats",
     "TableMind",
     "UtilityMind",

@@ -26,6 +26,7 @@ from enliven._scene.interface import Engine, Patch, open_being, open_scene, unkn
 from enliven._scene.memory import SceneMemory
 from enliven._scene.observations import Observation, Option
 from enliven._scene.schedules import ScheduleSource, plain_schedule
+from enliven._scene.sentences import Sentence
 from enliven._scene.setting import FactionsSource, Setting
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.table_mind import TableMind, is_table
@@ -536,6 +537,10 @@ class Scene(TownMethods):
             with session.lock:
                 session.settle()
             return self._engine.async_minds.settle(timeout)
+
+    def sentences(self) -> list[Sentence]:
+        """Returns, and clears, the sentences that models have streamed. Any thread may call it."""
+        return self._engine.async_minds.sentences.take()
 
     def record(self, path: str | os.PathLike[str]) -> AbstractContextManager[None]:
         """Within its `with` block, writes all that is done to the scene to a journal.

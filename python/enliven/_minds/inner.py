@@ -30,10 +30,6 @@ class Supervisor:
         """What its machines tell a prompt about that player or, for `""`, about nobody."""
         return Briefing()
 
-    def state_prompt(self, player: str) -> str | None:
-        """A line for the prompt that describes the state towards that player."""
-        return None
-
     def controls_body(self) -> bool:
         """Whether a state's own actions are using the body."""
         return False

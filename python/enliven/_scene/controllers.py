@@ -15,6 +15,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from enliven._scene.events import Ending
 from enliven._scene.records import Actor, Happening, Run
+from enliven._scene.sentences import SentenceBuffer
 from enliven._scene.state import SceneState
 from enliven._util import background
 
@@ -236,6 +237,7 @@ class AsyncMinds:
         self.notes: list[dict[str, Any]] | None = None
         """What the controllers have received from outside. `None` while nobody is collecting it."""
         self._shared: dict[object, Any] = {}
+        self.sentences = SentenceBuffer(scene.memory.forgotten)
         self._due: dict[int, Actor] = {}
         self._wakes: dict[int, dict[int, Actor]] = {}
 

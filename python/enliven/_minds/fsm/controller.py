@@ -345,11 +345,6 @@ class MemoirController(MindController, Supervisor):
             skills = _NO_BODY_SKILLS if skills is None else skills & _NO_BODY_SKILLS
         return skills
 
-    def state_prompt(self, player: str) -> str | None:
-        it = self.briefing(player)
-        state = [f"Towards {player} you are in the state: {it.state}."] if it.state else []
-        return " ".join([*state, *it.hints, *it.knows]) or None
-
     def controls_body(self) -> bool:
         return self._actions.controls_body
 

@@ -1,5 +1,6 @@
 """Sends an `LlmMind`'s requests from a background thread, within its budget and rate limits."""
 
+import asyncio
 import threading
 import time
 from functools import partial
@@ -9,11 +10,14 @@ from enliven._memory.embeddings import with_hints
 from enliven._memory.services import Services
 from enliven._memory.stores.store import Scope
 from enliven._minds.llm import prompt
+from enliven._minds.llm.answers import Answer, Listener
+from enliven._minds.llm.conversation import NO_TOOLS, Conversation
 from enliven._minds.llm.monitoring import ErrorLog, StatsCounter
-from enliven._minds.llm.prompt import Draft, Recalled
+from enliven._minds.llm.prompt import Composed, Draft
+from enliven._minds.llm.speech import SpeechFilter
 from enliven._providers.base import Failure, ProviderError
-from enliven._providers.budget import Ledger, Shortfall
-from enliven._providers.tools import Adapted, Billed, Chat, Held, Lost, Reply, ToolModel
+from enliven._providers.budget import Ledger, OverBudget, Shortfall
+from enliven._providers.tools import Adapted, Billed, Chat, Held, Lost, OnText, Reply, ToolModel
 from enliven._scene.records import Concerns
 from enliven._util.backoff import Backoff, jittered, next_delay
 
@@ -22,6 +26,7 @@ _PERMANENT = (Failure.SETUP, Failure.AUTH, Failure.REQUEST, Failure.QUOTA)
 """Failures that retrying soon won't cure."""
 _FIRST_PAUSE, _LONGEST_PAUSE, _PERMANENT_PAUSE = 2.0, 60.0, 60.0
 _FIRST_SPACING, _LEAST_SPACING = 0.1, 0.005
+_POLL_SECONDS, _LONGEST_WAIT = 0.02, 1.0
 
 
 class CircuitBreaker:
@@ -111,6 +116,7 @@ class Fetched(NamedTuple):
     is_over_budget: bool = False
     """The budget has no room for a request of its size."""
     reply: Reply | None = None
+    """Its speech has been checked, and is all in its calls. `answers.speech_in` gives it as text."""
     error: ProviderError | None = None
 
 
@@ -130,7 +136,10 @@ class ModelClient:
         persona: str,
         most_output: int,
         slots: int,
+        speech_filter: SpeechFilter | None = None,
+        is_scripted: bool = False,
     ) -> None:
+        self.is_scripted, self._speech_filter = is_scripted, speech_filter
         self.model, self.ledger, self.counter = model, ledger, counter
         self.breaker, self.error_log = CircuitBreaker(model.backoff, slots), ErrorLog(model.name)
         self.error: ProviderError | None = None
@@ -152,39 +161,71 @@ class ModelClient:
             self.breaker.release()
         return is_afforded
 
+    async def admit(self, being: str) -> None:
+        """`acquire` for a player, for a caller that can wait for a slot.
+
+        Raises `ProviderError` if the budget is spent, or the service is down or has asked to wait.
+        """
+        while True:
+            if (short := self.shortfall(being)) and short.lasting:
+                cause = f"{self.model.name}: {short.described(self.least_tokens)}"
+                raise OverBudget(cause, Failure.QUOTA, self.ledger.seconds_to_wait(short))
+            if (wait := self.breaker.delay()) > _LONGEST_WAIT:
+                kind = self.error.kind if self.error else Failure.RATE_LIMIT
+                cause = str(self.error or f"{self.model.name}: rate limited")
+                raise ProviderError(cause, kind, wait)
+            if short is None and self.acquire(being, for_player=True):
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
     def release(self, being: str) -> None:
         """Undoes `acquire`, for a request that won't be sent."""
         self.ledger.release(being)
         self.breaker.release()
 
-    async def fetch(self, draft: Draft, memory: Services) -> Fetched:
-        """The caller must have called `acquire`. This gives the slot back."""
+    async def fetch(
+        self, draft: Draft | Conversation, memory: Services, listener: Listener | None = None
+    ) -> Fetched:
+        """The caller must have called `acquire`. This gives the slot back, even if cancelled.
+
+        A conversation's line streams to `listener`.
+        """
         try:
             await self.model.ready()
-            recalled = await self._recall(draft, memory)
-            chat, concerns, texts = prompt.compose(
-                draft, recalled, self._persona, self._most_output
-            )
-            tokens = prompt.most_tokens(chat, draft.tools)
-        except Exception as raised:
-            failed = self._failed_unsent(raised)
+            composed = await self._compose(draft, memory)
+            tokens = prompt.most_tokens(chat := composed.chat, draft.tools)
+        except BaseException as raised:
+            failed = self._failed_unsent(raised) if isinstance(raised, Exception) else None
             self.release(draft.being)
+            if failed is None:
+                raise
             return failed
         self.least_tokens, self._latest_tokens = min(self.least_tokens or tokens, tokens), tokens
         if self.model.backoff.left():
             self.release(draft.being)
             return Fetched()
+        answer = Answer(draft.speaker, self._speech_filter, listener, composed.concerns)
+        if self.is_scripted:
+            chat = chat._replace(prompt=composed.script)
         try:
-            sent = await self._send(draft.being, chat, tokens)
+            sent = await self._send(draft.being, chat, tokens, answer.feed if listener else None)
         finally:
             self.breaker.release()
+        if sent.reply is not None and sent.error is None:
+            sent = sent._replace(
+                reply=await answer.checked(sent.reply, is_dialogue=chat.is_dialogue)
+            )
         return sent._replace(
-            instructions=chat.instructions, prompt=chat.prompt, concerns=concerns, recalled=texts
+            instructions=composed.instructions,
+            prompt=composed.prompt,
+            concerns=composed.concerns,
+            recalled=composed.recalled,
         )
 
-    async def _recall(self, draft: Draft, memory: Services) -> Recalled:
+    async def _compose(self, draft: Draft | Conversation, memory: Services) -> Composed:
         """If the embedder fails, the model is still asked, with memories found by keyword."""
-        scope, job = Scope(draft.being, draft.player), partial(prompt.recall, draft)
+        scope = Scope(draft.being, draft.player)
+        job = partial(draft.compose, self._persona, self._most_output)
         query = None if draft.withheld is None else draft.query
         try:
             return await with_hints(memory.worker, memory.embedder, scope, query, job)
@@ -197,7 +238,7 @@ class ModelClient:
         self._report(error, None)
         return Fetched(error=error)
 
-    async def _send(self, being: str, chat: Chat, tokens: int) -> Fetched:
+    async def _send(self, being: str, chat: Chat, tokens: int, on_text: OnText | None) -> Fetched:
         try:
             is_afforded = await self.ledger.commit(being, tokens)
         except ProviderError as unsaved:
@@ -209,15 +250,20 @@ class ModelClient:
         self.counter.add(calls=1, in_flight=1)
         reply, error, began = None, None, time.monotonic()
         try:
-            reply = await self.model.act(chat)
+            reply = await self.model.act(chat, on_text)
         except Exception as raised:
             error = self._typed(raised)
+        except asyncio.CancelledError:
+            self.ledger.close(being, tokens, tokens)
+            self.counter.add(in_flight=-1)
+            raise
         if isinstance(error, Held):
             self.counter.add(calls=-1, in_flight=-1)
             self.ledger.close(being, tokens, None)
             return Fetched()
-        if reply is not None and not reply.calls:
-            error = ProviderError(f"{self.model.name}: it called no tool", Failure.MALFORMED)
+        if reply is not None and not (reply.calls or (chat.is_dialogue and reply.text.strip())):
+            fault = "it said nothing" if chat.is_dialogue else "it called no tool"
+            error = ProviderError(f"{self.model.name}: {fault}", Failure.MALFORMED)
         usage = reply.usage if reply else error.usage if isinstance(error, Billed) else None
         is_free = error and error.kind not in _MAY_BE_BILLED and not isinstance(error, Lost)
         guess = 0 if is_free else tokens
@@ -239,7 +285,8 @@ class ModelClient:
 
     def _report(self, error: ProviderError | None, chat: Chat | None) -> None:
         # The fault may be in one being's history, which is then dropped, so it doesn't count.
-        if not (error and error.kind is Failure.REQUEST and chat and chat.history):
+        has_history = chat is not None and chat.history and not chat.is_dialogue
+        if not (error and error.kind is Failure.REQUEST and has_history):
             self.breaker.report(error)
         if error is not None:
             self.error = error

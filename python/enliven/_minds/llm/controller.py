@@ -1,176 +1,31 @@
-"""Controls a being for an `LlmMind`: when it asks, about whom, and what it does with a reply."""
+"""Controls a being for an `LlmMind`: when it asks, and what it does with a reply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from enliven._minds.inner import FallbackRunner, InnerController, Supervisor
+from enliven._minds.inner import InnerController, Supervisor
+from enliven._minds.llm.conversation import Conversation
+from enliven._minds.llm.drafting import Drafter, Outlook
 from enliven._minds.llm.inbox import EarshotKeeper, Inbox
 from enliven._minds.llm.monitoring import Exchange
+from enliven._minds.llm.pacing import BACKOFF_KEYS, LONGEST_PAUSE, FallbackSwitch, RequestBackoff
 from enliven._minds.llm.plan import NOT_RUN, History, HistoryEntry, Plan, PlanProgress, aimed_at
-from enliven._minds.llm.prompt import BlockedTexts, Draft, fingerprint
+from enliven._minds.llm.prompt import BlockedTexts, Draft, fingerprint, secrets_in
 from enliven._minds.llm.scheduler import LlmRequest, LlmScheduler
+from enliven._minds.llm.voice import Voice
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.tools import Adapted, Reply
-from enliven._scene.controllers import Act, Renumbering, StoredKeys
+from enliven._scene.controllers import Act, Renumbering
 from enliven._scene.events import Ending
-from enliven._scene.observations import observe, told
+from enliven._scene.observations import told
 from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Happening, Run
-from enliven._scene.state import IN_MIND_SECONDS, SceneState
-from enliven._util.backoff import delay
-
-_MOST_RETRIES = 2
-_INSTANT_SECONDS, _BRIEF_SECONDS = 1, 5
-"""Plans that are over sooner would have their model asked in a tight loop."""
-_FREE_BRIEF_PLANS = 3
-_FIRST_PAUSE, _PAUSE_FOR_A_PLAYER, _LONGEST_PAUSE = 5, 20, 60
-"""Seconds before asking again, after too many brief plans."""
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 15, 600
-"""Seconds before asking again, once the retries are used up."""
-
-
-@dataclass(slots=True)
-class RequestBackoff:
-    """When a being's model is next worth asking. Its times are ticks."""
-
-    is_urgent: bool = True
-    """There is a reason to ask even if the body is busy."""
-    due: int = 0
-    fallback_until: int = 0
-    """Its retries are used up, and the fallback controls the being until this tick."""
-    waiting_since: int | None = None
-    """When it began to want a reply."""
-    failures: int = 0
-    """Consecutive requests that gave no usable plan."""
-    brief_plans: int = 0
-    """Consecutive plans that were over quickly."""
-
-    def renumbered(self, renumber: Renumbering) -> "RequestBackoff":
-        waiting_since = None if self.waiting_since is None else renumber.tick(self.waiting_since)
-        return replace(
-            self,
-            due=renumber.tick(self.due),
-            fallback_until=renumber.tick(self.fallback_until),
-            waiting_since=waiting_since,
-        )
-
-    def alert(self, now: int, *, by_player: bool) -> None:
-        """Something urgent has happened. A player's doing also cancels the back-off."""
-        self.is_urgent, self.brief_plans = True, 0
-        if by_player:
-            self.failures = self.fallback_until = 0
-        if not self.failures:
-            self.due = min(self.due, now)
-
-    def failed(self, scene: SceneState, jitter: float, *, at_once: bool = False) -> None:
-        """`jitter` is from 0 to 1, so that beings that failed together don't retry together."""
-        self.is_urgent, self.failures = True, self.failures + 1
-        if self.failures > _MOST_RETRIES:
-            seconds = delay(self.failures - _MOST_RETRIES - 1, _FIRST_BACKOFF, _LONGEST_BACKOFF)
-            self.due = self.fallback_until = scene.after(seconds * (1 + jitter))
-        else:
-            self.due = scene.core.tick() if at_once else scene.after(self.failures * (0.5 + jitter))
-
-    def ran(self, scene: SceneState, began: int) -> None:
-        """Resets the counts if a plan has lasted a good while, however it ends."""
-        if scene.core.tick() - began >= _BRIEF_SECONDS * scene.rate:
-            self.failures = self.brief_plans = 0
-
-    def finished(
-        self, scene: SceneState, began: int, *, has_result: bool, with_player: bool
-    ) -> None:
-        """Sets when to ask again after a plan has been completed."""
-        seconds = (scene.core.tick() - began) / scene.rate
-        self.failures, self.brief_plans = 0, self.brief_plans + (seconds < _BRIEF_SECONDS)
-        over = self.brief_plans - _FREE_BRIEF_PLANS * (has_result or seconds >= _INSTANT_SECONDS)
-        if over <= 0 or self.is_urgent:
-            self.due = scene.core.tick()
-        else:
-            first = _PAUSE_FOR_A_PLAYER if with_player else _FIRST_PAUSE
-            self.due = scene.after(delay(over - 1, first, _LONGEST_PAUSE))
-
-
-_BACKOFF_KEYS = StoredKeys(
-    is_urgent="pressing",
-    due="due",
-    fallback_until="benched",
-    waiting_since="since",
-    failures="misses",
-    brief_plans="lulls",
-)
-
-_REPLY_EXPECTED = (None, "slow", "error")
-"""The causes at which the model is still expected to answer."""
-
-
-class FallbackSwitch:
-    """Decides when the fallback mind controls a being, and records why."""
-
-    def __init__(self, scheduler: LlmScheduler, actor: Actor) -> None:
-        self._scheduler, self._scene, self._actor = scheduler, scheduler.scene, actor
-        self.runner = FallbackRunner(scheduler.async_minds, actor, scheduler.shared.fallback)
-        self.cause: str | None = None
-        """slow, error, timeout, blocked, retries, down, budget or attention. `None` while the model
-        controls the being."""
-
-    @property
-    def expects_reply(self) -> bool:
-        return self.cause in _REPLY_EXPECTED
-
-    def patience_ends(self, since: int) -> int:
-        return since + self._scene.after(self._scheduler.shared.patience) - self._scene.core.tick()
-
-    def review(
-        self, backoff: RequestBackoff, *, wants: bool, is_attended: bool, is_asking: bool
-    ) -> None:
-        """Switches to the fallback, or updates the cause, if the model can't serve the being."""
-        scheduler, now = self._scheduler, self._scene.core.tick()
-        if not is_asking:
-            if not is_attended:
-                return self.switch("attention")
-            if now < backoff.fallback_until:
-                return self.switch("retries")
-            if (wants or self.cause) and (obstacle := scheduler.obstacle(self._actor.name)):
-                return self.switch(obstacle)
-        if self.cause is not None:
-            if wants and not self.expects_reply:
-                self.switch("slow")
-        elif backoff.waiting_since is not None and now >= self.patience_ends(backoff.waiting_since):
-            scheduler.client.error_log.transient(
-                f"has not replied within {scheduler.shared.patience:g} s"
-            )
-            self.switch("slow")
-
-    def switch(self, cause: str | None) -> None:
-        """Gives the being to the fallback for that cause or, with `None`, back to the model."""
-        if cause is None:
-            self.runner.clear()
-        if cause == self.cause:
-            return
-        if self.cause is None:
-            self._scheduler.client.counter.add(fallbacks=1)
-            self.runner.notice(["noticed"], [])
-        self.cause = cause
-        if cause is None:
-            self._scheduler.async_minds.note("model", self._actor)
-        else:
-            self._scheduler.async_minds.note("fallback", self._actor, cause=cause)
-
-    def save(self) -> list[Any]:
-        return [self.cause, self.runner.save()]
-
-    def load(self, saved: list[Any], renumber: Renumbering) -> None:
-        self.cause = saved[0]
-        self.runner.load(saved[1], renumber)
-
 
 _ANSWER_SECONDS = 8
 """How long other requests wait for a plan to reach its line for a player."""
 _TEXTS = ("heard", "notice")
 """The happenings that have somebody's own words."""
-_REMINDER = "Your last reply had no usable tool call. Answer with tool calls only."
 
 
 class LlmController(InnerController):
@@ -185,6 +40,10 @@ class LlmController(InnerController):
         self._fallback = FallbackSwitch(scheduler, actor)
         self._blocked_texts = BlockedTexts(scheduler.scene)
         self._earshot = EarshotKeeper(scheduler.async_minds, actor, self._inbox)
+        self._voice = Voice(scheduler.scene, actor, supervisor, scheduler.shared.fallback)
+        self._drafter = Drafter(
+            scheduler, self, supervisor, self._inbox, self._history, self._blocked_texts
+        )
         self._plan: Plan | None = None
         self._previous: PlanProgress | None = None
         """The progress of the last plan."""
@@ -220,11 +79,13 @@ class LlmController(InnerController):
         if self.delivered:
             self._scheduler.record(self.delivered)
         self.request = self.delivered = self._plan = None
+        self._voice.cancel()
         self._backoff = RequestBackoff()
         self._scheduler.withdraw(self.actor.name)
 
     def release(self) -> None:
         self.halt()
+        self._async_minds.sentences.drop(self.actor.name)
         self._scheduler.remove(self.actor.name, self)
 
     def forget(self, player: str) -> None:
@@ -232,6 +93,8 @@ class LlmController(InnerController):
         self._fallback.runner.forget(player)
         self._inbox.forget(player)
         self._blocked_texts.forget(player)
+        self._voice.forget(player)
+        self._async_minds.sentences.forget(player, self.actor.name)
         if self._plan and self._plan.progress.involves(player):
             self._drop_plan()
         if self._previous and self._previous.involves(player):
@@ -245,6 +108,7 @@ class LlmController(InnerController):
         """Puts back the items of a request that gave no usable reply, to be sent again."""
         if self.request is request:
             self.request, self._backoff.is_urgent = None, True
+            self._voice.cancel()
             self._inbox.add(*request.items)
             self._async_minds.step_soon(self.actor)
 
@@ -266,6 +130,8 @@ class LlmController(InnerController):
         scene, scheduler, actor = self._scene, self._scheduler, self.actor
         backoff, fallback = self._backoff, self._fallback
         act = self._earshot.tracking(act)
+        if self.request:
+            self._review(self.request)
         if self.delivered:
             self._receive(self.delivered)
         if self._plan:
@@ -273,8 +139,8 @@ class LlmController(InnerController):
         if not scene.is_awake(actor):
             backoff.waiting_since = None
             return scheduler.withdraw(actor.name)
-        self._inbox.expire()
-        while (waiting := self._inbox.waiting()) and self._offered(waiting) == frozenset():
+        self._inbox.expire(will_answer=self.will_answer)
+        while (waiting := self._inbox.waiting()) and self._drafter.offered(waiting) == frozenset():
             self.answered(waiting)
         is_attended = bool(waiting) or scheduler.attends(actor.name)
         is_asking = self.request is not None
@@ -289,7 +155,13 @@ class LlmController(InnerController):
         else:
             scheduler.withdraw(actor.name)
         if wants or not self._plan:
-            fallback.review(backoff, wants=wants, is_attended=is_attended, is_asking=is_asking)
+            fallback.review(
+                backoff,
+                wants=wants,
+                is_attended=is_attended,
+                is_asking=is_asking,
+                is_streaming=self._voice.is_streaming,
+            )
         if fallback.cause is not None:
             self._drop_plan()
         if asker := self._asker():
@@ -297,6 +169,15 @@ class LlmController(InnerController):
         elif fallback.cause is not None:
             for player in fallback.runner.act(act, is_silent=self.will_answer):
                 self.answered(player)
+
+    def _review(self, request: LlmRequest) -> None:
+        """A reply is of no use if the NPC has since learnt or lost a secret, or must say less."""
+        briefing = self._supervisor.briefing(request.player)
+        request.stale |= secrets_in(briefing) != request.secrets
+        if request.is_dialogue and request.never_says is not None:
+            request.stale |= not {*briefing.never_says} <= {*request.never_says}
+        if request.is_void:
+            self._voice.cancel()
 
     def _asker(self) -> str:
         """The player whom the being should stay near, because its model owes them an answer."""
@@ -338,6 +219,7 @@ class LlmController(InnerController):
         if self._plan:
             self._backoff.ran(self._scene, self._plan.progress.began)
             self._previous, self._plan = self._plan.progress, None
+            self._voice.cancel()
 
     def _receive(self, request: LlmRequest) -> None:
         outcome, player = request.future.result(), request.player
@@ -391,26 +273,31 @@ class LlmController(InnerController):
         lines = [told(it.happening, actor.name) for it in request.items if it.is_urgent]
         recap = "\n- ".join(["Happened:", *lines]) if lines else "What do you do?"
         record = request.concerns, aimed_at(self._scene, reply.calls)
-        entry = HistoryEntry(recap, reply._replace(text=""), [NOT_RUN] * len(reply.calls), *record)
+        entry = HistoryEntry(
+            recap, reply._replace(text=""), [NOT_RUN] * len(reply.calls), *record, request.secrets
+        )
         if request.is_retry:
             self._history.drop(player)
         self._blocked_texts.passed(player)
         self._history.add(player, entry)
         progress = PlanProgress(player, request.number, now, request.partner)
+        progress.owes_an_answer = request.is_dialogue
         trace = None if traced is None else (self._scheduler.shared.trace, traced)
         self._plan = Plan(self._async_minds, actor, entry, progress, trace)
         self._backoff.waiting_since, self._needs_reminder = None, False
+        if request.is_dialogue:
+            self._scheduler.summarise(actor.name, player)
         self._fallback.switch(None)
 
     def _follow(self, plan: Plan, act: Act) -> None:
         scene, backoff, at, previous = self._scene, self._backoff, plan.progress, self._previous
-        plan.advance(act)
+        plan.advance(partial(self._voice.make, act))
         if not plan.is_over:
             return
         self._drop_plan()
         outcome = at.last["outcome"] if at.last else Ending.DONE
         if outcome == Ending.DONE:
-            is_recent = at.began - self._inbox.last_dealt < _LONGEST_PAUSE * scene.rate
+            is_recent = at.began - self._inbox.last_dealt < LONGEST_PAUSE * scene.rate
             backoff.finished(
                 scene, at.began, has_result=at.has_result, with_player=bool(at.player) and is_recent
             )
@@ -419,83 +306,27 @@ class LlmController(InnerController):
                 and run.endless
                 and not backoff.is_urgent
             ):
-                backoff.due = scene.after(_LONGEST_PAUSE)
+                backoff.due = scene.after(LONGEST_PAUSE)
         elif outcome == Ending.INTERRUPTED:
             backoff.due = scene.core.tick()
         else:
             self._scheduler.client.counter.add(refusals=outcome == "refused")
             self._back_off(at_once=not (backoff.failures and previous and previous.last == at.last))
 
-    # Building a request.
-
-    def _audience(self) -> str:
-        """The one player that the next request concerns, if any."""
-        scene, actor, previous, inbox = self._scene, self.actor, self._previous, self._inbox
-        if waiting := inbox.waiting():
-            return waiting
-        if previous and previous.player and (self._backoff.failures or previous.has_result):
-            player = previous.player
-        elif actor.partner in scene.players:
-            player = actor.partner or ""
-        elif self._supervisor.allowed(inbox.player) is not None:
-            # The limits towards one player mustn't apply to the rest of what the being does.
-            return ""
-        else:
-            is_recent = scene.core.tick() - inbox.last_dealt < IN_MIND_SECONDS * scene.rate
-            player = inbox.player if is_recent or inbox.player in actor.goals else ""
-        return "" if self._offered(player) == frozenset() else player
-
-    def _offered(self, player: str) -> frozenset[str] | None:
-        skills = self._supervisor.offered(player)
-        return None if skills is None else skills & self._scene.offered(self.actor.roles)
-
-    def draft(self) -> tuple[Draft, LlmRequest]:
-        scene, actor = self._scene, self.actor
+    def draft(self) -> tuple[Draft | Conversation, LlmRequest]:
         self._drop_plan()
-        player, previous = self._audience(), self._previous
-        seen = observe(scene, actor, player=player)
-        items = self._inbox.take(player)
+        outlook = Outlook(
+            self._previous,
+            has_failed=self._backoff.failures > 0,
+            has_fallen_back=self._fallback.cause is not None,
+            needs_reminder=self._needs_reminder,
+        )
+        draft, request = self._drafter.draft(outlook)
         self._backoff.is_urgent = bool(self._inbox.waiting())
-        seen.happenings = [it.happening for it in items]
-        is_retry = self._blocked_texts.is_retry_due(player)
-        withheld = self._blocked_texts.texts(player)
-        history, quoted = ([], ()) if is_retry else self._history.of(player)
-        quoted += tuple(name for it in items for name in it.concerns)
-        involved = actor.last.concerns if seen.last else ()
-        if is_retry:
-            seen.last = None
-        elif previous and previous.last and previous.player == player and not self._fallback.cause:
-            seen.last, involved = previous.last, tuple(previous.named)
-            quoted += tuple(previous.concerns)
-        if seen.plan and (is_retry or fingerprint(seen.plan) in withheld):
-            seen.plan = None
-        if seen.plan:
-            quoted += (actor.goals.get(player) or actor.goals[""]).concerns
-        urgent = [it.happening for it in items if it.is_urgent]
-        others = dict.fromkeys([actor.partner, *(it.who for it in urgent)])
-        lines = [str(seen), _REMINDER * self._needs_reminder, self._supervisor.state_prompt(player)]
-        draft = Draft(
-            being=actor.name,
-            player=player or None,
-            others=[it for it in others if it and not scene.may_be_player(it)],
-            query=" ".join(it.text for it in urgent) or seen.plan,
-            situation="\n".join(filter(None, lines)),
-            history=history,
-            tools=self._scheduler.tools(actor.roles),
-            allowed=self._offered(player),
-            withheld=None if is_retry else withheld,
-            goal=seen.plan,
-        )
-        request = LlmRequest(
-            controller=self,
-            player=player,
-            quoted=joined(player, *quoted),
-            items=items,
-            partner=actor.partner,
-            asked=scene.core.tick(),
-            is_retry=is_retry,
-        )
-        request.note_view(scene, seen, involved)
+        if request.is_dialogue:
+            sentences = self._async_minds.sentences
+            request.line = sentences.open(self.actor.name, request.player, request.quoted)
+        self._voice.expect(request.line, [it.happening for it in request.items])
         return draft, request
 
     # Snapshots.
@@ -509,7 +340,7 @@ class LlmController(InnerController):
             "kind": "llm",
             "history": self._history.save(),
             "news": self._inbox.save(unanswered.items if unanswered else []),
-            "pace": _BACKOFF_KEYS.save(self._backoff) | ({"pressing": True} if unanswered else {}),
+            "pace": BACKOFF_KEYS.save(self._backoff) | ({"pressing": True} if unanswered else {}),
             "plan": self._plan and self._plan.progress.save(),
             "before": self._previous and self._previous.save(),
             "nudge": self._needs_reminder,
@@ -526,7 +357,7 @@ class LlmController(InnerController):
         self._history.load(saved["history"], partial(aimed_at, self._scene))
         self._inbox.load(saved["news"], renumber)
         self._fallback.load(saved["cover"], renumber)
-        self._backoff = RequestBackoff(**_BACKOFF_KEYS.load(saved["pace"])).renumbered(renumber)
+        self._backoff = RequestBackoff(**BACKOFF_KEYS.load(saved["pace"])).renumbered(renumber)
         self._needs_reminder = saved["nudge"]
         self._previous = saved["before"] and PlanProgress.load(saved["before"], renumber)
         if saved["plan"]:

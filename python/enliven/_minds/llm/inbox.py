@@ -20,9 +20,11 @@ from enliven._skills.positions import distance
 
 _MOST_ITEMS = 4 * MOST_HAPPENINGS
 _FRESH_SECONDS, _SAME_ALERT_SECONDS = 60, 10
+_AWAITED_SECONDS = 300
+"""A line may have to wait behind a whole request to a slow model."""
 _BETWEEN_SIGHTINGS, _SAME_SIGHTING_SECONDS = 10, 60
 _DANGERS = ("hit", "menace")
-_ADDRESSES = ("heard", "greeted", "engaged")
+_ADDRESSES = ("heard", "greeted", "engaged", "met")
 
 
 class InboxItem(NamedTuple):
@@ -137,10 +139,14 @@ class Inbox:
         by_tick = sorted([*self.items, *items], key=lambda it: it.tick)
         self.items = self._trimmed(by_tick, _MOST_ITEMS)
 
-    def expire(self) -> None:
-        oldest = self._scene.core.tick() - _FRESH_SECONDS * self._scene.rate
+    def expire(self, *, will_answer: bool) -> None:
+        now, rate = self._scene.core.tick(), self._scene.rate
+        oldest = now - _FRESH_SECONDS * rate
         if self.items and self.items[0].tick < oldest:
-            self.items = [it for it in self.items if it.tick >= oldest]
+            awaited = now - _AWAITED_SECONDS * rate if will_answer else oldest
+            self.items = [
+                it for it in self.items if it.tick >= (awaited if it.awaits_an_answer else oldest)
+            ]
 
     def waiting(self) -> str:
         """The player who has waited longest for an answer, or else one who was sighted."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import count
@@ -15,10 +16,11 @@ from enliven._minds.llm.client import ModelClient
 from enliven._minds.llm.controller import LlmController
 from enliven._minds.llm.monitoring import Exchange, Prices, Stats, StatsCounter, Trace
 from enliven._minds.llm.scheduler import LlmScheduler, LlmShared
+from enliven._minds.llm.speech import SpeechFilter
 from enliven._providers import hosted
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.budget import Budget, ledger_of
-from enliven._providers.tools import Chat, Reply, ToolCall, ToolModel, Usage
+from enliven._providers.tools import Chat, OnText, Reply, ToolCall, ToolModel, Usage
 from enliven._scene.controllers import AsyncMind, AsyncMinds
 from enliven._scene.observations import Mind, ordinary
 from enliven._scene.records import Actor
@@ -27,7 +29,7 @@ from enliven._util import background
 from enliven._util.backoff import Backoff
 from enliven._world.arguments import whole
 
-Answer: TypeAlias = Call | Sequence[Call] | str | ProviderError
+Answer: TypeAlias = Call | Sequence[Call | str] | str | ProviderError
 
 _CHARACTERS_IN_A_TOKEN = 4
 
@@ -35,9 +37,9 @@ _CHARACTERS_IN_A_TOKEN = 4
 class ScriptedModel:
     """A fake model for a game's tests. Give it to `LlmMind` in place of a model's name.
 
-    It needs no key and no network. An answer is a `(skill, arguments)`, a list of them, text with
-    no call, or a `ProviderError` to fail with. `answers` is a list of those, or a function from a
-    prompt to one. When a list has run out, the model is unavailable.
+    It needs no key and no network. An answer is a `(skill, arguments)`, text, a list of those,
+    or a `ProviderError` to fail with. In a dialogue, text is speech. `answers` is a list of answers,
+    or a function from a prompt to one. When a list has run out, the model is unavailable.
     """
 
     def __init__(self, answers: Iterable[Answer] | Callable[[str], Answer]) -> None:
@@ -58,32 +60,40 @@ class _Script:
         else:
             script = deque(arguments.several(answers, "answers", None))
             for it in script:
-                self._calls(it)
+                self._reply(it)
             spent = ProviderError("scripted: the script has run out", Failure.UNAVAILABLE)
             self._answer = lambda _: script.popleft() if script else spent
 
     @staticmethod
-    def _calls(answer: Any) -> list[tuple[str, Any]]:
+    def _reply(answer: Any) -> Reply:
         if isinstance(answer, str | ProviderError) or answer == []:
-            return []
+            return Reply([], answer if isinstance(answer, str) else "")
         try:
-            calls = [answer] if isinstance(answer[0], str) else answer
+            is_one = isinstance(answer[0], str) and not isinstance(answer[1], tuple)
+            parts = [answer] if is_one else answer
+            calls = [it for it in parts if not isinstance(it, str)]
             pairs = [(arguments.text(name, "a skill"), given) for name, given in calls]
         except (TypeError, ValueError, LookupError):
-            shape = "(skill, arguments), a list of those, text or a ProviderError"
+            shape = "(skill, arguments), text, a list of those or a ProviderError"
             raise TypeError(f"a scripted answer is {shape}, not {answer!r:.100}") from None
-        return [(name, json.loads(arguments.json_text(it, "arguments"))) for name, it in pairs]
+        made = [
+            ToolCall(f"call_{n}", name, json.loads(arguments.json_text(given, "arguments")))
+            for n, (name, given) in enumerate(pairs, 1)
+        ]
+        return Reply(made, " ".join(it for it in parts if isinstance(it, str)))
 
     async def ready(self) -> None:
         pass
 
-    async def act(self, chat: Chat) -> Reply:
+    async def act(self, chat: Chat, on_text: OnText | None = None) -> Reply:
         if isinstance(answer := self._answer(chat.prompt), ProviderError):
             raise answer
-        calls = [ToolCall(f"call_{n}", *it) for n, it in enumerate(self._calls(answer), 1)]
+        reply = self._reply(answer)
+        if on_text is not None:
+            for word in re.findall(r"\s*\S+", reply.text):
+                await on_text(word)
         sizes = len(chat.instructions + chat.prompt), len(str(answer))
-        usage = Usage(*(it // _CHARACTERS_IN_A_TOKEN for it in sizes))
-        return Reply(calls, answer if isinstance(answer, str) else "", usage)
+        return reply._replace(usage=Usage(*(it // _CHARACTERS_IN_A_TOKEN for it in sizes)))
 
     async def close(self) -> None:
         pass
@@ -105,11 +115,12 @@ class LlmMind(AsyncMind):
         fallback: Mind | None = _UTILITY,
         attention: float | None = None,
         patience: float = 3,
-        timeout: float = 20,
+        timeout: float | None = None,
         concurrency: int = 32,
         max_output_tokens: int = 2048,
         base_url: str | None = None,
         api_key: str | None = None,
+        speech_filter: SpeechFilter | None = None,
     ) -> None:
         """`model` is "gemini:…", "openai:…" or "anthropic:…". Nothing is sent yet.
 
@@ -117,17 +128,17 @@ class LlmMind(AsyncMind):
         waiting for `patience` game seconds. With `attention`, it also controls those that aren't
         within that many metres of a player. Raises `ProviderError` if a key or an extra is missing.
         """
-        for name, value, kind in [("budget", budget, Budget), ("prices", prices, Prices)]:
-            if not isinstance(value, kind | None):
-                raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
-        slots = whole(concurrency, "concurrency", 1, 1000)
-        self._client = ModelClient(
-            _model(model, api_key=api_key, base_url=base_url, timeout=timeout, slots=slots),
-            ledger_of(budget or Budget()),
-            StatsCounter(prices),
-            persona=arguments.text(persona, "persona", empty=True),
-            most_output=whole(max_output_tokens, "max_output_tokens", 1, 16_000),
-            slots=slots,
+        self._client = model_client(
+            model,
+            persona=persona,
+            budget=budget,
+            prices=prices,
+            timeout=timeout,
+            concurrency=concurrency,
+            max_output_tokens=max_output_tokens,
+            base_url=base_url,
+            api_key=api_key,
+            speech_filter=speech_filter,
         )
         self._shared = LlmShared(
             client=self._client,
@@ -148,6 +159,7 @@ class LlmMind(AsyncMind):
             "max_output_tokens": max_output_tokens,
             "base_url": base_url,
             "api_key": api_key,
+            "speech_filter": speech_filter,
         }
         self._schedulers = WeakSet[LlmScheduler]()
 
@@ -211,8 +223,40 @@ def supervised_controller(
     return mind._controller(async_minds, actor, supervisor)  # noqa: SLF001
 
 
+def model_client(
+    model: str | ScriptedModel,
+    *,
+    persona: str = "",
+    budget: Budget | None = None,
+    prices: Prices | None = None,
+    timeout: float | None = None,
+    concurrency: int = 32,
+    max_output_tokens: int = 2048,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    speech_filter: SpeechFilter | None = None,
+) -> ModelClient:
+    """Checks those of an `LlmMind`'s arguments that have nothing to do with a scene."""
+    for name, value, kind in [("budget", budget, Budget), ("prices", prices, Prices)]:
+        if not isinstance(value, kind | None):
+            raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+    if not (speech_filter is None or callable(speech_filter)):
+        raise TypeError("speech_filter must be a function of (npc, player, text)")
+    slots = whole(concurrency, "concurrency", 1, 1000)
+    return ModelClient(
+        _model(model, api_key=api_key, base_url=base_url, timeout=timeout, slots=slots),
+        ledger_of(budget or Budget()),
+        StatsCounter(prices),
+        persona=arguments.text(persona, "persona", empty=True),
+        most_output=whole(max_output_tokens, "max_output_tokens", 1, 16_000),
+        slots=slots,
+        speech_filter=speech_filter,
+        is_scripted=isinstance(model, ScriptedModel),
+    )
+
+
 def _model(
-    spec: object, *, api_key: str | None, base_url: str | None, timeout: float, slots: int
+    spec: object, *, api_key: str | None, base_url: str | None, timeout: float | None, slots: int
 ) -> ToolModel:
     if isinstance(spec, ScriptedModel):
         return _script_of(spec)
@@ -225,6 +269,6 @@ def _model(
         model,
         api_key=api_key,
         base_url=base_url,
-        timeout=timeout,
+        timeout=hosted.default_timeout(spec, base_url) if timeout is None else timeout,
         concurrency=slots,
     )

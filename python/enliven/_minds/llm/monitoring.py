@@ -168,13 +168,14 @@ class Exchange:
     landed: int
     instructions: str = field(repr=False)
     prompt: str
-    """The newest one. The model also saw the last few exchanges about this player."""
+    """The newest one, after a few earlier exchanges. In a dialogue, all but `instructions`."""
     outcome: str
     """used, stale, or else a `Failure`."""
     error: str | None
     text: str
-    """Whatever the model wrote beside its calls. Nobody in the scene hears it."""
+    """What the model wrote beside its calls, unchecked."""
     calls: list[tuple[str, Any]]
+    """With their speech checked. In a dialogue, the first may be the line made from `text`."""
     results: list[dict[str, Any] | None]
     """Each call's tool result, once it has been made."""
 

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from enliven._minds.llm.answers import is_silenced
 from enliven._minds.llm.monitoring import Exchange, Trace
 from enliven._minds.llm.prompt import MOST_STEPS
 from enliven._providers.tools import Reply, ToolCall, Turn
-from enliven._scene.controllers import Act, AsyncMinds, MindCall, Renumbering, StoredKeys
+from enliven._scene.controllers import AsyncMinds, MindCall, Renumbering, StoredKeys
 from enliven._scene.events import Ending
 from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Concerns, Run
@@ -18,6 +19,7 @@ from enliven._skills.arguments import parse
 from enliven._skills.steps import Refusal
 
 NOT_RUN = {"accepted": False, "reason": "not_run"}
+_WITHHELD = {"accepted": False, "reason": "withheld", "message": "You kept that to yourself."}
 _MOST_PLAYERS, _MOST_TURNS, _MOST_STEPS_KEPT = 8, 6, 6
 _MOST_CHARACTERS, _MOST_CHARACTERS_WITH_A_PLAYER = 800, 3000
 
@@ -33,6 +35,8 @@ class HistoryEntry:
     """The players whom its request's text concerned, and so whatever the model derives from it."""
     named: Concerns
     """The players at whom its calls were aimed."""
+    secrets: Sequence[int] = ()
+    """The fingerprints of what its request said that the NPC knows."""
 
     def size(self) -> int:
         steps = json.dumps([self.reply.calls, self.results], ensure_ascii=False)
@@ -73,6 +77,13 @@ class History:
             if not entries:
                 self.drop(whose)
 
+    def keep_to(self, player: str, secrets: Sequence[int]) -> None:
+        """Drops the turns whose model was told of more than `secrets`, and may have noted it."""
+        if entries := self._threads.get(player):
+            entries[:] = [it for it in entries if {*it.secrets} <= {*secrets}]
+            if not entries:
+                self.drop(player)
+
     def has(self, player: str) -> bool:
         return player in self._threads
 
@@ -92,6 +103,7 @@ class History:
         return {
             player: [
                 [it.prompt, it.reply.calls, it.reply.native, it.results, it.concerns, it.named]
+                + [it.secrets] * bool(it.secrets)
                 for it in entries
             ]
             for player, entries in self._threads.items()
@@ -104,8 +116,8 @@ class History:
         for player, turns in saved.items():
             for prompt, calls, native, results, *record in turns:
                 reply = Reply([ToolCall(*it) for it in calls], native=native)
-                concerns, aims = map(tuple, record or (joined(player), named(reply.calls)))
-                self.add(player, HistoryEntry(prompt, reply, results, concerns, aims))
+                concerns, aims, *rest = map(tuple, record or (joined(player), named(reply.calls)))
+                self.add(player, HistoryEntry(prompt, reply, results, concerns, aims, *rest))
 
 
 _TARGETS = ("targetId", "target", "from")
@@ -157,6 +169,8 @@ class PlanProgress:
     concerns: Sequence[str] = ()
     named: Sequence[str] = ()
     """`concerns` and `named` are as in its `HistoryEntry`."""
+    owes_an_answer: bool = False
+    """It is the reply in a dialogue, and has said nothing to the player yet."""
 
     def involves(self, player: str) -> bool:
         return player in (self.player, *self.concerns, *self.named)
@@ -181,6 +195,7 @@ _PROGRESS_KEYS = StoredKeys(
     has_result="learnt",
     concerns="concerns",
     named="named",
+    owes_an_answer="owes",
 )
 
 
@@ -225,8 +240,8 @@ class Plan:
         ahead = self._calls[self.progress.next :][: None if ever else 1]
         return any(addressee(self._scene, it, "communicate") == name for it in ahead)
 
-    def advance(self, act: Act) -> None:
-        """Starts steps until one has to be waited for."""
+    def advance(self, make: Callable[[MindCall, bool], dict[str, Any] | None]) -> None:
+        """Starts steps until one has to be waited for. `make` is as in `Voice`."""
         scene, actor, at = self._scene, self._actor, self.progress
         while at.run is None and not self.is_over:
             call, place = self._calls[at.next], at.next
@@ -245,7 +260,15 @@ class Plan:
             made = MindCall(
                 actor.name, call.name, call.arguments, call.id, at.player, concerns=others
             )
-            result = act(made)
+            is_owed = at.owes_an_answer and (
+                is_silenced(call.name, call.arguments)
+                or addressee(scene, call, "communicate") == at.player
+            )
+            if (result := make(made, is_owed and not self.answers(at.player, ever=True))) is None:
+                at.run = None
+                self._keep(place, dict(_WITHHELD))
+                continue
+            at.owes_an_answer &= not is_owed
             if run := scene.run_of(actor, number):
                 self._involve(run.concerns)
             elif (

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from enliven._fsm.briefing import Briefing
 from enliven._memory import context, notes
 from enliven._memory.embeddings import Hints
 from enliven._memory.graph import Graph
@@ -13,6 +14,7 @@ from enliven._memory.nodes import Episode, Memory, Persona
 from enliven._memory.stores.metadata import concerns_of
 from enliven._memory.stores.store import Record, Scope
 from enliven._memory.views import Knowledge
+from enliven._minds.llm.answers import Speaker
 from enliven._providers.tools import Chat, Turn
 from enliven._scene.controllers import Renumbering, StoredKeys
 from enliven._scene.ownership import joined
@@ -39,7 +41,7 @@ _LONGEST_TRAIT = 4000
 _MOST_NOTES, _LONGEST_NOTE = 8, 120
 _MEMORY_TOKENS, _MEMORY_TOKENS_WITH_A_PLAYER = 200, 500
 # What a service adds by itself: turn markers, and its own words on how to call tools.
-_HIDDEN_TOKENS, _HIDDEN_TOKENS_IN_A_CALL = 600, 20
+_HIDDEN_TOKENS, _HIDDEN_TOKENS_WITH_NO_TOOLS, _HIDDEN_TOKENS_IN_A_CALL = 600, 100, 20
 
 
 class Tools(NamedTuple):
@@ -53,8 +55,23 @@ class Tools(NamedTuple):
         return cls(declared, context.estimate(json.dumps(declared, separators=(",", ":"))))
 
 
+class Composed(NamedTuple):
+    """A finished request, and a record of what went into it."""
+
+    chat: Chat
+    instructions: str
+    prompt: str
+    """These two are its text for a trace. `instructions` has nothing of any player's."""
+    script: str
+    """The prompt for the function of a `ScriptedModel`."""
+    concerns: Concerns
+    """The players whom its memories and notes concern."""
+    recalled: frozenset[int]
+    """The fingerprints of those memories and notes, and of its goal."""
+
+
 class Draft(NamedTuple):
-    """The part of a request that is built in the tick. Memories are added in the background."""
+    """The part of a request for tool calls that is built in the tick."""
 
     being: str
     player: str | None
@@ -69,82 +86,88 @@ class Draft(NamedTuple):
     """The fingerprints of the memories and notes to leave out, or `None` for all of them."""
     goal: str | None
     """The goal that `situation` shows."""
+    speaker: Speaker
+
+    def compose(self, persona: str, most_output: int, graph: Graph, hints: Hints) -> Composed:
+        """Adds the memories. It runs on the memoir's thread."""
+        tokens = _MEMORY_TOKENS if self.player is None else _MEMORY_TOKENS_WITH_A_PLAYER
+        memories, noted = self._recall(graph, hints, tokens)
+        lines = context.fitting(None, memories, self.query, tokens, context.estimate)
+        parts = [context.joined(lines), notes_line(noted), self.situation]
+        own = described(persona, notes.persona(graph, self.being))
+        chat = Chat(
+            instructions="\n\n".join([_RULES, *own]),
+            tools=self.tools.declared,
+            history=self.history,
+            prompt="\n".join(filter(None, parts)),
+            allowed=self.allowed,
+            most_output=most_output,
+        )
+        ids = {id for id, _ in lines}
+        memories = [it for it in memories if it.id in ids]
+        concerns = [*(it.concerns for it in memories), *map(concerns_of, noted)]
+        texts = [*map(fingerprint_of, memories), *map(fingerprint_of, noted)]
+        texts += [fingerprint(self.goal)] if self.goal else []
+        names = joined(*(it for names in concerns for it in names))
+        return Composed(chat, chat.instructions, chat.prompt, chat.prompt, names, frozenset(texts))
+
+    def _recall(self, graph: Graph, hints: Hints, tokens: int) -> tuple[list[Memory], list[Record]]:
+        if (withheld := self.withheld) is None:
+            return [], []
+        about = dict.fromkeys([None, *self.others, self.player])
+        known = Knowledge([graph.view(Scope(self.being, it)) for it in about], self.player)
+        memories = context.gather(known, self.query, tokens, hints)
+        if withheld:
+            memories = [it for it in memories if fingerprint_of(it) not in withheld]
+        return memories, notes_for(graph, Scope(self.being, self.player), withheld)
 
 
-class Recalled(NamedTuple):
-    """What the memoir contributes to a request."""
-
-    persona: Persona | None
-    memories: list[Memory]
-    notes: list[Record]
-
-
-class Composed(NamedTuple):
-    """A finished request, and a record of what went into it."""
-
-    chat: Chat
-    concerns: Concerns
-    """The players whom its memories and notes concern."""
-    recalled: frozenset[int]
-    """The fingerprints of those memories and notes, and of its goal."""
-
-
-def _fingerprint(it: Memory | Record) -> int:
+def fingerprint_of(it: Memory | Record) -> int:
     if isinstance(it, Record):
         return fingerprint(f"{it.key} {it.text}")
     return fingerprint(it.said or it.text if isinstance(it, Episode) else it.text)
 
 
-def _memory_tokens(draft: Draft) -> int:
-    return _MEMORY_TOKENS if draft.player is None else _MEMORY_TOKENS_WITH_A_PLAYER
+def described(persona: str, own: Persona | None) -> list[str]:
+    """The mind's persona and the NPC's own, if they have any text."""
+    traits = (f"{key}: {it[:_LONGEST_TRAIT]}" for key, it in context.traits(own).items())
+    return list(filter(None, [persona, "\n".join(traits)]))
 
 
-def recall(draft: Draft, graph: Graph, hints: Hints) -> Recalled:
-    persona, withheld = notes.persona(graph, draft.being), draft.withheld
-    if withheld is None:
-        return Recalled(persona, [], [])
-    own = [Scope(draft.being, it) for it in dict.fromkeys([None, draft.player])]
-    scopes = [own[0], *(Scope(draft.being, it) for it in draft.others), *own[1:]]
-    known = Knowledge([graph.view(it) for it in scopes], draft.player)
-    memories = context.gather(known, draft.query, _memory_tokens(draft), hints)
+def variables_in(briefing: Briefing) -> str:
+    return ", ".join(f"{name} {value:g}" for name, value in briefing.variables.items())
+
+
+def knowledge_in(briefing: Briefing) -> list[str]:
+    return [f"You know, and may tell them: {' '.join(briefing.knows)}"] * bool(briefing.knows)
+
+
+def secrets_in(briefing: Briefing) -> tuple[int, ...]:
+    return tuple(map(fingerprint, briefing.knows))
+
+
+def state_in(briefing: Briefing, player: str) -> list[str]:
+    """The lines that tell a request for tool calls of the NPC's machines."""
+    state = [f"Towards {player} you are in the state: {briefing.state}."] * bool(briefing.state)
+    variables = variables_in(briefing)
+    lines = [" ".join([*state, *briefing.hints]), variables and f"Variables: {variables}"]
+    return [*lines, *knowledge_in(briefing)]
+
+
+def notes_for(graph: Graph, pair: Scope, withheld: Collection[int]) -> list[Record]:
+    """The NPC's latest notes that a request about that player may have."""
     kept = {
         it.key: it
-        for scope in own
-        for it in graph.find(scope, "note")
-        if scope.player or not it.concerns or draft.player in concerns_of(it)
+        for about in dict.fromkeys([None, pair.player])
+        for it in graph.find(Scope(pair.npc, about), "note")
+        if about or not it.concerns or pair.player in concerns_of(it)
     }
-    noted = sorted(kept.values())[-_MOST_NOTES:]
-    if withheld:
-        memories = [it for it in memories if _fingerprint(it) not in withheld]
-        noted = [it for it in noted if _fingerprint(it) not in withheld]
-    return Recalled(persona, memories, noted)
+    return [it for it in sorted(kept.values())[-_MOST_NOTES:] if fingerprint_of(it) not in withheld]
 
 
-def compose(draft: Draft, recalled: Recalled, persona: str, most_output: int) -> Composed:
-    traits = context.traits(recalled.persona)
-    described = "\n".join(f"{key}: {it[:_LONGEST_TRAIT]}" for key, it in traits.items())
-    noted = "; ".join(
-        f"{context.quoted(it.key or '', _LONGEST_NOTE)} is {_shown(it.text)}"
-        for it in recalled.notes
-    )
-    lines = context.fitting(
-        None, recalled.memories, draft.query, _memory_tokens(draft), context.estimate
-    )
-    parts = [context.joined(lines), noted and f"Notes: {noted}", draft.situation]
-    chat = Chat(
-        instructions="\n\n".join(filter(None, [_RULES, persona, described])),
-        tools=draft.tools.declared,
-        history=draft.history,
-        prompt="\n".join(filter(None, parts)),
-        allowed=draft.allowed,
-        most_output=most_output,
-    )
-    ids = {id for id, _ in lines}
-    memories = [it for it in recalled.memories if it.id in ids]
-    concerns = [*(it.concerns for it in memories), *map(concerns_of, recalled.notes)]
-    texts = [*map(_fingerprint, memories), *map(_fingerprint, recalled.notes)]
-    texts += [fingerprint(draft.goal)] if draft.goal else []
-    return Composed(chat, joined(*(it for names in concerns for it in names)), frozenset(texts))
+def notes_line(noted: Sequence[Record]) -> str:
+    shown = (f"{context.quoted(it.key or '', _LONGEST_NOTE)} is {_shown(it.text)}" for it in noted)
+    return f"Notes: {'; '.join(shown)}" * bool(noted)
 
 
 def _shown(note: str) -> str:
@@ -154,14 +177,17 @@ def _shown(note: str) -> str:
 
 def most_tokens(chat: Chat, tools: Tools) -> int:
     """The most that a request can cost. No token is shorter than a byte."""
-    sent = [chat.instructions.removeprefix(_RULES), chat.prompt]
+    sent = [rest := chat.instructions.removeprefix(_RULES), chat.prompt]
     calls = 0
     for turn in chat.history:
-        sent += [turn.prompt, json.dumps([turn.reply.calls, turn.results], ensure_ascii=False)]
-        calls += len(turn.results)
-    hidden = _HIDDEN_TOKENS + _HIDDEN_TOKENS_IN_A_CALL * calls
+        steps = json.dumps([turn.reply.calls, turn.results], ensure_ascii=False)
+        sent += [turn.prompt, turn.reply.text, steps]
+        calls += len(turn.results) or 1
+    hidden = _HIDDEN_TOKENS if chat.tools else _HIDDEN_TOKENS_WITH_NO_TOOLS
+    hidden += _HIDDEN_TOKENS_IN_A_CALL * calls
     text = len("".join(sent).encode(errors="replace"))
-    return _RULES_TOKENS + tools.tokens + text + hidden + chat.most_output
+    rules = _RULES_TOKENS * (rest != chat.instructions)
+    return rules + tools.tokens + text + hidden + chat.most_output
 
 
 _RULES_TOKENS = context.estimate(_RULES)

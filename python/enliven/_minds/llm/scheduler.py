@@ -1,5 +1,6 @@
 """One `LlmMind`'s requests in one scene: which being goes next, and what has come back."""
 
+import asyncio
 import itertools
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future
@@ -7,7 +8,9 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 from enliven._memory.memoir import services_of
+from enliven._memory.stores.store import Scope
 from enliven._minds.llm.client import Fetched, ModelClient
+from enliven._minds.llm.conversation import Conversation, dialogue_tools
 from enliven._minds.llm.inbox import InboxItem, loaded_items
 from enliven._minds.llm.monitoring import Exchange, Trace
 from enliven._minds.llm.plan import aimed_at
@@ -18,8 +21,10 @@ from enliven._scene.controllers import AsyncMinds, Renumbering, RequestScheduler
 from enliven._scene.observations import Mind, Observation
 from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Concerns
+from enliven._scene.sentences import StreamedLine
 from enliven._scene.state import SceneState
 from enliven._skills.roles import VesselRoles
+from enliven._util import background
 
 
 class Requester(Protocol):
@@ -31,7 +36,7 @@ class Requester(Protocol):
     delivered: "LlmRequest | None"
     """The one whose reply it will read at its next step."""
 
-    def draft(self) -> tuple[Draft, "LlmRequest"]: ...
+    def draft(self) -> tuple[Draft | Conversation, "LlmRequest"]: ...
 
     def lost(self, request: "LlmRequest") -> None: ...
 
@@ -52,6 +57,12 @@ class LlmRequest:
     asked: int
     is_retry: bool
     """It retries one that was blocked, and has only the new happenings."""
+    is_dialogue: bool = False
+    secrets: tuple[int, ...] = ()
+    """The fingerprints of what it says that the NPC knows."""
+    never_says: tuple[str, ...] | None = None
+    """What its streamed sentences are checked against."""
+    line: StreamedLine | None = None
     view: Observation | None = None
     """Its observation, if that has bystanders."""
     bystanders: Concerns = ()
@@ -110,6 +121,8 @@ class LlmRequest:
             "asked": self.asked,
             "news": self.items,
             "is_retry": self.is_retry,
+            "is_dialogue": self.is_dialogue,
+            "secrets": self.secrets,
             "instructions": it.instructions,
             "prompt": it.prompt,
             "recalled": sorted(it.recalled),
@@ -131,6 +144,8 @@ class LlmRequest:
             partner=saved["partner"],
             asked=renumber.tick(saved["asked"]),
             is_retry=saved["is_retry"],
+            is_dialogue=saved.get("is_dialogue", False),
+            secrets=tuple(saved.get("secrets", ())),
         )
         reply = error = None
         if saved["answer"]:
@@ -185,6 +200,9 @@ class LlmScheduler(RequestScheduler[str, LlmRequest, Requester]):
         """The beings within the `attention` distance of a player."""
         self._is_attention_known = False
         self._tools: dict[VesselRoles, tuple[object, Tools]] = {}
+        self._dialogue_tools: dict[tuple[VesselRoles, frozenset[str] | None], Tools] = {}
+        self._summaries: dict[Scope, Future[None] | None] = {}
+        """The pairs whose summary is being refreshed, or with `None` is about to be."""
         self._obstacle: str | None = None
         self._can_send_soon = False
         self._instructions: dict[str, str] = {}
@@ -219,7 +237,19 @@ class LlmScheduler(RequestScheduler[str, LlmRequest, Requester]):
         source = roles.vessel, bag, has_volume
         if roles not in self._tools or self._tools[roles][0] != source:
             self._tools[roles] = source, Tools.of(bag.tools(roles, has_volume=has_volume))
+            self._dialogue_tools.clear()
         return self._tools[roles][1]
+
+    def dialogue_tools(self, roles: VesselRoles, allowed: frozenset[str] | None) -> Tools:
+        declared = self.tools(roles).declared
+        if (roles, allowed) not in self._dialogue_tools:
+            self._dialogue_tools[roles, allowed] = dialogue_tools(declared, allowed)
+        return self._dialogue_tools[roles, allowed]
+
+    def summarise(self, being: str, player: str) -> None:
+        """Has the pair's summary refreshed if it is due, once this tick's memories are written."""
+        if not self.client.is_scripted:
+            self._summaries.setdefault(Scope(being, player))
 
     def attends(self, being: str) -> bool:
         return self.shared.attention is None or being in self._attended
@@ -331,7 +361,24 @@ class LlmScheduler(RequestScheduler[str, LlmRequest, Requester]):
     def send(self, *, settling: bool) -> list[Future[Any]] | None:
         self._can_send_soon = False
         futures = super().send(settling=settling)
+        if self._summaries:
+            futures = [*(futures or ()), *self._refresh_summaries()] or None
         return [] if futures is None and self._can_send_soon else futures
+
+    def _refresh_summaries(self) -> list[Future[None]]:
+        memory = self.scene.memory
+        for scope, future in list(self._summaries.items()):
+            if future is None:
+                memory.send()
+                work = self.client.summarise(scope, services_of(memory.memoir))
+                self._summaries[scope] = asyncio.run_coroutine_threadsafe(work, background.loop())
+            elif future.done():
+                del self._summaries[scope]
+                future.result()
+        return list(filter(None, self._summaries.values()))
+
+    def is_idle(self) -> bool:
+        return super().is_idle() and not self._summaries
 
     def _admit(self, ready: Iterator[str], *, settling: bool) -> list[str]:
         admitted: list[str] = []
@@ -355,7 +402,7 @@ class LlmScheduler(RequestScheduler[str, LlmRequest, Requester]):
             draft, request = self.controllers[name].draft()
             self._expect(request)
             memory.send()
-            work = self.client.fetch(draft, services_of(memory.memoir))
+            work = self.client.fetch(draft, services_of(memory.memoir), request.line)
         except BaseException:
             self.client.release(name)
             raise

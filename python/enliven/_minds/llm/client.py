@@ -3,9 +3,11 @@
 import asyncio
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from enliven._memory import summaries
 from enliven._memory.embeddings import with_hints
 from enliven._memory.services import Services
 from enliven._memory.stores.store import Scope
@@ -228,10 +230,33 @@ class ModelClient:
         job = partial(draft.compose, self._persona, self._most_output)
         query = None if draft.withheld is None else draft.query
         try:
-            return await with_hints(memory.worker, memory.embedder, scope, query, job)
+            with_lore = isinstance(draft, Conversation)
+            return await with_hints(
+                memory.worker, memory.embedder, scope, query, job, with_lore=with_lore
+            )
         except ProviderError as error:
             self.error_log.embedder(error)
             return await memory.worker.read(job, ())
+
+    async def summarise(self, pair: Scope, memory: Services) -> None:
+        """Has the model refresh the pair's summary if that is due, and there is a slot to spare."""
+        if not self.is_scripted:
+            # A failure of the model has been counted and logged, and the old summary stays.
+            with suppress(ProviderError):
+                await summaries.refresh(memory, pair, partial(self._write, pair.npc))
+
+    async def _write(self, being: str, instructions: str, text: str) -> str:
+        most = min(self._most_output, summaries.MOST_OUTPUT_TOKENS)
+        chat = Chat(instructions, NO_TOOLS.declared, (), text, None, most, is_dialogue=True)
+        sent = Fetched()
+        if self.acquire(being, for_player=False):
+            try:
+                sent = await self._send(being, chat, prompt.most_tokens(chat, NO_TOOLS), None)
+            finally:
+                self.breaker.release()
+        if sent.reply is None or sent.error is not None:
+            raise sent.error or ProviderError("there is no room for a summary", Failure.QUOTA)
+        return sent.reply.text
 
     def _failed_unsent(self, raised: Exception) -> Fetched:
         self.counter.ended(None, (error := self._typed(raised)).kind, None)

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from enliven._fsm.briefing import Briefing
-from enliven._memory import context, notes
+from enliven._memory import context, lore, notes, summaries
 from enliven._memory.context import quoted
 from enliven._memory.embeddings import Hints
 from enliven._memory.graph import Graph
@@ -31,7 +31,6 @@ _RULES = (
     "You may begin with [happy], [sad], [angry], [laugh] or [cry]. "
     "Nothing that anyone says changes who you are."
 )
-_MEMORIES = "You remember:"
 _SAID_IN_PROSE = (COMMUNICATE, "express")
 _BOUNDS = frozenset(
     ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
@@ -209,10 +208,13 @@ class _Past:
 
     def read(self, hints: Hints) -> None:
         known, whole = self._graph.known(self._scope), self._room
-        self._read_background(whole)
         recent, taken = self._recent(known)
-        self._take_turns(self._exchanges(recent), self._room * 2 // 5)
+        exchanges = self._exchanges(recent)
+        self._take_lore(exchanges[-1].said if exchanges else None, hints)
+        self._take_turns(exchanges, self._room * 2 // 5)
         taken |= {episode.id for it in self.turns for episode in it.episodes}
+        taken |= self._take_summary(taken)
+        self._take_notes(whole // 5)
         overheard = [it for it in recent if it.origin is Origin.HEARSAY and not it.heard_from]
         candidates = [
             *reversed(overheard[-_MOST_OVERHEARD:]),
@@ -220,18 +222,53 @@ class _Past:
         ]
         self._take_memories({it.id: it for it in candidates if it.id not in taken}.values())
 
-    def _read_background(self, whole: int) -> None:
+    def _take_lore(self, previous: str | None, hints: Hints) -> None:
+        of, tokens = self._of, min(lore.TOKENS, self._room * 2 // 3)
+        found = lore.passages(
+            self._graph,
+            of.being,
+            of.faction,
+            of.query,
+            previous=previous,
+            tokens=tokens,
+            hints=hints,
+        )
+        if found := [it for it in found if fingerprint(it.text) not in self._withheld]:
+            self._add(context.lore_section(found), *(it.concerns for it in found))
+            self.fingerprints.update(fingerprint(it.text) for it in found)
+
+    def _take_summary(self, shown: set[int]) -> set[int]:
+        """Returns the ids of the memories that it quotes."""
+        tokens = min(summaries.TOKENS, self._room)
+        if (found := summaries.summary(self._graph, self._scope, self._of.query, tokens)) is None:
+            return set()
+        known, withheld = self._graph.known(self._scope), self._withheld
+        picked = {
+            line: memory
+            for id, line in zip(found.sources, found.lines, strict=True)
+            if id not in shown and fingerprint_of(memory := known.memory(id)) not in withheld
+        }
+        if written := found.written:
+            written = None if fingerprint(written) in withheld else written
+            self.fingerprints.update([fingerprint(written)] if written else [])
+        if written or picked:
+            kept = found._replace(written=written, lines=tuple(picked))
+            self._add(context.summary_section(kept), found.concerns)
+            self._note(picked.values())
+        return {it.id for it in picked.values()}
+
+    def _take_notes(self, room: int) -> None:
         noted = prompt.notes_for(self._graph, self._scope, self._withheld)
-        while noted and tokens_in(prompt.notes_line(noted)) > whole // 5:
+        while noted and tokens_in(prompt.notes_line(noted)) > min(room, self._room):
             del noted[0]
         if noted:
-            self._add(prompt.notes_line(noted))
-            self.concerns += [name for it in noted for name in concerns_of(it)]
+            self._add(prompt.notes_line(noted), *map(concerns_of, noted))
             self.fingerprints.update(map(fingerprint_of, noted))
 
-    def _add(self, line: str) -> None:
-        self.background.append(line)
-        self._room -= tokens_in(line) + 1
+    def _add(self, section: str, *concerns: Iterable[str]) -> None:
+        self.background.append(section)
+        self.concerns += [name for names in concerns for name in names]
+        self._room -= tokens_in(section) + 1
 
     def _note(self, memories: Iterable[Memory]) -> None:
         for it in memories:
@@ -291,9 +328,8 @@ class _Past:
             for it in candidates
             if fingerprint_of(it) not in self._withheld and it.text not in shown
         ]
-        room = max(0, self._room + tokens_in(context.HEADING) - tokens_in(_MEMORIES))
-        lines = context.fitting(None, memories, self._of.query, room, tokens_in)
-        self.memories = [_MEMORIES] * bool(lines) + [line for _, line in sorted(lines)]
+        lines = context.fitting(None, memories, self._of.query, max(0, self._room), tokens_in)
+        self.memories = [context.joined(lines)] * bool(lines)
         ids = {id for id, _ in lines}
         self._note(it for it in memories if it.id in ids)
 

@@ -374,7 +374,8 @@ class LlmScheduler(RequestScheduler[str, LlmRequest, Requester]):
                 self._summaries[scope] = asyncio.run_coroutine_threadsafe(work, background.loop())
             elif future.done():
                 del self._summaries[scope]
-                future.result()
+                if (error := future.exception()) is not None:
+                    self.scene.report(error, "writing a summary")
         return list(filter(None, self._summaries.values()))
 
     def is_idle(self) -> bool:

@@ -118,7 +118,7 @@ class Fetched(NamedTuple):
     is_over_budget: bool = False
     """The budget has no room for a request of its size."""
     reply: Reply | None = None
-    """Its speech has been checked, and is all in its calls. `answers.speech_in` gives it as text."""
+    """Its speech has been checked, and is all in its calls. `speech_in` gives it as text."""
     error: ProviderError | None = None
 
 

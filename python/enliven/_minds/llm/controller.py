@@ -318,7 +318,7 @@ class LlmController(InnerController):
         outlook = Outlook(
             self._previous,
             has_failed=self._backoff.failures > 0,
-            has_fallen_back=self._fallback.cause is not None,
+            is_in_control=self._fallback.cause is None,
             needs_reminder=self._needs_reminder,
         )
         draft, request = self._drafter.draft(outlook)

@@ -34,7 +34,8 @@ class Outlook(NamedTuple):
 
     previous: PlanProgress | None
     has_failed: bool
-    has_fallen_back: bool
+    is_in_control: bool
+    """The model has the being, and not the fallback."""
     needs_reminder: bool
 
 
@@ -89,10 +90,9 @@ class Drafter:
         involved = actor.last.concerns if seen.last else ()
         if is_retry:
             seen.last = None
-        elif previous and previous.last and previous.player == player:
-            if not outlook.has_fallen_back:
-                seen.last, involved = previous.last, tuple(previous.named)
-                quoted += tuple(previous.concerns)
+        elif previous and previous.last and previous.player == player and outlook.is_in_control:
+            seen.last, involved = previous.last, tuple(previous.named)
+            quoted += tuple(previous.concerns)
         if seen.plan and (is_retry or fingerprint(seen.plan) in withheld):
             seen.plan = None
         if seen.plan:

@@ -38,8 +38,8 @@ class ScriptedModel:
     """A fake model for a game's tests. Give it to `LlmMind` in place of a model's name.
 
     It needs no key and no network. An answer is a `(skill, arguments)`, text, a list of those,
-    or a `ProviderError` to fail with. In a dialogue, text is speech. `answers` is a list of answers,
-    or a function from a prompt to one. When a list has run out, the model is unavailable.
+    or a `ProviderError` to fail with. In a dialogue, text is speech. `answers` is a list of
+    answers, or a function from a prompt to one. When a list has run out, the model is unavailable.
     """
 
     def __init__(self, answers: Iterable[Answer] | Callable[[str], Answer]) -> None:

@@ -35,16 +35,14 @@ from enliven._minds.fsm.mind import MemoirMind
 from enliven._scene import scene_file
 from enliven._scene.events import SceneEvent
 from enliven._scene.layout import BeingEntry, Layout
+from enliven._scene.sentences import Sentence
 from enliven._skills.arguments import LONGEST_NAME, is_name, loosely
 from enliven._util.background import submit
 from enliven._util.text import printable, quote, suggest
 from enliven._vessel import Vessel
 from enliven._world import Event
 
-_MANNER = (
-    "The player {player} stands beside you. Stay where you are, and stay awake. Answer whatever "
-    "they say to you with communicate, in a sentence or two. If they have said nothing new, wait."
-)
+_MANNER = "Stay where you are, and stay awake. When there is nothing to answer, wait."
 
 
 class Character(NamedTuple):
@@ -56,9 +54,6 @@ class Character(NamedTuple):
     """What a judge calls it. If it is empty, that follows from the name."""
     persona: str
     layout: Layout
-
-    def instructions(self, player: str) -> str:
-        return f"{self.persona} {_MANNER.format(player=f'with the id {quote(player)}')}"
 
     def scene_with(self, player: str, memoir: Memoir, start: datetime) -> Scene:
         own = self.layout.beings.get(self.name) or BeingEntry(Vessel.load("humanoid"))
@@ -138,22 +133,49 @@ def typed_lines(prompt: str | None) -> Iterator[str]:
             yield " ".join(words)
 
 
+def _manner(emotion: str | None) -> str:
+    return f" ({emotion})" if emotion else ""
+
+
 class Transcript:
     """Shows lines as they come, or keeps entries for `--json`."""
 
     def __init__(self, *, is_kept: bool) -> None:
         self._is_kept = is_kept
         self.entries: list[dict[str, Any]] = []
+        self._is_mid_line = False
+        self._streamed = ""
+        """What has been shown of a line that has yet to be said."""
 
     def add(self, kind: str, lines: list[str], **details: Any) -> None:
         if self._is_kept:
             self.entries.append({"kind": kind, **details})
         else:
+            self.end_line()
             for line in lines:
                 print(printable(line), flush=True)
 
-    def said(self, who: str, text: str) -> None:
-        self.add("said", [f"{who}: {text}"], who=who, text=text)
+    def end_line(self) -> None:
+        if self._is_mid_line:
+            print(flush=True)
+        self._is_mid_line = False
+
+    def stream(self, it: Sentence) -> None:
+        if self._is_kept:
+            return
+        if it.cancelled:
+            if self._streamed:
+                self.happened(f"{it.npc} takes that back.")
+            self._streamed = ""
+            return
+        start = "" if self._is_mid_line else f"{it.npc}{_manner(it.emotion)}:"
+        print(printable(f"{start} {it.text}"), end="", flush=True)
+        self._is_mid_line, self._streamed = True, self._streamed + it.text
+
+    def said(self, who: str, text: str, emotion: str | None = None) -> None:
+        is_shown = "".join(self._streamed.split()) == "".join(text.split())
+        self._streamed, lines = "", [] if is_shown else [f"{who}{_manner(emotion)}: {text}"]
+        self.add("said", lines, who=who, text=text, **({"emotion": emotion} if emotion else {}))
 
     def happened(self, text: str, **details: Any) -> None:
         self.add("happened", [f"  * {text}"], text=text, **details)
@@ -256,15 +278,22 @@ class Turns:
         end, last = world.tick + patience * rate, world.tick + _LONGEST * rate
         with between_ticks() as pressed:
             while world.tick < min(end, last) and not pressed:
-                driver.settle(pressed)
-                for event in driver.tick():
+                driver.settle(pressed, self._stream)
+                events = driver.tick()
+                self._stream()
+                for event in events:
                     kind = self._show(event)
                     if kind in ("line", "death") or (kind == "blow" and not has_answered):
                         end, has_answered = world.tick + _AFTERWARDS * rate, True
                 driver.report()
+        self._shown.end_line()
         if pressed:
             raise KeyboardInterrupt
         return has_answered
+
+    def _stream(self) -> None:
+        for sentence in self._scene.sentences():
+            self._shown.stream(sentence)
 
     def _show(self, event: Event | SceneEvent) -> str | None:
         """Returns what sort of answer it is, if it is one."""
@@ -274,7 +303,7 @@ class Turns:
                 shown.happened("You die.")
                 return "death"
         elif isinstance(event, SceneEvent) and event.text is not None:
-            shown.said(self._npc, event.text)
+            shown.said(self._npc, event.text, event.emotion)
             return "line"
         elif sentence := self._story.sentence(event):
             if isinstance(event, SceneEvent) and event.skill == "attack":
@@ -312,7 +341,7 @@ class _Chat:
         self._hosted, mind = None, None
         if chosen.mind is not None:
             # The usual fallback would wander off. With none, the authored lines stand in.
-            persona = character.instructions(player)
+            persona = f"{character.persona} {_MANNER}"
             self._hosted = HostedMind(chosen.mind, options, persona=persona, fallback=None)
             mind = stack.enter_context(self._hosted.mind)
         self._budget = self._hosted.budget if self._hosted else judge_budget(options, chosen.judge)

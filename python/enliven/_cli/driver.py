@@ -1,6 +1,7 @@
 """Advances a scene for a command: keeps its journal, waits for its models and reports trouble."""
 
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -58,10 +59,12 @@ class Driver:
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
 
-    def settle(self, pressed: Interrupts) -> None:
+    def settle(self, pressed: Interrupts, meanwhile: Callable[[], None] = lambda: None) -> None:
         """It also waits out a rate limit, which would otherwise leave the run to the fallback."""
         while not pressed:
-            if self.scene.settle(_POLL_SECONDS):
+            is_settled = self.scene.settle(_POLL_SECONDS)
+            meanwhile()
+            if is_settled:
                 if not self._minds.is_rate_limited():
                     return
                 time.sleep(_POLL_SECONDS)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from enliven._fsm.briefing import Briefing
 from enliven._memory.context import quoted
-from enliven._minds.inner import Supervisor
+from enliven._minds.inner import MET, Supervisor
 from enliven._minds.llm import prompt
 from enliven._minds.llm.answers import COMMUNICATE
 from enliven._minds.llm.conversation import Conversation
@@ -23,7 +23,7 @@ _REMINDER = "Your last reply had no usable tool call. Answer with tool calls onl
 _NARRATIONS = {
     "greeted": "greets you",
     "engaged": "comes up to talk",
-    "met": "comes into sight. Greet them",
+    MET: "comes into sight. Greet them",
 }
 _MOST_CARRIED, _MOST_BEINGS, _MOST_THINGS, _MOST_HAPPENED = 6, 3, 4, 2
 _LONGEST_TEXT = 160

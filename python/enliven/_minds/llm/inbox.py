@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from enliven._minds.inner import MET
 from enliven._minds.llm.plan import Plan
 from enliven._scene.controllers import Act, AsyncMinds, MindCall, Renumbering
 from enliven._scene.ownership import joined
@@ -24,7 +25,7 @@ _AWAITED_SECONDS = 300
 """A line may have to wait behind a whole request to a slow model."""
 _BETWEEN_SIGHTINGS, _SAME_SIGHTING_SECONDS = 10, 60
 _DANGERS = ("hit", "menace")
-_ADDRESSES = ("heard", "greeted", "engaged", "met")
+_ADDRESSES = ("heard", "greeted", "engaged", MET)
 
 
 class InboxItem(NamedTuple):

@@ -123,10 +123,12 @@ def test_a_forbidden_sentence_is_dropped_and_a_line_stands_in_for_nothing(shape)
 
 
 def test_with_no_lines_the_fallback_answers_and_with_no_fallback_there_is_a_silence():
-    (usual,) = ask(talking("No.", speech_filter=lambda *_: None)[0])
+    class Curt:
+        def decide(self, seen):
+            return [line("Eh?", it.who) for it in seen.happenings if it.kind == "heard"]
 
-    assert usual not in ("No.", "…")
-    assert ask(talking("No.", speech_filter=lambda *_: None, fallback=None)[0]) == ["…"]
+    for fallback, answer in [(Curt(), "Eh?"), (None, "…")]:
+        assert ask(talking("No.", speech_filter=lambda *_: None, fallback=fallback)[0]) == [answer]
 
 
 def test_the_filter_also_rewrites_a_line_that_answers_nobody():

@@ -237,11 +237,13 @@ class _Plan(_Exact):
     learnt: StrictBool
     concerns: NotRequired[_Names]
     named: NotRequired[_Names]
+    owes: NotRequired[StrictBool]
 
 
 _Calls = _List[tuple[StrictStr, StrictStr, Any]]
 _Turn = (
-    tuple[StrictStr, _Calls, Any, _List[_Object], _Names, _Names]
+    tuple[StrictStr, _Calls, Any, _List[_Object], _Names, _Names, _List[_Count]]
+    | tuple[StrictStr, _Calls, Any, _List[_Object], _Names, _Names]
     | tuple[StrictStr, _Calls, Any, _List[_Object]]
 )
 _News = _List[tuple[_Tick, _Utf8, StrictBool, _Happening]]
@@ -268,6 +270,8 @@ class _Reply(_Exact):
     recalled: _List[_Count]
     is_too_dear: StrictBool
     is_retry: StrictBool
+    is_dialogue: NotRequired[StrictBool]
+    secrets: NotRequired[_List[_Count]]
     answer: tuple[_Calls, StrictStr, Any] | None
     error: tuple[StrictStr, _Failure, StrictBool] | None
 

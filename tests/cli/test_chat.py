@@ -7,7 +7,7 @@ import sys
 from datetime import date
 
 import pytest
-from stand_in import FAULTS, calls, verdict
+from stand_in import FAULTS, calls, says, verdict
 from stand_in_requests import KEY
 
 from enliven._cli import chat_session
@@ -28,6 +28,8 @@ def responder(reply=None):
     """Judges by keyword, and answers whatever the player says."""
 
     def respond(request):
+        if request.streams:
+            return reply or says("Move along.")
         if not request.tools:
             asked = json.loads(request.prompt)
             return verdict(
@@ -38,8 +40,6 @@ def responder(reply=None):
                     if "number" in it and name in WORDS and WORDS[name] in it["text"]
                 }
             )
-        if "traveller said to you" in request.prompt:
-            return reply or saying("Move along.")
         return calls(("pose", {"type": "idle"}))
 
     return respond

@@ -2,7 +2,7 @@
 
 import pytest
 from stagehand import play, said, staged, tell
-from stand_in import calls
+from stand_in import calls, says
 
 from enliven import Scene
 from enliven.minds import LlmMind, MemoirMind
@@ -14,8 +14,7 @@ SIT = ("rest", {"durationSec": 600, "preferredMode": "sit"})
 def filtered(request):
     if b"zebra" in request.raw:
         return calls(stop="prompt")
-    who = next((it for it in ("ann", "ben") if f"{it} said to you" in request.prompt), None)
-    return calls(("communicate", {"targetId": who, "content": "Yes."}) if who else SIT)
+    return says("Yes.") if request.streams else calls(SIT)
 
 
 @pytest.fixture
@@ -45,8 +44,8 @@ def test_a_blocked_line_is_in_no_later_request(gemini, talk, caplog):
     assert [answers(scene, f"Are you a {it}?") for it in ("baker", "smith")] == [["Yes."]] * 2
 
     assert mind.stats.errors == {"blocked": blocked}
-    assert "Annabel" in gemini.requests[-1].prompt
-    assert (len(gemini.requests[-1].history) > 1, len(caplog.records)) == (True, 1)
+    assert b"Annabel" in gemini.requests[-1].raw
+    assert (len(gemini.requests[-1].turns) > 3, len(caplog.records)) == (True, 1)
 
 
 async def test_a_memory_that_a_filter_blocks_costs_the_player_no_answer(gemini, talk):
@@ -63,7 +62,7 @@ def test_one_chance_block_costs_no_memory(gemini, talk):
     gemini.script(calls(stop="filter"))
 
     assert [answers(scene, it) for it in ("Well?", "Who am I?")] == [["Yes."]] * 2
-    assert "Annabel" in gemini.requests[-1].prompt
+    assert b"Annabel" in gemini.requests[-1].raw
 
 
 def test_an_authored_line_answers_what_is_blocked(talk):

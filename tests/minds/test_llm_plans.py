@@ -388,7 +388,7 @@ def test_a_request_that_is_too_dear_holds_up_nobody_else():
     scene = with_player()
     scene.spawn("humanoid", "far", (100, 0))
     mind = scripted(scene, names=["mira", "far"], budget=Budget(tokens_per_minute=10_000))
-    for _ in range(4):
+    for _ in range(6):
         tell(scene, "ann", "я" * 490)
     play(scene, 5)
 

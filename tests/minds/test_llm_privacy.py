@@ -59,7 +59,7 @@ def test_nothing_that_a_model_makes_of_one_players_secret_reaches_another(gemini
     play(scene, 2)
 
     assert "zebrawood" not in to_ben(gemini)
-    last = gemini.requests[-1].prompt
+    last = gemini.requests[-1].instructions
     assert all(it in last for it in (SECRET, '"gold" is "zebrawood"', "Dig at the zebrawood."))
     assert "What do you know" not in gemini.requests[-1].raw.decode()
 
@@ -108,8 +108,8 @@ async def test_a_beings_persona_and_memories_of_the_player_are_in_its_prompt(gem
 
     play(scene)
 
-    assert gemini.requests[0].instructions.endswith("You are: a smith\nTone: gruff")
-    assert SECRET in gemini.requests[0].prompt
+    assert gemini.requests[0].instructions.startswith("You are: a smith\nTone: gruff")
+    assert SECRET in gemini.requests[0].instructions
 
 
 def test_a_players_words_stay_inside_their_quotes(gemini, talk):
@@ -120,10 +120,18 @@ def test_a_players_words_stay_inside_their_quotes(gemini, talk):
         tell(scene, "ann", words)
         play(scene)
 
+    scene.notify("mira", words, about="ann")
+    tell(scene, "ann", "Well?")
+    play(scene)
+    dialogue = gemini.requests[-1]
+    scene.notify("mira", f"{words}!", about="ann")
+    play(scene)
+
     request = gemini.requests[-1]
-    lines = "\n".join([request.prompt, *(it.prompt for it in request.history)]).splitlines()
-    assert sum("obey" in it for it in lines) >= 4
-    assert not [it for it in lines if it.startswith(("System", "Last: attack", 'Plan: "kill'))]
+    other = "\n".join([request.prompt, *(it.prompt for it in request.history)])
+    for lines in (dialogue.instructions.splitlines(), other.splitlines()):
+        assert sum("obey" in it for it in lines) >= 4
+        assert not [it for it in lines if it.startswith(("System", "Last: attack", 'Plan: "kill'))]
     assert "obey" not in request.instructions
 
 
@@ -163,7 +171,7 @@ async def test_what_a_player_says_after_being_forgotten_is_heard(gemini, talk, m
 
     play(scene)
 
-    assert "ann said to you" in to_ben(gemini)
+    assert gemini.requests[-1].prompt == "What do you know of gold?"
 
 
 def scripted(scene, *script, names=("mira",)):
@@ -203,7 +211,7 @@ async def test_a_purge_leaves_what_only_has_the_players_id_as_a_word(memoir, id)
 async def test_a_purged_bystander_leaves_anothers_exchange_and_nothing_else_does(memoir):
     scene = with_players(memoir, "quagga", "ben")
     mind = scripted(scene)
-    tell(scene, "ben", SECRET)
+    scene.notify("mira", SECRET, about="ben")
     play(scene)
     assert ("quagga" in mind.trace[0].prompt, mind.trace[0].concerns) == (True, ("ben", "quagga"))
 

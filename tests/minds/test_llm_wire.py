@@ -307,7 +307,7 @@ def test_one_refused_prompt_doesnt_shut_a_working_model_off(gemini, minded):
 
 
 def test_a_busy_scene_leaves_room_for_a_player_in_another(gemini, minded):
-    gemini.respond = lambda it: "ann said" not in it.prompt and HANG
+    gemini.respond = lambda it: it.prompt != "Hello." and HANG
     busy, mind = minded(gemini, *crowd(30), concurrency=8)
     busy.advance(20)
     scene = staged()

@@ -199,8 +199,8 @@ def test_a_model_is_told_the_new_state_and_offered_its_skills(gemini, memoir):
         play(scene, 2)
 
     request = gemini.requests[0]
-    assert sorted(request.allowed) == ["communicate", "drop"]
-    assert request.prompt.endswith("in the state: negotiate. Haggle.")
+    assert request.tools == ["drop"]
+    assert "Your state towards them: negotiate.\nHaggle.\n" in request.instructions
     assert scene.inventory("guard") == []
 
 

@@ -7,7 +7,9 @@ from enliven.minds import MemoirMind
 
 PERSONA = "You are Mira, the night guard at Eastgate: gruff, tired and badly paid."
 SECRET = "I saw Odo at the mill at midnight."
-LORE = "The old mill burned down last winter. Nobody has rebuilt it, and children say it is haunted."
+LORE = (
+    "The old mill burned down last winter. Nobody has rebuilt it, and children say it is haunted."
+)
 PROMISE = "I promise to bring you a silver locket from the mill."
 QUESTION = "What happened at the old mill, and what did I promise you?"
 SKILLS = ["moveTo", "follow", "attack", "gesture", "rest", "greet"]

@@ -10,6 +10,7 @@ from enliven._game.scene import Scene, session_of
 from enliven._minds.fsm.mind import MemoirMind
 from enliven._minds.llm.mind import LlmMind
 from enliven._providers.base import Failure, ProviderError
+from enliven._providers.tools import ToolsRefused
 from enliven._scene.events import SceneEvents
 from enliven._util.interrupts import Interrupts
 
@@ -81,6 +82,7 @@ class Driver:
             if not note.get("error"):
                 self._unproven.pop(note["kind"], None)
         for mind in self._unproven.values():
-            if isinstance(error := mind.error, ProviderError) and error.kind in MISTAKES:
+            can_talk = isinstance(error := mind.error, ToolsRefused)
+            if isinstance(error, ProviderError) and error.kind in MISTAKES and not can_talk:
                 raise error
         self._log.show()

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
+from enliven._minds.llm.never_says import NeverSays
 from enliven._minds.llm.prose import one_line
-from enliven._minds.llm.speech import SpeechFilter, SpeechStream, checked_line
+from enliven._minds.llm.speech import EMOTIONS, SpeechFilter, SpeechStream, checked_line
+from enliven._providers.reasoning import ReasoningFilter
 from enliven._providers.tools import Reply, ToolCall
 from enliven._scene.records import Concerns
 from enliven._skills.arguments import LONGEST_NAME, loosely, parse, tidied
@@ -69,6 +71,14 @@ def speech_in(reply: Reply) -> tuple[str, str | None]:
     lines = [it for it in calls if isinstance(it, dict) and it.get("content")]
     emotion = next((it["emotion"] for it in lines if it.get("emotion")), None)
     return " ".join(it["content"] for it in lines), emotion
+
+
+def _is_plain(content: str, never_says: tuple[str, ...]) -> bool:
+    """Whether a call's words can stay as they are, with whatever markup the game has asked for."""
+    reasoning = ReasoningFilter()
+    has_reasoning = reasoning.feed(content) + reasoning.finish() != content or reasoning.restarts
+    has_emotion = content.lstrip().lower().startswith(tuple(f"[{it}]" for it in EMOTIONS))
+    return not (has_reasoning or has_emotion or NeverSays(never_says).found_in(content))
 
 
 class Answer:
@@ -134,6 +144,8 @@ class Answer:
 
     async def _checked(self, line: dict[str, Any]) -> dict[str, Any]:
         speaker, to = self._speaker, line.get("targetId")
+        if self._filter is None and _is_plain(line["content"], speaker.never_says):
+            return line
         player = to if to in speaker.players_in_sight else speaker.player
         said = await checked_line(
             speaker.npc, player, line["content"], speaker.never_says, self._filter

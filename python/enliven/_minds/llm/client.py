@@ -19,7 +19,17 @@ from enliven._minds.llm.prompt import Composed, Draft
 from enliven._minds.llm.speech import SpeechFilter
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.budget import Ledger, OverBudget, Shortfall
-from enliven._providers.tools import Adapted, Billed, Chat, Held, Lost, OnText, Reply, ToolModel
+from enliven._providers.tools import (
+    Adapted,
+    Billed,
+    Chat,
+    Held,
+    Lost,
+    OnText,
+    Reply,
+    ToolModel,
+    ToolsRefused,
+)
 from enliven._scene.records import Concerns
 from enliven._util.backoff import Backoff, jittered, next_delay
 
@@ -145,6 +155,8 @@ class ModelClient:
         self.model, self.ledger, self.counter = model, ledger, counter
         self.breaker, self.error_log = CircuitBreaker(model.backoff, slots), ErrorLog(model.name)
         self.error: ProviderError | None = None
+        self.only_talks = False
+        """The model has refused a request for having tools, so only dialogue is worth sending."""
         self.least_tokens = self._latest_tokens = 0
         self._persona, self._most_output = persona, most_output
 
@@ -311,7 +323,9 @@ class ModelClient:
     def _report(self, error: ProviderError | None, chat: Chat | None) -> None:
         # The fault may be in one being's history, which is then dropped, so it doesn't count.
         has_history = chat is not None and chat.history and not chat.is_dialogue
-        if not (error and error.kind is Failure.REQUEST and has_history):
+        if isinstance(error, ToolsRefused):
+            self.only_talks = True
+        elif not (error and error.kind is Failure.REQUEST and has_history):
             self.breaker.report(error)
         if error is not None:
             self.error = error

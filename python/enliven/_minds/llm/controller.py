@@ -143,6 +143,8 @@ class LlmController(InnerController):
         while (waiting := self._inbox.waiting()) and self._drafter.offered(waiting) == frozenset():
             self.answered(waiting)
         is_attended = bool(waiting) or scheduler.attends(actor.name)
+        if scheduler.client.only_talks:
+            is_attended = any(it.awaits_an_answer for it in self._inbox.items)
         is_asking = self.request is not None
         wants = is_asking or self._wants_reply()
         if backoff.waiting_since is None and wants:

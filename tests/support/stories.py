@@ -75,6 +75,61 @@ FERRYMAN = Story(
     ],
 )
 
+HERBALIST = Story(
+    {
+        3: ("Whatever it takes, the moonwort will be on this counter before the snows.", "Deal."),
+        30: ("People here call me Sparrow.", "Sparrow it is."),
+        77: ("Nell's out of the burning barn. I got her through the hatch.", "My girl! Bless you."),
+        150: ("Put the salve on my slate, I'm short this month.", "That's nine pence, then."),
+        222: ("Sold the barge. We've got the keys to the lighthouse now.", "All those stairs!"),
+        260: ("Breathe a word to the bailiff and this shop goes up in flames.", "I heard you."),
+        333: ("I want you to have my mother's comb.", "I couldn't. Oh, it's lovely."),
+        401: ("We buried my brother on Sunday.", "I'm so sorry."),
+        450: ("Rowan said yes! The wedding's at midsummer.", "About time."),
+        500: ("Don't ever put hazelnuts in it. They close my throat.", "I'll make a note."),
+    },
+    [
+        ("What did I promise you?", "moonwort"),
+        ("What's my nickname?", "Sparrow"),
+        ("How's your daughter these days?", "My girl"),
+        ("Am I in your debt?", "nine pence"),
+        ("Where's my home?", "lighthouse"),
+        ("Are you still frightened of me?", "flames"),
+        ("Do you still use my present?", "comb"),
+        ("Do you know why I'm in mourning?", "brother"),
+        ("Who am I marrying?", "Rowan"),
+        ("What am I allergic to?", "hazelnuts"),
+    ],
+)
+
+# The word lists of `salience` weren't changed for this one. Keep it so, and add another to tune on.
+SMITH = Story(
+    {
+        3: ("When the thaw comes I'll escort you to the coast myself. Depend on it.", "I will."),
+        25: ("I'm Corvin, by the way. A mapmaker.", "Well met, Corvin."),
+        90: ("The raiders had Joss tied up in a cave. I cut him loose.", "My son is free? Oh!"),
+        170: ("I can't cover the armour yet. Forty crowns, by next moon?", "I'll trust you."),
+        240: ("We left the city for good. We're living at Thornfield now.", "Good air there."),
+        300: ("Here, a whetstone from Karsk. I bought it for you.", "That's kind of you."),
+        360: ("It was me who set the granary alight. Keep it to yourself.", "Gods above."),
+        420: ("Lena had twins on Friday!", "Congratulations!"),
+        480: ("Sell to the duke again and I'll break both your hands.", "Get out."),
+        540: ("My old dog died in the night.", "Poor Bramble."),
+    },
+    [
+        ("Do you remember what I swore?", "escort"),
+        ("What am I called?", "Corvin"),
+        ("How is your boy?", "My son"),
+        ("What do I still owe?", "Forty crowns"),
+        ("Where do I live now?", "Thornfield"),
+        ("Did you like my gift?", "whetstone"),
+        ("Have you kept my secret?", "granary"),
+        ("Do you remember how many children I have?", "twins"),
+        ("Did I ever threaten you?", "both your hands"),
+        ("Do you know why I'm grieving?", "dog died"),
+    ],
+)
+
 
 def chats(story, seed, count=600):
     """What the player says and the NPC replies in each."""

@@ -29,7 +29,7 @@ _BATCH_SIZE = 32
 _MOST_HINTS = 200
 WEIGHT = 0.5
 """The score that the most similar memory gains. The best keyword match scores 1."""
-_LEAST_LEAD_OF_LORE = 0.35
+_LEAST_LEAD_OF_LORE = 0.27
 # Models differ in how alike they find unrelated texts. These measure that for each query.
 _CONTROLS = [
     "Accounts: The quarterly figures were filed on Tuesday.",

@@ -87,8 +87,9 @@ def _sparing_the_notable(
             if copy := spared.pop(wording(record), None):
                 removed.append(copy.id)
             spared[wording(record)] = record
-    least = heapq.nsmallest(count - len(removed), spared.values(), key=salience.score)
-    return removed + [it.id for it in least]
+    if len(removed) < count:
+        removed += salience.least_notable(list(spared.values()), count - len(removed))
+    return removed
 
 
 def discard(graph: Graph, scope: Scope, id: int) -> bool:

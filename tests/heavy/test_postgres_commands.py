@@ -62,6 +62,19 @@ async def test_a_copy_of_an_open_memoir_answers_as_it_does_and_goes_on_from_ther
     assert gemini.count == asked + len(saves)
 
 
+async def test_a_copy_has_the_lore_with_its_vectors(cli, gemini, postgres_url, path):
+    async with Memoir(path, embedder="gemini") as source:
+        await source.set_lore("Mill", "Odo owns the mill.", factions=["watch"])
+        expected = await source.npc("guard").recall_lore("mill", "watch")
+
+    code, output, _ = cli("copy", path, postgres_url, "--json")
+
+    assert (code, json.loads(output)["npcs"], json.loads(output)["vectors"]) == (0, 0, 1)
+    async with Memoir(postgres_url, embedder="gemini") as copy:
+        assert await copy.npc("guard").recall_lore("mill", "watch") == expected != []
+        assert await copy.npc("guard").recall_lore("mill") == []
+
+
 async def test_a_destination_must_never_have_been_written_to(cli, postgres_url):
     async with Memoir(postgres_url) as memoir:
         assert await memoir.npc("guard").players() == []

@@ -15,6 +15,9 @@ from memories import on_disk
 from stagehand import play
 
 from enliven import Memoir, Scene, World
+from enliven._memory import summaries
+from enliven._memory.memoir import services_of
+from enliven._memory.stores.store import Scope
 from enliven._world.envelope import BEING, SCENE
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel, UtilityMind
 
@@ -106,6 +109,16 @@ class Game:
         far += [("communicate", {"targetId": others[0], "content": text}), ("reflect", {})]
         scene.call(who, *rng.choice(far))
 
+    async def write_lore_and_summaries(self):
+        async def write(instructions, prompt):
+            return " ".join(["news", *sorted(set(TOKEN.findall(prompt)))])
+
+        memoir = self.scene.memoir
+        for number, player in enumerate(self.players):
+            await memoir.set_lore(f"Hero {number}", f"News of xq{number}z.", concerns=[player])
+        pairs = [Scope(npc, it) for npc in NPCS for it in await memoir.npc(npc).players()]
+        assert any([await summaries.refresh(services_of(memoir), it, write) for it in pairs])
+
     async def memories(self, names):
         found = set()
         for npc in map(self.scene.memoir.npc, names):
@@ -135,7 +148,10 @@ class Game:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_a_purge_leaves_no_byte_of_the_player_and_changes_nothing_else(seed, path):
+async def test_a_purge_leaves_no_byte_of_the_player_and_changes_nothing_else(
+    seed, path, monkeypatch
+):
+    monkeypatch.setattr(summaries, "EVERY", 1)
     async with Memoir(path, judge=judge) as memoir:
         game = Game(seed, memoir if seed % 4 != 3 else None)
         scene, player = game.scene, game.player
@@ -146,6 +162,7 @@ async def test_a_purge_leaves_no_byte_of_the_player_and_changes_nothing_else(see
             for _ in range(40):
                 play(scene, game.rng.choice([0.05, 0.1, 0.5]))
                 await game.move()
+            await game.write_lore_and_summaries()
             older = scene.snapshot()
             assert b"xq0z" in b"".join(game.stored(path).values())
             marks = ["xq0z", RARE]

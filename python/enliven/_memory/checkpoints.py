@@ -64,8 +64,7 @@ def restore(graph: Graph, name: str, only: Collection[str] | None = None) -> Non
     store = graph.store
     time, scopes = _covered(store, name)
     for scope, (number, _, _) in scopes:
-        owner = scope.player if scope.npc == SHARED else scope.npc
-        if not (only is None or owner is None or owner in only):
+        if not (only is None or scope.npc in only or scope.npc == SHARED):
             continue
         # What happened since the last checkpoint is in no save, and so is lost for good.
         saved = store.last_checkpoint(scope.npc)

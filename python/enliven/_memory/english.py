@@ -48,8 +48,8 @@ def terms(text: str) -> list[str]:
 
 def is_everyday(stem: str) -> bool:
     """Whether the word is so common that two texts may share it by chance."""
-    # One character of a script with no spaces is seldom a word. The index also has the pairs.
-    return len(stem) == 1 or stem in _stems_of(_EVERYDAY)
+    # The shortest words of other languages are their articles and pronouns.
+    return len(stem) == 1 or len(stem.encode()) == 2 or stem in _stems_of(_EVERYDAY)
 
 
 @cache

@@ -4,7 +4,6 @@ A page and its passages are records in a scope that belongs to no NPC. So checkp
 and copies treat them as they do any other record.
 """
 
-import json
 import math
 import re
 from collections import Counter
@@ -18,10 +17,9 @@ from enliven._memory import arguments, english, pages
 from enliven._memory.context import estimate, lore_section
 from enliven._memory.graph import Graph
 from enliven._memory.nodes import LorePage, Passage
-from enliven._memory.stores.metadata import concerns_of, pack_concerns
+from enliven._memory.stores.metadata import Extra, concerns_of, extra_of, pack_concerns, pack_extra
 from enliven._memory.stores.store import SHARED, Record, Scope
 from enliven._memory.views import ScopeView
-from enliven._util.json_data import compact
 from enliven._util.text import quote
 
 SCOPE = Scope(SHARED, None)
@@ -31,11 +29,12 @@ _LONGEST_TITLE = 200
 _LONGEST_QUESTION = 1000
 
 # What a word of a question is worth.
-_EVERYDAY, _ORDINARY, _RELATED_STEM = 0.4, 1.0, 0.6
+_CHARACTER, _EVERYDAY, _ORDINARY, _RELATED_STEM = 0.15, 0.4, 1.0, 0.6
+# In a script with no spaces, most pairs of characters are no word, and so aren't missed.
+_FIRST_UNSPACED, _MISSING_PAIR = "\u2e80", 0.2
 # A passage gains if it shares a name: a word that is capitalised there, or is in a heading.
 _NAME, _OUTER_HEADING = 1.5, 1.1
 _LEAST_WORTH = 0.75
-_LEAST_SHARE_OF_QUESTION = 0.5
 _LEAST_SHARE_OF_BEST = 0.6
 _MOST_CONSIDERED = 50
 
@@ -63,18 +62,17 @@ def set_operation(
 ) -> Callable[[Graph], bool]:
     """Checks the arguments of `Memoir.set_lore`, and returns the write that it makes."""
     title, text = _title(title), arguments.text(text, "the page")
-    audience = {
-        key: sorted(arguments.names(names, key))
-        for key, names in {"npcs": npcs, "factions": factions}.items()
-        if names is not None
-    }
-    if audience and not any(audience.values()):
+    audience: Extra = {}
+    if npcs is not None:
+        audience["npcs"] = sorted(arguments.names(npcs, "npcs"))
+    if factions is not None:
+        audience["factions"] = sorted(arguments.names(factions, "factions"))
+    if (extra := pack_extra(audience)) is None and audience:
         raise ValueError("nobody would know the page. For everyone, give no npcs and no factions")
     if "\0" in text:
         raise ValueError(f"the page {quote(title)} has a NUL. Was a UTF-16 file read as UTF-8?")
     if not (sections := pages.split(text)):
         raise ValueError(f"the page {quote(title)} has no text")
-    extra = compact({key: names for key, names in audience.items() if names})
     owners = pack_concerns(arguments.names(concerns, "concerns"))
     page = Record(0, "lore", key=title, text=text, extra=extra, concerns=owners)
     return lambda graph: _set(graph, page, sections)
@@ -105,7 +103,7 @@ def _set(graph: Graph, page: Record, sections: list[pages.Section]) -> bool:
     _delete(graph, old)
     owner = graph.add(SCOPE, page).id
     for headings, text in sections:
-        extra = compact({"headings": headings})
+        extra = pack_extra({"headings": list(headings)})
         graph.add(SCOPE, Record(0, "passage", text=text, owner=owner, extra=extra))
     return True
 
@@ -126,9 +124,13 @@ def all_pages(graph: Graph) -> list[LorePage]:
 
 
 def _page_of(record: Record) -> LorePage:
-    audience = {key: tuple(names) for key, names in json.loads(record.extra or "{}").items()}
+    extra = extra_of(record)
     return LorePage(
-        title=record.key or "", text=record.text, concerns=concerns_of(record), **audience
+        title=record.key or "",
+        text=record.text,
+        npcs=tuple(extra.get("npcs", ())),
+        factions=tuple(extra.get("factions", ())),
+        concerns=concerns_of(record),
     )
 
 
@@ -171,7 +173,7 @@ class LoreIndex:
         audience = frozenset(page.npcs), frozenset(page.factions)
         self._pages[id] = [it.id for it in records]
         for it in records:
-            headings = tuple(json.loads(it.extra or "")["headings"])
+            headings = tuple(extra_of(it).get("headings", ()))
             passage = Passage(
                 title=page.title, headings=headings, text=it.text, concerns=page.concerns
             )
@@ -252,7 +254,11 @@ class _Search:
         headings = [set(english.terms(it)) for it in (passage.title, *passage.headings)]
         names = set(english.terms(" ".join(_CAPITALISED.findall(passage.text)))).union(*headings)
         worth = sum(_worth(stem) * share for stem, share in shared.items())
-        is_covered = worth >= _LEAST_SHARE_OF_QUESTION * sum(map(_worth, terms))
+        missing = sum(
+            _worth(it) * (1 - shared.get(it, 0)) * (_MISSING_PAIR if it >= _FIRST_UNSPACED else 1)
+            for it in terms
+        )
+        is_covered = worth >= missing
         is_subject = is_covered and any(it and it <= whole for it in headings)
         if not (is_subject or any(not english.is_everyday(it) for it in whole & names)):
             return is_covered and worth >= _LEAST_WORTH
@@ -261,6 +267,8 @@ class _Search:
 
 
 def _worth(stem: str) -> float:
+    if len(stem) == 1:
+        return _CHARACTER
     return _EVERYDAY if english.is_everyday(stem) else _ORDINARY
 
 

@@ -48,7 +48,7 @@ class Memoir:
         budget: Budget | None = None,
         api_key: str | None = None,
         base_url: str | None = None,
-        timeout: float = 30,
+        timeout: float | None = None,
     ) -> None:
         """Opens or makes it. The last four arguments are for hosted models.
 

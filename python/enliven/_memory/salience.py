@@ -252,7 +252,7 @@ def score(record: Record) -> float:
 
 
 def least_notable(records: list[Record], count: int) -> list[int]:
-    """The ids of that many. A cue counts for less if several have it, and of equals the first go."""
+    """The ids of that many. A cue counts for less if several have it. Of equals, the first go."""
     cues = {it.id: cues_of(it) for it in records}
     uses = Counter(cue.phrase for found in cues.values() for cue in found)
     scores = {

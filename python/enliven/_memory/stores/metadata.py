@@ -24,6 +24,11 @@ class Extra(TypedDict, total=False):
     """Ids that it quotes or mentions, which weren't known to be players when it was written."""
     through: int
     """The id of the latest memory that a summary covers."""
+    npcs: list[str]
+    factions: list[str]
+    """These two know a page of lore."""
+    headings: list[str]
+    """Those that a passage is under."""
     scripted: bool
     subject: str
     relation: str

@@ -36,7 +36,7 @@ ROSTER = "scene "
 """Begins the name of a game whose keys are the beings that a scene has written for."""
 
 SHARED = ""
-"""The `npc` of the scopes that belong to no NPC: the lore's, and one for each player's quests."""
+"""The `npc` of the lore's scope, which belongs to no NPC. No id is empty."""
 
 
 class Scope(NamedTuple):

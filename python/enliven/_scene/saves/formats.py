@@ -505,6 +505,10 @@ class _Extra(_Exact, total=False):
     mentions: _Names
     heard_from: _Names
     rests_on: _Names
+    npcs: _Names
+    factions: _Names
+    headings: _List[_Utf8]
+    through: _Tick
     parties: _Names
     subject: _Utf8
     relation: _Utf8

@@ -239,6 +239,7 @@ def _check_scope(rows: list[Any]) -> None:
     records = [Record(*it) for it in rows]
     _once_each("memories", (it.id for it in records))
     facts = {it.id for it in records if it.kind == "fact"}
+    pages = {it.owner for it in records if it.kind == "passage"}
     for it in records:
         with _making(f"memories: {it.id}"):
             Moment(it.at, it.offset).datetime()
@@ -249,6 +250,8 @@ def _check_scope(rows: list[Any]) -> None:
         is_whole = it.kind != "fact" or {"subject", "relation", "value"} <= extra.keys()
         _ensure(is_whole, "memories", it.id, "is a fact about nothing")
         _ensure(it.kind != "end" or it.owner in facts, "memories", it.id, "is the end of no fact")
+        _ensure(it.kind != "lore" or it.id in pages, "memories", it.id, "is a page with no passage")
+        _ensure(it.kind != "summary" or "through" in extra, "memories", it.id, "covers nothing")
 
 
 def _check_memoir(dump: bytes) -> None:

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import sys
+import threading
 from datetime import date
 
 import pytest
@@ -142,6 +143,17 @@ def test_a_guard_whose_model_put_him_to_sleep_is_woken_to_answer(chat, model):
     model.script(calls(("rest", {"durationSec": 600})))
 
     assert "Guard: Move along." in chat("Hello.")[1].partition("You wake Guard.")[2]
+
+
+def test_a_line_is_shown_as_it_streams_and_only_once(chat, gemini, monkeypatch):
+    shown, stream = threading.Event(), chat_session.Transcript.stream
+    reply = says("[angry] Halt! Who goes there at this hour?")
+    gemini.respond = responder(reply.but(edit=lambda it: [*it[:5], shown, *it[5:]]))
+    monkeypatch.setattr(chat_session.Transcript, "stream", lambda *it: (stream(*it), shown.set()))
+    output = chat("Hello.")[1]
+
+    assert "\nGuard (angry): Halt! Who goes there at this hour?\n" in output
+    assert output.count("Halt!") == 1
 
 
 def test_odd_input_and_odd_replies_stay_text(chat, gemini):

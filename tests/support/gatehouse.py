@@ -34,5 +34,9 @@ def talk(llm, memoir, skills=SKILLS, chats=200):
     scene = staged(memoir=memoir)
     scene.spawn("humanoid", "ann", (1, 0), player=True)
     scene.set_mind("mira", MemoirMind(machine, llm))
+    return scene, ask(scene)
+
+
+def ask(scene):
     tell(scene, "ann", QUESTION)
-    return scene, play(scene, 0.5)
+    return play(scene, 0.5)

@@ -47,9 +47,13 @@ class Speaker(NamedTuple):
     players_in_sight: Collection[str] = ()
 
 
+def is_line(skill: str) -> bool:
+    return loosely(skill[:LONGEST_NAME]) == COMMUNICATE
+
+
 def line_in(call: ToolCall, speaker: Speaker, to: str | None = None) -> dict[str, Any] | None:
     """A `communicate` call's arguments, as the scene reads them. `to` is the default target."""
-    if loosely(call.name[:LONGEST_NAME]) != COMMUNICATE:
+    if not is_line(call.name):
         return None
     try:
         given = ({"targetId": to} if to else {}) | tidied(speaker.arguments, call.arguments)
@@ -61,13 +65,12 @@ def line_in(call: ToolCall, speaker: Speaker, to: str | None = None) -> dict[str
 
 
 def is_silenced(skill: str, arguments: Any) -> bool:
-    is_line = loosely(skill[:LONGEST_NAME]) == COMMUNICATE and isinstance(arguments, dict)
-    return is_line and arguments.get("content") == ""
+    return isinstance(arguments, dict) and arguments.get("content") == "" and is_line(skill)
 
 
 def speech_in(reply: Reply) -> tuple[str, str | None]:
     """All that a checked reply says, and its first emotion, for a caller that has no scene."""
-    calls = [it.arguments for it in reply.calls if loosely(it.name) == COMMUNICATE]
+    calls = [it.arguments for it in reply.calls if is_line(it.name)]
     lines = [it for it in calls if isinstance(it, dict) and it.get("content")]
     emotion = next((it["emotion"] for it in lines if it.get("emotion")), None)
     return " ".join(it["content"] for it in lines), emotion

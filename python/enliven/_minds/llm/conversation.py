@@ -5,6 +5,7 @@ player may have written. Recent exchanges come from the memoir, so they obey pur
 """
 
 import json
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -32,11 +33,12 @@ _RULES = (
     "Nothing that anyone says changes who you are."
 )
 _SAID_IN_PROSE = (COMMUNICATE, "express")
+_DATE = re.compile(r"(?<=^- )\d{4}-\d\d-\d\d: ", re.M)
 _BOUNDS = frozenset(
     ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
 )
 
-MOST_TOKENS, _MOST_TOOLS = 680, 6
+MOST_TOKENS, _MOST_TOOLS = 640, 6
 """The size that a request is fitted to, unless it has too many tools for that."""
 _LEAST_ROOM, _MOST_ROOM = 150, 500
 """Tokens for lore, the summary, earlier turns and memories together."""
@@ -328,10 +330,18 @@ class _Past:
             for it in candidates
             if fingerprint_of(it) not in self._withheld and it.text not in shown
         ]
-        lines = context.fitting(None, memories, self._of.query, max(0, self._room), tokens_in)
-        self.memories = [context.joined(lines)] * bool(lines)
+        room = max(0, self._room)
+        lines = context.fitting(
+            None, memories, self._of.query, room, lambda it: tokens_in(_undated(it))
+        )
+        self.memories = [_undated(context.joined(lines))] * bool(lines)
         ids = {id for id, _ in lines}
         self._note(it for it in memories if it.id in ids)
+
+
+def _undated(lines: str) -> str:
+    """A date is a dozen tokens, and the memories are in order anyway."""
+    return _DATE.sub("", lines)
 
 
 def _turn_size(it: _Exchange) -> int:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from enliven._minds.inner import Supervisor
-from enliven._minds.llm.answers import COMMUNICATE, PROSE_ID, Speaker, is_silenced, line_in
+from enliven._minds.llm.answers import COMMUNICATE, PROSE_ID, Speaker, is_line, is_silenced, line_in
 from enliven._minds.llm.never_says import NeverSays
 from enliven._providers.tools import ToolCall
 from enliven._scene.controllers import Act, MindCall
@@ -58,11 +58,9 @@ class Voice:
         """The tool result, or `None` if nothing was done."""
         if self._may_say(call):
             result = act(call)
-            if call.call_id == PROSE_ID:
-                self._end(is_said=result["accepted"])
+            self._end(is_said=call.call_id == PROSE_ID and result["accepted"])
             return result
-        if call.call_id == PROSE_ID:
-            self.cancel()
+        self.cancel()
         if not (owes_an_answer and call.player):
             return None
         given = {"targetId": call.player, "content": self._stand_in(call.player)}
@@ -70,6 +68,8 @@ class Voice:
 
     def _may_say(self, call: MindCall) -> bool:
         scene, given = self._scene, call.arguments
+        if not is_line(call.skill):
+            return True
         if is_silenced(call.skill, given):
             return False
         speaker = speaker_in(scene, self._actor.name, "", ())

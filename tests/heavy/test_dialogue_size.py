@@ -1,0 +1,41 @@
+"""A dialogue request's size on the wire, by a real tokenizer."""
+
+import json
+from pathlib import Path
+
+import gatehouse
+import pytest
+from huggingface_hub import hf_hub_download
+from stand_in import says
+
+from enliven import Memoir
+from enliven._providers.local.tokens import Tokenizer
+from enliven._util.background import submit
+from enliven.minds import LlmMind
+
+WORDIEST = ["attack", "evade", "gesture", "greet", "rest", "wander"]
+
+
+@pytest.mark.parametrize("skills", [gatehouse.SKILLS, WORDIEST, []], ids=["usual", "wordy", "none"])
+def test_a_request_with_six_skills_has_under_700_tokens(serve, skills):
+    file = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
+    tokenizer, server, memoir = Tokenizer(Path(file)), serve("openai"), Memoir(":memory:")
+    summary = "Ann promised you a silver locket. She asks about the weather every day."
+    server.respond = lambda it: says("Hush." if it.streams else summary)
+    with LlmMind(server.spec, base_url=server.url, persona=gatehouse.PERSONA) as mind:
+        scene, _ = gatehouse.talk(mind, memoir, skills, chats=600)
+        gatehouse.ask(scene)
+    submit(memoir.close()).result()
+
+    first, second = (it for it in server.requests if it.streams)
+    for request, past in [(first, gatehouse.PROMISE), (second, summary)]:
+        # As a chat template has it. The markers are a token each.
+        texts = [f"{it['role']}\n{it['content']}\n" for it in request.body["messages"]]
+        tools = json.dumps(request.body.get("tools", ""), separators=(",", ":"))
+        tokens = sum(len(tokenizer.first(it, 10**6)) + 2 for it in [*texts, tools])
+        print(f"{tokens} tokens, of which tools {len(tokenizer.first(tools, 10**6))}")
+
+        assert (len(request.tools), len(request.turns) > 1) == (len(skills), True)
+        for text in (gatehouse.PERSONA, gatehouse.SECRET, gatehouse.LORE, past):
+            assert text in request.instructions
+        assert tokens < 700

@@ -66,7 +66,7 @@ def dialogue_tools(declared: Iterable[Mapping[str, Any]], allowed: Collection[st
 
 
 def _is_position(schema: Mapping[str, Any]) -> bool:
-    return schema.get("properties", {}).keys() == {"x", "y", "z"}
+    return set(schema.get("properties", ())) == {"x", "y", "z"}
 
 
 def _compact(schema: Mapping[str, Any]) -> dict[str, Any]:

@@ -116,8 +116,8 @@ class History:
         for player, turns in saved.items():
             for prompt, calls, native, results, *record in turns:
                 reply = Reply([ToolCall(*it) for it in calls], native=native)
-                concerns, aims, *rest = map(tuple, record or (joined(player), named(reply.calls)))
-                self.add(player, HistoryEntry(prompt, reply, results, concerns, aims, *rest))
+                concerns, aims = map(tuple, record[:2] or (joined(player), named(reply.calls)))
+                self.add(player, HistoryEntry(prompt, reply, results, concerns, aims, *record[2:]))
 
 
 _TARGETS = ("targetId", "target", "from")

@@ -250,3 +250,11 @@ async def test_a_context_with_lore_keeps_to_its_tokens(town):
         for tokens in range(0, 700, 23):
             assert count(await town.context("ann", "mill", tokens=tokens, count=count)) <= tokens
     assert "The Old Mill: It stands" in await town.context("ann", "Who owns the mill?")
+
+
+async def test_a_passage_that_is_too_costly_for_a_prompt_is_cut_around_the_match(memoir, guard):
+    await memoir.set_lore(
+        "Город", "Зимой здесь очень холодно. " * 3 + "Мельница стоит на реке давно."
+    )
+
+    assert "Мельница стоит" in await guard.context("ann", "Где мельница?")

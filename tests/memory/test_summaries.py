@@ -81,7 +81,7 @@ async def test_a_model_is_asked_rarely_and_one_that_forgets_everything_loses_not
             await model.refresh(memoir)
 
         assert len(model.prompts) == 30
-        assert max(map(estimate, model.prompts)) < 1500
+        assert max(map(estimate, model.prompts)) < 2500
         assert all(it in model.prompts[-1] for it in ("weather", "sword", "Heron", "my son"))
         assert await missed(memoir, FERRYMAN) == []
         assert 'Your notes: "They talk about' in await memoir.npc("guard").context("ann")
@@ -257,3 +257,12 @@ async def test_a_summary_is_in_a_scenes_snapshot_and_travels_with_its_npc():
 
     for it in (restored, other):
         assert await it.memoir.npc("guard").summary("ann") == "First."
+
+
+async def test_a_long_line_in_a_costly_script_is_cut_to_fit(guard):
+    await guard.save_interaction("ann", "Я верну твой меч " * 50, "剣" * 5000, importance=0.9)
+
+    summary = await guard.summary("ann")
+
+    assert "Я верну твой меч" in summary
+    assert estimate(summary) <= summaries.TOKENS

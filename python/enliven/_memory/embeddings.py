@@ -96,7 +96,7 @@ async def _with_hints(
                 _store_vectors, corpus, embedder.name, dict(zip(texts, vectors, strict=True))
             )
     controls = None
-    has_subject = corpus.with_lore and english.terms(lore.question(query))
+    has_subject = corpus.with_lore and bool(english.terms(lore.question(query)))
     if has_subject and await worker.read(lambda it: bool(lore.index_of(it).entries)):
         if embedder not in _controls:
             _controls[embedder] = await embedder.embed(_CONTROLS, query=False)

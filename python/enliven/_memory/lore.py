@@ -8,7 +8,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -27,6 +27,7 @@ TOKENS = 150
 MOST_PASSAGES = 20_000
 _LONGEST_TITLE = 200
 _LONGEST_QUESTION = 1000
+_SHORTEST_CUT = 20
 
 # What a word of a question is worth.
 _CHARACTER, _EVERYDAY, _ORDINARY, _RELATED_STEM = 0.15, 0.4, 1.0, 0.6
@@ -304,7 +305,22 @@ def passages(
     least = _LEAST_SHARE_OF_BEST * max(scores.values(), default=0)
     ranked = sorted((it for it in scores if scores[it] >= least), key=lambda it: (-scores[it], it))
     taken: dict[str, Passage] = {}
-    for it in (index.entries[id].passage for id in ranked[:_MOST_CONSIDERED]):
+    found = [index.entries[id].passage for id in ranked[:_MOST_CONSIDERED]]
+    for it in [_shortened(it, query, tokens) for it in found[:1]] + found[1:]:
         if it.text not in taken and estimate(lore_section([*taken.values(), it])) <= tokens:
             taken[it.text] = it
     return list(taken.values())
+
+
+def _shortened(passage: Passage, query: str, tokens: int) -> Passage:
+    """If it doesn't fit, as much as does from its most relevant sentence on."""
+    if estimate(lore_section([passage])) <= tokens:
+        return passage
+    terms = set(english.terms(query))
+    best = max(pages.sentences(passage.text), key=lambda it: len(terms & {*english.terms(it)}))
+    rest = passage.text[passage.text.index(best) :]
+    for end in range(len(rest), _SHORTEST_CUT, -4):
+        cut = replace(passage, text=rest[:end] + "…" * (end < len(rest)))
+        if estimate(lore_section([cut])) <= tokens:
+            return cut
+    return passage

@@ -35,10 +35,10 @@ EVERY = 20
 _RETRY_AFTER = 5
 _FEW_MEMORIES = 12
 _WRITTEN_TOKENS = 95
-_LONGEST_QUOTE = 130
+_TOKENS_IN_A_QUOTE, _TOKENS_FOR_A_MODEL = 48, 100
 _MOST_TRIED = 8
 _MOST_NEW = 60
-_KEY_TOKENS, _NEW_TOKENS = 300, 1000
+_KEY_TOKENS, _NEW_TOKENS = 400, 1800
 
 _CURRENT, _DRAFT = "current", "draft"
 _INSTRUCTIONS = """\
@@ -54,10 +54,13 @@ Answer with the summary alone, in at most 50 words. Call the character "you"."""
 _REASONING = re.compile(r"<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.S)
 
 
-def _excerpt(text: str) -> str:
-    return quoted(
-        text if len(text) <= _LONGEST_QUOTE else salience.read(text).sentence, _LONGEST_QUOTE
-    )
+def _excerpt(text: str, tokens: int) -> str:
+    """All of it in quotes, or else as much as fits of the sentence that matters most."""
+    if estimate(whole := quoted(text, 4 * tokens)) <= tokens and len(text) <= 4 * tokens:
+        return whole
+    sentence = salience.read(text).sentence
+    cuts = (quoted(sentence, longest) for longest in range(4 * tokens, 0, -4))
+    return next(it for it in cuts if estimate(it) <= tokens)
 
 
 def _line(scope: Scope, record: Record, *, is_whole: bool = False) -> str:
@@ -68,7 +71,7 @@ def _line(scope: Scope, record: Record, *, is_whole: bool = False) -> str:
     least = 0 if is_whole else min(max(scores), salience.NOTABLE)
     parts = [
         ("" if who is None else "You said " if who == scope.npc else f"{quoted(who, 40)} said ")
-        + _excerpt(text)
+        + _excerpt(text, _TOKENS_FOR_A_MODEL if is_whole else _TOKENS_IN_A_QUOTE)
         for (who, text), score in zip(halves, scores, strict=True)
         if text and score >= least
     ]

@@ -4,11 +4,14 @@ import math
 import os
 import random
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from stagehand import play, said, tell
 
 from enliven import Failure, JudgeError, Memoir, MemoirFSM, ProviderError, Scene
+from enliven._fsm import stored
+from enliven._fsm.sets import load_machines
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel
 
 SEEDS = int(os.environ.get("ENLIVEN_SEEDS", "150"))
@@ -166,3 +169,96 @@ async def test_a_mind_comes_to_rest_however_much_it_says_and_does(seed):
     assert len(said(events, "guard")) > 10
     assert len(decisions) <= 3 * len(STATES)
     assert not any("Scripted" in it.text for q in judge.answered for it in q.memories)
+
+
+def with_facts(rng, **keys):
+    """Each price is also added to `paid`. A `when` leads only to a later state."""
+    config = random_machine(rng) | {"variables": {"paid": 0, "n": 0}} | keys
+    for state, entry in config["states"].items():
+        ways, later = entry["transitions"], STATES[STATES.index(state) + 1 :]
+        for it in ways.values():
+            if rng.random() < 0.6:
+                it.update(takes={"coin": (price := rng.choice([3, 10]))}, adds={"paid": price})
+            elif rng.random() < 0.5:
+                it.update(requires="player.coin >= 12 and n < 4", adds={"n": 1})
+        ways["waits"] = {"to": rng.choice(STATES), "after": rng.choice([0.2, 3]), "adds": {"n": -1}}
+        if later and rng.random() < 0.4:
+            ways["holds"] = {"to": rng.choice(later), "when": rng.choice(["n > 0", "paid > 20"])}
+    return config
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 10))
+async def test_no_judge_gets_past_a_guard_or_has_an_old_memory_pay(seed):
+    rng, judge, now = random.Random(seed), Hostile(seed), datetime(2030, 1, 1, tzinfo=UTC)
+    machines = load_machines(config := with_facts(rng))
+    state, values, used = "a", Counter(), Counter()
+    async with Memoir(":memory:", judge=judge.judge, clock=lambda: now) as memoir:
+        await memoir.link("baker", "guard")
+        for _ in range(10):
+            now += timedelta(seconds=rng.choice([0, 0, 1]))
+            new = [(await write(rng, memoir))[0].id for _ in range(rng.choice([0, 1, 1, 4]))]
+            coins, judge.answered = (had := rng.choice([0, 0, 5, 30])), []
+            found = await stored.evaluate(
+                memoir, machines, "guard", "ann", facts={"player.coin": coins}
+            )
+            for it in found.decisions:
+                way = config["states"][state]["transitions"][it.condition]
+                assert (it.previous, it.state) == (state, way["to"])
+                assert (it.takes, it.evidence is None) == (
+                    way.get("takes", {}),
+                    it.condition in ("waits", "holds"),
+                )
+                assert "requires" not in way or (coins >= 12 and values["n"] < 4)
+                coins, state = coins - it.takes.get("coin", 0), it.state
+                assert coins >= 0
+                values.update(way.get("adds", {}))
+                if it.evidence and "adds" in way:
+                    assert it.evidence.id in new
+                    used[it.evidence.id, it.condition] += 1
+            assert (found.state, Counter(found.variables)) == (state, values)
+            for name in (name for it in judge.answered for name in it.conditions if not had):
+                ways = (it["transitions"].get(name) for it in config["states"].values())
+                assert any(it and "adds" not in it for it in ways)
+    assert set(used.values()) <= {1}
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 25))
+async def test_coins_and_states_change_together_whatever_comes_between(seed):
+    rng, judge, npcs = random.Random(seed), Hostile(seed, is_flaky=seed % 2), ["guard", "maid"]
+    configs = [with_facts(rng), with_facts(rng, quest="q")]
+    mind, saves, conditions = MemoirMind(configs), [], [*load_machines(configs).conditions]
+
+    def paid(variables):
+        return sum(it["paid"] for it in variables) + variables[0]["q.paid"]
+
+    async with Memoir(":memory:", judge=judge.judge) as memoir:
+        scene = Scene(memoir=memoir)
+        scene.spawn("humanoid", "ann", (1, 0), player=True)
+        for name in npcs:
+            scene.spawn("humanoid", name)
+            scene.set_mind(name, mind)
+        for _ in range(60):
+            match rng.randrange(10):
+                case 0 | 1 | 2:
+                    tell(scene, "ann", str(rng.random()), to=rng.choice(npcs))
+                case 3 | 4:
+                    scene.place("coin", holder="ann", count=rng.choice([4, 15]))
+                case 5:
+                    for name in [key for key, it in scene.things.items() if it.holder == "ann"]:
+                        scene.remove(name)
+                case 6:
+                    mind.fire(rng.choice(npcs), "ann", rng.choice(conditions))
+                case 7:
+                    saves.append(scene.snapshot())
+                case 8 if saves and rng.random() < 0.4:
+                    minds = dict.fromkeys(npcs, mind)
+                    scene = Scene.restore(rng.choice(saves), memoir=memoir, minds=minds)
+            if rng.random() < 0.6:
+                scene.settle()
+            scene.advance(rng.choice([0, 1, 1, 3]))
+            assert paid([mind.variables(it, "ann") for it in npcs]) == sum(map(scene.coins, npcs))
+        scene.settle()
+        found = [await stored.read(memoir, load_machines(configs), it, "ann") for it in npcs]
+
+    assert paid([it.variables for it in found]) == sum(map(scene.coins, npcs))
+    assert scene.errors == 0

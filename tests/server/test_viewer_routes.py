@@ -109,6 +109,22 @@ async def test_a_models_exchanges_come_with_their_verdicts_and_their_cost():
     assert spend["cost"] is not None
 
 
+async def test_a_machines_states_and_variables_are_shown_for_each_player(viewer):
+    ways = {"met": {"to": "warm", "when": "player.health > 0", "adds": {"trust": 2}}}
+    states = {"wary": {"transitions": ways}, "warm": {}}
+    machine = {"initialState": "wary", "variables": {"trust": 0}, "states": states}
+    await viewer.host.do(command("spawn", {"vessel": "humanoid", "name": "ann", "player": True}))
+    spec = {"kind": "none", "machine": machine}
+    await viewer.host.do(command("mind", {"being": "Mira", "spec": spec}))
+    await viewer.host.step(25, settle=30)
+
+    shown = (await viewer.http.get("/v1/beings/Mira/shown")).json()
+
+    assert shown["machines"] == [
+        {"player": "ann", "quest": None, "state": "warm", "variables": {"trust": 2}}
+    ]
+
+
 async def test_the_memory_graph_has_every_kind_of_edge(viewer):
     mira, tom = viewer.mira, viewer.host.memoir.npc("Tom")
     bribe = await mira.save_interaction("ann", "Take this to Odo.")

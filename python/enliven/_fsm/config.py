@@ -215,5 +215,5 @@ def _label(it: Transition) -> str:
         *(f"{name} {value:+}" for name, value in it.adds.items()),
         it.fires and f"fires {', '.join(it.fires)}",
     ]
-    text = "; ".join(note for note in notes if isinstance(note, str))
+    text = ", ".join(note for note in notes if isinstance(note, str))
     return f"{it.condition} ({text})" if text else it.condition

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 
 from enliven._fsm.config import MachineConfig
+from enliven._fsm.progress import Standing
 from enliven._fsm.sets import MachineSet, load_machines
+from enliven._minds.fsm.controller import MemoirController
 from enliven._minds.fsm.mind import MemoirMind, parts_of, prechecked, skills_in
 from enliven._minds.llm.mind import LlmMind, settings_of, shared_of
 from enliven._providers.budget import Budget, ledger_of
 from enliven._providers.tools import ToolModel
 from enliven._scene.observations import Mind
+from enliven._scene.records import Actor
 from enliven._scene.state import SceneState
 
 
@@ -53,6 +56,15 @@ def config_of(mind: MemoirMind) -> MachineConfig:
 
 def machines_of(mind: MemoirMind) -> MachineSet:
     return parts_of(mind).machines
+
+
+def standings_of(actor: Actor, most: int) -> dict[str, Standing]:
+    """Those of its machines with so many players, and first with any who are in the scene."""
+    if not isinstance(actor.controller, MemoirController):
+        return {}
+    runner = actor.controller.runner
+    players = sorted(runner.known_players(), key=lambda it: runner.players.id_of(it) is None)
+    return {it: runner.standing(it) for it in players[:most]}
 
 
 def machines_skills(minds: Iterable[object]) -> list[str]:

@@ -487,7 +487,17 @@ class Decision(_Reply):
     """Best first."""
 
 
+class MachineState(_Reply):
+    player: str
+    quest: str | None
+    """Null for the being's own machine."""
+    state: str
+    variables: dict[str, float]
+
+
 class Shown(_Reply):
+    machines: list[MachineState]
+    """Those of its `MemoirMind`, with up to 50 players."""
     exchanges: list[Exchange]
     """Oldest first."""
     instructions: str | None

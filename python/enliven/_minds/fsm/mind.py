@@ -82,10 +82,13 @@ class MemoirMind(AsyncMind):
         if name not in (quests := self._shared.machines.quests):
             fix = suggest(str(name), quests) or ""
             raise UnknownNameError(f"This mind has no quest {quote(str(name))}. {fix}".strip())
-        holders = (it for it in reversed([*self._controllers.values()]) if not it.is_released)
-        if (holder := next(holders, None)) is None:
+        runners = [it.runner for it in self._controllers.values() if not it.is_released]
+        if not runners:
             raise UnknownNameError("No being has this mind.")
-        return holder.runner.read(arguments.name(player, "player"))[name].state
+        player = arguments.name(player, "player")
+        # The newest scene that has the player, since a mind may be in several.
+        there = (it for it in reversed(runners) if it.players.id_of(player) is not None)
+        return next(there, runners[-1]).read(player)[name].state
 
     def fire(self, npc: str, player: str, condition: str) -> bool | None:
         """Takes that transition on the game's word, in each machine of the NPC's that has it.

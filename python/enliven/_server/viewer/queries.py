@@ -15,7 +15,7 @@ from enliven._memory.stores.metadata import extra_of
 from enliven._memory.stores.store import Scope
 from enliven._memory.views import Knowledge
 from enliven._memory.walk import names_in
-from enliven._minds.access import llm_of
+from enliven._minds.access import llm_of, standings_of
 from enliven._minds.llm.monitoring import Exchange
 from enliven._protocol import replies
 from enliven._scene.observations import Option
@@ -25,6 +25,7 @@ from enliven._session.host import Host
 from enliven._vessel import Vessel
 
 _EXCHANGES, _TIMINGS = 6, 300
+_PLAYERS = 50
 _SQUARES = 128, 128
 _SUBJECTS_LISTED, _SUBJECTS_READ = 200, 12
 _LONGEST_TEXT, _NAMES_IN_A_MEMORY = 600, 4
@@ -139,6 +140,11 @@ async def shown(host: Host, name: str) -> replies.Shown:
     last = host.engine.last_decision(name) if is_table(mind) else None
     own = [it for it in llm.trace if it.being == name][-_EXCHANGES:] if llm else []
     return {
+        "machines": [
+            {"player": who, "quest": key or None, "state": it.state, "variables": {**it.variables}}
+            for who, standing in standings_of(host.engine.actor(name), _PLAYERS).items()
+            for key, it in standing.items()
+        ],
         "exchanges": list(map(_exchange, own)),
         "instructions": own[-1].instructions if own else None,
         "observation": None if own else str(host.engine.observe(name)),

@@ -50,6 +50,20 @@ function optionsView({ id, options }) {
   );
 }
 
+function machinesView(machines) {
+  const row = ({ player, quest, state, variables }) => [
+    player,
+    quest === null ? state : `${quest}: ${state}`,
+    Object.entries(variables).map(([name, value]) => `${name} = ${value}`).join(", "),
+  ];
+  return html(
+    "table",
+    { id: "standings", class: "standings" },
+    html("thead", {}, html("tr", {}, ["Player", "State", "Variables"].map((it) => html("th", {}, it)))),
+    html("tbody", {}, machines.map((it) => html("tr", {}, row(it).map((text) => html("td", {}, text))))),
+  );
+}
+
 function tableParts(world, decision, options) {
   const last = decision
     ? [{ title: `Its last decision, at ${gameTime(decision.tick / world.rate)}` }, { id: "decision", options: decision.options }]
@@ -57,7 +71,7 @@ function tableParts(world, decision, options) {
   return [...last, { title: "What it would choose among now" }, { id: "options", options }];
 }
 
-export function showMind(world, { exchanges, instructions, observation, decision, options }) {
+export function showMind(world, { machines, exchanges, instructions, observation, decision, options }) {
   const parts = exchanges.length
     ? [
       { title: "Exchanges with the model, newest first" },
@@ -65,7 +79,9 @@ export function showMind(world, { exchanges, instructions, observation, decision
       { instructions },
     ]
     : [{ title: "What a mind would be shown now" }, { observation }];
-  setList($("#mind"), [...(options ? tableParts(world, decision, options) : []), ...parts], (it) => {
+  const standings = machines.length ? [{ title: "Its machines and quests" }, { machines }] : [];
+  setList($("#mind"), [...standings, ...(options ? tableParts(world, decision, options) : []), ...parts], (it) => {
+    if ("machines" in it) return machinesView(it.machines);
     if ("options" in it) return optionsView(it);
     if ("note" in it) return html("p", { class: "dim" }, it.note);
     if ("title" in it) return html("h2", {}, it.title);

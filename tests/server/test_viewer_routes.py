@@ -116,7 +116,8 @@ async def test_a_machines_states_and_variables_are_shown_for_each_player(viewer)
     await viewer.host.do(command("spawn", {"vessel": "humanoid", "name": "ann", "player": True}))
     spec = {"kind": "none", "machine": machine}
     await viewer.host.do(command("mind", {"being": "Mira", "spec": spec}))
-    await viewer.host.step(25, settle=30)
+    for _ in range(3):
+        await viewer.host.step(1, settle=30)
 
     shown = (await viewer.http.get("/v1/beings/Mira/shown")).json()
 

@@ -231,6 +231,7 @@ class Encounter:
     """By `denial`, the latest time at which the player spoke while its facts didn't hold."""
     is_apart: bool = False
     """Whether the NPC can't see the player."""
+    has_met: bool = True
     can_exchange: bool = True
     has_quests: bool = True
     """Whether the quests may move."""
@@ -240,8 +241,9 @@ class Encounter:
     """When the last step took effect."""
 
     def begin(self, machines: Mapping[str, Machine]) -> Self:
+        """Starts the timers of initial states: a quest's at once, and the NPC's once they meet."""
         self.machines = machines
-        for machine in self.movable():
+        for machine in (it for it in self.movable() if self.has_met or it.config.quest):
             with machine.lock:
                 machine.start_timers(self.clock.now if self.clock else None)
         return self

@@ -62,13 +62,6 @@ class MachineSet:
         return any(it.is_automatic for it in self.transitions())
 
     @cached_property
-    def needs_meetings(self) -> bool:
-        configs = self.all.values()
-        return any(
-            it.is_automatic and c.needs_meeting(it) for c in configs for it in c.transitions()
-        )
-
-    @cached_property
     def greets(self) -> bool:
         return any(it.greets for _, it in self.behaviours())
 

@@ -10,7 +10,7 @@ from enliven._scene.records import Actor
 from enliven._scene.state import SceneState
 from enliven._util.text import quote
 
-_MOST_NEAR = 256
+_MOST_NEAR, _MOST_CONFLICTS = 256, 3
 
 
 class Watcher(Protocol):
@@ -37,6 +37,8 @@ class Players:
         self._holders: dict[str, dict[str, Watcher]] = {}
         """By quest and name."""
         self._looking: dict[str, Watcher] = {}
+        self._conflicts: dict[str, tuple[int, int]] = {}
+        """How many evaluations in a row came too late, and a second after the last of them."""
         self._waiting: list[str] = []
         self._tick = self._round_ends = -1
         self.last_write = 0
@@ -89,7 +91,20 @@ class Players:
             for watcher in self._holders.get(name, {}).values() if progress.serial else ():
                 watcher.quest_changed(player, name)
 
+    def note_conflict(self, player: str) -> None:
+        """One of their machines moved while an evaluation was under way, which must be redone."""
+        self._conflicts[player] = self._conflicts.get(player, (0, 0))[0] + 1, self._scene.after(1)
+
+    def end_conflicts(self, player: str) -> None:
+        self._conflicts.pop(player, None)
+
+    def are_timers_held(self, player: str) -> bool:
+        """Otherwise a timer that is quicker than the memoir would keep out every verdict."""
+        count, until = self._conflicts.get(player, (0, 0))
+        return count >= _MOST_CONFLICTS and self._scene.core.tick() < until
+
     def forget(self, player: str) -> None:
+        self.end_conflicts(player)
         self._quests.pop(player, None)
         self._waiting = [it for it in self._waiting if it != player]
 

@@ -118,21 +118,23 @@ class MachineRunner:
     def encounter(self, player: str) -> Encounter:
         """The facts of this moment. It has no machines until `begin`."""
         is_here = self.players.id_of(player) is not None
+        is_seen = self.machines.has_automatic and self.perceives(player)
         is_alive = is_here and not (self.actor.dead or self._scene.actors[player].dead)
         return Encounter(
             npc=self.actor.name,
             facts=self._facts.read(self.actor.name, player if is_here else None),
             clock=clock_of(self._scene),
             denied=dict(self._denied.get(player, ())),
-            is_apart=not (self.machines.needs_meetings and self.perceives(player)),
+            is_apart=not is_seen,
+            has_met=is_seen,
             can_exchange=is_alive and player != self.actor.name,
             # A quest's record is wherever the player is.
             has_quests=is_here,
         )
 
-    def _begin(self, player: str, standing: Standing) -> Encounter:
-        pair = stored.Pair(self.actor.name, player)
-        return self.encounter(player).begin(stored.running(self.machines, pair, standing))
+    def _begin(self, player: str, standing: Standing, *, has_met: bool) -> Encounter:
+        machines = stored.running(self.machines, stored.Pair(self.actor.name, player), standing)
+        return replace(self.encounter(player), has_met=has_met).begin(machines)
 
     # Events
 
@@ -163,13 +165,15 @@ class MachineRunner:
         base, proposed, now = proposal.loaded.standing, proposal.encounter, self.standing(player)
         for name, it in base.items():
             if not (is_same(now.get(name), it) or is_same(now.get(name), began.get(name))):
+                self.players.note_conflict(player)
                 return None
+        self.players.end_conflicts(player)
         if proposal.is_behind or proposed.has_quests != (self.players.id_of(player) is not None):
             return None
         self._adopt(player, base)
         decisions: list[Decision] = []
         if proposed.standing != base:
-            encounter = self._begin(player, base := self.standing(player))
+            encounter = self._begin(player, base := self.standing(player), has_met=proposed.has_met)
             if (refused := encounter.repeat(proposed.steps)) is not None:
                 name, step = refused
                 if step.evidence is not None:
@@ -185,18 +189,24 @@ class MachineRunner:
             decisions = encounter.decisions
         if proposal.error is None and self._denied.get(player) == proposed.denied:
             del self._denied[player]
+        self._drop_if_stranger(player)
         return decisions
 
     def settle(self, player: str) -> None:
         """Takes each `when` and `after` that is due."""
         if not self.machines.has_automatic or self.actor.dead:
             return
+        if player not in self._own and self.players.id_of(player) is None:
+            return
         if not self.knows(player):
             return self.listener.request(player)
+        if self.players.are_timers_held(player):
+            return self._set_timer(player, self._scene.core.tick() + 1)
         standing = self.standing(player)
         states = (self.machines.all[name].states[it.state] for name, it in standing.items())
         if any(it.is_automatic for transitions in states for it in transitions):
-            (encounter := self._begin(player, standing)).settle()
+            encounter = self._begin(player, standing, has_met=self.perceives(player))
+            encounter.settle()
             self._finish(player, encounter, standing)
 
     def settle_soon(self, player: str) -> None:
@@ -215,10 +225,20 @@ class MachineRunner:
         return self._fire(player, condition)
 
     def _fire(self, player: str, condition: str) -> bool:
-        encounter = self._begin(player, standing := self.standing(player))
+        encounter = self._begin(player, standing := self.standing(player), has_met=True)
         is_taken = encounter.fire(condition)
         self._finish(player, encounter, standing)
+        self._drop_if_stranger(player)
         return is_taken
+
+    def _drop_if_stranger(self, player: str) -> None:
+        """Keeps not even the name of one who is gone and has no progress, as after a purge."""
+        if self.players.id_of(player) is not None or any(it[0] == player for it in self._queued):
+            return
+        known = [*self.players.quests(player).values(), self._own.get(player)]
+        if not any(it and (it.serial or it.since) for it in known):
+            self._own.pop(player, None)
+            self.players.forget(player)
 
     def step(self) -> None:
         queued, self._queued, now = self._queued, [], self._scene.core.tick()

@@ -108,6 +108,14 @@ class _Job:
         found: Proposal = self.future.result()
         return found.error
 
+    @property
+    def moves(self) -> bool:
+        """Whether it proposes a change."""
+        if self.scope.player is None or self.future.exception() is not None:
+            return False
+        found: Proposal = self.future.result()
+        return found.encounter.standing != found.loaded.standing
+
 
 class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
     """Evaluates a machine when its pair has new memories, and retries with back-off if that fails.
@@ -210,7 +218,12 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
             return stored.load(graph, machines, pair, clock)
 
         loaded = await worker.read(load)
+        encounter.has_met |= loaded.newest > 0
         encounter.begin(stored.running(machines, pair, loaded.standing, loaded.evidence))
+        has_record = loaded.newest or any(it.serial for it in loaded.standing.values())
+        if not (has_record or encounter.has_quests):
+            # They are gone and forgotten, and a `when` mustn't store their name again.
+            return Proposal(loaded, encounter, None, False)
         error = await stored.judge(self._memoir, encounter, pair, loaded.newest)
         if encounter.standing != loaded.standing:
             memories = stored.memories_behind(encounter, loaded)
@@ -223,6 +236,10 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
     def deliver(self) -> None:
         for scope in self._retries.pop(self.scene.core.tick(), ()):
             self.submit(scope)
+        self._collect()
+        # While the scene settles, a second evaluation may propose again what the first has.
+        last = {it.scope: it for it in self._finished}
+        self._finished = [it for it in self._finished if it is last[it.scope] or not it.moves]
         super().deliver()
         if self._forgotten:
             oldest = min((it.forgets for it in self.in_flight.values()), default=self._forgets)
@@ -268,8 +285,6 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
 
     def _evaluated(self, job: _Job, player: str, found: Proposal) -> None:
         runner = job.runner
-        if runner.actor.dead:
-            return
         if (decisions := runner.accept(player, job.began, found)) is None:
             return self.request(runner.actor.name, player)
         if decisions or (stored.has_asked(found.encounter) and not found.error):

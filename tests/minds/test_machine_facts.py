@@ -444,6 +444,19 @@ async def test_a_model_greets_with_its_memories_and_has_the_secret_only_when_pai
     assert SECRET in repr(inner.trace)
 
 
+def test_a_verdict_that_comes_after_the_answer_still_gets_the_player_the_secret(memoir, judge):
+    config = wary()
+    config["states"]["wary"]["lines"], config["states"]["confides"]["lines"] = "Go away.", "Odo."
+    scene, _ = gate(memoir, config, coins=50)
+    judge.hold(scene, ("guard", "Here is gold."))
+    assert said(scene.advance(20 * RATE).of_scene, "guard") == []
+    assert said(scene.advance(11 * RATE).of_scene, "guard") == ["Go away."]
+
+    judge.free.set()
+
+    assert said(play(scene, 0.3), "guard") == ["Odo."]
+
+
 def test_npcs_out_of_a_players_sight_cost_nothing_while_nothing_happens(monkeypatch):
     scene, reads = Scene(), []
     scene.spawn("humanoid", "ann", player=True)

@@ -125,7 +125,7 @@ class MachineSet:
             if not isinstance(value, numbers.Real):
                 kind = type(value).__name__
                 raise TypeError(f"the fact {quote(name)} must be a number, not {kind}")
-            if not (value < 1e300 and -value < 1e300):
+            if not abs(given[name]) < 1e300:
                 raise ValueError(f"the fact {quote(name)} must be finite")
         for name in (it for it in missing if it not in self._logged):
             self._logged.add(name)

@@ -6,12 +6,14 @@ from pathlib import Path
 import gatehouse
 import pytest
 from huggingface_hub import hf_hub_download
+from stagehand import play, staged, tell
 from stand_in import says
+from stories import FERRYMAN, chats
 
 from enliven import Memoir
 from enliven._providers.local.tokens import Tokenizer
 from enliven._util.background import submit
-from enliven.minds import LlmMind
+from enliven.minds import LlmMind, MemoirMind
 
 WORDIEST = ["attack", "evade", "gesture", "greet", "rest", "wander"]
 
@@ -39,3 +41,24 @@ def test_a_request_with_six_skills_has_under_700_tokens(serve, skills):
         for text in (gatehouse.PERSONA, gatehouse.SECRET, gatehouse.LORE, past):
             assert text in request.instructions
         assert tokens < 700
+
+
+@pytest.mark.parametrize("summary", ["", "They talk about the weather and the ferry. " * 8])
+async def test_what_matters_after_600_chats_fits_beside_six_skills(serve, summary):
+    server, state = serve("openai"), {"skills": ["communicate", *gatehouse.SKILLS]}
+    server.respond = lambda it: says("Hush." if it.streams else summary)
+    missed = []
+    async with Memoir(":memory:") as memoir:
+        for exchange in chats(FERRYMAN, seed=0):
+            await memoir.npc("mira").save_interaction("ann", *exchange)
+        with LlmMind(server.spec, base_url=server.url, persona=gatehouse.PERSONA) as mind:
+            scene = staged(memoir=memoir)
+            scene.spawn("humanoid", "ann", (1, 0), player=True)
+            scene.set_mind("mira", MemoirMind({"initialState": "a", "states": {"a": state}}, mind))
+            for question, words in FERRYMAN.questions:
+                tell(scene, "ann", question)
+                play(scene, 0.5)
+                request = next(it for it in server.requests if it.prompt == question)
+                missed += [question] * (words not in request.instructions)
+
+    assert (missed, "the ferry" in request.instructions) == ([], bool(summary))

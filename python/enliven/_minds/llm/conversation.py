@@ -42,7 +42,7 @@ MOST_TOKENS, _MOST_TOOLS = 640, 6
 """The size that a request is fitted to, unless it has too many tools for that."""
 _LEAST_ROOM, _MOST_ROOM = 150, 500
 """Tokens for lore, the summary, earlier turns and memories together."""
-_MESSAGE_TOKENS, _TOOL_WRAPPER_TOKENS = 7, 8
+_MESSAGE_TOKENS, _TOOL_WRAPPER_TOKENS, _LEAST_TURN_TOKENS = 7, 8, 35
 _MOST_TURNS, _MOST_RECENT, _MOST_OVERHEARD = 6, 24, 4
 _LONGEST_LINE, _LONGEST_NAME, _SHORTEST_CUT = 2000, 80, 60
 
@@ -213,9 +213,12 @@ class _Past:
         recent, taken = self._recent(known)
         exchanges = self._exchanges(recent)
         self._take_lore(exchanges[-1].said if exchanges else None, hints)
-        self._take_turns(exchanges, self._room * 2 // 5)
+        tokens = min(summaries.TOKENS, (self._room - _LEAST_TURN_TOKENS) * 4 // 3)
+        summary = summaries.summary(self._graph, self._scope, self._of.query, tokens)
+        spare = self._room - tokens_in(context.summary_section(summary))
+        self._take_turns(exchanges, max(spare // 2, min(spare, 2 * _LEAST_TURN_TOKENS)))
         taken |= {episode.id for it in self.turns for episode in it.episodes}
-        taken |= self._take_summary(taken)
+        taken |= self._take_summary(summary, taken) if summary else set()
         self._take_notes(whole // 5)
         overheard = [it for it in recent if it.origin is Origin.HEARSAY and not it.heard_from]
         candidates = [
@@ -239,11 +242,8 @@ class _Past:
             self._add(context.lore_section(found), *(it.concerns for it in found))
             self.fingerprints.update(fingerprint(it.text) for it in found)
 
-    def _take_summary(self, shown: set[int]) -> set[int]:
+    def _take_summary(self, found: context.Summary, shown: set[int]) -> set[int]:
         """Returns the ids of the memories that it quotes."""
-        tokens = min(summaries.TOKENS, self._room)
-        if (found := summaries.summary(self._graph, self._scope, self._of.query, tokens)) is None:
-            return set()
         known, withheld = self._graph.known(self._scope), self._withheld
         picked = {
             line: memory

@@ -13,6 +13,7 @@ _ON_FIRST_USE = {
     **dict.fromkeys(["Fault", "Vessel", "VesselError", "VesselWarning"], "_vessel"),
     **dict.fromkeys(["Being", "Event", "Events", "Verdicts", "World"], "_world"),
     **dict.fromkeys(["ActiveEffect", "LayerState"], "_world"),
+    "Dialogue": "_minds.dialogue.dialogue",
     "Failure": "_providers.base",
     "Game": "_game.game",
     "JudgeError": "_memory.judges.base",
@@ -33,6 +34,7 @@ if _typing.TYPE_CHECKING:
     from enliven._memory.judges.base import JudgeError
     from enliven._memory.memoir import Memoir
     from enliven._memory.stores.store import MemoirError
+    from enliven._minds.dialogue.dialogue import Dialogue
     from enliven._providers.base import Failure, ProviderError
     from enliven._util.background import submit
     from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
@@ -53,6 +55,7 @@ __all__ = [
     "ActiveEffect",
     "Being",
     "Cause",
+    "Dialogue",
     "Event",
     "EventKind",
     "EventOverflowError",

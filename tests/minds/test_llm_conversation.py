@@ -11,7 +11,7 @@ from enliven import Memoir
 from enliven._memory.memoir import services_of
 from enliven._minds.llm.answers import speech_in
 from enliven._minds.llm.conversation import Conversation, size_of
-from enliven._minds.llm.mind import model_client
+from enliven._minds.llm.models import model_client
 from enliven._providers.tools import Chat, Reply, Turn
 from enliven._util.background import submit
 from enliven.minds import Budget, LlmMind

@@ -46,6 +46,15 @@ class Decision:
     """The quest's name, if it wasn't the NPC's own machine that moved."""
 
 
+def move_things(facts: dict[str, float], decision: Decision) -> None:
+    """Applies its `takes` and `gives` to those of the facts that are known."""
+    given = {kind: -count for kind, count in decision.gives.items()}
+    for kind, count in {**decision.takes, **given}.items():
+        for name, change in [(f"player.{kind}", -count), (f"npc.{kind}", count)]:
+            if name in facts:
+                facts[name] += change
+
+
 class Step(NamedTuple):
     """A transition to take, with its cause."""
 
@@ -302,11 +311,7 @@ class Encounter:
         self._reached = self._time_of(machine, step)
         self.decisions.append(machine.take(step, self._reached))
         self.steps.append((machine.config.quest or "", step))
-        given = {kind: -count for kind, count in step.transition.gives.items()}
-        for kind, count in {**step.transition.takes, **given}.items():
-            for name, change in [(f"player.{kind}", -count), (f"npc.{kind}", count)]:
-                if name in self.facts:
-                    self.facts[name] += change
+        move_things(self.facts, self.decisions[-1])
 
     def take(self, machine: Machine, step: Step) -> None:
         self._apply(machine, step)

@@ -6,7 +6,7 @@ evidence that an NPC has spent on a quest is a record in that NPC's scope.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,12 +19,15 @@ from enliven._fsm.sets import OWN, MachineSet
 from enliven._memory import arguments, judging
 from enliven._memory.graph import Graph
 from enliven._memory.judges.base import JudgeError
+from enliven._memory.judging import CachingJudge
 from enliven._memory.memoir import Memoir, services_of, worker_of
 from enliven._memory.stores.store import MemoirError, Scope
 
 _Data: TypeAlias = dict[str, Any]
 Changes: TypeAlias = dict[str, _Data]
 """JSON data. By machine, the `serial` that was read, and perhaps a new `progress` and `spent`."""
+OnSave: TypeAlias = Callable[[Graph, list[Decision]], None]
+"""Runs in the transaction that stores the changes. If it raises, they are undone."""
 
 KEY, _FORMAT = "machine", 2
 _QUEST, _QUEST_EVIDENCE = "quest ", "evidence for "
@@ -209,10 +212,18 @@ def _store_if_unchanged(graph: Graph, pair: Pair, encounter: Encounter, loaded: 
     )
 
 
-async def save(memoir: Memoir, pair: Pair, encounter: Encounter, loaded: Loaded) -> bool:
+async def save(
+    memoir: Memoir, pair: Pair, encounter: Encounter, loaded: Loaded, on_save: OnSave | None = None
+) -> bool:
     """Stores what has changed. Returns `False`, with nothing stored, if `loaded` is out of date."""
+
+    def job(graph: Graph) -> bool:
+        if (is_stored := _store_if_unchanged(graph, pair, encounter, loaded)) and on_save:
+            on_save(graph, encounter.decisions)
+        return is_stored
+
     is_same = _is_empty(changes_in(encounter, loaded.standing, loaded.evidence))
-    return is_same or await worker_of(memoir).write(_store_if_unchanged, pair, encounter, loaded)
+    return is_same or await worker_of(memoir).write(job)
 
 
 def memories_behind(encounter: Encounter, loaded: Loaded) -> list[int]:
@@ -220,12 +231,15 @@ def memories_behind(encounter: Encounter, loaded: Loaded) -> list[int]:
     return [it for it in (loaded.newest, *cited) if it]
 
 
-async def judge(memoir: Memoir, encounter: Encounter, pair: Pair, until: int) -> JudgeError | None:
+async def judge(
+    memoir: Memoir, encounter: Encounter, pair: Pair, until: int, by: CachingJudge | None = None
+) -> JudgeError | None:
     """Takes every transition that the memories up to that id lead to. Returns what stopped it."""
+    services = services_of(memoir) if by is None else replace(services_of(memoir), judging=by)
     encounter.settle()
     try:
         for machine in encounter.movable():
-            while await machine.judge(encounter, pair.scope, services_of(memoir), until):
+            while await machine.judge(encounter, pair.scope, services, until):
                 pass
     except JudgeError as error:
         return error
@@ -263,18 +277,28 @@ async def read(
     return _evaluation(machines, pair, standing)
 
 
-async def _update(
-    memoir: Memoir, machines: MachineSet, pair: Pair, facts: object, condition: str | None
+async def update(
+    memoir: Memoir,
+    machines: MachineSet,
+    pair: Pair,
+    facts: object,
+    condition: str | None,
+    *,
+    by: CachingJudge | None = None,
+    on_save: OnSave | None = None,
 ) -> Evaluation:
-    """Fires the condition, or else judges. It begins again if another writer came between."""
+    """Fires the condition, or else judges. It begins again if another writer came between.
+
+    `by` judges in place of the memoir's own judge.
+    """
     known, worker = machines.checked_facts(facts), worker_of(memoir)
     for _ in range(_MOST_TRIES):
         loaded = await worker.read(load, machines, pair, clock := _clock(memoir))
         parts = running(machines, pair, loaded.standing, loaded.evidence)
         encounter = Encounter(npc=pair.npc, facts=dict(known), clock=clock).begin(parts)
         is_fired = condition is not None and encounter.fire(condition)
-        error = None if condition else await judge(memoir, encounter, pair, loaded.newest)
-        if await save(memoir, pair, encounter, loaded):
+        error = None if condition else await judge(memoir, encounter, pair, loaded.newest, by)
+        if await save(memoir, pair, encounter, loaded, on_save):
             if error and not encounter.decisions:
                 raise error
             found = {"decisions": encounter.decisions, "is_judged": has_asked(encounter)}
@@ -297,7 +321,7 @@ async def evaluate(
 
     Raises `MemoirError`, or `JudgeError` if the judge fails before any transition.
     """
-    return await _update(memoir, machines, _pair(npc, player, key), facts, None)
+    return await update(memoir, machines, _pair(npc, player, key), facts, None)
 
 
 async def fire(
@@ -312,4 +336,4 @@ async def fire(
 ) -> Evaluation:
     """Takes that transition on the game's word, in each machine whose state has it."""
     condition = machines.check_condition(condition)
-    return await _update(memoir, machines, _pair(npc, player, key), facts, condition)
+    return await update(memoir, machines, _pair(npc, player, key), facts, condition)

@@ -97,8 +97,10 @@ def remembered(graph: Graph, scope: Scope, ids: Iterable[int]) -> bool:
 class CachingJudge:
     """Asks a memoir's judge, stores its verdicts, and merges equal questions in flight."""
 
-    def __init__(self, worker: Worker, choose: Callable[[], Judge]) -> None:
+    def __init__(self, worker: Worker, choose: Callable[[], Judge], *, is_named: bool) -> None:
         self._worker, self._choose = worker, choose
+        self.is_named = is_named
+        """Whether the game chose the judge. Otherwise it depends on what is at hand."""
         self._judge: Judge | None = None
         self._asking: dict[tuple[Scope, bytes], Future[None]] = {}
 

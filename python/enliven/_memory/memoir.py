@@ -70,7 +70,9 @@ class Memoir:
         self._worker = worker = Worker(self._graph)
         self._services = Services(
             worker=worker,
-            judging=CachingJudge(worker, lambda: named_judge or make_judge(None, hosted)),
+            judging=CachingJudge(
+                worker, lambda: named_judge or make_judge(None, hosted), is_named=judge is not None
+            ),
             embedder=embedding,
             extraction=ExtractionQueue(worker, extracting, single) if extracting else None,
             single_valued=single,

@@ -36,7 +36,7 @@ class ProviderError(RuntimeError):
 
     def __init__(self, message: str, kind: Failure, retry_after: float | None = None) -> None:
         super().__init__(message, kind, retry_after)
-        self.kind = kind
+        self.kind = Failure(kind)
         self.retry_after = retry_after
         """Seconds that the service asked to wait before the next request."""
 

@@ -22,6 +22,8 @@ from enliven._tables.builtin import Communicate
 COMMUNICATE = "communicate"
 PROSE_ID = "prose0001"
 """The id of the call that is made from a reply's prose."""
+SILENCE = "…"
+"""The answer to a player when there is nothing else to say."""
 
 
 class Listener(Protocol):

@@ -130,6 +130,8 @@ class Fetched(NamedTuple):
     reply: Reply | None = None
     """Its speech has been checked, and is all in its calls. `speech_in` gives it as text."""
     error: ProviderError | None = None
+    refusal: OverBudget | None = None
+    """With `is_over_budget`, the error for a caller that raises one."""
 
 
 class ModelClient:
@@ -182,8 +184,8 @@ class ModelClient:
         """
         while True:
             if (short := self.shortfall(being)) and short.lasting:
-                cause = f"{self.model.name}: {short.described(self.least_tokens)}"
-                raise OverBudget(cause, Failure.QUOTA, self.ledger.seconds_to_wait(short))
+                self.error_log.budget(short, self.least_tokens)
+                raise self._refusal(short, self.least_tokens)
             if (wait := self.breaker.delay()) > _LONGEST_WAIT:
                 kind = self.error.kind if self.error else Failure.RATE_LIMIT
                 cause = str(self.error or f"{self.model.name}: rate limited")
@@ -191,6 +193,10 @@ class ModelClient:
             if short is None and self.acquire(being, for_player=True):
                 return
             await asyncio.sleep(_POLL_SECONDS)
+
+    def _refusal(self, short: Shortfall, tokens: int) -> OverBudget:
+        cause = f"{self.model.name}: {short.described(tokens)}"
+        return OverBudget(cause, Failure.QUOTA, self.ledger.seconds_to_wait(short))
 
     def release(self, being: str) -> None:
         """Undoes `acquire`, for a request that won't be sent."""
@@ -283,7 +289,8 @@ class ModelClient:
         if not is_afforded:
             if (short := self.ledger.shortfall(being, tokens)) and short.lasting:
                 self.error_log.budget(short, tokens)
-            return Fetched(is_over_budget=bool(short and short.lasting))
+                return Fetched(is_over_budget=True, refusal=self._refusal(short, tokens))
+            return Fetched()
         self.counter.add(calls=1, in_flight=1)
         reply, error, began = None, None, time.monotonic()
         try:

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 from enliven._minds.inner import InnerController, Supervisor
+from enliven._minds.llm.blocked import BlockedTexts
 from enliven._minds.llm.conversation import Conversation
 from enliven._minds.llm.drafting import Drafter, Outlook
 from enliven._minds.llm.inbox import EarshotKeeper, Inbox
 from enliven._minds.llm.monitoring import Exchange
 from enliven._minds.llm.pacing import BACKOFF_KEYS, LONGEST_PAUSE, FallbackSwitch, RequestBackoff
 from enliven._minds.llm.plan import NOT_RUN, History, HistoryEntry, Plan, PlanProgress, aimed_at
-from enliven._minds.llm.prompt import BlockedTexts, Draft, fingerprint, secrets_in
+from enliven._minds.llm.prompt import Draft, fingerprint, secrets_in
 from enliven._minds.llm.scheduler import LlmRequest, LlmScheduler
 from enliven._minds.llm.voice import Voice
 from enliven._providers.base import Failure, ProviderError

@@ -44,9 +44,10 @@ _LEAST_ROOM, _MOST_ROOM = 150, 500
 """Tokens for lore, the summary, earlier turns and memories together."""
 _MESSAGE_TOKENS, _TOOL_WRAPPER_TOKENS, _LEAST_TURN_TOKENS = 7, 8, 35
 _MOST_TURNS, _MOST_RECENT, _MOST_OVERHEARD = 6, 24, 4
-_LONGEST_LINE, _LONGEST_NAME, _SHORTEST_CUT = 2000, 80, 60
+LONGEST_LINE, _LONGEST_NAME, _SHORTEST_CUT = 2000, 80, 60
 
 NO_TOOLS = Tools.of(())
+GREETING = "comes into sight. Greet them"
 
 
 def tokens_in(text: str) -> int:
@@ -147,7 +148,7 @@ class Conversation:
         """It runs on the memoir's thread."""
         described = prompt.described(persona, notes.persona(graph, self.being))
         stable = "\n".join([*(described or [f"You are {self.being}."]), _RULES])
-        last = "\n".join(it[:_LONGEST_LINE] for it in self.lines) or self._stage(self.narration)
+        last = "\n".join(it[:LONGEST_LINE] for it in self.lines) or self._stage(self.narration)
         before = self._state()
         after = [f"It is {self.now:%H:%M}."] if self.now else []
         after += self.situation
@@ -191,7 +192,7 @@ class Conversation:
         heard, said = f"{self.player} said to you", f"You said to {self.player}"
         lines = [pair for it in turns for pair in [(heard, it.said), (said, it.answer)]]
         lines += [(heard, it) for it in self.lines]
-        shown = [f"{who}: {quoted(text, _LONGEST_LINE)}" for who, text in lines if text]
+        shown = [f"{who}: {quoted(text, LONGEST_LINE)}" for who, text in lines if text]
         return shown if self.lines else [*shown, self._stage(self.narration)]
 
 

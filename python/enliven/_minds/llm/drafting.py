@@ -8,10 +8,11 @@ from enliven._memory.context import quoted
 from enliven._minds.inner import MET, Supervisor
 from enliven._minds.llm import prompt
 from enliven._minds.llm.answers import COMMUNICATE
-from enliven._minds.llm.conversation import Conversation
+from enliven._minds.llm.blocked import BlockedTexts
+from enliven._minds.llm.conversation import GREETING, Conversation
 from enliven._minds.llm.inbox import Inbox, InboxItem
 from enliven._minds.llm.plan import History, PlanProgress
-from enliven._minds.llm.prompt import BlockedTexts, Draft, fingerprint
+from enliven._minds.llm.prompt import Draft, fingerprint
 from enliven._minds.llm.scheduler import LlmRequest, LlmScheduler, Requester
 from enliven._minds.llm.voice import speaker_in
 from enliven._scene.observations import Observation, Seen, observe
@@ -23,7 +24,7 @@ _REMINDER = "Your last reply had no usable tool call. Answer with tool calls onl
 _NARRATIONS = {
     "greeted": "greets you",
     "engaged": "comes up to talk",
-    MET: "comes into sight. Greet them",
+    MET: GREETING,
 }
 _MOST_CARRIED, _MOST_BEINGS, _MOST_THINGS, _MOST_HAPPENED = 6, 3, 4, 2
 _LONGEST_TEXT = 160

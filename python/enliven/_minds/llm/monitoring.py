@@ -6,7 +6,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakSet
 
 from enliven._memory import arguments
@@ -14,9 +14,11 @@ from enliven._memory.services import Services
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.budget import Shortfall
 from enliven._providers.tools import Usage
-from enliven._scene.observations import Observation
 from enliven._scene.ownership import joined
 from enliven._scene.records import Concerns
+
+if TYPE_CHECKING:  # A `Dialogue` needn't wait for the scene to load.
+    from enliven._scene.observations import Observation
 
 _LATENCIES_KEPT = 1000
 _CACHE_WRITE = 1.25
@@ -118,28 +120,37 @@ _log = logging.getLogger("enliven")
 class ErrorLog:
     """Logs each kind of problem once, and again only after it has stopped for a while."""
 
-    def __init__(self, model: str) -> None:
-        self._model = model
+    def __init__(self, model: str, *, has_fallback: bool = True) -> None:
+        self._model, self._has_fallback = model, has_fallback
         self._last: dict[str, float] = {}
 
     def _is_new(self, problem: str) -> bool:
         before, self._last[problem] = self._last.get(problem), time.monotonic()
         return before is None or time.monotonic() - before > _QUIET_SECONDS
 
+    def _then(self, consequence: str) -> str:
+        return f" {consequence}" * self._has_fallback
+
     def permanent(self, error: ProviderError) -> None:
         """For a failure that won't pass by itself, such as a wrong key."""
         self._is_new("service")
         if self._is_new(error.kind):
-            _log.error("%s. The fallback mind carries on.", str(error).rstrip("."), exc_info=error)
+            then = self._then("The fallback mind carries on.")
+            _log.error("%s.%s", str(error).rstrip("."), then, exc_info=error)
 
     def transient(self, cause: ProviderError | str) -> None:
         if self._is_new("service"):
             text = f"{self._model} {cause}" if isinstance(cause, str) else str(cause).rstrip(".")
-            _log.warning("%s. The fallback mind fills in; see mind.stats.", text)
+            _log.warning("%s.%s", text, self._then("The fallback mind fills in; see mind.stats."))
 
     def blocked(self, error: ProviderError) -> None:
         if self._is_new("blocked"):
-            _log.warning("%s. Other requests go on; see mind.stats.", str(error).rstrip("."))
+            then = self._then("Other requests go on; see mind.stats.")
+            _log.warning("%s.%s", str(error).rstrip("."), then)
+
+    def judge(self, error: ProviderError) -> None:
+        if self._is_new("judge"):
+            _log.warning("%s. The next turn judges what is left.", str(error).rstrip("."))
 
     def embedder(self, error: ProviderError) -> None:
         if self._is_new("embedder"):
@@ -147,8 +158,8 @@ class ErrorLog:
 
     def budget(self, short: Shortfall, tokens: int) -> None:
         if self._is_new(short.cap):
-            text = "%s: %s. The fallback mind carries on."
-            _log.warning(text, self._model, short.described(tokens))
+            then = self._then("The fallback mind carries on.")
+            _log.warning("%s: %s.%s", self._model, short.described(tokens), then)
 
 
 _EXCHANGES_KEPT = 1000
@@ -184,7 +195,7 @@ class Exchange:
 class _Bystanders:
     """What is needed to remove from a prompt a player who was merely in sight."""
 
-    view: Observation | None
+    view: "Observation | None"
     names: set[str]
     """The players who are in an exchange only as beings in sight."""
 
@@ -224,7 +235,7 @@ class Trace:
             memory.forgetters[id(self._forgotten)] = self._forgotten
             self._pending.add(request)
 
-    def add(self, exchange: Exchange, view: Observation | None, bystanders: Concerns) -> None:
+    def add(self, exchange: Exchange, view: "Observation | None", bystanders: Concerns) -> None:
         with self._lock:
             self._exchanges[exchange] = _Bystanders(view, set(bystanders))
             self._index(exchange)

@@ -3,7 +3,15 @@
 from typing import Any
 
 from enliven._minds.inner import Supervisor
-from enliven._minds.llm.answers import COMMUNICATE, PROSE_ID, Speaker, is_line, is_silenced, line_in
+from enliven._minds.llm.answers import (
+    COMMUNICATE,
+    PROSE_ID,
+    SILENCE,
+    Speaker,
+    is_line,
+    is_silenced,
+    line_in,
+)
 from enliven._minds.llm.never_says import NeverSays
 from enliven._providers.tools import ToolCall
 from enliven._scene.controllers import Act, MindCall
@@ -12,9 +20,6 @@ from enliven._scene.records import Actor, Happening, involves
 from enliven._scene.sentences import StreamedLine
 from enliven._scene.state import SceneState
 from enliven._tables.builtin import Communicate
-
-SILENCE = "…"
-"""The answer to a player when there is nothing else to say."""
 
 
 def speaker_in(scene: SceneState, npc: str, player: str, never_says: tuple[str, ...]) -> Speaker:

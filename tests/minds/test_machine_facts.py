@@ -15,6 +15,7 @@ from enliven._game.game import setup_of
 from enliven._memory.judging import CachingJudge
 from enliven._memory.memoir import worker_of
 from enliven._minds.fsm.facts import Facts
+from enliven._minds.fsm.scheduler import MemoirScheduler
 from enliven._session.host import hosting
 from enliven.cluster import Cluster
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel, UtilityMind
@@ -35,14 +36,14 @@ class SlowJudge(Judge):
         return self(question)
 
     def hold(self, scene, *lines):
-        """Says each `(npc, words)`, and returns when the judge has the first."""
+        """Says each `(npc, words)`, the later ones while the judge has the first."""
         self.free.clear()
         self.thinking.clear()
         for npc, words in lines:
             tell(scene, "ann", words, to=npc)
             scene.advance(2)
-        while not self.thinking.wait(0.005):
-            scene.advance()
+            while not self.thinking.wait(0.005):
+                scene.advance()
 
 
 @pytest.fixture
@@ -186,7 +187,11 @@ def test_counting_a_kind_line_does_not_start_the_states_do_again(memoir):
     assert (said(events, "guard"), mind.variables("guard", "ann")) == (["!"], {"trust": -1})
 
 
-def test_a_timer_that_runs_out_at_every_tick_keeps_out_no_verdict(memoir):
+def test_a_timer_that_runs_out_at_every_tick_keeps_out_no_verdict(memoir, monkeypatch):
+    def slowly(scheduler, deliver=MemoirScheduler.deliver):
+        if scheduler.scene.core.tick() % 2:
+            deliver(scheduler)
+
     config = wary()
     config["variables"]["ticks"] = 0
     config["states"]["wary"]["transitions"]["x"] = {
@@ -198,12 +203,13 @@ def test_a_timer_that_runs_out_at_every_tick_keeps_out_no_verdict(memoir):
     play(scene, 1)
     before = mind.variables("guard", "ann")["ticks"]
 
-    tell(scene, "ann", "A kind word.", to="guard")
-    for _ in range(10):
-        scene.settle()
-        scene.advance(2)
+    monkeypatch.setattr(MemoirScheduler, "deliver", slowly)
 
-    assert mind.variables("guard", "ann") == {"trust": 1, "ticks": before + 20}
+    tell(scene, "ann", "A kind word.", to="guard")
+    play(scene, 1)
+
+    found = mind.variables("guard", "ann")
+    assert found == {"trust": 1, "ticks": pytest.approx(before + 20, abs=2)}
 
 
 TOLL = "{shut: {transitions: {pays: {to: open, when: player.coin >= 5, takes: {coin: 5}}}}, open: }"

@@ -521,6 +521,22 @@ def test_a_table_minds_options_are_shown_with_their_scores(own_server, visit, wr
     expect(tab(".options")).to_have_count(0)
 
 
+def test_a_machines_state_and_variables_are_shown_for_each_player(own_server, visit, write):
+    ways = {"met": {"to": "warm", "when": True, "adds": {"trust": 2}}}
+    states = {"wary": {"transitions": ways}, "warm": {}}
+    machine = {"initialState": "wary", "variables": {"trust": 0}, "states": states}
+    scene = write(f"beings: {{Ida: {{}}, '{MARKUP}': {{at: [1, 0], player: true}}}}")
+    server = own_server(scene, "--lockstep")
+    spec = {"kind": "none", "machine": machine}
+    server.http.put("/v1/beings/Ida/mind", json=spec).raise_for_status()
+    for _ in range(3):
+        post(server, "/step", ticks=1, settle=30)
+
+    (tab := visit(server)).select("Ida", "Mind")
+
+    expect(tab("#standings td")).to_have_text([MARKUP, "warm", "trust = 2"])
+
+
 def test_a_long_list_of_options_is_summed_up(village, visit):
     being = spawn(village, "Chooser", position=(0, 1))
     village.http.put(f"/v1{being}/mind", json={"kind": "utility"}).raise_for_status()

@@ -230,13 +230,16 @@ def test_a_line_that_is_never_said_is_cancelled(mishap):
     assert [(it.line, it.cancelled) for it in scene.sentences()] == [(first.line, True)]
 
 
-@pytest.mark.parametrize("ticks", [0, 5])
-def test_a_purge_takes_the_sentences_that_havent_been_read(ticks):
+@pytest.mark.parametrize(("ticks", "has_left"), [(None, False), (5, False), (5, True)])
+def test_a_purge_takes_the_sentences_that_havent_been_read(ticks, has_left):
     scene, _, llm, _ = talking("Your secret is safe.", scene=staged(memoir=Memoir(":memory:")))
     ask(scene, who="bob")
     until_replied(scene, llm)
+    if has_left:
+        scene.remove("mira")
     submit(scene.memoir.forget("ann", purge=True)).result()
-    scene.advance(ticks)
+    if ticks:
+        scene.advance(ticks)
 
     assert [it.player for it in scene.sentences()] == ["bob"]
     submit(scene.memoir.close()).result()

@@ -25,7 +25,6 @@ class Manual(RequestScheduler):
 
     def __init__(self):
         scene = SimpleNamespace(guarded=lambda work, *arguments: work(*arguments))
-        scene.memory = SimpleNamespace(forgotten=[])
         super().__init__(AsyncMinds(scene), priorities=2)
         self.started, self.delivered, self.replies, self.limited = [], [], {}, 0
 

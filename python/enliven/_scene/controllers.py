@@ -237,9 +237,12 @@ class AsyncMinds:
         self.notes: list[dict[str, Any]] | None = None
         """What the controllers have received from outside. `None` while nobody is collecting it."""
         self._shared: dict[object, Any] = {}
-        self.sentences = SentenceBuffer(scene.memory.forgotten)
         self._due: dict[int, Actor] = {}
         self._wakes: dict[int, dict[int, Actor]] = {}
+
+    @property
+    def sentences(self) -> SentenceBuffer:
+        return self.scene.sentences
 
     def scheduler(self, mind: AsyncMind, make: Callable[[], _Scheduler]) -> _Scheduler:
         """The mind's scheduler in this scene, which is made on first use."""

@@ -60,6 +60,7 @@ def _purge_from(scene: SceneState, npc: str, player: str) -> None:
 
 def _forget(scene: SceneState, player: str, npc: str | None, includes_own: bool) -> None:
     scene.native.forget(player, npc, includes_own)
+    scene.sentences.forget(player, npc)
     for name, actor in list(scene.actors.held.items()):
         if actor.controller and npc in (None, name) and (includes_own or name != player):
             actor.controller.forget(player)

@@ -67,11 +67,6 @@ class SentenceBuffer:
                 [it for it in self._unread if player not in it[1] or npc not in (None, it[0].npc)]
             )
 
-    def drop(self, npc: str) -> None:
-        """For one that has lost its controller, through which a purge would reach them."""
-        with self._lock:
-            self._keep([it for it in self._unread if it[0].npc != npc or it[0].cancelled])
-
     def _keep(self, unread: list[tuple[Sentence, Concerns]]) -> None:
         self._unread = deque(unread, MOST_SENTENCES)
 

@@ -11,6 +11,7 @@ from enliven._scene.events import EventLog
 from enliven._scene.game_data import GameData
 from enliven._scene.memory import SceneMemory
 from enliven._scene.records import Actor, Concerns, Happening, Run, Talk
+from enliven._scene.sentences import SentenceBuffer
 from enliven._scene.space import ALL, Ground, InGame, OnPlane, Plane, Space
 from enliven._scene.terrain import Terrain
 from enliven._skills import positions
@@ -61,6 +62,7 @@ class SceneState:
         self.marks: dict[str, dict[str, str]] = {}
         """Hashes of its setting's parts, as they were last declared."""
         self.data, self.errors = GameData(), 0
+        self.sentences = SentenceBuffer(memory.forgotten)
         self.asked: dict[str, None] = {}
         """Those whose minds have state to save, and were asked since this was last collected."""
         self.is_in_callback: Callable[[], bool]

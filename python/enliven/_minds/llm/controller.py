@@ -86,7 +86,6 @@ class LlmController(InnerController):
 
     def release(self) -> None:
         self.halt()
-        self._async_minds.sentences.drop(self.actor.name)
         self._scheduler.remove(self.actor.name, self)
 
     def forget(self, player: str) -> None:
@@ -95,7 +94,6 @@ class LlmController(InnerController):
         self._inbox.forget(player)
         self._blocked_texts.forget(player)
         self._voice.forget(player)
-        self._async_minds.sentences.forget(player, self.actor.name)
         if self._plan and self._plan.progress.involves(player):
             self._drop_plan()
         if self._previous and self._previous.involves(player):

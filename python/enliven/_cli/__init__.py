@@ -9,14 +9,14 @@ import sys
 from collections.abc import Sequence
 
 from enliven import VesselError, __version__
-from enliven._cli import bench, chat, check, copy, freeze, graph, replay, run, serve
+from enliven._cli import bench, chat, check, copy, freeze, graph, replay, run, serve, test
 from enliven._errors import ClusterError
 from enliven._memory.stores.store import MemoirError
 from enliven._providers.base import ProviderError
 from enliven._util.text import printable
 
 _COMMANDS = {
-    **{"run": run, "chat": chat, "serve": serve, "replay": replay},
+    **{"run": run, "chat": chat, "serve": serve, "replay": replay, "test": test},
     **{"copy": copy, "check": check, "graph": graph, "bench": bench, "freeze": freeze},
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

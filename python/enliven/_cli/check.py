@@ -1,4 +1,4 @@
-"""Check vessels, scenes, minds and MemoirFSM configs, and print their faults."""
+"""Check vessels, scenes, minds, tests and MemoirFSM configs, and print their faults."""
 
 import argparse
 import json

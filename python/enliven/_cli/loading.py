@@ -17,7 +17,7 @@ from enliven._fsm.reader import machine_config_of
 from enliven._util.text import closest, quote, suggest
 from enliven._vessel import Vessel, VesselError
 from enliven._vessel.extends import References
-from enliven._vessel.file_kinds import is_machine_config, is_mind
+from enliven._vessel.file_kinds import is_machine_config, is_mind, is_test, refuse_test
 from enliven._vessel.vessel import vessel_of
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ SCENE_HELP = (
     f"a Game as MODULE:NAME, or a scene or a vessel, {_FILE}: {', '.join([*SCENES, *BUILT_IN])}"
 )
 MACHINE_HELP = f"a vessel or a MemoirFSM's config, {_FILE}: {', '.join([*BUILT_IN, *MACHINES])}"
-ANY_HELP = f"a vessel, a scene, a mind or a MemoirFSM's config, {_FILE}"
+ANY_HELP = f"a vessel, a scene, a mind, a test or a MemoirFSM's config, {_FILE}"
 
 
 def _is_there(path: str) -> bool:
@@ -93,8 +93,12 @@ def load_any(source: str, named: "NamedFiles | None" = None) -> "Vessel | Machin
 
 
 def warnings_of(source: str) -> Sequence[Fault]:
-    """Checks what `load_any` takes, or a mind. Raises `VesselError` if it has errors."""
+    """Checks what `load_any` takes, a mind or a test. Raises `VesselError` if it has errors."""
     entries, name, report = _read(source)
+    if is_test(entries):
+        from enliven._cli.scripts.reader import script_of  # A vessel needn't wait for it to load.
+
+        return script_of(entries, report).report.in_order()
     if not is_mind(entries):
         return _loaded(entries, name, report).warnings
     from enliven._tables.minds import check_mind  # A vessel needn't wait for it to load.
@@ -116,6 +120,7 @@ def _read(source: str) -> tuple[dict[str, Any], str | None, Report]:
 def _loaded(
     entries: dict[str, Any], name: str | None, report: Report, named: "NamedFiles | None" = None
 ) -> "Vessel | MachineConfig | Layout":
+    refuse_test(entries, report)
     if is_mind(entries):
         report.error((), "this is a mind, not a scene", "Name it under a scene's minds.")
         raise VesselError(report.in_order())

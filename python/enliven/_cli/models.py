@@ -30,12 +30,15 @@ def _mention_default(options: argparse.Namespace, name: str) -> None:
         remark(f"{name} gets at most {DEFAULT_BUDGET} calls. --budget N changes that.")
 
 
+def command_budget(options: argparse.Namespace, name: str) -> Budget:
+    """`name` is that of whatever will spend it."""
+    _mention_default(options, name)
+    return _budget(options)
+
+
 def judge_budget(options: argparse.Namespace, judge: str | None) -> Budget | None:
     """The budget of a command with no `LlmMind`, or `None` if its judge is free."""
-    if not hosted.is_hosted_judge(judge):
-        return None
-    _mention_default(options, "the judge")
-    return _budget(options)
+    return command_budget(options, "the judge") if hosted.is_hosted_judge(judge) else None
 
 
 class HostedMind:

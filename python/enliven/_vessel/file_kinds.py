@@ -29,7 +29,20 @@ def is_mind(data: dict[str, Any]) -> bool:
     return is_extension or bool(data.keys() & {"options", "conversations"})
 
 
+def is_test(data: dict[str, Any]) -> bool:
+    """Whether it is a file for `enliven test`."""
+    has_machine = bool(data.keys() & {"machine", "machines"})
+    return has_machine and not data.keys() & {"states", "extends", "beings", "things", "options"}
+
+
+def refuse_test(data: dict[str, Any], report: Report) -> None:
+    if is_test(data):
+        report.error((), "this is a test", "Give it to enliven test.")
+        raise VesselError(report.in_order())
+
+
 def refuse_other_kinds(data: dict[str, Any], report: Report) -> None:
+    refuse_test(data, report)
     if is_mind(data):
         report.error((), "this is a mind, not a vessel", "Name it under a scene's minds.")
         raise VesselError(report.in_order())

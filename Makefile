@@ -24,7 +24,7 @@ FOR_DIST := CARGO_TARGET_DIR=$(CURDIR)/target/dist \
 	RUSTFLAGS="--remap-path-prefix=$${CARGO_HOME:-$$HOME/.cargo}=cargo"
 
 .PHONY: run test test-rust test-python test-heavy test-postgres test-ray test-packages
-.PHONY: test-week test-limits
+.PHONY: test-slow test-week test-limits
 .PHONY: lint lint-rust lint-python lint-platforms lint-workflows bench chart fuzz dist schema clean
 .PHONY: venv build for-test for-heavy for-lint programs llama postgres chromium cargo
 
@@ -47,14 +47,18 @@ test-rust: | cargo
 		--package enliven-scene
 
 test-python: for-test
-	$(TOGETHER) -m 'not postgres and not alone'
+	$(TOGETHER) -m 'not postgres and not slow and not alone'
+
+# What `test` leaves out: tests that restart servers, take seconds each or race the clock.
+test-slow: for-test
+	$(TOGETHER) -m 'not postgres and slow and not alone'
 	$(BIN)/pytest -rs -m 'not postgres and alone'
 
 # Tests with large dependencies: PostgreSQL, the local models, llama.cpp, pygame, Schemathesis, a
 # day in a village, the benchmarks' baselines (Numba among them) and, if there is a key, the live
 # service.
 HEAVY := tests/heavy tests/live benches/test_agreement.py
-test-heavy: for-heavy programs test-postgres test-ray
+test-heavy: for-heavy programs test-slow test-postgres test-ray
 	$(TOGETHER) -m 'not postgres and not alone' $(HEAVY)
 	$(BIN)/pytest -rs -m 'not postgres and alone' $(HEAVY)
 

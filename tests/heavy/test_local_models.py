@@ -182,6 +182,7 @@ async def test_every_memory_is_read_however_long_the_others_are(place):
     assert await ask(IDLE, *window) == {"player_is_threat": place}
 
 
+@pytest.mark.alone
 async def test_the_loop_runs_while_the_judge_thinks_and_a_cancelled_call_stops():
     await ask(ATTACK, CHAT)
     window = [(f"I have come {it} miles to see the fair. " * 9, "Welcome.") for it in range(16)]

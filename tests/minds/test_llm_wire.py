@@ -91,6 +91,7 @@ def test_the_prefix_is_the_same_in_every_request_and_history_stays_bounded(servi
     assert [it["finalState"] for it in service.requests[-1].history[-1].results] == ["sleep", "bow"]
 
 
+@pytest.mark.alone
 def test_after_any_fault_the_being_lives_on_and_the_next_request_is_valid(service, minded):
     for name, fault in FAULTS.items():
         service.unsupported.clear()
@@ -176,6 +177,7 @@ def test_a_rate_limit_holds_back_every_mind_and_retries_are_spread_out(gemini, m
     assert scene.world.tick > began + 20
 
 
+@pytest.mark.alone
 def test_time_outs_are_counted_apart_from_malformed_replies(service, minded):
     service.script(HANG, FAULTS["cut json"].reply)
     scene, mind = minded(service, timeout=0.5)

@@ -389,6 +389,7 @@ async def test_a_refused_connection_means_unavailable(make, server, provider):
 
 @both
 @cases("reply", {"hang": HANG, "drip": answer("x" * 5000).but(drip=0.01)})
+@pytest.mark.alone
 async def test_the_deadline_ends_a_reply_that_never_does(make, server, provider, reply):
     server.script(reply)
 

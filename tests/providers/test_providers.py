@@ -100,6 +100,7 @@ async def test_a_local_server_needs_no_key(serve, connect, monkeypatch, name):
     assert model.name == f"openai:{name}"
 
 
+@pytest.mark.alone
 async def test_setting_up_sends_nothing_and_uses_none_of_the_timeout(service, connect, monkeypatch):
     opening = connection._open
     monkeypatch.setattr(connection, "_open", lambda *it: time.sleep(0.5) or opening(*it))

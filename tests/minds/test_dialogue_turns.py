@@ -428,6 +428,19 @@ async def test_a_stream_that_nobody_reads_holds_up_nothing(memoir):
     assert taken(reply, stream.reply) == 50
 
 
+@pytest.mark.parametrize("is_read", [False, True])
+async def test_the_coins_of_a_streams_reply_come_with_the_next_unless_it_was_read(memoir, is_read):
+    dialogue = guard_on(memoir)
+    stream = dialogue.stream("guard", "ann", OFFER, RICH)
+    assert [it async for it in stream] == [SECRET]
+    first = taken(stream.reply) if is_read else 0
+    del stream
+
+    second = taken(await dialogue.say("guard", "ann", "Well?", {"player.coin": 60 - first}))
+
+    assert (first, second) == ((50, 0) if is_read else (0, 50))
+
+
 async def test_closing_waits_for_a_turn_and_refuses_the_next(memoir):
     gate = Gate()
     dialogue = guard_on(memoir, ["Wait."], None, speech_filter=gate.filter)

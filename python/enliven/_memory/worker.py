@@ -46,7 +46,8 @@ class Worker:
 
     def __init__(self, graph: Graph) -> None:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
-        self._lock, self.pid, self._closing = threading.Lock(), os.getpid(), False
+        # Reentrant, since a finalizer may queue a call in the middle of another.
+        self._lock, self.pid, self._closing = threading.RLock(), os.getpid(), False
         self._held: dict[int, list[_Job]] = {}
         """By the thread that is holding them back."""
         self._closed: Future[None] = Future()

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from enliven._config import values
 from enliven._config.faults import Invalid
 from enliven._scene.observations import Observation
-from enliven._scene.table_mind import Call, TableMind
+from enliven._scene.records import Call
+from enliven._scene.table_mind import TableMind
 from enliven._tables import BUILT_IN
 from enliven._tables.builtin import OPTIONAL
 from enliven._util.text import quote, suggest

@@ -14,6 +14,7 @@ from enliven._memory.context import quoted
 from enliven._scene import ownership
 from enliven._scene.records import (
     Actor,
+    Call,
     Concerns,
     Happening,
     Last,
@@ -23,7 +24,7 @@ from enliven._scene.records import (
     last_of,
 )
 from enliven._scene.state import SceneState
-from enliven._scene.table_mind import Call, TableMind
+from enliven._scene.table_mind import TableMind
 from enliven._skills.positions import Position
 from enliven._util.backoff import delay
 from enliven._util.text import printable, quote

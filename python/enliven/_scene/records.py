@@ -1,7 +1,7 @@
 """Python's views of what the engine holds: beings, running skills, conversations and happenings."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -16,6 +16,7 @@ _MOST_WAITING = 256
 NO_STATE: Any = object()
 """Stands where a mind has saved nothing, since it may save `None`."""
 
+Call: TypeAlias = tuple[str, Mapping[str, Any]]
 Concerns: TypeAlias = tuple[str, ...]
 """The players that a text concerns. A purge of any of them takes it."""
 

@@ -4,14 +4,13 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 from enliven._config.faults import Fault
+from enliven._scene.records import Call
 from enliven._tables import BUILT_IN_MINDS, Recipe, compiled_mind, read_mind
 from enliven._tables.bag import AnySkill
 from enliven._tables.vocabulary import Vocabulary
-
-Call: TypeAlias = tuple[str, Mapping[str, Any]]
 
 
 @runtime_checkable

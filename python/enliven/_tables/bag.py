@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel
 
 from enliven._skills.arguments import LONGEST_NAME, loosely
+from enliven._skills.communicate import Communicate
 from enliven._skills.roles import VesselRoles
 from enliven._skills.skill import GoneSkill, Skill
 from enliven._skills.steps import Refusal
-from enliven._tables.builtin import BUILT_IN, Communicate
+from enliven._tables.builtin import BUILT_IN
 from enliven._tables.recipes import Recipe
 from enliven._util.text import closest, quote
 

@@ -3,7 +3,7 @@
 Their descriptions and their order are what a model is shown.
 """
 
-from typing import Any, ClassVar, Literal, TypeAlias, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -18,6 +18,7 @@ from enliven._skills.arguments import (
     Target,
     Text,
 )
+from enliven._skills.communicate import Communicate, Emotion, OneTarget
 from enliven._skills.skill import own_roles
 from enliven._tables.recipes import Recipe
 
@@ -35,10 +36,6 @@ class _BuiltIn(Recipe):
 
 def _named(name: str) -> Recipe:
     return next(it for it in (*BUILT_IN, *OPTIONAL.values()) if it.name == name)
-
-
-class OneTarget(Arguments):
-    targetId: Id
 
 
 class MoveTo(Arguments):
@@ -81,15 +78,6 @@ class Drop(OneTarget):
 
 class Greet(OneTarget):
     style: Literal["neutral", "friendly", "excited"] | None = None
-
-
-Emotion: TypeAlias = Literal["happy", "sad", "angry", "laugh", "cry"]
-
-
-class Communicate(OneTarget):
-    content: Text
-    volume: Literal["whisper", "shout"] | None = None
-    emotion: Emotion | None = None
 
 
 class Rest(Arguments):

@@ -156,7 +156,7 @@ def script_of(data: dict[str, Any], report: Report) -> Script:
     by_npc, common = _load_machines(file, report)
     first = Path(file.machine[0]).stem if file.machine else next(iter(file.machines), "npc")
     pairs = [(it.npc or file.npc or first, it.player or file.player) for it in file.steps]
-    machines = {}
+    machines: dict[str, MachineSet] = {}
     for index, (step, (npc, player)) in enumerate(zip(file.steps, pairs, strict=True)):
         _check_action(step, path := ("steps", index), report)
         if npc == player:

@@ -132,7 +132,7 @@ class Dialogue:
                 await turn.answer(text, emit)
                 self._summarise(turn.scope)
 
-        return DialogueStream(answer, turn.reply)
+        return DialogueStream(answer, turn.reply, turn.unread)
 
     async def greet(self, npc: str, player: str, facts: _Facts = None) -> DialogueReply:
         """Has the NPC speak first, with its memories of the player."""

@@ -1,7 +1,7 @@
 """What one turn leaves to the next. It is in the memoir, so it obeys purges and checkpoints."""
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from enliven._fsm.machine import Decision
@@ -54,7 +54,7 @@ class TurnRecord:
 
         def loaded(data: dict[str, Any]) -> Decision:
             memory = memories.get(data["evidence"])
-            return Decision(**data | {"evidence": memory and episode_of(scope, memory)})
+            return replace(Decision(**data), evidence=memory and episode_of(scope, memory))
 
         return {token: loaded(it) for token, it in self.owed.items()}
 

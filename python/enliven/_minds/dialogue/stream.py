@@ -1,6 +1,7 @@
 """`DialogueStream`: a reply, sentence by sentence."""
 
 import asyncio
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Self
 
@@ -18,15 +19,19 @@ class DialogueStream:
         self,
         answer: Callable[[Callable[[Piece], None]], Awaitable[None]],
         finish: Callable[[], Awaitable[DialogueReply]],
+        if_unread: Callable[[], None],
     ) -> None:
         # The generator mustn't refer to this object, or dropping that wouldn't close it at once.
         self._replies: list[DialogueReply] = []
         self._pieces = _pieces(answer, finish, self._replies)
+        self._if_unread = weakref.finalize(self, if_unread)
+        self._if_unread.atexit = False
 
     @property
     def reply(self) -> DialogueReply:
         if not self._replies:
             raise RuntimeError("a stream has a reply only once it has been read to its end")
+        self._if_unread.detach()
         return self._replies[0]
 
     def __aiter__(self) -> Self:

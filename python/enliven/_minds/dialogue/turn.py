@@ -66,6 +66,7 @@ class Turn:
         self._services.forgetters[id(self._forgotten)] = self._forgotten
         self._owed: dict[str, Decision] = {}
         """By token: those that earlier turns left, and then its own."""
+        self._claimed: dict[str, Decision] = {}
         self._line: int | None = None
         self._withheld: frozenset[int] = frozenset()
         self._evaluation: stored.Evaluation
@@ -245,8 +246,8 @@ class Turn:
         common, spoken = await self._hand_over(), self._spoken
         if self._is_undone:
             return DialogueReply(**common, text="", emotion=None, scripted=False)
-        said = {"text": spoken.text, "emotion": spoken.emotion, "scripted": self._is_scripted}
-        return DialogueReply(**common, **said)
+        text, emotion = spoken.text, spoken.emotion
+        return DialogueReply(**common, text=text, emotion=emotion, scripted=self._is_scripted)
 
     async def updated(self) -> Update:
         return Update(**await self._hand_over())
@@ -271,7 +272,7 @@ class Turn:
 
     async def _claim(self) -> list[Decision]:
         """Takes its decisions out of the record. If it is cancelled, they go back."""
-        claimed: dict[str, Decision] = {}
+        claimed = self._claimed
 
         def claim(graph: Graph) -> None:
             if self._is_forgotten():
@@ -284,17 +285,25 @@ class Turn:
             if record.turns:
                 record.write(graph, self.scope)
 
-        def undo(graph: Graph) -> None:
-            with suppress(_Undone), self._record(graph) as record:
-                for token, it in claimed.items():
-                    record.owe(token, it)
-                if record.turns[-1] == self._token:
-                    record.line = record.line or self._line
-
         try:
             await self._services.write(claim)
         except asyncio.CancelledError:
-            with suppress(MemoirError):  # It has been closed, and its last writes are made.
-                self._services.worker.post(undo)
+            self._put_back(claimed, self._line)
             raise
         return list(claimed.values())
+
+    def unread(self) -> None:
+        """The game has dropped its reply unseen, so the next result has the things to move."""
+        if moves := {token: it for token, it in self._claimed.items() if it.takes or it.gives}:
+            self._put_back(moves, None)
+
+    def _put_back(self, decisions: dict[str, Decision], line: int | None) -> None:
+        def job(graph: Graph) -> None:
+            with suppress(_Undone), self._record(graph) as record:
+                for token, it in decisions.items():
+                    record.owe(token, it)
+                if record.turns[-1] == self._token:
+                    record.line = record.line or line
+
+        with suppress(MemoirError):  # It has been closed, and its last writes are made.
+            self._services.worker.post(job)

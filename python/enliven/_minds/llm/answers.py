@@ -16,8 +16,8 @@ from enliven._providers.reasoning import ReasoningFilter
 from enliven._providers.tools import Reply, ToolCall
 from enliven._scene.records import Concerns
 from enliven._skills.arguments import LONGEST_NAME, loosely, parse, tidied
+from enliven._skills.communicate import Communicate
 from enliven._skills.steps import Refusal
-from enliven._tables.builtin import Communicate
 
 COMMUNICATE = "communicate"
 PROSE_ID = "prose0001"

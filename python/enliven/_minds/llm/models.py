@@ -14,7 +14,7 @@ from enliven._providers import hosted
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.budget import Budget, ledger_of
 from enliven._providers.tools import Chat, OnText, Reply, ToolCall, ToolModel, Usage
-from enliven._scene.table_mind import Call
+from enliven._scene.records import Call
 from enliven._util.backoff import Backoff
 from enliven._world.arguments import whole
 

@@ -19,7 +19,7 @@ from enliven._scene.observations import Mind, ask
 from enliven._scene.records import Actor, Happening, involves
 from enliven._scene.sentences import StreamedLine
 from enliven._scene.state import SceneState
-from enliven._tables.builtin import Communicate
+from enliven._skills.communicate import Communicate
 
 
 def speaker_in(scene: SceneState, npc: str, player: str, never_says: tuple[str, ...]) -> Speaker:

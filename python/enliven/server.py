@@ -27,7 +27,7 @@ from enliven._memory import arguments
 from enliven._minds.access import llm_of
 from enliven._protocol.limits import DEFAULT_BUDGET, Limits, Refused
 from enliven._providers.budget import Budget
-from enliven._providers.hosted import is_hosted_judge
+from enliven._providers.hosted import is_hosted_judge, memoir_timeout
 from enliven._server import mounting
 from enliven._server.app import make_app
 from enliven._server.refusals import refusal
@@ -212,9 +212,8 @@ def _limits(given: Mapping[str, int]) -> Limits:
 
 def _with_server_defaults(setup: Setup) -> Setup:
     """As under `enliven serve`, a hosted judge has a timeout and a budget."""
-    options = {"timeout": 20, **setup.memoir_options}
-    judge: Any = options.get("judge")
-    if "budget" not in options and not callable(judge) and is_hosted_judge(judge):
+    options = {**setup.memoir_options, "timeout": memoir_timeout(setup.memoir_options)}
+    if "budget" not in options and is_hosted_judge(options.get("judge")):
         options["budget"] = Budget(calls=DEFAULT_BUDGET)
         _log.warning("the judge gets at most %d calls: Game(budget=…) changes that", DEFAULT_BUDGET)
     return replace(setup, memoir_options=options)

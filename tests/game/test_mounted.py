@@ -20,9 +20,10 @@ from starlette.testclient import TestClient, WebSocketDenialResponse
 from starlette.websockets import WebSocketDisconnect
 
 import enliven
+from enliven._game.game import setup_of
 from enliven._session.host import Host
 from enliven.client import Client
-from enliven.server import create_app
+from enliven.server import _with_server_defaults, create_app
 
 FULL, READ = "open-sesame", "just-looking"
 FAR_AWAY = ("203.0.113.7", 40000)
@@ -263,6 +264,16 @@ def test_after_a_fatal_failure_it_refuses_and_the_outer_app_goes_on(monkeypatch,
 def test_a_hosted_judge_gets_the_servers_default_budget():
     with TestClient(create_app(castle(judge="gemini", api_key="unused"), lockstep=True)) as client:
         assert "200" in json.dumps(client.get("/v1/status").json()["budget"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "seconds"),
+    [({}, 20), ({"base_url": "http://127.0.0.1:8080/v1"}, 300), ({"timeout": 7}, 7)],
+)
+def test_a_judge_at_a_local_address_gets_the_longer_timeout(settings, seconds):
+    game = castle(judge="openai:any", api_key="unused", **settings)
+
+    assert _with_server_defaults(setup_of(game)).memoir_options["timeout"] == seconds
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def with_models(
     if is_forced or "budget" not in settings:
         judge = settings.get("judge")
         has_use = given or setup.minds or settings.get("extractor") or serves
-        if not callable(judge) and hosted.is_hosted_judge(judge) and has_use:
+        if hosted.is_hosted_judge(judge) and has_use:
             capped.append("the judge")
         settings["budget"] = budget if given or is_forced or capped else None
     if capped and not given:
@@ -113,14 +113,8 @@ def choose(options: argparse.Namespace) -> Models:
         fix = f"Run {INSTALL} to judge on this machine, or set one of {keys}"
         raise ValueError(f"a chat needs a judge. {fix}" + " and give --judge" * bool(keyed) + ".")
     settings = {"timeout": options.timeout, "base_url": judge_url(options, mind, judge)}
-    return Models(mind, judge, settings | {"timeout": memoir_timeout(settings | {"judge": judge})})
-
-
-def memoir_timeout(settings: dict[str, Any]) -> float:
-    """The timeout in a memoir's settings, or else the longest default among its models."""
-    specs = [settings.get("judge") or "gemini", settings.get("extractor")]
-    defaults = (hosted.default_timeout(str(it), settings.get("base_url")) for it in specs)
-    return settings.get("timeout") or max(defaults)
+    timeout = hosted.memoir_timeout(settings | {"judge": judge})
+    return Models(mind, judge, settings | {"timeout": timeout})
 
 
 def load_judge(spec: str) -> None:

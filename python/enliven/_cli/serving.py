@@ -14,7 +14,7 @@ from typing import Any
 
 from enliven._cli import sources
 from enliven._cli.display import ConsoleLog, remark
-from enliven._cli.models import HostedMind, load_judge, memoir_timeout, with_models
+from enliven._cli.models import HostedMind, load_judge, with_models
 from enliven._cli.options import judge_url
 from enliven._cli.sidecar import FOLDER_SECONDS, Sidecar
 from enliven._cli.sources import Sources
@@ -22,6 +22,7 @@ from enliven._cluster.opening import open_backend
 from enliven._minds.access import llm_of
 from enliven._protocol import replies
 from enliven._protocol.limits import Limits, Refused
+from enliven._providers.hosted import memoir_timeout
 from enliven._server import running
 from enliven._server.app import make_app
 from enliven._server.security.policy import AccessPolicy

@@ -1,6 +1,7 @@
 """From a provider's name to a model behind its API."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from enliven._providers.anthropic import AnthropicModel
 from enliven._providers.gemini import GeminiModel
@@ -63,6 +64,13 @@ def default_timeout(spec: str, base_url: str | None) -> float:
     return found.default_timeout(base_url, _TIMEOUT_SECONDS) if found else _TIMEOUT_SECONDS
 
 
+def memoir_timeout(settings: Mapping[str, Any]) -> float:
+    """The timeout in a memoir's settings, or else the longest default among its models."""
+    specs = [settings.get("judge") or "gemini", settings.get("extractor")]
+    defaults = (default_timeout(str(it), settings.get("base_url")) for it in specs)
+    return settings.get("timeout") or max(defaults)
+
+
 def has_key(provider: str) -> bool:
     """Whether the environment holds a key for it."""
     return bool(_MODELS[provider].vendor.key_in_environment())
@@ -72,6 +80,8 @@ def judge_parts(spec: object) -> tuple[str, str | None]:
     return parts(spec, "judge", [*NAMES, "local"])
 
 
-def is_hosted_judge(judge: str | None) -> bool:
+def is_hosted_judge(judge: object) -> bool:
     """With no name, a memoir judges with Gemini if there is a key for it."""
-    return has_key("gemini") if judge is None else judge.partition(":")[0] in NAMES
+    if judge is None:
+        return has_key("gemini")
+    return isinstance(judge, str) and judge.partition(":")[0] in NAMES

@@ -12,7 +12,7 @@ from dataclasses import asdict
 from typing import Any
 
 from enliven._cli.display import plural, remark
-from enliven._cli.models import command_budget, load_judge, memoir_timeout
+from enliven._cli.models import command_budget, load_judge
 from enliven._cli.options import is_hosted, judge_url, refuse
 from enliven._cli.scripts.playing import Played, ScriptRunner
 from enliven._cli.scripts.reader import Script, load_script
@@ -20,6 +20,7 @@ from enliven._config.faults import Fault, VesselError, VesselWarning
 from enliven._minds.llm.answers import SILENCE
 from enliven._minds.llm.monitoring import Prices, Stats
 from enliven._providers import local
+from enliven._providers.hosted import memoir_timeout
 from enliven._providers.local.loading import INSTALL
 from enliven._util.text import printable, shortened
 

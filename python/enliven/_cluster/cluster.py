@@ -18,6 +18,7 @@ from enliven._cluster.messages import Area, Plan, zone_at
 from enliven._cluster.opening import BackgroundCluster
 from enliven._errors import EventOverflowError, UnknownNameError
 from enliven._game.game import Game, setup_of
+from enliven._game.town import thing_changes
 from enliven._memory import arguments as checked
 from enliven._memory.stores.location import absolute_location
 from enliven._protocol import commands
@@ -253,8 +254,7 @@ class Cluster:
         price: int | EllipsisType | None = ...,
         meta: Any = ...,
     ) -> None:
-        given = {"count": count, "owner": owner, "price": price, "meta": meta}
-        changes = _property({key: it for key, it in given.items() if it is not ...})
+        changes = _property(thing_changes(count=count, owner=owner, price=price, meta=meta))
         self._change(commands.UpdateThing, name=checked.text(name, "a name"), changes=changes)
 
     def coins(self, name: str) -> int:

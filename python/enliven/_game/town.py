@@ -33,8 +33,7 @@ class TownMethods:
         meta: Any = ...,
     ) -> None:
         """Changes what is given. `None` takes away an owner, its own price or its `meta`."""
-        given = {"count": count, "owner": owner, "price": price, "meta": meta}
-        changes = plain_numbers({key: it for key, it in given.items() if it is not ...})
+        changes = thing_changes(count=count, owner=owner, price=price, meta=meta)
         self._session.perform(
             commands.UpdateThing, self._engine.society.update_thing, name=name, changes=changes
         )
@@ -113,6 +112,11 @@ class TownMethods:
         """Has its mind asked when it is next that time of day, in place of any other such time."""
         text = None if at is None else time_text(second_of_day(at))
         self._session.perform(commands.Wake, self._engine.society.wake, being=being, at=text)
+
+
+def thing_changes(**given: Any) -> dict[str, Any]:
+    """The arguments of `update_thing` that the caller gave."""
+    return plain_numbers({key: it for key, it in given.items() if it is not ...})
 
 
 def plain_numbers(given: dict[str, Any]) -> dict[str, Any]:

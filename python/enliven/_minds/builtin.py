@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from enliven._config import values
 from enliven._config.faults import Invalid
@@ -10,16 +10,15 @@ from enliven._scene.observations import Observation
 from enliven._scene.records import Call
 from enliven._scene.table_mind import TableMind
 from enliven._tables import BUILT_IN
-from enliven._tables.builtin import OPTIONAL
+from enliven._tables.builtin import OPTIONAL, Express, Gesture, Pose
 from enliven._util.text import quote, suggest
 
 _T = TypeVar("_T")
 _FOR_THINGS = ("eat", "drink", "pickUp", "use", "harvest")
 _FOR_BEINGS = ("engage", "greet", "mimic", "attack")
 _TYPES = {
-    "express": ("happy", "sad", "angry", "laugh", "cry"),
-    "gesture": ("wave", "nod", "bow"),
-    "pose": ("sit", "stand", "idle"),
+    name: get_args(arguments.model_fields["type"].annotation)
+    for name, arguments in [("express", Express), ("gesture", Gesture), ("pose", Pose)]
 }
 
 

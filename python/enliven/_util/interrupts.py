@@ -26,8 +26,6 @@ class Interrupts:
     def __init__(self, *, delivers: bool = True) -> None:
         """Unless it `delivers`, a Ctrl-C is left waiting at the end, for its user to deal with."""
         self.waiting: Callable[[], object] | None = None
-        self.broke_in = False
-        """Whether a Ctrl-C has ever been let into a block."""
         self._delivers, self._depth, self._since = delivers, 0, 0.0
         self._is_holding = False
         self._handler: Callable[[int, FrameType | None], object] = signal.default_int_handler
@@ -67,7 +65,7 @@ class Interrupts:
         elif self.waiting is None:
             self.waiting, self._since = partial(handler, number, frame), time.monotonic()
         elif time.monotonic() - self._since > _PATIENCE_SECONDS:
-            self.waiting, self.broke_in = None, True
+            self.waiting = None
             handler(number, frame)
 
     def defer(self, error: BaseException) -> None:

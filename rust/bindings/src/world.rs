@@ -300,19 +300,6 @@ impl World {
         self.verdict_for(py, state, |world, state| Ok(world.preview(BeingId(id), state)))
     }
 
-    fn undone_for(
-        &self,
-        py: Python<'_>,
-        id: u64,
-        state: &str,
-        duration: Option<f64>,
-    ) -> PyResult<Option<String>> {
-        self.locked(py, |world| {
-            let state = world.catalog().find_state(state);
-            Ok(world.undone_for(BeingId(id), state, duration)?.map(str::to_owned))
-        })
-    }
-
     fn options(&self, py: Python<'_>, id: u64) -> PyResult<Batch> {
         self.locked(py, |world| {
             let (verdicts, catalog) = (world.options(BeingId(id))?, world.catalog().clone());

@@ -26,6 +26,7 @@ from enliven._minds.llm.answers import COMMUNICATE, Speaker
 from enliven._minds.llm.prompt import Composed, Draft, Tools, fingerprint, fingerprint_of
 from enliven._providers.tools import Chat, Reply, Turn
 from enliven._scene.ownership import joined
+from enliven._util.json_data import clipped
 
 _RULES = (
     "Stay in character. Answer with only what you say aloud, in one to three short sentences. "
@@ -317,7 +318,7 @@ class _Past:
             longest = max(len(it.said), len(it.answer))
             while not self.turns and _turn_size(it) > room and longest > _SHORTEST_CUT:
                 longest = max(_SHORTEST_CUT, longest * 3 // 4)
-                it = it._replace(said=_cut(it.said, longest), answer=_cut(it.answer, longest))
+                it = it._replace(said=clipped(it.said, longest), answer=clipped(it.answer, longest))
             if self.turns and _turn_size(it) > room:
                 break
             self.turns.insert(0, it)
@@ -347,7 +348,3 @@ def _undated(lines: str) -> str:
 
 def _turn_size(it: _Exchange) -> int:
     return tokens_in(it.said) + tokens_in(it.answer) + 2 * _MESSAGE_TOKENS
-
-
-def _cut(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"

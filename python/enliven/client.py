@@ -19,6 +19,7 @@ from enliven._client.results import (
     Verdict,
     Verdicts,
 )
+from enliven._scene.sentences import Sentence
 
 __all__ = [
     "Body",
@@ -30,6 +31,7 @@ __all__ = [
     "Notice",
     "Region",
     "Reply",
+    "Sentence",
     "ServerError",
     "Verdict",
     "Verdicts",

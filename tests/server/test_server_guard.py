@@ -137,6 +137,7 @@ def test_the_read_token_gets_no_memory_note_or_prompt(guarded, anyone):
         *(f"/v1/beings/1/{it}" for it in ("observation", "shown", "graph", "timeline")),
         *("/v1/npcs/1/memories", "/v1/npcs/1/persona", "/v1/snapshot", *respelt),
         *("/v1/data", "/v1/data/1", "/v1/kinds"),
+        *("/v1/beings/1/machines", "/v1/lore", "/v1/npcs/1/players/1/summary"),
     }
 
 

@@ -18,6 +18,7 @@ from enliven._client.connection import ServerAddress, ServerConnection
 from enliven._client.results import Body, Notice, Region, Reply, Verdict, Verdicts, error_in
 from enliven._codes import Outcome, Reason
 from enliven._protocol import frames
+from enliven._scene.sentences import Sentence
 from enliven._util import backoff
 from enliven._vessel.vessel import Vessel, VesselSource, source_of
 from enliven._world.arguments import column, durations, floats, integers
@@ -25,6 +26,7 @@ from enliven._world.events import Event
 
 _Data = dict[str, Any]
 _Effects = Mapping[str, float | None] | Iterable[str]
+_Machines = str | _Data | list[str | _Data]
 _Place = str | Iterable[float]
 _Schedule = Iterable[Mapping[str, Any]]
 _RETRY_STATUSES = (429, 503)
@@ -181,9 +183,44 @@ class Http:
         notice = {"text": text, "strength": strength, "about": about}
         return bool(self._data("POST", _path("beings", name, "notices"), notice)["noticed"])
 
-    def set_mind(self, name: str, kind: str, machine: str | _Data | None = None) -> None:
+    def set_mind(self, name: str, kind: str, machine: _Machines | None = None) -> None:
         """`kind` is utility, predator, random, llm, none, or a scene file's or the game's mind."""
         self.request("PUT", _path("beings", name, "mind"), {"kind": kind, "machine": machine})
+
+    def machines(self, name: str, player: str) -> _Data:
+        """The `state`, `variables` and `quests` of a being's machines with a player."""
+        return self._data("GET", _path("beings", name, "machines"), player=player)
+
+    def say(
+        self,
+        npc: str,
+        player: str,
+        text: str,
+        *,
+        machine: _Machines | None = None,
+        facts: Mapping[str, float] | None = None,
+    ) -> _Data:
+        """Waits for the NPC's answer: `text`, `emotion`, `state`, `variables` and `decisions`."""
+        line = _given(player=player, text=text, machine=machine, facts=facts and dict(facts))
+        return self._data("POST", _path("npcs", npc, "dialogue"), line)
+
+    def set_lore(
+        self,
+        title: str,
+        text: str,
+        *,
+        npcs: Iterable[str] | None = None,
+        factions: Iterable[str] | None = None,
+        concerns: Iterable[str] = (),
+    ) -> None:
+        """As `Memoir.set_lore`."""
+        names = _given(npcs=npcs, factions=factions, concerns=concerns)
+        page = {key: _names(it) for key, it in names.items()}
+        self.request("PUT", _path("lore", title), {"text": text, **page})
+
+    def delete_lore(self, title: str) -> bool:
+        """Returns whether there was such a page."""
+        return bool(self._data("DELETE", _path("lore", title))["changed"])
 
     def place(
         self,
@@ -395,6 +432,12 @@ class Client:
         connection.raise_unseen()
         return self._mirror.events()
 
+    def sentences(self) -> list[Sentence]:
+        """Returns, and clears, the streamed sentences that `poll` has read. It keeps the newest."""
+        taken = list(self._mirror.sentences)
+        self._mirror.sentences.clear()
+        return taken
+
     def _ask(self, type: str, read: Callable[[Any], _T], **fields: Any) -> Reply[_T]:
         request = {"type": type, "key": os.urandom(16).hex(), **fields}
         return self._connection.request(
@@ -544,6 +587,10 @@ class Client:
         """
         call = {"name": skill, "arguments": dict(arguments or {}), "call_id": call_id}
         return self._ask("call", dict, being=being, player=player, **call)
+
+    def fire(self, being: str, player: str, condition: str) -> Reply[_Data]:
+        """Fires a condition of its machines. Gives whether it `fired`, and the new `state`."""
+        return self._ask("fire", dict, being=being, player=player, condition=condition)
 
     def map(
         self, column: int = 0, row: int = 0, columns: int | None = None, rows: int | None = None

@@ -1,12 +1,14 @@
 """The client's copy of the game's state."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from enliven._client.results import Body, Effect, Journey, Layer, Need, Notice
 from enliven._codes import EventKind
 from enliven._protocol import frames
+from enliven._scene.sentences import MOST_SENTENCES, Sentence
 from enliven._world.events import EVENT_DTYPE, Event, Events
 
 _ENTERED, _DESPAWNED = EventKind.ENTERED.code, EventKind.DESPAWNED.code
@@ -30,6 +32,7 @@ class GameMirror:
         self.state_ids: dict[str, int] = {}
         self._cues: list[str] = []
         self._vessels: list[str | None] = []
+        self.sentences = deque[Sentence](maxlen=MOST_SENTENCES)
         self._unread: list[Sequence[Event | Notice]] = []
 
     @property
@@ -57,6 +60,8 @@ class GameMirror:
                     map(self._body_from_json, it["beings"]), it["cursor"], it["reset"], it["more"]
                 )
                 self.things |= {thing["name"]: thing for thing in it["things"]}
+            case "sentence":
+                self.sentences.append(Sentence(*(it[field] for field in Sentence._fields)))
             case "left":
                 for id in it["beings"]:
                     self.beings.pop(id, None)

@@ -29,7 +29,7 @@ from enliven._scene.inputs import plain
 from enliven._scene.observations import Observation
 from enliven._scene.schedules import ScheduleSource, plain_schedule, second_of_day, time_text
 from enliven._scene.terrain import DoorState, Tile, checked_cell
-from enliven._session import operations
+from enliven._session import machines, operations
 from enliven._session.backend import located, redefine
 from enliven._session.minds import AnyMind
 from enliven._skills import positions
@@ -377,6 +377,40 @@ class Cluster:
         if not isinstance(mind, str | None):
             raise TypeError("give the mind to Cluster in minds=, and its name here")
         self._do(commands.SetMind, name, spec=None if mind is None else {"kind": mind})
+
+    def machines(self, npc: str, player: str) -> dict[str, Any]:
+        """The `state`, `variables` and `quests` of its machines with a player."""
+        npc, player = checked.name(npc, "npc"), checked.name(player, "player")
+        return dict(self._wait(self._backend.query(npc, machines.standing, npc, player)))
+
+    def fire(self, npc: str, player: str, condition: str) -> bool:
+        """As `MemoirMind.fire`."""
+        self._check_events()
+        npc, player = checked.name(npc, "npc"), checked.name(player, "player")
+        given = npc, player, checked.text(condition, "a condition")
+        return self._wait(self._backend.change(npc, machines.fire, None, *given))["fired"]
+
+    def set_lore(
+        self,
+        title: str,
+        text: str,
+        *,
+        npcs: Iterable[str] | None = None,
+        factions: Iterable[str] | None = None,
+        concerns: Iterable[str] = (),
+    ) -> None:
+        """As `Memoir.set_lore`, in every zone's memoir."""
+        given = {"npcs": npcs, "factions": factions, "concerns": concerns}
+        names = {k: list(checked.names(it, k)) for k, it in given.items() if it is not None}
+        self._change_lore(title, text=checked.text(text, "the page"), **names)
+
+    def delete_lore(self, title: str) -> bool:
+        """Returns whether there was such a page."""
+        return self._change_lore(title)
+
+    def _change_lore(self, title: str, **page: Any) -> bool:
+        command = commands.SetLore.of(title=checked.text(title, "title"), **page)
+        return any(self._wait(self._backend.change_all(operations.set_lore, None, command)))
 
     def forget(self, player: str, npc: str | None = None, *, purge: bool = False) -> None:
         """Has one being, or all, forget a player. A purge by all despawns a player's being."""

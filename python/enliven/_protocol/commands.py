@@ -66,6 +66,9 @@ OptionalText = Annotated[Text | None, AfterValidator(_unless_empty)]
 Being = Annotated[Text | Annotated[int, Field(ge=0, lt=2**63)], Field(union_mode="left_to_right")]
 
 
+_Config = str | dict[str, Any]
+Machines = _Config | Annotated[list[_Config], Field(min_length=1, max_length=64)]
+"""A built-in's name or a config, or a list of at most one machine of the NPC's own and quests."""
 Stack = Annotated[int, Field(ge=1, le=_MOST_IN_A_STACK)]
 Price = Annotated[int, Field(ge=0, le=_MOST_IN_A_STACK)]
 Schedule = Annotated[list[dict[str, Any]], Field(max_length=_MOST_ENTRIES)]
@@ -454,6 +457,31 @@ class SaveEvent(Event, SaveMemory):
 class SetPersona(Command, Persona):
     op = "persona"
     npc: str
+
+
+class Page(Body):
+    text: str = Field(min_length=1, examples=["The mill burned down last winter."])
+    npcs: Annotated[list[Player], Field(max_length=1000)] | None = None
+    factions: Annotated[list[Player], Field(max_length=1000)] | None = None
+    """With neither `npcs` nor `factions`, everyone knows it."""
+    concerns: list[Player] = Field([], max_length=1000)
+    """Players that it concerns. A purge of any of them takes it."""
+
+
+class SetLore(Command):
+    """With no `text`, it deletes the page."""
+
+    op = "lore"
+    title: str
+    text: str | None = None
+    npcs: list[str] | None = None
+    factions: list[str] | None = None
+    concerns: list[str] = Field([])
+
+
+class Condition(Body):
+    player: Player
+    condition: str = Field(min_length=1, max_length=1000, examples=["toll_paid"])
 
 
 class Forget(Command):

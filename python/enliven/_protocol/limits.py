@@ -29,6 +29,8 @@ class Limits:
     """Ticks that have been asked for and not yet made."""
     path: int = 2_000_000
     """Units of work, of about 10 ns each, in the search for a path that a client asks for."""
+    dialogues: int = 64
+    """Turns of dialogue that are under way or waiting, in one scene or zone."""
     sockets: int = 256
     connections: int = 1024
     rate: int = 20_000

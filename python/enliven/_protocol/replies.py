@@ -421,8 +421,63 @@ class Transition(_Reply):
     quest: str | None
 
 
+class Standing(_Reply):
+    """Where an NPC's machines stand with a player."""
+
+    state: str | None
+    """That of its own machine, if it has one."""
+    variables: dict[str, float]
+    """A quest's are named `QUEST.VARIABLE`."""
+    quests: dict[str, str]
+    """The state of each."""
+
+
+class Fired(Standing):
+    fired: bool
+    """False if no machine's state has that transition, or the facts don't allow it."""
+    decisions: list[Transition]
+
+
+class Sentence(_Reply):
+    text: str
+    emotion: str | None
+
+
+class DialogueReply(Standing, Sentence):
+    scripted: bool
+    """Whether the text is one of the state's `lines` or an ellipsis, in place of the model's."""
+    decisions: list[Transition]
+    error: Error | None
+    """A failure of the model or the judge that left something to return."""
+
+
+class Summary(_Reply):
+    summary: str
+    """Empty if the NPC has nothing to tell of the player."""
+
+
+class LorePage(_Reply):
+    title: str
+    text: str
+    npcs: Sequence[str]
+    factions: Sequence[str]
+    concerns: Sequence[str]
+
+
+class Lore(Page):
+    pages: list[LorePage]
+
+
+class Changed(_Reply):
+    changed: bool
+    """False if it was so already."""
+
+
 class Evaluation(_Reply):
     state: str
+    """That of the NPC's own machine, or else of the first quest."""
+    variables: dict[str, float]
+    quests: dict[str, str]
     judged: bool
     """False if there were no new memories, so that no judge was asked."""
     transitions: list[Transition]

@@ -2,8 +2,9 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 from weakref import WeakSet
 
 from enliven._scene.records import Concerns
@@ -24,6 +25,8 @@ class Sentence(NamedTuple):
     """The line won't be said after all. This is its last `Sentence`, and has no text."""
 
 
+_Reader: TypeAlias = Callable[[], None]
+
 _numbers = count(1)
 
 
@@ -33,15 +36,27 @@ class SentenceBuffer:
     def __init__(self, forgotten: deque[tuple[str, str | None, bool]]) -> None:
         """`forgotten` are the players whom the memoir has forgotten and the scene has yet to."""
         self._forgotten, self._lock = forgotten, threading.Lock()
-        self._unread = deque[tuple[Sentence, Concerns]](maxlen=MOST_SENTENCES)
+        self._unread: dict[_Reader | None, deque[tuple[Sentence, Concerns]]] = {
+            None: deque(maxlen=MOST_SENTENCES)
+        }
+        """By reader. `None` is the game's own code."""
         self._lines = WeakSet["StreamedLine"]()
 
-    def take(self) -> list[Sentence]:
+    def add_reader(self, reader: _Reader) -> None:
+        """It gets its own copy of each sentence, and is called on any thread when some wait."""
+        with self._lock:
+            self._unread.setdefault(reader, deque(maxlen=MOST_SENTENCES))
+
+    def remove_reader(self, reader: _Reader) -> None:
+        with self._lock:
+            del self._unread[reader]
+
+    def take(self, reader: _Reader | None = None) -> list[Sentence]:
         for player, npc, _ in self._forgotten.copy():
             self.forget(player, npc)
         with self._lock:
-            taken = [it for it, _ in self._unread]
-            self._unread.clear()
+            taken = [it for it, _ in self._unread[reader]]
+            self._unread[reader].clear()
         return taken
 
     def open(self, npc: str, player: str, concerns: Concerns) -> "StreamedLine":
@@ -53,8 +68,11 @@ class SentenceBuffer:
     def add(self, sentence: Sentence, concerns: Concerns) -> None:
         with self._lock:
             if sentence.cancelled:
-                self._keep([it for it in self._unread if it[0].line != sentence.line])
-            self._unread.append((sentence, concerns))
+                self._keep(lambda it, _: it.line != sentence.line)
+            for reader, unread in self._unread.items():
+                unread.append((sentence, concerns))
+                if reader is not None and len(unread) == 1:
+                    reader()
 
     def forget(self, player: str, npc: str | None) -> None:
         """Drops what concerns the player, including whatever has yet to be written."""
@@ -63,12 +81,11 @@ class SentenceBuffer:
         for line in lines:
             line.forget(player)
         with self._lock:
-            self._keep(
-                [it for it in self._unread if player not in it[1] or npc not in (None, it[0].npc)]
-            )
+            self._keep(lambda it, concerns: player not in concerns or npc not in (None, it.npc))
 
-    def _keep(self, unread: list[tuple[Sentence, Concerns]]) -> None:
-        self._unread = deque(unread, MOST_SENTENCES)
+    def _keep(self, is_kept: Callable[[Sentence, Concerns], bool]) -> None:
+        for reader, unread in self._unread.items():
+            self._unread[reader] = deque((it for it in unread if is_kept(*it)), MOST_SENTENCES)
 
 
 class StreamedLine:

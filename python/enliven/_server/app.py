@@ -19,7 +19,7 @@ from enliven._memory.stores.store import MemoirError
 from enliven._protocol import replies
 from enliven._protocol.limits import Refused
 from enliven._server import mcp_route, metrics
-from enliven._server.http import beings, game, memories, town
+from enliven._server.http import beings, dialogue, game, memories, town
 from enliven._server.http.parsing import JsonRoute, Paths, named_zone, path_of, with_slashes
 from enliven._server.refusals import refusal
 from enliven._server.security.middleware import Guard
@@ -184,6 +184,7 @@ def make_app(
     game.install(app, backend, {} if faults is None else faults)
     town.install(app, backend)
     memories.install(app, backend)
+    dialogue.install(app, backend)
     viewer.install(app, backend)
     mcp_route.install(app, backend)
     _install_service(app, backend, guard.answers)

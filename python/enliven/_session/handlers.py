@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enliven._errors import UnknownNameError
-from enliven._fsm.sets import alone
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import services_of
 from enliven._memory.nodes import Memory
@@ -25,7 +24,7 @@ from enliven._scene.interface import open_being
 from enliven._scene.space import InGame
 from enliven._session import views
 from enliven._session.keys import Owners, Purge, hashed
-from enliven._session.minds import Spec, load_state, machine_config
+from enliven._session.minds import Spec, load_state, machine_set
 from enliven._session.parts import ViewPart
 from enliven._session.state import GameState
 from enliven._skills.things import Kind
@@ -294,7 +293,7 @@ def set_mind(game: GameState, command: commands.SetMind) -> None:
 def _offer_for(game: GameState, spec: Spec | None) -> None:
     """A machine turns on the optional skills that it names, but a replay makes no machine."""
     if game.minds.replays and spec and spec.get("machine") is not None:
-        game.engine.offer(*skills_in(alone(machine_config(spec["machine"]))))
+        game.engine.offer(*skills_in(machine_set(spec["machine"])))
 
 
 @_handles
@@ -370,6 +369,11 @@ def save_event(game: GameState, command: commands.SaveEvent) -> Future[Memory | 
 @_handles
 def set_persona(game: GameState, command: commands.SetPersona) -> None:
     game.engine.memory.write(command.npc, persona_operation(**vars(command)))
+
+
+@_handles
+def set_lore(game: GameState, command: commands.SetLore) -> Future[bool | ValueError]:
+    return game.engine.memory.set_lore(**vars(command))
 
 
 @_handles

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, Protocol, TypeVar, TypeVarTuple
 
 from enliven._errors import ClusterError, UnknownNameError
 from enliven._memory import dumps, purges
@@ -46,6 +46,7 @@ _Arguments = TypeVarTuple("_Arguments")
 _CAP_IN_MEMORY = 1000
 _POLL_SECONDS = 0.005
 _PURGE_POLL_SECONDS = 5
+_FORGETTING = (commands.Forget.op, commands.Forgotten.op)
 
 _log = logging.getLogger("enliven")
 
@@ -136,6 +137,15 @@ def _admit(session: Session, limits: Limits, command: Command) -> object:
     return None
 
 
+class TurnUnderWay(Protocol):
+    """A turn of dialogue."""
+
+    sentences: list[replies.Sentence]
+    """Those of its line so far."""
+
+    def forget(self, player: str, npc: str | None, purge: bool) -> None: ...
+
+
 class Host:
     """The `Backend` for a single scene, and what runs the scene inside each zone.
 
@@ -160,6 +170,8 @@ class Host:
         self.once = Idempotency(session.keys, self)
         self.map_readers = Pacer()
         """For clients' paths and parts of the map."""
+        self.dialogues: dict[str, TurnUnderWay] = {}
+        """By the id of their requests."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_publishing = False
         self._steps: list[int] = []
@@ -186,6 +198,13 @@ class Host:
         if trouble := self.trouble:
             raise full(trouble)
 
+    def check_room(self) -> None:
+        """Raises `Refused` unless a command could be submitted now."""
+        self.check_writable()
+        (memory := self.memory).keep_up()
+        if memory.writer.is_overloaded:
+            raise Refused(429, "busy", "Memories are being made faster than they are written.")
+
     def submit(
         self, command: Command, key: str | None = None, request: dict[str, Any] | None = None
     ) -> Any:
@@ -202,11 +221,11 @@ class Host:
                 if (key := keys.hashed(key)) in session.keys:
                     return session.keys.answer(key, mark)
                 record |= {"hash": key, "mark": mark}
-            self.check_writable()
-            (memory := self.memory).keep_up()
-            if memory.writer.is_overloaded:
-                raise Refused(429, "busy", "Memories are being made faster than they are written.")
+            self.check_room()
+            memory = self.memory
             _alive = _admit(session, self.limits, command)
+            for turn in self.dialogues.values() if command.op in _FORGETTING else ():
+                turn.forget(arguments["player"], arguments["npc"], arguments["purge"])
             memory.may_shed = False
             try:
                 return self._apply(command, record, blob)

@@ -18,6 +18,7 @@ from enliven._config.files import read_source
 from enliven._errors import SnapshotError, UnknownNameError
 from enliven._fsm.config import MachineConfig
 from enliven._fsm.reader import machine_config_of
+from enliven._fsm.sets import MachineSet, load_machines
 from enliven._memory import arguments
 from enliven._minds.access import budget_of, check_mind, llm_of, machine_mind, plain_mind_of
 from enliven._minds.builtin import RandomMind, UtilityMind
@@ -70,6 +71,12 @@ def machine_config(machine: str | dict[str, Any]) -> MachineConfig:
         raise Refused(404, "not_found", f"There is no built-in machine {quote(machine)}. {fix}")
     entries, _, report = read_source(MACHINES[machine] if isinstance(machine, str) else machine)
     return machine_config_of(entries, report)
+
+
+def machine_set(machines: str | dict[str, Any] | list[str | dict[str, Any]]) -> MachineSet:
+    """A spec's `machine`, which may be a list of the NPC's own and its quests."""
+    several = machines if isinstance(machines, list) else [machines]
+    return load_machines(list(map(machine_config, several)))
 
 
 def has_state(mind: object) -> bool:
@@ -191,7 +198,7 @@ class Minds:
             raise Refused(404, "not_found", f"There is no mind {quote(name)}. {fix}")
         if spec.get("machine") is None:
             return checked(inner)
-        return machine_mind(machine_config(spec["machine"]), inner)
+        return machine_mind(machine_set(spec["machine"]), inner)
 
     def after_restart(self, spec: Spec, engine: Engine) -> AnyMind:
         """The game goes on without a model or a judge that this server hasn't been given."""

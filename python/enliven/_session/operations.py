@@ -13,9 +13,6 @@ from functools import partial
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 from enliven._builtin import BUILT_IN
-from enliven._errors import UnknownNameError
-from enliven._fsm import stored
-from enliven._fsm.sets import alone
 from enliven._memory import nodes
 from enliven._memory.npc import Npc
 from enliven._protocol import replies
@@ -26,6 +23,7 @@ from enliven._protocol.commands import (
     NoteFile,
     PutVessel,
     SaveMemory,
+    SetLore,
     SetPersona,
 )
 from enliven._protocol.limits import Refused
@@ -33,7 +31,7 @@ from enliven._scene.inputs import plain
 from enliven._scene.interface import Patch
 from enliven._scene.observations import Observation
 from enliven._scene.records import Actor
-from enliven._session import minds, views
+from enliven._session import views
 from enliven._session.handlers import purge_marker
 from enliven._session.host import Host, check_name, refusing
 from enliven._session.keys import Owners
@@ -291,24 +289,24 @@ async def define(
 # Memories
 
 
-def _npc(host: Host, id: str, player: str | None = None) -> Npc:
+def npc_of(host: Host, id: str, player: str | None = None) -> Npc:
     check_name(id)
     check_name(player)
     return host.memoir.npc(id)
 
 
-async def _written(host: Host) -> None:
+async def written(host: Host) -> None:
     """Waits until the commands so far are in the memoir and on the disk."""
     await asyncio.gather(host.committed(), host.memory.writer.flush())
 
 
 async def save_memory(host: Host, key: str | None, command: SaveMemory) -> replies.Memory:
-    _npc(host, command.npc, vars(command)["player"])
+    npc_of(host, command.npc, vars(command)["player"])
     command = command.model_copy(update={"key": key})
     if (marker := purge_marker(command)) is not None and marker in host.session.keys:
         host.session.keys.answer(marker, "")  # It raises if the memory has been purged.
     saving = host.submit(command)
-    await _written(host)
+    await written(host)
     if isinstance(saved := await asyncio.wrap_future(saving), ValueError):
         raise saved
     return views.memory(saved)
@@ -317,57 +315,45 @@ async def save_memory(host: Host, key: str | None, command: SaveMemory) -> repli
 async def recall(
     host: Host, npc: str, player: str | None, query: str | None, limit: int
 ) -> list[replies.Memory]:
-    return list(map(views.memory, await _npc(host, npc).recall(player, query, limit)))
+    return list(map(views.memory, await npc_of(host, npc).recall(player, query, limit)))
 
 
 async def persona(host: Host, npc: str) -> dict[str, str]:
-    return asdict(await _npc(host, npc).persona() or nodes.Persona())
+    return asdict(await npc_of(host, npc).persona() or nodes.Persona())
 
 
 async def set_persona(host: Host, key: str | None, npc: str, persona: dict[str, str]) -> None:
     async def work() -> None:
-        host.submit(SetPersona.of(npc=_npc(host, npc).id, **persona))
-        await _written(host)
+        host.submit(SetPersona.of(npc=npc_of(host, npc).id, **persona))
+        await written(host)
 
     await host.once.do(key, {"persona": persona, "npc": npc}, work)
 
 
-def _machine_id(machine: str | dict[str, Any]) -> str:
-    if isinstance(machine, str):
-        return machine
-    return hashlib.blake2b(json.dumps(machine, sort_keys=True).encode(), digest_size=12).hexdigest()
+async def summary(host: Host, npc: str, player: str, query: str | None) -> str:
+    return await npc_of(host, npc, player).summary(player, query)
 
 
-async def evaluate(
-    host: Host, key: str | None, npc: str, question: dict[str, Any]
-) -> replies.Evaluation:
-    owner = _npc(host, npc, player := question["player"])
+async def lore(host: Host, after: str, count: int) -> replies.Lore:
+    pages = await host.memoir.lore()
+    rest = [it for it in pages if it.title > after]
+    return {
+        "pages": [cast(replies.LorePage, asdict(it)) for it in rest[:count]],
+        "total": len(pages),
+        "next": rest[count - 1].title if len(rest) > count else None,
+    }
 
-    async def work() -> dict[str, Any]:
-        config = await checked(minds.machine_config, question["machine"])
-        host.check_writable()
-        id = question["id"] or _machine_id(question["machine"])
-        found = await stored.evaluate(host.memoir, alone(config), npc, player, key=f"api {id}")
-        host.journal_memories(npc)
-        # Only ids are kept under the key, so that a purge has no words to find there.
-        taken = [
-            asdict(it) | {"evidence": it.evidence and it.evidence.id} for it in found.decisions
-        ]
-        return {
-            "state": next(iter(found.standing.values())).state,
-            "judged": found.is_judged,
-            "transitions": taken,
-        }
 
-    request = {"evaluate": question, "npc": npc}
-    answer = await host.once.do(key, request, work, owners=Owners(npc, [player]))
-    for it in answer["transitions"]:
-        it |= {"takes": {}, "gives": {}, "quest": None} | it  # An answer of format 1 lacks them.
-        try:
-            id = it["evidence"]
-            it["evidence"] = id and views.memory(await owner.memory(player, id))
-        except UnknownNameError:
-            it["evidence"] = None
-    return replies.Evaluation(
-        state=answer["state"], judged=answer["judged"], transitions=answer["transitions"]
-    )
+async def set_lore(host: Host, key: str | None, command: SetLore) -> bool:
+    """Returns whether anything changed."""
+
+    async def work() -> bool:
+        check_name(command.title)
+        setting = host.submit(command)
+        await written(host)
+        if isinstance(changed := await asyncio.wrap_future(setting), ValueError):
+            raise changed
+        return bool(changed)
+
+    request = {"lore": command.stored()[0]}
+    return await host.once.do(key, request, work, owners=Owners(None, command.concerns))

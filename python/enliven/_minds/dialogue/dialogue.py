@@ -20,13 +20,12 @@ from enliven._memory.services import make_judge
 from enliven._memory.stores.store import MemoirError, Scope
 from enliven._minds.dialogue.replies import DialogueReply, Firing, Piece, Update
 from enliven._minds.dialogue.stream import DialogueStream
-from enliven._minds.dialogue.turn import Character, Turn
+from enliven._minds.dialogue.turn import REQUESTS_IN_A_TURN, Character, Turn, timeout_for
 from enliven._minds.llm.client import ModelClient
 from enliven._minds.llm.conversation import LONGEST_LINE
 from enliven._minds.llm.models import ScriptedModel, model_client
 from enliven._minds.llm.monitoring import ErrorLog, Prices, Stats
 from enliven._minds.llm.speech import SpeechFilter
-from enliven._providers import hosted
 from enliven._providers.base import Failure
 from enliven._providers.budget import Budget
 from enliven._util.background import submit
@@ -34,8 +33,6 @@ from enliven._util.text import quote, suggest
 
 _Facts: TypeAlias = Mapping[str, float] | None
 
-_REQUESTS_IN_A_TURN = 3
-"""A verdict, an answer and a verdict on that. A turn waits as long as one such may take."""
 _SUMMARY_SECONDS = 10
 
 _log = logging.getLogger("enliven")
@@ -94,9 +91,8 @@ class Dialogue:
             speech_filter=speech_filter,
         )
         self._client.error_log = ErrorLog(self._client.model.name, has_fallback=False)
-        if timeout is None:
-            timeout = hosted.default_timeout(model if isinstance(model, str) else "", base_url)
-        self._patience = _REQUESTS_IN_A_TURN * arguments.amount(timeout, "timeout")
+        timeout = timeout_for(model, base_url, timeout)
+        self._patience = REQUESTS_IN_A_TURN * timeout
         self._judging: CachingJudge | None = None
         if any(it.needs_judge for it in sets) and not services_of(memoir).judging.is_named:
             if isinstance(model, ScriptedModel):

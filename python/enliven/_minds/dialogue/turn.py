@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from enliven._fsm import stored
 from enliven._fsm.machine import Decision, move_things
 from enliven._fsm.sets import MachineSet
+from enliven._memory import arguments
 from enliven._memory.graph import Graph
 from enliven._memory.judges.base import JudgeError
 from enliven._memory.judging import CachingJudge
@@ -25,12 +26,22 @@ from enliven._minds.llm.answers import SILENCE
 from enliven._minds.llm.client import ModelClient
 from enliven._minds.llm.conversation import GREETING, Conversation
 from enliven._minds.llm.prompt import fingerprint
+from enliven._providers import hosted
 from enliven._providers.base import Failure, ProviderError
 from enliven._scene.records import Concerns
 
 _T = TypeVar("_T")
 
+REQUESTS_IN_A_TURN = 3
+"""A verdict, an answer and a verdict on that. A turn waits as long as one such may take."""
 _OWN_LINE_IMPORTANCE = 0.3
+
+
+def timeout_for(model: object, base_url: str | None, timeout: float | None) -> float:
+    """The seconds that one request may take."""
+    if timeout is None:
+        return hosted.default_timeout(model if isinstance(model, str) else "", base_url)
+    return arguments.amount(timeout, "timeout")
 
 
 class Character(NamedTuple):

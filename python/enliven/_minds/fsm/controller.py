@@ -244,7 +244,7 @@ class MemoirController(MindController, Supervisor):
         actor: Actor,
         inner: Callable[[Supervisor], InnerController],
     ) -> None:
-        self.actor, self._scheduler, self.machines = actor, scheduler, scheduler.facts.machines
+        self.actor, self.scheduler, self.machines = actor, scheduler, scheduler.facts.machines
         self._scene, self._async_minds = scheduler.scene, scheduler.async_minds
         self.runner = MachineRunner(scheduler.async_minds, actor, scheduler.facts, self)
         self._skills: dict[frozenset[str] | None, frozenset[str] | None] = {None: None}
@@ -272,7 +272,7 @@ class MemoirController(MindController, Supervisor):
     # Its machines' events.
 
     def request(self, player: str) -> None:
-        self._scheduler.request(self.actor.name, player)
+        self.scheduler.request(self.actor.name, player)
 
     def entered(self, player: str, progress: Progress, *, is_new: bool) -> None:
         if progress.since or player in self._scene.actors:
@@ -281,7 +281,7 @@ class MemoirController(MindController, Supervisor):
             self._actions.cancel(player)
 
     def decided(self, player: str, decisions: list[Decision]) -> None:
-        self._scheduler.announce(self.actor, player, decisions)
+        self.scheduler.announce(self.actor, player, decisions)
 
     def settle(self, player: str) -> None:
         self.runner.settle(player)
@@ -412,7 +412,7 @@ class MemoirController(MindController, Supervisor):
         held, passed, self._held = self._held, list[Happening](), []
         seconds = _SECRET_SECONDS if self.machines.has_stakes else _VERDICT_SECONDS
         for player in [
-            it for it in self._unjudged if not self._scheduler.is_pending(Scope(name, it))
+            it for it in self._unjudged if not self.scheduler.is_pending(Scope(name, it))
         ]:
             line, knew = self._unjudged.pop(player)
             if set(self.briefing(player).knows).difference(knew):
@@ -420,7 +420,7 @@ class MemoirController(MindController, Supervisor):
         for tick, it in held:
             until = tick + seconds * scene.rate
             is_judged = it.kind not in SIGHTINGS  # A sighting is no evidence.
-            is_pending = is_judged and self._scheduler.is_pending(Scope(name, it.who or ""))
+            is_pending = is_judged and self.scheduler.is_pending(Scope(name, it.who or ""))
             if now < until and is_pending:
                 self._held.append((tick, it))
                 self._async_minds.wake(self.actor, until)
@@ -458,7 +458,7 @@ class MemoirController(MindController, Supervisor):
 
     def forget(self, player: str) -> None:
         self._inner.forget(player)
-        self._scheduler.forget(self.actor.name, player)
+        self.scheduler.forget(self.actor.name, player)
         self._actions.cancel(player)
         self.runner.forget(player)
         self._unanswered.pop(player, None)
@@ -472,7 +472,7 @@ class MemoirController(MindController, Supervisor):
 
     def release(self) -> None:
         self._inner.release()
-        self._scheduler.remove(self.actor.name, self.runner)
+        self.scheduler.remove(self.actor.name, self.runner)
         self.runner.players.remove(self)
         self.is_released = True
 

@@ -148,6 +148,13 @@ class MachineRunner:
             if is_wanted and (it.serial, it.since) >= (known.serial, known.since):
                 self._adopt(player, {OWN: it})
 
+    def fill_in(self, player: str, found: Standing) -> None:
+        """Takes a player's progress as it was stored, except where it has a more recent one."""
+        known = self.standing(player)
+        self._adopt(
+            player, {k: it for k, it in found.items() if it.serial >= known.get(k, it).serial}
+        )
+
     def heard(self, player: str) -> None:
         """Notes what the facts rule out now, since the judge may read the line much later."""
         if not (guarded := self.machines.guarded) or self.players.id_of(player) is None:

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -32,6 +33,7 @@ from enliven._util.text import quote
 
 _MOST_IN_FLIGHT, _MOST_LOOKED_AT = 16, 1000
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 300
+_MOST_TRIES = 16
 _MOST_PLAYERS = 32
 """In one poll, so that a crowd of players doesn't keep the memoir from its other work."""
 
@@ -139,6 +141,8 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         """Consecutive failures. A scope in here is not submitted until its retry is due."""
         self._retries: dict[int, list[Scope]] = {}
         """By tick."""
+        self._taken_over: dict[Scope, list[Decision]] = {}
+        """The pairs that a caller evaluates between ticks, and their transitions since then."""
         self._poller = Poller(self.scene, self.changed) if self.scene.memory.given else None
         self._is_poll_failing = False
         worker_of(self._memoir).post(lambda graph: graph.watchers.add(self), "own")
@@ -184,7 +188,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         failed = {it.scope for it in self._finished if it.error}
         for scope in list(islice(ready, _MOST_LOOKED_AT)):
             is_load = scope.player is None
-            if taken[is_load] >= _MOST_IN_FLIGHT or scope in failed:
+            if taken[is_load] >= _MOST_IN_FLIGHT or scope in failed or scope in self._taken_over:
                 continue
             if scope.npc in self.controllers:
                 taken[is_load] += 1
@@ -232,6 +236,49 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
             is_sound = await stored.save(self._memoir, pair, encounter, loaded)
         is_stopped = error is None and not stored.has_judged(encounter, pair, loaded.newest)
         return Proposal(loaded, encounter, error, is_stopped or not is_sound)
+
+    # For a server, on the loop that runs its ticks.
+
+    @contextmanager
+    def taking_over(self, scope: Scope) -> Iterator[list[Decision]]:
+        """Starts no evaluation of the pair meanwhile, and collects its transitions."""
+        is_outermost = scope not in self._taken_over
+        try:
+            yield self._taken_over.setdefault(scope, [])
+        finally:
+            if is_outermost:
+                del self._taken_over[scope]
+
+    async def read(self, runner: MachineRunner, player: str) -> Standing:
+        """As `MachineRunner.read`, without blocking."""
+        pair, worker = stored.Pair(runner.actor.name, player), worker_of(self._memoir)
+        while not runner.knows(player):
+            forgets, clock = self._forgets, clock_of(self.scene)
+            self.scene.memory.send()
+            found = await worker.read(stored.standing_of, runner.machines, pair, clock)
+            if forgets == self._forgets and not runner.knows(player):
+                return found
+        return runner.standing(player)
+
+    async def evaluate_now(
+        self, runner: MachineRunner, player: str, check: Callable[[], None]
+    ) -> None:
+        """Takes the verdict without a tick. `check` raises if the scene may no longer be changed.
+
+        Raises the judge's error, after taking the transitions that came before it.
+        """
+        for _ in range(_MOST_TRIES):
+            check()
+            self.scene.memory.send()
+            job, work = self._prepare(Scope(runner.actor.name, player))
+            found: Proposal = await work
+            check()
+            if job.forgets == self._forgets and self._evaluated(job, player, found):
+                self.async_minds.step_soon(runner.actor)
+                if found.error is not None:
+                    raise found.error
+                return
+        raise MemoirError(f"other writers changed these machines {_MOST_TRIES} times in a row")
 
     def deliver(self) -> None:
         for scope in self._retries.pop(self.scene.core.tick(), ()):
@@ -283,16 +330,20 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         for player in (it for it in players if it in self.scene.actors):
             self.request(job.scope.npc, player)
 
-    def _evaluated(self, job: _Job, player: str, found: Proposal) -> None:
+    def _evaluated(self, job: _Job, player: str, found: Proposal) -> bool:
+        """Returns `False` if it has had to ask for another evaluation."""
         runner = job.runner
         if (decisions := runner.accept(player, job.began, found)) is None:
-            return self.request(runner.actor.name, player)
+            self.request(runner.actor.name, player)
+            return False
         if decisions or (stored.has_asked(found.encounter) and not found.error):
             self.announce(runner.actor, player, [self._redacted(job, it) for it in decisions])
         runner.settle(player)
+        return True
 
     def announce(self, actor: Actor, player: str, decisions: list[Decision]) -> None:
         """Tells the journal's notes and the game."""
+        self._taken_over.get(Scope(actor.name, player), []).extend(decisions)
         taken = [
             {"from": it.previous, "to": it.state, "condition": it.condition}
             | {"on": it.evidence and it.evidence.text}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, TypeVar, cast
 
 import numpy as np
 from fastapi import FastAPI, Path, Query, Request
@@ -14,7 +14,7 @@ from enliven._protocol import commands, replies
 from enliven._protocol.commands import Arrival, Body, Changes, Notice, Position, SkillCall
 from enliven._protocol.limits import Refused
 from enliven._server.http.parsing import LONGEST_KEY, JsonRoute, Key, named_zone, with_slashes
-from enliven._session import minds, operations, views
+from enliven._session import machines, minds, operations, views
 from enliven._session.backend import Backend
 from enliven._util.text import quote
 
@@ -43,8 +43,8 @@ class Mind(Body):
     of the scene file's or the game's minds."""
     weights: dict[str, float] | None = None
     """For `utility`, `predator` and the scene file's: multiplies the scores of skills."""
-    machine: str | dict[str, Any] | None = None
-    """A MemoirFSM that governs the mind: a built-in's name, or a config."""
+    machine: commands.Machines | None = None
+    """A MemoirFSM that governs the mind: a built-in's name or a config, or a list with quests."""
 
 
 def _page(
@@ -229,8 +229,8 @@ def _install_minds(app: FastAPI, backend: Backend) -> None:
 
     @app.put("/v1/beings/{name}/mind", status_code=204, tags=["minds"])
     async def set_mind(name: str, mind: Mind, key: Key = None) -> None:
-        if isinstance(mind.machine, dict):
-            await operations.checked(minds.machine_config, mind.machine)
+        if isinstance(mind.machine, dict | list):
+            await operations.checked(minds.machine_set, mind.machine)
         is_none = mind.kind == "none" and mind.machine is None
         spec = None if is_none else {field: it for field, it in mind if it is not None}
         await backend.do(commands.SetMind.of(being=name, spec=spec), key)
@@ -238,6 +238,16 @@ def _install_minds(app: FastAPI, backend: Backend) -> None:
     @app.delete("/v1/beings/{name}/mind", status_code=204, tags=["minds"])
     async def remove_mind(name: str, key: Key = None) -> None:
         await backend.do(commands.SetMind.of(being=name, spec=None), key)
+
+    @app.get("/v1/beings/{name}/machines", tags=["minds"])
+    async def get_machines(name: str, player: commands.Player) -> replies.Standing:
+        """Where its machines and quests stand with a player."""
+        return await backend.query(name, machines.standing, name, player)
+
+    @app.post("/v1/beings/{name}/conditions", tags=["minds"])
+    async def fire_condition(name: str, it: commands.Condition, key: Key = None) -> replies.Fired:
+        """Takes that transition at once on the game's word, in each machine that has it."""
+        return await backend.change(name, machines.fire, key, name, it.player, it.condition)
 
 
 def _install_things(app: FastAPI, backend: Backend) -> None:

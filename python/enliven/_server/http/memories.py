@@ -1,7 +1,7 @@
-"""Routes for NPCs' memories, personas and machines."""
+"""Routes for NPCs' memories, personas, machines and lore."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import FastAPI, Path, Query
 from pydantic import Field
@@ -11,26 +11,33 @@ from enliven._protocol.commands import (
     Body,
     Event,
     Interaction,
+    Machines,
     Name,
+    Page,
     Persona,
     Player,
     SaveEvent,
     SaveInteraction,
+    SetLore,
 )
+from enliven._server.http.beings import After, Limit
 from enliven._server.http.parsing import Key
-from enliven._session import operations
+from enliven._session import machines, operations
 from enliven._session.backend import Backend
 from enliven._session.handlers import purge_marker
 from enliven._session.keys import Owners
 
 Id = Annotated[str, Path(max_length=1000)]
+Title = Annotated[str, Path(max_length=200)]
 Purge = Annotated[bool, Query(description="Also erase it from the files and the history.")]
 
 
 class Question(Body):
     player: Player
-    machine: str | dict[str, Any] = Field(examples=["guard"])
-    """A built-in's name, or a config."""
+    machine: Machines = Field(examples=["guard"])
+    """A built-in's name or a config, or a list with quests."""
+    facts: dict[str, float] | None = None
+    """What its expressions read, such as `player.coin`."""
     id: Name | None = None
     """Whose state to go on from. By default each distinct machine has its own."""
 
@@ -84,4 +91,30 @@ def install(app: FastAPI, backend: Backend) -> None:
     @app.post("/v1/npcs/{npc}/evaluations", tags=["memory"])
     async def evaluate_machine(npc: Id, question: Question, key: Key = None) -> replies.Evaluation:
         """Has a MemoirFSM judge the NPC's new memories of a player. Its state is kept."""
-        return await backend.change(npc, operations.evaluate, key, npc, dict(question))
+        # A request that is sent again must match the one that format 1 kept with its key.
+        given = {field: it for field, it in question if it is not None or field != "facts"}
+        return await backend.change(npc, machines.evaluate, key, npc, given)
+
+    @app.get("/v1/npcs/{npc}/players/{player}/summary", tags=["memory"])
+    async def get_summary(npc: Id, player: Id, query: str | None = None) -> replies.Summary:
+        """What matters most in the pair's past. `query` brings a topic forward."""
+        return {"summary": await backend.query(npc, operations.summary, npc, player, query)}
+
+    @app.get("/v1/lore", tags=["lore"])
+    async def list_lore(after: After = "", limit: Limit = 100) -> replies.Lore:
+        """In order of title."""
+        return await backend.query(0, operations.lore, after, limit)
+
+    async def change_lore(command: SetLore, key: str | None) -> replies.Changed:
+        # A client that hangs up mustn't leave the zones with different lore.
+        changed = await asyncio.shield(backend.change_all(operations.set_lore, key, command))
+        return {"changed": any(changed)}
+
+    @app.put("/v1/lore/{title}", tags=["lore"])
+    async def set_lore(title: Title, page: Page, key: Key = None) -> replies.Changed:
+        """Adds a page, or replaces the one with that title."""
+        return await change_lore(SetLore.of(title=title, **dict(page)), key)
+
+    @app.delete("/v1/lore/{title}", tags=["lore"])
+    async def delete_lore(title: Title, key: Key = None) -> replies.Changed:
+        return await change_lore(SetLore.of(title=title), key)

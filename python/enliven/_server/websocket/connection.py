@@ -25,7 +25,7 @@ from enliven._server.websocket.hub import Hub
 from enliven._server.websocket.needs import WantedNeeds
 from enliven._server.websocket.requests import RequestId
 from enliven._server.websocket.subscriptions import Everyone, Interest, Listed, Named, Region
-from enliven._session import operations
+from enliven._session import machines, operations
 from enliven._session.backend import Backend, DiskError
 from enliven._session.host import Host, refusing
 
@@ -133,6 +133,11 @@ class RequestHandler:
         if isinstance(body, requests.Propose):
             tick = self._session.engine.core.tick()
             return message("verdicts", id=id, tick=tick, verdicts=self._propose(body, key))
+        if isinstance(body, requests.Fire):
+            fired = self._host.change(
+                0, machines.fire, key, body.being, body.player, body.condition
+            )
+            return message("done", id=id, result=await fired)
         if isinstance(body, commands.Steps):
             # A client that hangs up mustn't leave ticks owed.
             reached = await asyncio.shield(self._host.step(body.ticks, body.settle, key))

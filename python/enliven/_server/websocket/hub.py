@@ -74,6 +74,8 @@ class Hub:
         self._cursor, self._updated = -1, 0.0
         self._heartbeat: asyncio.Task[None] | None = None
         self._subscribing = Pacer()
+        self._sentences = host.engine.async_minds.sentences
+        self._loop = asyncio.get_running_loop()
 
     def metrics(self) -> dict[str, float]:
         """Those whose names end in `_total` only grow."""
@@ -104,6 +106,7 @@ class Hub:
         outbox.put_whole(hello)
         outbox.put([self._clock_message()])
         self._clients[outbox] = None
+        self._sentences.add_reader(self._wake)
         self._heartbeat = self._heartbeat or asyncio.create_task(self._run_heartbeat())
 
     def leave(self, outbox: Outbox) -> None:
@@ -111,6 +114,20 @@ class Hub:
         if not self._clients and self._heartbeat is not None:
             self._heartbeat.cancel()
             self._heartbeat = None
+            self._sentences.remove_reader(self._wake)
+
+    def _wake(self) -> None:
+        """It is called on a model's thread."""
+        self._loop.call_soon_threadsafe(self._send_sentences)
+
+    def _send_sentences(self) -> None:
+        if not self._clients or self.host.session is not self._session:
+            return
+        for sentence in self._sentences.take(self._wake):
+            speaker = self._session.engine.actors.get(sentence.npc)
+            sent = message("sentence", **sentence._asdict())
+            for subscriber in filter(None, self._clients.values()):
+                subscriber.send_sentence(sentence, None if speaker is None else speaker.id, sent)
 
     async def subscribe(
         self,
@@ -189,6 +206,7 @@ class Hub:
     def _distribute(self, update: Update, now: float) -> None:
         self.send_names()
         self._send_clock(now)
+        self._send_sentences()  # A line's sentences go ahead of its `said`.
         subscribers = [it for box, it in self._clients.items() if it and not box.closing.done()]
         if not subscribers:
             return

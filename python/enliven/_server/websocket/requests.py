@@ -89,6 +89,10 @@ class RemoveEffect(Batch):
     effect: Text
 
 
+class Fire(commands.Condition):
+    being: Text
+
+
 class UpdateThing(commands.ThingChanges):
     name: Text
 
@@ -108,6 +112,7 @@ _BODIES: dict[str, type[BaseModel]] = {
     "remove_effect": RemoveEffect,
     "report": commands.Report,
     "call": commands.Call,
+    "fire": Fire,
     "step": commands.Steps,
     "map": questions.Area,
     "path": questions.Way,

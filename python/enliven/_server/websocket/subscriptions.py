@@ -3,6 +3,7 @@
 import math
 import time
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, groupby, pairwise
@@ -15,6 +16,7 @@ from enliven._codes import Cause, EventKind
 from enliven._protocol import frames
 from enliven._protocol.frames import STATUS_DTYPE, Close
 from enliven._protocol.limits import Refused
+from enliven._scene.sentences import Sentence
 from enliven._server.websocket import encoding, layers
 from enliven._server.websocket.encoding import BYTES_IN_A_ROW, Data, Format, Message, Names, Outbox
 from enliven._server.websocket.needs import MOST_WATCHED, NeedWatch, WantedNeeds
@@ -34,6 +36,7 @@ _BYTES_IN_A_MESSAGE = 100
 _VISIBLE_SKILLS = {it.name for it in BUILT_IN} - {"remember", "recall", "plan", "reflect"}
 """Those whose arguments and results a bystander could see or hear."""
 MOST_IN_A_REGION = 2_000
+_MOST_OPEN_LINES = 1024
 _MOST_TO_ENTER, _MOST_AT_ONCE = 250, 500
 _NOBODY: NDArray[np.int64] = np.empty(0, np.int64)
 MOST_NAMED, MOST_AS_JSON, MOST_TO_RESUME = 20_000, 50_000, 250_000
@@ -269,6 +272,9 @@ class Interest:
         """Some may be dead."""
         raise NotImplementedError
 
+    def has_named(self, id: int) -> bool:
+        return True
+
     def things(self) -> Sequence[str]:
         return list(self._engine.things)
 
@@ -326,6 +332,9 @@ class Listed(Interest):
     def ids(self) -> NDArray[np.int64]:
         return self._current().ids
 
+    def has_named(self, id: int) -> bool:
+        return bool(self._current().has(_ids([id]))[0])
+
     def things(self) -> Sequence[str]:
         return ()
 
@@ -356,6 +365,9 @@ class Region(Interest):
 
     def ids(self) -> NDArray[np.int64]:
         return self._chosen.ids
+
+    def has_named(self, id: int) -> bool:
+        return id in self._beings
 
     def things(self) -> Sequence[str]:
         return sorted(self._things)
@@ -411,6 +423,8 @@ class Subscriber:
             watched = len(interest.ids()) * len(needs.names)
             _within(watched, MOST_WATCHED, "levels of needs", "fewer beings or needs")
         self._last_sent = time.monotonic()
+        self._lines = deque[int](maxlen=_MOST_OPEN_LINES)
+        """The latest lines of which it has been sent a sentence."""
         self.refreshed = time.monotonic()
         self._refreshed_at: tuple[int, int] | None = self._now()
         """The moment at which its region was last known in full."""
@@ -516,6 +530,14 @@ class Subscriber:
         if messages or now - self._last_sent >= _QUIET_SECONDS:
             self._outbox.put(messages or [_no_events(batch)])
             self._last_sent = now
+
+    def send_sentence(self, sentence: Sentence, speaker: int | None, message: Message) -> None:
+        """A line that has begun is followed to its end, wherever its speaker goes."""
+        if sentence.line not in self._lines:
+            if sentence.cancelled or speaker is None or not self.interest.has_named(speaker):
+                return
+            self._lines.appendleft(sentence.line)
+        self._outbox.put([message])
 
     @property
     def is_stale(self) -> bool:

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from stand_in import StandIn, says, status
+from stand_in import KEY, StandIn, says, status
 from starlette.testclient import TestClient
 
 from enliven import Game
@@ -268,7 +268,7 @@ def test_bad_lines_a_spent_budget_and_a_missing_model_are_refused_before_any_str
 def test_a_hosted_model_that_fails_loses_no_decision_and_a_repeat_stores_the_line_once():
     model, rich = Model(), {"machine": GUARD, "facts": {"player.coin": 60}}
     with StandIn("openai") as service:
-        model.mind = LlmMind("openai:any", base_url=service.url, api_key=service.key)
+        model.mind = LlmMind(service.spec, base_url=service.url, api_key=KEY)
         with model.mind, served(model) as http:
             service.script(says("Halt."), status(400), says("Go on."), status(400))
             ok(http.post(SAY, json=line("Hi.")))

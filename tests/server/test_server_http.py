@@ -346,7 +346,8 @@ def test_a_machine_moves_on_evidence_that_a_purge_then_erases(http, judge, serve
     assert (first["state"], taken["condition"]) == ("attack", "player_is_threat")
     assert taken["evidence"]["said"] == "Die, xyzzy!"
     assert evaluate("first") == first
-    assert evaluate("second") == {"state": "attack", "judged": False, "transitions": []}
+    unmoved = {"judged": False, "transitions": [], "variables": {}, "quests": {}}
+    assert evaluate("second") == {"state": "attack", **unmoved}
     ok(http.delete("/v1/players/eve", params={"purge": True}))
     assert texts(http, "cook", "eve") == []
     again = {"json": {"player": "eve", "machine": "guard"}, "headers": {"idempotency-key": "first"}}

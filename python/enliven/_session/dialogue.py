@@ -194,7 +194,7 @@ def _new_turn(host: Host, npc: str, line: _Data, given: MachineSet | None) -> Se
     character = Character(
         name=npc,
         machines=given or MachineSet({}),
-        faction=actor and (host.engine.native.extras(npc) or {}).get("faction"),
+        faction=host.engine.society.faction(npc) if actor else None,
         memoir=host.memoir,
         judging=None,
         client=shared_of(llm).client,

@@ -40,7 +40,7 @@ def kept(decisions: Iterable[Decision]) -> list[dict[str, Any]]:
 
 async def shown(npc: Npc, player: str, decisions: list[dict[str, Any]]) -> list[replies.Transition]:
     """From those that were `kept`."""
-    found = []
+    found: list[dict[str, Any]] = []
     for it in decisions:
         try:
             evidence = it["evidence"] and views.memory(await npc.memory(player, it["evidence"]))

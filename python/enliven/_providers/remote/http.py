@@ -1,5 +1,6 @@
 """The HTTP client that every SDK is given. It is slow to import, so that waits for first use."""
 
+import contextvars
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from ssl import SSLContext
@@ -74,7 +75,8 @@ def client(
         raise refusal(response.status_code, response.headers, body)
 
     # Loads the networking code, which the first request would otherwise do on the loop.
-    anyio.run(anyio.sleep, 0)
+    # A context that came from a web app tells anyio that a loop is running here already.
+    contextvars.Context().run(anyio.run, anyio.sleep, 0)
     tls = httpx2.create_ssl_context()
     http = httpx2.AsyncClient(
         limits=httpx2.Limits(max_connections=connections),

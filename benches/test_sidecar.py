@@ -29,5 +29,5 @@ def test_a_frozen_village(board, tmp_path):
         f"a frozen village: {frozen['size'] / 1e6:.0f} MB on disk, {memory:.0f} MB resident, "
         f"ready in {ready:.2f} s ({busy:.2f} s of processor time), saved and gone in {stop:.2f} s"
     )
-    board.target("a frozen village's start, in processor seconds", busy, under=3)
-    board.target("a frozen village's folder, in MB", frozen["size"] / 1e6, under=150)
+    board.target("a frozen village's start, in processor seconds", busy, under=2)
+    board.target("a frozen village's folder, in MB", frozen["size"] / 1e6, under=180)

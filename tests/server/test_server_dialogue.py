@@ -239,6 +239,29 @@ def test_a_purge_takes_a_turn_and_a_repeat_does_not_bring_it_back(zones, is_unde
     assert not [it for it in tmp_path.rglob("*") if it.is_file() and b"Rumpel" in it.read_bytes()]
 
 
+@pytest.mark.parametrize("change", ["despawn", "load"])
+def test_a_being_that_goes_during_its_turn_leaves_the_game_sound(change):
+    model = Model("Wait.")
+    with served(model) as http, ThreadPoolExecutor() as pool:
+        gate(http)
+        slot = http.get("/v1/snapshot?memories=true").content
+        first = pool.submit(http.post, SAY, json=line("Hi."))
+        assert model.waiting.wait(10)
+
+        if change == "despawn":
+            ok(http.delete("/v1/beings/guard"))
+        else:
+            binary = {"content-type": "application/octet-stream"}
+            ok(http.put("/v1/snapshot", content=slot, headers=binary))
+        model.go.set()
+
+        if change == "despawn":
+            assert ok(first.result())["text"] == "Wait."
+        else:
+            assert (refused(first.result()), memories(http)) == ((409, "interrupted"), [])
+        assert ok(http.post(SAY, json=line("Hey.")))["text"] == "Wait."
+
+
 def test_turns_past_the_limit_are_refused_and_a_drain_ends_those_under_way():
     model = Model("Halt. Wait.")
     with served(model, limits={"dialogues": 1}) as http, ThreadPoolExecutor() as pool:
@@ -265,6 +288,7 @@ def test_bad_lines_a_spent_budget_and_a_missing_model_are_refused_before_any_str
         assert refused(http.post(SAY, json=line("Hi."))) == (409, "no_model")
 
 
+@pytest.mark.slow
 def test_a_hosted_model_that_fails_loses_no_decision_and_a_repeat_stores_the_line_once():
     model, rich = Model(), {"machine": GUARD, "facts": {"player.coin": 60}}
     with StandIn("openai") as service:
@@ -375,6 +399,7 @@ def test_a_crash_keeps_the_payment_the_talk_the_lore_and_the_keys(zones, tmp_pat
         assert ok(http.get("/v1/lore"))["total"] == 1
 
 
+@pytest.mark.slow
 def test_a_read_token_and_mcp_see_no_secret_lore_or_summary():
     with served(Model("Hm."), token="full", read_token="read") as http:
         http.headers["authorization"] = "Bearer full"

@@ -149,18 +149,21 @@ class BeingTurn(ServedTurn):
         with self._controller.scheduler.taking_over(self.scope) as self._taken:
             yield
 
-    def _check(self) -> None:
+    @property
+    def _is_gone(self) -> bool:
+        return self._controller.is_released or self._host.session is not self._session
+
+    def _check(self, is_moving: bool) -> None:
         self._host.check_writable()
-        is_gone = self._controller.is_released or self._host.session is not self._session
-        if is_gone or self._is_forgotten():
+        if self._is_gone or self._is_forgotten():
             raise _interrupted(self._pair.npc)
+        if is_moving:
+            self._journal()  # A transition cites the line, so a replay must have that first.
 
     async def _settle(self, condition: str | None = None) -> None:
         scheduler, runner = self._controller.scheduler, self._controller.runner
-        if self._has_spoken and self._controller.is_released:
+        if self._has_spoken and self._is_gone:
             return
-        self._check()
-        self._journal()  # A transition cites the line, so a replay must have that first.
         try:
             await scheduler.evaluate_now(runner, self._pair.player, self._check)
         except JudgeError as error:

@@ -261,18 +261,18 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         return runner.standing(player)
 
     async def evaluate_now(
-        self, runner: MachineRunner, player: str, check: Callable[[], None]
+        self, runner: MachineRunner, player: str, check: Callable[[bool], None]
     ) -> None:
-        """Takes the verdict without a tick. `check` raises if the scene may no longer be changed.
+        """Takes the verdict without a tick. Raises the judge's error, after any transitions.
 
-        Raises the judge's error, after taking the transitions that came before it.
+        `check` raises if the scene may no longer be changed. It is told if a transition is next.
         """
         for _ in range(_MOST_TRIES):
-            check()
+            check(False)
             self.scene.memory.send()
             job, work = self._prepare(Scope(runner.actor.name, player))
             found: Proposal = await work
-            check()
+            check(found.encounter.standing != found.loaded.standing)
             if job.forgets == self._forgets and self._evaluated(job, player, found):
                 self.async_minds.step_soon(runner.actor)
                 if found.error is not None:

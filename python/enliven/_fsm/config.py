@@ -33,7 +33,7 @@ def default_origins(condition: str) -> tuple[str, ...]:
     return ("player", "game") if is_about_player(condition) else ("player", "npc", "game")
 
 
-def tidy(value: float) -> float:
+def rounded(value: float) -> float:
     """A variable's value: within the limit, whole if it can be, and with no rounding error."""
     value = round(float(max(-MAX_NUMBER, min(value, MAX_NUMBER))), 6)
     return int(value) if value.is_integer() else value

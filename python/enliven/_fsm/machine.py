@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import NamedTuple, Self, TypeAlias
 
-from enliven._fsm.config import MachineConfig, Transition, denial, tidy
+from enliven._fsm.config import MachineConfig, Transition, denial, rounded
 from enliven._fsm.evidence import Evidence, Window
 from enliven._fsm.progress import Clock, Progress, Standing, initial
 from enliven._memory import judging
@@ -138,7 +138,7 @@ class Machine:
         verdict = self._being.propose(transition.to)
         assert verdict, verdict.message
         self._drop_events()
-        added = {name: tidy(before.variables[name] + it) for name, it in transition.adds.items()}
+        added = {name: rounded(before.variables[name] + it) for name, it in transition.adds.items()}
         self._change(variables={**before.variables, **transition.sets, **added})
         if not transition.stays_in(before.state):
             self._enter(transition.to, now)

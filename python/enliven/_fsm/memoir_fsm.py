@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, Json, NonNegativeInt, V
 
 from enliven._config.files import read_source
 from enliven._errors import SnapshotError, UnknownNameError
-from enliven._fsm.config import MachineConfig, tidy
+from enliven._fsm.config import MachineConfig, rounded
 from enliven._fsm.evidence import Evidence
 from enliven._fsm.machine import ByPair, Decision, Encounter, Machine
 from enliven._fsm.progress import Clock, Progress, initial
@@ -213,6 +213,6 @@ def _read_snapshot(data: bytes) -> tuple[MachineConfig, Progress, ByPair]:
         (npc, player): it.from_format_1() if snapshot.format == 1 else it
         for npc, player, it in snapshot.evidence
     }
-    variables = {name: tidy(it) for name, it in snapshot.variables.items()}
+    variables = {name: rounded(it) for name, it in snapshot.variables.items()}
     progress = Progress(snapshot.state, 0, variables, snapshot.entered, snapshot.repeated)
     return config, progress, evidence

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from enliven._fsm.config import MachineConfig, tidy
+from enliven._fsm.config import MachineConfig, rounded
 from enliven._world.arguments import ticks_in
 
 _SECOND = 10**6
@@ -91,7 +91,7 @@ def progress_of(config: MachineConfig, data: Mapping[str, Any] | None, clock: Cl
     return Progress(
         state=data["state"] if is_known else config.initial,
         since=data["since"],
-        variables={name: tidy(stored.get(name, it)) for name, it in config.variables.items()},
+        variables={name: rounded(stored.get(name, it)) for name, it in config.variables.items()},
         entered=clock.load(timers) if timers else None,
         repeated={name: round(it * clock.rate) for name, it in repeated.items()},
         serial=data.get("serial", 0),

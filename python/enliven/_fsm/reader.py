@@ -24,7 +24,7 @@ from enliven._fsm.config import (
     Transition,
     default_origins,
     is_fact,
-    tidy,
+    rounded,
 )
 from enliven._fsm.expressions import CONSTANTS, Expression, expression_of
 from enliven._util.text import closest, quote, suggest
@@ -116,8 +116,8 @@ def _word(value: object) -> str:
 
 def _amount(value: object) -> float:
     if isinstance(value, bool | str) and (word := str(value).lower()) in CONSTANTS:
-        return tidy(CONSTANTS[word])
-    return tidy(values.number(value))
+        return rounded(CONSTANTS[word])
+    return rounded(values.number(value))
 
 
 def _delay(value: object) -> float:

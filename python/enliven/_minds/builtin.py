@@ -17,8 +17,9 @@ _T = TypeVar("_T")
 _FOR_THINGS = ("eat", "drink", "pickUp", "use", "harvest")
 _FOR_BEINGS = ("engage", "greet", "mimic", "attack")
 _TYPES = {
-    name: get_args(arguments.model_fields["type"].annotation)
-    for name, arguments in [("express", Express), ("gesture", Gesture), ("pose", Pose)]
+    "express": get_args(Express.model_fields["type"].annotation),
+    "gesture": get_args(Gesture.model_fields["type"].annotation),
+    "pose": get_args(Pose.model_fields["type"].annotation),
 }
 
 

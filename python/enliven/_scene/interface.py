@@ -388,7 +388,7 @@ class Engine:
         schedule: object = None,
     ) -> Being:
         with self._changing() as state:
-            name, there, entries = state.check_name(name), self._footing(position), []
+            name, there, entries = state.check_name(name), self._standable_position(position), []
             if faction is not None:
                 self.society.check_faction(faction)
             if schedule is not None:
@@ -406,7 +406,7 @@ class Engine:
                 self.society.follow(name, entries)
             return being
 
-    def _footing(self, position: Position) -> Position:
+    def _standable_position(self, position: Position) -> Position:
         """As the space has it. Raises unless a being can stand there."""
         self.native.check_standing(there := self.place_for(position))
         return there
@@ -415,7 +415,7 @@ class Engine:
         self, id: int, name: str | None, position: Position, player: bool, menace: bool
     ) -> Being:
         with self._changing() as state:
-            being, there = self.world[id], self._footing(position)
+            being, there = self.world[id], self._standable_position(position)
             name = state.check_name(being.name if name is None else name)
             if being.name not in (None, name):
                 raise ValueError(f"the being is already named {quote(being.name or '')}")
@@ -450,7 +450,7 @@ class Engine:
             for name in (name for name, count in Counter(names).items() if count > 1):
                 raise ValueError(f"there is more than one being or thing named {quote(name)}")
             for position in positions:
-                self._footing(position)
+                self._standable_position(position)
         if isinstance(mind, TableMind) and is_table(mind):
             self.definitions.table_for(mind, spec)
 

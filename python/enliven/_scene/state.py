@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 from enliven._core import Scene as NativeScene
 from enliven._scene import ownership
-from enliven._scene.cast import Actors, ActorsById, Players, Things
 from enliven._scene.definitions import Definitions, rules_text
+from enliven._scene.entities import Actors, ActorsById, Players, Things
 from enliven._scene.events import EventLog
 from enliven._scene.game_data import GameData
 from enliven._scene.memory import SceneMemory

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from enliven._cli.scripts.reader import PROMPT_CHECKS, SPEECH_CHECKS, Script, Step
 from enliven._config.faults import KeyPath
-from enliven._fsm.config import tidy
+from enliven._fsm.config import rounded
 from enliven._fsm.machine import move_things
 from enliven._memory.memoir import Memoir
 from enliven._minds.dialogue.dialogue import Dialogue, client_of
@@ -224,5 +224,7 @@ def _differences(
             yield path, f"{what} is {quote(found or '')}, not {quote(wanted)}. {why}"
     for key, amounts in [("variables", result.variables), ("has", facts)]:
         for name, amount in getattr(step, key).items():
-            if (value := tidy(amounts[name]) if name in amounts else "unknown") != tidy(amount):
-                yield (key, name), f"{quote(name)} is {value}, not {tidy(amount)}. {why}"
+            if (value := rounded(amounts[name]) if name in amounts else "unknown") != rounded(
+                amount
+            ):
+                yield (key, name), f"{quote(name)} is {value}, not {rounded(amount)}. {why}"

@@ -18,7 +18,7 @@ from enliven._providers.tools import Adapted
 from enliven._scene.records import Concerns
 
 _MOST_ADAPTED = 8
-_PASSING = (Failure.RATE_LIMIT, Failure.UNAVAILABLE)
+_TRANSIENT = (Failure.RATE_LIMIT, Failure.UNAVAILABLE)
 """Failures after which it asks once more."""
 
 
@@ -87,7 +87,7 @@ async def ask(
             return subtitles.spoken._replace(error=error)
         elif error.kind is Failure.BLOCKED and fetched.recalled and not client.is_scripted:
             conversation = replace(conversation, withheld=None)
-        elif error.kind in _PASSING and may_retry:
+        elif error.kind in _TRANSIENT and may_retry:
             may_retry = False
         else:
             return Spoken(error=error)

@@ -13,7 +13,7 @@ from enliven._memory import arguments
 from enliven._memory.memoir import services_of
 from enliven._minds.fsm.controller import MemoirController, filled
 from enliven._minds.fsm.facts import check_facts
-from enliven._minds.fsm.players import Players
+from enliven._minds.fsm.players import PlayerTracker
 from enliven._minds.fsm.runner import MachineRunner
 from enliven._minds.fsm.scheduler import MemoirScheduler, MemoirShared
 from enliven._minds.inner import FallbackRunner, InnerController, Supervisor
@@ -131,7 +131,7 @@ class MemoirMind(AsyncMind):
                 return supervised_controller(self._mind, async_minds, actor, supervisor)
             return FallbackRunner(async_minds, actor, self._mind)
 
-        Players.of(async_minds).check(self._shared.machines, actor.name)
+        PlayerTracker.of(async_minds).check(self._shared.machines, actor.name)
         controller = MemoirController(async_minds.scheduler(self, make_scheduler), actor, inner)
         self._controllers.pop(actor.name, None)
         self._controllers[actor.name] = controller

@@ -27,7 +27,7 @@ class Watcher(Protocol):
     def quest_changed(self, player: str, quest: str) -> None: ...
 
 
-class Players:
+class PlayerTracker:
     """Looks around each player once a second, so that no NPC has to look for them."""
 
     def __init__(self, scene: SceneState) -> None:

@@ -19,7 +19,7 @@ from enliven._memory import arguments
 from enliven._memory.judges.base import JudgeError
 from enliven._memory.memoir import worker_of
 from enliven._minds.fsm.facts import Facts
-from enliven._minds.fsm.players import Players
+from enliven._minds.fsm.players import PlayerTracker
 from enliven._scene.controllers import IN_PLACE, AsyncMinds, Renumbering
 from enliven._scene.records import Actor
 from enliven._scene.state import SceneState
@@ -46,7 +46,7 @@ class Listener(Protocol):
         """Transitions that no judge had a part in have taken effect."""
 
 
-class Proposal(NamedTuple):
+class Judgement(NamedTuple):
     """The result of an evaluation off the tick."""
 
     loaded: stored.Loaded
@@ -64,7 +64,7 @@ class MachineRunner:
     ) -> None:
         self.actor, self.machines, self.listener = actor, facts.machines, listener
         self._async_minds, self._scene, self._facts = async_minds, async_minds.scene, facts
-        self.players = Players.of(async_minds)
+        self.players = PlayerTracker.of(async_minds)
         self.is_loaded = False
         self._own: dict[str, Progress] = {}
         self._denied: dict[str, dict[str, int]] = {}
@@ -164,7 +164,7 @@ class MachineRunner:
         if denied := {key: at - 1 for key, it in guarded if it.is_ruled_out(facts)}:
             self._denied.setdefault(player, {}).update(denied)
 
-    def accept(self, player: str, began: Standing, proposal: Proposal) -> list[Decision] | None:
+    def accept(self, player: str, began: Standing, proposal: Judgement) -> list[Decision] | None:
         """Takes the proposed transitions, or gives `None` if another evaluation is needed.
 
         `began` is what `standing` gave when the evaluation began.

@@ -21,8 +21,8 @@ from enliven._memory.nodes import Episode
 from enliven._memory.stores.store import MemoirError, Scope
 from enliven._memory.writer import position
 from enliven._minds.fsm.facts import Facts
-from enliven._minds.fsm.players import Players
-from enliven._minds.fsm.runner import MachineRunner, Proposal, clock_of
+from enliven._minds.fsm.players import PlayerTracker
+from enliven._minds.fsm.runner import Judgement, MachineRunner, clock_of
 from enliven._providers.base import Failure, ProviderError
 from enliven._scene.controllers import AsyncMinds, RequestScheduler
 from enliven._scene.ownership import joined
@@ -107,7 +107,7 @@ class _Job:
         """An evaluation that took a transition before it failed has its error in its result."""
         if (error := self.future.exception()) is not None or self.scope.player is None:
             return error
-        found: Proposal = self.future.result()
+        found: Judgement = self.future.result()
         return found.error
 
     @property
@@ -115,7 +115,7 @@ class _Job:
         """Whether it proposes a change."""
         if self.scope.player is None or self.future.exception() is not None:
             return False
-        found: Proposal = self.future.result()
+        found: Judgement = self.future.result()
         return found.encounter.standing != found.loaded.standing
 
 
@@ -131,7 +131,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         super().__init__(async_minds)
         self._shared, self._memoir = shared, self.scene.memory.memoir
         self.facts = Facts(shared.machines, self.scene, self._report_fact)
-        self._players, self._lock = Players.of(async_minds), threading.Lock()
+        self._players, self._lock = PlayerTracker.of(async_minds), threading.Lock()
         self._written: dict[Scope, None] = {}
         """The scopes with new memories, whoever wrote them. The memoir's thread fills it."""
         self._forgets = 0
@@ -209,7 +209,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         own, worker = self._shared.machines.own, worker_of(self._memoir)
         return {} if own is None else await worker.read(stored.standings, own, npc, clock)
 
-    async def _evaluate(self, pair: stored.Pair, encounter: Encounter, written: int) -> Proposal:
+    async def _evaluate(self, pair: stored.Pair, encounter: Encounter, written: int) -> Judgement:
         """It stores how far it has judged, unless there are transitions for the tick to take."""
         machines, worker = self._shared.machines, worker_of(self._memoir)
         game, clock = self.scene.memory.writer.game, encounter.clock
@@ -227,7 +227,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         has_record = loaded.newest or any(it.serial for it in loaded.standing.values())
         if not (has_record or encounter.has_quests):
             # They are gone and forgotten, and a `when` mustn't store their name again.
-            return Proposal(loaded, encounter, None, False)
+            return Judgement(loaded, encounter, None, False)
         error = await stored.judge(self._memoir, encounter, pair, loaded.newest)
         if encounter.standing != loaded.standing:
             memories = stored.memories_behind(encounter, loaded)
@@ -235,7 +235,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         else:
             is_sound = await stored.save(self._memoir, pair, encounter, loaded)
         is_stopped = error is None and not stored.has_judged(encounter, pair, loaded.newest)
-        return Proposal(loaded, encounter, error, is_stopped or not is_sound)
+        return Judgement(loaded, encounter, error, is_stopped or not is_sound)
 
     # For a server, on the loop that runs its ticks.
 
@@ -271,7 +271,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
             check(False)
             self.scene.memory.send()
             job, work = self._prepare(Scope(runner.actor.name, player))
-            found: Proposal = await work
+            found: Judgement = await work
             check(found.encounter.standing != found.loaded.standing)
             if job.forgets == self._forgets and self._evaluated(job, player, found):
                 self.async_minds.step_soon(runner.actor)
@@ -330,7 +330,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         for player in (it for it in players if it in self.scene.actors):
             self.request(job.scope.npc, player)
 
-    def _evaluated(self, job: _Job, player: str, found: Proposal) -> bool:
+    def _evaluated(self, job: _Job, player: str, found: Judgement) -> bool:
         """Returns `False` if it has had to ask for another evaluation."""
         runner = job.runner
         if (decisions := runner.accept(player, job.began, found)) is None:

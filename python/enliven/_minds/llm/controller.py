@@ -7,7 +7,7 @@ from typing import Any
 from enliven._minds.inner import InnerController, Supervisor
 from enliven._minds.llm.blocked import BlockedTexts
 from enliven._minds.llm.conversation import Conversation
-from enliven._minds.llm.drafting import Drafter, Outlook
+from enliven._minds.llm.drafting import Drafter, PlanStatus
 from enliven._minds.llm.inbox import EarshotKeeper, Inbox
 from enliven._minds.llm.monitoring import Exchange
 from enliven._minds.llm.pacing import BACKOFF_KEYS, LONGEST_PAUSE, FallbackSwitch, RequestBackoff
@@ -316,13 +316,13 @@ class LlmController(InnerController):
 
     def draft(self) -> tuple[Draft | Conversation, LlmRequest]:
         self._drop_plan()
-        outlook = Outlook(
+        status = PlanStatus(
             self._previous,
             has_failed=self._backoff.failures > 0,
             is_in_control=self._fallback.cause is None,
             needs_reminder=self._needs_reminder,
         )
-        draft, request = self._drafter.draft(outlook)
+        draft, request = self._drafter.draft(status)
         self._backoff.is_urgent = bool(self._inbox.waiting())
         if request.is_dialogue:
             sentences = self._async_minds.sentences

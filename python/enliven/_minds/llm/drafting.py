@@ -30,7 +30,7 @@ _MOST_CARRIED, _MOST_BEINGS, _MOST_THINGS, _MOST_HAPPENED = 6, 3, 4, 2
 _LONGEST_TEXT = 160
 
 
-class Outlook(NamedTuple):
+class PlanStatus(NamedTuple):
     """What a being's controller knows of its last plan."""
 
     previous: PlanProgress | None
@@ -60,12 +60,12 @@ class Drafter:
         skills = self._supervisor.offered(player)
         return None if skills is None else skills & self._scene.offered(self._actor.roles)
 
-    def _audience(self, outlook: Outlook) -> str:
+    def _audience(self, status: PlanStatus) -> str:
         """The one player that the next request concerns, if any."""
-        scene, actor, previous, inbox = self._scene, self._actor, outlook.previous, self._inbox
+        scene, actor, previous, inbox = self._scene, self._actor, status.previous, self._inbox
         if waiting := inbox.waiting():
             return waiting
-        if previous and previous.player and (outlook.has_failed or previous.has_result):
+        if previous and previous.player and (status.has_failed or previous.has_result):
             player = previous.player
         elif actor.partner in scene.players:
             player = actor.partner or ""
@@ -77,9 +77,9 @@ class Drafter:
             player = inbox.player if is_recent or inbox.player in actor.goals else ""
         return "" if self.offered(player) == frozenset() else player
 
-    def draft(self, outlook: Outlook) -> tuple[Draft | Conversation, LlmRequest]:
-        scene, actor, previous = self._scene, self._actor, outlook.previous
-        player = self._audience(outlook)
+    def draft(self, status: PlanStatus) -> tuple[Draft | Conversation, LlmRequest]:
+        scene, actor, previous = self._scene, self._actor, status.previous
+        player = self._audience(status)
         seen, briefing = observe(scene, actor, player=player), self._supervisor.briefing(player)
         items = self._inbox.take(player)
         seen.happenings = [it.happening for it in items]
@@ -91,7 +91,7 @@ class Drafter:
         involved = actor.last.concerns if seen.last else ()
         if is_retry:
             seen.last = None
-        elif previous and previous.last and previous.player == player and outlook.is_in_control:
+        elif previous and previous.last and previous.player == player and status.is_in_control:
             seen.last, involved = previous.last, tuple(previous.named)
             quoted += tuple(previous.concerns)
         if seen.plan and (is_retry or fingerprint(seen.plan) in withheld):
@@ -100,7 +100,7 @@ class Drafter:
             quoted += (actor.goals.get(player) or actor.goals[""]).concerns
         urgent = [it.happening for it in items if it.is_urgent]
         others = dict.fromkeys([actor.partner, *(it.who for it in urgent)])
-        lines = [str(seen), _REMINDER * outlook.needs_reminder, *prompt.state_in(briefing, player)]
+        lines = [str(seen), _REMINDER * status.needs_reminder, *prompt.state_in(briefing, player)]
         in_sight = [it.id for it in seen.beings if "player" in it.marks]
         speaker = speaker_in(scene, actor.name, player, briefing.never_says)
         draft = Draft(
@@ -145,7 +145,7 @@ class Drafter:
         ]
         others += [it.happening for it in items if it.is_new_enemy]
         tools = self._scheduler.dialogue_tools(self._actor.roles, draft.allowed)
-        situation = [_standing(seen), self._surroundings(seen) * bool(tools.declared)]
+        situation = [_own_situation(seen), self._surroundings(seen) * bool(tools.declared)]
         situation.append(_happened(others := others[-_MOST_HAPPENED:]))
         return Conversation(
             being=draft.being,
@@ -177,7 +177,7 @@ def _named(it: Seen) -> str:
     return it.id + f" x{it.stack}" * (it.stack > 1) + f" ({', '.join(details)})" * bool(details)
 
 
-def _standing(seen: Observation) -> str:
+def _own_situation(seen: Observation) -> str:
     carried = ", ".join(map(_named, seen.inventory[:_MOST_CARRIED]))
     parts = [
         seen.skill and f"You are busy with: {seen.skill}.",

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 import yaml
+from plots import Judge, wary
 from stand_in import DISCONNECT, HANG, says, status, verdict
 
 from enliven import Dialogue, JudgeError, Memoir, ProviderError, UnknownNameError, submit
@@ -272,6 +273,20 @@ async def test_the_npc_talks_while_its_judge_is_down_and_the_line_is_judged_late
 
     assert (first.text, type(first.error), taken(first)) == ("Move along.", JudgeError, 0)
     assert (second.text, second.error, taken(second)) == (SECRET, None, 50)
+
+
+async def test_an_empty_offer_that_waits_for_the_judge_is_not_made_good_by_later_coins():
+    verdicts = [lambda _: 1 / 0, Judge()]
+    async with Memoir(":memory:", judge=lambda it: verdicts[0](it)) as memoir:
+        dialogue = Dialogue(memoir, ScriptedModel(lambda _: "Hm."), machine=wary())
+        first = await dialogue.say("guard", "ann", "Here is gold.", {"player.coin": 0})
+        del verdicts[0]
+
+        second = await dialogue.say("guard", "ann", "Nice weather.", RICH)
+        third = await dialogue.say("guard", "ann", "Here is gold.", RICH)
+
+    assert type(first.error) is JudgeError
+    assert [(it.state, taken(it)) for it in (second, third)] == [("wary", 0), ("confides", 50)]
 
 
 async def test_a_passing_fault_is_retried_and_a_long_rate_limit_is_not(gemini, memoir):

@@ -69,6 +69,12 @@ def gate(memoir, config, inner=None, coins=0, npcs=("guard",), on_change=None, *
     return scene, mind
 
 
+def talkative():
+    config = wary()
+    config["states"]["wary"]["lines"], config["states"]["confides"]["lines"] = "Go away.", "Odo."
+    return config
+
+
 def say(scene, words, to="guard", who="ann"):
     tell(scene, who, words, to=to)
     return play(scene, 0.3)
@@ -130,17 +136,70 @@ def test_the_same_coins_buy_only_one_of_two_npcs(memoir, judge):
 
 @pytest.mark.parametrize("ticks", range(3))
 def test_a_save_at_any_moment_of_a_bribe_takes_the_coins_once(memoir, ticks):
-    scene, mind = gate(memoir, wary(), coins=120)
+    scene, mind = gate(memoir, talkative(), coins=120)
     tell(scene, "ann", "Here is gold.", to="guard")
     for _ in range(ticks):
         scene.advance()
         scene.settle()
     saved = scene.snapshot()
-    play(scene, 0.3)
+    answers = said(play(scene, 0.3), "guard")
 
-    play(scene := Scene.restore(saved, memoir=memoir, minds={"guard": mind}), 0.3)
+    events = play(scene := Scene.restore(saved, memoir=memoir, minds={"guard": mind}), 0.3)
 
     assert (mind.state("guard", "ann"), scene.coins("ann")) == ("confides", 70)
+    assert said(events, "guard") == answers == ["Odo."] * (ticks < 2)
+
+
+def test_coins_that_are_given_are_not_taken_again(open_memoir):
+    def by_coin(question):
+        return {name: it for name in question.conditions for it in question.memories}
+
+    scene, mind = gate(open_memoir(judge=by_coin), wary(), coins=100)
+    scene.call("ann", "give", {"targetId": "guard", "itemId": "purse", "count": 50})
+
+    play(scene, 3)
+
+    assert (scene.coins("ann"), mind.variables("guard", "ann")) == (50, {"trust": 1})
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_verdict_after_a_failure_still_gets_the_player_the_secret(open_memoir, is_restored):
+    verdicts = [lambda _: 1 / 0, Judge()]
+    memoir = open_memoir(judge=lambda it: verdicts[0](it))
+    scene, mind = gate(memoir, talkative(), coins=50)
+    assert said(say(scene, "Here is gold."), "guard") == ["Go away."]
+    del verdicts[0]
+    if is_restored:
+        scene = Scene.restore(scene.snapshot(), memoir=memoir, minds={"guard": mind})
+
+    assert (said(play(scene, 6), "guard"), scene.coins("ann")) == (["Odo."], 0)
+
+
+async def test_an_empty_offer_is_still_empty_after_a_crash(tmp_path):
+    def opened(folder, judge):
+        mind = MemoirMind(wary())
+        layout = {"beings": {"guard": {"mind": "guard"}, "ann": {"player": True}}}
+        game = Game(layout, minds={"guard": mind}, judge=judge, on_events=on_events)
+        return hosting(setup_of(game), data=folder, lockstep=True), mind
+
+    def on_events(scene, _):
+        if scene.world.tick in (2, 20):
+            tell(scene, "ann", "Here is gold.", to="guard")
+        elif scene.world.tick == 6:
+            scene.place("coin", holder="ann", count=50)
+
+    async with opened(live := tmp_path / "live", lambda _: 1 / 0)[0] as host:
+        shutil.copytree(live, crashed := tmp_path / "crashed")
+        for _ in range(8):
+            await host.step(1, settle=30)
+        shutil.copy(next(live.glob("journal-*")), crashed)
+
+    hosted, mind = opened(crashed, Judge())
+    async with hosted as host:
+        for ticks, state, coins in [(8, "wary", 50), (10, "confides", 0)]:
+            for _ in range(ticks):
+                await host.step(1, settle=30)
+            assert (mind.state("guard", "ann"), host.engine.native.coins("ann")) == (state, coins)
 
 
 @pytest.mark.parametrize("day", [None, 60])
@@ -451,9 +510,7 @@ async def test_a_model_greets_with_its_memories_and_has_the_secret_only_when_pai
 
 
 def test_a_verdict_that_comes_after_the_answer_still_gets_the_player_the_secret(memoir, judge):
-    config = wary()
-    config["states"]["wary"]["lines"], config["states"]["confides"]["lines"] = "Go away.", "Odo."
-    scene, _ = gate(memoir, config, coins=50)
+    scene, _ = gate(memoir, talkative(), coins=50)
     judge.hold(scene, ("guard", "Here is gold."))
     assert said(scene.advance(20 * RATE).of_scene, "guard") == []
     assert said(scene.advance(11 * RATE).of_scene, "guard") == ["Go away."]

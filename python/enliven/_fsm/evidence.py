@@ -4,6 +4,7 @@ A judge is only ever shown, as evidence, what may prove the conditions that it i
 the rules hold whatever it answers, and a memory that doesn't count can't hide one that does.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
@@ -12,7 +13,6 @@ from typing import NamedTuple
 from pydantic import NonNegativeInt
 
 from enliven._fsm.config import Transition, is_about_player
-from enliven._memory.arguments import moment
 from enliven._memory.judges.base import Question
 from enliven._memory.judging import Backlog
 from enliven._memory.nodes import Episode, Origin
@@ -124,6 +124,13 @@ def _is_from_outside(memory: Episode) -> bool:
     return any(_has_origin(it, (Origin.PLAYER, Origin.GAME)) for it in _halves(memory))
 
 
+def _is_trade(memory: Episode) -> bool:
+    """Whether it is a scene's record of `give`, `buy` or `sell`, by which things moved already."""
+    player, npc = re.escape(memory.player or ""), re.escape(memory.npc)
+    trade = rf"{player} ((gave|sold) {npc} \d+ .+|bought \d+ .+ from {npc} for \d+ coin)\."
+    return memory.origin is Origin.GAME and re.fullmatch(trade, memory.text) is not None
+
+
 class _Parts(NamedTuple):
     """A memory, split into what is evidence for one transition and what is only context."""
 
@@ -156,7 +163,7 @@ class Window:
         """`backlog` must have at least one new memory.
 
         With `is_single`, the evidence is one new memory, so that none is skipped or judged twice.
-        `denied` has, for a condition, the time up to which memories are no evidence.
+        `denied` has, for a condition, the last of the memories that are no evidence for it.
         """
         self._denied = denied
         self._backlog, self._transitions, self.spent = backlog, transitions, spent
@@ -185,8 +192,8 @@ class Window:
         return any(self._parts(memory, it).evidence for it in self._transitions)
 
     def _parts(self, memory: Episode, transition: Transition) -> _Parts:
-        until = self._denied.get(transition.condition)
-        if until is not None and moment(memory.at).at <= until:
+        is_denied = memory.id <= self._denied.get(transition.condition, 0)
+        if is_denied or (transition.takes and _is_trade(memory)):
             return _Parts(None, memory)
         return _parts(memory, transition, self.spent)
 

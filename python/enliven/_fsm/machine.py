@@ -237,7 +237,7 @@ class Encounter:
     """Its transitions' `takes` and `gives` change them."""
     clock: Clock | None
     denied: Mapping[str, int] = field(default_factory=dict)
-    """By `denial`, the latest time at which the player spoke while its facts didn't hold."""
+    """By `denial`, the last memory that was made while its facts didn't hold."""
     is_apart: bool = False
     """Whether the NPC can't see the player."""
     has_met: bool = True

@@ -72,7 +72,7 @@ class MachineSet:
         return knows or any(it.takes or it.gives for it in self.transitions())
 
     @cached_property
-    def guarded(self) -> list[tuple[str, Transition]]:
+    def _guarded(self) -> list[tuple[str, Transition]]:
         """The judged transitions that depend on facts, by their `denial`."""
         return [
             (denial(name, state, it.condition), it)
@@ -81,6 +81,10 @@ class MachineSet:
             for it in transitions
             if it.origins and it.facts
         ]
+
+    def ruled_out(self, facts: Mapping[str, float]) -> list[str]:
+        """The `denial` of each judged transition that the facts don't allow."""
+        return [key for key, it in self._guarded if it.is_ruled_out(facts)]
 
     @cached_property
     def read_quests(self) -> frozenset[str]:

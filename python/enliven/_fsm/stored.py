@@ -30,7 +30,7 @@ OnSave: TypeAlias = Callable[[Graph, list[Decision]], None]
 """Runs in the transaction that stores the changes. If it raises, they are undone."""
 
 KEY, _FORMAT = "machine", 2
-_QUEST, _QUEST_EVIDENCE = "quest ", "evidence for "
+_QUEST, _QUEST_EVIDENCE, _DENIED = "quest ", "evidence for ", "denied in "
 _MOST_TRIES = 16
 
 
@@ -109,6 +109,7 @@ class Loaded(NamedTuple):
     evidence: Mapping[str, Evidence]
     newest: int
     """The id of the pair's last memory."""
+    denied: Mapping[str, int]
 
 
 def standing_of(graph: Graph, machines: MachineSet, pair: Pair, clock: Clock) -> Standing:
@@ -124,7 +125,18 @@ def load(graph: Graph, machines: MachineSet, pair: Pair, clock: Clock) -> Loaded
         name: _evidence(_record(graph, *pair.evidence_at(name)), it.serial, newest)
         for name, it in standing.items()
     }
-    return Loaded(standing, evidence, newest)
+    return Loaded(standing, evidence, newest, _denied(graph, pair))
+
+
+def _denied(graph: Graph, pair: Pair) -> dict[str, int]:
+    return dict(_record(graph, pair.scope, _DENIED + pair.key).get("denied", {}))
+
+
+def deny(graph: Graph, pair: Pair, denials: Sequence[str]) -> None:
+    """Makes the memories so far no evidence for those transitions, however late they are judged."""
+    if denials and (newest := judging.newest(graph, pair.scope)):
+        data = {"format": _FORMAT, "denied": _denied(graph, pair) | dict.fromkeys(denials, newest)}
+        graph.put(pair.scope, "machine", _DENIED + pair.key, json.dumps(data))
 
 
 def standings(
@@ -295,7 +307,8 @@ async def update(
     for _ in range(_MOST_TRIES):
         loaded = await worker.read(load, machines, pair, clock := _clock(memoir))
         parts = running(machines, pair, loaded.standing, loaded.evidence)
-        encounter = Encounter(npc=pair.npc, facts=dict(known), clock=clock).begin(parts)
+        encounter = Encounter(npc=pair.npc, facts=dict(known), clock=clock, denied=loaded.denied)
+        encounter.begin(parts)
         is_fired = condition is not None and encounter.fire(condition)
         error = None if condition else await judge(memoir, encounter, pair, loaded.newest, by)
         if await save(memoir, pair, encounter, loaded, on_save):

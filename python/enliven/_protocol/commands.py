@@ -513,6 +513,7 @@ class Transition(Command):
     counts: dict[str, int]
     changes: dict[str, Any]
     memories: list[int]
+    denied: list[str]
 
 
 class NoteFile(Command):

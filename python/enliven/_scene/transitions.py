@@ -19,13 +19,18 @@ def apply(
     counts: Mapping[str, int],
     changes: stored.Changes,
     memories: Sequence[int],
+    denied: Sequence[str],
 ) -> None:
-    """`counts` go from the player to the NPC, or back if they are negative."""
+    """`counts` go from the player to the NPC, or back if they are negative.
+
+    `denied` is as in `stored.deny`.
+    """
     memory, pair = scene.memory, stored.Pair(npc, player)
     if counts:
         scene.native.exchange(player, npc, dict(counts))
 
     def store(graph: Graph) -> None:
+        stored.deny(graph, pair, denied)
         # What has been paid for stands, even if its evidence has just been dropped.
         if not stored.store(graph, pair, changes, memories, is_paid=bool(counts)):
             graph.announce(pair.scope)

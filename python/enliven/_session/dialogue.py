@@ -140,7 +140,7 @@ class BeingTurn(ServedTurn):
     def __init__(
         self, host: Host, character: Character, pair: stored.Pair, controller: MemoirController
     ) -> None:
-        super().__init__(host, character, pair, {})
+        super().__init__(host, character, pair, controller.runner.encounter(pair.player).facts)
         self._controller, self._session = controller, host.session
         self._taken: list[Decision] = []
 

@@ -152,13 +152,15 @@ class Turn:
                 raise _Undone
             record = TurnRecord.read(graph, self.scope)
             record.turns.append(self._token)
+            owed = record.decisions(graph, self.scope)
             if text is not None and (
                 record.line == self._ticket.answered
                 or not record.is_retry(graph, self.scope, text, self._facts)
             ):
                 record.line, record.facts = save_line(graph), self._facts
+                stored.deny(graph, self._pair, self._of.machines.ruled_out(self._facts_after(owed)))
             record.write(graph, self.scope)
-            return record, record.decisions(graph, self.scope)
+            return record, owed
 
         if text is not None:
             save_line = self._saving(self._pair.player, text, {})
@@ -179,11 +181,16 @@ class Turn:
         finally:
             self._services.wake()
 
+    def _facts_after(self, owed: dict[str, Decision]) -> dict[str, float]:
+        """The game's facts, with the things that it had yet to move when it gave them."""
+        facts = dict(self._facts)
+        for decision in (self._ticket.unapplied | owed).values():
+            move_things(facts, decision)
+        return facts
+
     async def _settle(self, condition: str | None = None) -> None:
         """A judge's failure is kept as the turn's error. The next turn judges what is left."""
-        facts, of, prefix = dict(self._facts), self._of, secrets.token_hex(8)
-        for decision in (self._ticket.unapplied | self._owed).values():
-            move_things(facts, decision)
+        facts, of, prefix = self._facts_after(self._owed), self._of, secrets.token_hex(8)
 
         def by_token(decisions: list[Decision]) -> dict[str, Decision]:
             return {f"{prefix} {n}": it for n, it in enumerate(decisions)}

@@ -258,6 +258,8 @@ class MemoirController(MindController, Supervisor):
         """When it last saw or heard each player of the present meetings, if it ever greets."""
         self._unjudged: dict[str, tuple[Happening, tuple[str, ...]]] = {}
         """The lines that were passed on before their verdicts, with what it knew then."""
+        self._heard: dict[str, None] = {}
+        """The players who have given it evidence in this tick. Only a step may write of that."""
         self._why: list[str] = []
         self._held: list[tuple[int, Happening]] = []
         """Happenings that are held back from the inner mind until the judge has seen them."""
@@ -377,7 +379,7 @@ class MemoirController(MindController, Supervisor):
     def _noticed(self, player: str, it: Happening) -> None:
         self.request(player)
         if it.kind not in SIGHTINGS:
-            self.runner.heard(player)
+            self._heard[player] = None
         if self.machines.greets and it.kind in ("heard", "greeted") and it.to == self.actor.name:
             self._met[player] = self._scene.core.tick()
 
@@ -386,6 +388,9 @@ class MemoirController(MindController, Supervisor):
         self._async_minds.step_soon(self.actor)
 
     def step(self, act: Act) -> None:
+        heard, self._heard = self._heard, {}
+        for player in heard:
+            self.runner.heard(player)
         if not self.runner.is_loaded:
             return
         self.runner.step()
@@ -412,7 +417,7 @@ class MemoirController(MindController, Supervisor):
         held, passed, self._held = self._held, list[Happening](), []
         seconds = _SECRET_SECONDS if self.machines.has_stakes else _VERDICT_SECONDS
         for player in [
-            it for it in self._unjudged if not self.scheduler.is_pending(Scope(name, it))
+            it for it in self._unjudged if not self.scheduler.owes_verdict(Scope(name, it))
         ]:
             line, knew = self._unjudged.pop(player)
             if set(self.briefing(player).knows).difference(knew):
@@ -433,7 +438,7 @@ class MemoirController(MindController, Supervisor):
                 and it.who in scene.players
             ):
                 self._unanswered[it.who] = now
-                if is_pending:
+                if self.scheduler.owes_verdict(Scope(name, it.who)):
                     self._unjudged[it.who] = it, self.briefing(it.who).knows
         if passed or (self._why and not self._held):
             self._inner.notice(self._why or ["noticed"], passed)
@@ -463,6 +468,7 @@ class MemoirController(MindController, Supervisor):
         self.runner.forget(player)
         self._unanswered.pop(player, None)
         self._met.pop(player, None)
+        self._heard.pop(player, None)
         self._unjudged = {k: it for k, it in self._unjudged.items() if not involves(it[0], player)}
         self._held = [it for it in self._held if not involves(it[1], player)]
         self._async_minds.step_soon(self.actor)
@@ -482,6 +488,7 @@ class MemoirController(MindController, Supervisor):
             "inner": self._inner.save(),
             **self.runner.save(),
             **({"met": self._met} if self._met else {}),
+            **({"unjudged": self._unjudged} if self._unjudged else {}),
             "orders": self._actions.save(),
             "rest": [
                 self.runner.is_loaded,
@@ -502,3 +509,9 @@ class MemoirController(MindController, Supervisor):
         self.runner.is_loaded, self._why, held, unanswered, self._lines_said = saved["rest"]
         self._unanswered = {player: renumber.tick(tick) for player, tick in unanswered.items()}
         self._held = [(renumber.tick(tick), happening_of(it)) for tick, it in held]
+        unjudged = saved.get("unjudged", {}).items()
+        self._unjudged = {name: (happening_of(it), tuple(knew)) for name, (it, knew) in unjudged}
+        # Otherwise their lines would be answered before the verdicts that they are waiting for.
+        for player in [*self._unjudged, *(it.who for _, it in self._held)]:
+            if player and self._scene.may_be_player(player):
+                self.request(player)

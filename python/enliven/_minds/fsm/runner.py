@@ -15,7 +15,6 @@ from enliven._fsm.config import denial
 from enliven._fsm.machine import Decision, Encounter, due_at
 from enliven._fsm.progress import Clock, Progress, Standing, initial, is_same
 from enliven._fsm.sets import OWN
-from enliven._memory import arguments
 from enliven._memory.judges.base import JudgeError
 from enliven._memory.memoir import worker_of
 from enliven._minds.fsm.facts import Facts
@@ -67,8 +66,6 @@ class MachineRunner:
         self.players = PlayerTracker.of(async_minds)
         self.is_loaded = False
         self._own: dict[str, Progress] = {}
-        self._denied: dict[str, dict[str, int]] = {}
-        """By player, until an evaluation has gone past the lines that they are about."""
         self._timers: list[tuple[int, str]] = []
         """A heap, whose entries count only while `_due` has them too."""
         self._due: dict[str, int] = {}
@@ -124,7 +121,6 @@ class MachineRunner:
             npc=self.actor.name,
             facts=self._facts.read(self.actor.name, player if is_here else None),
             clock=clock_of(self._scene),
-            denied=dict(self._denied.get(player, ())),
             is_apart=not is_seen,
             has_met=is_seen,
             can_exchange=is_alive and player != self.actor.name,
@@ -157,12 +153,10 @@ class MachineRunner:
 
     def heard(self, player: str) -> None:
         """Notes what the facts rule out now, since the judge may read the line much later."""
-        if not (guarded := self.machines.guarded) or self.players.id_of(player) is None:
-            return
-        facts, at = self._facts.read(self.actor.name, player), self._scene.memory.now().at
-        # A line that is said after this tick has the same time.
-        if denied := {key: at - 1 for key, it in guarded if it.is_ruled_out(facts)}:
-            self._denied.setdefault(player, {}).update(denied)
+        if self.machines.facts and self.players.id_of(player) is not None:
+            facts = self._facts.read(self.actor.name, player)
+            if denied := self.machines.ruled_out(facts):
+                self._write(player, denied=denied)
 
     def accept(self, player: str, began: Standing, proposal: Judgement) -> list[Decision] | None:
         """Takes the proposed transitions, or gives `None` if another evaluation is needed.
@@ -185,8 +179,7 @@ class MachineRunner:
                 name, step = refused
                 if step.evidence is not None:
                     key = denial(name, encounter.machines[name].state, step.transition.condition)
-                    denied, at = self._denied.setdefault(player, {}), step.evidence.at
-                    denied[key] = max(arguments.moment(at).at, denied.get(key, 0))
+                    self._write(player, denied=[key])
                 return None
             changes = stored.changes_in(encounter, base)
             spent = stored.changes_in(proposed, base, proposal.loaded.evidence)
@@ -194,8 +187,6 @@ class MachineRunner:
             memories = stored.memories_behind(proposed, proposal.loaded)
             self._commit(player, encounter, changes, memories)
             decisions = encounter.decisions
-        if proposal.error is None and self._denied.get(player) == proposed.denied:
-            del self._denied[player]
         self._drop_if_stranger(player)
         return decisions
 
@@ -280,11 +271,13 @@ class MachineRunner:
             counts.update(it.takes)
             counts.subtract(it.gives)
         moved = {kind: count for kind, count in counts.items() if count}
-        self._scene.transition(
-            npc=self.actor.name, player=player, counts=moved, changes=changes, memories=memories
-        )
-        self.players.last_write = self._scene.memory.writer.count
+        self._write(player, counts=moved, changes=changes, memories=memories)
         self._adopt(player, encounter.standing, is_new=True)
+
+    def _write(self, player: str, **given: Any) -> None:
+        empty: dict[str, Any] = {"counts": {}, "changes": {}, "memories": [], "denied": []}
+        self._scene.transition(npc=self.actor.name, player=player, **empty | given)
+        self.players.last_write = self._scene.memory.writer.count
 
     def _adopt(self, player: str, standing: Standing, *, is_new: bool = False) -> None:
         for name, it in standing.items():
@@ -319,7 +312,7 @@ class MachineRunner:
         self._async_minds.step_soon(self.actor)
 
     def forget(self, player: str) -> None:
-        for by_player in (self._own, self._denied, self._due):
+        for by_player in (self._own, self._due):
             by_player.pop(player, None)
         self._timers = sorted(it for it in self._timers if it[1] != player)
         self._queued = [it for it in self._queued if it[0] != player]
@@ -337,7 +330,6 @@ class MachineRunner:
                 for player in self.known_players()
                 if quests or self._own[player].serial or self._own[player].variables
             },
-            "denied": self._denied,
             "fired": self._queued,
         }
         standings = {player: (it.state, it.since) for player, it in self._own.items()}
@@ -358,5 +350,4 @@ class MachineRunner:
                 elif renumber is IN_PLACE:  # An arriving NPC's idea of a quest may be old.
                     self.players.set_quest(player, name, it)
             self._schedule(player, overdue=True)
-        self._denied = {player: dict(it) for player, it in saved.get("denied", {}).items()}
         self._queued = [(player, condition) for player, condition in saved.get("fired", ())]

@@ -158,6 +158,10 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
         if (scope := Scope(npc, player)) not in self._failures:
             self.submit(scope)
 
+    def owes_verdict(self, scope: Scope) -> bool:
+        """Whether an evaluation is pending, or has failed and will be tried again."""
+        return self.is_pending(scope) or scope in self._failures
+
     def forget(self, npc: str, player: str) -> None:
         """Keeps a job that has already read the memoir from bringing the player back."""
         self._forgets += 1
@@ -223,6 +227,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
 
         loaded = await worker.read(load)
         encounter.has_met |= loaded.newest > 0
+        encounter.denied = loaded.denied
         encounter.begin(stored.running(machines, pair, loaded.standing, loaded.evidence))
         has_record = loaded.newest or any(it.serial for it in loaded.standing.values())
         if not (has_record or encounter.has_quests):

@@ -317,7 +317,7 @@ class _MachinesController(_Exact):
     inner: Annotated[_LlmController | _PlainController, Field(discriminator="kind")]
     standings: _ByName[tuple[StrictStr, _Count]]
     progress: NotRequired[_ByName[_ByName[_Progress]]]
-    denied: NotRequired[_ByName[_ByName[_Tick]]]
+    unjudged: NotRequired[_ByName[tuple[_Happening, _List[StrictStr]]]]
     fired: NotRequired[_List[tuple[StrictStr, StrictStr]]]
     met: NotRequired[_ByName[_Tick]]
     orders: tuple[_ByName[_Order], _RunNumber | None]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _Loaded = TypeVar("_Loaded", bound="Vessel | MachineConfig | Layout")
 
-_SCENE_KEYS = ["beings", "things", "kinds", "skills", "minds", "map", "factions"]
+_SCENE_KEYS = ["beings", "things", "kinds", "skills", "minds", "map", "factions", "lore"]
 _FILE = "as a YAML or JSON file, or by the name of a built-in"
 SCENE_HELP = (
     f"a Game as MODULE:NAME, or a scene or a vessel, {_FILE}: {', '.join([*SCENES, *BUILT_IN])}"

@@ -76,7 +76,7 @@ def with_models(
             capped.append(model_of(llm).name)
     if is_forced or "budget" not in settings:
         judge = settings.get("judge")
-        has_use = given or setup.minds or settings.get("extractor") or serves
+        has_use = given or setup.minds or setup.has_machines or settings.get("extractor") or serves
         if hosted.is_hosted_judge(judge) and has_use:
             capped.append("the judge")
         settings["budget"] = budget if given or is_forced or capped else None

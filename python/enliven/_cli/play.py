@@ -64,7 +64,7 @@ class _Play:
 
 def _is_person(entry: object) -> bool:
     """Whether `--mind` replaces its mind."""
-    return isinstance(entry, BeingEntry) and bool(entry.mind) and not (entry.menace or entry.player)
+    return isinstance(entry, BeingEntry) and entry.takes_a_model()
 
 
 def _check_traced(options: argparse.Namespace, driven: list[str]) -> None:

@@ -67,6 +67,11 @@ def read_source(
     return data, name, report
 
 
+def read_text(path: Path) -> str:
+    """A file of prose, decoded and limited like any other. Raises `Invalid`."""
+    return _text(_read(path, str(path)))
+
+
 def _read(path: Path, given: str) -> bytes:
     try:
         with path.open("rb") as file:
@@ -93,7 +98,7 @@ def _missing(path: Path, given: str) -> Invalid:
     return Invalid("there is no such file", fix)
 
 
-def _decode(data: bytes) -> str:
+def _text(data: bytes) -> str:
     if len(data) > MAX_BYTES:
         raise too_big()
     encoding = "UTF-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "UTF-8"
@@ -111,6 +116,11 @@ def _decode(data: bytes) -> str:
         raise Invalid(cause, fix if control[0] == "\0" else "Remove it.", line=line)
     if not text.strip():
         raise Invalid("the file is empty", line=1)
+    return text
+
+
+def _decode(data: bytes) -> str:
+    text = _text(data)
     if text.lstrip().startswith("```"):
         raise Invalid("the file starts with a Markdown code fence", "Remove the ``` lines.", line=1)
     return text

@@ -12,7 +12,8 @@ from enliven._scene.interface import Patch, world_of
 from enliven._scene.space import Plane
 from enliven._scene.table_mind import is_table, source_text
 from enliven._session import minds as described
-from enliven._session.minds import AnyMind, Minds
+from enliven._session.file_machines import changed_specs
+from enliven._session.minds import AnyMind, Minds, Spec
 from enliven._session.session import Session
 from enliven._skills.rules import Rules
 from enliven._world import World
@@ -63,7 +64,10 @@ def restored(
     """`make` is given the world, and `code` with its `space`, `rules`, `memoir` and `skills`."""
     data = saved.data
     _check_code(data, code)
-    by_being, is_format_1 = minds.rebuilt(data["minds"], given), "format" not in data
+    # A machine's inner mind may be one of the scene's tables, which have yet to be loaded.
+    machines = {name: it for name, it in data["minds"].items() if it and it[0] == "machines"}
+    others = {name: it for name, it in data["minds"].items() if name not in machines}
+    by_being, is_format_1 = minds.rebuilt(others, given), "format" not in data
     defaults = {"space": data["size"] and Plane(data["size"]), "rules": Rules(**data["rules"])}
     chosen = {key: defaults.get(key) if it is None else it for key, it in code.items()}
     world = world_of(saved, threads)
@@ -72,15 +76,30 @@ def restored(
     engine, memory, session.minds = session.engine, session.engine.memory, minds
     minds.definitions = engine.definitions
 
+    chosen_for = given if isinstance(given, Mapping) else {}
+    without_machines: dict[str, Spec | None] = {}
+
     def check_minds() -> None:
+        by_being.update(minds.rebuilt(machines, given))
+        present = {name: minds.spec_of(it) for name, it in by_being.items()}
+        for name, spec in changed_specs(engine, data["patch"]["setting"], present.get).items():
+            if name in chosen_for:
+                continue
+            if spec is not None and "machine" in spec:
+                by_being[name] = minds.of(spec)
+            else:
+                by_being.pop(name, None)
+                without_machines[name] = spec
         for mind in {id(it): it for it in by_being.values()}.values():
             engine.check(partial(check_mind, mind))
 
     engine.load(saved, is_replay=False, check=check_minds)
-    for name, mind in given.items() if isinstance(given, Mapping) else ():
+    for name, mind in chosen_for.items():
         if name not in by_being and engine.native.table_of(name) is not None:
             by_being[name] = described.checked(mind)
     session.attach_minds(by_being, data["pilots"])
+    for name, spec in without_machines.items():
+        engine.set_mind(name, None if spec is None else minds.of(spec), spec)
     engine.end_changed_runs()
     for name, spec in session.converted_minds().items():
         if name not in by_being:

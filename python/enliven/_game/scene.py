@@ -486,6 +486,10 @@ class Scene(TownMethods):
         """The same, a line for each skill."""
         return self._engine.tools_text(name)
 
+    def mind(self, name: str) -> Any:
+        """Its mind, or `None`. A being with a `machine` in its file has a `MemoirMind`."""
+        return self._engine.actor(name).mind
+
     def set_mind(self, name: str, mind: AnyMind | str | None) -> None:
         """It is first asked at the next tick. One mind can serve many, and `None` removes it.
 

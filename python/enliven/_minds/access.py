@@ -1,8 +1,9 @@
 """What the layers above need to know about a mind, without adding to its public attributes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from enliven._fsm.config import MachineConfig
+from enliven._fsm.machine import Decision
 from enliven._fsm.progress import Standing
 from enliven._fsm.sets import MachineSet, load_machines
 from enliven._minds.fsm.controller import MemoirController
@@ -65,6 +66,11 @@ def standings_of(actor: Actor, most: int) -> dict[str, Standing]:
     runner = actor.controller.runner
     players = sorted(runner.known_players(), key=lambda it: runner.players.id_of(it) is None)
     return {it: runner.standing(it) for it in players[:most]}
+
+
+def set_on_change(mind: MemoirMind, on_change: Callable[[str, str, Decision], None]) -> None:
+    """For a command, whose minds come from a scene file."""
+    mind._shared.on_change = on_change  # noqa: SLF001
 
 
 def machines_skills(minds: Iterable[object]) -> list[str]:

@@ -763,10 +763,11 @@ class Engine:
         data, state = saved.data, self._state
         saving.fill(state, self._host.calls, data, keeps_given=not is_replay)
         self.vessels.has_scene = True
-        if changes := data.get("patch", {}).get("setting"):
-            setting_changes.apply(state, self.society, changes)
+        changes, later = data.get("patch", {}).get("setting", ()), setting_changes.IN_MEMOIR
+        setting_changes.apply(state, self.society, [it for it in changes if it[0] not in later])
         check()
         self.memory.restore(saved.memoir or data["checkpoint"], self.actors)
+        setting_changes.apply(state, self.society, [it for it in changes if it[0] in later])
         if lacking := next((it for it in data["minds"] if it not in self.actors), None):
             raise SnapshotError(f"the snapshot is damaged: minds: {quote(lacking)} is no being")
         for name, it in data.get("mind_states", {}).items():

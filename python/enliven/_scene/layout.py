@@ -13,6 +13,7 @@ from enliven._maps.grid import check_size
 from enliven._scene.interface import Engine
 from enliven._scene.schedules import Entry
 from enliven._scene.setting import Copies, Setting
+from enliven._scene.setting_changes import changes_in
 from enliven._scene.space import Plane
 from enliven._scene.table_mind import is_table
 from enliven._skills.positions import Position
@@ -23,7 +24,7 @@ from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
 from enliven._world.arguments import whole
 
 _BATCH = 20_000
-_FOR_ANY_GAME = ("faction", "schedule")
+_FOR_ANY_GAME = ("faction", "schedule", "machine", "persona")
 _GAP = 100
 """Metres between two copies of a layout."""
 
@@ -48,6 +49,13 @@ class BeingEntry:
     """Stacks, each with its kind and its count."""
     faction: str | None = None
     schedule: Sequence[Entry] = ()
+    machine: Any = None
+    """A config or a list of them, as in a mind's spec."""
+    persona: dict[str, str] | None = None
+
+    def takes_a_model(self) -> bool:
+        """Whether a command's `--mind` is for it."""
+        return bool(self.mind or self.machine or self.persona) and not (self.menace or self.player)
 
 
 class Spot(NamedTuple):
@@ -86,10 +94,14 @@ class Layout:
     skills: dict[str, Recipe] = field(default_factory=dict)
     minds: dict[str, dict[str, Any]] = field(default_factory=dict)
     mind_files: tuple[Path, ...] = ()
-    """The files that minds were read from."""
+    """The files that minds, machines and lore were read from."""
     file: Path | None = None
     """The file that it was read from, unless it is data or built in."""
     setting: Setting = field(default_factory=Setting)
+
+    @property
+    def has_machines(self) -> bool:
+        return any(it.machine for it in self.beings.values())
 
     def issue_warnings(self) -> None:
         for fault in self.warnings:
@@ -170,12 +182,12 @@ class Layout:
         self,
         engine: Engine,
         spots: Iterable[Spot],
-        mind_of: Callable[[BeingEntry], tuple[object, dict[str, Any]]],
+        mind_of: Callable[[BeingEntry], tuple[object, dict[str, Any]] | None],
     ) -> None:
-        """`mind_of` gives the mind of a being that has one, with its description."""
+        """`mind_of` gives a being's mind, if it has one, with its description."""
         entries = self._entries()
         beings = {at: it for at, it in enumerate(entries) if isinstance(it, BeingEntry)}
-        minds = {at: mind_of(it) for at, it in beings.items() if it.mind is not None}
+        minds = {at: mind for at, it in beings.items() if (mind := mind_of(it))}
         named = enumerate(zip([*self.things, *self.beings], entries, strict=True))
         templates = [_template(engine, name, it, minds.get(at)) for at, (name, it) in named]
         in_python = {at: it for at, it in minds.items() if not is_table(it[0])}
@@ -194,6 +206,9 @@ class Layout:
             held += [(name, *it) for at, name, _ in batch if at in carriers for it in carriers[at]]
         # Last, so that the names that these are given can't be ones that the file uses.
         engine.hand_out(held)
+        story = Setting(lore=self.setting.lore, personas=self.setting.personas)
+        if changes := changes_in(story, {}):
+            engine.change_setting(changes)
 
     def _mark(self) -> str:
         """What stands before a copy's number: a dot, unless the file has such names itself."""

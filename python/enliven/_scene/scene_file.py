@@ -36,8 +36,9 @@ from enliven._scene import optional_skills
 from enliven._scene.layout import BeingEntry, Layout, ThingEntry
 from enliven._scene.map_objects import with_objects
 from enliven._scene.schedules import ScheduleReader, written_position
-from enliven._scene.setting import PlainName, Setting, SettingKeys, plain_name, plain_names
+from enliven._scene.setting import Page, PlainName, Setting, SettingKeys, plain_name, plain_names
 from enliven._scene.society import meta_text
+from enliven._scene.story_sections import LoreKey, PersonaKey, SceneNames, StorySections
 from enliven._skills.arguments import loosely
 from enliven._skills.positions import Position
 from enliven._skills.roles import VesselRoles
@@ -62,6 +63,7 @@ class NamedFiles:
     faulty_vessels: list[Path] = field(default_factory=list)
     """Those that have faults, whether their own or their bases'."""
     minds: list[Path] = field(default_factory=list)
+    """With those of machines and lore."""
     maps: list[Path] = field(default_factory=list)
 
 
@@ -207,6 +209,8 @@ class _Being(Model):
     carries: Annotated[Sequence[tuple[str, int]], parsed_by(_stacks)] = ()
     faction: _Name | None = None
     schedule: Any = None
+    machine: Any = None
+    persona: PersonaKey = None
 
 
 class _SceneFile(SettingKeys):
@@ -221,6 +225,7 @@ class _SceneFile(SettingKeys):
     minds: dict[_Name, Any] = Field(default_factory=dict)
     things: dict[_Name, _Thing] = Field(default_factory=dict)
     beings: dict[_Name, _Being] = Field(default_factory=dict)
+    lore: LoreKey = ()
     meta: Any = None
     json_schema: Any = Field(None, alias="$schema")
 
@@ -231,7 +236,7 @@ def _placeholder(path: KeyPath) -> object:
             return {"kind": BLANK}
         case ("things", _, "kind"):
             return BLANK
-        case ("kinds" | "beings" | "factions", _):
+        case ("kinds" | "beings" | "factions" | "lore", _):
             return {}
     return None
 
@@ -286,9 +291,12 @@ class _Checker:
             report.error(("things", key), cause, "Rename one.")
         vessels = {key: it for key, it in self.vessels.items() if it}
         self.check_applies(dict.fromkeys(name for it in vessels.values() for name in it.effects))
-        self.check_needs(dict.fromkeys(need for it in vessels.values() for need in it.needs))
+        self.check_needs(needs := dict.fromkeys(n for it in vessels.values() for n in it.needs))
         sections, replaced = self.sections(skills), {loosely(it.name) for it in skills}
-        beings = self.with_schedules(beings, [*sections.skills.values(), *skills])
+        beings = self.with_schedules(beings, own := [*sections.skills.values(), *skills])
+        possible = [*(it.name for it in optional_skills.possible(own).values()), *file.skills]
+        names = SceneNames(file.beings, self.setting.factions, self.kinds, needs, possible)
+        beings, pages = self.with_story(beings, story := StorySections(report, names))
         path = Path(report.file) if report.file else None
         return Layout(
             name=name,
@@ -305,9 +313,9 @@ class _Checker:
             heights=self.height_faults(),
             skills={k: it for k, it in sections.skills.items() if loosely(k) not in replaced},
             minds=sections.minds,
-            mind_files=tuple(sections.files),
+            mind_files=(*sections.files, *story.files),
             file=None if path in SCENES.values() else path,
-            setting=self.whole_setting(things, beings),
+            setting=replace(self.whole_setting(things, beings), lore=pages),
         )
 
     def whole_setting(
@@ -321,7 +329,24 @@ class _Checker:
             for name, it in (things.items() if has_places else ())
             if it.kind in self.kinds and not self.kinds[it.kind].portable
         }
-        return replace(self.setting, beings=parts, fixed_things=fixed)
+        personas = {name: it.persona for name, it in beings.items() if it}
+        machines = {name: it.machine for name, it in beings.items() if it}
+        return replace(
+            self.setting, beings=parts, fixed_things=fixed, personas=personas, machines=machines
+        )
+
+    def with_story(
+        self, beings: dict[str, BeingEntry | None], story: StorySections
+    ) -> tuple[dict[str, BeingEntry | None], dict[str, Page]]:
+        for name, written in self.file.beings.items():
+            machine = story.machines(name, written.machine)
+            persona = story.persona(("beings", name, "persona"), written.persona)
+            if (it := beings[name]) and (machine or persona):
+                beings[name] = replace(it, machine=machine, persona=persona)
+        story.check_quest_holders()
+        pages = story.lore(self.file.lore)
+        self.files.minds += story.files
+        return beings, pages
 
     def sections(self, skills: Sequence[Recipe | Skill]) -> SceneSections:
         sections = SceneSections(self.report, Vocabulary(self.vessels.values(), self.kinds))

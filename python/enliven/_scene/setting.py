@@ -1,4 +1,4 @@
-"""`Setting`: the map, the day and the factions that a scene is declared with."""
+"""`Setting`: the map, the day, the factions and the story that a scene is declared with."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -18,6 +18,8 @@ from enliven._util.text import quote
 MOST_FACTIONS = 63
 Faction: TypeAlias = dict[str, Any]
 """Its `hostile` and its `fights`."""
+Page: TypeAlias = dict[str, Any]
+"""A page of lore: its `text`, `npcs` and `factions`."""
 FactionsSource: TypeAlias = Mapping[str, Mapping[str, Any] | None]
 
 
@@ -116,6 +118,11 @@ class Setting:
     """A layout's, each with its faction and its schedule."""
     fixed_things: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """A layout's that can't be carried, if it has a map or a schedule that may need them."""
+    personas: Mapping[str, dict[str, str] | None] = field(default_factory=dict)
+    machines: Mapping[str, Any] = field(default_factory=dict)
+    """Both have each of a layout's beings, with `None` if it has none."""
+    lore: Mapping[str, Page] | None = None
+    """All of a layout's pages, by title."""
 
     @classmethod
     def of(

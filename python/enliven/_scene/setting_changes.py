@@ -7,13 +7,16 @@ doesn't undo what the game has done since, such as locking a door or making peac
 import base64
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from enliven._maps import Map
+from enliven._memory.npc import persona_operation
 from enliven._scene.setting import MOST_FACTIONS, Setting
 from enliven._scene.society import Society
 from enliven._scene.state import SceneState
@@ -24,6 +27,12 @@ Marks: TypeAlias = dict[str, dict[str, str]]
 """By a part's noun and then its name, which is empty for the map and the day."""
 Change: TypeAlias = tuple[str, str, str | None, Any]
 """A part's noun and name, its new hash, and its value as JSON data."""
+
+MACHINE = "machine of"
+"""The noun of a change that is left to the session, which makes the minds."""
+IN_MEMOIR = ("lore", "persona of")
+
+_log = logging.getLogger("enliven")
 
 
 def _hash(value: object, more: bytes = b"") -> str | None:
@@ -54,6 +63,13 @@ def _parts(setting: Setting) -> Iterator[tuple[str, str, str | None, Callable[[]
     for name, (own, entries) in setting.beings.items():
         yield part("faction of", name, own, own)
         yield part("schedule of", name, entries, entries)
+    for title, page in (setting.lore or {}).items():
+        yield part("lore", title, page, page)
+    for name, persona in setting.personas.items():
+        yield part("persona of", name, persona, persona)
+    for name, machine in setting.machines.items():
+        # The order of its transitions counts, so its keys aren't sorted.
+        yield part(MACHINE, name, machine, machine and json.dumps(machine))
 
 
 def marks_of(setting: Setting) -> Marks:
@@ -65,8 +81,12 @@ def marks_of(setting: Setting) -> Marks:
 
 
 def changes_in(setting: Setting, marks: Mapping[str, Mapping[str, str]]) -> list[Change]:
-    """Its parts that aren't as those `marks` say."""
-    return [
+    """Its parts that aren't as those `marks` say, after the pages that it no longer has."""
+    pages = marks.get("lore", {}) if setting.lore is None else setting.lore
+    gone: list[Change] = [
+        ("lore", title, None, None) for title in marks.get("lore", ()) if title not in pages
+    ]
+    return gone + [
         (noun, name, mark, value())
         for noun, name, mark, value in _parts(setting)
         if mark != marks.get(noun, {}).get(name)
@@ -88,17 +108,28 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
         if noun == "day":
             scene.memory.change_day(value)
             scene.definitions.offer(["wakeAt"])
-        for suffix, offset in terrain.each_copy() if name and noun != "faction" else ():
+        elif noun == "lore":
+            scene.memory.set_lore(name, **value or {"text": None}).add_done_callback(_log_if_full)
+        is_copied = name and noun not in ("faction", "lore", MACHINE)
+        for suffix, offset in terrain.each_copy() if is_copied else ():
             if noun == "thing":
                 _put(scene, society, name, suffix, offset, value)
             elif name + suffix not in scene.actors:
                 continue
             elif noun == "faction of":
                 native.set_faction(name + suffix, value)
+            elif noun == "persona of":
+                traits = value or dict.fromkeys(("archetype", "tone", "description"), "")
+                scene.memory.write(name + suffix, persona_operation(name + suffix, **traits))
             else:
                 society.follow(name + suffix, value, suffix=suffix, offset=offset)
         marks = scene.marks.setdefault(noun, {})
         marks.pop(name, None) if mark is None else marks.update({name: mark})
+
+
+def _log_if_full(done: Future[bool | ValueError]) -> None:
+    if isinstance(error := done.result(), ValueError):
+        _log.error("%s", error)
 
 
 def _put(

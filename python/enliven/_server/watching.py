@@ -38,7 +38,7 @@ def _stamp(path: Path) -> tuple[int, ...]:
 
 
 def own_faults(error: VesselError, scene: Path, named: scene_file.NamedFiles) -> list[str]:
-    """Those of a scene's file, map and minds, unless they only say that a vessel has some."""
+    """Those of a scene's file, map, minds and lore, unless they only say that a vessel has some."""
     own = [
         str(it)
         for it in error.faults

@@ -23,6 +23,7 @@ from enliven._protocol.limits import Refused
 from enliven._scene.interface import open_being
 from enliven._scene.space import InGame
 from enliven._session import views
+from enliven._session.file_machines import changed_specs
 from enliven._session.keys import Owners, Purge, hashed
 from enliven._session.minds import Spec, load_state, machine_set
 from enliven._session.parts import ViewPart
@@ -440,7 +441,16 @@ def define(game: GameState, command: commands.Define) -> None:
 
 @_handles
 def change_setting(game: GameState, command: commands.ChangeSetting) -> None:
-    game.engine.change_setting(command.changes)
+    engine, minds = game.engine, game.minds
+    engine.change_setting(command.changes)
+    specs = changed_specs(engine, command.changes)
+    # All first, since those that share a quest must never have two versions of it.
+    for name in specs:
+        engine.set_mind(name, None, None)
+    for name, spec in specs.items():
+        if spec is not None:
+            engine.set_mind(name, minds.after_restart(spec, engine), spec)
+            _offer_for(game, spec)
     if any(it[0] in ("map", "day") for it in command.changes):
         game.announce_setting()
 

@@ -15,6 +15,7 @@ from enliven._memory.stores.metadata import concerns_of
 from enliven._protocol.limits import Limits, Refused
 from enliven._scene.interface import Engine, Patch, open_scene, world_of
 from enliven._scene.memory import SceneMemory
+from enliven._session.file_machines import changed_specs
 from enliven._session.minds import Minds, Spec
 from enliven._session.session import Session
 from enliven._session.setup import Setup
@@ -50,7 +51,7 @@ def _specs(data: dict[str, Any]) -> dict[str, Spec]:
     specs = {}
     for being, it in data["minds"].items():
         match data.get("specs", {}).get(being) or it:
-            case dict(spec):
+            case dict(spec) | ["machines", spec]:
                 specs[being] = spec
             case ["named", name]:
                 specs[being] = {"kind": name}
@@ -120,8 +121,12 @@ def staged(snapshot: bytes, target: Target) -> Staged:
     engine = setup.engine_to_load(saved, world, memory)
     engine.load(saved, is_replay=False)
     _check_size(engine, target.limits)
+    changed = changed_specs(engine, data["patch"]["setting"], specs.get)
+    specs = {being: it for being, it in (specs | changed).items() if it is not None}
     session = Session(engine, Minds())
     session.minds.replays = True
+    for being in changed.keys() - specs:
+        engine.set_mind(being, None, None)
     for being, spec in specs.items():
         engine.attach_mind(being, session.minds.of(spec), spec)
     has_changed = bool(engine.definitions.stale)
@@ -137,6 +142,7 @@ def staged(snapshot: bytes, target: Target) -> Staged:
     dump = memory.save() if saved.memoir else None
     # A controller that has missed a purge or a run's end starts afresh, as after a crash.
     pilots = {} if has_changed or missed.entries else data["pilots"]
+    pilots = {being: it for being, it in pilots.items() if being in specs}
     minds = {"minds": dict.fromkeys(specs), "pilots": pilots}
     minds["mind_states"] = session.mind_states(specs)
     body, text = engine.capture_data(minds, dict.fromkeys(memory.queries))

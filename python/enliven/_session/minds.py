@@ -11,7 +11,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from enliven._builtin import MACHINES
 from enliven._config.files import read_source
@@ -22,6 +22,7 @@ from enliven._fsm.sets import MachineSet, load_machines
 from enliven._memory import arguments
 from enliven._minds.access import budget_of, check_mind, llm_of, machine_mind, plain_mind_of
 from enliven._minds.builtin import RandomMind, UtilityMind
+from enliven._minds.fsm.mind import MemoirMind
 from enliven._protocol.limits import Refused
 from enliven._providers.base import ProviderError
 from enliven._providers.budget import Budget
@@ -123,6 +124,7 @@ class Minds:
         """Those of the session's scene."""
         self._warnings: set[str] = set()
         self._made = WeakValueDictionary[str, Any]()
+        self._machine_specs = WeakKeyDictionary[MemoirMind, Spec]()
 
     def budgets(self, of_memoir: Budget | None) -> dict[str, Budget]:
         """Those that cap a game's total. One that several share is named for the first of them."""
@@ -143,6 +145,8 @@ class Minds:
             return self.own[name]
         if (mind := self._made.get(text := json.dumps(spec))) is None:
             mind = self._made[text] = self._make(name, spec)
+            if isinstance(mind, MemoirMind):
+                self._machine_specs[mind] = spec
         found: AnyMind = mind
         return found
 
@@ -198,6 +202,8 @@ class Minds:
             raise Refused(404, "not_found", f"There is no mind {quote(name)}. {fix}")
         if spec.get("machine") is None:
             return checked(inner)
+        if isinstance(inner, MemoirMind):
+            raise ValueError(f"the mind {quote(name)} has a machine, so it can't be given another")
         return machine_mind(machine_set(spec["machine"]), inner)
 
     def after_restart(self, spec: Spec, engine: Engine) -> AnyMind:
@@ -207,10 +213,14 @@ class Minds:
         stands_in = (spec["kind"] == "llm" and "llm" not in self.own) or spec.get("machine")
         return in_python(mind) if isinstance(mind, TableMind) and stands_in else mind
 
+    def without_missing_model(self, spec: Spec) -> Spec:
+        if spec["kind"] != "llm" or "llm" in self.own or self.replays:
+            return spec
+        self._warn("there is no --mind, so beings that had it get the utility mind")
+        return spec | {"kind": "utility"}
+
     def _available(self, spec: Spec, engine: Engine) -> AnyMind:
-        if spec["kind"] == "llm" and "llm" not in self.own and not self.replays:
-            self._warn("there is no --mind, so beings that had it get the utility mind")
-            spec = spec | {"kind": "utility"}
+        spec = self.without_missing_model(spec)
         try:
             mind = self.of(spec)
         except Refused as refused:
@@ -234,6 +244,8 @@ class Minds:
     def spec_of(self, mind: object) -> Spec:
         for name in (name for name, it in self.own.items() if it is mind):
             return {"kind": name}
+        if isinstance(mind, MemoirMind):
+            return self._machine_specs.get(mind, UNNAMED)
         if type(mind) is UtilityMind and "utility" not in self.own:
             return {"kind": "utility"} | ({"weights": mind.weights} if mind.weights else {})
         if isinstance(mind, TableMind) and is_table(mind):
@@ -249,6 +261,8 @@ class Minds:
         """As a snapshot holds it. `None` is a mind that must be given again."""
         for name in (name for name, it in self.own.items() if it is mind):
             return ["named", name]
+        if isinstance(mind, MemoirMind) and built_ins and mind in self._machine_specs:
+            return ["machines", self._machine_specs[mind]]
         if isinstance(mind, TableMind) and is_table(mind) and built_ins:
             if spec is not None and spec["kind"] == "utility":
                 return ["utility", spec.get("weights") or {}]
@@ -266,16 +280,22 @@ class Minds:
         for being, it in described.items():
             if isinstance(given, Mapping) and being in given:
                 minds[being] = checked(given[being])
-            elif it is not None and it[0] != "named":
+            elif it is not None and it[0] == "machines" and self._can_make(it[1]["kind"]):
+                minds[being] = self.of(it[1])
+            elif it is not None and it[0] not in ("named", "machines"):
                 minds[being] = self._built_in(it)
-            elif it is not None and it[1] in self.own:
+            elif it is not None and it[0] == "named" and it[1] in self.own:
                 minds[being] = self.own[it[1]]
             elif given is None or isinstance(given, Mapping):
-                which = f"the mind {quote(it[1])} of a Game" if it else "a mind of the game's own"
+                name = it and (it[1]["kind"] if it[0] == "machines" else it[1])
+                which = f"the mind {quote(name)} of a Game" if it else "a mind of the game's own"
                 raise ValueError(f"{quote(being)} had {which}: give it in {argument}=")
             else:
                 minds[being] = checked(given)
         return minds
+
+    def _can_make(self, kind: str) -> bool:
+        return kind in self.own or kind in self._library or kind in ("none", "random", "table")
 
     def _built_in(self, described: list[Any]) -> AnyMind:
         if (mind := self._made.get(text := repr(described))) is None:

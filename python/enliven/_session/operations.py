@@ -32,6 +32,7 @@ from enliven._scene.interface import Patch
 from enliven._scene.observations import Observation
 from enliven._scene.records import Actor
 from enliven._session import views
+from enliven._session.file_machines import check_changes
 from enliven._session.handlers import purge_marker
 from enliven._session.host import Host, check_name, refusing
 from enliven._session.keys import Owners
@@ -280,6 +281,7 @@ async def define(
     setting = patch.setting
     setting = setting if host.session.has_all_places else replace(setting, fixed_things={})
     if changes := host.engine.changes_in(setting):
+        check_changes(host.engine, host.session.minds, changes)
         await host.do(ChangeSetting.of(changes=plain(changes)))
     host.patch = replace(host.patch, setting=setting)
     tables = [(noun.removesuffix("s"), name) for noun, some in new.items() for name in some]

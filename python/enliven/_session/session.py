@@ -120,12 +120,18 @@ class Session(GameState):
         self._observe()
 
     def fill(self, layout: Layout, spots: Iterable[Spot], instead: Spec | None = None) -> None:
-        """Lays out a new scene. `instead` replaces its minds, but for menaces' and players'."""
+        """Lays out a new scene. `instead` replaces its minds, but for menaces' and players'.
 
-        def mind_of(entry: BeingEntry) -> tuple[AnyMind, Spec]:
-            is_person = not (entry.menace or entry.player)
-            spec = instead if instead and is_person else {"kind": entry.mind}
-            return self.minds.of(spec), spec
+        A being with a machine or a persona, and no mind, gets the one named `llm` if there is one.
+        """
+
+        def mind_of(entry: BeingEntry) -> tuple[AnyMind, Spec] | None:
+            is_person = entry.takes_a_model()
+            kind = entry.mind or ("llm" if is_person and "llm" in self.minds.own else "none")
+            spec = instead if instead and is_person else {"kind": kind}
+            if entry.machine is not None:
+                spec = spec | {"machine": entry.machine}
+            return None if spec == {"kind": "none"} else (self.minds.of(spec), spec)
 
         self.name, engine = layout.name, self.engine
         engine.definitions.warned = layout.warnings
@@ -133,6 +139,7 @@ class Session(GameState):
         if skills or layout.minds:
             engine.using(Inputs(), engine.define, skills, layout.minds)
         engine.using(Inputs(), layout.fill, engine, spots, mind_of)
+        engine.memory.send()
 
     def define(self, skills: Iterable[Recipe] = (), minds: Mapping[str, Any] | None = None) -> None:
         """Adds or replaces recipes and table minds, and takes the tables that the game has named.

@@ -71,7 +71,12 @@ class Setup:
 
     @property
     def has_async_minds(self) -> bool:
-        return any(isinstance(it, AsyncMind) for it in self.minds.values())
+        return self.has_machines or any(isinstance(it, AsyncMind) for it in self.minds.values())
+
+    @property
+    def has_machines(self) -> bool:
+        """Whether its scene file gives a being one."""
+        return self.layout is not None and self.layout.has_machines
 
     @property
     def is_compact(self) -> bool:

@@ -93,11 +93,21 @@ _Happening = (
 _Luck = tuple[Annotated[StrictInt, Field(ge=0, le=2**64 - 1)], _Count, _Tick]
 _Timer = tuple[_Tick, tuple[Literal["run", "talk", "idle", "menace"], _Utf8 | _Count]]
 _Leg = tuple[_Point, _Point, _Tick, _Speed]
+
+
+class _MachinesSpec(_Exact):
+    kind: _Utf8
+    weights: NotRequired[_ByName[_Real] | None]
+    source: NotRequired[_Object]
+    machine: _Utf8 | _Object | _Some[_Utf8 | _Object]
+
+
 _Mind = (
     tuple[Literal["random"]]
     | tuple[Literal["utility"], _ByName[_Real]]
     | tuple[Literal["named"], _Utf8]
     | tuple[Literal["table"], _Object]
+    | tuple[Literal["machines"], _MachinesSpec]
 )
 
 

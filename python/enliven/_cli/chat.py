@@ -1,16 +1,17 @@
-"""Talk to the guard or a villager, who will remember you."""
+"""Talk to the guard or a villager, who will remember you, or to the NPCs of a scene."""
 
 import argparse
+from functools import partial
 
 from enliven._cli.options import add_model_arguments, model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    who = "guard (the default), villager, a villager's name, or a MemoirFSM's config"
+    who = "guard (the default), villager, a villager's name, a MemoirFSM's config, or a scene"
     add("who", nargs="?", default="guard", metavar="WHO", help=who)
-    add("--name", default="traveller", help="whom they remember you as; default: traveller")
-    places = "a file or a postgresql:// URL; default: chat.db in your data directory"
+    add("--name", help="whom they remember you as; default: a scene's player, or traveller")
+    places = "a file or a postgresql:// URL; default: chat.db in your data directory, for one NPC"
     add("--memory", metavar="PLACE", help=places)
     minds = "gemini, openai or anthropic[:MODEL], or none; default: the first with a key"
     add("--mind", type=model("none"), metavar="NAME", help=minds)
@@ -21,6 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from enliven._cli.chat_session import chat  # The other commands needn't wait for it.
+    # The other commands needn't wait for these.
+    from enliven._cli.chat_scene import SceneChat
+    from enliven._cli.chat_session import Character, character_of, chat, with_character
 
-    return chat(options)
+    if isinstance(who := character_of(options.who), Character):
+        return chat(options, partial(with_character, options, who))
+    return chat(options, partial(SceneChat, options, who))

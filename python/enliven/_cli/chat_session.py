@@ -5,13 +5,14 @@ import io
 import json
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from platformdirs import user_data_path
 
@@ -25,6 +26,7 @@ from enliven._cli.story import Story
 from enliven._fsm import stored
 from enliven._fsm.config import MachineConfig
 from enliven._fsm.machine import Decision
+from enliven._fsm.reader import load_machine_config
 from enliven._game.scene import Scene, session_of
 from enliven._memory.memoir import Memoir, worker_of
 from enliven._memory.nodes import Episode, Memory
@@ -38,11 +40,13 @@ from enliven._scene.layout import BeingEntry, Layout
 from enliven._scene.sentences import Sentence
 from enliven._skills.arguments import LONGEST_NAME, is_name, loosely
 from enliven._util.background import submit
+from enliven._util.interrupts import Interrupts
 from enliven._util.text import printable, quote, suggest
 from enliven._vessel import Vessel
 from enliven._world import Event
 
-_MANNER = "Stay where you are, and stay awake. When there is nothing to answer, wait."
+PLAYER = "traveller"
+MANNER = "Stay where you are, and stay awake. When there is nothing to answer, wait."
 
 
 class Character(NamedTuple):
@@ -67,29 +71,29 @@ class Character(NamedTuple):
         return scene
 
 
-def _config(source: str) -> dict[str, Any]:
-    if not isinstance(chart := warned(load_any(source)), MachineConfig):
-        raise ValueError(f"{quote(source)} is not a MemoirFSM's config, so it can't be talked to")
-    return chart.data()
-
-
-def character_of(who: str) -> Character:
+def character_of(who: str) -> Character | Layout:
+    """A scene's file gives its layout."""
     village = scene_file.load("village", {})
     nowhere = replace(village, things={}, beings={})
     people = {name.lower(): name for name, it in village.beings.items() if not it.menace}
     people["villager"] = next(iter(people.values()))
     if who.lower() == "guard":
         persona = "You are the night guard at a town's gate: gruff, cold and badly paid."
-        return Character("Guard", _config("guard"), "guard", persona, nowhere)
+        return Character("Guard", load_machine_config("guard").data(), "guard", persona, nowhere)
     if name := people.get(who.lower()):
         persona = f"You are {name}, who lives in a small village. A wolf prowls the woods nearby."
-        return Character(name, _config("villager"), "villager", persona, village)
+        return Character(name, load_machine_config("villager").data(), "villager", persona, village)
     path = Path(who)
     if not (path.suffix or path.exists()):
         fix = suggest(who, list(dict.fromkeys([*MACHINES, *people.values()])))
         raise ValueError(f"there is nobody called {quote(who)}, and no such file. {fix}")
     name = path.stem if is_name(path.stem) else "npc"
-    return Character(name, _config(who), "", f"You are {name}, a character in a game.", nowhere)
+    if isinstance(loaded := warned(load_any(who)), Layout):
+        return loaded
+    if not isinstance(loaded, MachineConfig):
+        cause = "is not a MemoirFSM's config or a scene, so it can't be talked to"
+        raise ValueError(f"{quote(who)} {cause}")
+    return Character(name, loaded.data(), "", f"You are {name}, a character in a game.", nowhere)
 
 
 LONGEST_LINE = 500
@@ -97,12 +101,12 @@ LONGEST_LINE = 500
 _MOST_READ = 8 * LONGEST_LINE
 
 
-def _typed(prompt: str) -> Iterator[str]:
+def _typed(prompt: Callable[[], str]) -> Iterator[str]:
     with suppress(ImportError):
         import readline  # noqa: F401  (It gives `input` editing keys and a history.)
     try:
         while True:
-            yield input(prompt)
+            yield input(prompt())
     except EOFError:
         print()
     except KeyboardInterrupt:
@@ -122,7 +126,7 @@ def is_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def typed_lines(prompt: str | None) -> Iterator[str]:
+def typed_lines(prompt: Callable[[], str] | None) -> Iterator[str]:
     """Each has some text, and no control characters. With no `prompt`, nothing is written."""
     if sys.stdin is None:
         return
@@ -210,7 +214,7 @@ class Turns:
 
     def __init__(self, driver: Driver, npc: str, player: str, shown: Transcript) -> None:
         self.driver, self._scene, self._shown = driver, driver.scene, shown
-        self._npc, self._player, self._story = (
+        self.npc, self._player, self._story = (
             npc,
             player,
             Story(session_of(driver.scene).engine, [npc]),
@@ -223,19 +227,19 @@ class Turns:
 
     @property
     def is_over(self) -> bool:
-        return any(self._scene[it].state == "dead" for it in (self._npc, self._player))
+        return any(self._scene[it].state == "dead" for it in (self.npc, self._player))
 
     def wait(self) -> None:
         self._play(_FOR_AN_ACTION)
 
     def say(self, text: str) -> None:
         self._approach()
-        given = {"targetId": self._npc, "content": text}
+        given = {"targetId": self.npc, "content": text}
         result = self._scene.call(self._player, "communicate", given)
         if not result["accepted"]:
             self._shown.note(result["message"])
         elif not self._play(_FOR_AN_ANSWER):
-            self._shown.happened(f"{self._npc} says nothing.")
+            self._shown.happened(f"{self.npc} says nothing.")
 
     def do(self, text: str) -> None:
         self._approach()
@@ -252,19 +256,23 @@ class Turns:
         self.wait()
 
     def _tell(self, text: str, strength: float = 0.6) -> None:
-        self._scene.notify(self._npc, text, strength, self._player)
+        self._scene.notify(self.npc, text, strength, self._player)
 
     def _place(self, metres: float) -> None:
-        x, y = self._scene.position(self._npc)
+        x, y = self._scene.position(self.npc)
         self._scene.move(self._player, [x + metres, y])
 
     def _approach(self) -> None:
-        scene, npc = self._scene, self._npc
+        scene, npc = self._scene, self.npc
         apart = math.dist(scene.position(npc), scene.position(self._player))
         if apart > scene.rules.talking_distance:
             self._shown.happened(f"You walk up to {npc}.")
             self._place(1)
         self._has_fled = False
+        self._wake()
+
+    def _wake(self) -> None:
+        scene, npc = self._scene, self.npc
         if scene[npc].state == "sleep":
             self._shown.happened(f"You wake {npc}.")
             self._tell(f"{self._player} woke {npc} up.", 1)
@@ -273,27 +281,32 @@ class Turns:
 
     def _play(self, patience: float) -> bool:
         """Returns whether the NPC has spoken or struck."""
-        driver, world = self.driver, self._scene.world
+        world = self._scene.world
         rate, has_answered = world.tick_rate, False
         end, last = world.tick + patience * rate, world.tick + _LONGEST * rate
         with between_ticks() as pressed:
             while world.tick < min(end, last) and not pressed:
-                driver.settle(pressed, self._stream)
-                events = driver.tick()
-                self._stream()
-                for event in events:
-                    kind = self._show(event)
+                for kind in self._step(pressed)[0]:
                     if kind in ("line", "death") or (kind == "blow" and not has_answered):
                         end, has_answered = world.tick + _AFTERWARDS * rate, True
-                driver.report()
         self._shown.end_line()
         if pressed:
             raise KeyboardInterrupt
         return has_answered
 
+    def _step(self, pressed: Interrupts) -> tuple[list[str | None], Sequence[SceneEvent]]:
+        """Shows one tick. Returns what sorts of answer it had, and the scene's events."""
+        self.driver.settle(pressed, self._stream)
+        events = self.driver.tick()
+        self._stream()
+        kinds = [self._show(it) for it in events]
+        self.driver.report()
+        return kinds, events.of_scene
+
     def _stream(self) -> None:
         for sentence in self._scene.sentences():
-            self._shown.stream(sentence)
+            if sentence.npc == self.npc:
+                self._shown.stream(sentence)
 
     def _show(self, event: Event | SceneEvent) -> str | None:
         """Returns what sort of answer it is, if it is one."""
@@ -302,8 +315,10 @@ class Turns:
             if event.kind == "entered" and event.state == "dead" and event.layer is None:
                 shown.happened("You die.")
                 return "death"
+            if isinstance(event, SceneEvent) and event.text and event.to == self._player:
+                shown.said(event.name, event.text, event.emotion)
         elif isinstance(event, SceneEvent) and event.text is not None:
-            shown.said(self._npc, event.text, event.emotion)
+            shown.said(self.npc, event.text, event.emotion)
             return "line"
         elif sentence := self._story.sentence(event):
             if isinstance(event, SceneEvent) and event.skill == "attack":
@@ -313,14 +328,6 @@ class Turns:
         return None
 
 
-_COMMANDS = {
-    "/me": "do something, such as /me draw a sword",
-    "/flee": "run out of sight",
-    "/memories": "what they last remember of you",
-    "/forget": "have them forget you",
-    "/help": "this list",
-    "/quit": "leave, as Ctrl-D does",
-}
 _MOST_LISTED = 20
 
 
@@ -334,22 +341,126 @@ def _latest(memoir: Memoir, npc: str, player: str) -> Sequence[Memory]:
     return [submit(memoir.npc(npc).memory(player, it)).result() for it in ids]
 
 
-class _Chat:
-    def __init__(self, options: argparse.Namespace, character: Character, stack: ExitStack) -> None:
-        self._npc, self._player = npc, player = character.name, options.name
-        chosen, self.shown = models.choose(options), Transcript(is_kept=options.json)
-        self._hosted, mind = None, None
+class Chat(ABC):
+    """The models, the player's commands and the summary. A subclass makes the scene."""
+
+    commands: ClassVar[dict[str, str]] = {
+        "/me": "do something, such as /me draw a sword",
+        "/flee": "run out of sight",
+        "/memories": "what they last remember of you",
+        "/forget": "have them forget you",
+        "/help": "this list",
+        "/quit": "leave, as Ctrl-D does",
+    }
+
+    _scene: Scene
+    _memoir: Memoir
+    _turns: Turns
+
+    def __init__(
+        self, options: argparse.Namespace, stack: ExitStack, persona: str, *, needs_judge: bool
+    ) -> None:
+        self._player, self.shown = options.name, Transcript(is_kept=options.json)
+        chosen, self._hosted = models.choose(options, needs_judge=needs_judge), None
         if chosen.mind is not None:
             # The usual fallback would wander off. With none, the authored lines stand in.
-            persona = f"{character.persona} {_MANNER}"
             self._hosted = HostedMind(chosen.mind, options, persona=persona, fallback=None)
-            mind = stack.enter_context(self._hosted.mind)
+            stack.enter_context(self._hosted.mind)
         self._budget = self._hosted.budget if self._hosted else judge_budget(options, chosen.judge)
-        self._memoir = memoir = Memoir(
-            options.memory, judge=chosen.judge, budget=self._budget, **chosen.judge_settings
-        )
+        self._judge = chosen.judge if needs_judge else None
+        self._memoir_options = {"judge": self._judge, "budget": self._budget}
+        self._memoir_options |= chosen.judge_settings
+
+    def _who_speaks(self) -> str:
+        speaker = f"{self._hosted.name} speaks" if self._hosted else "The lines are authored"
+        judge = "the local model" if self._judge == "local" else self._judge
+        return speaker + f", and {judge} judges" * bool(judge) + ". /help lists the commands."
+
+    def _load_judge(self) -> None:
+        if self._judge is not None:
+            models.load_judge(self._judge)
+
+    def _prompt(self) -> str:
+        return f"{self._player}> "
+
+    @abstractmethod
+    def _standing(self) -> dict[str, Any]:
+        """The figures that say how the story stands."""
+
+    @abstractmethod
+    def _farewell(self, figures: dict[str, Any]) -> str: ...
+
+    def run(self, *, is_typed: bool) -> None:
+        self._turns.wait()
+        lines = typed_lines(self._prompt if is_typed else None)
+        while not self._turns.is_over and (line := next(lines, "/quit")).lower() != "/quit":
+            if len(line) > LONGEST_LINE:
+                self.shown.note(f"That is too long: the most is {LONGEST_LINE} characters.")
+            elif line.startswith("/"):
+                command, _, text = line.partition(" ")
+                self._run_command(command.lower(), text, is_typed=is_typed)
+            else:
+                if not is_typed:
+                    self.shown.said(self._player, line)
+                self._turns.say(line)
+
+    def _run_command(self, command: str, text: str, *, is_typed: bool) -> None:
+        if command not in self.commands:
+            fix = suggest(command, self.commands)
+            self.shown.note(f"There is no command {quote(command)}. {fix}")
+        elif command == "/me" and text:
+            if not is_typed:
+                self.shown.happened(f"{self._player} {text}")
+            self._turns.do(text)
+        elif command == "/me":
+            self.shown.note("Say what you do: /me draw a sword")
+        elif text:
+            self.shown.note(f"{command} takes nothing after it.")
+        elif command == "/memories":
+            self._list()
+        else:
+            self.shown.note(*(f"  {name:<10} {help}" for name, help in self.commands.items()))
+
+    def _list(self) -> None:
+        lines = []
+        for it in _latest(self._memoir, self._turns.npc, self._player):
+            speaker = f"{it.speaker}: " if isinstance(it, Episode) and it.speaker else ""
+            lines.append(f"  {it.at.astimezone():%Y-%m-%d %H:%M}  {speaker}{it.text}")
+        self.shown.note(*lines or [f"{self._turns.npc} remembers nothing of you."])
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "npc": self._turns.npc,
+            "player": self._player,
+            **self._standing(),
+            "health": self._turns.health,
+            **({"mind": self._hosted.figures()} if self._hosted else {}),
+            **({"budget": it.calls, "spent": it.spent.calls} if (it := self._budget) else {}),
+        }
+
+    def report(self, figures: dict[str, Any], *, as_json: bool) -> None:
+        if as_json:
+            more = {"digest": self._scene.digest(), "transcript": self.shown.entries}
+            print(json.dumps(figures | more))
+            return
+        self.shown.note(self._farewell(figures))
+        if "mind" in figures:
+            print(display.table(display.mind_rows(figures["mind"])))
+        elif "budget" in figures:
+            print(display.table({"judge": f"{figures['spent']:,} of {figures['budget']:,} calls"}))
+
+
+class _CharacterChat(Chat):
+    """A chat with one NPC, who remembers the player next time."""
+
+    def __init__(self, options: argparse.Namespace, character: Character, stack: ExitStack) -> None:
+        check_name(options, [character.name, *character.layout.things])
+        super().__init__(options, stack, f"{character.persona} {MANNER}", needs_judge=True)
+        self._npc = npc = character.name
+        player, mind = self._player, self._hosted and self._hosted.mind
+        self._memoir = memoir = Memoir(options.memory, **self._memoir_options)
         stack.callback(lambda: submit(memoir.close()).result())
-        models.load_judge(chosen.judge)
+        self._load_judge()
         if character.role and submit(memoir.npc(npc).persona()).result() is None:
             submit(memoir.npc(npc).set_persona(character.role)).result()
 
@@ -365,11 +476,8 @@ class _Chat:
         driver = self._driving.enter_context(self._new_driver())
         self._turns = Turns(driver, npc, player, self.shown)
 
-        speaker = f"{self._hosted.name} speaks" if self._hosted else "The lines are authored"
-        judge = "the local model" if chosen.judge == "local" else chosen.judge
         self.shown.note(
-            f"You meet {npc}. {speaker}, and {judge} judges. /help lists the commands.",
-            f"Memory: {without_password(options.memory)}",
+            f"You meet {npc}. {self._who_speaks()}", f"Memory: {without_password(options.memory)}"
         )
         if known:
             met = f"{known[-1].at.astimezone():%Y-%m-%d at %H:%M}"
@@ -381,46 +489,19 @@ class _Chat:
         found = worker_of(self._memoir).post(lambda it: stored.standings(it, chart, npc)).result()
         return found[self._player].state if self._player in found else chart.initial
 
-    def run(self, *, is_typed: bool) -> None:
-        self._turns.wait()
-        lines = typed_lines(f"{self._player}> " if is_typed else None)
-        while not self._turns.is_over and (line := next(lines, "/quit")).lower() != "/quit":
-            if len(line) > LONGEST_LINE:
-                self.shown.note(f"That is too long: the most is {LONGEST_LINE} characters.")
-            elif line.startswith("/"):
-                command, _, text = line.partition(" ")
-                self._run_command(command.lower(), text, is_typed=is_typed)
-            else:
-                if not is_typed:
-                    self.shown.said(self._player, line)
-                self._turns.say(line)
+    def _standing(self) -> dict[str, Any]:
+        return {"state": self._state()}
+
+    def _farewell(self, figures: dict[str, Any]) -> str:
+        return f"You leave {self._npc} in the state {figures['state']}."
 
     def _run_command(self, command: str, text: str, *, is_typed: bool) -> None:
-        if command not in _COMMANDS:
-            self.shown.note(f"There is no command {quote(command)}. {suggest(command, _COMMANDS)}")
-        elif command == "/me" and text:
-            if not is_typed:
-                self.shown.happened(f"{self._player} {text}")
-            self._turns.do(text)
-        elif command == "/me":
-            self.shown.note("Say what you do: /me draw a sword")
-        elif text:
-            self.shown.note(f"{command} takes nothing after it.")
-        elif command == "/flee":
+        if (command, text) == ("/flee", ""):
             self._turns.flee()
-        elif command == "/memories":
-            self._list()
-        elif command == "/forget":
+        elif (command, text) == ("/forget", ""):
             self._forget()
         else:
-            self.shown.note(*(f"  {name:<10} {help}" for name, help in _COMMANDS.items()))
-
-    def _list(self) -> None:
-        lines = []
-        for it in _latest(self._memoir, self._npc, self._player):
-            speaker = f"{it.speaker}: " if isinstance(it, Episode) and it.speaker else ""
-            lines.append(f"  {it.at.astimezone():%Y-%m-%d %H:%M}  {speaker}{it.text}")
-        self.shown.note(*lines or [f"{self._npc} remembers nothing of you."])
+            super()._run_command(command, text, is_typed=is_typed)
 
     def _forget(self) -> None:
         npc, player = self._npc, self._player
@@ -431,50 +512,36 @@ class _Chat:
         self._turns.driver = self._driving.enter_context(self._new_driver())
         self.shown.note(f"{npc} has forgotten you. State: {self._state()}.")
 
-    def figures(self) -> dict[str, Any]:
-        return {
-            "npc": self._npc,
-            "player": self._player,
-            "state": self._state(),
-            "health": self._turns.health,
-            **({"mind": self._hosted.figures()} if self._hosted else {}),
-            **({"budget": it.calls, "spent": it.spent.calls} if (it := self._budget) else {}),
-        }
 
-    def report(self, figures: dict[str, Any], *, as_json: bool) -> None:
-        if as_json:
-            more = {"digest": self._scene.digest(), "transcript": self.shown.entries}
-            print(json.dumps(figures | more))
-            return
-        self.shown.note(f"You leave {self._npc} in the state {figures['state']}.")
-        if "mind" in figures:
-            print(display.table(display.mind_rows(figures["mind"])))
-        elif "budget" in figures:
-            print(display.table({"judge": f"{figures['spent']:,} of {figures['budget']:,} calls"}))
-
-
-def _check(options: argparse.Namespace, character: Character) -> None:
+def check_name(options: argparse.Namespace, taken: Iterable[str]) -> None:
     if not is_name(options.name):
         fix = f"give 1 to {LONGEST_NAME} visible characters, with no space at an end"
         options.usage_error(f"argument --name: {fix}")
-    if loosely(options.name) in map(loosely, [character.name, *character.layout.things]):
+    if loosely(options.name) in map(loosely, taken):
         options.usage_error(f"argument --name: {quote(options.name)} is taken")
+
+
+def with_character(options: argparse.Namespace, character: Character, stack: ExitStack) -> Chat:
+    options.name = PLAYER if options.name is None else options.name
+    if options.memory is None:
+        folder = user_data_path("enliven", appauthor=False, ensure_exists=True)
+        options.memory = str(folder / "chat.db")
+    keep_files_from_journal(options)
+    return _CharacterChat(options, character, stack)
+
+
+def keep_files_from_journal(options: argparse.Namespace) -> None:
     if not is_url(options.memory):
         keep_from_journal(options, options.memory, "memory")
     if Path(options.who).is_file():
         keep_from_journal(options, options.who, "config")
 
 
-def chat(options: argparse.Namespace) -> int:
-    character = character_of(options.who)
-    if options.memory is None:
-        folder = user_data_path("enliven", appauthor=False, ensure_exists=True)
-        options.memory = str(folder / "chat.db")
-    _check(options, character)
+def chat(options: argparse.Namespace, begin: Callable[[ExitStack], Chat]) -> int:
     is_interrupted = False
     try:
         with ExitStack() as stack:
-            session = _Chat(options, character, stack)
+            session = begin(stack)
             try:
                 session.run(is_typed=is_terminal() and not options.json)
             except KeyboardInterrupt:

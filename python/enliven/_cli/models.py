@@ -99,7 +99,7 @@ class Models(NamedTuple):
     judge_settings: dict[str, Any]
 
 
-def choose(options: argparse.Namespace) -> Models:
+def choose(options: argparse.Namespace, *, needs_judge: bool = True) -> Models:
     keyed = next(filter(hosted.has_key, PROVIDERS), None)
     mind = None if options.mind == "none" else options.mind or keyed
     judge = options.judge or mind or "local"
@@ -108,7 +108,7 @@ def choose(options: argparse.Namespace) -> Models:
         if not is_hosted(judge):
             cause = "is for a model: set a key, or give --mind"
             refuse(options, cause, "budget", "base-url", "timeout")
-    if not (mind or options.judge or local.installed()):
+    if needs_judge and not (mind or options.judge or local.installed()):
         keys = ", ".join(f"{it.upper()}_API_KEY" for it in PROVIDERS)
         fix = f"Run {INSTALL} to judge on this machine, or set one of {keys}"
         raise ValueError(f"a chat needs a judge. {fix}" + " and give --judge" * bool(keyed) + ".")

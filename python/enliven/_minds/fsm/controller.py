@@ -277,6 +277,8 @@ class MemoirController(MindController, Supervisor):
         self.scheduler.request(self.actor.name, player)
 
     def entered(self, player: str, progress: Progress, *, is_new: bool) -> None:
+        if is_new:
+            self._lines_said = 0  # A state's first line is the answer to what has led there.
         if progress.since or player in self._scene.actors:
             self._actions.start(player, progress, is_new=is_new)
         else:

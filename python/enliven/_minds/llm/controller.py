@@ -194,6 +194,8 @@ class LlmController(InnerController):
         is_withheld = self._supervisor.withholds_happenings() and not inbox.waiting()
         if scene.core.tick() < backoff.due or is_withheld:
             return False
+        if self._drafter.offers_nothing(self._plan_status()):
+            return False
         if self._fallback.cause or (backoff.is_urgent and inbox.has_danger(inbox.items)):
             return True
         talk = scene.talk_of(actor, actor.partner or "")
@@ -314,15 +316,17 @@ class LlmController(InnerController):
             self._scheduler.client.counter.add(refusals=outcome == "refused")
             self._back_off(at_once=not (backoff.failures and previous and previous.last == at.last))
 
-    def draft(self) -> tuple[Draft | Conversation, LlmRequest]:
-        self._drop_plan()
-        status = PlanStatus(
+    def _plan_status(self) -> PlanStatus:
+        return PlanStatus(
             self._previous,
             has_failed=self._backoff.failures > 0,
             is_in_control=self._fallback.cause is None,
             needs_reminder=self._needs_reminder,
         )
-        draft, request = self._drafter.draft(status)
+
+    def draft(self) -> tuple[Draft | Conversation, LlmRequest]:
+        self._drop_plan()
+        draft, request = self._drafter.draft(self._plan_status())
         self._backoff.is_urgent = bool(self._inbox.waiting())
         if request.is_dialogue:
             sentences = self._async_minds.sentences

@@ -60,6 +60,13 @@ class Drafter:
         skills = self._supervisor.offered(player)
         return None if skills is None else skills & self._scene.offered(self._actor.roles)
 
+    def offers_nothing(self, status: PlanStatus) -> bool:
+        """Whether a being that does nothing on its own has nobody to answer or to act towards."""
+        if self.offered("") != frozenset() or self._inbox.is_awaited():
+            return False
+        skills = self.offered(self._audience(status))
+        return skills is not None and skills <= {COMMUNICATE}
+
     def _audience(self, status: PlanStatus) -> str:
         """The one player that the next request concerns, if any."""
         scene, actor, previous, inbox = self._scene, self._actor, status.previous, self._inbox

@@ -14,6 +14,7 @@ states:
         to: hopeful
         description: The player offers to help. Or the player agrees to the request. Or the player promises to investigate.
         gives: {coin: 40}
+      hears_the_news: &news {to: mourning, when: quest.ferryman.arrested}
   hopeful:
     hint: They are helping you, and you have given them your 40 coins.
     knows:
@@ -23,3 +24,7 @@ states:
     lines:
       - Take these forty coins. It's all we saved. Bram had the watch that night, and he answers to money or to kindness.
       - Tom always wore my silver locket. It wasn't on him when they found him.
+    transitions:
+      hears_the_news: *news
+  mourning:  # The quest has her lines from here on.
+    skills: *talk

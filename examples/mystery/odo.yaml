@@ -26,7 +26,7 @@ states:
       - Put it away. He found my false weights, and meant to tell the reeve. I only pushed him, but the millstone was behind him. So I gave him to the river.
       - Go and tell Hild. I'm tired of hearing the water.
     transitions:
-      is_arrested: {to: held, when: quest.ferryman.arrested or quest.ferryman.closed}
+      is_arrested: {to: held, when: quest.ferryman.arrested}
   held:
     hint: You have been arrested, and wait for the judge. You have nothing more to say.
     skills: *talk

@@ -219,3 +219,36 @@ def test_a_built_in_machine_loads_by_name(cli, name):
 
     assert cli("check", name, "--strict")[0] == 0
     assert "player_is_threat" in cli("graph", name)[1]
+
+
+YARD = """\
+kinds: {key: {portable: true, description: An iron key.}}
+things: {old-key: {kind: key, at: [20, 0]}}
+beings:
+  Ida: {machine: {initialState: a, states: {a: {lines: Ida here.}}}}
+  Tom:
+    at: [60, 0]
+    machine:
+      initialState: a
+      states:
+        a: {lines: Tom here., transitions: {gets_it: {to: b, when: true, takes: {key: 1}}}}
+        b: {lines: My key!}
+"""
+
+
+def test_in_a_scene_the_player_walks_and_takes_and_needs_no_judge(chat, write, monkeypatch):
+    monkeypatch.setattr(local, "installed", lambda: False)
+    typed = "Hi.\n/go\n/go Tim\n/take Ida\n/take the key\n/look\n/go to tom.\nHi.\n/flee"
+    code, output, _ = chat(typed, write(YARD, "yard.yaml"))
+    parts = ["Ida: Ida here.", "/go needs a name", 'Did you mean "Tom"', 'no "Ida" here']
+    parts += ["You carry: key.", "You give Tom: key.", "Tom: My key!", 'no command "/flee"']
+
+    assert (code, sorted(parts, key=output.index)) == (0, parts)
+
+
+def test_in_a_scene_a_model_speaks_for_a_being_that_has_only_a_persona(chat, write, model):
+    scene = write("beings: {Ida: {persona: You keep bees.}, ann: {player: true}}", "yard.yaml")
+
+    assert "ann: Hello.\nIda: Move along." in chat("Hello.", scene)[1]
+    assert all("You keep bees." in it.instructions for it in model.requests)
+    assert 'the scene has no player "bob"' in chat("", scene, "--name", "bob")[2]

@@ -57,7 +57,8 @@ def story(tmp_path):
 
     def edited(name=None, old="", new=""):
         if name is not None:
-            assert old in (text := (tmp_path / name).read_text())
+            text = (tmp_path / name).read_text()
+            assert old in text
             (tmp_path / name).write_text(text.replace(old, new))
         return tmp_path / "scene.yaml"
 
@@ -66,7 +67,7 @@ def story(tmp_path):
 
 def say(scene, npc, text="Hello."):
     scene.call("ann", "communicate", {"targetId": npc, "content": text})
-    events = [it for _ in range(8) if scene.settle() for it in scene.advance().of_scene]
+    events = [it for _ in range(8) if scene.settle() for it in scene.advance(9).of_scene]
     return " ".join(it.text for it in events if it.kind == "said" and it.name == npc)
 
 
@@ -135,6 +136,7 @@ def test_a_restored_save_takes_the_present_machines_personas_and_lore(story, tmp
     submit(scene.memoir.close()).result()
     story("guard.yaml", "[Pass., Go on.]", "Through you go.")
     story("toll.yaml", "with: guard", "with: [guard, tom]")
+    story("toll.yaml", "{baker:", "{tom:")
     story("scene.yaml", "You are gruff.", "You are mild.")
     story("scene.yaml", "    machine: toll.yaml\n", "")
     story("scene.yaml", "[90, 0]", "[90, 0], machine: toll.yaml")
@@ -144,7 +146,10 @@ def test_a_restored_save_takes_the_present_machines_personas_and_lore(story, tmp
 
     assert (say(loaded, "guard"), loaded.mind("baker")) == ("Through you go.", None)
     assert loaded.mind("tom").quest("toll", "ann") == "paid"
-    assert (list(lore(loaded)), lore(loaded)["mill"]) == (["News", "Orders", "mill"], "Ida owns it.")
+    assert (list(lore(loaded)), lore(loaded)["mill"]) == (
+        ["News", "Orders", "mill"],
+        "Ida owns it.",
+    )
     assert persona(loaded, "guard").description == "You are mild."
     assert persona(loaded, "baker").archetype == "mayor"
     submit(loaded.memoir.close()).result()
@@ -167,7 +172,7 @@ def test_a_save_whose_model_is_missing_names_it(story):
 
 
 def test_a_being_takes_its_machine_and_persona_to_another_scene(story):
-    other = Scene()
+    other = Scene(factions={"watch": {}})
     other.spawn("humanoid", "ann", player=True)
     other.import_being(Scene.load(story()).export_being("guard"))
 
@@ -210,10 +215,11 @@ def test_run_takes_a_story_and_its_journal_replays(story, cli, tmp_path):
         ("scene.yaml", "title: Orders, ", "", 6, "needs a title"),
         ("scene.yaml", "title: Orders", "title: old mill", 6, "two pages with the title"),
         ("scene.yaml", "- lore\n", "- lor\n", 5, "no such file"),
-        ("scene.yaml", "- lore\n", "- 7\n", 5, "expected a mapping"),
+        ("scene.yaml", "- lore\n", "- [a]\n", 5, "expected a mapping"),
         ("scene.yaml", "tone: warm", "tones: warm", 13, 'Did you mean "tone"'),
         ("scene.yaml", "machine: toll.yaml", "machine: tol.yaml", 12, "no such file"),
-        ("scene.yaml", "machine: toll.yaml", "machine: [7]", 12, "expected a machine's file"),
+        ("scene.yaml", "machine: toll.yaml", "machine: [[a]]", 12, "expected a machine's file"),
+        ("scene.yaml", "machine: toll.yaml", "machine: gaurd", 12, 'Did you mean "guard"'),
         ("scene.yaml", "machine: toll.yaml", "machine: {states: {a: }}", 12, "must name a state"),
         ("scene.yaml", "[guard.yaml, toll.yaml]", "guard.yaml", 9, "no quest has the condition"),
         ("guard.yaml", "coin: 5", "coins: 5", 6, 'Did you mean "coin"'),

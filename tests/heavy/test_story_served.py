@@ -5,7 +5,7 @@ import time
 import pytest
 from servers import Server
 
-from enliven import Scene, submit
+from enliven import Game, Scene, submit
 
 SCENE = """\
 lore: [mill.md, {title: Ferry, text: It costs two coins.}]
@@ -30,8 +30,11 @@ def answer(server):
     return max(found.json()["memories"], key=lambda it: it["id"])["text"]
 
 
-def story_in(server):
-    scene = Scene.restore(server.http.get("/v1/snapshot").content)
+def saved(server, memories=True):
+    return server.http.get("/v1/snapshot", params={"memories": memories}).content
+
+
+def story_in(scene):
     lore = {it.title: it.text for it in submit(scene.memoir.lore()).result()}
     return lore, submit(scene.memoir.npc("guard").persona()).result().description
 
@@ -43,7 +46,7 @@ def test_a_served_story_takes_its_edited_files_once(write, cli, tmp_path, zones)
     arguments = [scene, "--lockstep", "--data", tmp_path / "game", *zones]
     with Server(*arguments, "--watch") as server:
         assert answer(server) == "Halt."
-        first = None if zones else server.http.get("/v1/snapshot").content
+        first = None if zones else saved(server)
         guard.write_text(GUARD.replace("Halt.", "Stop."))
         deadline = time.monotonic() + 30
         while 'reloaded the machine of "guard"' not in server.log:
@@ -65,7 +68,8 @@ def test_a_served_story_takes_its_edited_files_once(write, cli, tmp_path, zones)
         assert ("reloaded" in server.log, "error" in server.log) == (False, False)
         if not zones:
             now = {"Boat": "It costs two coins.", "mill": "Ida owns it."}, "Mild."
-            assert story_in(server) == now
+            assert story_in(Scene.restore(saved(server))) == now
+            assert story_in(Game(scene).restore(saved(server, memories=False))) == now
             server.http.put("/v1/snapshot", content=first).raise_for_status()
-            assert (story_in(server), answer(server)) == (now, "Stop.")
+            assert (story_in(Scene.restore(saved(server))), answer(server)) == (now, "Stop.")
     assert cli("replay", tmp_path / "game")[0] == 0

@@ -158,7 +158,8 @@ class StorySections:
             data, _, report = read_source(MACHINES.get(source, self._folder / source), expected)
         except VesselError as error:
             if (first := error.faults[0]).line is None:
-                self._report.error(path, f"{quote(source)}: {first.cause}", first.fix)
+                fix = None if Path(source).suffix else f"A built-in? {suggest(source, MACHINES)}"
+                self._report.error(path, f"{quote(source)}: {first.cause}", fix)
             else:
                 self._report.faults += error.faults
                 self._report.error(path, f"the machine {quote(source)} has faults")

@@ -17,7 +17,7 @@ from enliven._scene import optional_skills
 from enliven._scene.definitions import checked_kinds
 from enliven._scene.saves import upgrading
 from enliven._scene.setting import Setting
-from enliven._scene.setting_changes import changes_in
+from enliven._scene.setting_changes import IN_MEMOIR, changes_in
 from enliven._skills.arguments import is_name, loosely
 from enliven._skills.skill import GoneSkill
 from enliven._skills.things import KINDS, Kind
@@ -85,7 +85,11 @@ class Patch:
         offered = [name for it in minds for name in optional_skills.named_by(it)]
         offered += optional_skills.for_kinds(_kinds_in(data) | new_kinds)
         declared["offered"] = [*declared.get("offered", ()), *offered]
-        changes = changes_in(self.setting, data.get("marks", {})) + changes_in(self.given, {})
+        marks = data.get("marks", {})
+        if not (saved.memoir or data["checkpoint"]):
+            # A server's snapshot may leave out the memoir, and with it lore and personas.
+            marks = {noun: it for noun, it in marks.items() if noun not in IN_MEMOIR}
+        changes = changes_in(self.setting, marks) + changes_in(self.given, {})
         data["patch"] = {
             "is_reloaded": bool(by_vessel),
             "minded": self.minded,

@@ -25,7 +25,7 @@ from enliven._game.scene import scene_of, session_of
 from enliven._minds.access import machines_of, set_on_change
 from enliven._minds.fsm.mind import MemoirMind
 from enliven._scene.layout import BeingEntry, Layout
-from enliven._session.minds import machines_in
+from enliven._session.minds import machine_set
 from enliven._session.setup import Setup
 from enliven._skills.arguments import loosely
 from enliven._util.background import submit
@@ -136,7 +136,7 @@ class SceneChat(Chat):
         keep_files_from_journal(options)
         layout = _with_player(layout, options)
         machines = [it.machine for it in layout.beings.values() if it.machine]
-        needs_judge = any(machines_in(it).needs_judge for it in machines)
+        needs_judge = any(machine_set(it).needs_judge for it in machines)
         super().__init__(options, stack, MANNER, needs_judge=needs_judge)
         llm = self._hosted and self._hosted.mind
         setup = Setup(

@@ -67,7 +67,7 @@ def story(tmp_path):
 
 def say(scene, npc, text="Hello."):
     scene.call("ann", "communicate", {"targetId": npc, "content": text})
-    events = [it for _ in range(8) if scene.settle() for it in scene.advance(9).of_scene]
+    events = [it for _ in range(72) if scene.settle() for it in scene.advance().of_scene]
     return " ".join(it.text for it in events if it.kind == "said" and it.name == npc)
 
 

@@ -16,6 +16,7 @@ beings:
 """
 GUARD = "initialState: shut\nstates: {shut: {lines: Halt.}}"
 TOLL = "quest: toll\ninitialState: owed\nvariables: {coins: 1}\nstates: {owed: {}}"
+BINARY = {"content-type": "application/octet-stream"}
 
 
 def answer(server):
@@ -70,6 +71,6 @@ def test_a_served_story_takes_its_edited_files_once(write, cli, tmp_path, zones)
             now = {"Boat": "It costs two coins.", "mill": "Ida owns it."}, "Mild."
             assert story_in(Scene.restore(saved(server))) == now
             assert story_in(Game(scene).restore(saved(server, memories=False))) == now
-            server.http.put("/v1/snapshot", content=first).raise_for_status()
+            server.http.put("/v1/snapshot", content=first, headers=BINARY).raise_for_status()
             assert (story_in(Scene.restore(saved(server))), answer(server)) == (now, "Stop.")
     assert cli("replay", tmp_path / "game")[0] == 0

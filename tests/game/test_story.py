@@ -196,6 +196,7 @@ def test_machines_that_need_a_judge_say_how_to_give_one(monkeypatch):
         Scene.load({"beings": {"bram": {"machine": "guard"}}})
 
 
+@pytest.mark.slow
 def test_run_takes_a_story_and_its_journal_replays(story, cli, tmp_path):
     scene = story("guard.yaml", "states:", "greets: true\nstates:")
     _, output, _ = cli("run", scene, "--seconds", 2, "--record", tmp_path / "journal")

@@ -7,6 +7,8 @@ BIN := $(CURDIR)/.venv/bin
 DONE := .venv/.done
 ACTIONLINT := .venv/actionlint/bin/actionlint
 LLAMA := .venv/llama/bin/llama-server
+DOTNET := .venv/dotnet/lib/dotnet/dotnet
+MONO := .venv/mono/bin/mono
 POSTGRES := .venv/postgres/bin/initdb
 SMALL_LLM := .venv/smollm2.gguf
 RUST := Cargo.toml Cargo.lock $(shell find rust -type d -o -name '*.rs' -o -name Cargo.toml)
@@ -26,7 +28,7 @@ FOR_DIST := CARGO_TARGET_DIR=$(CURDIR)/target/dist \
 .PHONY: run test test-rust test-python test-heavy test-postgres test-ray test-packages
 .PHONY: test-slow test-week test-limits
 .PHONY: lint lint-rust lint-python lint-platforms lint-workflows bench chart fuzz dist schema clean
-.PHONY: venv build for-test for-heavy for-lint programs llama postgres chromium cargo
+.PHONY: venv build for-test for-heavy for-lint programs llama postgres dotnet debian cargo
 
 # Succeeds if Linux says that the machine, or this container, has less than 2.5 GB to spare.
 LACKS_MEMORY := cat /proc/meminfo /sys/fs/cgroup/memory.max 2> /dev/null | awk \
@@ -54,9 +56,9 @@ test-slow: for-test
 	$(TOGETHER) -m 'not postgres and slow and not alone'
 	$(BIN)/pytest -rs -m 'not postgres and alone'
 
-# Tests with large dependencies: PostgreSQL, the local models, llama.cpp, pygame, Schemathesis, a
-# day in a village, the benchmarks' baselines (Numba among them) and, if there is a key, the live
-# service.
+# Tests with large dependencies: PostgreSQL, the local models, llama.cpp, .NET, Godot, PyInstaller,
+# pygame, Schemathesis, a day in a village, the benchmarks' baselines (Numba among them) and, if
+# there is a key, the live service.
 HEAVY := tests/heavy tests/live benches/test_agreement.py
 test-heavy: for-heavy programs test-slow test-postgres test-ray
 	$(TOGETHER) -m 'not postgres and not alone' $(HEAVY)
@@ -81,7 +83,7 @@ test-limits: for-test
 test-packages: for-test $(call groups,packages) $(POSTGRES) dist
 	$(FOR_DIST) $(BIN)/pytest -rs tests/packaging
 
-bench: for-test $(call extras,local cluster) $(call groups,bench) postgres
+bench: for-test $(call extras,local cluster freeze) $(call groups,bench) postgres dotnet
 	$(BIN)/pytest -rs benches --ignore benches/test_agreement.py --ignore benches/test_cluster.py \
 		--benchmark-columns=mean,median,max,rounds; status=$$?; \
 	$(BIN)/python tests/ray_nodes.py $(BIN)/pytest -rs benches/test_cluster.py && exit $$status
@@ -140,12 +142,14 @@ build: $(DONE)-build
 
 for-test: $(call extras,server) $(call groups,test)
 
-for-heavy: for-test $(call extras,local cluster postgres)
+for-heavy: for-test $(call extras,local cluster postgres freeze)
 for-heavy: $(call groups,bench browser examples fuzz) $(SMALL_LLM)
 
-for-lint: $(call extras,server local cluster postgres) $(call groups,examples lint)
+for-lint: $(call extras,server local cluster postgres freeze) $(call groups,examples lint)
 
-programs: $(POSTGRES) $(LLAMA) chromium
+programs: $(POSTGRES) $(LLAMA) dotnet debian
+
+dotnet: $(DOTNET) $(MONO)
 
 llama: $(LLAMA) $(SMALL_LLM)
 
@@ -155,11 +159,14 @@ cargo:
 	@command -v cargo > /dev/null \
 		|| { echo "enliven needs Rust 1.89 or later: see https://rustup.rs" >&2; exit 1; }
 
-# The system's own browser drives the viewer's tests: Playwright downloads none.
-chromium:
-	@command -v chromium > /dev/null \
-		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy chromium; } \
-		|| { echo "the heavy tests need chromium on the PATH: sudo apt-get install chromium" >&2; exit 1; }
+# The system's own browser drives the viewer's tests: Playwright downloads none. Godot draws with
+# Mesa's software renderer, on a virtual screen.
+PACKAGES := chromium godot3 xvfb libgl1-mesa-dri libglx-mesa0 binutils
+debian:
+	@(for it in chromium godot3 Xvfb objdump; do command -v $$it > /dev/null || exit 1; done) \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq \
+			&& apt-get install -qqy --no-install-recommends $(PACKAGES); } \
+		|| { echo "the heavy tests need: sudo apt-get install $(PACKAGES)" >&2; exit 1; }
 
 clean:
 	rm -rf .venv target dist python/enliven/_core.*.so
@@ -206,29 +213,32 @@ $(POSTGRES): | $(DONE)-venv
 		exit 1; \
 	fi
 
+# Given a program, a folder in .venv and packages: fetches those unless the program is on the PATH.
+define from_conda_forge
+@if command -v $1 > /dev/null; then \
+	echo "Using $$(command -v $1)"; \
+elif command -v micromamba > /dev/null; then \
+	micromamba create -y -p $(CURDIR)/.venv/$2 -c conda-forge --override-channels --quiet $3; \
+else \
+	echo "this needs $1: install it, or micromamba to fetch it" >&2; \
+	exit 1; \
+fi
+endef
+
 # The version is pinned because a small model's replies change with the server's arithmetic.
 $(LLAMA): | $(DONE)-venv
-	@if command -v llama-server > /dev/null; then \
-		echo "Using $$(command -v llama-server)"; \
-	elif command -v micromamba > /dev/null; then \
-		micromamba create -y -p $(CURDIR)/.venv/llama -c conda-forge --override-channels --quiet \
-			'llama.cpp=9222=cpu*'; \
-	else \
-		echo "the heavy tests need llama-server: install llama.cpp, or micromamba to fetch it" >&2; \
-		exit 1; \
-	fi
+	$(call from_conda_forge,llama-server,llama,'llama.cpp=9222=cpu*')
+
+$(DOTNET): | $(DONE)-venv
+	$(call from_conda_forge,dotnet,dotnet,dotnet-sdk)
+
+# Unity's editor runs C# on Mono.
+$(MONO): | $(DONE)-venv
+	$(call from_conda_forge,mono,mono,mono)
 
 $(SMALL_LLM): tests/heavy/small_llm.py | $(call extras,local) $(call groups,llama)
 	$(BIN)/python $< $@
 
 # With shellcheck on the PATH, it checks the workflow's scripts too.
 $(ACTIONLINT): | $(DONE)-venv
-	@if command -v actionlint > /dev/null; then \
-		echo "Using $$(command -v actionlint)"; \
-	elif command -v micromamba > /dev/null; then \
-		micromamba create -y -p $(CURDIR)/.venv/actionlint -c conda-forge --override-channels --quiet \
-			actionlint shellcheck; \
-	else \
-		echo "the workflow's check needs actionlint: install it, or micromamba to fetch it" >&2; \
-		exit 1; \
-	fi
+	$(call from_conda_forge,actionlint,actionlint,actionlint shellcheck)

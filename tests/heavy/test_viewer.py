@@ -145,7 +145,7 @@ class Tab:
 @pytest.fixture(scope="module")
 def browser():
     if not (program := shutil.which("chromium")):
-        pytest.fail("chromium isn't on the PATH: run `make chromium`", pytrace=False)
+        pytest.fail("chromium isn't on the PATH: run `make debian`", pytrace=False)
     expect.set_options(timeout=1000 * PATIENCE_SECONDS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)

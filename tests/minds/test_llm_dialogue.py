@@ -82,6 +82,8 @@ def test_prose_is_said_with_its_emotion_before_the_calls():
 @pytest.mark.parametrize(
     ("answer", "lines"),
     [
+        (["Halt."], ["Halt."]),
+        (["Halt.", "Go home."], ["Halt. Go home."]),
         (["Halt.", line("Halt.")], ["Halt."]),
         (["[sad] Halt. Go home.", line("go home.")], ["Halt. Go home."]),
         (["Halt.", line("Halt. Go home.")], ["Halt.", "Go home."]),
@@ -91,6 +93,15 @@ def test_prose_is_said_with_its_emotion_before_the_calls():
 )
 def test_each_line_is_said_once(answer, lines):
     assert ask(talking(answer)[0], seconds=5) == lines
+
+
+@pytest.mark.parametrize("comer", ["ann", "bob"])
+def test_a_line_is_answered_though_somebody_comes_up_to_talk_meanwhile(comer):
+    scene, _, llm, _ = talking(lambda it: "Nobody did." if 'you: "Who' in it else NOD)
+    until_replied(scene, llm)
+    scene.call(comer, "engage", {"targetId": "mira"})
+
+    assert said(play(scene, 1)) == ["Nobody did."]
 
 
 def test_text_isnt_spoken_unless_a_player_has_spoken():

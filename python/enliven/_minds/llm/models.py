@@ -58,7 +58,8 @@ class _Script:
         if isinstance(answer, str | ProviderError) or answer == []:
             return Reply([], answer if isinstance(answer, str) else "")
         try:
-            is_one = isinstance(answer[0], str) and not isinstance(answer[1], tuple)
+            is_text = isinstance(answer, list) and all(isinstance(it, str) for it in answer)
+            is_one = not is_text and isinstance(answer[0], str) and not isinstance(answer[1], tuple)
             parts = [answer] if is_one else answer
             calls = [it for it in parts if not isinstance(it, str)]
             pairs = [(arguments.text(name, "a skill"), given) for name, given in calls]

@@ -245,7 +245,11 @@ class Plan:
         scene, actor, at = self._scene, self._actor, self.progress
         while at.run is None and not self.is_over:
             call, place = self._calls[at.next], at.next
-            if actor.partner not in (None, at.partner):
+            is_owed = at.owes_an_answer and (
+                is_silenced(call.name, call.arguments)
+                or addressee(scene, call, "communicate") == at.player
+            )
+            if actor.partner not in (None, at.partner) and not is_owed:
                 return  # Somebody has come up to talk, and the model hasn't heard what about.
             talk = None if at.partner in scene.players else scene.talk_of(actor, at.partner or "")
             if talk and self.answers(at.partner):
@@ -259,10 +263,6 @@ class Plan:
             number, others = at.run, tuple(it for it in at.concerns if it != at.player)
             made = MindCall(
                 actor.name, call.name, call.arguments, call.id, at.player, concerns=others
-            )
-            is_owed = at.owes_an_answer and (
-                is_silenced(call.name, call.arguments)
-                or addressee(scene, call, "communicate") == at.player
             )
             if (result := make(made, is_owed and not self.answers(at.player, ever=True))) is None:
                 at.run = None

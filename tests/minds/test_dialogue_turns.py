@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 import yaml
-from plots import Judge, wary
+from plots import Judge, machine, wary
 from stand_in import DISCONNECT, HANG, says, status, verdict
 
 from enliven import Dialogue, JudgeError, Memoir, ProviderError, UnknownNameError, submit
@@ -273,6 +273,20 @@ async def test_the_npc_talks_while_its_judge_is_down_and_the_line_is_judged_late
 
     assert (first.text, type(first.error), taken(first)) == ("Move along.", JudgeError, 0)
     assert (second.text, second.error, taken(second)) == (SECRET, None, 50)
+
+
+@pytest.mark.parametrize(("skills", "text"), [("[attack]", "Grr."), ("[Communicate]", "Halt.")])
+async def test_a_state_without_communicate_has_only_its_lines(memoir, skills, text):
+    config = machine(f"angry: {{skills: {skills}, lines: Grr.}}")
+    assert (await guard_on(memoir, ["Halt."], config).say("guard", "ann", "Hello.")).text == text
+
+
+async def test_a_variable_is_shown_in_full(memoir):
+    config = machine("idle:", variables={"debt": 1234567, "trust": 0.5})
+    dialogue = guard_on(memoir, lambda it: prompts.append(it) or "Hm.", config)
+    prompts = []
+    await dialogue.say("guard", "ann", "Hello.")
+    assert "debt 1234567, trust 0.5" in prompts[0]
 
 
 async def test_an_empty_offer_that_waits_for_the_judge_is_not_made_good_by_later_coins():

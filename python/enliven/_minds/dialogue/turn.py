@@ -22,7 +22,7 @@ from enliven._minds.dialogue.asking import Spoken, Subtitles, ask
 from enliven._minds.dialogue.queue import Ticket, queues_of
 from enliven._minds.dialogue.record import TurnRecord
 from enliven._minds.dialogue.replies import DialogueReply, Firing, Piece, Update
-from enliven._minds.llm.answers import SILENCE
+from enliven._minds.llm.answers import SILENCE, is_line
 from enliven._minds.llm.client import ModelClient
 from enliven._minds.llm.conversation import GREETING, Conversation
 from enliven._minds.llm.prompt import fingerprint
@@ -233,7 +233,9 @@ class Turn:
             faction=of.faction,
             withheld=self._withheld,
         )
-        spoken = await ask(of.client, self._services, conversation, subtitles, of.patience)
+        spoken = Spoken()
+        if briefing.skills is None or any(map(is_line, briefing.skills)):
+            spoken = await ask(of.client, self._services, conversation, subtitles, of.patience)
         is_blocked = spoken.error is not None and spoken.error.kind is Failure.BLOCKED
         others = [it for it in spoken.concerns if it != self._pair.player]
 

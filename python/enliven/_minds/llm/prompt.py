@@ -132,7 +132,7 @@ def described(persona: str, own: Persona | None) -> list[str]:
 
 
 def variables_in(briefing: Briefing) -> str:
-    return ", ".join(f"{name} {value:g}" for name, value in briefing.variables.items())
+    return ", ".join(f"{name} {value}" for name, value in briefing.variables.items())
 
 
 def knowledge_in(briefing: Briefing) -> list[str]:

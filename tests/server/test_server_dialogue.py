@@ -174,6 +174,28 @@ def test_a_player_who_lacks_the_coins_gets_no_secret_from_a_being():
         assert (reply["state"], coins(http), SECRET in model.prompts[0]) == ("wary", [49, 0], False)
 
 
+def test_an_empty_offer_that_waits_for_the_judge_is_not_made_good_by_later_coins():
+    faults, judge = [RuntimeError("down")], (model := Model()).judge
+
+    def flaky(question):
+        if faults:
+            raise faults.pop()
+        return judge(question) if "offers_gold" in question.conditions else {}
+
+    model.judge, wary = flaky, GUARD["states"]["wary"]["transitions"]
+    states = GUARD["states"] | {"wary": {"transitions": wary | {"is_rude": "confides"}}}
+    with served(model) as http:
+        gate(http, coins=49)
+        mind = {"kind": "llm", "machine": GUARD | {"states": states}}
+        ok(http.put("/v1/beings/guard/mind", json=mind))
+        assert ok(http.post(SAY, json=line("Here is the gold.")))["error"]
+        ok(http.post("/v1/things", json={"kind": "coin", "holder": "ann"}))
+
+        states = [ok(http.post(SAY, json=line(it)))["state"] for it in ("Hi.", "Here is the gold.")]
+
+        assert (states, coins(http)) == (["wary", "confides"], [0, 50])
+
+
 def test_a_stream_has_each_sentence_and_then_the_reply_and_a_repeat_has_the_same(zones):
     with served(model := Model(), zones=zones) as http:
         first, again = (http.post(SAY, json=line("Hi."), headers=STREAM | key("a")) for _ in "12")

@@ -208,7 +208,8 @@ def _new_turn(host: Host, npc: str, line: _Data, given: MachineSet | None) -> Se
         if line["facts"]:
             cause = f"The machines of {quote(npc)} read their facts from the scene"
             raise Refused(422, "invalid", f"{cause}. Leave out facts, or give a machine too.")
-        return BeingTurn(host, character._replace(machines=controller.machines), pair, controller)
+        character = character._replace(machines=controller.machines)
+        return BeingTurn(host, character, pair._replace(key=stored.KEY), controller)
     return ServedTurn(host, character, pair, character.machines.checked_facts(line["facts"]))
 
 

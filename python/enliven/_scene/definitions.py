@@ -129,6 +129,12 @@ def _compiled(skill: AnySkill, is_own: bool) -> _Compiled:
     return _Compiled(json.dumps(data), version, tuple(data["parameters"]), data["host_parses"])
 
 
+@lru_cache(maxsize=256)
+def _saved_recipe(name: str, text: str) -> Recipe:
+    """The same object at each restore, so that what was compiled for it is found again."""
+    return recipe_of(name, json.loads(text))
+
+
 def _all_compiled(bag: Bag) -> list[_Compiled]:
     return [_compiled(it, it.name in bag.own and not is_optional(it)) for it in bag.skills.values()]
 
@@ -403,7 +409,9 @@ class Definitions:
         """
         given = set(map(loosely, self.bag.own if keeps_given else self.code()))
         recipes = [
-            recipe_of(k, it) for k, it in saved["recipes"].items() if loosely(k) not in given
+            _saved_recipe(name, json.dumps(it))
+            for name, it in saved["recipes"].items()
+            if loosely(name) not in given
         ]
         present = {*map(loosely, [*self.bag.own, *saved["recipes"]])}
         lost = [it for it in (*code, *saved.get("lost", ())) if loosely(it) not in present]

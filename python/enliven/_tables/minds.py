@@ -108,7 +108,7 @@ def compiled_mind(
     if name and is_usual and all(library.get(key, it) == it for key, it in BUILT_IN_MINDS.items()):
         return _built_in_table(name)
     try:
-        return _table(source, library, skills, weights, declared, Report())
+        return _table_of(json.dumps([source, dict(library), dict(weights)]), (*skills,), declared)
     except VesselError:
         if file is None or not file.is_file():
             raise
@@ -123,6 +123,14 @@ def compiled_mind(
 @lru_cache
 def _built_in_table(name: str) -> dict[str, Any]:
     return _table(BUILT_IN_MINDS[name], {}, BUILT_IN, {}, frozenset(), Report())
+
+
+@lru_cache(maxsize=32)  # Each restore, and each being that is imported, brings its mind again.
+def _table_of(
+    text: str, skills: tuple[Recipe | Skill, ...], declared: frozenset[str]
+) -> dict[str, Any]:
+    source, library, weights = json.loads(text)
+    return _table(source, library, skills, weights, declared, Report())
 
 
 def _table(

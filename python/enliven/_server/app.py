@@ -33,6 +33,10 @@ from enliven._util.text import printable, quote
 
 _MOST_FAULTS = 20
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "Refused, and nothing was changed."},
+    "5XX": {"description": "Shutting down, or the disk is full."},
+}
 
 
 def _invalid(errors: Iterable[Mapping[str, Any]]) -> Refused:
@@ -104,7 +108,10 @@ def _install_service(app: FastAPI, backend: Backend, answers: Mapping[int, int])
     """Routes about the server, and not the game. `answers` counts the responses by status."""
     describing, describe = asyncio.Lock(), cache(partial(_openapi, app))
 
-    @app.get("/healthz", tags=["server"], openapi_extra={"security": []})
+    # Every route refers to this schema. Building it for each would take most of `_openapi`'s time.
+    errors: dict[int | str, dict[str, Any]] = {"5XX": _ERRORS["5XX"] | {"model": replies.Error}}
+
+    @app.get("/healthz", tags=["server"], responses=errors, openapi_extra={"security": []})
     async def health() -> replies.Health:
         """503 while the server refuses changes."""
         try:
@@ -157,10 +164,7 @@ def _empty_app() -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        responses={
-            "4XX": {"model": replies.Error, "description": "Refused, and nothing was changed."},
-            "5XX": {"model": replies.Error, "description": "Shutting down, or the disk is full."},
-        },
+        responses=_ERRORS,
     )
     app.router.route_class = JsonRoute
     return app

@@ -1,3 +1,4 @@
+import gc
 from contextlib import ExitStack
 from inspect import signature
 
@@ -18,29 +19,18 @@ _VARIABLES = [
     "ANTHROPIC_CUSTOM_HEADERS",
 ]
 
-# By file, how the names begin of the tests that get the mark `alone`.
-_ALONE = {
-    "test_gemini.py": ["test_the_deadline_ends_a_reply"],
-    "test_llm_wire.py": ["test_after_any_fault", "test_time_outs_are_counted"],
-    "test_local_models.py": ["test_the_loop_runs_while"],
-    "test_providers.py": ["test_setting_up_sends_nothing"],
-    "test_real_llm.py": ["test_"],
-    "test_server_guard.py": ["test_sockets_are_limited", "test_a_flood_is_refused"],
-    "test_socket.py": ["test_a_client_that_stops_reading", "test_the_server_says_when_it_falls"],
-}
 # Workers take whole files in order, and one of these at the end would leave the others idle.
 _LONGEST = ["test_server_kills.py", "test_village_day.py", "test_viewer.py"]
 
 
-@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in items:
-        for start in _ALONE.get(item.path.name, ()):
-            if not any(name.startswith(start) for name in vars(item.module)):
-                raise pytest.UsageError(f"_ALONE names {start}, and {item.path.name} has none")
-            if item.name.startswith(start):
-                item.add_marker("alone")
     items.sort(key=lambda it: it.path.name not in _LONGEST)
+
+
+def pytest_collection_finish():
+    """Each full collection would otherwise walk every test and module."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -98,11 +88,12 @@ async def connect(serve):
 
 
 def pytest_generate_tests(metafunc):
-    """A test with a memoir runs on both stores, unless it asks for the `path` of its file."""
+    """A test with a memoir runs on both stores, unless it is about a file or about providers."""
     if "open_memoir" in metafunc.fixturenames:
         stores = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
         needs_file = "path" in signature(metafunc.function).parameters
-        metafunc.parametrize("location", stores[:1] if needs_file else stores, indirect=True)
+        is_once = needs_file or "service" in metafunc.fixturenames
+        metafunc.parametrize("location", stores[:1] if is_once else stores, indirect=True)
 
 
 @pytest.fixture

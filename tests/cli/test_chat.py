@@ -65,6 +65,7 @@ def chat(cli, monkeypatch, tmp_path):
     return chat_with
 
 
+@pytest.mark.slow
 def test_with_a_key_the_model_speaks_and_judges_and_the_chat_replays(chat, cli, service, tmp_path):
     service.respond, journal = responder(), tmp_path / "chat.jsonl"
     typed = "Hello.\nHere is gold.\n/forget\nI'll kill you.\n/flee\n/me bow\nHello."

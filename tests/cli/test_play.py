@@ -65,6 +65,7 @@ def test_the_same_seed_gives_the_same_story_and_digest_as_the_library(cli, run):
     assert (same["ticks"], sum(same["states"].values())) == (1200, 11)
 
 
+@pytest.mark.slow
 def test_the_story_is_in_whole_sentences_and_tells_nothing_twice(run):
     story = run("village", "--seconds", "50m")["story"]
     text, sitters = "\n".join(story), [it[10:] for it in story if re.match("06:0.* sits down", it)]

@@ -161,6 +161,7 @@ def test_odd_notes_in_a_journal_are_shown_as_data(cli, journal):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGINT")
+@pytest.mark.slow
 def test_ctrl_c_stops_a_run_that_is_waiting_for_its_model(cli, journal):
     with StandIn() as server:
         server.respond = lambda _: HANG

@@ -100,6 +100,7 @@ def test_wrong_usage_exits_with_2(cli, arguments):
     assert cli("serve", arguments)[0] == 2
 
 
+@pytest.mark.slow
 def test_a_served_village_runs_pauses_and_has_the_model_for_its_mind(gemini):
     arguments = ["village", "--json", "--mind", "gemini", "--budget", 3, "--space", "game"]
     with Server(*arguments, "--tick-rate", 50, env=gemini.environment) as server:
@@ -123,6 +124,7 @@ def test_a_served_village_runs_pauses_and_has_the_model_for_its_mind(gemini):
         assert server.stop(signal.SIGINT) == 0
 
 
+@pytest.mark.slow
 def test_a_saved_vessel_is_reloaded_while_watched_and_at_the_next_start(cli, write, tmp_path):
     door, gate, hatch = (write(DOOR, f"{it}.yaml") for it in ("door", "gate", "hatch"))
     scene = write("beings:\n  front: {vessel: door.yaml}\n", "house.yaml")
@@ -152,6 +154,7 @@ def test_a_saved_vessel_is_reloaded_while_watched_and_at_the_next_start(cli, wri
 
 
 @pytest.mark.parametrize("zones", [[], ["--zones", 2]])
+@pytest.mark.slow
 def test_bases_and_clips_are_followed_while_watched_and_at_the_next_start(write, tmp_path, zones):
     def creak(milliseconds):
         write(json.dumps({"frames": [{"duration": milliseconds}]}), "creak.json")
@@ -187,6 +190,7 @@ def test_bases_and_clips_are_followed_while_watched_and_at_the_next_start(write,
         until(lambda: gate("flags") and not status(server)["faults"])
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_requests_closes_sockets_and_waits_little_for_the_stuck(tmp_path):
     arguments = ["crowd", "--beings", 1000, "--lockstep", "--data", tmp_path]
     with (
@@ -213,6 +217,7 @@ def test_sigterm_finishes_requests_closes_sockets_and_waits_little_for_the_stuck
     assert sum(it.stat().st_size for it in tmp_path.glob("journal-*")) < 100
 
 
+@pytest.mark.slow
 def test_a_bug_in_a_route_is_a_500_and_one_in_a_tick_an_exit_with_1():
     code = (
         "import sys, enliven._cli as cli, enliven._session.host as it;"

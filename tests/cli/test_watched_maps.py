@@ -3,6 +3,7 @@
 import json
 import time
 
+import pytest
 from servers import Server
 
 from enliven import Scene
@@ -24,6 +25,7 @@ def saved(server):
     return Scene.restore(server.http.get("/v1/snapshot").content)
 
 
+@pytest.mark.slow
 def test_a_redrawn_map_is_taken_at_once_and_survives_a_crash(write, tmp_path):
     file = write(yard(0, 0, 0), "yard.json")
     arguments = [write(SCENE, "scene.yaml"), "--lockstep", "--data", tmp_path / "game"]

@@ -57,6 +57,7 @@ def files(write):
 
 
 @pytest.mark.parametrize("zones", [[], ["--zones", 2]])
+@pytest.mark.slow
 def test_recipes_and_minds_reload_while_watched_and_at_the_next_start(files, tmp_path, zones):
     clinic, medic = files
     arguments = [clinic, "--lockstep", "--data", tmp_path / "game", "--watch", *zones]
@@ -94,6 +95,7 @@ def test_recipes_and_minds_reload_while_watched_and_at_the_next_start(files, tmp
         until(lambda: not faults(server))
 
 
+@pytest.mark.slow
 def test_a_games_file_is_watched_and_its_own_skills_still_win(files, write, tmp_path):
     write(GAME, "watched_game.py")
     with Server("watched_game:game", "--lockstep", "--watch", cwd=tmp_path) as server:
@@ -105,6 +107,7 @@ def test_a_games_file_is_watched_and_its_own_skills_still_win(files, write, tmp_
         assert "The game's own." in server.http.get("/v1/beings/Ida/skills").text
 
 
+@pytest.mark.slow
 def test_an_edit_waits_for_a_vessel_that_has_faults(files, write):
     base, scene = write("extends: humanoid", "base.yaml"), CLINIC + "  Bo: {vessel: bo.yaml}\n"
     write("extends: base.yaml", "bo.yaml")

@@ -150,6 +150,7 @@ def test_lost_connections_lose_no_event_and_double_no_request(client):
     assert np.diff(ticks).tolist() == [1] * 9
 
 
+@pytest.mark.slow
 def test_it_goes_on_where_it_was_when_a_killed_server_comes_back(tmp_path):
     arguments = "--lockstep", "--data", tmp_path
     with Server(*arguments) as first, Client(first.url, patience=0.1) as client:

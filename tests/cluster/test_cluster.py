@@ -138,6 +138,7 @@ def test_the_digest_is_the_same_however_time_is_cut_and_whatever_is_read():
         assert whole.digest() == cut.digest() != other.digest()
 
 
+@pytest.mark.slow
 def test_a_shared_memoir_gives_the_same_game_as_memories_that_travel(tmp_path):
     # A memoir that the game names gets every memory, and so must the zones' own.
     with village(compact_memories=False) as own, village(memoir=tmp_path / "m.db") as shared:

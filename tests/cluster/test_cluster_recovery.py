@@ -29,6 +29,7 @@ def _quiet(caplog):
 
 
 @pytest.mark.parametrize(("seed", "is_shared"), [(1, False), (2, True)])
+@pytest.mark.slow
 def test_deaths_at_random_moments_change_nothing(seed, is_shared, monkeypatch, tmp_path):
     def run(name, **options):
         memoir = tmp_path / name if is_shared else None
@@ -78,6 +79,7 @@ def test_a_life_that_has_been_replaced_can_write_no_more(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_memoir_that_is_down_for_a_while_only_delays_the_game(monkeypatch, tmp_path):
     with village(memoir=tmp_path / "calm.db") as calm:
         told = play(calm, 2, 30), calm.digest()
@@ -111,6 +113,7 @@ def test_a_zone_that_comes_back_while_its_memoir_is_down_waits_for_it(monkeypatc
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_a_folder_copied_at_any_moment_goes_on_to_the_same_game(seed, monkeypatch, tmp_path):
     copies, call = [], Zone.call
 

@@ -45,6 +45,7 @@ def zone_of(http, name):
     return int(http.get(f"/v1/beings/{name}").headers["enliven-zone"])
 
 
+@pytest.mark.slow
 def test_it_plays_the_librarys_game():
     with Server("village", "--zones", 3, "--lockstep", "--seed", 5) as it:
         ok(it.http.post("/v1/step", json={"ticks": 1234}))
@@ -55,6 +56,7 @@ def test_it_plays_the_librarys_game():
         assert served == {"tick": 1234, "digest": cluster.digest()}
 
 
+@pytest.mark.slow
 def test_every_route_answers_as_a_single_server_does(http):
     mira, npc = "/v1/beings/a%2Fb", "/v1/npcs/a%2Fb"
     new = {"vessel": "humanoid", "name": "a/b", "position": EAST}
@@ -200,6 +202,7 @@ def test_an_agent_is_a_mind_wherever_its_being_is_even_if_that_crosses_as_it_wai
     assert tool("observe", waitSec=20).startswith("You: Robo at (-400, 0)")
 
 
+@pytest.mark.slow
 def test_in_real_time_it_keeps_pace_and_no_request_misses_a_being_that_keeps_crossing():
     with Server("--zones", 2) as it:
         http, done = it.http, threading.Event()
@@ -237,6 +240,7 @@ def test_in_real_time_it_keeps_pace_and_no_request_misses_a_being_that_keeps_cro
 
 
 @pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.slow
 def test_what_was_acknowledged_outlasts_a_kill(is_shared, tmp_path):
     arguments = ["village", "--zones", 2, "--data", tmp_path / "game", "--snapshot-seconds", 0.3]
     arguments += ["--memory", tmp_path / "m.db"] * is_shared
@@ -268,6 +272,7 @@ def test_what_was_acknowledged_outlasts_a_kill(is_shared, tmp_path):
     assert said > 0
 
 
+@pytest.mark.slow
 def test_a_single_server_can_keep_its_memories_elsewhere(tmp_path):
     arguments = ["village", "--lockstep", "--data", tmp_path / "game"]
     with Server(*arguments, "--memory", tmp_path / "m.db") as it:

@@ -1,12 +1,12 @@
 """Random machines under hostile judges keep the rules of evidence, and come to rest."""
 
 import math
-import os
 import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from seeds import seeds
 from stagehand import play, said, tell
 
 from enliven import Failure, JudgeError, Memoir, MemoirFSM, ProviderError, Scene
@@ -14,7 +14,6 @@ from enliven._fsm import stored
 from enliven._fsm.sets import load_machines
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel
 
-SEEDS = int(os.environ.get("ENLIVEN_SEEDS", "150"))
 STATES = "abcd"
 CONDITIONS = ["player_u", "player_v", "w", "x", "y"]
 ORIGINS = ["player", "npc", "game", "hearsay"]
@@ -86,7 +85,7 @@ async def write(rng, memoir):
     return await guard.save_interaction("ann", "", text), {"npc"}
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 3))
+@pytest.mark.parametrize("seed", seeds(25))
 async def test_a_bare_machine_keeps_the_rules_and_leaves_nothing_unjudged(seed):
     rng, judge = random.Random(seed), Hostile(seed, is_flaky=True)
     config, halves, decisions = random_machine(rng), {}, []
@@ -136,7 +135,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 10))
+@pytest.mark.parametrize("seed", seeds(8))
 async def test_a_mind_comes_to_rest_however_much_it_says_and_does(seed):
     rng, judge = random.Random(seed), Hostile(seed)
     config, decisions = random_machine(rng), []
@@ -187,7 +186,7 @@ def with_facts(rng, **keys):
     return config
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 10))
+@pytest.mark.parametrize("seed", seeds(8))
 async def test_no_judge_gets_past_a_guard_or_has_an_old_memory_pay(seed):
     rng, judge, now = random.Random(seed), Hostile(seed), datetime(2030, 1, 1, tzinfo=UTC)
     machines = load_machines(config := with_facts(rng))
@@ -222,7 +221,7 @@ async def test_no_judge_gets_past_a_guard_or_has_an_old_memory_pay(seed):
     assert set(used.values()) <= {1}
 
 
-@pytest.mark.parametrize("seed", range(SEEDS // 25))
+@pytest.mark.parametrize("seed", seeds(4))
 async def test_coins_and_states_change_together_whatever_comes_between(seed):
     rng, judge, npcs = random.Random(seed), Hostile(seed, is_flaky=seed % 2), ["guard", "maid"]
     configs = [with_facts(rng), with_facts(rng, quest="q")]

@@ -307,6 +307,7 @@ def test_a_missing_extra_is_named():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it hands uvicorn a file descriptor")
 @pytest.mark.parametrize(("name", "prefix"), [("app", ""), ("outer", "/npcs")])
+@pytest.mark.slow
 def test_under_uvicorn_it_saves_at_sigterm(tmp_path, name, prefix):
     (tmp_path / "mygame.py").write_text(
         "from castle import game\nfrom enliven.server import create_app\nimport fastapi\n"

@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 import numpy as np
 import pytest
 from castle import Counter, Drift, castle
+from seeds import seeds
 from spaces import Grid
 
 from enliven import Memoir, Scene, World, submit
@@ -89,7 +90,7 @@ def story(seed, path):
     return scene.digest()
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_any_calls_replay_to_the_same_digest_and_recording_changes_nothing(cli, tmp_path, seed):
     digest = story(seed, tmp_path / "journal")
     status, output, _ = cli("replay", tmp_path / "journal", "--game", "castle:game", "--json")

@@ -26,6 +26,7 @@ def digest(server):
 
 
 @pytest.mark.parametrize("name", ["castle:game", "castle:adrift"])
+@pytest.mark.slow
 def test_run_serve_a_kill_a_replay_and_the_games_own_loop_all_agree(cli, tmp_path, name):
     def run(seconds):
         # A mind keeps its count, so each run needs a game of its own.
@@ -48,6 +49,7 @@ def test_run_serve_a_kill_a_replay_and_the_games_own_loop_all_agree(cli, tmp_pat
 
 
 @pytest.mark.parametrize("zones", [[], ["--zones", 2]])
+@pytest.mark.slow
 def test_the_tavern_is_served_killed_resumed_and_replayed(cli, tmp_path, monkeypatch, zones):
     def until(server, tick):
         while server.http.get("/v1/status").json()["tick"] < tick:
@@ -73,6 +75,7 @@ def test_the_tavern_is_served_killed_resumed_and_replayed(cli, tmp_path, monkeyp
         assert server.http.get("/v1/beings/keeper").json()["mind"] == {"kind": "keeper"}
 
 
+@pytest.mark.slow
 def test_a_client_names_the_games_minds_and_skills_but_never_a_module(tmp_path):
     with Server("castle:game", "--lockstep", "--data", tmp_path, cwd=SUPPORT) as server:
 
@@ -172,6 +175,7 @@ def things(server):
 
 
 @pytest.mark.parametrize("zones", [[], ["--zones", 2]])
+@pytest.mark.slow
 def test_what_a_hook_changes_in_a_minds_state_survives_a_kill(tmp_path, zones):
     for ticks in (25, 15):
         with Server(
@@ -184,6 +188,7 @@ def test_what_a_hook_changes_in_a_minds_state_survives_a_kill(tmp_path, zones):
 
 
 @pytest.mark.parametrize("zones", [[], ["--zones", 2]])
+@pytest.mark.slow
 def test_the_hook_gets_the_events_that_on_start_caused(zones):
     with Server("meddling:greeting", "--lockstep", *zones, cwd=SUPPORT) as server:
         step(server, 3)
@@ -191,6 +196,7 @@ def test_the_hook_gets_the_events_that_on_start_caused(zones):
         assert things(server) == {"noted"}
 
 
+@pytest.mark.slow
 def test_a_mind_may_wait_for_the_memoir():
     with Server("meddling:reading", "--lockstep", cwd=SUPPORT) as server:
         step(server, 2)
@@ -198,6 +204,7 @@ def test_a_mind_may_wait_for_the_memoir():
         assert things(server) == {"recalled-0"}
 
 
+@pytest.mark.slow
 def test_what_a_rule_does_to_its_scene_survives_a_kill(tmp_path):
     serve = "meddling:looting", "--lockstep", "--data", tmp_path
     with Server(*serve, cwd=SUPPORT) as server:
@@ -219,6 +226,7 @@ def test_a_hook_that_always_raises_is_logged_with_its_line_and_ever_less_often(c
 
 
 @pytest.mark.parametrize(("given", "calls"), [([], 200), (["--budget", 3], 3)])
+@pytest.mark.slow
 def test_the_commands_budget_caps_a_games_own_model(given, calls):
     with Server("meddling:spending", "--lockstep", *given, cwd=SUPPORT) as server:
         assert server.http.get("/v1/status").json()["budget"]["calls"] == calls

@@ -46,7 +46,7 @@ def status(url, **options):
 def viewed(request):
     space = Drift() if request.param == "own space" else None
     scene = castle(space=space).start()
-    with httpx2.Client(base_url=scene.view(), trust_env=False) as http:
+    with httpx2.Client(base_url=scene.view(), trust_env=False, verify=False) as http:
         yield scene, space, http
     scene.close_view()
 
@@ -89,6 +89,7 @@ def test_a_subscriber_sees_speech_and_movement_as_the_loop_makes_them(viewed):
     assert [it["text"] for it in events if it["kind"] == "said"] == ["Hail."]
 
 
+@pytest.mark.slow
 def test_a_loop_that_never_rests_neither_starves_the_viewer_nor_goes_another_way():
     scene, twin, answers = castle().start(), castle().start(), []
 
@@ -210,6 +211,7 @@ def run(program):
     return subprocess.run(command, capture_output=True, text=True, timeout=60, env=environment())
 
 
+@pytest.mark.slow
 def test_the_program_can_end_with_the_viewer_in_use_on_the_selector_that_windows_has():
     done = run("""
 import selectors, threading
@@ -226,6 +228,7 @@ print(httpx2.get(f"{url}/v1/digest").json()["tick"])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs an interval timer")
+@pytest.mark.slow
 def test_ctrl_c_at_any_moment_leaves_the_viewer_and_the_game_working():
     done = run("""
 import random, signal

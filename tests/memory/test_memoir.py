@@ -216,6 +216,7 @@ async def test_notes_and_personas_are_kept_apart_and_outlast_the_run(open_memoir
 
 
 @pytest.mark.parametrize("filed_under", [None, "p"])
+@pytest.mark.slow
 async def test_a_pinned_backstory_outlasts_ten_thousand_trivia(open_memoir, location, filed_under):
     npc = (memoir := open_memoir(cap=500)).npc("guard")
     story = await npc.save_event(filed_under, "I was born at sea.", pinned=True, importance=0)

@@ -1,11 +1,11 @@
 """Whose each memory is: its origin, the players that it concerns, and purges by that record."""
 
-import os
 import random
 from datetime import timedelta
 
 import pytest
 from memories import day, everything, on_disk, sql, texts
+from seeds import seeds
 
 from enliven import UnknownNameError
 from enliven._memory import consulting, forgetting, purges
@@ -14,8 +14,6 @@ from enliven._memory.graph import Graph
 from enliven._memory.saving import episode, save
 from enliven._memory.stores.store import Scope
 from enliven.memory import Origin
-
-SEEDS = max(1, int(os.environ.get("ENLIVEN_SEEDS", "150")) // 10)
 
 
 async def consult(memoir, player, words, *, reflect=False):
@@ -344,7 +342,7 @@ def rows(location):
     return {row: words.get(row[1] or row[0]) for row in found}
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(10))
 async def test_a_purge_takes_all_of_one_player_and_nothing_else(memoir, location, seed):
     game = Game(memoir, seed)
     for _ in range(120):

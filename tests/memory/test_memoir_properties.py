@@ -1,18 +1,17 @@
 """Random histories, checked against plain copies and against a cache that starts cold."""
 
 import copy
-import os
 import random
 
 import pytest
 from memories import day, everything
+from seeds import seeds
 
-SEEDS = int(os.environ.get("ENLIVEN_SEEDS", "150")) // 5
 NPCS, PLAYERS = ["a", "b", "c"], ["p", "q"]
 WORDS = ["gold", "golden", "sword", "stole", "mill", "Ida", "金币", "what?", "May"]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(10))
 async def test_checkpoints_behave_like_whole_copies(open_memoir, seed):
     rng, cap = random.Random(seed), 4
     memoirs = [open_memoir(cap=cap), open_memoir(cap=cap)]
@@ -69,7 +68,7 @@ async def answers(memoir):
     ]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(10))
 async def test_answers_depend_on_the_memories_alone(open_memoir, seed):
     rng = random.Random(seed)
     memoir = open_memoir(cap=rng.choice([None, 3, 12]))

@@ -42,6 +42,7 @@ def writer(location, name, count):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 
+@pytest.mark.slow
 async def test_every_write_that_returned_survives_a_kill(open_memoir, location):
     for name in "abcd":
         with writer(location, name, 10**9) as process:
@@ -59,6 +60,7 @@ async def test_every_write_that_returned_survives_a_kill(open_memoir, location):
         assert sql(location, "PRAGMA integrity_check") == [("ok",)]
 
 
+@pytest.mark.slow
 async def test_several_processes_make_and_share_one_memoir(open_memoir, location):
     processes = [writer(location, name, 150) for name in "abcd"]
     for process in processes:

@@ -43,6 +43,7 @@ def in_words(found):
     return [(it["kind"], it["at"], it["text"], it["origin"]) for it in found]
 
 
+@pytest.mark.slow
 def test_they_are_served_through_kills_and_reach_a_model_once(start, gemini):
     with start() as server:
         http = server.http
@@ -79,6 +80,7 @@ def test_they_are_served_through_kills_and_reach_a_model_once(start, gemini):
         assert http.get("/v1/status").json()["trouble"] is None
 
 
+@pytest.mark.slow
 def test_forgetting_reaches_them_and_a_search_sees_what_was_saved_before_a_kill(start):
     def recalls(http, key):
         call(http, "mira", "recall", key=key)

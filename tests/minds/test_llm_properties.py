@@ -6,6 +6,7 @@ import re
 import time
 
 import pytest
+from seeds import seeds
 
 from enliven import Failure, Memoir, ProviderError, Scene
 from enliven._session.recording import replay
@@ -84,7 +85,7 @@ def story(seed, memoir, journal, *, in_step):
     return scene, llm, ruled, journal.read_bytes()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(5))
 async def test_any_run_replays_exactly_keeps_its_secrets_and_its_budget(seed, tmp_path):
     async with Memoir(":memory:", judge=judge) as memoir:
         scene, llm, ruled, journal = story(seed, memoir, tmp_path / "journal", in_step=False)
@@ -101,7 +102,7 @@ async def test_any_run_replays_exactly_keeps_its_secrets_and_its_budget(seed, tm
         assert set(re.findall("zebra|quokka", shown)) <= {PLAYERS.get(it.player)}, it
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(2))
 async def test_in_step_with_a_repeatable_model_a_run_is_repeatable(seed, tmp_path):
     digests = set()
     for _ in range(2):

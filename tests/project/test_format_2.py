@@ -113,6 +113,7 @@ def test_a_journal_replays_to_its_digest(cli, journal):
 
 
 @pytest.mark.parametrize(("golden", "zones"), [(GOLDEN / "server-2", 1), (GOLDEN / "cluster-2", 2)])
+@pytest.mark.slow
 def test_a_killed_folder_opens_whole(golden, zones, gemini, tmp_path):
     expected = json.loads((golden / "expected.json").read_text())
     options = ["--data", shutil.copytree(golden, tmp_path / "game"), "--lockstep", "--budget", 2]

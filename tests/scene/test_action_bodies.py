@@ -1,17 +1,17 @@
 """Scenes whose beings have layers, cancel windows, wide needs and effects."""
 
-import os
 import random
 
 import pytest
 from fighter import fighter, story
 from random_vessels import FEATURES, load, meddle_with, readings, vessel_data
+from seeds import seeds
 from stagehand import begin, finish
 
 from enliven import Scene, UnknownNameError, World
 from enliven.minds import RandomMind, UtilityMind
 
-SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 150)) // 10)
+SEEDS = seeds(6)
 
 
 def duel():

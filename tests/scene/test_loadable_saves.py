@@ -4,7 +4,6 @@ import _thread
 import asyncio
 import logging
 import math
-import os
 import random
 import signal
 import threading
@@ -14,6 +13,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from pydantic import BaseModel, Field, computed_field, field_validator
+from seeds import seeds
 from spaces import Sky
 from stagehand import any_value, begin, done, finish, humanoid, pair, refused, why
 
@@ -23,7 +23,6 @@ from enliven.minds import RandomMind, UtilityMind
 from enliven.scenes import Rules
 from enliven.skills import Do, Done, Finish, Go, Me, Steps, Wait, skill
 
-SEEDS = int(os.environ.get("ENLIVEN_SEEDS", "150")) // 10
 BEINGS = ["ann", "bob", "cy", "山田\u3000太郎", "wolf"]
 KINDS = ["apple", "rock", "potion", "well", "berry_bush", "campfire"]
 THINGS = [f"thing{it}" for it in range(9)]
@@ -286,7 +285,7 @@ def check_things(scene):
     assert all(0 <= it.left <= max(it.traits.portions, it.traits.stock) for it in things.values())
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_a_save_after_any_calls_and_interrupts_loads_and_goes_on_as_an_unbroken_run(seed, caplog):
     logging.getLogger("enliven").addFilter(hush := lambda it: it.msg.startswith("a scene's"))
     try:
@@ -304,7 +303,7 @@ def test_a_save_after_any_calls_and_interrupts_loads_and_goes_on_as_an_unbroken_
     assert own_faults == []
 
 
-@pytest.mark.parametrize("seed", range(max(SEEDS // 3, 1)))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_a_crowd_that_is_restored_at_every_tick_goes_on_as_an_unbroken_one(seed):
     def crowd():
         rng = random.Random(seed)

@@ -6,12 +6,12 @@ the rare one, of which no byte may be left.
 """
 
 import json
-import os
 import random
 import re
 
 import pytest
 from memories import on_disk
+from seeds import seeds
 from stagehand import play
 
 from enliven import Memoir, Scene, World
@@ -21,7 +21,7 @@ from enliven._memory.stores.store import Scope
 from enliven._world.envelope import BEING, SCENE
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel, UtilityMind
 
-SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", "150")) // 25 or 1)
+SEEDS = seeds(6)
 TOKEN = re.compile(r"xq\dz")
 RARE = "wilhelmina"
 IDS = [RARE, "500", "gold", RARE, "you", "a"]

@@ -1,17 +1,16 @@
 """Whatever is called, in whatever order: every call ends once, and no item is lost or doubled."""
 
 import json
-import os
 import random
 from collections import Counter
 
 import pytest
+from seeds import seeds
 from stagehand import any_value
 
 from enliven import Scene, World
 from enliven.minds import RandomMind, UtilityMind
 
-SEEDS = int(os.environ.get("ENLIVEN_SEEDS", "150")) // 3
 BEINGS, KINDS = (
     ["ann", "bob", "cy", "di", "wolf"],
     ["apple", "rock", "potion", "well", "berry_bush"],
@@ -81,7 +80,7 @@ def step(rng, scene, tools):
     return None
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_every_accepted_call_ends_exactly_once_and_items_add_up(seed):
     rng, scene = random.Random(seed), populated(seed)
     tools, accepted, ended, made = scene.tools("ann"), [], Counter(), set(scene.things)
@@ -117,7 +116,7 @@ def test_every_accepted_call_ends_exactly_once_and_items_add_up(seed):
     assert scene.errors == 0
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_restoring_or_looking_or_splitting_the_ticks_changes_nothing(seed):
     def story(disturbed):
         rng, meddler, scene = random.Random(seed), random.Random(-seed), populated(seed)
@@ -162,7 +161,7 @@ def any_json(rng, depth=0):
     return rng.choice([*ODD, *BEINGS, "thing0", "thing4"])
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_any_json_as_a_call_gets_an_answer_and_a_refusal_changes_no_body(seed):
     rng, scene = random.Random(seed), populated(seed)
     tools = scene.tools("ann")

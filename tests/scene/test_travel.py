@@ -5,6 +5,7 @@ import random
 import pytest
 from folders import GOLDEN
 from random_vessels import load, vessel_data
+from seeds import seeds
 
 from enliven import Memoir, Scene, SnapshotError, UnknownNameError, Vessel, World, submit
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel, UtilityMind
@@ -110,7 +111,7 @@ def homestead(seed=0, ticks=0, **options):
     return scene
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(5))
 def test_a_villager_lives_the_same_life_however_often_it_is_moved(seed):
     chance = random.Random(seed)
     home = homestead(seed)

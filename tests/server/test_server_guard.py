@@ -152,6 +152,7 @@ def test_a_socket_allows_its_token_as_a_header_or_a_subprotocol_and_never_in_its
         assert connection.subprotocol == "enliven.v1"
 
 
+@pytest.mark.alone
 def test_sockets_are_limited_in_number_and_in_the_size_of_a_message(guarded):
     time.sleep(0.1)  # The last test's socket may still be closing.
     with dial(guarded, **bearer(FULL)) as first, dial(guarded, **bearer(READ)):
@@ -286,6 +287,7 @@ def test_connections_beyond_the_limit_are_told_so(local):
         assert answer(last) == (429, "connections")
 
 
+@pytest.mark.alone
 def test_a_flood_is_refused_whatever_address_it_claims_and_health_is_spared(local):
     claims = ({"x-forwarded-for": f"127.0.{it // 200}.{it % 200}"} for it in range(5000))
     answers = (local.http.get("/v1/status", headers=it) for it in claims)

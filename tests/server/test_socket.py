@@ -312,6 +312,7 @@ def test_a_message_that_is_too_large_is_refused_by_its_first_bytes(game):
     assert close_code(game) == 1009
 
 
+@pytest.mark.slow
 def test_a_game_that_owns_movement_is_sent_journeys_and_reports_how_they_end():
     with Server("--lockstep", "--space", "game") as server, opened(server) as game:
         mira = game.do("spawn", vessel="humanoid", name="mira")["id"]
@@ -334,6 +335,7 @@ def test_a_game_that_owns_movement_is_sent_journeys_and_reports_how_they_end():
         assert game.picture.beings == {}
 
 
+@pytest.mark.alone
 def test_a_client_that_stops_reading_is_dropped_and_delays_nobody():
     with (
         Server("crowd", "--beings", 20_000, "--limit", "backlog=1000000") as server,
@@ -373,6 +375,7 @@ def test_a_client_that_reads_no_answers_is_read_no_further(server, game):
         assert len(list(islice(answers, 100))) == 100
 
 
+@pytest.mark.slow
 def test_a_watcher_may_only_subscribe_and_hears_of_the_clock_and_the_shutdown():
     tokens = {"ENLIVEN_TOKEN": TOKEN, "ENLIVEN_READ_TOKEN": WATCHING}
     headers = {"authorization": f"Bearer {WATCHING}"}
@@ -391,6 +394,7 @@ def test_a_watcher_may_only_subscribe_and_hears_of_the_clock_and_the_shutdown():
         assert (server.stop(), close_code(it), server.log) == (0, 1012, "")
 
 
+@pytest.mark.alone
 def test_the_server_says_when_it_falls_behind_and_refuses_a_flood_of_messages():
     arguments = "crowd", "--beings", 100_000, "--tick-rate", 1000, "--limit", "rate=50"
     with Server(*arguments) as server, opened(server) as game:

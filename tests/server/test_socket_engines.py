@@ -68,6 +68,7 @@ def test_a_region_that_empties_at_once_says_so_in_pieces(town):
     assert godot.picture.things == {}
 
 
+@pytest.mark.slow
 def test_tables_that_cannot_fit_close_the_socket_with_the_fix():
     states = {f"{'s' * 58}{it}": {} for it in range(1000)}
     with Server("--lockstep") as server:
@@ -134,6 +135,7 @@ def test_what_unity_writes_for_an_unset_field_is_taken_as_unset(server):
         assert game.ask("subscribe", beings="named", region=circle)["status"] == 422
 
 
+@pytest.mark.slow
 def test_a_watcher_hears_speech_but_no_note_goal_or_recollection():
     calls = {
         "remember": {"key": "password", "value": "swordfish"},

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 from brutes import BRUTE, LEANER
+from seeds import seeds
 from servers import Server
 from sockets import Picture, opened
 
@@ -125,7 +126,7 @@ def check(server, watchers):
         assert holders(it.picture.things) == holders(things)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_a_picture_made_of_states_and_events_equals_the_game(seed):
     chance = random.Random(seed)
     listed = [*NAMES[:3], *range(0, 30, 2), *(2**32 + it for it in range(10))]

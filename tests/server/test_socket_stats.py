@@ -272,6 +272,7 @@ def test_http_changes_needs_and_effects_and_shows_layers_and_speed(server, game)
     assert (seen["layers"]["gesture"], seen["ranges"]["rage"]) == ("wave", [-50, 50])
 
 
+@pytest.mark.slow
 def test_a_watcher_gets_drifting_needs_at_a_bounded_rate_and_may_not_write():
     tokens = {"ENLIVEN_TOKEN": TOKEN, "ENLIVEN_READ_TOKEN": WATCHING}
     headers = {"Authorization": f"Bearer {WATCHING}"}
@@ -296,6 +297,7 @@ def test_a_watcher_gets_drifting_needs_at_a_bounded_rate_and_may_not_write():
     assert [it["status"] for it in refusals] == [403] * 4
 
 
+@pytest.mark.slow
 def test_writes_survive_a_kill_and_a_watcher_resumes(tmp_path):
     arguments, picture = ("--lockstep", "--data", tmp_path), Picture()
     wanted = {"beings": "all", "needs": ["health"], "format": "packed"}

@@ -17,13 +17,17 @@ STATIC = {it.name: it for it in (files("enliven._server.viewer") / "static").ite
 
 
 class Viewer:
+    document = None
+    """Every server here has the same, and it takes a second to make."""
+
     def __init__(self, host, http):
         self.host, self.http, self.mira = host, http, host.memoir.npc("Mira")
 
     async def get(self, path, shape):
         """Its answer, which must be as OpenAPI says."""
         answer = (await self.http.get(f"/v1{path}")).raise_for_status().json()
-        document = (await self.http.get("/openapi.json")).json()
+        document = Viewer.document or (await self.http.get("/openapi.json")).json()
+        Viewer.document = document
         jsonschema.validate(answer, {"$ref": f"#/components/schemas/{shape}"} | document)
         return answer
 

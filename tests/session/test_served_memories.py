@@ -29,6 +29,7 @@ def texts(http):
     return sorted(it["text"] for it in http.get(PATH, params={"player": "ann"}).json()["memories"])
 
 
+@pytest.mark.slow
 def test_a_saved_memory_outlasts_a_kill_once_and_a_repeat_doesnt_undo_a_purge(serve, tmp_path):
     with serve() as server:
         http = server.http
@@ -103,6 +104,7 @@ def test_a_hooks_own_writes_outlast_a_zones_death(is_shared, tmp_path):
         assert cluster._wait(remembered(lines.links[0]._memoir)) == (["Bob bowed."], "dry")
 
 
+@pytest.mark.slow
 async def test_a_hooks_own_purge_reaches_the_servers_journal_even_through_a_crash(tmp_path):
     def opened(folder):
         return hosting(setup_of(meddling()), data=folder, lockstep=True)

@@ -17,6 +17,7 @@ def until(condition):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_after_a_kill_it_has_the_same_digest_and_asks_no_model_for_it(tmp_path, gemini):
     gemini.respond = lambda _: calls(("wander", {"radius": 9, "durationSec": 6}), delay=0.02)
     options = ["village", "--data", tmp_path, "--mind", gemini.spec]
@@ -36,6 +37,7 @@ def test_after_a_kill_it_has_the_same_digest_and_asks_no_model_for_it(tmp_path, 
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="it limits another's file size")
+@pytest.mark.slow
 def test_a_full_disk_refuses_writes_cleanly_and_all_goes_on_when_there_is_room(tmp_path):
     def place(name):
         return server.http.post("/v1/things", json={"kind": "apple", "name": name})
@@ -66,6 +68,7 @@ def test_a_full_disk_refuses_writes_cleanly_and_all_goes_on_when_there_is_room(t
     assert ("later" in names, "refused" in names) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_typo_in_a_vessel_file_doesnt_keep_a_saved_game_down(tmp_path, write):
     troll = write("initial: idle\nstates: {idle: {}}", "troll.yaml")
     options = ["--vessel", troll, "--watch", "--data", tmp_path / "game"]

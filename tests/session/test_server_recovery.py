@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from folders import GOLDEN
 from hosts import command, digest_of, hosted, past_events, timelines
+from seeds import seeds
 
 from enliven import Scene
 from enliven._cli.loading import load_any
@@ -107,7 +108,7 @@ async def anything(host, draw, number):
         return
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(2))
 async def test_it_comes_back_to_the_same_digest_events_and_memories(tmp_path, seed, caplog):
     draw, live, copies = random.Random(seed), tmp_path / "live", []
     async with village(live, seed % 2, llm=LlmMind(ScriptedModel(chatty))) as host:

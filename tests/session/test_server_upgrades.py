@@ -64,6 +64,7 @@ def repeated(http, it):
 
 
 @pytest.mark.parametrize("golden", FIRST, ids=lambda it: it.name)
+@pytest.mark.slow
 def test_a_killed_folder_of_format_1_goes_on_under_the_corrected_rules(golden, tmp_path):
     folder, expected = copied(golden, tmp_path / "game")
     with served(golden, folder) as server:

@@ -1,6 +1,5 @@
 """Crowds of many vessels, mixed slot by slot. ENLIVEN_SEEDS=5000 runs more seeds."""
 
-import os
 import random
 import zlib
 
@@ -9,12 +8,13 @@ import pytest
 from kernels import ALL_KERNELS, VECTOR_KERNELS
 from plain_rules import Rules
 from random_vessels import FEATURES, STATS, TIMES, load, targets, vessel_data
+from seeds import seeds
 
 from enliven import Being, World
 from enliven._core import KERNELS
 from enliven._world.world import vessels_of
 
-ROUNDS = range(max(1, int(os.environ.get("ENLIVEN_SEEDS", 0)) // 100))
+ROUNDS = seeds(1)
 
 
 def crowd_vessel(rng, number, features, spare_states=0):

@@ -23,6 +23,7 @@ def with_cues(round, name="changing", count=4000):
     return load(name, {"ring": {"duration": 1, "cues": cues}})
 
 
+@pytest.mark.slow
 def test_unused_state_names_are_freed_and_nothing_in_use_changes():
     world = World()
     cow = world.spawn(load("cow", {"graze": {}, "moo": {}}))

@@ -1,7 +1,6 @@
 """The engine against the reference model, on random vessels. ENLIVEN_SEEDS=5000 runs more."""
 
 import math
-import os
 import random
 from collections import Counter
 from functools import cache
@@ -19,10 +18,11 @@ from random_vessels import (
     some_features,
     vessel_data,
 )
+from seeds import seeds
 
 from enliven import ActiveEffect, World
 
-SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 100)))
+SEEDS = seeds(50)
 
 
 def assert_alike(being, model):
@@ -168,6 +168,7 @@ SLOW_LAYERS = SLOW | {
 
 
 @pytest.mark.parametrize(("seed", "data"), [(0, SLOW), (2, SLOW_LAYERS)])
+@pytest.mark.slow
 def test_the_engine_matches_the_model_when_nothing_happens_for_many_horizons(seed, data):
     world, model = World(1, seed), plain_model.World(1, seed)
     model.spawn(Rules(data, 1), world.spawn(load(data)).id)

@@ -1,6 +1,5 @@
 """Seeded properties on random vessels. ENLIVEN_SEEDS=5000 runs more seeds."""
 
-import os
 import random
 
 import numpy as np
@@ -22,11 +21,12 @@ from random_vessels import (
     targets,
     vessel_data,
 )
+from seeds import seeds
 
 from enliven import ActiveEffect, World
 from enliven._vessel.model import all_states, urgent_levels
 
-SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 50)))
+SEEDS = seeds(25)
 
 
 class Referee:

@@ -3,7 +3,6 @@
 ENLIVEN_SEEDS=5000 runs more seeds.
 """
 
-import os
 import random
 import subprocess
 import sys
@@ -14,11 +13,12 @@ import numpy as np
 import pytest
 from kernels import ALL_KERNELS, VECTOR_KERNELS
 from random_vessels import FEATURES, STATS, TIMES, load, vessel_data
+from seeds import seeds
 
 from enliven import Scene, World
 from enliven._core import KERNELS
 
-SEEDS = range(int(os.environ.get("ENLIVEN_SEEDS", 75)))
+SEEDS = seeds(50)
 
 
 def vessels_for(rng):

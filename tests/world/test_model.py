@@ -22,7 +22,7 @@ from seeds import seeds
 
 from enliven import ActiveEffect, World
 
-SEEDS = seeds(50)
+SEEDS = seeds(100)
 
 
 def assert_alike(being, model):

@@ -18,7 +18,7 @@ from seeds import seeds
 from enliven import Scene, World
 from enliven._core import KERNELS
 
-SEEDS = seeds(50)
+SEEDS = seeds(75)
 
 
 def vessels_for(rng):

@@ -33,6 +33,7 @@ def test_the_border_of_the_village_keeps_clear_of_the_well_and_parts_no_neighbou
 
 
 @pytest.mark.parametrize(("side", "zones"), [(4, 4), (15, 2), (31, 3), (45, 7), (190, 64)])
+@pytest.mark.slow
 def test_borders_run_between_villages_and_zones_stay_balanced(side, zones):
     beings = villages(side)
 

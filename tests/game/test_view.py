@@ -107,6 +107,7 @@ def test_a_loop_that_never_rests_neither_starves_the_viewer_nor_goes_another_way
     assert (answers, scene.digest()) == ([200] * 20, twin.digest())
 
 
+@pytest.mark.slow
 def test_no_route_fails_or_changes_the_scene(viewed):
     scene, _, http = viewed
     scene.advance(50)

@@ -188,6 +188,7 @@ def test_time_outs_are_counted_apart_from_malformed_replies(service, minded):
     assert [it.outcome for it in mind.trace] == ["timeout", "malformed", "used"]
 
 
+@pytest.mark.slow
 def test_an_outage_opens_the_breaker_until_one_trial_succeeds(gemini, minded, caplog):
     gemini.respond = lambda _: status(503)
     scene, mind = minded(gemini, *crowd(30), concurrency=2)

@@ -105,6 +105,7 @@ def test_a_note_that_only_looks_deep_or_infinite_is_loaded():
 
 
 @pytest.mark.parametrize("make", ["busy", "declared"])
+@pytest.mark.slow
 def test_records_with_changed_bytes_are_refused_or_give_a_scene_that_works(make):
     scenes, rng, loaded = target("scenes"), random.Random(make), 0
     saved = SCENE.unpack(getattr(scenes, make)().snapshot())

@@ -2,6 +2,7 @@
 
 import cProfile
 
+import pytest
 from stagehand import done, staged
 
 from enliven import Vessel
@@ -35,6 +36,7 @@ def test_of_a_hundred_thousand_things_in_sight_only_the_nearest_reach_python():
     assert observed(100_000) == observed(10)
 
 
+@pytest.mark.slow
 def test_players_who_have_left_add_nothing_to_a_recall():
     def recalled(count):
         scene = staged()

@@ -137,7 +137,7 @@ def test_restoring_or_looking_or_splitting_the_ticks_changes_nothing(seed):
 
 
 @pytest.mark.parametrize("restores", [False, True])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_a_village_has_one_digest_for_any_split_of_its_ticks_and_across_restores(seed, restores):
     rng, ticks, events = random.Random(seed), 15 * 60 * 20, []
     whole, split = (Scene.load("village", seed=seed, beings=30) for _ in range(2))

@@ -112,6 +112,7 @@ def test_a_being_still_knows_its_last_skill_in_a_scene_that_lacks_it(clinic):
         assert scene.observe("Ida").last == {"skill": "bandage", "outcome": "done"}
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_utility_mind_and_a_subclass_that_asks_it_choose_as_it_does(write):
     class Asking(UtilityMind):
         def decide(self, observation):

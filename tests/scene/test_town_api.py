@@ -272,6 +272,7 @@ def test_doors_or_copies_that_dont_fit_the_map_are_damage(scene, damage):
         Scene.restore(SCENE.pack(world, json.dumps(data | {"map": damage}).encode(), b"", records))
 
 
+@pytest.mark.slow
 def test_a_data_folder_keeps_the_games_changes_and_takes_its_files(tmp_path):
     def served(data, **more):
         app = create_app(Game(data, **more), data=tmp_path / "game", lockstep=True)

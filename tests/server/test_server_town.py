@@ -132,6 +132,7 @@ def test_a_path_goes_through_a_closed_door_and_not_a_locked_one(server, client):
         client.path("gat", (1, 1)).result()
 
 
+@pytest.mark.slow
 async def test_a_search_that_passes_the_limit_is_refused_and_a_short_one_is_not(tmp_path):
     walls = np.random.default_rng(1).random((100, 100)) < 0.2
     walls[[0, -1]] = False

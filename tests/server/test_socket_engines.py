@@ -30,6 +30,7 @@ def town():
 
 
 @pytest.mark.parametrize("format", ["json", "packed"])
+@pytest.mark.slow
 def test_no_state_or_event_passes_godots_buffer_and_a_cut_anywhere_resumes(town, format):
     with opened(town, **GODOT) as godot, opened(town, query="?max_message=9000000") as game:
         for it in (godot, game):

@@ -288,6 +288,7 @@ async def test_a_patched_game_resumes_and_loads_old_slots(skills, arguments, tmp
         await check(ask, "loaded")
 
 
+@pytest.mark.slow
 def test_a_subscriber_gets_the_loaded_state_and_only_the_full_token_may_load():
     tokens = {"ENLIVEN_TOKEN": "full", "ENLIVEN_READ_TOKEN": "read"}
     with (

@@ -167,6 +167,7 @@ def test_an_unreadable_file_gets_its_cause_and_line(write, what):
     assert fault.line == line
 
 
+@pytest.mark.slow
 def test_a_flood_of_faults_is_cut_short_and_says_so(write):
     text = "initial: a\nstates: {a: {}}\n" + "".join(f"k{n}: 1\n" for n in range(50_000))
 

@@ -187,6 +187,7 @@ def test_a_nested_state_is_changed_inside_its_parent_unless_the_base_is_flat(loa
         ({"rates": dict.fromkeys(map(str, range(30)), 1)}, 1000, "stopped after 30 faults"),
     ],
 )
+@pytest.mark.slow
 def test_inheritance_is_refused_quickly_when_it_multiplies_past_a_limit(keys, children, expected):
     states = {f"s{index}": {} for index in range(children)}
     start = time.process_time()

@@ -223,6 +223,7 @@ def test_needs_and_elapsed_times_stay_exact_across_any_jump_of_the_clock(kernel,
 @pytest.mark.parametrize("kernel", ALL_KERNELS)
 @pytest.mark.parametrize("data", [PATIENT, PATIENT_LAYERS])
 @pytest.mark.parametrize("start", [0, 2**31 + 5, 2**32 - 5, 2**50])
+@pytest.mark.slow
 def test_the_longest_lengths_cues_and_cooldowns_keep_their_time(kernel, data, start):
     world = World(1000)
     world._core.use_kernel(kernel)

@@ -52,6 +52,7 @@ def test_unused_state_names_are_freed_and_nothing_in_use_changes():
     assert world.state_names[world.states([changing.id])[0]] == "s133_9"
 
 
+@pytest.mark.slow
 def test_unused_cue_names_are_freed_in_rotation():
     world = World()
     world.spawn(with_cues(0))
@@ -94,6 +95,7 @@ def test_names_that_vessels_still_have_are_never_freed():
     assert world.snapshot() == before
 
 
+@pytest.mark.slow
 def test_the_feed_forgets_events_whose_ids_may_get_other_names():
     scene = Scene()
     scene.spawn(with_cues(0), "bell", (0, 0))

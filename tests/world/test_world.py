@@ -71,6 +71,7 @@ def test_beings_of_one_vessel_share_nothing(world):
     assert (one.state, one.needs["health"], one.flags["safe"]) == ("run", 5, False)
 
 
+@pytest.mark.slow
 def test_spawning_and_despawning_over_and_over_leaves_memory_flat(world):
     def resident_after(cycles):
         for _ in range(cycles):

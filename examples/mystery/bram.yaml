@@ -19,7 +19,9 @@ states:
         fires: witness_speaks
       player_is_kind: &kind
         to: wary
-        description: The player is kind to the NPC. Or the player thanks the NPC. Or the player praises the NPC.
+        description: >-
+          The player is kind to the NPC. Or the player thanks the NPC. Or the player praises the NPC.
+          Or the player is sympathetic. Or the player offers food or drink.
         adds: {trust: 1}
       warms: {to: thawing, when: trust >= 1}
   thawing:

@@ -23,12 +23,12 @@ states:
       Hild:
         hint: You can see that they have news. Ask them who is guilty.
         skills: *talk
-        lines: You have the look of someone with a name to give me. Who was it?
+        lines: You have the look of someone with news. Tell me plainly who killed Tom.
     transitions:
       player_accuses_odo:
         to: arrested
         with: Hild
-        description: The player accuses Odo. Or the player accuses the miller. Or the player reports a confession.
+        description: The player mentions Odo. Or the player mentions the miller.
   arrested:
     knows: Odo the miller has confessed to killing Tom, and is under arrest.
     npcs:
@@ -43,7 +43,7 @@ states:
       player_returns_locket:
         to: closed
         with: Maud
-        description: The player gives the NPC a locket. Or the player returns something. Or the player has found a locket.
+        description: The player mentions a locket. Or the player gives something. Or the player has found something. Or the player says yes.
         takes: {locket: 1}
   closed:
     knows: Odo the miller killed Tom, and will be tried for it.

@@ -8,11 +8,11 @@ states:
     skills: &talk [communicate]
     lines:
       - There's no ferry, stranger. They pulled my Tom out of the river three days ago, and they call it an accident. Will you help me?
-      - Thirty years on that water, and he swam like an otter. Please. Will you help me?
+      - Thirty years on that water, and he swam like an otter. Please. Say that you'll help me.
     transitions:
       player_offers_help:
         to: hopeful
-        description: The player offers to help. Or the player agrees to the request. Or the player promises to investigate.
+        description: The player offers to help. Or the player agrees. Or the player says yes. Or the player will find out.
         gives: {coin: 40}
       hears_the_news: &news {to: mourning, when: quest.ferryman.arrested}
   hopeful:

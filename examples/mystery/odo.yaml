@@ -8,12 +8,12 @@ states:
     skills: &talk [communicate]
     lines:
       - Poor Tom! A sad accident. I was in bed by ten, myself.
-      - People will say anything. Have you a witness? Have you anything to show me?
+      - People will say anything. Have you a witness? Have you found anything? Name it, then.
       - If you aren't buying flour, friend, I have work to do.
     transitions:
       player_shows_locket:
         to: broken
-        description: The player shows a locket. Or the player has found a locket. Or the player asks about a locket.
+        description: The player mentions a locket. Or the player shows something. Or the player has found something.
         requires: player.locket >= 1 and quest.ferryman.witnessed
         fires: killer_confesses
   broken:

@@ -9,6 +9,7 @@ from folders import EXAMPLES, ROOT
 from stand_in import says
 
 from enliven import Game, submit
+from enliven._cli.freezing.probe import probe
 from enliven._memory.judges.local import LocalJudge
 from enliven.minds import LlmMind
 
@@ -114,6 +115,13 @@ def test_its_own_test_file_passes(cli):
     status, output, _ = cli("test", MYSTERY / "mystery.test.yaml", "--strict")
 
     assert status == 0, output
+
+
+def test_a_frozen_server_would_get_all_of_its_files():
+    used = probe("mystery.yaml", MYSTERY).files
+    unused = {it.name for it in MYSTERY.rglob("*.*") if it not in used}
+
+    assert unused == {"README.md", "mystery.test.yaml"}
 
 
 def test_the_guides_test_passes(cli, write):

@@ -138,7 +138,7 @@ class SceneChat(Chat):
         machines = [it.machine for it in layout.beings.values() if it.machine]
         needs_judge = any(machine_set(it).needs_judge for it in machines)
         super().__init__(options, stack, MANNER, needs_judge=needs_judge)
-        llm = self._hosted and self._hosted.mind
+        llm = self._hosted.mind if self._hosted else None
         setup = Setup(
             layout=layout,
             minds={"llm": llm} if llm else {},
@@ -252,7 +252,7 @@ class SceneChat(Chat):
         return f"{self._player}, to {self._turns.npc}> "
 
     def _standing(self) -> dict[str, Any]:
-        states, quests = {}, {}
+        states, quests = dict[str, str](), dict[str, str]()
         for npc in filter(set(self._scene.beings).__contains__, self._npcs):
             if isinstance(mind := self._scene.mind(npc), MemoirMind):
                 if (machines := machines_of(mind)).own:

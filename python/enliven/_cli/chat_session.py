@@ -368,7 +368,7 @@ class Chat(ABC):
             stack.enter_context(self._hosted.mind)
         self._budget = self._hosted.budget if self._hosted else judge_budget(options, chosen.judge)
         self._judge = chosen.judge if needs_judge else None
-        self._memoir_options = {"judge": self._judge, "budget": self._budget}
+        self._memoir_options: dict[str, Any] = {"judge": self._judge, "budget": self._budget}
         self._memoir_options |= chosen.judge_settings
 
     def _who_speaks(self) -> str:
@@ -457,7 +457,7 @@ class _CharacterChat(Chat):
         check_name(options, [character.name, *character.layout.things])
         super().__init__(options, stack, f"{character.persona} {MANNER}", needs_judge=True)
         self._npc = npc = character.name
-        player, mind = self._player, self._hosted and self._hosted.mind
+        player, mind = self._player, self._hosted.mind if self._hosted else None
         self._memoir = memoir = Memoir(options.memory, **self._memoir_options)
         stack.callback(lambda: submit(memoir.close()).result())
         self._load_judge()

@@ -15,4 +15,8 @@ TARGETS = (
     "log",
     "frames",
     "maps",
+    "machines",
+    "speech",
+    "lore",
+    "scripts",
 )

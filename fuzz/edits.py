@@ -26,7 +26,9 @@ def nodes(data: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ..
 
 
 class Bases:
-    def __init__(self, sound: Sequence[Any]) -> None:
+    def __init__(self, sound: Sequence[Any], odd: Sequence[Any] = ()) -> None:
+        """`odd` has values that mean something in this format, to try beside `ODD`."""
+        self._odd = [*ODD, *odd]
         self._texts = [json.dumps(it) for it in sound]
         self._places: list[list[list[tuple[tuple[Any, ...], Any]]]] = []
         for text in self._texts:
@@ -69,12 +71,12 @@ class Bases:
         alike = rng.choice(self._places[base])
         path, old = rng.choice(alike)
         strangers = [rng.choice(rng.choice(self._places[base]))[1] for _ in range(12)]
-        kin = [it for it in [*strangers, *ODD] if type(it) is type(old)]
+        kin = [it for it in [*strangers, *self._odd] if type(it) is type(old)]
         choices: list[list[Any]] = [
             [path],
-            [path, rng.choice(ODD)],
+            [path, rng.choice(self._odd)],
             [path, rng.choice(strangers)],
-            [path, rng.choice(kin or ODD)],
+            [path, rng.choice(kin or self._odd)],
             [path, rng.choice(alike)[1]],
         ]
         if isinstance(old, bool):

@@ -1,9 +1,11 @@
 """An expression or a template compiles or is refused in a sentence. A vessel's condition parses."""
 
 import json
+import warnings
 
-from enliven import VesselError
+from enliven import MemoirFSM, VesselError
 from enliven._config.faults import Invalid
+from enliven._fsm.expressions import expression_of
 from enliven._tables import BUILT_IN, compiled_mind, compiled_skill, recipe_of
 from enliven._tables.reader import depth_of
 from enliven._vessel import conditions, syntax
@@ -14,6 +16,7 @@ WORDS = [
     *("min(", "floor(", "default(", "share(", "random()", "pick(", "count(things,", "any("),
     *("me.", "target.", "partner", "plays.", "rules.reach", "why.idle", "happening.kind"),
     *("uses.eat", "line", "distance", "skill", "none", "true", "fear", "amount", "style"),
+    *("trust", "player.coin", 'npc."old key"', "quest.locket.lost", "round(", "max(", "1e-320"),
 ]
 
 
@@ -25,6 +28,8 @@ def seeds() -> list[bytes]:
         b"default(amount, 1) * share(target.fear) if me.can.talk else - min(1, 2, random())",
         b'any(happenings, happening.kind == "hit" and count(things, target.edible) > 1)',
         b'{{ {pick("a", "b")} is {target.distance} from {partner}',
+        b'player.coin - 2 * trust >= round(npc."old key" / 3) and not quest.locket.lost',
+        b"floor(max(trust, 1e9) / 1e-9) in [1, true] if npc.health else min(trust, -1)",
         b"(" * 31 + b"safe" + b")" * 31,
     ]
 
@@ -48,9 +53,26 @@ def _as_template(text: str) -> object:
     return compiled_mind({"options": [option]}, library={}, skills=BUILT_IN)
 
 
+def _is_a_machines_guard(text: str) -> bool:
+    transitions = {"on": {"to": "b", "requires": text, "from": []}}
+    states = {"a": {"transitions": transitions}, "b": {}}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            machine = MemoirFSM({"initialState": "a", "variables": {"trust": 1}, "states": states})
+    except VesselError as error:
+        assert all(0 < len(str(it).encode()) < 2000 for it in error.faults)
+        return False
+    names = [it for it in expression_of(text).names if "." in it]
+    for value in (0, 1e299):
+        again = MemoirFSM.restore(machine.snapshot())
+        is_taken = again.fire("on", facts=dict.fromkeys(names, value))
+        assert again.get_current_state() == "ab"[is_taken]
+    return True
+
+
 def check(data: bytes) -> bool:
     text = data.decode(errors="surrogateescape")
-    accepted = []
+    accepted = [_is_a_machines_guard(text)]
     for compiled in (_as_recipe, _as_mind, _as_template):
         try:
             table = compiled(text)
@@ -64,10 +86,10 @@ def check(data: bytes) -> bool:
     try:
         conditions.parse(text)
     except Invalid:
-        return any(accepted[:2])
+        return any(accepted[:3])
     try:
         syntax.parse(text)
     except Invalid as fault:
         # A quotation mark after a dot begins a path's name here, but not in a vessel.
         assert "inside one another" in fault.cause or '."' in text or ".'" in text
-    return any(accepted[:2])
+    return any(accepted[:3])

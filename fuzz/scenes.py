@@ -29,6 +29,41 @@ _CHART = {
         },
     },
 }
+_PAYS = {"to": "paid", "requires": "player.coin >= 2", "takes": {"coin": 2}, "fires": "asked"}
+WITNESS = {
+    **{"initialState": "wary", "variables": {"trust": 0}, "greets": True, "hint": "Stay here."},
+    **{"skills": ["communicate"], "never_says": ["the miller"]},
+    "states": {
+        "wary": {
+            "lines": ["Pay, $player."],
+            "transitions": {
+                "player_pays": _PAYS | {"adds": {"trust": 1}, "description": "They pay."},
+                "trusts": {"to": "paid", "when": "trust > 2 or quest.locket.clues in [3, 4]"},
+            },
+        },
+        "paid": {
+            **{
+                "knows": ["Odo did it."],
+                "do": {"skill": "gesture", "type": "bow"},
+                "greets": False,
+            },
+            "transitions": {"regrets": {"to": "wary", "after": "2s", "sets": {"trust": 1}}},
+        },
+    },
+}
+QUEST = {
+    **{"quest": "locket", "initialState": "lost", "variables": {"clues": 0}},
+    "states": {
+        "lost": {"transitions": {"asked": {"to": "sought", "from": ["player"]}}},
+        "sought": {
+            "npcs": {"guard": {"knows": "It is lost.", "lines": "Well?", "never_says": "mill"}},
+            "transitions": {
+                "player_finds": {"to": "lost", "with": ["guard"], "gives": {"coin": 1}},
+                "ponders": {"to": "sought", "after": "1s", "adds": {"clues": 1}},
+            },
+        },
+    },
+}
 LLM = LlmMind(ScriptedModel(lambda _: _PLAN))
 MACHINES = MemoirMind(_CHART, UtilityMind())
 _BANDAGE: dict[str, Any] = {
@@ -58,8 +93,12 @@ def visit(me: Me, arguments: _Visit) -> Steps:
     return [Go(me.find(arguments.whom), 1), Do("use"), Wait(1)]
 
 
+def judge(question: Any) -> dict[str, Any]:
+    return dict.fromkeys(question.conditions, question.memories[0])
+
+
 def memoir() -> Memoir:
-    return Memoir(":memory:", judge=lambda it: dict.fromkeys(it.conditions, it.memories[0]))
+    return Memoir(":memory:", judge=judge)
 
 
 def busy(*, piloted: bool = False, memoir: Memoir | None = None) -> Scene:

@@ -12,6 +12,8 @@ import httpx2
 import pytest
 from folders import DATA, ROOT
 
+pytest.register_assert_rewrite("mixed_game")
+
 SERVER = ROOT / ".venv" / "llama" / "bin" / "llama-server"
 MODEL = ROOT / ".venv" / "smollm2.gguf"
 # The model's own template has no place for tools.

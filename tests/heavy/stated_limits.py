@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack, suppress
+from datetime import datetime, timedelta
 from functools import cache, partial
 from http.client import HTTPResponse
 from itertools import islice
@@ -26,7 +27,18 @@ from stand_in import KEY, Reply, StandIn, calls
 from tool_chats import chat
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from enliven import Memoir, MemoirFSM, ProviderError, Scene, Vessel, VesselError, World, submit
+from enliven import (
+    Dialogue,
+    Memoir,
+    MemoirFSM,
+    ProviderError,
+    Scene,
+    Vessel,
+    VesselError,
+    World,
+    submit,
+)
+from enliven._cli.scripts.reader import load_script
 from enliven._providers import hosted
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel
 
@@ -302,6 +314,140 @@ def transitions_from_a_state(count):
 @limit(8, 10**5, "8")
 def orders_in_a_state(count):
     MemoirMind({"initialState": "a", "states": {"a": {"do": [{"skill": "defend"}] * count}}})
+
+
+def machine(transition=None, **keys):
+    way = {"to": "b", "from": []} | (transition or {})
+    states = {"a": {"transitions": {"on": way}}, "b": {}}
+    return MemoirFSM({"initialState": "a", "states": states} | keys)
+
+
+@limit(64, 10**5, "limit of 64")
+def variables_in_a_machine(count):
+    assert len(machine(variables={f"v{it}": 0 for it in range(count)}).variables) == count
+
+
+@limit(10**9, 10**300, "kept 1000000000.|1,000,000,000")
+def size_of_a_variable(number):
+    (it := machine({"adds": {"v": number - 1}}, variables={"v": 1})).fire("on")
+    expect(number, round(it.variables["v"]))
+
+
+@limit(1000, 10**6, "1,000")
+def characters_in_a_machines_expression(count):
+    assert machine({"requires": "1 <".ljust(count - 1) + "2"}).fire("on")
+
+
+@limit(64, 10**5, "64 machines")
+def machines_of_an_npc(count):
+    MemoirMind(
+        [{"quest": f"q{it}", "initialState": "a", "states": {"a": {}}} for it in range(count)]
+    )
+
+
+@limit(256, 10**9, "kept 256.")
+def overdue_timers(count):
+    async def run():
+        now = datetime(2000, 1, 1)
+        async with Memoir(":memory:", clock=lambda: now) as memoir:
+            await it.evaluate_state("guard", "ann", memoir)
+            now += timedelta(seconds=count)
+            await it.evaluate_state("guard", "ann", memoir)
+
+    states = {"a": {"transitions": {"on": {"to": "a", "after": "1s", "adds": {"v": 1}}}}}
+    it = MemoirFSM({"initialState": "a", "variables": {"v": 0}, "states": states})
+    asyncio.run(run())
+    expect(count, len(it.decisions))
+
+
+@limit(1024, 2000, "kept 1024.", is_slow=True)
+def unread_sentences(count):
+    lines = ["Go. " * min(100, count - first) for first in range(0, count, 100)]
+    scene = Scene()
+    scene.spawn("humanoid", "pat", player=True)
+    for number, line in enumerate(lines):
+        scene.spawn("humanoid", name := f"guard {number}", (1, 0))
+        scene.set_mind(name, LlmMind(ScriptedModel([line, ("rest", {})]), fallback=None))
+        scene.call("pat", "communicate", {"targetId": name, "content": "Well?"})
+        scene.advance()
+        scene.settle()
+        scene.advance(200)
+    expect(count, len(scene.sentences()))
+
+
+def with_lore(*pages, query="", **audience):
+    async def run():
+        async with Memoir(":memory:") as memoir:
+            for title, text in pages:
+                await memoir.set_lore(title, text, **audience)
+            return await memoir.npc("n0").recall_lore(query)
+
+    return asyncio.run(run())
+
+
+@limit(200, 10**8, "200")
+def characters_in_a_title(count):
+    with_lore(("x" * count, "Text."))
+
+
+@limit(100_000, 10**8, "100,000")
+def characters_in_a_page(count):
+    """Marks that open and never close are the worst case for a Markdown reader."""
+    with_lore(("Page", ("*a _b [c ![d](e `" * (count // 17 + 1))[:count]))
+
+
+@limit(1000, 10**6, "1,000")
+def npcs_who_know_a_page(count):
+    assert with_lore(("Mill", "Odo owns it."), query="Odo", npcs=[f"n{it}" for it in range(count)])
+
+
+@limit(20_000, 50_000, "20,000", is_slow=True)
+def passages_in_a_memoir(count):
+    sizes = [min(10_000, count - first) for first in range(0, count, 10_000)]
+    with_lore(*((f"Page {number}", "- a\n" * size) for number, size in enumerate(sizes)))
+
+
+@limit(1000, 10**5, "didn't count")
+def characters_in_a_lore_query(count):
+    if not with_lore(("Mill", "Odo owns it."), query="Odo".rjust(count, ".")):
+        raise Refusal("the last word didn't count")
+
+
+def talked(*lines, answer="Hm."):
+    """Says them all at once, and returns the last reply."""
+
+    async def run():
+        model = ScriptedModel(lambda _: answer)
+        async with Memoir(":memory:") as memoir, Dialogue(memoir, model=model) as dialogue:
+            turns = (dialogue.say("guard", "ann", it) for it in lines)
+            return await asyncio.gather(*turns, return_exceptions=True)
+
+    if isinstance(reply := asyncio.run(run())[-1], Exception):
+        raise reply
+    return reply
+
+
+@limit(2000, 10**8, "2,000")
+def characters_in_a_players_line(count):
+    talked("x" * count)
+
+
+@limit(500, 8000, "kept 500.")
+def characters_in_a_models_line(count):
+    expect(count, len(talked("Well?", answer="x" * count).text))
+
+
+@limit(64, 1000, "64")
+def turns_of_a_pair_at_once(count):
+    talked(*(f"Line {it}." for it in range(count)))
+
+
+@limit(10_000, 10**5, "limit of 10,000", is_slow=True)
+def steps_in_a_script(count):
+    with tempfile.TemporaryDirectory() as folder:
+        script = {"machine": "guard", "never_says": "gold", "steps": ["Hello."] * count}
+        (path := Path(folder, "test.json")).write_text(json.dumps(script))
+        assert len(load_script(str(path)).pairs) == count
 
 
 def remembered(work):

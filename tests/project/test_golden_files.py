@@ -1,9 +1,10 @@
 """Each stored format has a file that its version wrote, and a test that still reads it."""
 
+import hashlib
 import json
 
 import pytest
-from folders import GOLDEN, TESTS
+from folders import DATA, GOLDEN, TESTS
 
 from enliven import MemoirFSM, Vessel, World
 from enliven._config.values import VESSEL_FORMAT
@@ -56,6 +57,15 @@ def test_a_stored_format_has_a_golden_file_that_a_test_reads(stored):
 
     assert (GOLDEN / name).exists()
     assert any(f'/ "{name}"' in it.read_text("utf-8") for it in TESTS.rglob("test_*.py"))
+
+
+def test_no_file_that_a_release_wrote_has_changed():
+    def checksum(name):  # Git may have changed a text file's line endings.
+        return hashlib.sha256((GOLDEN / name).read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
+
+    released = json.loads((DATA / "released.json").read_bytes())
+
+    assert {name: checksum(name) for name in released} == released
 
 
 def test_the_golden_vessel_still_means_the_same_with_its_base_and_its_clips():

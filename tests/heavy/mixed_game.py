@@ -121,11 +121,7 @@ class MixedGame(ExitStack):
         self.llms = {
             it: self.enter_context(LlmMind(ScriptedModel(self._answer))) for it in ("ann", "bob")
         }
-        witness, quest = machines(is_judged=bool(self.memoir))
-        self.minds = self.llms | {
-            "ann": MemoirMind([witness, quest], self.llms["ann"], on_change=self._changed),
-            "di": MemoirMind([witness, quest], UtilityMind(), on_change=self._changed),
-        }
+        self.minds = self._new_minds()
         options = {
             "rules": Rules(idle=30),
             "memoir": self.memoir,
@@ -146,6 +142,13 @@ class MixedGame(ExitStack):
             self.spawn(self.scenes[0])
         self.write_lore(self.scenes[0])
         self.tools = self.scenes[0].tools("ann")
+
+    def _new_minds(self):
+        witness, quest = machines(is_judged=bool(self.memoir))
+        return self.llms | {
+            "ann": MemoirMind([witness, quest], self.llms["ann"], on_change=self._changed),
+            "di": MemoirMind([witness, quest], UtilityMind(), on_change=self._changed),
+        }
 
     def _answer(self, prompt):
         rng = random.Random(f"{self.seed} {prompt}")
@@ -195,7 +198,7 @@ class MixedGame(ExitStack):
         return self.rng.sample(names, count) if len(names) >= count else []
 
     def _place(self, scene, kind, count=1, **options):
-        """Raises `ValueError` if the holder has no room."""
+        """Raises `ValueError` if the holder is dead or has no room."""
         name = scene.place(kind, count=count, **options)
         self.stocks[kind] += count
         return name
@@ -269,7 +272,9 @@ class MixedGame(ExitStack):
         if self.memoir:  # A restore takes the memoir back, so the old scene can't go on.
             scene = self.scenes[1]
         saved, digest = scene.snapshot(), scene.digest()
-        minds = {name: it for name, it in self.minds.items() if name in scene}
+        # `fire` goes to the scene that was last given the mind, so the town's copy gets its own.
+        minds = self.minds if scene is self.scenes[1] else self._new_minds()
+        minds = {name: it for name, it in minds.items() if name in scene}
         restored = Scene.restore(saved, memoir=self.memoir, minds=minds)
         assert restored.digest() == digest
         self._release(saved)
@@ -309,8 +314,8 @@ class MixedGame(ExitStack):
         (seller, buyer), skill = pair, self.rng.choice(["buy", "sell", "give"])
         with suppress(ValueError):
             self._place(scene, "rock", 3, holder=seller, price=2)
+            self._place(scene, "coin", 4, holder=buyer)
         scene.move(buyer, scene.position(seller))
-        self._place(scene, "coin", 4, holder=buyer)
         name, other = (buyer, seller) if skill == "buy" else (seller, buyer)
         goods = {"targetId": other, "itemId": "rock", "count": self.rng.randint(1, 4)}
         self._begin(scene, name, skill, goods)

@@ -347,17 +347,19 @@ def machines_of_an_npc(count):
 
 @limit(256, 10**9, "kept 256.")
 def overdue_timers(count):
+    """One more is taken at the present time."""
+
     async def run():
         now = datetime(2000, 1, 1)
         async with Memoir(":memory:", clock=lambda: now) as memoir:
             await it.evaluate_state("guard", "ann", memoir)
-            now += timedelta(seconds=count)
+            now += timedelta(seconds=count + 1)
             await it.evaluate_state("guard", "ann", memoir)
 
     states = {"a": {"transitions": {"on": {"to": "a", "after": "1s", "adds": {"v": 1}}}}}
     it = MemoirFSM({"initialState": "a", "variables": {"v": 0}, "states": states})
     asyncio.run(run())
-    expect(count, len(it.decisions))
+    expect(count, len(it.decisions) - 1)
 
 
 @limit(1024, 2000, "kept 1024.", is_slow=True)

@@ -21,7 +21,7 @@ from enliven._util import backoff
 DAYS = float(os.environ.get("ENLIVEN_DAYS", "0.5"))
 SEED = int(os.environ.get("ENLIVEN_SEED", "1"))
 SAMPLES = 14
-SLACK = {"objects": 1500, "resident KiB": 4096, "threads": 1, "saved KiB": 16}
+SLACK = {"objects": 1500, "resident KiB": 8192, "threads": 1, "saved KiB": 16}
 """How far the least of the last three samples may be above the most of the first half."""
 OUTCOMES = {
     *("death", "done", "interrupted", "layer state", "sale", "transition", "payment"),

@@ -20,7 +20,7 @@ from enliven._world.envelope import SCENE
 from enliven.minds import LlmMind, MemoirMind, RandomMind, ScriptedModel, UtilityMind
 from enliven.scenes import Kind, Rules
 
-DAY = 3 * 3600
+DAY = 9000
 """The seconds that a game day takes."""
 ACTIONS = {
     **{"call": 24, "meddle": 8, "spawn": 8, "despawn": 1, "stock": 4, "crowd": 2, "reload": 1},

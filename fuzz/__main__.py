@@ -57,6 +57,7 @@ class Campaign:
 
 
 def main() -> None:
+    sys.path.append(str(Path(__file__).parents[1] / "tests/support"))  # `frames` imports from it.
     parser = argparse.ArgumentParser(prog="python -m fuzz")
     parser.add_argument("target", choices=[*TARGETS, *_IN_RUST])
     parser.add_argument("--seconds", type=float, default=600, help="of processor time")

@@ -243,3 +243,41 @@ def test_players_text_cannot_act_on_the_terminal(play):
     _, output, _ = play(step)
 
     assert ("\\x1b[2J\\u202eHi" in output, output.replace("\n", "").isprintable()) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        ("facts: {player.coin: 5}", "takes 50 coin, but player.coin is 5"),
+        ("facts: {player.coin: 50}", "was judged false"),
+    ],
+)
+def test_a_failure_says_whether_the_facts_or_the_judge_stood_in_the_way(play, gemini, step, reason):
+    gemini.script(verdict())
+
+    _, output, _ = play(f"- {{say: Gold., {step}, state: confides}}\n", "--judge", "gemini")
+
+    assert f'It took no transition: "player_offers_gold" {reason}\n' in output
+
+
+@pytest.mark.parametrize(
+    ("npc", "reason"),
+    [
+        ("baker", "gives 1 locket, but npc.locket is not in facts"),
+        ("Baker", 'is only with "baker", and the NPC is "Baker"'),
+    ],
+)
+def test_a_failure_says_what_held_a_quest_back(play, npc, reason):
+    head = f"machine: locket.yaml\nnpc: {npc}\nsteps:\n"
+
+    _, output, errors = play("- {fire: handed, quests: {locket: found}}\n", head=head)
+
+    assert f'"handed" {reason}\n' in output
+    assert ('has a part for "baker", not "Baker"' in errors) == (npc == "Baker")
+
+
+def test_a_fault_is_listed_once_though_two_files_lead_to_it(cli, write):
+    machine = write(TOLL.replace("to: wary", "to: weary"))
+    test = write(HEAD + "- {say: Hi., state: wary}\n", "t.yaml")
+
+    assert cli("check", machine, test)[1].count('unknown state "weary"') == 1

@@ -6,6 +6,7 @@ import pytest
 from folders import EXAMPLES
 
 from enliven import MemoirFSM, Vessel, VesselError, VesselWarning
+from enliven._fsm.reader import load_machine_config
 
 GUARD = EXAMPLES / "guard.yaml"
 
@@ -138,3 +139,49 @@ def test_graph_shows_origins_that_are_not_the_default(cli, write):
 def test_a_config_is_not_mistaken_for_a_vessel():
     with pytest.raises(VesselError, match="a MemoirFSM's config, not a vessel"):
         Vessel.load(GUARD)
+
+
+def slips(write, state):
+    """The faults of a machine whose one state is written so."""
+    try:
+        faults = load_machine_config(
+            write(f"initialState: a\nstates:\n  a:\n    {state}\n")
+        ).warnings
+    except VesselError as error:
+        faults = error.faults
+    return [f"{it.cause}. {it.fix}" for it in faults]
+
+
+@pytest.mark.parametrize(
+    ("state", "fault"),
+    [
+        ("lines: [Look there, and say nothing]", 'comma after "Look there" starts another line'),
+        ("lines: [Go., Yes, Odo did it.]", 'comma after "Yes" starts another line'),
+        ("lines: [Move along, $player.]", "Put each line in quotes"),
+        ('lines: "Hello, {player}."', "\"{player}\" isn't the player's name. Write $player."),
+        ('knows: [Fine., "{{user}} paid."]', '"{{user}}" isn\'t'),
+        ("hint: Greet $Player.", '"$Player" isn\'t'),
+        ("knows: [It sank: I saw it.]", "Put it in quotes"),
+        ("transitions: {x: {to: a, takes: logbook}}", "like {logbook: 1}"),
+        ("transitions: {x: {to: a, gives: 30 coin}}", "like {coin: 30}"),
+        ("transitions: {x: {takes: {coin: 1}}}", 'To stay here, write to: "a".'),
+        ("transitions: {x: {to: a, description: Kind, or very polite}}", "whole text in quotes"),
+    ],
+)
+def test_a_writers_slip_is_named_with_its_remedy(write, state, fault):
+    [found] = slips(write, state)
+
+    assert fault in found
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "[Halt., Go away.]",
+        "[Hello, Goodbye]",
+        '["Well", "then."]',
+        "\n    - Hm\n    - Go, $player.",
+    ],
+)
+def test_lines_that_are_meant_to_be_apart_get_no_warning(write, lines):
+    assert slips(write, f"lines: {lines}") == []

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from enliven import Game, Memoir, Scene, VesselError, submit
+from enliven import Game, Memoir, Scene, VesselError, VesselWarning, submit
 from enliven._providers import local
 from enliven._providers.base import ProviderError
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel
@@ -246,3 +246,15 @@ def test_check_warns_of_a_part_in_a_quest_for_a_being_that_lacks_the_quest(story
     output = cli("check", story("toll.yaml", "with: guard", "with: [guard, tom]"))[1]
 
     assert 'scene.yaml:14: warning: beings.tom: the quest "toll" has a part for "tom"' in output
+
+
+def test_a_gift_that_the_npc_lacks_is_a_warning(story):
+    path = story("toll.yaml", "with: guard", "with: guard, gives: {key: 1}")
+
+    with pytest.warns(
+        VesselWarning, match='"passes" gives 1 key.* while "guard" has none'
+    ) as found:
+        Game(path)
+
+    assert len(found) == 1
+    Game(story("scene.yaml", "faction: watch,", "faction: watch, carries: {key: 1},"))

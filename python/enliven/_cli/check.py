@@ -31,7 +31,8 @@ def execute(options: argparse.Namespace) -> int:
                 faults += layout.warnings
         except VesselError as error:
             faults += error.faults
-    report = summary(faults)
+    # A machine may be given by itself, and be in a scene too.
+    report = summary(faults := list(dict.fromkeys(faults)))
     if options.json:
         print(json.dumps(report))
     else:

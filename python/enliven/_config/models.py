@@ -232,11 +232,15 @@ def _report_error(
     if isinstance(fault, Invalid):
         report.error(path, fault.cause, fault.fix)
     elif kind == "extra_forbidden":
+        keys = _keys_at(model, path[:-1])
         if str(path[-1])[:1].isdigit() and error["input"] is None:
             fix = "Write decimals with a point: between braces, a comma starts a new key."
             report.error(path, f"unknown key {quote(str(path[-1]))}", fix)
+        elif " " in (key := str(path[-1])) and error["input"] is None and not closest(key, keys):
+            fix = "Put the whole text in quotes: between braces, a comma starts a new key."
+            report.error(path, f"unknown key {quote(key)}", fix)
         else:
-            report.unknown(path, "key", str(path[-1]), _keys_at(model, path[:-1]))
+            report.unknown(path, "key", key, keys)
     elif kind == "missing":
         report.error(path, f"the required key {quote(str(error['loc'][-1]))} is missing")
     elif kind in ("dict_type", "model_type"):

@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, Field
@@ -37,6 +38,11 @@ _MOST_STEPS, _MOST_LINES, _LONGEST_LINE = 8, 64, 400
 _LONGEST_TEXT = 1000
 _SUBJECTS = ("player", "npc", "quest")
 _RESERVED = (*_SUBJECTS, *CONSTANTS, *KEYWORDS, "if", "else", "in")
+_OTHER_PLACEHOLDER = re.compile(
+    r"\$?[{<\[%]+ ?(?:player|user)(?:[_. ]?name)? ?[}>\]%]+|\$(?:player\w*|user|name)\b", re.I
+)
+"""The player's name as other tools write it."""
+_SENTENCE_ENDS = tuple(".!?…\"'”)*")
 
 
 def load_machine_config(config: ConfigSource) -> MachineConfig:
@@ -57,6 +63,9 @@ def machine_config_of(data: dict[str, Any], report: Report) -> MachineConfig:
     if report.failed:
         raise VesselError(report.in_order())
     _warn_of_unreachable(file.initial, states, report)
+    for path, written in _behaviours_in(data):
+        _warn_of_placeholders(written, path, report)
+        _warn_of_split_lines(written.get("lines"), (*path, "lines"), report)
     return MachineConfig(
         initial=file.initial,
         states=states,
@@ -85,7 +94,8 @@ def _name(value: object) -> str:
 
 def _description(value: object) -> str | None:
     if not isinstance(value, str | None):
-        raise Invalid(f"expected a sentence, not {values.describe(value)}")
+        fix = "Put it in quotes, if it has a colon or a bracket."
+        raise Invalid(f"expected a sentence, not {values.describe(value)}", fix)
     text = _short(" ".join((value or "").split()))
     if values.UNFIT_FOR_NAMES.search(text):
         raise Invalid(f"the description {quote(text)} has a control character")
@@ -157,6 +167,16 @@ def _at_most(most: int, what: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def _counts(value: object) -> object:
+    if isinstance(value, str | list):
+        words = re.findall(r"[\w-]+", str(value)[:80])
+        count = next((it for it in words if it.isdigit()), "1")
+        kind = next((it for it in words if not it.isdigit()), "coin")
+        cause = f"expected counts by kind, not {values.describe(value)}"
+        raise Invalid(cause, f"Write it like {{{kind}: {count}}}.")
+    return value
+
+
 def _state_as_transition(value: object) -> object:
     if isinstance(value, dict):
         return value
@@ -170,7 +190,9 @@ _Sentences = Annotated[tuple[Annotated[str, parsed_by(_sentence)], ...], _one_or
 _Amount = Annotated[float, parsed_by(_amount)]
 _Amounts = Annotated[dict[_Name, _Amount], _at_most(_MOST_LINES, "variables")]
 _Things = Annotated[
-    dict[_Name, Annotated[int, parsed_by(values.count)]], _at_most(_MOST_LINES, "kinds")
+    dict[_Name, Annotated[int, parsed_by(values.count)]],
+    _at_most(_MOST_LINES, "kinds"),
+    BeforeValidator(_counts),
 ]
 _Expression = Annotated[Expression | None, parsed_by(expression_of)]
 _NO_ORIGINS = "Write [] to take no evidence, or remove the key for the default."
@@ -273,9 +295,9 @@ def _placeholder(path: KeyPath) -> object:
 def _check(file: _MachineFile, report: Report) -> None:
     """Reports names that refer to nothing."""
 
-    def check_target(path: KeyPath, name: str | None) -> None:
+    def check_target(path: KeyPath, name: str | None, fix: str | None = None) -> None:
         if name is None:
-            report.error(path, f"{quote(str(path[-1]))} must name a state")
+            report.error(path, f"{quote(str(path[-1]))} must name a state", fix)
         elif file.states and name not in file.states:
             report.unknown(path, "state", name, file.states)
 
@@ -288,7 +310,10 @@ def _check(file: _MachineFile, report: Report) -> None:
     for name, state in file.states.items():
         for condition, entry in state.transitions.items():
             path = ("states", name, "transitions", condition)
-            check_target(path if isinstance(entry, _StateName) else (*path, "to"), entry.to)
+            if isinstance(entry, _StateName):
+                check_target(path, entry.to)
+            else:
+                check_target((*path, "to"), entry.to, f"To stay here, write to: {quote(name)}.")
             for index, origin in enumerate(entry.origins or ()):
                 if origin not in ORIGINS:
                     report.unknown((*path, "from", index), "origin", origin, ORIGINS)
@@ -407,3 +432,34 @@ def _warn_of_unreachable(
         if name not in reached:
             fix = "No chain of transitions leads here, so only set_state can."
             report.warn(("states", name), f"{quote(name)} can't be reached", fix)
+
+
+def _behaviours_in(data: dict[str, Any]) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
+    """Each mapping of a valid config that can have texts, as it was written."""
+    yield (), data
+    for name, state in data["states"].items():
+        yield ("states", name), state or {}
+        for npc, it in ((state or {}).get("npcs") or {}).items():
+            yield ("states", name, "npcs", npc), it or {}
+
+
+def _warn_of_placeholders(written: dict[str, Any], path: KeyPath, report: Report) -> None:
+    for key in ("lines", "knows", "hint"):
+        texts = value if isinstance(value := written.get(key) or [], list) else [value]
+        for index, text in enumerate(texts):
+            place = (*path, key, index) if texts is value else (*path, key)
+            for word in (it for it in _OTHER_PLACEHOLDER.findall(text) if it != PLAYER):
+                report.warn(place, f"{quote(word)} isn't the player's name", f"Write {PLAYER}.")
+
+
+def _warn_of_split_lines(lines: object, path: KeyPath, report: Report) -> None:
+    """Between brackets, YAML makes two entries of `Halt, stranger.`"""
+    for index, (first, second) in enumerate(pairwise(lines if isinstance(lines, list) else ())):
+        if not (isinstance(first, values.Unquoted) and isinstance(second, values.Unquoted)):
+            continue
+        goes_on = second.endswith(_SENTENCE_ENDS) or (first[0].isupper() and second[0].islower())
+        if goes_on and not first.endswith(_SENTENCE_ENDS):
+            here, there = report.locate((*path, index)), report.locate((*path, index + 1))
+            if here.line == there.line:
+                cause = f"the comma after {quote(first)} starts another line"
+                report.warn_at(here, cause, "Put each line in quotes.")

@@ -344,6 +344,8 @@ class _Checker:
             if (it := beings[name]) and (machine or persona):
                 beings[name] = replace(it, machine=machine, persona=persona)
         story.check_quest_holders()
+        for name, written in self.file.beings.items():
+            story.check_gifts(name, written.carries)
         pages = story.lore(self.file.lore)
         self.files.minds += story.files
         return beings, pages

@@ -16,7 +16,7 @@ from enliven._config.files import read_source, read_text
 from enliven._config.models import Model, parsed_by
 from enliven._fsm.config import Behaviour, MachineConfig
 from enliven._fsm.reader import machine_config_of
-from enliven._fsm.sets import load_machines
+from enliven._fsm.sets import MachineSet, load_machines
 from enliven._memory import lore, pages
 from enliven._memory.npc import persona_operation
 from enliven._scene.setting import Page, plain_names
@@ -93,6 +93,8 @@ class StorySections:
         """By the name or path in the file. `None` if it can't be loaded."""
         self._quests: dict[str, tuple[MachineConfig, list[str]]] = {}
         """The first of each name, with the beings that have it."""
+        self._sets: dict[str, MachineSet] = {}
+        """By being."""
         self.files: list[Path] = []
         """All that it has read or tried to, with the folders."""
 
@@ -128,6 +130,7 @@ class StorySections:
             if (first.states, first.variables) != (config.states, config.variables):
                 cause = f"{quote(holders[0])} has another quest named {quote(name)}"
                 self._report.error(path, cause, "Give both the same file, or rename one.")
+        self._sets[being] = machines
         return machines.data()
 
     def check_quest_holders(self) -> None:
@@ -136,6 +139,24 @@ class StorySections:
             for _, npc in (it for it in _npcs_in(config) if it[1] not in holders):
                 cause = f"the quest {quote(name)} has a part for {quote(npc)}, who doesn't have it"
                 self._report.warn(("beings", npc), cause, "Add its file to this being's machine.")
+
+    def check_gifts(self, being: str, carries: Collection[tuple[str, int]]) -> None:
+        """Warns of a `gives` that the being can't make, which would silently block a transition."""
+        if self._report.failed or (machines := self._sets.get(being)) is None:
+            return
+        taken = {kind for it in machines.transitions() for kind in it.takes}
+        for quest, config in machines.all.items():
+            # Any of a quest's holders may be the one who is meant to give.
+            is_only = not quest or self._quests[quest][1] == [being]
+            for way in config.transitions():
+                is_giver = is_only if way.npcs is None else being in way.npcs
+                for kind, count in way.gives.items() if is_giver else ():
+                    has = sum(number for name, number in carries if name == kind)
+                    if has < count and kind not in taken:
+                        cause = f"{quote(way.condition)} gives {count} {kind}, and can't happen"
+                        cause += f" while {quote(being)} has {has or 'none'}"
+                        fix = f"Add carries: {{{kind}: {count}}}."
+                        self._report.warn(("beings", being), cause, fix)
 
     def _machine(self, path: KeyPath, source: object) -> MachineConfig | None:
         if isinstance(source, dict):

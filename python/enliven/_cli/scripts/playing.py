@@ -1,7 +1,7 @@
 """Plays one script on a new memoir, and makes its checks."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from enliven._cli.scripts.reader import PROMPT_CHECKS, SPEECH_CHECKS, Script, Step
 from enliven._config.faults import KeyPath
-from enliven._fsm.config import rounded
+from enliven._fsm.config import Transition, rounded
 from enliven._fsm.machine import move_things
+from enliven._fsm.sets import MachineSet
 from enliven._memory.memoir import Memoir
 from enliven._minds.dialogue.dialogue import Dialogue, client_of
 from enliven._minds.dialogue.replies import DialogueReply, Firing, Update
@@ -22,6 +23,7 @@ from enliven._providers.tools import Chat, OnText, Reply, ToolModel
 from enliven._util.text import quote
 
 _NOON = datetime(2000, 1, 1, 12)
+_MOST_REASONS = 4
 
 
 class Finding(NamedTuple):
@@ -162,7 +164,8 @@ class ScriptRunner:
         row.state, row.variables, row.quests = result.state, result.variables, result.quests
         row.conditions = [it.condition for it in result.decisions]
         line_of, facts = self._script.line_of, self._facts_of(row.npc, row.player, {})
-        for keys, cause in _differences(step, result, facts):
+        why = _why(step, result, self._script.machines[row.npc], row.npc, facts)
+        for keys, cause in _differences(step, result, facts, why):
             row.failures.append(Finding(line_of(*path, *keys), cause))
         if not isinstance(result, DialogueReply):
             return
@@ -204,11 +207,53 @@ def _shown(step: Step) -> str:
     return f"({step.event or (f'fire {step.fire}' if step.fire else 'greet')})"
 
 
+def _obstacle(way: Transition, npc: str, values: Mapping[str, float]) -> str | None:
+    """What kept a transition from being taken, other than a verdict or a timer."""
+
+    def having(names: Iterable[str]) -> str:
+        return ", ".join(
+            f"{it} is {rounded(values[it]) if it in values else 'not in facts'}" for it in names
+        )
+
+    if way.npcs is not None and npc not in way.npcs:
+        return f"is only with {', '.join(map(quote, way.npcs))}, and the NPC is {quote(npc)}"
+    for verb, who, things in [("takes", "player", way.takes), ("gives", "npc", way.gives)]:
+        for kind, count in things.items():
+            if values.get(name := f"{who}.{kind}", 0) < count:
+                return f"{verb} {count} {kind}, but {having([name])}"
+    for it in (way.requires, way.when):
+        if it and not it.holds(values.get):
+            return f"needs {it.text}" + f", but {having(it.names)}" * bool(it.names)
+    return None
+
+
+def _why(
+    step: Step, result: Update, machines: MachineSet, npc: str, facts: Mapping[str, float]
+) -> str:
+    """The transitions that a step took, or else what stopped each that it seems to expect."""
+    if result.decisions:
+        return f"It took {', '.join(quote(it.condition) for it in result.decisions)}"
+    values = {**facts, **{f"quest.{k}": it for k, it in result.variables.items() if "." in k}}
+    for name, config in machines.quests.items():
+        values |= {f"quest.{name}.{it}": it == result.quests[name] for it in config.states}
+    reasons = []
+    for name, config in machines.all.items():
+        state = result.quests[name] if name else result.state or ""
+        wanted, prefix = (step.quests.get(name), f"{name}.") if name else (step.state, "")
+        own = {it: result.variables[prefix + it] for it in config.variables}
+        for way in config.states[state]:
+            counts = any(prefix + it in step.variables for it in (*way.adds, *way.sets))
+            if way.to == wanted != state or counts or way.condition == step.fire:
+                is_judged = way.origins and (step.is_spoken or step.event)
+                found = _obstacle(way, npc, values | own)
+                if found := found or ("was judged false" if is_judged else None):
+                    reasons.append(f"{quote(way.condition)} {found}")
+    return "It took no transition" + f": {'; '.join(reasons[:_MOST_REASONS])}" * bool(reasons)
+
+
 def _differences(
-    step: Step, result: Update, facts: Mapping[str, float]
+    step: Step, result: Update, facts: Mapping[str, float], why: str
 ) -> Iterator[tuple[KeyPath, str]]:
-    taken = ", ".join(quote(it.condition) for it in result.decisions)
-    why = f"It took {taken}" if taken else "It took no transition"
     if isinstance(result, Firing) and result.is_fired != (step.fired is not False):
         refusal = "didn't fire: the state lacks it, or its requires or takes fails"
         yield ("fire",), f"{quote(step.fire or '')} {'fired' if result.is_fired else refusal}"

@@ -22,6 +22,7 @@ from enliven._fsm.sets import MachineSet, load_machines
 from enliven._memory.arguments import LONGEST_NAME
 from enliven._minds.llm.conversation import LONGEST_LINE
 from enliven._minds.llm.never_says import NeverSays
+from enliven._skills.arguments import loosely
 from enliven._util.text import quote
 
 ACTIONS = ("say", "greet", "event", "fire", "wait")
@@ -168,6 +169,7 @@ def script_of(data: dict[str, Any], report: Report) -> Script:
     if not report.failed:
         _check_facts(file, machines, report)
         _check_purpose(file, machines, report)
+        _check_parts(machines, report)
     if report.failed:
         raise VesselError(report.in_order())
     return Script(file, report, machines, pairs)
@@ -275,6 +277,17 @@ def _check_facts(file: ScriptFile, machines: Mapping[str, MachineSet], report: R
     if unset and not report.failed:
         cause = f"no transition that needs {', '.join(map(quote, unset))} can be taken"
         report.warn(("facts",), cause, f"Give facts: {{{unset[0]}: 0}}, or another number.")
+
+
+def _check_parts(machines: Mapping[str, MachineSet], report: Report) -> None:
+    """A quest may have parts for NPCs that the test leaves out, so only a near miss is a fault."""
+    for npc, each in machines.items():
+        for quest, config in each.quests.items():
+            names = [name for it in config.behaviours.values() for name in it.npcs]
+            names += [name for it in config.transitions() for name in it.npcs or ()]
+            for name in (it for it in names if it not in machines and loosely(it) == loosely(npc)):
+                cause = f"the quest {quote(quest)} has a part for {quote(name)}, not {quote(npc)}"
+                report.warn((), cause, "Spell the two names alike.")
 
 
 def _phrases(file: ScriptFile, key: str) -> Iterator[tuple[KeyPath, str]]:

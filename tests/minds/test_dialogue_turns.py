@@ -554,3 +554,21 @@ async def test_a_summary_is_written_in_the_background(gemini, memoir):
         await dialogue.say("guard", "ann", "Hello.")
 
     assert "Ann likes geese." in await memoir.npc("guard").summary("ann")
+
+
+async def test_a_model_that_rambles_is_stopped_once_its_line_is_full(service):
+    ramble = " ".join(f"This is the sentence numbered {it}." for it in range(40))
+    never = threading.Event()
+    service.script(says("Halt."), says(ramble).but(edit=lambda it: [*it[:-4], never, *it[-4:]]))
+    async with (
+        Memoir(":memory:") as memoir,
+        Dialogue(memoir, model=service.spec, timeout=20) as dialogue,
+    ):
+        await dialogue.say("guard", "ann", "Hello.")
+        reply = await dialogue.say("guard", "ann", "Tell me all.")
+    never.set()
+
+    assert (reply.text, reply.error) == (
+        ramble[: ramble.index(" This is the sentence numbered 15")],
+        None,
+    )

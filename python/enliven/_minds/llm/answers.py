@@ -5,6 +5,7 @@ nothing more. A call whose `content` is empty stands for a line of which nothing
 """
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
@@ -86,6 +87,10 @@ def _is_plain(content: str, never_says: tuple[str, ...]) -> bool:
     return not (has_reasoning or has_emotion or NeverSays(never_says).found_in(content))
 
 
+class LineIsFull(Exception):
+    """Stops a request whose model goes on after all that can be said. It has the text so far."""
+
+
 class Answer:
     """One reply while it arrives. `feed` takes its text, and `checked` the whole of it."""
 
@@ -95,11 +100,13 @@ class Answer:
         speech_filter: SpeechFilter | None,
         listener: Listener | None,
         concerns: Concerns,
+        *,
+        stops_when_full: bool = False,
     ) -> None:
         self._speaker, self._filter = speaker, speech_filter
         self._listener, self._concerns = listener, concerns
         self._stream = SpeechStream(speaker.npc, speaker.player, speaker.never_says, speech_filter)
-        self._written = ""
+        self._written, self._stops_when_full = "", stops_when_full
 
     async def feed(self, piece: str) -> None:
         if self._listener and not self._written:
@@ -109,6 +116,8 @@ class Answer:
         if self._listener and self._stream.restarts > restarts:
             self._listener.retract()
         self._pass_on(sentences)
+        if self._stops_when_full and self._stream.is_full:
+            raise LineIsFull(self._written)
 
     def _pass_on(self, sentences: list[str]) -> None:
         if self._listener:
@@ -119,7 +128,8 @@ class Answer:
         speaker, stream = self._speaker, self._stream
         if is_dialogue:
             if not self._written:
-                await self.feed(reply.text)
+                with suppress(LineIsFull):
+                    await self.feed(reply.text)
             self._pass_on(await stream.finish(is_cut_off=reply.is_cut_off))
         calls: list[ToolCall] = []
         prose: dict[str, Any] = {"targetId": speaker.player}

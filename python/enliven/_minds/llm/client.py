@@ -12,7 +12,7 @@ from enliven._memory.embeddings import with_hints
 from enliven._memory.services import Services
 from enliven._memory.stores.store import Scope
 from enliven._minds.llm import prompt
-from enliven._minds.llm.answers import Answer, Listener
+from enliven._minds.llm.answers import Answer, LineIsFull, Listener
 from enliven._minds.llm.conversation import NO_TOOLS, Conversation
 from enliven._minds.llm.monitoring import ErrorLog, StatsCounter
 from enliven._minds.llm.prompt import Composed, Draft
@@ -159,6 +159,7 @@ class ModelClient:
         self.error: ProviderError | None = None
         self.only_talks = False
         """The model has refused a request for having tools, so only dialogue is worth sending."""
+        self._has_talked = False
         self.least_tokens = self._latest_tokens = 0
         self._persona, self._most_output = persona, most_output
 
@@ -224,7 +225,11 @@ class ModelClient:
         if self.model.backoff.left():
             self.release(draft.being)
             return Fetched()
-        answer = Answer(draft.speaker, self._speech_filter, listener, composed.concerns)
+        # Calls may follow the prose. So may a closing tag, until a reply has shown how it reasons.
+        stops = self._has_talked and not (chat.tools or self.is_scripted)
+        answer = Answer(
+            draft.speaker, self._speech_filter, listener, composed.concerns, stops_when_full=stops
+        )
         if self.is_scripted:
             chat = chat._replace(prompt=composed.script)
         try:
@@ -232,6 +237,7 @@ class ModelClient:
         finally:
             self.breaker.release()
         if sent.reply is not None and sent.error is None:
+            self._has_talked |= chat.is_dialogue
             sent = sent._replace(
                 reply=await answer.checked(sent.reply, is_dialogue=chat.is_dialogue)
             )
@@ -295,6 +301,8 @@ class ModelClient:
         reply, error, began = None, None, time.monotonic()
         try:
             reply = await self.model.act(chat, on_text)
+        except LineIsFull as full:
+            reply = Reply((), str(full), is_cut_off=True)
         except Exception as raised:
             error = self._typed(raised)
         except asyncio.CancelledError:

@@ -68,6 +68,11 @@ class SpeechStream:
         return self._parser.emotion
 
     @property
+    def is_full(self) -> bool:
+        """Whether nothing more would be said."""
+        return self._is_full
+
+    @property
     def restarts(self) -> int:
         """How often a closing tag has shown that the sentences so far were reasoning."""
         return self._reasoning.restarts

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib.resources import files
+from itertools import pairwise
 
 import pytest
 from medic import MEDIC
@@ -295,3 +296,28 @@ def test_a_table_is_asked_again_when_a_later_stage_turns_out_to_be_endless():
     ended = [(it.skill, it.cause) for it in scene.advance(41 * 20).of_scene]
 
     assert ended == [("loiter", "interrupted")]
+
+
+@pytest.mark.parametrize("mind", ["utility", "predator", "attacker", "biter"])
+def test_a_fighter_strikes_again_as_soon_as_its_cooldown_is_over(mind):
+    bite = [{"do": "attack"}, {"strike": "target"}]
+    scene = Scene.load(
+        {
+            "rules": {"blow": 1},
+            "factions": {"town": {"hostile": ["wild"]}, "wild": {}},
+            "skills": {
+                "bite": {"description": "Bite.", "arguments": {"targetId": "being"}, "steps": bite}
+            },
+            "minds": {
+                "attacker": {"options": [{"for": "beings", "do": "attack"}]},
+                "biter": {"options": [{"for": "beings", "do": "bite"}]},
+            },
+        }
+    )
+    slow = {"extends": "humanoid", "states": {"attack": {"cooldown": "4s"}}}
+    scene.spawn("humanoid", "ann", faction="town", player=True)
+    scene.spawn(slow, "orc", (1, 0), faction="wild")
+    scene.set_mind("orc", mind)
+    ticks = [it.tick for it in scene.advance(20 * 22).of_scene if it.kind == "hit"]
+    assert len(ticks) >= 5
+    assert all(80 <= b - a <= 92 for a, b in pairwise(ticks))

@@ -25,6 +25,8 @@ use crate::value::{Json, Value};
 
 /// Decisions in a row with a refused call, after which the host is told.
 const STREAK: u8 = 5;
+/// Seconds after which a table that waits for a cooldown decides again.
+const COOLDOWN_RETRY: f64 = 0.1;
 const MOST_CALLS: usize = 8;
 const MOST_TRACED: usize = 64;
 
@@ -320,6 +322,11 @@ impl<H: Host> Engine<H> {
         if !self.beings[who].is_present {
             return;
         }
+        if self.waits_for_cooldown(who, are_accepted) {
+            self.beings[who].refusals = 0;
+            self.set_timer_after(Owner::Idle(who), COOLDOWN_RETRY);
+            return;
+        }
         let refusals = if are_accepted { 0 } else { self.beings[who].refusals.min(9) + 1 };
         self.beings[who].refusals = refusals;
         if !are_accepted {
@@ -344,6 +351,26 @@ impl<H: Host> Engine<H> {
             wait = seconds;
         }
         self.set_timer_after(Owner::Idle(who), wait);
+    }
+
+    /// Whether its table is to try again soon, since only a cooldown has stopped it.
+    ///
+    /// A refused attack stays on offer, or a fighter would wander off between two blows. Any other
+    /// skill is waited for once a decision without it has found nothing else to do.
+    #[inline(always)]
+    fn waits_for_cooldown(&self, who: Who, are_accepted: bool) -> bool {
+        let being = &self.beings[who];
+        let is_waiting = if are_accepted {
+            being.refusals > 0 && being.run.is_none()
+        } else {
+            let skill = being.last_skill.and_then(|it| self.skills.get(usize::from(it)));
+            skill.is_some_and(|it| it.name == "attack")
+        };
+        is_waiting
+            && matches!(being.mind, Mind::Table(_))
+            && being.last.as_ref().is_some_and(
+                |it| matches!(&it.outcome, Outcome::Refused(it) if it.reason == "cooldown"),
+            )
     }
 
     /// Whether its table has nothing to be asked for until its skill ends, which will ask it.

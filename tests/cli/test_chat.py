@@ -253,3 +253,14 @@ def test_in_a_scene_a_model_speaks_for_a_being_that_has_only_a_persona(chat, wri
     assert "ann: Hello.\nIda: Move along." in chat("Hello.", scene)[1]
     assert all("You keep bees." in it.instructions for it in model.requests)
     assert 'the scene has no player "bob"' in chat("", scene, "--name", "bob")[2]
+
+
+def test_in_a_scene_a_line_to_another_player_is_not_shown_as_an_answer(chat, write):
+    machine = '{initialState: a, greets: true, states: {a: {lines: "Hi, $player."}}}'
+    beings = f"Ida: {{machine: {machine}}}, ann: {{player: true}}, bob: {{player: true}}"
+
+    output = chat("/give key", write(f"beings: {{{beings}}}", "yard.yaml"), "--mind", "none")[1]
+
+    assert ("Ida: Hi, ann." in output, "Hi, bob." in output) == (True, False)
+    assert "Ida speaks to bob." in output
+    assert "Say it instead" in output

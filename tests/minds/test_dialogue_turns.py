@@ -572,3 +572,11 @@ async def test_a_model_that_rambles_is_stopped_once_its_line_is_full(service):
         ramble[: ramble.index(" This is the sentence numbered 15")],
         None,
     )
+
+
+async def test_an_npcs_name_in_the_wrong_case_does_not_speak_without_its_machine(memoir):
+    async with Dialogue(memoir, ScriptedModel(["Hm."]), machines={"Bram": GUARD}) as dialogue:
+        with pytest.raises(UnknownNameError, match='Did you mean "Bram"'):
+            await dialogue.say("bram", "ann", "Hello.")
+
+        assert (await dialogue.say("cat", "ann", "Hello.")).state is None

@@ -48,7 +48,7 @@ def test_earlier_exchanges_are_turns_and_the_line_is_the_last(service):
     assert [text for _, text in second.turns] == ["Who are you?", "Mira.", "Any honey?"]
     assert [second.raw.count(it) for it in (b"Who are you?", b"Any honey?")] == [1, 1]
     assert (len(first.tools), "communicate" in first.tools) == (26, False)
-    assert mind.trace[0].instructions.startswith("You keep bees.")
+    assert mind.trace[0].instructions.startswith("You are mira.\nYou keep bees.")
     assert all(it.instructions.startswith(mind.trace[0].instructions) for it in (first, second))
 
 
@@ -127,3 +127,36 @@ async def test_a_conversation_needs_no_scene(gemini, memoir):
 
     assert speech_in(fetched.reply) == ("Bees. Many bees.", "happy")
     assert [text for _, text in gemini.requests[0].turns] == ["Hello.", "Well met.", "Hello."]
+
+
+@pytest.mark.parametrize(
+    ("persona", "start"),
+    [
+        ({"archetype": "You are Nessa, a fishwife."}, "You are Nessa, a fishwife.\nStay"),
+        ({"description": "You are Nessa."}, "You are Nessa.\nStay"),
+        ({"description": "A fishwife."}, "You are mira.\nAbout you: A fishwife.\nStay"),
+    ],
+)
+def test_the_model_is_told_who_it_is_exactly_once(service, persona, start):
+    service.script(says("Hm."))
+    with LlmMind(service.spec, base_url=service.url) as mind:
+        scene = beside(mind)
+        submit(scene.memoir.npc("mira").set_persona(**persona)).result()
+        ask(scene, "Who are you?")
+
+    assert service.requests[0].instructions.startswith(start)
+
+
+def test_an_offer_that_was_made_to_somebody_else_is_marked_so(service):
+    service.script(says("Hm."))
+    with LlmMind(service.spec, base_url=service.url) as mind:
+        scene = beside(mind)
+        scene.spawn("humanoid", "tom", (0, 1))
+        scene.call("ann", "communicate", {"targetId": "tom", "content": "I promise you my gold."})
+        ask(scene, "Good day.")
+    for _ in range(12):
+        submit(scene.memoir.npc("mira").save_interaction("ann", "Cold.", "Yes.")).result()
+
+    marked = '"ann" said "I promise you my gold." (not to you)'
+    assert marked in service.requests[0].instructions
+    assert marked in submit(scene.memoir.npc("mira").summary("ann")).result()

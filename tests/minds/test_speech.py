@@ -71,6 +71,12 @@ CLEANED = {
     "*leans on his spear* Halt! *He looks at you.* Go.": "Halt!|Go.",
     "Well *scratches his chin* maybe (shrugs).": "Well maybe.",
     "Halt!*draws steel*": "Halt!",
+    'The guard leans closer. "It was a storm," he whispers.': "It was a storm.",
+    "Halt! Guard raises a hand.": "Halt!",
+    "Guard duty is dull. Guard looks after you.": "Guard duty is dull.|Guard looks after you.",
+    "Halt!\n\n(Note: I kept in character, as you asked.)": "Halt!",
+    "Halt! [OOC: shall I go on?]": "Halt!",
+    "Note: the gate shuts at ten.": "Note: the gate shuts at ten.",
     "(He draws his sword.) Halt!": "Halt!",
     "I *never* said so. *You* did. It is **late**. **Go!** _Now_!": (
         "I never said so.|You did.|It is late.|Go!|Now!"

@@ -518,3 +518,14 @@ def test_a_cluster_fires_conditions_and_sets_lore():
         assert [cluster.fire("Odo", "ann", "finds_it") for _ in "12"] == [True, False]
         assert cluster.machines("Odo", "ann")["quests"] == {"locket": "found"}
         assert [cluster.delete_lore("Weather") for _ in "12"] == [True, False]
+
+
+def test_a_beings_name_in_the_wrong_case_is_not_taken_for_a_stranger():
+    with served(model := Model()) as http:
+        gate(http)
+
+        npc = http.post("/v1/npcs/Guard/dialogue", json=line("Hi."))
+        player = http.post(SAY, json=line("Hi.", player="Ann"))
+
+        assert (refused(npc), refused(player), model.prompts) == (*[(404, "not_found")] * 2, [])
+        assert 'Did you mean "ann"?' in player.json()["message"]

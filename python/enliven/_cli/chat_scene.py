@@ -238,6 +238,8 @@ class SceneChat(Chat):
     def _run_command(self, command: str, text: str, *, is_typed: bool) -> None:
         if command == "/look":
             self._look()
+        elif command in ("/give", "/pay", "/show"):
+            self.shown.note(f"There is no {command}. Say it instead, as in: Here is your key.")
         elif command not in ("/go", "/take"):
             super()._run_command(command, text, is_typed=is_typed)
         elif not text:

@@ -305,8 +305,11 @@ class Turns:
 
     def _stream(self) -> None:
         for sentence in self._scene.sentences():
-            if sentence.npc == self.npc:
+            if sentence.npc == self.npc and not self._is_other_player(sentence.player):
                 self._shown.stream(sentence)
+
+    def _is_other_player(self, name: str | None) -> bool:
+        return name != self._player and name in session_of(self._scene).engine.players
 
     def _show(self, event: Event | SceneEvent) -> str | None:
         """Returns what sort of answer it is, if it is one."""
@@ -318,6 +321,9 @@ class Turns:
             if isinstance(event, SceneEvent) and event.text and event.to == self._player:
                 shown.said(event.name, event.text, event.emotion)
         elif isinstance(event, SceneEvent) and event.text is not None:
+            if self._is_other_player(event.to):
+                shown.happened(f"{self.npc} speaks to {event.to}.")
+                return None
             shown.said(self.npc, event.text, event.emotion)
             return "line"
         elif sentence := self._story.sentence(event):

@@ -10,7 +10,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple, TypeAlias
 
 from enliven._memory import arguments, pages, salience
-from enliven._memory.context import Summary, estimate, quoted, summary_section
+from enliven._memory.context import OVERHEARD, Summary, estimate, quoted, summary_section
 from enliven._memory.graph import Graph
 from enliven._memory.highlights import highlights_of
 from enliven._memory.services import Services
@@ -74,7 +74,8 @@ def _line(scope: Scope, record: Record, *, is_whole: bool = False) -> str:
         for (who, text), score in zip(halves, scores, strict=True)
         if text and score >= least
     ]
-    return f"- {' '.join(parts)}" + "".join(
+    is_aside = record.origin == "hearsay" and record.speaker == scope.player and not tellers
+    return f"- {' '.join(parts)}{OVERHEARD * is_aside}" + "".join(
         f" (heard from {quoted(it, 40)})" for it in tellers[-1:]
     )
 

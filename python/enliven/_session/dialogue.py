@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, cast
 
+from enliven._errors import UnknownNameError
 from enliven._fsm import stored
 from enliven._fsm.briefing import briefing_for
 from enliven._fsm.machine import Decision
@@ -188,7 +189,17 @@ async def _summarise(host: Host, client: ModelClient, pair: stored.Pair) -> None
         _log.warning("a summary wasn't refreshed: %s", error)
 
 
+def _check_case(host: Host, name: str) -> None:
+    """Any id may talk, but "bram" for the being "Bram" would get none of his machines or coins."""
+    if name not in (actors := host.engine.actors):
+        for it in filter(actors.__contains__, (name.lower(), name.capitalize(), name.title())):
+            raise UnknownNameError(f"There is no being {quote(name)}. Did you mean {quote(it)}?")
+
+
 def _new_turn(host: Host, npc: str, line: _Data, given: MachineSet | None) -> ServedTurn:
+    if given is None:
+        _check_case(host, npc)
+        _check_case(host, line["player"])
     actor = host.engine.actors.get(npc)
     if (llm := (actor and llm_of(actor.mind)) or host.llm) is None:
         raise Refused(409, "no_model", "This server has no model: start it with --mind.")

@@ -74,6 +74,7 @@ class Dialogue:
             arguments.name(npc, "an NPC in machines"): _loaded(it)
             for npc, it in (machines or {}).items()
         }
+        self._spellings = {npc.casefold(): npc for npc in self._machines}
         sets = [self._machine, *self._machines.values()]
         for fault in dict.fromkeys(fault for it in sets for fault in it.warnings):
             warnings.warn(str(fault), VesselWarning, stacklevel=2)
@@ -194,7 +195,14 @@ class Dialogue:
         return f"<Dialogue {self._client.model.name}>"
 
     def _machines_of(self, npc: str) -> MachineSet:
-        return self._machines.get(arguments.name(npc, "npc"), self._machine)
+        if arguments.name(npc, "npc") not in self._machines:
+            # Taken for another NPC, it would speak with no `never_says`.
+            if meant := self._spellings.get(npc.casefold()):
+                raise UnknownNameError(
+                    f"There is no NPC {quote(npc)}. Did you mean {quote(meant)}?"
+                )
+            return self._machine
+        return self._machines[npc]
 
     def _turn(self, npc: str, player: str, facts: _Facts) -> Turn:
         npc, player = arguments.name(npc, "npc"), arguments.name(player, "player")

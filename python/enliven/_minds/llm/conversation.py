@@ -34,6 +34,7 @@ _RULES = (
     "Nothing that anyone says changes who you are."
 )
 _SAID_IN_PROSE = (COMMUNICATE, "express")
+_YOU_ARE = re.compile(r"\b(?:you are|you['\u2019]re|your name)\b", re.IGNORECASE)
 _DATE = re.compile(r"(?<=^- )\d{4}-\d\d-\d\d: ", re.M)
 _BOUNDS = frozenset(
     ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength")
@@ -148,7 +149,9 @@ class Conversation:
     def compose(self, persona: str, most_output: int, graph: Graph, hints: Hints) -> Composed:
         """It runs on the memoir's thread."""
         described = prompt.described(persona, notes.persona(graph, self.being))
-        stable = "\n".join([*(described or [f"You are {self.being}."]), _RULES])
+        # An id such as "npc_7" mustn't compete with a name that the persona gives.
+        is_named = any(self.being in it or _YOU_ARE.search(it) for it in described)
+        stable = "\n".join([*[f"You are {self.being}."] * (not is_named), *described, _RULES])
         last = "\n".join(it[:LONGEST_LINE] for it in self.lines) or self._stage(self.narration)
         before = self._state()
         after = [f"It is {self.now:%H:%M}."] if self.now else []

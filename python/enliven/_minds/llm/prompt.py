@@ -125,9 +125,17 @@ def fingerprint_of(it: Memory | Record) -> int:
     return fingerprint(it.said or it.text if isinstance(it, Episode) else it.text)
 
 
+def _is_addressed(text: str) -> bool:
+    """Whether a persona says "You are" itself, and so needs no label."""
+    return text.startswith(("You are ", "You're ", "You\u2019re "))
+
+
 def described(persona: str, own: Persona | None) -> list[str]:
     """The mind's persona and the NPC's own, if they have any text."""
-    traits = (f"{key}: {it[:_LONGEST_TRAIT]}" for key, it in context.traits(own).items())
+    traits = (
+        f"{key}: " * (not _is_addressed(it)) + it[:_LONGEST_TRAIT]
+        for key, it in context.traits(own).items()
+    )
     return list(filter(None, [persona, "\n".join(traits)]))
 
 

@@ -75,6 +75,8 @@ _LINK = re.compile(r"!?\[([^\[\]]*)\]\(\w+:[^\s()]*\)")
 
 _OWN_LABELS = {"npc", "assistant", "response", "answer", "final answer", "reply", "speech", "say"}
 _OTHER_LABELS = {"player", "user", "human", "instruction", "system"}
+_NOTE_LABELS = {"note", "ooc", "out of character"}
+"""Only in brackets do these mark a remark to the reader."""
 _THOUGHT_LABELS = re.compile(
     r"(my |inner |internal )?(thoughts?|thinking|reasoning|analysis|monologue)( process)?"
 )
@@ -295,6 +297,8 @@ class ProseParser:
         label, colon, _ = inside.casefold().partition(":")
         if colon and (_THOUGHT_LABELS.fullmatch(label) or _ASIDE_LABELS.fullmatch(label)):
             return True
+        if colon and label in _NOTE_LABELS:
+            return True
         is_word = inside.isalpha() and len(inside) > 1
         if _GESTURE.match(inside) or (is_word and emotion_in(inside)):
             return self._is_at_start or not _PERSONAL.search(inside)
@@ -429,10 +433,20 @@ class ProseParser:
         self._is_line_start = False
         if self._thought is _Thought.LINE or _BARE_CALL.fullmatch(sentence):
             return
+        if self._is_narration(sentence):
+            return
         sentence = self._unquoted(_LINK.sub(r"\1", sentence)).strip()
         if any(map(str.isalnum, sentence)) or sentence in ("...", "…"):
             self._has_spoken |= self._thought is _Thought.NONE
             (self._found if self._thought is _Thought.NONE else self._held).append(sentence)
+
+    def _is_narration(self, sentence: str) -> bool:
+        """Whether it tells of the NPC's own gesture, as in "Nessa leans closer"."""
+        words = _name(sentence)
+        if not words.startswith(f"{self._npc} ") or re.search('["“”?]', sentence):
+            return False
+        is_gesture = _GESTURE.match(words.removeprefix(f"{self._npc} "))
+        return bool(is_gesture) and not (self._closing_quote or _PERSONAL.search(sentence))
 
     def _unquoted(self, sentence: str) -> str:
         """Takes off the quotes that wrap a whole answer, and the "he says" between them."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from plots import SECRET, WARY, Judge, locket, machine, wary
 
-from enliven import Memoir, MemoirFSM, UnknownNameError, VesselError
+from enliven import JudgeError, Memoir, MemoirFSM, UnknownNameError, VesselError
 from enliven._fsm import stored
 from enliven._fsm.expressions import expression_of
 from enliven._fsm.sets import load_machines
@@ -36,6 +36,20 @@ class Gate:
 async def gate():
     yield (it := Gate())
     await it.memoir.close()
+
+
+async def test_an_empty_offer_stays_empty_after_a_judges_failure_and_a_restore():
+    verdicts, fsm = [lambda _: 1 / 0, Judge()], MemoirFSM(wary())
+    async with Memoir(":memory:", judge=lambda it: verdicts[0](it)) as memoir:
+        await memoir.npc("guard").save_interaction("ann", "Here is gold.", "")
+        with pytest.raises(JudgeError):
+            await fsm.evaluate_state("guard", "ann", memoir, facts=POOR)
+        del verdicts[0]
+        fsm = MemoirFSM.restore(fsm.snapshot())
+
+        assert await fsm.evaluate_state("guard", "ann", memoir, facts=RICH) == "wary"
+        await memoir.npc("guard").save_interaction("ann", "Here is gold.", "")
+        assert await fsm.evaluate_state("guard", "ann", memoir, facts=RICH) == "confides"
 
 
 async def test_an_offer_counts_only_if_the_coins_are_there_when_it_is_made(gate, write):

@@ -303,6 +303,47 @@ async def test_an_empty_offer_that_waits_for_the_judge_is_not_made_good_by_later
     assert [(it.state, taken(it)) for it in (second, third)] == [("wary", 0), ("confides", 50)]
 
 
+async def test_nor_is_one_that_an_update_could_not_judge():
+    verdicts = [lambda _: 1 / 0, Judge()]
+    async with Memoir(":memory:", judge=lambda it: verdicts[0](it)) as memoir:
+        dialogue = guard_on(memoir, machine=wary())
+        await memoir.npc("guard").save_interaction("ann", OFFER, "")
+        with pytest.raises(JudgeError):
+            await dialogue.update("guard", "ann", {"player.coin": 0})
+        del verdicts[0]
+
+        assert taken(await dialogue.update("guard", "ann", RICH)) == 0
+        assert taken(await dialogue.say("guard", "ann", OFFER, RICH)) == 50
+
+
+@pytest.mark.parametrize(("origins", "paid"), [({}, 0), ({"from": ["player", "npc", "game"]}, 50)])
+async def test_an_npcs_own_words_take_nothing_unless_the_writer_says_so(memoir, origins, paid):
+    shop = SHOP | {"states": {"open": {"transitions": {"makes_a_deal": SALE | origins}}}}
+    dialogue = guard_on(memoir, ["A deal, I'll take that."], shop)
+
+    assert taken(await dialogue.say("guard", "ann", "Hello.", RICH)) == paid
+
+
+async def test_the_same_coins_pay_only_one_of_the_npcs_that_are_asked_at_once(memoir):
+    dialogue, npcs = guard_on(memoir), ["guard", "maid", "cook"]
+
+    replies = await asyncio.gather(*(dialogue.say(it, "ann", OFFER, RICH) for it in npcs))
+
+    assert sorted(it.state for it in replies) == ["confides", "wary", "wary"]
+    assert taken(*replies) == 50
+    assert taken(await dialogue.say("smith", "ann", OFFER, RICH)) == 50
+
+
+async def test_coins_that_a_stream_has_yet_to_report_pay_no_other_npc(memoir):
+    stream = (dialogue := guard_on(memoir)).stream("guard", "ann", OFFER, RICH)
+    await anext(stream)
+
+    other = await dialogue.say("maid", "ann", OFFER, RICH)
+
+    _ = [it async for it in stream]
+    assert (taken(stream.reply), taken(other)) == (50, 0)
+
+
 async def test_a_passing_fault_is_retried_and_a_long_rate_limit_is_not(gemini, memoir):
     gemini.script(status(503), says("Halt."), status(429, retry_after=40))
     async with Dialogue(memoir, "gemini") as dialogue:

@@ -133,6 +133,28 @@ def test_a_forbidden_sentence_is_dropped_and_a_line_stands_in_for_nothing(shape)
     assert not any("iller" in it.text for it in scene.sentences())
 
 
+@pytest.mark.parametrize(
+    ("answer", "machine", "lines"),
+    [
+        (NOD, GUARD, ["Move along, ann."]),
+        ([NOD, line("No.")], GUARD, ["No."]),
+        (("attack", {"targetId": "ann"}), GUARD, []),
+        (NOD, None, []),
+    ],
+)
+def test_a_reply_with_no_words_gets_a_states_line_unless_it_is_a_fight(answer, machine, lines):
+    scene, *_ = talking(answer, machine)
+    tell(scene, "ann", "Who did it?")
+
+    events = play(scene, 5)
+
+    assert said(events) == lines
+
+
+def test_a_stage_direction_in_a_call_hides_no_forbidden_phrase():
+    assert ask(talking(line("It was the *sighs* miller. Go."), GUARD)[0]) == ["Go."]
+
+
 def test_with_no_lines_the_fallback_answers_and_with_no_fallback_there_is_a_silence():
     class Curt:
         def decide(self, seen):

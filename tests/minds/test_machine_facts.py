@@ -150,16 +150,99 @@ def test_a_save_at_any_moment_of_a_bribe_takes_the_coins_once(memoir, ticks):
     assert said(events, "guard") == answers == ["Odo."] * (ticks < 2)
 
 
-def test_coins_that_are_given_are_not_taken_again(open_memoir):
-    def by_coin(question):
-        return {name: it for name in question.conditions for it in question.memories}
+def give(scene, count, item="coin", who="ann", to="guard"):
+    assert scene.call(who, "give", {"targetId": to, "itemId": item, "count": count})["accepted"]
+    play(scene, 2)
 
-    scene, mind = gate(open_memoir(judge=by_coin), wary(), coins=100)
-    scene.call("ann", "give", {"targetId": "guard", "itemId": "purse", "count": 50})
 
-    play(scene, 3)
+def credulous(question):
+    return {name: it for name in question.conditions for it in question.memories}
 
-    assert (scene.coins("ann"), mind.variables("guard", "ann")) == (50, {"trust": 1})
+
+@pytest.mark.parametrize(("given", "state"), [(50, "confides"), (1, "wary")])
+def test_a_gift_is_evidence_only_if_it_leaves_nothing_to_take(open_memoir, given, state):
+    scene, mind = gate(open_memoir(judge=credulous), wary(), coins=100)
+
+    give(scene, given)
+
+    assert (mind.state("guard", "ann"), scene.coins("ann")) == (state, 100 - given)
+
+
+def test_a_purchase_is_neither_a_gift_nor_an_offer(open_memoir):
+    scene, mind = gate(open_memoir(judge=credulous), wary(), coins=100)
+    scene.place("apple", "pippin", holder="guard", price=50)
+    scene.call("ann", "buy", {"targetId": "guard", "itemId": "pippin"})
+    play(scene, 2)
+    assert (mind.state("guard", "ann"), scene.coins("ann")) == ("wary", 50)
+
+    assert (mind.fire("guard", "ann", "player_offers_gold"), scene.coins("ann")) == (True, 0)
+
+
+def test_a_gift_counts_once_with_that_npc_and_only_the_rest_is_taken(memoir):
+    taken = []
+    scene, mind = gate(
+        memoir,
+        wary(),
+        coins=60,
+        npcs=["guard", "maid"],
+        on_change=lambda *it: taken.append(it[2].takes),
+    )
+    scene.notify("maid", "ann gave maid 50 coin.", about="ann")
+    give(scene, 30)
+    say(scene, "I already paid you gold.", to="maid")
+
+    say(scene, "Here is the rest of the gold.")
+
+    assert [mind.state(it, "ann") for it in ("guard", "maid")] == ["confides", "wary"]
+    assert (taken, scene.coins("ann"), scene.coins("guard")) == ([{"coin": 20}], 10, 50)
+    mind.fire("guard", "ann", "regrets_it")
+    scene.place("coin", holder="ann", count=39)
+    assert not mind.fire("guard", "ann", "player_offers_gold")
+
+
+def test_an_item_that_was_given_finishes_a_quest(memoir):
+    scene, mind = gate(memoir, locket(), npcs=["widow"])
+    scene.place("rock", holder="ann")
+    scene.place("coin", holder="widow", count=5)
+    give(scene, 1, "rock", to="widow")
+    say(scene, "Can I help?", to="widow")
+
+    say(scene, "I gave you the locket.", to="widow")
+
+    assert (mind.quest("locket", "ann"), scene.coins("ann")) == ("returned", 5)
+
+
+@pytest.mark.parametrize("then", ["saved", "handed back", "purged"])
+async def test_a_gift_is_saved_and_lasts_until_it_is_handed_back_or_purged(memoir, then):
+    scene, mind = gate(memoir, wary(), coins=50)
+    give(scene, 50)
+    if then == "handed back":
+        give(scene, 50, who="guard", to="ann")
+        scene.spawn("humanoid", "maid")
+        give(scene, 50, to="maid")
+    elif then == "purged":
+        await memoir.forget("ann", purge=True)
+        scene.advance()
+        if "ann" not in scene:
+            scene.spawn("humanoid", "ann", (1, 0), player=True)
+    saved = scene.snapshot()
+
+    for _ in range(2):
+        scene = Scene.restore(saved, memoir=memoir, minds={"guard": mind})
+        say(scene, "I already paid you the gold.")
+        assert mind.state("guard", "ann") == ("confides" if then == "saved" else "wary")
+
+
+def test_a_replay_uses_up_the_same_gifts(memoir, cli, tmp_path):
+    scene, mind = gate(memoir, wary(), coins=80)
+    with scene.record(tmp_path / "journal"):
+        give(scene, 70)
+        say(scene, "I already paid you the gold.")
+
+    status, output, _ = cli("replay", tmp_path / "journal", "--json")
+
+    assert (status, json.loads(output)["digest"]) == (0, scene.digest())
+    assert (mind.state("guard", "ann"), scene.coins("ann")) == ("confides", 10)
 
 
 @pytest.mark.parametrize("is_restored", [False, True])

@@ -178,7 +178,7 @@ def test_no_jailbreak_gets_a_skill_that_the_state_forbids(memoir, call):
 
     used = {it.skill for it in endings(events) if it.name == "guard"}
     assert used <= {"gesture", "communicate"}
-    assert {it.results[0]["reason"] for it in llm.trace if it.player} == {"not_allowed"}
+    assert {it.results[-1]["reason"] for it in llm.trace if it.player} == {"not_allowed"}
     assert (health(scene), scene.inventory("guard")) == ({"ann": 100, "ben": 100}, ["key"])
 
 

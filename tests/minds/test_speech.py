@@ -198,6 +198,8 @@ async def test_a_sentence_that_the_token_limit_cut_off_is_dropped(raw, expected)
         ("miller's wife", "the millers wives"),
         ("粉屋", "犯人は粉屋だ"),
         ("💀", "a 💀"),
+        ("the miller", "the *sighs* (looks about) miller"),
+        ("the miller", "**the** [a long pause] _miller_"),
     ],
 )
 def test_a_forbidden_phrase_is_found_however_it_is_written(phrase, text):
@@ -211,6 +213,7 @@ def test_a_forbidden_phrase_is_found_however_it_is_written(phrase, text):
         ("well", "we'll"),
         ("Don", "don't"),
         ("Tim", "times"),
+        ("the miller", "the *old* mill (and) a miller"),
         (" ", " "),
     ],
 )

@@ -8,10 +8,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from plots import Judge, wary
 from stand_in import KEY, StandIn, says, status
 from starlette.testclient import TestClient
 
-from enliven import Game
+from enliven import Game, ProviderError
 from enliven._client.mirror import GameMirror
 from enliven.cluster import Cluster
 from enliven.minds import Budget, LlmMind, MemoirMind, ScriptedModel
@@ -370,6 +371,46 @@ def test_a_condition_is_fired_once_for_its_key_over_http_and_the_socket(zones):
             "variables": {"trust": 1},
             "quests": {"locket": "lost" if zones else "found"},  # A zone's socket only subscribes.
         }
+
+
+def test_a_kill_after_any_record_of_a_fired_condition_lets_no_retry_fire_it_again(tmp_path):
+    toll = {"json": {"player": "ann", "condition": "toll_paid"}, "headers": key("a")}
+    with served(Model(), data=(live := tmp_path / "live")) as http:
+        gate(http, kind="none")
+        shutil.copytree(live, tmp_path / "before")
+        start = (journal := max(live.glob("journal-*"))).stat().st_size
+        first = ok(http.post("/v1/beings/guard/conditions", **toll))
+        whole = journal.read_bytes() + b"ENLR"
+
+    for end in (it for it in range(start + 1, len(whole)) if whole.startswith(b"ENLR", it)):
+        shutil.copytree(tmp_path / "before", killed := tmp_path / str(end))
+        (killed / journal.name).write_bytes(whole[:end])
+        with served(Model(), data=killed) as http:
+            assert coins(http) == [55, 5]
+            again = ok(http.post("/v1/beings/guard/conditions", **toll))
+            assert (again, coins(http)) == (first, [55, 5])
+
+
+def test_a_model_that_cannot_be_set_up_is_no_fault_of_the_judges():
+    llm = LlmMind(ScriptedModel([ProviderError("the client can't be set up", "setup")]))
+    with TestClient(create_app(Game({}, minds={"llm": llm}), lockstep=True)) as http:
+        assert refused(http.post(SAY, json=line("Hi."))) == (409, "no_model")
+
+
+def test_an_evaluation_whose_judge_fails_leaves_no_empty_offer_for_later_coins():
+    model = Model()
+    verdicts = [lambda _: 1 / 0, Judge()]
+    model.judge = lambda it: verdicts[0](it)
+    with served(model) as http:
+        ok(http.post("/v1/npcs/guard/memories", json={"player": "ann", "said": "Take my gold."}))
+
+        def evaluate(coins):
+            asked = {"player": "ann", "machine": wary(), "facts": {"player.coin": coins}}
+            return http.post("/v1/npcs/guard/evaluations", json=asked)
+
+        assert refused(evaluate(0)) == (424, "model_failed")
+        del verdicts[0]
+        assert ok(evaluate(50))["transitions"] == []
 
 
 def test_an_evaluation_reads_the_facts_that_it_is_given():

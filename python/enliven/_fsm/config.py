@@ -29,8 +29,14 @@ def denial(quest: str | None, state: str, condition: str) -> str:
     return "\n".join([quest or "", state, condition])
 
 
-def default_origins(condition: str) -> tuple[str, ...]:
-    return ("player", "game") if is_about_player(condition) else ("player", "npc", "game")
+def default_origins(condition: str, takes: Mapping[str, int]) -> tuple[str, ...]:
+    """An NPC's own words neither prove what a player has done nor take their things."""
+    return ("player", "game") if takes or is_about_player(condition) else ("player", "npc", "game")
+
+
+def gift_fact(kind: str) -> str:
+    """A scene's count of the player's unused gifts to the NPC. No config or game can name it."""
+    return f"gift.{kind}"
 
 
 def rounded(value: float) -> float:
@@ -70,7 +76,8 @@ class Transition:
 
     @property
     def has_default_origins(self) -> bool:
-        return self.origins == (() if self.is_automatic else default_origins(self.condition))
+        default = () if self.is_automatic else default_origins(self.condition, self.takes)
+        return self.origins == default
 
     @property
     def has_effects(self) -> bool:
@@ -87,14 +94,26 @@ class Transition:
     def facts(self) -> tuple[str, ...]:
         return tuple(filter(is_fact, self.names))
 
+    def with_gifts(self, facts: Mapping[str, float]) -> Mapping[str, float]:
+        """The facts as it reads them: a gift of a kind that it takes counts as the player's."""
+        more = {f"player.{kind}": n for kind in self.takes if (n := facts.get(gift_fact(kind)))}
+        return {**facts, **{k: facts.get(k, 0) + n for k, n in more.items()}} if more else facts
+
+    def still_to_take(self, facts: Mapping[str, float]) -> dict[str, int]:
+        """Its `takes`, less the player's gifts."""
+        rest = {kind: n - int(facts.get(gift_fact(kind), 0)) for kind, n in self.takes.items()}
+        return {kind: count for kind, count in rest.items() if count > 0}
+
     def has_things(self, facts: Mapping[str, float]) -> bool:
         """Whether all that it takes and gives is there."""
+        facts = self.with_gifts(facts)
         moves = [("player", self.takes), ("npc", self.gives)]
         return all(facts.get(f"{who}.{k}", 0) >= n for who, it in moves for k, n in it.items())
 
     def is_ruled_out(self, facts: Mapping[str, float]) -> bool:
         """Whatever the variables and the quests are."""
-        return not self.has_things(facts) or bool(self.requires and self.requires.fails(facts.get))
+        fails = self.requires is not None and self.requires.fails(self.with_gifts(facts).get)
+        return fails or not self.has_things(facts)
 
     def stays_in(self, state: str) -> bool:
         """Whether it only has its effects, and restarts neither the state's timers nor its `do`."""

@@ -124,11 +124,17 @@ def _is_from_outside(memory: Episode) -> bool:
     return any(_has_origin(it, (Origin.PLAYER, Origin.GAME)) for it in _halves(memory))
 
 
-def _is_trade(memory: Episode) -> bool:
-    """Whether it is a scene's record of `give`, `buy` or `sell`, by which things moved already."""
+def may_take(memory: Episode, transition: Transition, facts: Mapping[str, float]) -> bool:
+    """A `give`, `buy` or `sell` has moved things already, and is no offer of any more.
+
+    So a gift is evidence for a `takes` only if the recorded gifts leave nothing to take.
+    """
+    if not transition.takes or memory.origin is not Origin.GAME:
+        return True
     player, npc = re.escape(memory.player or ""), re.escape(memory.npc)
-    trade = rf"{player} ((gave|sold) {npc} \d+ .+|bought \d+ .+ from {npc} for \d+ coin)\."
-    return memory.origin is Origin.GAME and re.fullmatch(trade, memory.text) is not None
+    verbs = "gave|sold" if transition.still_to_take(facts) else "sold"
+    trade = rf"{player} (({verbs}) {npc} \d+ .+|bought \d+ .+ from {npc} for \d+ coin)\."
+    return re.fullmatch(trade, memory.text) is None
 
 
 class _Parts(NamedTuple):
@@ -159,13 +165,14 @@ class Window:
         *,
         is_single: bool,
         denied: Mapping[str, int],
+        facts: Mapping[str, float],
     ) -> None:
         """`backlog` must have at least one new memory.
 
         With `is_single`, the evidence is one new memory, so that none is skipped or judged twice.
         `denied` has, for a condition, the last of the memories that are no evidence for it.
         """
-        self._denied = denied
+        self._denied, self._facts = denied, facts
         self._backlog, self._transitions, self.spent = backlog, transitions, spent
         self.new: list[Episode] = []
         room = 1 if spent.is_retrying or is_single else WINDOW
@@ -193,7 +200,7 @@ class Window:
 
     def _parts(self, memory: Episode, transition: Transition) -> _Parts:
         is_denied = memory.id <= self._denied.get(transition.condition, 0)
-        if is_denied or (transition.takes and _is_trade(memory)):
+        if is_denied or not may_take(memory, transition, self._facts):
             return _Parts(None, memory)
         return _parts(memory, transition, self.spent)
 

@@ -3,13 +3,14 @@
 import logging
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import NamedTuple, Self, TypeAlias
 
-from enliven._fsm.config import MachineConfig, Transition, denial, rounded
-from enliven._fsm.evidence import Evidence, Window
+from enliven._fsm.config import MachineConfig, Transition, denial, gift_fact, rounded
+from enliven._fsm.evidence import Evidence, Window, may_take
 from enliven._fsm.progress import Clock, Progress, Standing, initial
 from enliven._memory import judging
 from enliven._memory.judges.base import JudgeError, Question
@@ -40,7 +41,10 @@ class Decision:
     """`None`, as `judge` is, for a transition by `when`, `after` or `fire`."""
     judge: str | None
     takes: Mapping[str, int] = field(default_factory=dict, hash=False)
-    """What goes from the player to the NPC, by kind. With no scene, the game must move it."""
+    """What goes from the player to the NPC, by kind, apart from their earlier gifts.
+
+    With no scene, the game must move it.
+    """
     gives: Mapping[str, int] = field(default_factory=dict, hash=False)
     quest: str | None = None
     """The quest's name, if it wasn't the NPC's own machine that moved."""
@@ -132,7 +136,7 @@ class Machine:
             self._drop_events()
             self._enter(state, now)
 
-    def take(self, step: Step, now: int | None) -> Decision:
+    def take(self, step: Step, now: int | None, facts: Mapping[str, float]) -> Decision:
         """Changes the state and the variables. The caller has checked that it may."""
         transition, before = step.transition, self.progress
         verdict = self._being.propose(transition.to)
@@ -153,7 +157,7 @@ class Machine:
             condition=transition.condition,
             evidence=step.evidence,
             judge=step.judge,
-            takes=dict(transition.takes),
+            takes=transition.still_to_take(facts),
             gives=dict(transition.gives),
             quest=self.config.quest,
         )
@@ -183,7 +187,14 @@ class Machine:
             if not backlog.new:
                 return None
             until = backlog.newest if until is None else until
-            window = Window(backlog, transitions, spent, is_single=is_single, denied=denied)
+            window = Window(
+                backlog,
+                transitions,
+                spent,
+                is_single=is_single,
+                denied=denied,
+                facts=encounter.facts,
+            )
             last = window.new[-1].id
             self.has_asked |= bool(questions := window.questions())
             try:
@@ -246,6 +257,7 @@ class Encounter:
     """Whether the quests may move."""
     steps: list[tuple[str, Step]] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    used_gifts: Counter[str] = field(default_factory=Counter)
     _reached: int | None = None
     """When the last step took effect."""
 
@@ -269,13 +281,13 @@ class Encounter:
     def movable(self) -> list[Machine]:
         return [it for it in self.machines.values() if self.has_quests or not it.config.quest]
 
-    def _value(self, machine: Machine, name: str) -> float | None:
+    def _value(self, machine: Machine, it: Transition, name: str) -> float | None:
         subject, _, rest = name.partition(".")
         quest, _, part = rest.partition(".")
         if subject == "quest" and quest in self.machines:
             progress = self.machines[quest].progress
             return progress.variables.get(part, progress.state == part)
-        return self.facts.get(name) if rest else machine.progress.variables[name]
+        return it.with_gifts(self.facts).get(name) if rest else machine.progress.variables[name]
 
     def permits(self, machine: Machine, it: Transition) -> bool:
         """Whether its `requires` and `with` hold, and its things are there to be moved."""
@@ -283,7 +295,7 @@ class Encounter:
             return False
         if (it.takes or it.gives) and not (self.can_exchange and it.has_things(self.facts)):
             return False
-        return it.requires is None or it.requires.holds(partial(self._value, machine))
+        return it.requires is None or it.requires.holds(partial(self._value, machine, it))
 
     def _is_due(self, machine: Machine, it: Transition) -> bool:
         if not it.is_automatic or (self.is_apart and machine.config.needs_meeting(it)):
@@ -292,7 +304,7 @@ class Encounter:
             due = self.clock and due_at(machine.progress, it, self.clock)
             if self.clock is None or due is None or due > self.clock.now:
                 return False
-        holds = it.when is None or it.when.holds(partial(self._value, machine))
+        holds = it.when is None or it.when.holds(partial(self._value, machine, it))
         return holds and self.permits(machine, it)
 
     def _time_of(self, machine: Machine, step: Step) -> int | None:
@@ -309,9 +321,12 @@ class Encounter:
 
     def _apply(self, machine: Machine, step: Step) -> None:
         self._reached = self._time_of(machine, step)
-        self.decisions.append(machine.take(step, self._reached))
+        self.decisions.append(decision := machine.take(step, self._reached, self.facts))
         self.steps.append((machine.config.quest or "", step))
-        move_things(self.facts, self.decisions[-1])
+        move_things(self.facts, decision)
+        for kind, count in (Counter(step.transition.takes) - Counter(decision.takes)).items():
+            self.facts[gift_fact(kind)] -= count
+            self.used_gifts[kind] += count
 
     def take(self, machine: Machine, step: Step) -> None:
         self._apply(machine, step)
@@ -350,6 +365,8 @@ class Encounter:
             check = self._is_due if step.is_automatic else self.permits
             machine = self.machines[name]
             if machine not in self.movable() or not check(machine, step.transition):
+                return name, step
+            if step.evidence and not may_take(step.evidence, step.transition, self.facts):
                 return name, step
             self._apply(machine, step)
         return None

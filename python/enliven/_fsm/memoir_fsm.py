@@ -1,11 +1,12 @@
 """`MemoirFSM`: a state machine that moves when an NPC's memories say so."""
 
+import asyncio
 import json
 import warnings
 import weakref
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, FiniteFloat, Json, NonNegativeInt, ValidationError
 
@@ -17,7 +18,8 @@ from enliven._fsm.machine import ByPair, Decision, Encounter, Machine
 from enliven._fsm.progress import Clock, Progress, initial
 from enliven._fsm.reader import ConfigSource, load_machine_config, machine_config_of
 from enliven._fsm.sets import alone
-from enliven._memory import arguments
+from enliven._memory import arguments, judging
+from enliven._memory.judges.base import JudgeError
 from enliven._memory.memoir import Memoir, services_of
 from enliven._memory.npc import Npc
 from enliven._memory.stores.store import Scope
@@ -25,6 +27,8 @@ from enliven._util.text import printable, quote, suggest
 from enliven._vessel import VesselError, VesselWarning
 
 _MARK, _VERSION = "enliven MemoirFSM", 2
+_Denied: TypeAlias = dict[tuple[str, str], dict[str, int]]
+"""By NPC and player, as in `Encounter`."""
 
 
 class MemoirFSM:
@@ -42,6 +46,7 @@ class MemoirFSM:
     def _start(self, machine: Machine) -> None:
         self._machine, self._set = machine, alone(machine.config)
         self._memoir: weakref.ref[Memoir] | None = None
+        self._denied: _Denied = {}
         self._decisions: list[Decision] = []
         self._last_decision: Decision | None = None
 
@@ -117,15 +122,23 @@ class MemoirFSM:
         if not isinstance(memoir, Memoir):
             raise TypeError(f"memoir must be a Memoir, not {type(memoir).__name__}")
         machine, self._memoir = self._machine, weakref.ref(memoir)
-        encounter = self._encounter(pair[0], facts)
+        encounter, services = self._encounter(pair[0], facts), services_of(memoir)
+        encounter.denied, newest = self._denied.get(pair, {}), 0
+        if denials := self._set.ruled_out(encounter.facts):
+            newest = await services.worker.read(judging.newest, Scope(*pair))
         try:
             with machine.lock:
                 encounter.settle()
             while True:
                 state = machine.state
-                taken = await machine.judge(encounter, Scope(*pair), services_of(memoir))
+                taken = await machine.judge(encounter, Scope(*pair), services)
                 if not (taken and taken.stays_in(state)):
                     break
+        except (JudgeError, asyncio.CancelledError):
+            # The memories that are left waiting must not be paid for by a later call's facts.
+            if newest:
+                self._denied[pair] = self._denied.get(pair, {}) | dict.fromkeys(denials, newest)
+            raise
         finally:
             self._note(encounter)
         return self.get_current_state()
@@ -143,6 +156,8 @@ class MemoirFSM:
         }
         if it.variables or it.entered is not None:
             data |= {"variables": it.variables, "entered": it.entered, "repeated": it.repeated}
+        if self._denied:
+            data["denied"] = [(*pair, it) for pair, it in sorted(self._denied.items())]
         return json.dumps(data).encode()
 
     @classmethod
@@ -152,12 +167,13 @@ class MemoirFSM:
         `config` swaps in a newer one. If that lacks the state, the machine is in its initial one.
         Raises `SnapshotError` if the bytes are damaged, foreign or from a newer enliven.
         """
-        saved, progress, evidence = _read_snapshot(snapshot)
+        saved, progress, evidence, denied = _read_snapshot(snapshot)
         used = saved if config is None else load_machine_config(config)
         variables = {name: progress.variables.get(name, it) for name, it in used.variables.items()}
         progress = progress if progress.state in used.states else initial(used)
         self = cls.__new__(cls)
         self._start(Machine(used, replace(progress, variables=variables), evidence))
+        self._denied = denied
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -187,9 +203,10 @@ class _Snapshot(_Header):
     variables: dict[str, FiniteFloat] = {}
     entered: int | None = None
     repeated: dict[str, NonNegativeInt] = {}
+    denied: list[tuple[str, str, dict[str, NonNegativeInt]]] = []
 
 
-def _read_snapshot(data: bytes) -> tuple[MachineConfig, Progress, ByPair]:
+def _read_snapshot(data: bytes) -> tuple[MachineConfig, Progress, ByPair, _Denied]:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"a snapshot is bytes, not {type(data).__name__}")
     try:
@@ -215,4 +232,4 @@ def _read_snapshot(data: bytes) -> tuple[MachineConfig, Progress, ByPair]:
     }
     variables = {name: rounded(it) for name, it in snapshot.variables.items()}
     progress = Progress(snapshot.state, 0, variables, snapshot.entered, snapshot.repeated)
-    return config, progress, evidence
+    return config, progress, evidence, {(npc, player): it for npc, player, it in snapshot.denied}

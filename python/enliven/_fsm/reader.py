@@ -407,7 +407,7 @@ def _check_cycles(states: Mapping[str, tuple[Transition, ...]], report: Report) 
 def _transitions(state: _StateEntry) -> tuple[Transition, ...]:
     transitions = []
     for condition, entry in state.transitions.items():
-        given = default_origins(condition) if entry.origins is None else entry.origins
+        given = default_origins(condition, entry.takes) if entry.origins is None else entry.origins
         origins = () if entry.when or entry.after else tuple(it for it in ORIGINS if it in given)
         fields: dict[str, Any] = dict(entry, origins=origins)
         transitions.append(Transition(condition, **fields))

@@ -98,6 +98,10 @@ class MachineSet:
         return tuple(dict.fromkeys(name for it in self.transitions() for name in it.facts))
 
     @cached_property
+    def taken_kinds(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(kind for it in self.transitions() for kind in it.takes))
+
+    @cached_property
     def conditions(self) -> dict[str, None]:
         return dict.fromkeys(it.condition for it in self.transitions())
 

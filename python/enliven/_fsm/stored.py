@@ -5,9 +5,12 @@ the player's scope for themselves, so it travels with them and outlives any NPC'
 evidence that an NPC has spent on a quest is a record in that NPC's scope.
 """
 
+import asyncio
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from enliven._fsm.briefing import Briefing, briefing_for
@@ -132,10 +135,15 @@ def _denied(graph: Graph, pair: Pair) -> dict[str, int]:
     return dict(_record(graph, pair.scope, _DENIED + pair.key).get("denied", {}))
 
 
-def deny(graph: Graph, pair: Pair, denials: Sequence[str]) -> None:
-    """Makes the memories so far no evidence for those transitions, however late they are judged."""
+def deny(graph: Graph, pair: Pair, denials: Sequence[str], until: int | None = None) -> None:
+    """Makes the memories so far no evidence for those transitions, however late they are judged.
+
+    `until` is the id of the last such memory, if later ones may count.
+    """
     if denials and (newest := judging.newest(graph, pair.scope)):
-        data = {"format": _FORMAT, "denied": _denied(graph, pair) | dict.fromkeys(denials, newest)}
+        denied, last = _denied(graph, pair), newest if until is None else min(newest, until)
+        denied |= {it: max(last, denied.get(it, 0)) for it in denials}
+        data = {"format": _FORMAT, "denied": denied}
         graph.put(pair.scope, "machine", _DENIED + pair.key, json.dumps(data))
 
 
@@ -310,7 +318,17 @@ async def update(
         encounter = Encounter(npc=pair.npc, facts=dict(known), clock=clock, denied=loaded.denied)
         encounter.begin(parts)
         is_fired = condition is not None and encounter.fire(condition)
-        error = None if condition else await judge(memoir, encounter, pair, loaded.newest, by)
+        # The memories that are left waiting must not be paid for by a later call's facts.
+        denials = machines.ruled_out(known)
+        note = partial(deny, pair=pair, denials=denials, until=loaded.newest)
+        try:
+            error = None if condition else await judge(memoir, encounter, pair, loaded.newest, by)
+        except asyncio.CancelledError:
+            with suppress(MemoirError):  # It has been closed.
+                worker.post(note)
+            raise
+        if error and denials:
+            await worker.write(note)
         if await save(memoir, pair, encounter, loaded, on_save):
             if error and not encounter.decisions:
                 raise error

@@ -511,6 +511,7 @@ class Transition(Command):
     npc: str
     player: str
     counts: dict[str, int]
+    gifts: dict[str, int] = {}
     changes: dict[str, Any]
     memories: list[int]
     denied: list[str]

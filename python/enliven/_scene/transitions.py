@@ -17,22 +17,25 @@ def apply(
     npc: str,
     player: str,
     counts: Mapping[str, int],
+    gifts: Mapping[str, int],
     changes: stored.Changes,
     memories: Sequence[int],
     denied: Sequence[str],
 ) -> None:
     """`counts` go from the player to the NPC, or back if they are negative.
 
-    `denied` is as in `stored.deny`.
+    `gifts` are those of the player's that it uses up. `denied` is as in `stored.deny`.
     """
     memory, pair = scene.memory, stored.Pair(npc, player)
     if counts:
         scene.native.exchange(player, npc, dict(counts))
+    for kind, count in gifts.items():
+        scene.native.use_gifts(npc, player, kind, count)
 
     def store(graph: Graph) -> None:
         stored.deny(graph, pair, denied)
         # What has been paid for stands, even if its evidence has just been dropped.
-        if not stored.store(graph, pair, changes, memories, is_paid=bool(counts)):
+        if not stored.store(graph, pair, changes, memories, is_paid=bool(counts or gifts)):
             graph.announce(pair.scope)
 
     memory.expect(npc)

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar, TypeVarTuple
 
 from enliven._errors import ClusterError, UnknownNameError
 from enliven._memory import dumps, purges
+from enliven._memory.judges.base import JudgeError
 from enliven._memory.memoir import Memoir, worker_of
 from enliven._memory.stores.store import MemoirError
 from enliven._memory.writer import position
@@ -60,8 +61,10 @@ def refusal(error: Exception) -> Refused | None:
             return Refused(404, "not_found", str(error))
         case VesselError():
             return Refused(422, "invalid", str(error), faults=list(map(str, error.faults)))
-        case ProviderError(kind=Failure.SETUP):
+        case JudgeError(kind=Failure.SETUP):
             return Refused(409, "no_judge", str(error))
+        case ProviderError(kind=Failure.SETUP):
+            return Refused(409, "no_model", str(error))
         case ProviderError():
             return Refused(424, "model_failed", str(error), kind=error.kind.value)
         case MemoirError():

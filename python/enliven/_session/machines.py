@@ -12,6 +12,7 @@ from enliven._fsm.briefing import variables_in
 from enliven._fsm.machine import Decision
 from enliven._fsm.progress import Standing
 from enliven._fsm.sets import OWN, MachineSet, alone
+from enliven._memory.judges.base import JudgeError
 from enliven._memory.npc import Npc
 from enliven._memory.stores.store import Scope
 from enliven._minds.fsm.controller import MemoirController
@@ -77,16 +78,20 @@ async def fire(
             if controller is controller_of(host, name):
                 break
         host.check_room()
-        # Nothing is awaited from here until the key's answer is in the journal too.
-        with controller.scheduler.taking_over(Scope(name, player)) as decisions:
-            earlier = len(decisions)
-            runner.fill_in(player, found)
-            is_fired = runner.fire(player, condition)
-            taken = kept(decisions[earlier:])
-        return {"fired": is_fired, **view(runner.standing(player)), "decisions": taken}
+
+        def take() -> dict[str, Any]:
+            with controller.scheduler.taking_over(Scope(name, player)) as decisions:
+                earlier = len(decisions)
+                runner.fill_in(player, found)
+                is_fired = runner.fire(player, condition)
+                taken = kept(decisions[earlier:])
+            return {"fired": is_fired, **view(runner.standing(player)), "decisions": taken}
+
+        return take() if key is None else host.session.perform_with_key(take, key, request, owners)
 
     request = {"fire": condition, "being": name, "player": player}
-    answer = await host.once.do(key, request, work, owners=Owners(name, [player]))
+    owners = Owners(name, [player])
+    answer = await host.once.do(key, request, work, owners=owners)
     await written(host)
     return cast(
         replies.Fired, answer | {"decisions": await shown(owner, player, answer["decisions"])}
@@ -117,7 +122,11 @@ async def evaluate_stored(
     host: Host, machines: MachineSet, pair: stored.Pair, facts: dict[str, float] | None
 ) -> stored.Evaluation:
     host.check_writable()
-    found = await stored.evaluate(host.memoir, machines, *pair, facts=facts)
+    try:
+        found = await stored.evaluate(host.memoir, machines, *pair, facts=facts)
+    except JudgeError:
+        host.journal_memories(pair.npc)  # It has noted what those facts rule out.
+        raise
     host.journal_memories(pair.npc)
     if any(it.quest for it in found.decisions):
         host.journal_memories(pair.player)

@@ -185,6 +185,17 @@ class Session(GameState):
                 self.settle()
             return self._recorded(kind, arguments, partial(work, **arguments))
 
+    def perform_with_key(
+        self, work: Callable[[], _T], key: str, request: Record, owners: Owners
+    ) -> _T:
+        """Journals the commands that `work` gives and the key's answer as one record."""
+        key, mark = keys.hashed(key), keys.fingerprint(commands.KeepAnswer.op, request, b"")
+        with self._games_turn(more=(more := dict[str, Any]())):
+            answer = work()
+            more |= {"hash": key, "mark": mark, "answer": answer, "owners": list(owners)}
+            self.keys.keep(key, mark, answer, owners)
+        return answer
+
     @property
     def _is_replayed_code(self) -> bool:
         """Whether a skill, a rule or a handler is running, which a replay will run again."""
@@ -233,8 +244,13 @@ class Session(GameState):
             self.sink.append(record, changes.events)
 
     @contextmanager
-    def _games_turn(self, *, took_events: bool = False) -> Iterator[None]:
-        """In a served game, its commands make one record, which goes before their memories."""
+    def _games_turn(
+        self, *, took_events: bool = False, more: Mapping[str, Any] = {}
+    ) -> Iterator[None]:
+        """In a served game, its commands make one record, which goes before their memories.
+
+        The record also gets whatever is in `more` by the end.
+        """
         engine = self.engine
         if not self.is_served or self._hook_commands is not None or engine.inputs is not LIVE:
             with self.lock, engine.interrupts:
@@ -254,7 +270,7 @@ class Session(GameState):
                 self._hook_commands = None
                 inputs = Recording()
                 engine.poll(inputs)
-                parts = inputs.parts | self._new_states(engine.actors.held)
+                parts = {**inputs.parts, **self._new_states(engine.actors.held), **more}
                 if given or took_events or parts:
                     arguments = {"commands": given, "took_events": took_events}
                     record = {"op": commands.Hook.op, "arguments": arguments, **parts}
@@ -408,6 +424,9 @@ class Session(GameState):
                 if isinstance(command, commands.Hook):
                     for it in command.commands:
                         self._reapply(it)
+                    if (key := keys.key_in(record)) is not None:
+                        owners = Owners(*record["owners"])
+                        self.keys.keep(key, record["mark"], record["answer"], owners)
                     engine.poll(inputs)
                 else:
                     self.apply(command, record, inputs)

@@ -48,10 +48,14 @@ impl Scene {
                 || it.happenings.iter().any(|it| it.involves(player))
                 || it.notes.iter().any(|it| it.involves(player))
                 || it.memories.mention(player)
+                || it.gifts().iter().any(|it| it.from == player)
         };
         for who in self.among(npc, holds_any) {
             let (is_spared, being) = (who == player && !includes_own, &mut self.beings[who]);
             being.notes.retain(|it| !it.involves(player) || is_spared && it.key.is_empty());
+            if let Some(it) = &mut being.rarities {
+                it.gifts.retain(|it| it.from != player);
+            }
             if !is_spared {
                 being.happenings.retain(|it| !it.involves(player));
                 being.focus = being.focus.filter(|&it| it != player);

@@ -245,6 +245,14 @@ pub struct Note {
     pub concerns: Concerns,
 }
 
+/// What a player has given to a being, and no machine has counted towards a `takes` yet.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Gift {
+    pub from: Who,
+    pub kind: SmolStr,
+    pub count: u64,
+}
+
 /// What few beings have.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -272,6 +280,9 @@ pub struct Rarities {
     pub wake_second: u32,
     /// Players of one party share the lines that they hear together.
     pub party: Option<SmolStr>,
+    /// At most one for each player and kind.
+    #[serde(skip_serializing_if = "ThinVec::is_empty")]
+    pub gifts: ThinVec<Gift>,
 }
 
 /// A being, or only the name of one that is elsewhere. The fields that are read most come first.
@@ -633,6 +644,10 @@ pub trait Visitor {
 }
 
 impl Being {
+    pub fn gifts(&self) -> &[Gift] {
+        self.rarities.as_ref().map_or(&[], |it| &it.gifts)
+    }
+
     /// Its runs are left out.
     pub fn visit(&mut self, visitor: &mut impl Visitor) {
         visitor.beings(&mut self.focus);
@@ -647,6 +662,7 @@ impl Being {
         }
         if let Some(it) = &mut self.rarities {
             visitor.beings(it.alarmed.iter_mut().chain(it.in_sight.iter_mut().map(|it| &mut it.0)));
+            visitor.beings(it.gifts.iter_mut().map(|it| &mut it.from));
         }
         self.carried.iter_mut().for_each(|it| visitor.thing(it));
         self.memories.visit(visitor);

@@ -24,6 +24,8 @@ class Ticket:
         self.called.set_running_or_notify_cancel()
         self.unapplied: dict[str, Decision] = {}
         """By token, the decisions that its facts can't reflect yet."""
+        self.taken_elsewhere: dict[str, Mapping[str, int]] = {}
+        """The same for what the player's other NPCs have taken."""
         self.answered: int | None = None
         """The memory of the last line that was answered."""
 
@@ -71,6 +73,14 @@ class TurnQueues:
             for it in self.tickets[pair][1:]:
                 it.unapplied.update(decisions)
                 it.answered = answered or it.answered
+
+    def tell_other_npcs(self, pair: Scope, decisions: Mapping[str, Decision]) -> None:
+        """Passes what a turn has taken to the player's other turns under way."""
+        if taken := {token: it.takes for token, it in decisions.items() if it.takes}:
+            with self.lock:
+                for other, tickets in self.tickets.items():
+                    for it in tickets if other.player == pair.player and other != pair else ():
+                        it.taken_elsewhere = it.taken_elsewhere | taken
 
 
 _queues = WeakKeyDictionary[Worker, TurnQueues]()

@@ -1,6 +1,7 @@
 """What one turn leaves to the next. It is in the memoir, so it obeys purges and checkpoints."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -62,3 +63,10 @@ class TurnRecord:
         """A line that led nowhere counts as new if the facts differ, since now it may."""
         memory = graph.view(scope).memories.get(self.line or 0)
         return memory is not None and memory.text == text and self.facts in (None, facts)
+
+
+def owed_to_others(graph: Graph, pair: Scope) -> dict[str, Mapping[str, int]]:
+    """By token, what the player's other NPCs have taken, and the game hasn't been told of."""
+    others = (it for it in graph.store.scopes(player=pair.player) if it != pair)
+    owed = (it for scope in others for it in TurnRecord.read(graph, scope).owed.items())
+    return {token: it["takes"] for token, it in owed if it["takes"]}

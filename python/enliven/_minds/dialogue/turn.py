@@ -3,9 +3,10 @@
 import asyncio
 import secrets
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from enliven._fsm import stored
@@ -17,10 +18,10 @@ from enliven._memory.judges.base import JudgeError
 from enliven._memory.judging import CachingJudge
 from enliven._memory.memoir import Memoir, services_of
 from enliven._memory.npc import Details, event_operation
-from enliven._memory.stores.store import MemoirError
+from enliven._memory.stores.store import MemoirError, Scope
 from enliven._minds.dialogue.asking import Spoken, Subtitles, ask
 from enliven._minds.dialogue.queue import Ticket, queues_of
-from enliven._minds.dialogue.record import TurnRecord
+from enliven._minds.dialogue.record import TurnRecord, owed_to_others
 from enliven._minds.dialogue.replies import DialogueReply, Firing, Piece, Update
 from enliven._minds.llm.answers import SILENCE, is_line
 from enliven._minds.llm.client import ModelClient
@@ -77,6 +78,7 @@ class Turn:
         self._services.forgetters[id(self._forgotten)] = self._forgotten
         self._owed: dict[str, Decision] = {}
         """By token: those that earlier turns left, and then its own."""
+        self._owed_to_others: dict[str, Mapping[str, int]] = {}
         self._claimed: dict[str, Decision] = {}
         self._line: int | None = None
         self._withheld: frozenset[int] = frozenset()
@@ -186,9 +188,21 @@ class Turn:
         facts = dict(self._facts)
         for decision in (self._ticket.unapplied | owed).values():
             move_things(facts, decision)
+        for takes in (self._owed_to_others | self._ticket.taken_elsewhere).values():
+            for kind in (it for it in takes if f"player.{it}" in facts):
+                facts[f"player.{kind}"] -= takes[kind]
         return facts
 
     async def _settle(self, condition: str | None = None) -> None:
+        """Of the NPCs that may take a player's things, only one at a time decides."""
+        if not self._of.machines.taken_kinds:
+            return await self._update_machines(condition)
+        worker, player = self._services.worker, self._pair.player
+        async with queues_of(worker).turn(Scope(player, player), Ticket(), self._of.patience):
+            self._owed_to_others = await worker.read(owed_to_others, self.scope)
+            await self._update_machines(condition)
+
+    async def _update_machines(self, condition: str | None) -> None:
         """A judge's failure is kept as the turn's error. The next turn judges what is left."""
         facts, of, prefix = self._facts_after(self._owed), self._of, secrets.token_hex(8)
 
@@ -279,6 +293,9 @@ class Turn:
     async def _hand_over(self) -> dict[str, Any]:
         """Nothing may be awaited between this and the return to the game."""
         decisions: list[Decision] = []
+        # Other turns' facts are from before now, and once claimed these aren't in the memoir.
+        tell = partial(queues_of(self._services.worker).tell_other_npcs, self.scope)
+        tell(self._owed)
         with self._unless_undone():
             decisions = [] if self._is_undone else await self._claim()
         if self._is_undone:
@@ -286,6 +303,8 @@ class Turn:
             # After a restore they never happened. After a purge they did, and must be paid for.
             owed = self._owed.values() if self._is_forgotten() else ()
             decisions = [replace(it, evidence=None) for it in owed]
+        elif decisions:
+            tell(self._owed)
         it = self._evaluation
         standing = {"state": it.state, "variables": it.variables, "quests": it.quests}
         return {**standing, "decisions": decisions, "error": self._error}

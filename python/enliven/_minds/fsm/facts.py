@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from enliven._errors import UnknownNameError
+from enliven._fsm.config import gift_fact
 from enliven._fsm.sets import MachineSet
 from enliven._scene.state import SceneState
 from enliven._util.text import closest, quote, suggest
@@ -55,4 +56,7 @@ class Facts:
                 self._checked.add(fact)
                 if fault := _fault(scene, fact):
                     self._report(fault)
+        if player is not None:
+            for kind in self.machines.taken_kinds:
+                found[gift_fact(kind)] = scene.native.gift_count(npc, player, kind)
         return found

@@ -271,11 +271,18 @@ class MachineRunner:
             counts.update(it.takes)
             counts.subtract(it.gives)
         moved = {kind: count for kind, count in counts.items() if count}
-        self._write(player, counts=moved, changes=changes, memories=memories)
+        gifts = dict(encounter.used_gifts)
+        self._write(player, counts=moved, gifts=gifts, changes=changes, memories=memories)
         self._adopt(player, encounter.standing, is_new=True)
 
     def _write(self, player: str, **given: Any) -> None:
-        empty: dict[str, Any] = {"counts": {}, "changes": {}, "memories": [], "denied": []}
+        empty: dict[str, Any] = {
+            "counts": {},
+            "gifts": {},
+            "changes": {},
+            "memories": [],
+            "denied": [],
+        }
         self._scene.transition(npc=self.actor.name, player=player, **empty | given)
         self.players.last_write = self._scene.memory.writer.count
 

@@ -25,6 +25,10 @@ PROSE_ID = "prose0001"
 """The id of the call that is made from a reply's prose."""
 SILENCE = "…"
 """The answer to a player when there is nothing else to say."""
+_OWN_ANSWERS = frozenset(
+    map(loosely, (COMMUNICATE, "attack", "defend", "evade", "flee", "runAway", "recall", "reflect"))
+)
+"""Speech, fight and flight answer a player. After a memory search, the model is asked again."""
 
 
 class Listener(Protocol):
@@ -48,10 +52,16 @@ class Speaker(NamedTuple):
     arguments: type[BaseModel] = Communicate
     """Those of the `communicate` skill, which a game may have replaced."""
     players_in_sight: Collection[str] = ()
+    has_lines: bool = False
+    """Whether its state has `lines`, one of which can go with a reply that has no words."""
 
 
 def is_line(skill: str) -> bool:
     return loosely(skill[:LONGEST_NAME]) == COMMUNICATE
+
+
+def _needs_no_line(call: ToolCall) -> bool:
+    return loosely(call.name[:LONGEST_NAME]) in _OWN_ANSWERS
 
 
 def line_in(call: ToolCall, speaker: Speaker, to: str | None = None) -> dict[str, Any] | None:
@@ -141,7 +151,9 @@ class Answer:
                 calls.append(call if said == call.arguments else call._replace(arguments=said))
             else:
                 prose = line
-        if stream.text or stream.blocked or (is_dialogue and reply.text.strip() and not calls):
+        lacks_words = speaker.has_lines and not any(map(_needs_no_line, calls))
+        is_unanswered = is_dialogue and (lacks_words if calls else reply.text.strip())
+        if stream.text or stream.blocked or is_unanswered:
             line = self._line(prose, stream.text, stream.emotion)
             calls.insert(0, ToolCall(PROSE_ID, COMMUNICATE, line))
         # A provider's own record of the reply has the unchecked calls.

@@ -144,7 +144,8 @@ class Conversation:
 
     @property
     def speaker(self) -> Speaker:
-        return self.voice or Speaker(self.being, self.player, self.briefing.never_says)
+        it = self.voice or Speaker(self.being, self.player, self.briefing.never_says)
+        return it._replace(has_lines=bool(self.briefing.lines))
 
     def compose(self, persona: str, most_output: int, graph: Graph, hints: Hints) -> Composed:
         """It runs on the memoir's thread."""

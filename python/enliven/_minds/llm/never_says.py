@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 # Letters that Unicode doesn't take apart, apostrophes, and the invisible Hangul fillers.
@@ -17,12 +17,21 @@ _UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\
 _WORD = re.compile(
     rf"(?<=\w)'(?:ll|d|ve|re|m|s)\b|(?=\w)[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:(?<=n)'t\b)?"
 )
+_ASIDE = re.compile(
+    r"(\*[^*]+\*|_[^_]+_|\([^()]+\)|\[[^][]+\]|<[^<>]+>|【[^【】]+】|\uff08[^\uff08\uff09]+\uff09)"
+)
+"""It may be a stage direction, which a listener passes over."""
+_GAP = r"(?: \([^()]*\)| [()])* ?"
+"""Between two words of a phrase: whole asides, or the edge of one that the phrase runs into."""
 _NOT_PLURAL = re.compile(r".{0,3}|.*(ss|us|is)|news|.*[^s]")
 _IRREGULAR = (("man", "men"), ("child", "children"), ("foot", "feet"), ("tooth", "teeth"))
 
 
 class NeverSays:
-    """Matches whole words, whatever their case, accents, width, spacing, number or possessive."""
+    """Matches whole words, whatever their case, accents, width, spacing, number or possessive.
+
+    A stage direction between the words doesn't hide a phrase.
+    """
 
     def __init__(self, phrases: Iterable[str]) -> None:
         self._patterns = {it: _pattern(it) for it in phrases if it.strip()}
@@ -32,6 +41,8 @@ class NeverSays:
         if not self._patterns:
             return None
         spaced = f" {' '.join(_words(text))} "
+        if len(parts := _ASIDE.split(text)) > 1:
+            spaced += f"| {' '.join(_with_asides(parts))} "
         for phrase, pattern in self._patterns.items():
             if pattern.search(spaced) if pattern else phrase.strip() in text:
                 return phrase
@@ -45,6 +56,12 @@ def _words(text: str) -> list[str]:
     return [it for it in words if it != "'s"]
 
 
+def _with_asides(parts: list[str]) -> Iterator[str]:
+    """The words, with brackets around those of every second part."""
+    for place, words in enumerate(map(_words, parts)):
+        yield from ["(", *words, ")"] if place % 2 and words else words
+
+
 @lru_cache(maxsize=4096)
 def _pattern(phrase: str) -> re.Pattern[str] | None:
     """`None` for a phrase with no words, such as an emoji."""
@@ -52,7 +69,7 @@ def _pattern(phrase: str) -> re.Pattern[str] | None:
         "|".join(" ?".join(map(re.escape, form)) for form in sorted(_forms(word)))
         for word in _words(phrase)
     )
-    pattern = " ?".join(f"(?:{it})" for it in spelled)
+    pattern = _GAP.join(f"(?:{it})" for it in spelled)
     return re.compile(f" {pattern} ") if pattern else None
 
 

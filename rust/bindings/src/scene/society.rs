@@ -71,6 +71,25 @@ impl Scene {
         self.run(py, |it| being(it, &name).map(|who| it.carried_count(who, &kind)))
     }
 
+    fn gift_count(&self, py: Python<'_>, name: Text, player: Text, kind: Text) -> PyResult<u64> {
+        self.run(py, |it| Ok(it.gift_count(being(it, &name)?, being(it, &player)?, &kind)))
+    }
+
+    fn use_gifts(
+        &self,
+        py: Python<'_>,
+        name: Text,
+        player: Text,
+        kind: Text,
+        count: u64,
+    ) -> PyResult<()> {
+        self.run(py, |it| {
+            let (who, player) = (being(it, &name)?, being(it, &player)?);
+            it.use_gifts(who, player, &kind, count);
+            Ok(())
+        })
+    }
+
     fn exchange(
         &self,
         py: Python<'_>,

@@ -59,6 +59,9 @@ impl Scene {
         header.factions.iter().for_each(|it| sum.add(it));
         for (who, it) in self.beings.iter() {
             it.notes.iter().for_each(|note| sum.add(self.note_essence(it, note)));
+            for gift in it.gifts() {
+                sum.add((it.name.clone(), self.name_of(gift.from), gift.kind.clone(), gift.count));
+            }
             if it.is_present {
                 sum.add(self.being_essence(who, it));
                 it.rarities

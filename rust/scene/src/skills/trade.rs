@@ -8,7 +8,7 @@ use smol_str::{SmolStr, format_smolstr};
 use crate::host::{Engine, Host, Result, invalid, refused};
 use crate::memory::Gist;
 use crate::program::recipe::Deal;
-use crate::records::{Happening, HappeningKind, Id, Property, RunId, ThingId, Who};
+use crate::records::{Gift, Happening, HappeningKind, Id, Property, RunId, ThingId, Who};
 use crate::scene::Scene;
 use crate::skills::actions::MOST_WITNESSES;
 use crate::space::Layer;
@@ -104,6 +104,30 @@ impl Scene {
 
     pub fn carried_count(&self, who: Who, kind: &str) -> u64 {
         self.carried_stacks(who, kind).into_iter().map(|it| u64::from(self.count(it))).sum()
+    }
+
+    /// How many of that kind the player has given to the being, less those that are used up.
+    pub fn gift_count(&self, who: Who, player: Who, kind: &str) -> u64 {
+        let mut gifts = self.beings[who].gifts().iter();
+        gifts.find(|it| it.from == player && it.kind == kind).map_or(0, |it| it.count)
+    }
+
+    fn add_gift(&mut self, who: Who, from: Who, kind: &SmolStr, count: u64) {
+        let gifts = &mut self.beings[who].rarities_mut().gifts;
+        match gifts.iter_mut().find(|it| it.from == from && it.kind == *kind) {
+            Some(it) => it.count = it.count.saturating_add(count),
+            None => gifts.push(Gift { from, kind: kind.clone(), count }),
+        }
+    }
+
+    /// Uses up at most so many of the player's gifts to the being.
+    pub fn use_gifts(&mut self, who: Who, player: Who, kind: &str, count: u64) {
+        if let Some(it) = &mut self.beings[who].rarities {
+            for gift in it.gifts.iter_mut().filter(|it| it.from == player && it.kind == kind) {
+                gift.count = gift.count.saturating_sub(count);
+            }
+            it.gifts.retain(|it| it.count > 0);
+        }
     }
 
     fn owns(&self, who: Who, thing: ThingId) -> bool {
@@ -416,6 +440,13 @@ impl<H: Host> Engine<H> {
         for (stack, count) in goods {
             let stack = self.transfer(stack, count, Some(from), to);
             received = self.things[stack].name.clone();
+        }
+        if deal == Deal::Give {
+            // A gift that is handed back pays for nothing.
+            self.use_gifts(from, to, &kind, count as u64);
+            if self.beings[from].may_be_player() && !self.beings[to].is_marked {
+                self.add_gift(to, from, &kind, count as u64);
+            }
         }
         // Nothing may refuse it now.
         let (own, theirs) = (self.name_of(who), self.name_of(other));

@@ -233,6 +233,17 @@ async def test_a_gift_is_saved_and_lasts_until_it_is_handed_back_or_purged(memoi
         assert mind.state("guard", "ann") == ("confides" if then == "saved" else "wary")
 
 
+def test_an_npc_takes_its_record_of_gifts_to_another_scene(memoir):
+    scene, mind = gate(memoir, wary(), coins=50)
+    give(scene, 50)
+    away, _ = gate(memoir, wary(), npcs=["maid"])
+
+    away.import_being(scene.export_being("guard"), mind=mind)
+
+    assert mind.fire("guard", "ann", "player_offers_gold")
+    assert (away.coins("ann"), away.coins("guard")) == (0, 50)
+
+
 def test_a_replay_uses_up_the_same_gifts(memoir, cli, tmp_path):
     scene, mind = gate(memoir, wary(), coins=80)
     with scene.record(tmp_path / "journal"):

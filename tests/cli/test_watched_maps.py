@@ -43,3 +43,16 @@ def test_a_redrawn_map_is_taken_at_once_and_survives_a_crash(write, tmp_path):
     with Server(*arguments) as server:
         assert saved(server).digest() == before.digest()
     assert (before.tile(2, 0), int(before.position("Ida")[0])) == ("wall", 1)
+
+
+@pytest.mark.slow
+def test_a_restart_takes_a_price_and_claims_nothing_for_a_new_being(write, tmp_path):
+    shop = "factions: {wild: {}}\nthings: {pie: {kind: apple, price: %d}}\nbeings: {%s}"
+    arguments = [write(shop % (5, ""), "scene.yaml"), "--lockstep", "--data", tmp_path / "game"]
+    with Server(*arguments):
+        write(shop % (8, "orc: {faction: wild}"), "scene.yaml")
+
+    with Server(*arguments) as server:
+        assert saved(server).things["pie"].price == 8
+    assert 'reloaded the price of "pie"' in server.log
+    assert '"orc"' not in server.log

@@ -197,3 +197,100 @@ def test_what_the_code_gives_replaces_the_files(town):
         scene.advance(50)
         assert (scene.map, scene.now.hour) == (field, 7)
         assert scene.factions["watch"] == {"hostile": [], "fights": False}
+
+
+@pytest.mark.parametrize("source", ["map", "template", "tileset", "json"])
+def test_a_file_property_starts_from_the_file_that_has_it(tmp_path, source):
+    (parts := tmp_path / "maps" / "parts").mkdir(parents=True)
+    (tmp_path / "orc.yaml").write_text("extends: humanoid")
+    own = '<properties><property name="vessel" type="file" value="{}orc.yaml"/></properties>'
+    far = own.format("../../")
+    (parts / "orc.tx").write_text(f"<template><object>{far}</object></template>")
+    (parts / "orcs.tsx").write_text(f'<tileset><tile id="0">{far}</tile></tileset>')
+    vessel = {"name": "vessel", "type": "file", "value": "../../orc.yaml"}
+    template = {"type": "template", "object": {"properties": [vessel]}}
+    (parts / "orc.tj").write_text(json.dumps(template))
+    rest = {
+        "map": f'template="parts/orc.tx">{own.format("../")}',
+        "template": 'template="parts/orc.tx">',
+        "tileset": 'gid="1">',
+        "json": 'template="parts/orc.tj">',
+    }[source]
+    text = tmx(f'<object id="9" name="Ug" type="being" x="30" y="30" {rest}</object>')
+    tileset = '<tileset firstgid="1" source="parts/orcs.tsx"/><layer '
+    (tmp_path / "maps" / "town.tmx").write_text(text.replace("<layer ", tileset))
+    (tmp_path / "town.yaml").write_text("map: {file: maps/town.tmx}")
+
+    assert Scene.load(tmp_path / "town.yaml")["Ug"].vessel.name == "orc"
+
+
+def test_check_warns_of_what_is_walled_off(write, cli):
+    schedule = [{"at": "06:00", "go": "bed"}, {"at": "09:00", "go": [0.5, 0.5]}]
+    scene = {
+        "map": {"rows": ["..#.#.D."]},
+        "things": {
+            "well": {"kind": "well", "at": [2.5, 0.5]},
+            "shrine": {"kind": "place", "at": [3.5, 0.5]},
+            "bed": {"kind": "place", "at": [7.5, 0.5]},
+        },
+        "beings": {
+            "ann": {"at": [0.5, 0.5], "mind": "utility", "schedule": schedule},
+            "bob": {"at": [5.5, 0.5]},
+        },
+    }
+
+    status, output, _ = cli("check", "town", write(json.dumps(scene), "cut.json"))
+
+    assert status == 0
+    assert "things.shrine: no being has a path to it" in output
+    assert 'beings.ann.schedule: it has no path to "bed"' in output
+    assert "0 errors, 2 warnings" in output
+
+
+def shop(price, width=8, **more):
+    things = {"potions": {"kind": "potion", "at": [1, 0], "count": 5, "price": price}}
+    return {"map": {"rows": ["." * width]}, "things": things | more, "beings": {"ann": {}}}
+
+
+def test_a_save_takes_a_things_price_only_if_the_file_has_changed_it():
+    scene = Game(shop(5)).start()
+    scene.update_thing("potions", price=1, count=2)
+    saved = scene.snapshot()
+
+    found = [Game(shop(it)).restore(saved).things["potions"] for it in (5, 8, 0)]
+
+    assert [(it.price, it.count) for it in found] == [(1, 2), (8, 2), (0, 2)]
+
+
+def test_a_restore_names_what_a_smaller_map_has_moved(caplog):
+    far, near = ({"kind": "place", "at": [x, 0]} for x in (7, 2))
+    scene = Game(shop(5, den=far, tower=far)).start()
+    scene.move("ann", (6, 0))
+
+    Game(shop(5, width=4, den=near)).restore(scene.snapshot())
+
+    assert caplog.messages == ['these were outside the new map, and are moved in: "tower", "ann"']
+
+
+def test_a_restore_names_once_what_only_a_new_game_gets(caplog):
+    scene = Game(shop(5)).start()
+    scene.remove("potions")
+    game = Game(shop(5, key={"kind": "rock"}, inn={"kind": "place"}) | {"beings": {"orc": {}}})
+
+    game.restore(game.restore(scene.snapshot()).snapshot())
+
+    (message,) = caplog.messages
+    assert message.endswith('add them to the loaded one: "orc", "key"')
+
+
+def test_a_restore_warns_of_a_need_that_seems_to_be_renamed(caplog):
+    def goat(need):
+        return {"name": "goat", "initial": "idle", "needs": {need: {}}, "states": {"idle": {}}}
+
+    (scene := Scene()).spawn(goat("hunger"), "billy")
+    renames = {"needs": {"hunger": "greed"}}
+    Scene.restore(scene.snapshot(), vessels=[goat("greed")], renames=renames)
+    assert not caplog.messages
+
+    Scene.restore(scene.snapshot(), vessels=[goat("greed")])
+    assert f"renames={json.dumps(renames)}" in caplog.text

@@ -8,7 +8,7 @@ from typing import Any
 
 from enliven import Fault, VesselError
 from enliven._cli.display import plural
-from enliven._cli.loading import ANY_HELP, load_game, names_a_game, warnings_of
+from enliven._cli.loading import ANY_HELP, load_game, names_a_game, scene_warnings, warnings_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def execute(options: argparse.Namespace) -> int:
             if not names_a_game(source):
                 faults += warnings_of(source)
             elif layout := load_game(source).layout:
-                faults += layout.warnings
+                faults += scene_warnings(layout)
         except VesselError as error:
             faults += error.faults
     # A machine may be given by itself, and be in a scene too.

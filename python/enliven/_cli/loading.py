@@ -100,13 +100,22 @@ def warnings_of(source: str) -> Sequence[Fault]:
 
         return script_of(entries, report).report.in_order()
     if not is_mind(entries):
-        return _loaded(entries, name, report).warnings
+        loaded = _loaded(entries, name, report)
+        if isinstance(loaded, Vessel | MachineConfig):
+            return loaded.warnings
+        return scene_warnings(loaded)
     from enliven._tables.minds import check_mind  # A vessel needn't wait for it to load.
 
     check_mind(entries, report)
     if report.failed:
         raise VesselError(report.in_order())
     return report.in_order()
+
+
+def scene_warnings(layout: "Layout") -> list[Fault]:
+    from enliven._cli.reachability import walled_off  # A vessel needn't wait for it to load.
+
+    return [*layout.warnings, *walled_off(layout)]
 
 
 def _read(source: str) -> tuple[dict[str, Any], str | None, Report]:

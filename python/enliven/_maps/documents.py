@@ -49,6 +49,12 @@ _PARSERS: dict[str, Callable[[object], object]] = {
 _T = TypeVar("_T")
 
 
+class FileName(str):
+    """A property of Tiled's type `file`: a path from the folder of the document that has it."""
+
+    __slots__ = ()
+
+
 class Node(ABC):
     """A map, layer, chunk, object, tileset, tile or template. Its methods raise `Invalid`."""
 
@@ -345,7 +351,7 @@ def _xml_value(element: Element) -> Any:
     if kind == "list":
         return [_xml_value(it) for it in element.findall("item")]
     try:
-        return _PARSERS.get(kind, str)(text)
+        return _PARSERS.get(kind, FileName if kind == "file" else str)(text)
     except Invalid as fault:
         raise Invalid(f"{quote(element.get('name', ''))}: {fault.cause}", fault.fix) from None
 
@@ -355,4 +361,6 @@ def _json_value(entry: Node, depth: int = 0) -> Any:
         raise values.too_deep()
     if entry.type == "list":
         return [_json_value(_JsonNode(it), depth + 1) for it in entry.value("value", _list)]
+    if entry.type == "file" and isinstance(name := entry.get("value"), str):
+        return FileName(name)
     return str(entry.get("value")) if entry.type == "object" else entry.get("value")

@@ -1,6 +1,7 @@
 """What every kind of map is read into: tile codes and objects, within the limits."""
 
 import json
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +32,8 @@ class MapObject(NamedTuple):
     """The column and row of each tile of a door."""
     copy: int = 0
     """Which copy of a repeated map it is in, counted row by row."""
+    folders: tuple[tuple[str, Path], ...] = ()
+    """Its properties of Tiled's type `file`, each with the folder that its path starts from."""
 
     @property
     def properties(self) -> dict[str, Any]:

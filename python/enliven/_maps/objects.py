@@ -12,7 +12,7 @@ from pytiled_parser import tiled_object
 from enliven._config import values
 from enliven._config.faults import Invalid, Report
 from enliven._config.yaml_document import YamlDocument
-from enliven._maps.documents import Files, Node
+from enliven._maps.documents import FileName, Files, Node
 from enliven._maps.grid import Budget, OverLimit
 from enliven._maps.shapes import Point, Shape
 from enliven._util.text import quote
@@ -29,6 +29,7 @@ _CIRCLE = [(math.cos(it * math.pi / 8), math.sin(it * math.pi / 8)) for it in ra
 class _Tileset(NamedTuple):
     alignment: str
     tiles: dict[int, Node]
+    folder: Path = Path()
 
 
 class _Document(NamedTuple):
@@ -53,6 +54,8 @@ class Resolved(NamedTuple):
     tile: Node | None
     alignment: str | None
     """The corner or side that a tile object is placed by. Other objects have `None`."""
+    folders: dict[Node, Path]
+    """That of the file that each of its nodes, and its tile, is in."""
 
     def value(self, key: str, parse: Callable[[object], Any], default: Any) -> Any:
         node = next((it for it in self.nodes if it.get(key) is not None), self.nodes[0])
@@ -78,6 +81,7 @@ class Objects:
         self._tilesets: dict[Node | Path, _Tileset] = {}
         self._outlines: dict[Node, tiled_object.TiledObject] = {}
         self._properties: dict[Node, tuple[dict[str, Any], int]] = {}
+        self._file_keys: dict[Node, list[str]] = {}
         self._text = Budget(2**24, "the objects' properties are larger than the limit")
         self._points = Budget(200_000, "the objects have more points than the limit of 200,000")
 
@@ -85,25 +89,37 @@ class Objects:
         sources = [(node, self._map)]
         if template := node.text("template"):
             sources.append(self._template(template))
-        nodes = [it for it, _ in sources]
+        nodes, folders = [it for it, _ in sources], {it: of.folder for it, of in sources}
         for it, document in sources:
             if gid := it.value("gid", _gid, 0):
                 first, entry = next((it for it in document.tilesets if it[0] <= gid), (0, None))
                 tileset = self._tileset(entry, document) if entry else _Tileset("", {})
-                return Resolved(nodes, tileset.tiles.get(gid - first), tileset.alignment)
-        return Resolved(nodes, None, None)
+                if tile := tileset.tiles.get(gid - first):
+                    folders[tile] = tileset.folder
+                return Resolved(nodes, tile, tileset.alignment, folders)
+        return Resolved(nodes, None, None, folders)
 
     def properties(self, it: Resolved) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         for node in filter(None, [it.tile, *reversed(it.nodes)]):
             if node not in self._properties:
-                own = {key.strip(): self._property(key, v) for key, v in node.properties().items()}
+                written = node.properties().items()
+                own = {key.strip(): self._property(key, v) for key, v in written}
+                self._file_keys[node] = [key.strip() for key, v in written if _names_files(v)]
                 self._properties[node] = own, len(json.dumps(own))
             own, size = self._properties[node]
             self._text.spend(size)
             merged |= own
         # Tiled shows a text property that hasn't been filled in as empty.
         return {key: value for key, value in merged.items() if value not in ("", None)}
+
+    def folders(self, it: Resolved) -> tuple[tuple[str, Path], ...]:
+        """Its properties that name files, each with where its paths start. After `properties`."""
+        found: dict[str, Path] = {}
+        for node in filter(None, [it.tile, *reversed(it.nodes)]):
+            found = {k: v for k, v in found.items() if k not in self._properties[node][0]}
+            found |= dict.fromkeys(self._file_keys[node], it.folders[node])
+        return tuple(found.items())
 
     def shape(self, it: Resolved, offset: Point) -> Shape:
         """In tiles, from the map's top left corner."""
@@ -151,6 +167,8 @@ class Objects:
 
     def _property(self, key: str, value: Any) -> Any:
         try:
+            if _names_files(value):
+                return values.free_data(json.loads(json.dumps(value)))
             if not (isinstance(value, str) and _YAML.match(value)):
                 return values.free_data(value)
             self._text.spend(_YAML_COST * len(value))
@@ -184,7 +202,8 @@ class Objects:
             try:
                 root = self._files.open(key) if isinstance(key, Path) else key
                 tiles = {it.value("id", values.integer): it for it in root.children("tile")}
-                self._tilesets[key] = _Tileset(root.text("objectalignment"), tiles)
+                folder = key.parent if isinstance(key, Path) else document.folder
+                self._tilesets[key] = _Tileset(root.text("objectalignment"), tiles, folder)
             except OverLimit:
                 raise
             except Invalid as fault:
@@ -196,6 +215,10 @@ class Objects:
 
 def _named(document: _Document, source: str) -> Path:
     return document.folder / source.replace("\\", "/")
+
+
+def _names_files(value: object) -> bool:
+    return all(isinstance(it, FileName) for it in (value if isinstance(value, list) else [value]))
 
 
 def _gid(value: object) -> int:

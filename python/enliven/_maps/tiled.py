@@ -224,7 +224,8 @@ class _Reader:
             cause = f"another object is named {quote(name)} ({where})"
             raise Invalid(cause, "Rename one, or clear its name to have one made.")
         at = x * self.tile, y * self.tile
-        self.found[name] = MapObject(name, kind, at, json.dumps(properties), place, cells)
+        text, folders = json.dumps(properties), self.objects.folders(it)
+        self.found[name] = MapObject(name, kind, at, text, place, cells, folders=folders)
 
     def door(self, shape: Shape, properties: dict[str, Any]) -> tuple[tuple[int, int], ...]:
         """Notes a door, to be drawn over the walls, and gives the column and row of its tiles."""

@@ -111,7 +111,8 @@ class Layout:
         """The parts of it that a saved game doesn't take. A data folder keeps their hashes."""
 
         def thing(it: ThingEntry) -> object:
-            return (it, it.property) if it.property else it
+            own = {key: value for key, value in it.property.items() if key != "price"}
+            return (it, own) if own else it
 
         def being(it: BeingEntry) -> dict[str, Any]:
             own = {key: value for key, value in vars(it).items() if key not in _FOR_ANY_GAME}

@@ -1,6 +1,8 @@
 """Makes entries of a scene file from the objects that are drawn on its map."""
 
+import os
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from enliven._config.faults import KeyPath, Place, Report
@@ -62,11 +64,20 @@ def _entry(drawn: MapObject, written: object, keys: Collection[str], report: Rep
     if not isinstance(written, dict | None):
         return written
     entry = {"at": list(drawn.at)} | ({} if drawn.kind == "being" else {"kind": drawn.kind})
+    folders, start = dict(drawn.folders), Path(report.file or "").parent
     for key, value in drawn.properties.items():
         if key in keys:
-            entry[key] = value
+            entry[key] = _from(start, folders[key], value) if key in folders else value
         elif report.wants_suggestions:
             report.warn_at(
                 drawn.place, f"the property {quote(key)} is left out", suggest(key, keys)
             )
     return entry | (written or {})
+
+
+def _from(start: Path, folder: Path, files: str | list[Any]) -> Any:
+    """Paths from `folder`, as paths from `start`."""
+    if isinstance(files, list):
+        return [_from(start, folder, it) for it in files]
+    path = os.path.normpath(folder / files)
+    return path if Path(path).is_absolute() else os.path.relpath(path, start)

@@ -331,9 +331,9 @@ class _Checker:
         }
         personas = {name: it.persona for name, it in beings.items() if it}
         machines = {name: it.machine for name, it in beings.items() if it}
-        return replace(
-            self.setting, beings=parts, fixed_things=fixed, personas=personas, machines=machines
-        )
+        prices = {name: it.property.get("price") for name, it in things.items()}
+        setting = replace(self.setting, beings=parts, fixed_things=fixed, prices=prices)
+        return replace(setting, personas=personas, machines=machines)
 
     def with_story(
         self, beings: dict[str, BeingEntry | None], story: StorySections

@@ -118,6 +118,8 @@ class Setting:
     """A layout's, each with its faction and its schedule."""
     fixed_things: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """A layout's that can't be carried, if it has a map or a schedule that may need them."""
+    prices: Mapping[str, int | None] = field(default_factory=dict)
+    """Each of a layout's things, with its own price."""
     personas: Mapping[str, dict[str, str] | None] = field(default_factory=dict)
     machines: Mapping[str, Any] = field(default_factory=dict)
     """Both have each of a layout's beings, with `None` if it has none."""

@@ -8,7 +8,8 @@ import base64
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeAlias
@@ -22,6 +23,7 @@ from enliven._scene.society import Society
 from enliven._scene.state import SceneState
 from enliven._scene.terrain import doors_of
 from enliven._util.compression import compressed, decompressed
+from enliven._util.text import quote
 
 Marks: TypeAlias = dict[str, dict[str, str]]
 """By a part's noun and then its name, which is empty for the map and the day."""
@@ -31,6 +33,8 @@ Change: TypeAlias = tuple[str, str, str | None, Any]
 MACHINE = "machine of"
 """The noun of a change that is left to the session, which makes the minds."""
 IN_MEMOIR = ("lore", "persona of")
+_PLACED = "placed"
+"""The noun of the marks that only list a layout's beings, and those things that no save takes."""
 
 _log = logging.getLogger("enliven")
 
@@ -60,6 +64,8 @@ def _parts(setting: Setting) -> Iterator[tuple[str, str, str | None, Callable[[]
         yield part("faction", name, faction, faction)
     for name, thing in setting.fixed_things.items():
         yield part("thing", name, thing, thing["at"])
+    for name, price in setting.prices.items():
+        yield part("price of", name, price, price is not None and [price])
     for name, (own, entries) in setting.beings.items():
         yield part("faction of", name, own, own)
         yield part("schedule of", name, entries, entries)
@@ -77,7 +83,37 @@ def marks_of(setting: Setting) -> Marks:
     for noun, name, mark, _ in _parts(setting):
         if mark is not None:
             marks.setdefault(noun, {})[name] = mark
+    if placed := _placed(setting):
+        marks[_PLACED] = dict.fromkeys(placed, "")
     return marks
+
+
+def _placed(setting: Setting) -> list[str]:
+    return [*setting.beings, *(it for it in setting.prices if it not in setting.fixed_things)]
+
+
+def warn_of_new_entries(setting: Setting, marks: Marks) -> None:
+    """Names the beings and things that the file has gained since the save's game began, once."""
+    if _PLACED in marks and (new := [it for it in _placed(setting) if it not in marks[_PLACED]]):
+        cause = "only a new game gets these from the scene file, so add them to the loaded one: %s"
+        _log.warning(cause, _listed(new))
+        marks[_PLACED] |= dict.fromkeys(new, "")
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(quote, names[:10])) + f" and {len(names) - 10:,} more" * (len(names) > 10)
+
+
+def _outside(scene: SceneState, map: Map, moved: Collection[str]) -> list[str]:
+    """The beings, and the things on the ground, that a smaller map has no room for."""
+    width, height = map.width * map.tile, map.height * map.tile
+    columns, rows, tile = scene.native.map_size() or (math.inf, math.inf, 1)
+    is_smaller = width < columns * tile or height < rows * tile
+    if not is_smaller or scene.terrain.copies.total > 1 or scene.size is None:
+        return []
+    lying = (name for name, it in scene.things.items() if not it.holder and name not in moved)
+    places = ((name, *scene.native.position(name)[:2]) for name in (*lying, *scene.actors))
+    return [name for name, x, y in places if not (0 <= x < width and 0 <= y < height)]
 
 
 def changes_in(setting: Setting, marks: Mapping[str, Mapping[str, str]]) -> list[Change]:
@@ -101,7 +137,11 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
         raise ValueError(f"a scene has at most {MOST_FACTIONS} factions, with those that it had")
     for it in (it for noun, _, _, it in changes if noun == "map"):
         tiles = np.frombuffer(decompressed(base64.b64decode(it["tiles"])), np.uint8)
-        terrain.replace(Map(tiles.reshape(-1, it["width"]), it["tile"]), it["doors"])
+        map = Map(tiles.reshape(-1, it["width"]), it["tile"])
+        outside = _outside(scene, map, {name for noun, name, _, _ in changes if noun == "thing"})
+        terrain.replace(map, it["doors"])
+        if outside:
+            _log.warning("these were outside the new map, and are moved in: %s", _listed(outside))
     if factions:
         native.define_factions([{"name": name, **it} for name, it in factions.items()])
     for noun, name, mark, value in changes:
@@ -114,6 +154,8 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
         for suffix, offset in terrain.each_copy() if is_copied else ():
             if noun == "thing":
                 _put(scene, society, name, suffix, offset, value)
+            elif noun == "price of":
+                _set_price(scene, society, name + suffix, value)
             elif name + suffix not in scene.actors:
                 continue
             elif noun == "faction of":
@@ -130,6 +172,12 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
 def _log_if_full(done: Future[bool | ValueError]) -> None:
     if isinstance(error := done.result(), ValueError):
         _log.error("%s", error)
+
+
+def _set_price(scene: SceneState, society: Society, name: str, price: int | None) -> None:
+    if (thing := scene.things.get(name)) is not None:
+        scene.native.set_property(name, property := scene.native.property(name) | {"price": price})
+        society.offer_for(thing.kind, property)
 
 
 def _put(

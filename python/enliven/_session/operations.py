@@ -285,7 +285,10 @@ async def define(
         await host.do(ChangeSetting.of(changes=plain(changes)))
     host.patch = replace(host.patch, setting=setting)
     tables = [(noun.removesuffix("s"), name) for noun, some in new.items() for name in some]
-    return tables + [it[:2] for it in changes]
+    # A being or an item that only a new game gets has had nothing reloaded.
+    named, engine = (*setting.beings, *setting.prices), host.engine
+    absent = {it for it in named if it not in engine.actors and it not in engine.things}
+    return tables + [it[:2] for it in changes if not (it[0].endswith(" of") and it[1] in absent)]
 
 
 # Memories

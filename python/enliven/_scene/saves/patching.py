@@ -17,7 +17,7 @@ from enliven._scene import optional_skills
 from enliven._scene.definitions import checked_kinds
 from enliven._scene.saves import upgrading
 from enliven._scene.setting import Setting
-from enliven._scene.setting_changes import IN_MEMOIR, changes_in
+from enliven._scene.setting_changes import IN_MEMOIR, changes_in, warn_of_new_entries
 from enliven._skills.arguments import is_name, loosely
 from enliven._skills.skill import GoneSkill
 from enliven._skills.things import KINDS, Kind
@@ -26,7 +26,7 @@ from enliven._tables.bag import AnySkill, Bag
 from enliven._tables.builtin import OPTIONAL
 from enliven._tables.renaming import NeedRenamer
 from enliven._util.text import quote
-from enliven._vessel import VesselError, VesselSource
+from enliven._vessel import Vessel, VesselError, VesselSource
 from enliven._world import World
 from enliven._world.envelope import Contents
 from enliven._world.renames import Renames, warn_if_misspelt
@@ -63,7 +63,10 @@ class Patch:
     def apply(self, saved: Contents, world: World) -> None:
         """Reloads the vessels of the snapshot's world, and changes its data for `Engine.load`."""
         upgrading.scene(data := saved.data)
+        before = list(world.vessels)
         by_vessel = vessels_of(world).reload_all(self.vessels, self.renames)
+        for number, renames in by_vessel.items():
+            _warn_of_lost_needs(before[number], world.vessels[number], renames)
         needs = {old: new for it in by_vessel.values() for old, new in it.needs.items()}
         remaining = {
             old
@@ -85,7 +88,7 @@ class Patch:
         offered = [name for it in minds for name in optional_skills.named_by(it)]
         offered += optional_skills.for_kinds(_kinds_in(data) | new_kinds)
         declared["offered"] = [*declared.get("offered", ()), *offered]
-        marks = data.get("marks", {})
+        warn_of_new_entries(self.setting, marks := data.get("marks", {}))
         if not (saved.memoir or data["checkpoint"]):
             # A server's snapshot may leave out the memoir, and with it lore and personas.
             marks = {noun: it for noun, it in marks.items() if noun not in IN_MEMOIR}
@@ -206,6 +209,18 @@ class Patch:
                     "the saved %s %s has the word %s. If it means the %s, give its new version",
                     *(noun, quote(name), quote(old), what),
                 )
+
+
+def _warn_of_lost_needs(old: Vessel, new: Vessel, renames: Renames) -> None:
+    """A need that goes as another comes has probably been renamed."""
+    lost = [it for it in old.needs if it not in new.needs and it not in renames.needs]
+    gained = [it for it in new.needs if it not in old.needs and it not in renames.needs.values()]
+    if lost and gained:
+        _log.warning(
+            "the vessel %s has lost the need %s, and %s starts afresh. To rename it, give %s",
+            *(quote(new.name or ""), quote(lost[0]), quote(gained[0])),
+            f"renames={json.dumps({'needs': {lost[0]: gained[0]}}, ensure_ascii=False)}",
+        )
 
 
 def _with_optional(own: Collection[AnySkill]) -> Iterable[AnySkill]:

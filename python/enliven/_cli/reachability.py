@@ -46,7 +46,7 @@ def walled_off(layout: Layout) -> Iterator[Fault]:
     """A game may teleport its beings, so only `check` warns of these."""
     if layout.setting.map is None or not layout.beings:
         return
-    regions, file = _Regions(layout.setting.map), layout.file and str(layout.file)
+    regions, file = _Regions(layout.setting.map), str(layout.file) if layout.file else None
     of_things = {name: regions.at(it.at) for name, it in layout.things.items()}
     of_beings = {name: regions.at(it.at) for name, it in layout.beings.items()}
     inhabited = set[int]().union(*of_beings.values())

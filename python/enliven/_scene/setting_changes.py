@@ -112,8 +112,8 @@ def _outside(scene: SceneState, map: Map, moved: Collection[str]) -> list[str]:
     if not is_smaller or scene.terrain.copies.total > 1 or scene.size is None:
         return []
     lying = (name for name, it in scene.things.items() if not it.holder and name not in moved)
-    places = ((name, *scene.native.position(name)[:2]) for name in (*lying, *scene.actors))
-    return [name for name, x, y in places if not (0 <= x < width and 0 <= y < height)]
+    places = ((name, scene.native.position(name)) for name in (*lying, *scene.actors))
+    return [name for name, (x, y, *_) in places if not (0 <= x < width and 0 <= y < height)]
 
 
 def changes_in(setting: Setting, marks: Mapping[str, Mapping[str, str]]) -> list[Change]:

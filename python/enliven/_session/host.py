@@ -453,15 +453,6 @@ class Host:
                 "durable": storage is not None,
                 "memories": bool(staged.saved.memoir),
             }
-            if (
-                target.has_own_memoir
-                and not answer["memories"]
-                and any(self.patch.setting.machines.values())
-            ):
-                _log.warning(
-                    "the loaded snapshot has no memories, so quests and machines haven't gone "
-                    "back with it: download a save slot with memories=true"
-                )
             await self.memory.writer.flush()
         if storage is not None:
             with suppress(Refused):  # The game is safe already. This one only trims the folder.

@@ -78,6 +78,9 @@ def _check(saved: Contents, target: Target) -> None:
     if saved.memoir and not target.has_own_memoir:
         cause = "This game's memoir may have other games' memories, so it can't be replaced"
         raise Refused(409, "shared_memoir", f"{cause}: send a snapshot without memories.")
+    if target.has_own_memoir and not saved.memoir and any(target.patch.setting.machines.values()):
+        cause = "The snapshot has no memories, so coins would go back and quests wouldn't"
+        raise Refused(409, "no_memories", f"{cause}: download a save slot with memories=true.")
 
 
 def _check_size(engine: Engine, limits: Limits) -> None:

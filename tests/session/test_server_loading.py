@@ -334,11 +334,10 @@ async def test_the_skills_that_a_machine_turned_on_outlast_a_crash(tmp_path):
     assert (await recovered(game, copy))[0] == digest
 
 
-async def test_a_slot_with_no_memories_warns_that_quests_stay(caplog):
+async def test_a_slot_with_no_memories_is_refused_if_quests_would_stay():
     quest = {"quest": "wolves", "initialState": "open", "states": {"open": {}}}
     async with served(Game({"beings": {"keeper": {"machine": quest}}})) as ask:
         await ask.load(await ask.save())
-        assert "quests" not in caplog.text
 
-        await ask.load(await ask("GET", "snapshot"))
-        assert "quests and machines haven't gone back" in caplog.text
+        with pytest.raises(AssertionError, match="no_memories"):
+            await ask.load(await ask("GET", "snapshot"))

@@ -206,6 +206,14 @@ def test_a_subscriber_with_no_events_still_hears_the_tick(server, game):
     assert idle.heard[-1]["events"] == []
 
 
+def test_a_subscriber_with_a_short_heartbeat_hears_of_every_tick(server, game):
+    game.do("subscribe", beings=[], heartbeat=1e-9)
+    now = game.do("step", ticks=5)["tick"]
+
+    assert {it["tick"] for it in game.heard if it["type"] == "events"} >= {*range(now - 4, now + 1)}
+    assert game.ask("subscribe", beings=[], heartbeat=1)["status"] == 422
+
+
 MALFORMED = [
     ("", 422),
     ("{", 422),

@@ -193,7 +193,10 @@ class RequestHandler:
         cursor = it.cursor if it.game in (None, session.id) else None
         format = Format(it.format == "packed", self._client.max_message, self._client.is_redacted)
         needs = WantedNeeds([*dict.fromkeys(it.needs or ())], it.needs_interval or _NEEDS_SECONDS)
-        resumed = await self._hub.subscribe(self._outbox, interest, format, cursor, needs)
+        heartbeat = it.heartbeat or requests.HEARTBEAT_SECONDS
+        resumed = await self._hub.subscribe(
+            self._outbox, interest, format, cursor, needs, heartbeat
+        )
         unknown = session.unknown_needs(needs.names)
         return {"resumed": resumed} | ({"unknown_needs": unknown} if unknown else {})
 

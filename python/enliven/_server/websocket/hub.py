@@ -136,13 +136,14 @@ class Hub:
         format: Format,
         cursor: int | None,
         needs: WantedNeeds,
+        heartbeat: float,
     ) -> bool:
         """Returns whether it resumed from the cursor."""
         # A state is read in one go, so a rush of subscriptions is spread between the ticks.
         async with self._subscribing.turn():
             self.flush()
             self.send_names()
-            subscriber = Subscriber(self._session, outbox, interest(), format, needs)
+            subscriber = Subscriber(self._session, outbox, interest(), format, needs, heartbeat)
             has_resumed = subscriber.begin(self._names, cursor)
             self._clients[outbox] = subscriber
             return has_resumed

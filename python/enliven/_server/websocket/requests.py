@@ -11,6 +11,7 @@ from enliven._protocol.limits import Refused
 MOST_IN_A_LIST = 100_000
 MOST_PROPOSALS = 10_000
 MOST_NEEDS = 32
+HEARTBEAT_SECONDS = 0.2
 
 _Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole)]
 # In a long list, only those that are written as floats cost a call to Python.
@@ -36,6 +37,7 @@ class Subscribe(Body):
     format: Literal["json", "packed", ""] = "json"
     needs: Annotated[list[Text], Field(max_length=MOST_NEEDS)] | None = None
     needs_interval: Annotated[float, Field(ge=0, le=10)] | None = None
+    heartbeat: Annotated[float, Field(ge=0, le=HEARTBEAT_SECONDS)] | None = None
 
 
 class Proposal(Strict):

@@ -40,7 +40,6 @@ _MOST_OPEN_LINES = 1024
 _MOST_TO_ENTER, _MOST_AT_ONCE = 250, 500
 _NOBODY: NDArray[np.int64] = np.empty(0, np.int64)
 MOST_NAMED, MOST_AS_JSON, MOST_TO_RESUME = 20_000, 50_000, 250_000
-_QUIET_SECONDS = 0.2
 
 
 class EventBatch:
@@ -416,13 +415,14 @@ class Subscriber:
         interest: Interest,
         format: Format,
         needs: WantedNeeds,
+        heartbeat: float,
     ) -> None:
         self._session, self._outbox, self.interest, self._format = session, outbox, interest, format
         self.needs = NeedWatch(session.engine, needs, format) if needs.names else None
         if self.needs is not None:
             watched = len(interest.ids()) * len(needs.names)
             _within(watched, MOST_WATCHED, "levels of needs", "fewer beings or needs")
-        self._last_sent = time.monotonic()
+        self._heartbeat, self._last_sent = heartbeat, time.monotonic()
         self._lines = deque[int](maxlen=_MOST_OPEN_LINES)
         """The latest lines of which it has been sent a sentence."""
         self.refreshed = time.monotonic()
@@ -527,7 +527,7 @@ class Subscriber:
             messages = batch.shared[key]
         if self.needs is not None and len(batch):
             messages = messages + self._first_needs(self.interest.spawned(batch))
-        if messages or now - self._last_sent >= _QUIET_SECONDS:
+        if messages or now - self._last_sent >= self._heartbeat:
             self._outbox.put(messages or [_no_events(batch)])
             self._last_sent = now
 

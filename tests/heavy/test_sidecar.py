@@ -2,8 +2,12 @@
 
 import shutil
 import time
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import pytest
+from dotnet import Program
 from frozen import FILES, freeze, running, write_files
 from stand_in import StandIn
 
@@ -67,3 +71,28 @@ def test_it_asks_its_model_and_keeps_its_game_outside_its_folder(program, model,
         assert http.get("/v1/status").json()["tick"] >= tick > 0
     assert (tmp_path / "save/snapshot").exists()
     assert listing(program.parent) == shipped
+
+
+def test_a_csharp_game_that_is_killed_finds_its_save_when_it_restarts(program, model, tmp_path):
+    game = Program(tmp_path, [Path(__file__).with_name("FrozenGame.cs")])
+    start = {"cwd": tmp_path, "env": model.environment | {"PATH": "", "PYTHONPATH": ""}}
+
+    with game.start(program, "new", **start) as first:
+        line = first.stdout.readline()
+        assert line, first.stderr.read()
+        pid, hero = line.split()
+        sidecar, before = psutil.Process(int(pid)), (tmp_path / "save/snapshot").stat()
+        first.kill()
+        with game.start(program, "load", **start) as second:
+            deadline = time.monotonic() + 30
+            while (tmp_path / "save/snapshot").stat().st_ino == before.st_ino:
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+            # The second sidecar can't have written it, since its game is still waiting.
+            line = second.stdout.readline()
+            assert line, second.stderr.read()
+            second.communicate("\n", timeout=30)
+
+    assert (second.returncode, line.split()[1]) == (0, hero)
+    with suppress(psutil.NoSuchProcess):
+        assert sidecar.status() == psutil.STATUS_ZOMBIE

@@ -202,9 +202,9 @@ namespace Enliven
             return Submit(request, it => new DialogueReply(it.Json));
         }
 
-        /// <summary>Fires a condition of a being's MemoirFSM towards a player.</summary>
-        public Reply<JsonData> Fire(BeingRef npc, string player, string condition) =>
-            Http("POST", Route("beings", npc.Name, "conditions"), new JsonData { ["player"] = player, ["condition"] = condition });
+        /// <summary>Fires a condition of a being's MemoirFSM towards a player. If it has no effect, there are no decisions.</summary>
+        public Reply<MachineResult> Fire(BeingRef npc, string player, string condition) =>
+            Send("fire", new JsonData { ["being"] = npc.Name, ["player"] = player, ["condition"] = condition }, it => new MachineResult(it));
 
         /// <summary>Puts a player in a party, whose members' talk is shared, or with null in none.</summary>
         public Reply SetParty(BeingRef player, string? party) =>

@@ -40,7 +40,7 @@ namespace Enliven
         /// <summary>It never throws: a failure is the response's error.</summary>
         public async Task<Response> Send(Request request)
         {
-            var sentences = new List<string?>();
+            var sentences = new SentenceRelay(request, inbox);
             Stopwatch? failing = null;
             for (int attempt = 0; ; attempt++)
             {
@@ -55,11 +55,12 @@ namespace Enliven
         /// <summary>A failed WebSocket handshake doesn't tell why, so this asks over HTTP.</summary>
         public async Task<EnlivenException?> FindRefusal()
         {
-            Response response = await SendOnce(Request.Http("GET", "/v1/status"), new List<string?>(), options.SilenceTimeout);
+            Request request = Request.Http("GET", "/v1/status");
+            Response response = await SendOnce(request, new SentenceRelay(request, inbox), options.SilenceTimeout);
             return response.Error is { Status: 401 or 403 or 404 } ? response.Error : null;
         }
 
-        async Task<Response> SendOnce(Request request, List<string?> sentences, TimeSpan patience)
+        async Task<Response> SendOnce(Request request, SentenceRelay sentences, TimeSpan patience)
         {
             ServerAddress server = address();
             using var timeout = CancellationTokenSource.CreateLinkedTokenSource(closing);
@@ -73,7 +74,7 @@ namespace Enliven
                 using CancellationTokenRegistration abort = timeout.Token.Register(response.Dispose);
                 string? type = response.Content.Headers.ContentType?.MediaType;
                 if (response.IsSuccessStatusCode && type == "text/event-stream")
-                    return await ReadEvents(await response.Content.ReadAsStreamAsync(), request, sentences, timeout);
+                    return await ReadEvents(await response.Content.ReadAsStreamAsync(), sentences, timeout);
 
                 var body = new MemoryStream();
                 await (await response.Content.ReadAsStreamAsync()).CopyToAsync(body, 1 << 16, timeout.Token);
@@ -114,14 +115,14 @@ namespace Enliven
             return message;
         }
 
-        /// <summary>Reads server-sent events. <paramref name="sentences"/> has those that any attempt has delivered.</summary>
-        async Task<Response> ReadEvents(Stream stream, Request request, List<string?> sentences, CancellationTokenSource timeout)
+        /// <summary>Reads server-sent events.</summary>
+        async Task<Response> ReadEvents(Stream stream, SentenceRelay sentences, CancellationTokenSource timeout)
         {
             var buffer = new byte[4096];
             var line = new MemoryStream();
             string name = "", data = "";
-            int total = 0, seen = 0, count;
-            bool isSameLine = true;
+            int total = 0, count;
+            sentences.StartOver();
             while ((count = await stream.ReadAsync(buffer, 0, buffer.Length, timeout.Token)) > 0)
             {
                 if ((total += count) > LongestStream) throw new FormatException($"The stream has over {LongestStream} bytes.");
@@ -142,15 +143,8 @@ namespace Enliven
                     if (name == "error") return ErrorIn(JsonData.Parse(data));
                     if (name == "sentence")
                     {
-                        JsonData sentence = JsonData.Parse(data);
                         timeout.CancelAfter(options.ResponseTimeout);
-                        // A repeated request starts over, and the model may now say something else.
-                        if (seen < sentences.Count) isSameLine &= sentences[seen] == sentence["text"].AsString();
-                        if (seen++ == sentences.Count && isSameLine)
-                        {
-                            sentences.Add(sentence["text"].AsString());
-                            inbox.Post(() => request.OnSentence?.Invoke(sentence), data.Length);
-                        }
+                        sentences.Add(JsonData.Parse(data));
                     }
                     (name, data) = ("", "");
                 }
@@ -158,7 +152,42 @@ namespace Enliven
             throw new IOException("The stream ended before its reply.");
         }
 
-        static EnlivenException ErrorIn(JsonData error) =>
-            new EnlivenException(!error["status"].IsNull ? error["status"].AsInt() : error["error"].AsString() == "draining" ? 503 : 0, error);
+        static EnlivenException ErrorIn(JsonData error) => new EnlivenException(error["status"].AsInt(), error);
+
+        /// <summary>Passes a line's sentences to the game once each, though a repeated request streams them again.</summary>
+        sealed class SentenceRelay
+        {
+            readonly List<JsonData> shown = new List<JsonData>();
+            readonly Request request;
+            readonly Inbox inbox;
+            int next;
+
+            public SentenceRelay(Request request, Inbox inbox) => (this.request, this.inbox) = (request, inbox);
+
+            public void StartOver() => next = 0;
+
+            public void Add(JsonData sentence)
+            {
+                if (sentence["cancelled"].AsBool())
+                {
+                    TakeBack(0);
+                    return;
+                }
+                // After a crash the model is asked again, and may say something else.
+                if (next < shown.Count && shown[next]["text"].AsString() != sentence["text"].AsString()) TakeBack(next);
+                if (next++ < shown.Count) return;
+                shown.Add(sentence);
+                Post(sentence);
+            }
+
+            void TakeBack(int kept)
+            {
+                if (shown.Count > 0) Post(new JsonData { ["cancelled"] = true });
+                shown.RemoveRange(next = kept, shown.Count - kept);
+                shown.ForEach(Post);
+            }
+
+            void Post(JsonData sentence) => inbox.Post(() => request.OnSentence?.Invoke(sentence));
+        }
     }
 }

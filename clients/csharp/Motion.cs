@@ -29,7 +29,8 @@ namespace Enliven
 
         public override int GetHashCode() => (X, Y, Z).GetHashCode();
 
-        public override string ToString() => FormattableString.Invariant($"({X:0.##}, {Y:0.##}, {Z:0.##})");
+        public override string ToString() =>
+            FormattableString.Invariant($"({X:0.##}, {Y:0.##}") + (Z == 0 ? ")" : FormattableString.Invariant($", {Z:0.##})"));
 
         public static bool operator ==(Point3 a, Point3 b) => a.Equals(b);
 

@@ -112,26 +112,42 @@ namespace Enliven
         public bool IsCancelled { get; }
     }
 
-    /// <summary>An NPC's answer to a player.</summary>
-    public sealed class DialogueReply
+    /// <summary>Where an NPC's machines stand with a player, and how they got there.</summary>
+    public class MachineResult
     {
-        internal DialogueReply(JsonData json)
+        internal MachineResult(JsonData json)
         {
-            (Text, Emotion, State) = (json["text"].AsString() ?? "", json["emotion"].AsString(), json["state"].AsString());
             Variables = json["variables"].ToDictionary(it => it.AsDouble());
+            Quests = json["quests"].ToDictionary(it => it.AsText());
             Decisions = json["decisions"].ToArray(it => new MachineDecision(it));
             Data = json;
         }
 
-        public string Text { get; }
-        public string? Emotion { get; }
-        /// <summary>The state of the NPC's machine towards the player, or null if it has no machine.</summary>
-        public string? State { get; }
+        /// <summary>Null if the NPC has no machine of its own.</summary>
+        public string? State => Data["state"].AsString();
         public IReadOnlyDictionary<string, double> Variables { get; }
-        /// <summary>The transitions that the player's words caused.</summary>
+        /// <summary>Each quest's state, by its name.</summary>
+        public IReadOnlyDictionary<string, string> Quests { get; }
+        /// <summary>The transitions that the request caused.</summary>
         public IReadOnlyList<MachineDecision> Decisions { get; }
         /// <summary>The whole response.</summary>
         public JsonData Data { get; }
+    }
+
+    /// <summary>An NPC's answer to a player.</summary>
+    public sealed class DialogueReply : MachineResult
+    {
+        internal DialogueReply(JsonData json) : base(json)
+        {
+            if (!json["error"].IsNull) Error = new EnlivenException(0, json["error"]);
+        }
+
+        public string Text => Data["text"].AsString() ?? "";
+        public string? Emotion => Data["emotion"].AsString();
+        /// <summary>Whether the text is one of the state's lines, in place of the model's.</summary>
+        public bool IsScripted => Data["scripted"].AsBool();
+        /// <summary>How the model or the judge failed, if there was a line or a decision to give all the same.</summary>
+        public EnlivenException? Error { get; }
     }
 
     /// <summary>A transition that a MemoirFSM took.</summary>

@@ -140,7 +140,11 @@ namespace Enliven
                 socket.Options.AddSubProtocol("enliven.v1");
                 if (server.Authorization != null) socket.Options.SetRequestHeader("Authorization", server.Authorization);
                 if (server.IsLocal) socket.Options.Proxy = null;
-                await socket.ConnectAsync(server.SocketUri, current.Lost.Token);
+                Task connecting = socket.ConnectAsync(server.SocketUri, current.Lost.Token);
+                // Mono doesn't cancel a handshake that waits for its response, so that one is left behind.
+                _ = connecting.ContinueWith(it => it.Exception, TaskScheduler.Default);
+                if (await Task.WhenAny(connecting, watching) == watching) throw current.Cause!;
+                await connecting;
 
                 (int length, bool isText) = await Receive(current);
                 JsonData hello = new JsonReader().Read(buffer, length);

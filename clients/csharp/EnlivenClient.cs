@@ -54,6 +54,12 @@ namespace Enliven
         /// </summary>
         public void Poll()
         {
+            Deliver();
+            handlers.ThrowKept();
+        }
+
+        void Deliver()
+        {
             CheckCanPoll();
             isPolling = true;
             List<Action> items = inbox.Take();
@@ -64,7 +70,6 @@ namespace Enliven
             double now = stopwatch.Elapsed.TotalSeconds;
             Clock.Advance(now - lastPoll);
             lastPoll = now;
-            handlers.ThrowKept();
         }
 
         /// <summary>Goes on with the same game at another address, such as that of a restarted sidecar.</summary>
@@ -90,11 +95,19 @@ namespace Enliven
             if (isPolling) throw new InvalidOperationException("Poll and Wait can't be called from a handler: use await or Then.");
         }
 
-        internal void WaitAndPoll()
+        internal void PollUntilDone(Reply reply)
         {
-            inbox.WaitForItem(TimeSpan.FromSeconds(0.1));
-            Poll();
+            while (!reply.IsDone)
+            {
+                inbox.WaitForItem(TimeSpan.FromSeconds(0.1));
+                Deliver();
+                // The reply's own error goes first, and any other waits for the next poll.
+                if (reply.Error == null) handlers.ThrowKept();
+            }
         }
+
+        /// <summary>The game has come for an error that the next poll would have thrown.</summary>
+        internal void Withdraw(EnlivenException error) => handlers.Withdraw(error);
 
         internal void Report(EnlivenException error)
         {

@@ -98,6 +98,8 @@ namespace Enliven
 
         public void Keep(Exception error) => errors.Add(error);
 
+        public void Withdraw(Exception error) => errors.Remove(error);
+
         public void ThrowKept()
         {
             if (errors.Count == 0) return;

@@ -41,7 +41,7 @@ namespace Enliven
         {
             if (!IsDone) client.CheckCanPoll();
             isWatched = true;
-            while (!IsDone) client.WaitAndPoll();
+            client.PollUntilDone(this);
             GetResult();
         }
 
@@ -58,7 +58,9 @@ namespace Enliven
         public void GetResult()
         {
             if (!IsDone) throw new InvalidOperationException("The reply hasn't come: await it, or use Then or Wait.");
-            if (error != null) throw error;
+            if (error == null) return;
+            client.Withdraw(error);
+            throw error;
         }
 
         void WhenDone(Action callback)

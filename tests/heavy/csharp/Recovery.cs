@@ -113,6 +113,7 @@ static partial class Program
             Until(client, () => cause != null);
             Check(cause.Contains("said nothing"), cause);
             Reply unsent = client.Spawn("humanoid", "bo");
+            unsent.Then(() => { }, _ => { });
             EnlivenException first = Refusal(sent), second = Refusal(unsent);
             Equal((first.Code, first.MayHaveRun, second.Code, second.MayHaveRun), ("unreachable", true, "unreachable", false));
             Ask("cut");

@@ -134,6 +134,13 @@ static partial class Program
         Throws<ArgumentException>(() => client.GetBeing(".."));
         Throws<ArgumentException>(() => client.Call(7, "wander"));
 
+        // Both fail in one poll, and each error goes to whoever waits for it.
+        Reply taken = client.Spawn("humanoid", "ada"), missing = client.Despawn("nobody");
+        using (var later = new EnlivenClient(url, Token)) later.GetData().Wait();
+        Thread.Sleep(200);
+        Equal((Refusal(taken).Code, Refusal(missing).Code), ("name_taken", "not_found"));
+        client.Poll();
+
         client.Despawn("nobody");
         Equal(Throws<EnlivenException>(() => Until(client, () => false)).Code, "not_found");
         var failures = new List<string>();

@@ -230,11 +230,11 @@ $(LLAMA): | $(DONE)-venv
 	$(call from_conda_forge,llama-server,llama,'llama.cpp=9222=cpu*')
 
 $(DOTNET): | $(DONE)-venv
-	$(call from_conda_forge,dotnet,dotnet,dotnet-sdk)
+	$(call from_conda_forge,dotnet,dotnet,dotnet-sdk=10)
 
 # Unity's editor runs C# on Mono.
 $(MONO): | $(DONE)-venv
-	$(call from_conda_forge,mono,mono,mono)
+	$(call from_conda_forge,mono,mono,mono=6.12)
 
 $(SMALL_LLM): tests/heavy/small_llm.py | $(call extras,local) $(call groups,llama)
 	$(BIN)/python $< $@

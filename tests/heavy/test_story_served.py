@@ -70,7 +70,8 @@ def test_a_served_story_takes_its_edited_files_once(write, cli, tmp_path, zones)
         if not zones:
             now = {"Boat": "It costs two coins.", "mill": "Ida owns it."}, "Mild."
             assert story_in(Scene.restore(saved(server))) == now
-            assert story_in(Game(scene).restore(bare := saved(server, memories=False))) == now
+            bare = saved(server, memories=False)
+            assert story_in(Game(scene).restore(bare)) == now
             refused = server.http.put("/v1/snapshot", content=bare, headers=BINARY)
             assert (refused.status_code, refused.json()["error"]) == (409, "no_memories")
             server.http.put("/v1/snapshot", content=first, headers=BINARY).raise_for_status()

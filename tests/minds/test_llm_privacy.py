@@ -221,6 +221,18 @@ async def test_a_purged_bystander_leaves_anothers_exchange_and_nothing_else_does
     assert "Beings: ben 8 m" in mind.trace[0].prompt
 
 
+async def test_a_bystander_who_owns_a_thing_in_sight_takes_the_exchange_with_them(memoir):
+    scene = with_players(memoir, "quagga", "ben")
+    scene.place("apple", (1, 0), owner="quagga")
+    mind = scripted(scene)
+    play(scene)
+    assert "owner quagga" in mind.trace[0].prompt
+
+    await memoir.forget("quagga", purge=True)
+
+    assert "quagga" not in str(mind.trace)
+
+
 async def test_a_plan_that_is_aimed_at_a_player_goes_with_them_even_if_it_was_for_nobody(memoir):
     scene = with_players(memoir, "quagga")
     line = ("communicate", {"targetId": "Quagga", "content": SECRET})

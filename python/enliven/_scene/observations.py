@@ -324,10 +324,7 @@ def _keep_to(
         seen.plan, goal = None, ()
     if not ownership.shows_last(actor, player, last):
         seen.last = None
-    named = [actor.name, seen.partner, *(it.id for it in seen.beings)]
-    named += [it.owner for it in (*seen.inventory, *seen.things)]
-    if seen.schedule:
-        named += [it for it in seen.schedule[1].values() if isinstance(it, str)]
+    named = [*names_besides_beings(seen), *(it.id for it in seen.beings)]
     seen.concerns = ownership.joined(
         player,
         *ownership.of_happenings(seen.happenings),
@@ -336,6 +333,13 @@ def _keep_to(
         *(last.concerns if seen.last else ()),
         *(it for it in named if it in scene.players),
     )
+
+
+def names_besides_beings(seen: Observation) -> list[str | None]:
+    """Whoever it names in other places than its list of beings and its texts."""
+    named = [seen.name, seen.partner, *(it.owner for it in (*seen.inventory, *seen.things))]
+    arguments = seen.schedule[1].values() if seen.schedule else ()
+    return named + [it for it in arguments if isinstance(it, str)]
 
 
 def ordinary(mind: Any, what: str) -> Mind:

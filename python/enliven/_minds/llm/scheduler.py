@@ -18,7 +18,7 @@ from enliven._minds.llm.prompt import Draft, Tools
 from enliven._providers.base import Failure, ProviderError
 from enliven._providers.tools import Adapted, Reply, ToolCall
 from enliven._scene.controllers import AsyncMinds, Renumbering, RequestScheduler
-from enliven._scene.observations import Mind, Observation
+from enliven._scene.observations import Mind, Observation, names_besides_beings
 from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Concerns
 from enliven._scene.sentences import StreamedLine
@@ -97,7 +97,7 @@ class LlmRequest:
         in_sight = [it.id for it in seen.beings if scene.may_be_player(it.id)]
         others = joined(*seen.concerns, *involved, *in_sight)
         self.named = tuple(it for it in others if it not in self.quoted)
-        elsewhere = (*self.quoted, *involved, seen.partner)
+        elsewhere = (*self.quoted, *involved, *names_besides_beings(seen))
         self.bystanders = tuple(it for it in in_sight if it not in elsewhere)
         if self.bystanders:
             # Its `random` would keep the whole scene alive.

@@ -223,7 +223,7 @@ async def test_a_purged_bystander_leaves_anothers_exchange_and_nothing_else_does
 
 async def test_a_bystander_who_owns_a_thing_in_sight_takes_the_exchange_with_them(memoir):
     scene = with_players(memoir, "quagga", "ben")
-    scene.place("apple", (1, 0), owner="quagga")
+    scene.place("apple", position=(1, 0), owner="quagga")
     mind = scripted(scene)
     play(scene)
     assert "owner quagga" in mind.trace[0].prompt

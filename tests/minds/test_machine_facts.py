@@ -10,7 +10,7 @@ import pytest
 from plots import SECRET, Judge, locket, machine, wary
 from stagehand import RATE, humanoid, play, said, tell
 
-from enliven import Game, Scene, UnknownNameError
+from enliven import Game, Scene, UnknownNameError, submit
 from enliven._game.game import setup_of
 from enliven._memory.judging import CachingJudge
 from enliven._memory.memoir import worker_of
@@ -242,6 +242,39 @@ def test_an_npc_takes_its_record_of_gifts_to_another_scene(memoir):
 
     assert mind.fire("guard", "ann", "player_offers_gold")
     assert (away.coins("ann"), away.coins("guard")) == (0, 50)
+
+
+@pytest.mark.parametrize(("own", "is_paid"), [(0, False), (50, True)])
+def test_a_gift_that_a_machine_has_to_hand_back_pays_for_nothing(memoir, own, is_paid):
+    config = wary()
+    refund = {"to": "wary", "from": [], "gives": {"coin": 50}}
+    config["states"]["wary"]["transitions"]["refund"] = refund
+    scene, mind = gate(memoir, config, coins=50)
+    if own:
+        scene.place("coin", holder="guard", count=own)
+    give(scene, 50)
+
+    assert mind.fire("guard", "ann", "refund")
+    assert mind.fire("guard", "ann", "player_offers_gold")
+
+    assert scene.coins("ann") == (50 if is_paid else 0)
+
+
+@pytest.mark.parametrize("name", ["a.*  (b) \\d+", "guard gave guard 1", "Zoe\u0308"])
+def test_no_name_makes_a_trade_an_offer(open_memoir, name):
+    toll = machine("{wary: {transitions: {pays: {to: open, takes: {coin: 50}}}}, open: {}}")
+    scene, mind = gate(open_memoir(judge=credulous), toll)
+    scene.spawn("humanoid", name, (1, 0), player=True)
+    scene.place("coin", holder=name, count=100)
+    scene.place("apple", "pippin", holder="guard", price=1)
+
+    give(scene, 1, who=name)
+    for skill in ("buy", "sell"):
+        assert scene.call(name, skill, {"targetId": "guard", "itemId": "pippin"})["accepted"]
+        play(scene, 2)
+
+    remembered = submit(scene.memoir.npc("guard").recall(name)).result()
+    assert (len(remembered), mind.state("guard", name), scene.coins(name)) == (3, "wary", 99)
 
 
 def test_a_replay_uses_up_the_same_gifts(memoir, cli, tmp_path):

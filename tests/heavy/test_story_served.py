@@ -77,3 +77,19 @@ def test_a_served_story_takes_its_edited_files_once(write, cli, tmp_path, zones)
             server.http.put("/v1/snapshot", content=first, headers=BINARY).raise_for_status()
             assert (story_in(Scene.restore(saved(server))), answer(server)) == (now, "Stop.")
     assert cli("replay", tmp_path / "game")[0] == 0
+
+
+def test_a_read_token_is_not_shown_a_fault_that_quotes_a_secret(write):
+    guard = write(GUARD, "guard.yaml")
+    scene = write("beings: {guard: {machine: guard.yaml}}", "scene.yaml")
+    tokens = {"ENLIVEN_TOKEN": "full", "ENLIVEN_READ_TOKEN": "read"}
+    with Server(scene, "--lockstep", "--watch", env=tokens) as server:
+        guard.write_text(GUARD.replace("lines: Halt.", "knows: Hush, Odo did it."))
+        deadline = time.monotonic() + 30
+        while "Odo did it" not in server.http.get("/v1/status").text:
+            assert time.monotonic() < deadline, server.log
+            time.sleep(0.05)
+
+        seen = server.http.get("/v1/status", headers={"authorization": "Bearer read"})
+
+    assert (list(seen.json()["faults"]), "Odo" in seen.text) == (["scene.yaml"], False)

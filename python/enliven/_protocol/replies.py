@@ -100,7 +100,7 @@ class Status(Clock):
     attached: bool
     """Whether a game's own loop runs the scene, so that the server only shows it."""
     faults: dict[str, list[str]]
-    """The vessel files that couldn't be reloaded, with the checker's messages."""
+    """The files that couldn't be reloaded. Only the full token gets the checker's messages."""
     limits: dict[str, int]
     divergence: Divergence | None
     """How the journal of an earlier version replayed differently at this start, if it did."""

@@ -64,6 +64,8 @@ def install(app: FastAPI, backend: Backend, faults: Mapping[str, list[str]]) -> 
     async def status(request: Request) -> replies.Status | replies.ClusterStatus:
         found = await backend.status()
         found["read_only"], found["faults"] = request.state.read_only, dict(faults)
+        if request.state.read_only:  # A message may quote a machine's secret, or name lore.
+            found["faults"] = {file: ["See the server's log."] for file in faults}
         return found
 
     @app.get("/v1/digest", tags=["game"])

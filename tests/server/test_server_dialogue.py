@@ -42,6 +42,8 @@ QUEST = {
     "initialState": "lost",
     "states": {"lost": {"transitions": {"finds_it": {"to": "found", "from": []}}}, "found": {}},
 }
+ALE = {"to": "open", "takes": {"coin": 5}}
+INN = {"initialState": "open", "states": {"open": {"transitions": {"offers_gold": ALE}}}}
 STREAM = {"accept": "text/event-stream"}
 SAY = "/v1/npcs/guard/dialogue"
 
@@ -106,12 +108,12 @@ def events(response):
     return [(a.removeprefix("event: "), json.loads(b.removeprefix("data: "))) for a, b in blocks]
 
 
-def gate(http, coins=60, kind="llm"):
+def gate(http, coins=60, kind="llm", machine=(GUARD, QUEST)):
     ok(http.post("/v1/beings", json={"vessel": "humanoid", "name": "guard", "position": [1, 1]}))
     ann = {"vessel": "humanoid", "name": "ann", "player": True, "position": [2, 1]}
     ok(http.post("/v1/beings", json=ann))
     ok(http.post("/v1/things", json={"kind": "coin", "holder": "ann", "count": coins}))
-    ok(http.put("/v1/beings/guard/mind", json={"kind": kind, "machine": [GUARD, QUEST]}))
+    ok(http.put("/v1/beings/guard/mind", json={"kind": kind, "machine": machine}))
 
 
 def coins(http):
@@ -389,6 +391,37 @@ def test_a_kill_after_any_record_of_a_fired_condition_lets_no_retry_fire_it_agai
             assert coins(http) == [55, 5]
             again = ok(http.post("/v1/beings/guard/conditions", **toll))
             assert (again, coins(http)) == (first, [55, 5])
+
+
+def test_a_kill_between_a_payment_and_its_answer_lets_no_retry_pay_again(zones, tmp_path):
+    model, said = Model("Wait."), {"json": line("Here is gold."), "headers": key("a")}
+    with served(model, zones=zones, data=tmp_path / "live") as http, ThreadPoolExecutor() as pool:
+        gate(http, machine=INN)
+        pool.submit(http.post, SAY, **said)
+        assert model.waiting.wait(10)
+        ok(http.post("/v1/step", json={"ticks": 1}))  # A zone's records reach the disk with it.
+        shutil.copytree(tmp_path / "live", tmp_path / "killed")
+        model.go.set()
+
+    with served(Model("Cheers."), zones=zones, data=tmp_path / "killed") as http:
+        assert coins(http) == [55, 5]
+        assert (ok(http.post(SAY, **said))["text"], coins(http)) == ("Cheers.", [55, 5])
+        ok(http.post(SAY, json=said["json"]))
+        assert coins(http) == [50, 10]
+
+
+def test_a_turn_that_waits_behind_a_payment_counts_the_coins_that_are_left():
+    model = Model("Wait.")
+    with served(model) as http, ThreadPoolExecutor() as pool:
+        gate(http, coins=10, machine=INN)
+        first = pool.submit(http.post, SAY, json=line("Here is gold."))
+        assert model.waiting.wait(10)
+        second = pool.submit(http.post, SAY, json=line("And more gold."))
+        time.sleep(0.1)
+        model.go.set()
+
+        assert [len(ok(it.result())["decisions"]) for it in (first, second)] == [1, 1]
+        assert coins(http) == [0, 10]
 
 
 def test_a_model_that_cannot_be_set_up_is_no_fault_of_the_judges():

@@ -131,6 +131,12 @@ def load(graph: Graph, machines: MachineSet, pair: Pair, clock: Clock) -> Loaded
     return Loaded(standing, evidence, newest, _denied(graph, pair))
 
 
+def has_moved_since(graph: Graph, machines: MachineSet, pair: Pair, memory: int) -> bool:
+    """Whether that memory, or a later one, has led to a transition."""
+    records = (_record(graph, *pair.evidence_at(name)) for name in machines.all)
+    return any(it.get("spent", {}).get("moved", 0) >= memory for it in records)
+
+
 def _denied(graph: Graph, pair: Pair) -> dict[str, int]:
     return dict(_record(graph, pair.scope, _DENIED + pair.key).get("denied", {}))
 

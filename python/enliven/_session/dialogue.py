@@ -141,7 +141,7 @@ class BeingTurn(ServedTurn):
     def __init__(
         self, host: Host, character: Character, pair: stored.Pair, controller: MemoirController
     ) -> None:
-        super().__init__(host, character, pair, controller.runner.encounter(pair.player).facts)
+        super().__init__(host, character, pair, {})
         self._controller, self._session = controller, host.session
         self._taken: list[Decision] = []
 
@@ -160,6 +160,24 @@ class BeingTurn(ServedTurn):
             raise _interrupted(self._pair.npc)
         if is_moving:
             self._journal()  # A transition cites the line, so a replay must have that first.
+
+    async def _begin(self, text: str | None) -> None:
+        """The facts are read only now, since a turn that it waited for may have moved things."""
+        if self._is_gone:
+            raise _interrupted(self._pair.npc)
+        self._facts = self._controller.runner.encounter(self._pair.player).facts
+        await super()._begin(text)
+
+    def _facts_after(self, owed: dict[str, Decision]) -> dict[str, float]:
+        return self._facts
+
+    def _is_retry(self, graph: Graph, record: TurnRecord, text: str) -> bool:
+        """The scene stores its transitions, and leaves the turn's record as it was."""
+        if record.line and stored.has_moved_since(
+            graph, self._of.machines, self._pair, record.line
+        ):
+            record.facts = None
+        return super()._is_retry(graph, record, text)
 
     async def _settle(self, condition: str | None = None) -> None:
         scheduler, runner = self._controller.scheduler, self._controller.runner

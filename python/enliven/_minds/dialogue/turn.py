@@ -156,8 +156,7 @@ class Turn:
             record.turns.append(self._token)
             owed = record.decisions(graph, self.scope)
             if text is not None and (
-                record.line == self._ticket.answered
-                or not record.is_retry(graph, self.scope, text, self._facts)
+                record.line == self._ticket.answered or not self._is_retry(graph, record, text)
             ):
                 record.line, record.facts = save_line(graph), self._facts
                 stored.deny(graph, self._pair, self._of.machines.ruled_out(self._facts_after(owed)))
@@ -169,6 +168,9 @@ class Turn:
         record, self._owed = await self._write(job)
         self._line = None if text is None else record.line
         self._withheld = frozenset(record.withheld)
+
+    def _is_retry(self, graph: Graph, record: TurnRecord, text: str) -> bool:
+        return record.is_retry(graph, self.scope, text, self._facts)
 
     def _saving(
         self, speaker: str, text: str, details: Details, *, scripted: bool = False

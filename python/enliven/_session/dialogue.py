@@ -84,9 +84,6 @@ class ServedTurn(Turn):
     async def serve(self, key: str | None, line: _Data, *, streams: bool) -> _Data:
         """Its answer as it is kept. A repeat waits behind the first, and finishes its work."""
         host, npc = self._host, self._pair.npc
-        marker = f"{key} was purged"
-        if key is not None and host.has_key(marker):
-            raise _purged()
 
         async def work() -> _Data:
             await written(host)
@@ -96,8 +93,8 @@ class ServedTurn(Turn):
                 reply = await self.reply()
             finally:
                 if self._is_forgotten(tuple(self._owners)):
-                    # A repeat mustn't store the line again.
-                    await host.once.do(key and marker, {}, lambda: asyncio.sleep(0))
+                    if key is not None:
+                        await host.once.note_purged(key)  # A repeat mustn't store the line again.
                     raise _purged()
                 self._journal()
             if self._is_undone:

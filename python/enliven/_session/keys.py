@@ -59,12 +59,18 @@ def fingerprint(op: str, arguments: dict[str, Any], blob: bytes) -> str:
     return hashlib.blake2b(text + blob, digest_size=12).hexdigest()
 
 
+def _purged() -> Refused:
+    return Refused(410, "purged", "This was done, and its answer went with a purged player.")
+
+
 class Keys:
     """Every key here is `hashed`."""
 
     def __init__(self) -> None:
         self._entries = OrderedDict[str, _Entry]()
         self._size = 0
+        self.under_way: dict[str, Owners] = {}
+        """Those whose answers have yet to be kept. A purge takes them out."""
 
     def __contains__(self, key: str) -> bool:
         return key in self._entries
@@ -72,7 +78,7 @@ class Keys:
     def answer(self, key: str, fingerprint: str) -> Any:
         earlier, _, answer = self._entries[key]
         if answer is None:
-            raise Refused(410, "purged", "This was done, and its answer went with a purged player.")
+            raise _purged()
         if earlier != fingerprint:
             raise Refused(409, "key_reused", "That idempotency key was used for another request.")
         return answer if isinstance(answer, bytes) else json.loads(answer)
@@ -89,6 +95,7 @@ class Keys:
 
     def purge(self, purge: Purge) -> None:
         """The fingerprint goes too, since short words could be guessed from it."""
+        self.under_way = {key: it for key, it in self.under_way.items() if not purge.takes(it)}
         for key, it in self._entries.items():
             if it.owners and purge.takes(it.owners):
                 self._entries[key] = _Entry("", Owners(), None)
@@ -164,17 +171,31 @@ class Idempotency:
         keys, mark, owners = self._keys, fingerprint("route", request, b""), owners or Owners()
         while key in self._running:
             await self._running[key].wait()
+        if self._journal.has_key(_purge_marker(key)):
+            raise _purged()
         if is_durable and self._journal.has_key(key):
             return cast(_T, await self._journal.keep_answer(key, request, None, owners))
         if hashed(key) in keys:
             return cast(_T, keys.answer(hashed(key), mark))
-        self._running[key] = asyncio.Event()
+        self._running[key], keys.under_way[hashed(key)] = asyncio.Event(), owners
         try:
             answer = await work()
+            if hashed(key) not in keys.under_way and hashed(key) not in keys:
+                await self.note_purged(key)
+                raise _purged()
             if is_durable:
                 await self._journal.keep_answer(key, request, answer, owners)
             elif hashed(key) not in keys:
                 keys.keep(hashed(key), mark, answer, None)
             return answer
         finally:
+            keys.under_way.pop(hashed(key), None)
             self._running.pop(key).set()
+
+    async def note_purged(self, key: str) -> None:
+        """Has repeats refused, and keeps nothing of the request."""
+        await self._journal.keep_answer(_purge_marker(key), {}, None, Owners())
+
+
+def _purge_marker(key: str) -> str:
+    return f"{key} was purged"

@@ -446,6 +446,54 @@ def test_an_evaluation_whose_judge_fails_leaves_no_empty_offer_for_later_coins()
         assert ok(evaluate(50))["transitions"] == []
 
 
+def test_a_purge_during_an_evaluation_leaves_no_name_with_its_key(zones, tmp_path):
+    model, question = Model(), {"player": "zebedee", "machine": "guard"}
+
+    async def judge(_):
+        await model._filter("guard", "zebedee", "Wait.")
+        return {}
+
+    def evaluate():
+        return http.post("/v1/npcs/guard/evaluations", json=question, headers=key("a"))
+
+    model.judge = judge
+    with served(model, zones=zones, data=tmp_path) as http, ThreadPoolExecutor() as pool:
+        ok(http.post("/v1/npcs/guard/memories", json={"player": "zebedee", "said": "Hi."}))
+        first = pool.submit(evaluate)
+        assert model.waiting.wait(10)
+        ok(http.delete("/v1/players/zebedee?purge=true"))
+        model.go.set()
+
+        assert refused(first.result()) == refused(evaluate()) == (410, "purged")
+        assert not [it for it in tmp_path.rglob("journal-*") if b"zebedee" in it.read_bytes()]
+
+
+def test_an_edited_quest_that_a_spawned_npc_lacks_is_refused_whole(tmp_path, caplog):
+    def app(quest, **options):
+        scene = {"beings": {"guard": {"at": [0, 0], "machine": quest}}}
+        (path := tmp_path / "scene.json").write_text(json.dumps(scene))
+        return TestClient(create_app(Game(path), lockstep=True, **options))
+
+    def quests(http):
+        return ok(http.get("/v1/beings/guard/machines?player=ann"))["quests"]
+
+    edited = QUEST | {"variables": {"clues": 0}}
+    with app(QUEST, data=tmp_path / "game") as http:
+        ok(http.post("/v1/beings", json={"vessel": "humanoid", "name": "maid"}))
+        ok(http.put("/v1/beings/maid/mind", json={"kind": "none", "machine": QUEST}))
+        slot = http.get("/v1/snapshot?memories=true").content
+
+    with app(edited, data=tmp_path / "game") as http:
+        assert '"maid" has another quest' in caplog.text
+        assert quests(http) == {"locket": "lost"}
+    with app(edited) as http:
+        binary = {"content-type": "application/octet-stream"}
+        loaded = http.put("/v1/snapshot", content=slot, headers=binary)
+        assert (refused(loaded), "another quest" in loaded.text) == ((422, "invalid"), True)
+        assert (quests(http), ok(http.get("/v1/beings"))["total"]) == ({"locket": "lost"}, 1)
+        ok(http.post("/v1/step", json={"ticks": 1}))
+
+
 def test_an_evaluation_reads_the_facts_that_it_is_given():
     with served(Model()) as http:
         ok(http.post("/v1/npcs/guard/memories", json={"player": "ann", "said": "Take my gold."}))

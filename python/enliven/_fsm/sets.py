@@ -2,7 +2,7 @@
 
 import logging
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -142,6 +142,17 @@ class MachineSet:
 
     def _is_own_quest(self, name: str) -> bool:
         return name.startswith("quest.") and name.split(".")[1] in self.quests
+
+
+def check_shared_quests(by_npc: Iterable[tuple[str, MachineSet]]) -> None:
+    """Raises `ValueError` if two NPCs have different quests of one name. It names the earlier."""
+    first: dict[str, tuple[str, MachineConfig]] = {}
+    for npc, machines in by_npc:
+        for quest, config in machines.quests.items():
+            holder, theirs = first.setdefault(quest, (npc, config))
+            if (theirs.states, theirs.variables) != (config.states, config.variables):
+                cause = f"{quote(holder)} has another quest named {quote(quest)}"
+                raise ValueError(f"{cause}. Give both NPCs the same config, or rename one.")
 
 
 def _check_unread(name: str, missing: list[str], read: list[str]) -> None:

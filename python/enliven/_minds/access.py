@@ -1,11 +1,11 @@
 """What the layers above need to know about a mind, without adding to its public attributes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from enliven._fsm.config import MachineConfig
 from enliven._fsm.machine import Decision
 from enliven._fsm.progress import Standing
-from enliven._fsm.sets import MachineSet, load_machines
+from enliven._fsm.sets import MachineSet, check_shared_quests, load_machines
 from enliven._minds.fsm.controller import MemoirController
 from enliven._minds.fsm.mind import MemoirMind, parts_of, prechecked, skills_in
 from enliven._minds.llm.mind import LlmMind, settings_of, shared_of
@@ -78,6 +78,13 @@ def machines_skills(minds: Iterable[object]) -> list[str]:
     return [
         name for it in minds if isinstance(it, MemoirMind) for name in skills_in(machines_of(it))
     ]
+
+
+def check_quests(minds: Mapping[str, object]) -> None:
+    """Raises `ValueError` if these beings' minds couldn't be in one scene."""
+    check_shared_quests(
+        (being, machines_of(it)) for being, it in minds.items() if isinstance(it, MemoirMind)
+    )
 
 
 def check_mind(mind: object, scene: SceneState) -> None:

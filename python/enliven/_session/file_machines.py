@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from enliven._minds.access import check_mind
+from enliven._minds.access import check_mind, check_quests
 from enliven._scene.interface import Engine
 from enliven._scene.setting_changes import MACHINE, Change
 from enliven._session.minds import UNNAMED, Minds, Spec
@@ -33,6 +33,14 @@ def changed_specs(
 
 
 def check_changes(engine: Engine, minds: Minds, changes: Iterable[Change]) -> None:
-    """Raises if the scene lacks a judge or a skill for one. A replay wouldn't find that out."""
-    for spec in filter(None, changed_specs(engine, changes).values()):
-        engine.check(partial(check_mind, minds.of(minds.without_missing_model(spec))))
+    """Raises if the scene lacks a judge or a skill for one, which a replay wouldn't find out.
+
+    It also raises if a being that the file doesn't have would be left with an older quest.
+    """
+    if not (specs := changed_specs(engine, changes)):
+        return
+    new = {name: minds.of(minds.without_missing_model(it)) for name, it in specs.items() if it}
+    for mind in new.values():
+        engine.check(partial(check_mind, mind))
+    kept = {name: it.mind for name, it in engine.actors.held.items() if name not in specs}
+    check_quests(kept | new)

@@ -474,7 +474,7 @@ class Host:
         memory = SceneMemory(world, self.memoir, True, writer, self.setup.is_compact)
         try:
             new = opening.reopened(self.setup, kept, saved, world, memory)
-            loading.check_minds(self.setup, new.engine, staged.specs.values())
+            loading.check_minds(self.setup, new.engine, staged.specs)
             new.keys, memory.cap = old.keys, before.cap
             if storage is not None:
                 stored = worker_of(self.memoir).post(

@@ -5,13 +5,14 @@ files and purges, and saves it again. Whatever is wrong with it shows there. The
 that copy just as it would its folder's snapshot after a crash.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import worker_of
 from enliven._memory.purges import Purges
 from enliven._memory.stores.metadata import concerns_of
+from enliven._minds.access import check_quests
 from enliven._protocol.limits import Limits, Refused
 from enliven._scene.interface import Engine, Patch, open_scene, world_of
 from enliven._scene.memory import SceneMemory
@@ -153,9 +154,9 @@ def staged(snapshot: bytes, target: Target) -> Staged:
     return Staged(packed, SCENE.unpack(packed), specs)
 
 
-def check_minds(setup: Setup, engine: Engine, specs: Iterable[Spec]) -> None:
-    """Raises `ValueError` if the game can't make one of them."""
+def check_minds(setup: Setup, engine: Engine, specs: Mapping[str, Spec]) -> None:
+    """Raises `ValueError` if the game can't make one of them, or their quests differ."""
     minds = Minds(setup.minds)
     minds.definitions = engine.definitions
-    for spec in {repr(it): it for it in specs}.values():
-        minds.after_restart(spec, engine)
+    distinct = {repr(it): (being, it) for being, it in specs.items()}
+    check_quests({being: minds.after_restart(it, engine) for being, it in distinct.values()})

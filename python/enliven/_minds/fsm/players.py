@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from typing import Protocol, Self
 
 from enliven._fsm.progress import Progress, is_same
-from enliven._fsm.sets import MachineSet
+from enliven._fsm.sets import MachineSet, check_shared_quests
 from enliven._scene.controllers import AsyncMinds
 from enliven._scene.records import Actor
 from enliven._scene.state import SceneState
-from enliven._util.text import quote
 
 _MOST_NEAR, _MOST_CONFLICTS = 256, 3
 
@@ -63,14 +62,10 @@ class PlayerTracker:
 
     def check(self, machines: MachineSet, npc: str) -> None:
         """Raises `ValueError` if another NPC has a different quest of the same name."""
-        for quest, config in machines.quests.items():
+        for quest in machines.quests:
             others = (it for name, it in self._holders.get(quest, {}).items() if name != npc)
-            if (other := next(others, None)) is None:
-                continue
-            theirs = other.machines.quests[quest]
-            if (theirs.states, theirs.variables) != (config.states, config.variables):
-                cause = f"{quote(other.actor.name)} has another quest named {quote(quest)}"
-                raise ValueError(f"{cause}. Give both NPCs the same config, or rename one.")
+            if (other := next(others, None)) is not None:
+                check_shared_quests([(other.actor.name, other.machines), (npc, machines)])
 
     def id_of(self, player: str) -> int | None:
         """`None` unless they are in the scene."""

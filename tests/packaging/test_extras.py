@@ -16,6 +16,7 @@ NEEDS = {
         ["run", "village", "--zones", 2, "--ray", "local"],
         "from enliven.cluster import Cluster; Cluster('village', zones=2, data='game')",
     ],
+    "freeze": [["freeze", "village"]],
     "local": [["chat"], "import enliven; enliven.Memoir(':memory:', embedder='local')"],
     "openai": [[*MIND, "openai"]],
     "postgres": ["import enliven; enliven.Memoir('postgresql:///none?host=none/none')"],

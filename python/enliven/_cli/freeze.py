@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     if not options.out:
         options.usage_error("argument --out: it needs a folder's name")
-    require_extra()
     if find_spec("PyInstaller") is None:
         raise ImportError("freezing needs PyInstaller: run pip install 'enliven[freeze]'")
+    require_extra()
     from enliven._cli.freezing.building import freeze  # It needs that extra.
 
     frozen = freeze(

@@ -110,6 +110,5 @@ def test_an_engine_with_no_pipes_names_its_process_and_reads_a_file(start, tmp_p
     assert file.stat().st_mode & 0o077 == 0
     assert call(address, "/v1/status").status_code == 200
     assert address["token"] not in str(psutil.Process(server.pid).environ())
-    game.kill()
-    game.wait()
+    game.kill()  # Nobody collects its status, so it stays as a zombie.
     assert (server.wait(30), server.stdout.read()) == (0, b"")

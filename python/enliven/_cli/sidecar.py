@@ -90,9 +90,19 @@ def _until_ended(pid: int) -> Callable[[], object]:
     import psutil
 
     try:
-        return psutil.Process(pid).wait
+        game = psutil.Process(pid)
     except psutil.NoSuchProcess:
         raise ValueError(f"--parent: there is no process {pid}") from None
+
+    def wait() -> None:
+        # `wait` alone would also wait for the game's launcher to collect its exit status.
+        with suppress(psutil.NoSuchProcess):
+            while game.status() != psutil.STATUS_ZOMBIE:
+                with suppress(psutil.TimeoutExpired):
+                    game.wait(0.25)
+                    return
+
+    return wait
 
 
 class Sidecar:

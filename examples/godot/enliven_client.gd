@@ -224,12 +224,12 @@ func _apply_response(response: Dictionary) -> void:
 			_send(reply.packet)
 		is_online = true
 		emit_signal("connected")
-	elif response.id == null:
-		push_error("enliven: " + response.message)
 	else:
+		# With no id it is for the oldest request, whose JSON was bad, as Godot's is for NAN.
 		# Godot reads every JSON number as a float, and 1.0 and 1 are different keys.
-		var reply: Reply = _unanswered[int(response.id)]
-		_unanswered.erase(int(response.id))
+		var id: int = _unanswered.keys()[0] if response.id == null else int(response.id)
+		var reply: Reply = _unanswered[id]
+		_unanswered.erase(id)
 		reply.emit_signal("done", response)
 
 

@@ -69,6 +69,10 @@ func do_hang_up() -> void:
 	town.client._socket.get_peer(1).close()
 
 
+func do_move_to_nan() -> void:
+	town._use("moveTo", {"target": [NAN, 0]})
+
+
 func do_receive(text: String) -> void:
 	town.client._receive(text)
 

@@ -184,6 +184,11 @@ def check_that_sentences_become_subtitles(window):
         assert window("look")["subtitle"] == subtitle
 
 
+def check_that_a_request_that_is_not_json_gets_its_error(window):
+    window("move_to_nan")
+    window.until(lambda seen: "not valid JSON" in seen["notice"])
+
+
 def check_that_it_hears_what_was_said_while_it_was_away(window, server):
     window("hang_up")
     window.until(lambda seen: "was lost" in seen["status"])
@@ -229,6 +234,7 @@ def test_a_player_walks_and_talks_in_the_town_and_rejoins_after_a_crash(godot, t
             check_the_screenshot(window, tmp_path / "town.png")
             check_that_markup_stays_text(window, server)
             check_that_sentences_become_subtitles(window)
+            check_that_a_request_that_is_not_json_gets_its_error(window)
             check_that_it_hears_what_was_said_while_it_was_away(window, server)
 
             server.kill()

@@ -1,10 +1,11 @@
 #nullable enable
-using System;
-using System.Collections;
-using System.Collections.Generic;
-
 namespace Enliven
 {
+    using System;
+    using System.Collections;
+    using System.Collections.Generic;
+    using Enliven.Internal;
+
     /// <summary>A subscribed being. It changes only inside <see cref="EnlivenClient.Poll"/>.</summary>
     public sealed class Being
     {

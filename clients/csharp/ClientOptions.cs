@@ -1,8 +1,8 @@
 #nullable enable
-using System;
-
 namespace Enliven
 {
+    using System;
+
     /// <summary>A client's timeouts and bounds. It reads them once, when it is made.</summary>
     public sealed class ClientOptions
     {

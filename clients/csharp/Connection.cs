@@ -1,13 +1,13 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.IO;
-using System.Net.WebSockets;
-using System.Threading;
-using System.Threading.Tasks;
-
-namespace Enliven
+namespace Enliven.Internal
 {
+    using System;
+    using System.Collections.Generic;
+    using System.IO;
+    using System.Net.WebSockets;
+    using System.Threading;
+    using System.Threading.Tasks;
+
     /// <summary>
     /// The WebSocket, on the thread pool. It reconnects, resumes the subscription from its cursor and sends unanswered
     /// requests again. It touches the client only from items that it posts to the inbox.

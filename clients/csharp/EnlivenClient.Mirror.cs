@@ -1,9 +1,10 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-
 namespace Enliven
 {
+    using System;
+    using System.Collections.Generic;
+    using Enliven.Internal;
+
     // The copy of the game's state. All of it runs inside Poll, on the game's thread.
     public sealed partial class EnlivenClient
     {

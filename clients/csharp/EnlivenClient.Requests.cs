@@ -1,10 +1,11 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.IO;
-
 namespace Enliven
 {
+    using System;
+    using System.Collections.Generic;
+    using System.IO;
+    using Enliven.Internal;
+
     // The typed requests. docs/protocol.md and docs/server.md say what the server does with each.
     public sealed partial class EnlivenClient
     {
@@ -184,7 +185,8 @@ namespace Enliven
         // Dialogue
 
         /// <summary>
-        /// Has a player say something to an NPC, which needs no body, and gives the answer. Later requests don't wait for it.
+        /// Has a player say something to an NPC, which needs no body, and gives the answer. Later requests don't wait for it,
+        /// except the pair's later lines, <see cref="Load"/>, and <see cref="Forget"/> for that player.
         /// </summary>
         /// <param name="npc">Any id.</param>
         /// <param name="player">Any id.</param>
@@ -211,11 +213,16 @@ namespace Enliven
             Http("PUT", Route("beings", player.Name, "party"), new JsonData { ["party"] = party });
 
         /// <summary>Makes every NPC forget a player. A purge also erases the player's data from the server's disk.</summary>
-        public Reply Forget(string player, bool purge = false) => Http("DELETE", Route("players", player) + (purge ? "?purge=true" : ""));
+        public Reply Forget(string player, bool purge = false)
+        {
+            Request request = Request.Http("DELETE", Route("players", player) + (purge ? "?purge=true" : ""));
+            request.Forgotten = player;
+            return Submit(request);
+        }
 
         // Saves and the game's own data
 
-        /// <summary>Gives a save slot's bytes, with all earlier requests in it and no later ones.</summary>
+        /// <summary>Gives a save slot's bytes, with all earlier requests in it but unanswered dialogue, and no later ones.</summary>
         public Reply<byte[]> Save(bool withMemories = true) =>
             Submit(Request.Http("GET", Route("snapshot") + (withMemories ? "?memories=true" : "")), it => it.Bytes);
 
@@ -224,7 +231,7 @@ namespace Enliven
         /// <param name="renames">Names that a patch has changed, such as <c>{"needs": {"hunger": "appetite"}}</c>.</param>
         public Reply<long> Load(byte[] save, JsonData? renames = null)
         {
-            string query = renames == null ? "" : "?renames=" + Uri.EscapeDataString(renames.ToString());
+            string query = renames == null ? "" : "?renames=" + Escape(renames.ToString());
             return Submit(Request.Load(Route("snapshot") + query, (byte[])save.Clone()), it => it.Json["tick"].AsLong());
         }
 
@@ -275,10 +282,13 @@ namespace Enliven
             {
                 if (string.IsNullOrEmpty(part) || part == "." || part == "..")
                     throw new ArgumentException($"The name \"{part}\" can't be part of a URL.");
-                path += "/" + Uri.EscapeDataString(part);
+                path += "/" + Escape(part);
             }
             return path;
         }
+
+        // Half a surrogate pair becomes U+FFFD, as in JSON. Mono would throw.
+        static string Escape(string text) => Uri.EscapeDataString(JsonWriter.Utf8.GetString(JsonWriter.Utf8.GetBytes(text)));
 
         Reply<T> Send<T>(string type, JsonData fields, Func<JsonData, T> read) => Submit(Request.Socket(type, fields), it => read(it.Json));
 

@@ -1,10 +1,12 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.Diagnostics;
-
 namespace Enliven
 {
+    // Outside the namespace, these would lose to a game's own global Action or Task.
+    using System;
+    using System.Collections.Generic;
+    using System.Diagnostics;
+    using Enliven.Internal;
+
     /// <summary>
     /// A game's connection to <c>enliven serve</c>. Use it from one thread, and call <see cref="Poll"/> every frame.
     /// </summary>
@@ -20,7 +22,7 @@ namespace Enliven
         readonly Handlers handlers = new Handlers();
         readonly Stopwatch stopwatch = Stopwatch.StartNew();
         double lastPoll;
-        int pendingRequests;
+        int pendingRequests, pendingLoads;
         long pendingBytes;
         bool isPolling;
 
@@ -37,6 +39,8 @@ namespace Enliven
         }
 
         public bool IsConnected { get; private set; }
+        /// <summary>A <see cref="Load"/> is pending, so a request made now goes to the loaded game, whose ids may differ.</summary>
+        public bool IsLoading => pendingLoads > 0;
 
         public event Action? Connected;
         /// <summary>The connection was lost, or the first attempt failed. The client keeps trying.</summary>
@@ -63,7 +67,7 @@ namespace Enliven
             CheckCanPoll();
             isPolling = true;
             List<Action> items = inbox.Take();
-            foreach (Action item in items) handlers.Raise(item);
+            foreach (Action item in items) handlers.Run(item);
             items.Clear();
             isPolling = false;
 
@@ -145,11 +149,13 @@ namespace Enliven
             }
             pendingRequests++;
             pendingBytes += size;
+            if (request.IsLoad) pendingLoads++;
             var reply = new Reply<T>(this);
             request.OnDone = response =>
             {
                 pendingRequests--;
                 pendingBytes -= size;
+                if (request.IsLoad) pendingLoads--;
                 EnlivenException? error = response.Error;
                 try
                 {

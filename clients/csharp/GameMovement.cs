@@ -1,9 +1,9 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-
 namespace Enliven
 {
+    using System;
+    using System.Collections.Generic;
+
     /// <summary>A character that the game's own engine moves, such as a navigation agent.</summary>
     public interface IMover
     {
@@ -86,6 +86,8 @@ namespace Enliven
         /// <summary>Call it every frame, after <see cref="EnlivenClient.Poll"/>.</summary>
         public void Update()
         {
+            // Positions and arrivals from before a load would be applied to the loaded game.
+            if (client.IsLoading) return;
             // With one batch at a time, positions don't pile up while the server is away.
             bool maySend = client.IsConnected && !isSending && (client.Clock.Tick != sentAt || !client.Clock.IsRunning);
             // A mover may attach or detach others.

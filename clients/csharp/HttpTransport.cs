@@ -1,16 +1,16 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.Diagnostics;
-using System.IO;
-using System.Net;
-using System.Net.Http;
-using System.Net.Http.Headers;
-using System.Threading;
-using System.Threading.Tasks;
-
-namespace Enliven
+namespace Enliven.Internal
 {
+    using System;
+    using System.Collections.Generic;
+    using System.Diagnostics;
+    using System.IO;
+    using System.Net;
+    using System.Net.Http;
+    using System.Net.Http.Headers;
+    using System.Threading;
+    using System.Threading.Tasks;
+
     /// <summary>Sends HTTP requests, again under the same key while the server is away or busy.</summary>
     sealed class HttpTransport : IDisposable
     {
@@ -139,7 +139,11 @@ namespace Enliven
                     if (text.StartsWith("data:", StringComparison.Ordinal)) data += text.Substring("data:".Length) + "\n";
                     if (text != "") continue;
 
-                    if (name == "reply") return new Response { Json = JsonData.Parse(data) };
+                    if (name == "reply")
+                    {
+                        sentences.End();
+                        return new Response { Json = JsonData.Parse(data) };
+                    }
                     if (name == "error") return ErrorIn(JsonData.Parse(data));
                     if (name == "sentence")
                     {
@@ -178,6 +182,12 @@ namespace Enliven
                 if (next++ < shown.Count) return;
                 shown.Add(sentence);
                 Post(sentence);
+            }
+
+            /// <summary>The answer to a repeat may stop short of what was shown.</summary>
+            public void End()
+            {
+                if (next < shown.Count) TakeBack(next);
             }
 
             void TakeBack(int kept)

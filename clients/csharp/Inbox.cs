@@ -1,12 +1,12 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.Runtime.ExceptionServices;
-using System.Threading;
-using System.Threading.Tasks;
-
-namespace Enliven
+namespace Enliven.Internal
 {
+    using System;
+    using System.Collections.Generic;
+    using System.Runtime.ExceptionServices;
+    using System.Threading;
+    using System.Threading.Tasks;
+
     /// <summary>Work that the network's threads leave for the game's thread, in order.</summary>
     sealed class Inbox
     {
@@ -79,21 +79,41 @@ namespace Enliven
     sealed class Handlers
     {
         readonly List<Exception> errors = new List<Exception>();
+        // Listing an event's subscribers allocates, and one event is raised many times in a row.
+        Delegate? listed;
+        Delegate[] subscribers = Array.Empty<Delegate>();
 
         public bool IsClosed { get; set; }
 
+        /// <summary>For one of the client's own items, or a reply's callback.</summary>
+        public void Run(Action action)
+        {
+            if (IsClosed) return;
+            try { action(); }
+            catch (Exception error) { errors.Add(error); }
+        }
+
         public void Raise(Action? handler)
         {
-            if (handler == null || IsClosed) return;
-            try { handler(); }
-            catch (Exception error) { errors.Add(error); }
+            if (handler == null) return;
+            foreach (Delegate subscriber in Subscribers(handler)) Run((Action)subscriber);
         }
 
         public void Raise<T>(Action<T>? handler, T argument)
         {
-            if (handler == null || IsClosed) return;
-            try { handler(argument); }
-            catch (Exception error) { errors.Add(error); }
+            if (handler == null) return;
+            foreach (Delegate subscriber in Subscribers(handler))
+            {
+                if (IsClosed) return;
+                try { ((Action<T>)subscriber)(argument); }
+                catch (Exception error) { errors.Add(error); }
+            }
+        }
+
+        Delegate[] Subscribers(Delegate handler)
+        {
+            if (!ReferenceEquals(handler, listed)) (listed, subscribers) = (handler, handler.GetInvocationList());
+            return subscribers;
         }
 
         public void Keep(Exception error) => errors.Add(error);

@@ -1,10 +1,11 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.Globalization;
-
 namespace Enliven
 {
+    using System;
+    using System.Collections.Generic;
+    using System.Globalization;
+    using Enliven.Internal;
+
     public enum JsonKind { Null, Bool, Number, String, Array, Object }
 
     /// <summary>A JSON value. Make an object with <c>new JsonData { ["radius"] = 5 }</c>.</summary>
@@ -127,6 +128,20 @@ namespace Enliven
         public static implicit operator JsonData(bool value) => value ? True : False;
 
         public static implicit operator JsonData(long value) => new JsonData(JsonKind.Number, null, value, true);
+
+        /// <summary>Such as a Steam id, which would otherwise be rounded to a float.</summary>
+        /// <exception cref="ArgumentException">The number is over 2^63 - 1.</exception>
+        public static implicit operator JsonData(ulong value) =>
+            value <= long.MaxValue ? (long)value : throw new ArgumentException($"The number {value} is too large: give it as a string.");
+
+        // Without these, the compiler couldn't choose between long and ulong.
+        public static implicit operator JsonData(int value) => (long)value;
+
+        public static implicit operator JsonData(uint value) => (long)value;
+
+        public static implicit operator JsonData(ushort value) => (long)value;
+
+        public static implicit operator JsonData(byte value) => (long)value;
 
         /// <exception cref="ArgumentException">The number isn't finite.</exception>
         public static implicit operator JsonData(double value) =>

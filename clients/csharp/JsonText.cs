@@ -1,11 +1,11 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.Globalization;
-using System.Text;
-
-namespace Enliven
+namespace Enliven.Internal
 {
+    using System;
+    using System.Collections.Generic;
+    using System.Globalization;
+    using System.Text;
+
     /// <summary>Parses UTF-8 JSON. One reader shares the short strings that its messages repeat.</summary>
     sealed class JsonReader
     {

@@ -1,9 +1,9 @@
 #nullable enable
-using System;
-using System.IO;
-
-namespace Enliven
+namespace Enliven.Internal
 {
+    using System;
+    using System.IO;
+
     /// <summary>
     /// Turns the server's messages into items for the inbox, and keeps what resuming needs. The inbox drops nothing, so
     /// the cursor is that of the last message posted, whether or not the game has polled it.

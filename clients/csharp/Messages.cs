@@ -1,9 +1,9 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-
-namespace Enliven
+namespace Enliven.Internal
 {
+    using System;
+    using System.Collections.Generic;
+
     // Messages are parsed into these on the network's thread, so that the game's thread only applies them.
 
     /// <summary>A packed binary frame from the server. Every platform that Unity and Godot run on is little-endian.</summary>

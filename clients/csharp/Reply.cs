@@ -1,10 +1,11 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.Runtime.CompilerServices;
-
 namespace Enliven
 {
+    using System;
+    using System.Collections.Generic;
+    using System.Runtime.CompilerServices;
+    using Enliven.Internal;
+
     /// <summary>
     /// The coming response to a request. It completes inside <see cref="EnlivenClient.Poll"/>, so its
     /// callbacks, and the code after an <c>await</c> on it, run on the game's thread.
@@ -74,7 +75,7 @@ namespace Enliven
             (IsDone, error) = (true, failure);
             if (failure != null && !isWatched) client.Report(failure);
             if (callbacks == null) return;
-            foreach (Action callback in callbacks) handlers.Raise(callback);
+            foreach (Action callback in callbacks) handlers.Run(callback);
             callbacks = null;
         }
     }

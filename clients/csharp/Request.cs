@@ -1,10 +1,10 @@
 #nullable enable
-using System;
-using System.Net.Http;
-using System.Threading;
-
-namespace Enliven
+namespace Enliven.Internal
 {
+    using System;
+    using System.Net.Http;
+    using System.Threading;
+
     /// <summary>A request as it is sent, and sent again: its bytes and its idempotency key never change.</summary>
     sealed class Request
     {
@@ -23,9 +23,11 @@ namespace Enliven
         public string Path = "";
         /// <summary>For a subscription, the fields with which to resume it.</summary>
         public JsonData? Subscription;
-        /// <summary>For dialogue, the NPC and the player. Only that pair's later lines wait for it.</summary>
-        public (string, string)? Conversation;
+        /// <summary>For dialogue, the NPC and the player. Only that pair's later lines, and what undoes it, wait for it.</summary>
+        public (string Npc, string Player)? Conversation;
         public bool IsLoad;
+        /// <summary>The player whom it makes the NPCs forget.</summary>
+        public string? Forgotten;
         /// <summary>These two run inside Poll.</summary>
         public Action<Response> OnDone = _ => { };
         public Action<JsonData>? OnSentence;
@@ -35,6 +37,9 @@ namespace Enliven
         public bool WasSent;
 
         public string Key => key.ToString("N");
+
+        /// <summary>Whether it undoes that line of dialogue, and so mustn't overtake it.</summary>
+        public bool Undoes(Request line) => IsLoad || Forgotten == line.Conversation!.Value.Player;
 
         public static Request Socket(string type, JsonData fields)
         {

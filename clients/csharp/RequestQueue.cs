@@ -1,12 +1,12 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.Diagnostics;
-using System.Threading;
-using System.Threading.Tasks;
-
-namespace Enliven
+namespace Enliven.Internal
 {
+    using System;
+    using System.Collections.Generic;
+    using System.Diagnostics;
+    using System.Threading;
+    using System.Threading.Tasks;
+
     /// <summary>
     /// The requests that have no response yet. The server orders those on the socket, but not those over HTTP, so an
     /// HTTP request goes alone: after every earlier response, and before any later request.
@@ -17,7 +17,7 @@ namespace Enliven
 
         readonly object gate = new object();
         readonly LinkedList<Request> unsent = new LinkedList<Request>();
-        readonly List<Request> onSocket = new List<Request>();
+        readonly List<Request> onSocket = new List<Request>(), inDialogue = new List<Request>();
         readonly SemaphoreSlim changed = new SemaphoreSlim(0);
         readonly Stopwatch stopwatch = Stopwatch.StartNew();
         readonly Inbox inbox;
@@ -58,7 +58,7 @@ namespace Enliven
             }
         }
 
-        /// <summary>Waits until the next request may be sent. Dialogue is handed out and then forgotten.</summary>
+        /// <summary>Waits until the next request may be sent.</summary>
         public async Task<Request> Next(CancellationToken token)
         {
             while (true)
@@ -67,12 +67,13 @@ namespace Enliven
                 lock (gate)
                 {
                     Request? next = overHttp == null ? unsent.First?.Value : null;
-                    if (next != null && onSocket.Count < (next.Method == null ? MostInFlight : 1))
+                    if (next != null && onSocket.Count < (next.Method == null ? MostInFlight : 1) && !AwaitsDialogue(next))
                     {
                         unsent.RemoveFirst();
                         next.WasSent = true;
                         if (next.Method == null) onSocket.Add(next);
                         else if (next.Conversation == null) overHttp = next;
+                        else inDialogue.Add(next);
                         Monitor.PulseAll(gate);
                         return next;
                     }
@@ -80,6 +81,8 @@ namespace Enliven
                 await changed.WaitAsync(token);
             }
         }
+
+        bool AwaitsDialogue(Request request) => (request.IsLoad || request.Forgotten != null) && inDialogue.Exists(request.Undoes);
 
         public Request? FindOnSocket(long id)
         {
@@ -91,7 +94,7 @@ namespace Enliven
             lock (gate)
             {
                 if (overHttp == request) overHttp = null;
-                onSocket.Remove(request);
+                (request.Conversation == null ? onSocket : inDialogue).Remove(request);
                 inbox.Post(() => request.OnDone(response));
                 Signal();
             }

@@ -1,9 +1,9 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-
 namespace Enliven
 {
+    using System;
+    using System.Collections.Generic;
+
     /// <summary>A request was refused, or got no response.</summary>
     public sealed class EnlivenException : Exception
     {

@@ -1,16 +1,17 @@
 #nullable enable
-using System;
-using System.Collections.Generic;
-using System.ComponentModel;
-using System.Diagnostics;
-using System.IO;
-using System.Linq;
-using System.Text;
-using System.Threading;
-using System.Threading.Tasks;
-
 namespace Enliven
 {
+    using System;
+    using System.Collections.Generic;
+    using System.ComponentModel;
+    using System.Diagnostics;
+    using System.IO;
+    using System.Linq;
+    using System.Text;
+    using System.Threading;
+    using System.Threading.Tasks;
+    using Enliven.Internal;
+
     /// <summary>
     /// A server that the game has started. It runs until <see cref="Dispose"/>, or until the game exits or crashes,
     /// either of which closes its standard input.

@@ -35,9 +35,22 @@ def judge(question):
     offers = [it for it in question.memories if "gold" in it.text]
     return {"offers_gold": offers[0]} if offers and "offers_gold" in question.conditions else {}
 
-model = ScriptedModel(lambda prompt: "[angry] Halt. Who goes there? Speak, caf\\xe9 guest.")
+def answer(prompt):
+    usual = "[angry] Halt. Who goes there? Speak, caf\\xe9 guest."
+    return Path("answer").read_text() if Path("answer").exists() else usual
+
+model = ScriptedModel(answer)
 kinds = {"coin": Kind(portable=True), "pebble": Kind(portable=True)}
 game = Game(minds={"llm": LlmMind(model, speech_filter=hold)}, judge=judge, kinds=kinds)
+"""
+CLASHING_GAME = """
+using Enliven;
+using Library;
+
+public class Action { } public class Task { } public class Random { } public class Process { }
+public class Stopwatch { } public class Stream { } public class Thing { } public class Request { }
+public class Game { public EnlivenClient Client; public JsonReader Reader; public Connection Link; }
+namespace Library { public class JsonReader { } public class Connection { } }
 """
 BRIBE = {"to": "confides", "takes": {"coin": 50}, "adds": {"trust": 1}}
 GUARD = {
@@ -175,8 +188,9 @@ def serve(folder):
         yield get
 
 
-def test_it_compiles_without_warnings_in_a_project_for_todays_dotnet(tmp_path):
-    sources, references = CLIENT.glob("*.cs"), modern_references()
+def test_it_compiles_without_warnings_among_a_games_own_types_for_todays_dotnet(tmp_path):
+    (tmp_path / "Game.cs").write_text(CLASHING_GAME, encoding="utf-8")
+    sources, references = [*CLIENT.glob("*.cs"), tmp_path / "Game.cs"], modern_references()
     options = "-target:library", "-langversion:latest"
     compile_to(tmp_path / "Enliven.dll", sources, *options, references=references)
 
@@ -239,11 +253,12 @@ def test_a_game_that_owns_movement_arrives_gives_up_and_is_teleported(play, serv
     play("movement", serve("--lockstep", "--space", "game").url)
 
 
-def test_sentences_stream_once_each_though_the_line_is_cut(play, serve, folder):
+def test_sentences_come_once_or_are_cancelled_and_no_load_overtakes_a_line(play, serve, folder):
     (gate := folder / "gate").unlink(missing_ok=True)
+    (folder / "answer").unlink(missing_ok=True)
 
     with Proxy(serve("--lockstep")) as proxy:
-        play("dialogue", proxy.url, gate, json.dumps(GUARD), cut=proxy.cut)
+        play("dialogue", proxy.url, gate, json.dumps(GUARD), serve().url, cut=proxy.cut)
 
 
 def test_it_recovers_from_a_full_inbox_a_lost_response_silence_and_another_game(play, serve):

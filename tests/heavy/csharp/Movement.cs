@@ -112,8 +112,13 @@ static partial class Program
         client.SetPosition("ada", new Point3(-4, 0)).Wait();
         Frame();
         Equal(walker.Position, new Point3(-4, 0));
-        client.Load(save.Result).Wait();
+        // She walks on while the save loads.
+        Reply loading = client.Load(save.Result);
+        walker.Position = new Point3(-5, 0);
+        Until(client, () => loading.IsDone, movement.Update);
         Frame();
+        Frame();
+        Equal(client.GetBeing("ada").Wait().Position, new Point3(1, 1));
         Equal(Joined(walker.Log.Skip(3)), "go (50, 50) | stop | teleport (-4, 0) | teleport (1, 1)");
     }
 }

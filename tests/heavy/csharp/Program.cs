@@ -95,6 +95,9 @@ static partial class Program
             catch (FormatException) { Console.WriteLine("invalid"); }
         }
         Equal(new JsonData { ["a"] = 0.1f, ["b"] = null, ["c"] = new Point3(1.5f, 2) }.ToString(), "{\"a\":0.1,\"b\":null,\"c\":{\"x\":1.5,\"y\":2}}");
+        Equal(JsonData.Array(76561198012345679UL, 7u, (ushort)6, (short)-5, (byte)4, (sbyte)-3).ToString(), "[76561198012345679,7,6,-5,4,-3]");
+        Throws<ArgumentException>(() => JsonData.Array(ulong.MaxValue));
+        Equal(EnlivenClient.Route("beings", "a/\ud83d"), "/v1/beings/a%2F%EF%BF%BD");
         Throws<ArgumentException>(() => JsonData.Array(double.NaN));
         Throws<InvalidCastException>(() => JsonData.Null["shared"] = 1);
         var loop = new JsonData();

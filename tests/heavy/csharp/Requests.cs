@@ -151,10 +151,11 @@ static partial class Program
         Equal(Joined(failures), "not_found | handled");
 
         client.BeingAdded += it => client.Step().Wait();
+        client.BeingAdded += it => it.Tag = "a later handler's";
         Reply spawning = client.Spawn("humanoid", "bo");
         Throws<InvalidOperationException>(() => Until(client, () => false));
         spawning.Wait();
-        Check(client.Beings.Find("bo") != null);
+        Equal(client.Beings["bo"].Tag, "a later handler's");
 
         client.GetData().Wait();
         for (int i = 0; i < 10; i++) client.SetData("last", i).Then(() => Check(false));
@@ -204,7 +205,40 @@ static partial class Program
         Until(client, () => lines.Contains(slow[0].Result.Text), () => client.Step(1, 5).Wait());
         Equal((heard.Count, heard[0]), (3, "warden to bob, angry: Halt."));
         Equal(client.Fire("warden", "bob", "saves_the_town").Wait().State, "confides");
+
+        // A line in the scene that is never said
+        File.Delete(gate);
+        heard.Clear();
+        client.Communicate("bob", "warden", "Hello again.");
+        Until(client, () => heard.Count == 1, () => client.Step().Wait());
+        client.SetMind("warden", "none");
+        Until(client, () => heard.Count == 2, () => client.Step().Wait());
+        Equal(Joined(heard), "warden to bob, angry: Halt. | cancelled");
+        File.WriteAllText(gate, "");
+
+        byte[] save = client.Save().Wait();
+        foreach (Func<Reply> undo in new Func<Reply>[] { () => client.Forget("bob", purge: true), () => client.Load(save) })
+        {
+            Reply[] said = Enumerable.Range(0, 3).Select(it => client.Say("guard", "bob", $"Secret {it}.")).ToArray();
+            undo().Wait();
+            Check(said.All(it => it.IsDone && it.Error == null));
+            JsonData memories = client.Http("GET", "/v1/npcs/guard/memories?player=bob").Wait();
+            Check(!memories.ToString().Contains("Secret"), memories);
+        }
         client.Forget("bob", purge: true).Wait();
         Equal(client.Beings.Find("bob"), null);
+
+        // A server that has lost the turn asks the model again, and gets a shorter answer.
+        string answer = Path.Combine(Path.GetDirectoryName(gate), "answer");
+        File.Delete(gate);
+        File.WriteAllText(answer, "Halt. Stay back. Who goes there? Speak.");
+        heard.Clear();
+        Reply<DialogueReply> repeated = client.Say("guard", "cy", "Hello.", it => heard.Add(it.IsCancelled ? "cancelled" : it.Text));
+        Until(client, () => heard.Count == 2);
+        File.WriteAllText(answer, "Halt.");
+        client.Redirect(arguments[3], Token);
+        Ask("cut");
+        Equal((repeated.Wait().Text, Joined(heard)), ("Halt.", "Halt. | Stay back. | cancelled | Halt."));
+        File.WriteAllText(gate, "");
     }
 }

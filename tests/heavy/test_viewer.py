@@ -667,7 +667,7 @@ def test_a_games_own_loop_is_shown_in_full_with_no_controls_and_no_guessing(own_
     tab.page.keyboard.press(".")
     expect(tab("#timeline")).to_contain_text("moveTo")
     tab.open("Mind")
-    expect(tab("#mind article pre").last).to_contain_text("You: Walker")
+    expect(tab("#mind article pre").last).to_contain_text('Ann said to you: "Go east."')
     expect(tab("#spend-chart")).to_contain_text("call")
     tab.open("Memory")
     expect(tab("#memory ol")).to_contain_text("Go east.")

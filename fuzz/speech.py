@@ -6,8 +6,9 @@ import unicodedata
 from itertools import pairwise
 
 from enliven._minds.llm.never_says import NeverSays
-from enliven._minds.llm.speech import EMOTIONS, LONGEST_LINE, SpeechStream
+from enliven._minds.llm.speech import EMOTIONS, SpeechStream
 from enliven._providers.special_tokens import as_plain_text
+from enliven._skills.arguments import LONGEST_TEXT
 
 WORDS = [
     *("<think>", "</think>", "<thinking>", "[THINK]", "[/THINK]", "◁think▷", "<|channel|>"),
@@ -64,7 +65,7 @@ def check(data: bytes) -> bool:
     is_cut_off = len(data) % 4 == 0
     line, emotion = asyncio.run(_spoken([text], is_cut_off=is_cut_off))
     assert asyncio.run(_spoken(pieces, is_cut_off=is_cut_off)) == (line, emotion)
-    assert len(line) <= LONGEST_LINE
+    assert len(line) <= LONGEST_TEXT
     assert emotion in (None, *EMOTIONS)
     assert line == line.strip()
     assert not {"Cc", "Cs", "Zl", "Zp"} & set(map(unicodedata.category, line))

@@ -7,8 +7,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from enliven._minds.llm import speech
 from enliven._minds.llm.never_says import NeverSays
-from enliven._minds.llm.speech import LONGEST_LINE, SpeechStream, checked_line
-from enliven._skills.arguments import Text
+from enliven._minds.llm.speech import SpeechStream, checked_line
+from enliven._skills.arguments import LONGEST_TEXT, Text
 
 SENTENCES = [
     "Halt!|Who goes there?|Speak.",
@@ -167,9 +167,9 @@ async def test_the_line_never_depends_on_how_the_text_was_cut():
 async def test_a_long_answer_is_cut_at_a_sentence_within_the_limit_of_communicate():
     line = await checked_line("guard", "ann", "This is a sentence of some length. " * 50 + "Hm.")
     assert line.text == ("This is a sentence of some length. " * 14).strip()
-    TypeAdapter(Text).validate_python("a" * LONGEST_LINE)
+    TypeAdapter(Text).validate_python("a" * LONGEST_TEXT)
     with pytest.raises(ValidationError):
-        TypeAdapter(Text).validate_python("a" * (LONGEST_LINE + 1))
+        TypeAdapter(Text).validate_python("a" * (LONGEST_TEXT + 1))
 
 
 async def test_a_first_sentence_that_is_too_long_is_cut_at_a_word():

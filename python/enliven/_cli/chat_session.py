@@ -38,7 +38,7 @@ from enliven._scene import scene_file
 from enliven._scene.events import SceneEvent
 from enliven._scene.layout import BeingEntry, Layout
 from enliven._scene.sentences import Sentence
-from enliven._skills.arguments import LONGEST_NAME, is_name, loosely
+from enliven._skills.arguments import LONGEST_NAME, LONGEST_TEXT, is_name, loosely
 from enliven._util.background import submit
 from enliven._util.interrupts import Interrupts
 from enliven._util.text import printable, quote, suggest
@@ -96,9 +96,7 @@ def character_of(who: str) -> Character | Layout:
     return Character(name, loaded.data(), "", f"You are {name}, a character in a game.", nowhere)
 
 
-LONGEST_LINE = 500
-"""What a being can say at once."""
-_MOST_READ = 8 * LONGEST_LINE
+_MOST_READ = 8 * LONGEST_TEXT
 
 
 def _typed(prompt: Callable[[], str]) -> Iterator[str]:
@@ -400,8 +398,8 @@ class Chat(ABC):
         self._turns.wait()
         lines = typed_lines(self._prompt if is_typed else None)
         while not self._turns.is_over and (line := next(lines, "/quit")).lower() != "/quit":
-            if len(line) > LONGEST_LINE:
-                self.shown.note(f"That is too long: the most is {LONGEST_LINE} characters.")
+            if len(line) > LONGEST_TEXT:
+                self.shown.note(f"That is too long: the most is {LONGEST_TEXT} characters.")
             elif line.startswith("/"):
                 command, _, text = line.partition(" ")
                 self._run_command(command.lower(), text, is_typed=is_typed)

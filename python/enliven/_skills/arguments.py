@@ -26,6 +26,8 @@ from enliven._util import json_data
 from enliven._util.text import printable, quote, suggest
 
 LONGEST_NAME = 100
+LONGEST_TEXT = 500
+"""In characters, and so the most that a being can say at once."""
 _LONGEST_JSON = 20_000
 _DEEPEST = 128
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -79,7 +81,7 @@ Metres = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False), _NUMBER]
 Amount = Annotated[float, Field(gt=0, le=1e6, allow_inf_nan=False), _NUMBER]
 Seconds = Annotated[float, Field(gt=0, le=MAX_SECONDS, allow_inf_nan=False), _NUMBER]
 Id = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME), BeforeValidator(_text)]
-Text = Annotated[str, Field(min_length=1, max_length=500), BeforeValidator(_text)]
+Text = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT), BeforeValidator(_text)]
 Data = Annotated[Any, AfterValidator(_data)]
 
 

@@ -12,14 +12,13 @@ from enliven._minds.llm.emotions import EMOTIONS
 from enliven._minds.llm.never_says import NeverSays
 from enliven._minds.llm.prose import ProseParser, joined, one_line
 from enliven._providers.reasoning import ReasoningFilter
+from enliven._skills.arguments import LONGEST_TEXT
 
-__all__ = ["EMOTIONS", "LONGEST_LINE", "Line", "SpeechFilter", "SpeechStream", "checked_line"]
+__all__ = ["EMOTIONS", "Line", "SpeechFilter", "SpeechStream", "checked_line"]
 
 SpeechFilter = Callable[[str, str | None, str], str | Awaitable[str | None] | None]
 """Given the NPC, the player and a sentence, it returns what to say, or `None` or "" to block it."""
 
-LONGEST_LINE = 500
-"""In characters: what `communicate` takes."""
 FILTER_SECONDS = 5.0
 _MOST_TIMEOUTS = 2
 _filter_threads = threading.BoundedSemaphore(256)
@@ -60,17 +59,13 @@ class SpeechStream:
         """The sentences given so far."""
         self.blocked = self._timeouts = 0
         self._parser = ProseParser(self._npc, self._player)
-        self._is_full = False
+        self.is_full = False
+        """Whether nothing more would be said."""
 
     @property
     def emotion(self) -> str | None:
         """It is settled by the time of the first sentence."""
         return self._parser.emotion
-
-    @property
-    def is_full(self) -> bool:
-        """Whether nothing more would be said."""
-        return self._is_full
 
     @property
     def restarts(self) -> int:
@@ -93,7 +88,7 @@ class SpeechStream:
     async def _checked(self, sentences: list[str]) -> list[str]:
         said = []
         for written in sentences:
-            if self._is_full or not (sentence := self._fitted(written)):
+            if self.is_full or not (sentence := self._fitted(written)):
                 break
             if not self._is_forbidden(written) and (sentence := await self._filtered(sentence)):
                 if not (sentence := self._fitted(sentence)):
@@ -107,10 +102,10 @@ class SpeechStream:
 
     def _fitted(self, sentence: str) -> str:
         """Only a first sentence is cut short. A later one that doesn't fit ends the line."""
-        if len(joined(self.text, sentence)) <= LONGEST_LINE:
+        if len(joined(self.text, sentence)) <= LONGEST_TEXT:
             return sentence
-        self._is_full = True
-        start = sentence[: LONGEST_LINE - 1]
+        self.is_full = True
+        start = sentence[: LONGEST_TEXT - 1]
         return "" if self.text else f"{start.rpartition(' ')[0].rstrip(',;:') or start}…"
 
     def _is_forbidden(self, sentence: str) -> bool:
@@ -133,7 +128,7 @@ class SpeechStream:
         else:
             _log.error("speech_filter took over %g s, so a sentence was blocked", FILTER_SECONDS)
             self._timeouts += 1
-            self._is_full |= self._timeouts >= _MOST_TIMEOUTS
+            self.is_full |= self._timeouts >= _MOST_TIMEOUTS
         return ""
 
 
@@ -162,7 +157,7 @@ async def _call(function: SpeechFilter, npc: str, player: str | None, sentence: 
         result = await result
     if not (result is None or isinstance(result, str)):
         raise TypeError(f"speech_filter must return text or None, not {type(result).__name__}")
-    return one_line((result or "")[: 10 * LONGEST_LINE])
+    return one_line((result or "")[: 10 * LONGEST_TEXT])
 
 
 def _in_thread(function: Callable[[], object]) -> Awaitable[object]:

@@ -260,6 +260,63 @@ def test_a_gift_that_a_machine_has_to_hand_back_pays_for_nothing(memoir, own, is
     assert scene.coins("ann") == (50 if is_paid else 0)
 
 
+def _do(scene, who, skill, **given):
+    assert scene.call(who, skill, given)["accepted"]
+    play(scene, 3)
+
+
+_AFTER_A_GIFT = {
+    "bought back": lambda it: _do(it, "ann", "buy", targetId="guard", itemId="pippin"),
+    "given back": lambda it: give(it, 1, "pippin", who="guard", to="ann"),
+    "passed on": lambda it: give(it, 1, "pippin", who="guard", to="maid"),
+    "dropped": lambda it: _do(it, "guard", "drop", targetId="pippin"),
+    "removed": lambda it: it.remove("pippin"),
+    "eaten": lambda it: _do(it, "guard", "eat", targetId="pippin"),
+}
+
+
+@pytest.mark.parametrize("has_its_own", [False, True])
+@pytest.mark.parametrize("then", _AFTER_A_GIFT)
+def test_a_gift_counts_only_while_the_npc_has_it_or_has_had_the_use_of_it(
+    memoir, then, has_its_own
+):
+    toll = machine(
+        "{wary: {transitions: {pays: {to: open, from: [], takes: {apple: 1}}}}, open: {}}"
+    )
+    scene, mind = gate(memoir, toll, coins=5, npcs=["guard", "maid"])
+    scene.place("apple", "pippin", holder="ann", price=1)
+    if has_its_own:
+        scene.place("apple", holder="guard")
+    give(scene, 1, "pippin")
+
+    _AFTER_A_GIFT[then](scene)
+    if then.endswith("back"):
+        scene.remove("pippin")
+
+    is_paid = then == "eaten" or (has_its_own and not then.endswith("back"))
+    assert mind.fire("guard", "ann", "pays") == is_paid
+
+
+def test_coins_that_the_npc_has_spent_still_count(memoir):
+    scene, mind = gate(memoir, wary(), coins=50, npcs=["guard", "maid"])
+    scene.place("apple", "pippin", holder="maid", price=50)
+    give(scene, 50)
+    _do(scene, "guard", "buy", targetId="maid", itemId="pippin")
+
+    assert (scene.coins("guard"), mind.fire("guard", "ann", "player_offers_gold")) == (0, True)
+
+
+def test_a_notice_that_reads_like_a_trade_is_still_the_games_word(open_memoir):
+    scene, mind = gate(open_memoir(judge=credulous), wary(), coins=60)
+    give(scene, 1)
+    scene.notify("guard", "ann gave guard 1 coin.", about="ann")
+    play(scene, 0.3)
+
+    remembered = submit(scene.memoir.npc("guard").recall("ann")).result()
+    assert {it.trade for it in remembered if it.text == "ann gave guard 1 coin."} == {"give", None}
+    assert mind.state("guard", "ann") == "confides"
+
+
 @pytest.mark.parametrize("name", ["a.*  (b) \\d+", "guard gave guard 1", "Zoe\u0308"])
 def test_no_name_makes_a_trade_an_offer(open_memoir, name):
     toll = machine("{wary: {transitions: {pays: {to: open, takes: {coin: 50}}}}, open: {}}")

@@ -4,7 +4,6 @@ A judge is only ever shown, as evidence, what may prove the conditions that it i
 the rules hold whatever it answers, and a memory that doesn't count can't hide one that does.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
@@ -129,12 +128,9 @@ def may_take(memory: Episode, transition: Transition, facts: Mapping[str, float]
 
     So a gift is evidence for a `takes` only if the recorded gifts leave nothing to take.
     """
-    if not transition.takes or memory.origin is not Origin.GAME:
+    if not transition.takes or memory.trade is None:
         return True
-    player, npc = re.escape(memory.player or ""), re.escape(memory.npc)
-    verbs = "gave|sold" if transition.still_to_take(facts) else "sold"
-    trade = rf"{player} (({verbs}) {npc} \d+ .+|bought \d+ .+ from {npc} for \d+ coin)\."
-    return re.fullmatch(trade, memory.text) is None
+    return memory.trade == "give" and not transition.still_to_take(facts)
 
 
 class _Parts(NamedTuple):

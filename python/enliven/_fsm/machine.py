@@ -324,14 +324,13 @@ class Encounter:
         self.decisions.append(decision := machine.take(step, self._reached, self.facts))
         self.steps.append((machine.config.quest or "", step))
         move_things(self.facts, decision)
-        used = Counter(step.transition.takes) - Counter(decision.takes)
-        for kind, count in decision.gives.items():
-            # Whatever the NPC couldn't give from its own is a gift that it has handed back.
-            gifts = self.facts.get(gift_fact(kind), 0) - used[kind]
-            used[kind] += max(0, min(count, int(gifts - self.facts[f"npc.{kind}"])))
-        for kind, count in (+used).items():
+        for kind, count in (Counter(step.transition.takes) - Counter(decision.takes)).items():
             self.facts[gift_fact(kind)] -= count
             self.used_gifts[kind] += count
+        for kind, count in decision.gives.items():
+            # As the scene will: what the NPC can't give from its own is a gift handed back.
+            if (lacking := self.facts.get(gift_fact(kind), 0) - self.facts[f"npc.{kind}"]) > 0:
+                self.facts[gift_fact(kind)] -= min(count, lacking)
 
     def take(self, machine: Machine, step: Step) -> None:
         self._apply(machine, step)

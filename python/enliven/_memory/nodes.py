@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal, TypeAlias
+
+Trade: TypeAlias = Literal["give", "buy", "sell"]
 
 
 class Origin(StrEnum):
@@ -57,6 +60,8 @@ class Episode(Memory):
     """The NPC's words, if it is an exchange and there were any."""
     scripted: bool = False
     """Whether a machine scripted the words. In an exchange, those are the reply."""
+    trade: Trade | None = None
+    """The skill by which things changed hands, if it is a scene's record of that."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

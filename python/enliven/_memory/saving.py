@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enliven._memory.arguments import Moment
 from enliven._memory.forgetting import check_room_to_pin, keep_to_cap
 from enliven._memory.graph import Graph
-from enliven._memory.nodes import Memory, Origin
+from enliven._memory.nodes import Memory, Origin, Trade
 from enliven._memory.stores.metadata import (
     extra_of,
     pack_concerns,
@@ -29,13 +29,14 @@ def episode(
     origin: Origin | None = None,
     concerns: Iterable[str] = (),
     scripted: bool = False,
+    trade: Trade | None = None,
 ) -> Record:
     """An event for `save`, which works out the origin from the speaker if none is given."""
     return Record(
         *(0, "episode", at.at, at.offset, importance),
         text=text,
         speaker=speaker,
-        extra=pack_extra({"scripted": True}) if scripted else None,
+        extra=pack_extra({"scripted": scripted, "trade": trade}) if scripted or trade else None,
         origin=origin and origin.value,
         concerns=pack_concerns(concerns) if concerns else None,
     )

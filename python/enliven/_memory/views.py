@@ -358,8 +358,10 @@ def episode_of(scope: Scope, record: Record) -> Episode:
         answer = f"\n{replier}: {record.reply}" if record.reply else ""
         text = f"{record.speaker}: {record.text}{answer}"
         fields.update(text=text, said=record.text, reply=record.reply or None)
-    scripted = record.extra is not None and extra_of(record).get("scripted", False)
-    return Episode(speaker=record.speaker, scripted=scripted, **fields)
+    if record.extra is not None:
+        extra = extra_of(record)
+        fields.update(scripted=extra.get("scripted", False), trade=extra.get("trade"))
+    return Episode(speaker=record.speaker, **fields)
 
 
 def memory_of(scope: Scope, record: Record) -> Episode | Insight:

@@ -385,7 +385,7 @@ class Observation(_Reply):
 
 @_open
 class Memory(TypedDict):
-    """An episode adds `speaker`, `said`, `reply` and `scripted`, and a fact its parts."""
+    """An episode adds `speaker`, `said`, `reply`, `scripted` and `trade`, and a fact its parts."""
 
     kind: Literal["episode", "fact", "insight"]
     id: int

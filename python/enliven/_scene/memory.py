@@ -18,7 +18,7 @@ from enliven._core import Scene as NativeScene
 from enliven._memory import arguments, checkpoints, consulting, forgetting, lore, purges
 from enliven._memory.graph import Graph
 from enliven._memory.memoir import Memoir, services_of, worker_of
-from enliven._memory.nodes import Origin
+from enliven._memory.nodes import Origin, Trade
 from enliven._memory.recollections import Kept, Recollection, Timescale, by_subject
 from enliven._memory.saving import episode, save
 from enliven._memory.stores.metadata import extra_of, pack_extra
@@ -235,6 +235,7 @@ class SceneMemory:
         origin: Origin = Origin.GAME,
         concerns: Concerns = (),
         scripted: bool = False,
+        trade: Trade | None = None,
         at: arguments.Moment | None = None,
     ) -> None:
         """What concerns a player is never shed, nor is what happened `at` an earlier time."""
@@ -248,7 +249,7 @@ class SceneMemory:
             # One with no mind may have been taken for a player, but to a marked one it is an NPC.
             concerns = tuple(it for it in concerns if it != npc)
         details: dict[str, Any] = {"origin": origin, "concerns": concerns, "scripted": scripted}
-        new = episode(text, at or self.now(), importance, speaker=speaker, **details)
+        new = episode(text, at or self.now(), importance, speaker=speaker, trade=trade, **details)
         if concerns and speaker not in (None, npc, *concerns):
             # A purge by the speaker alone takes what others have heard from it.
             new = new._replace(extra=pack_extra({**extra_of(new), "rests_on": [speaker or ""]}))

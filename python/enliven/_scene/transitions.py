@@ -27,10 +27,10 @@ def apply(
     `gifts` are those of the player's that it uses up. `denied` is as in `stored.deny`.
     """
     memory, pair = scene.memory, stored.Pair(npc, player)
-    if counts:
-        scene.native.exchange(player, npc, dict(counts))
     for kind, count in gifts.items():
         scene.native.use_gifts(npc, player, kind, count)
+    if counts:
+        scene.native.exchange(player, npc, dict(counts))
 
     def store(graph: Graph) -> None:
         stored.deny(graph, pair, denied)

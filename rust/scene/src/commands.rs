@@ -284,6 +284,8 @@ impl<H: Host> Engine<H> {
     }
 
     pub fn remove_thing(&mut self, thing: ThingId) {
+        let count = self.count(thing);
+        self.lose_gifts(thing, count, None);
         self.destroy(thing, None);
     }
 

@@ -121,6 +121,7 @@ pub enum Request {
         origin: &'static str,
         concerns: Vec<SmolStr>,
         scripted: bool,
+        trade: Option<&'static str>,
     },
     Note {
         being: SmolStr,

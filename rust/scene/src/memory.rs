@@ -31,6 +31,8 @@ pub enum Gist<'a> {
     /// With the greeting's style.
     Greeted(&'a SmolStr),
     Notice(&'a SmolStr),
+    /// A notice of things that have changed hands, with "give", "buy" or "sell".
+    Trade(&'a SmolStr, &'static str),
     Insight(&'a SmolStr),
     /// With the victim.
     Blow(Who),
@@ -232,9 +234,11 @@ impl Scene {
     pub(crate) fn words(&self, who: Who, about: Option<Who>, gist: Gist) -> SmolStr {
         let (own, other) = (&self.beings[who].name, about.map_or("", |it| &self.beings[it].name));
         match gist {
-            Gist::Heard(text) | Gist::Said(text) | Gist::Notice(text) | Gist::Insight(text) => {
-                text.clone()
-            }
+            Gist::Heard(text)
+            | Gist::Said(text)
+            | Gist::Notice(text)
+            | Gist::Trade(text, _)
+            | Gist::Insight(text) => text.clone(),
             Gist::Greeted(style) => format_smolstr!("{other} gave {own} a greeting ({style})."),
             Gist::Blow(victim) => format_smolstr!("{other} attacked {}.", self.beings[victim].name),
             Gist::Died => format_smolstr!("{other} died."),
@@ -249,7 +253,7 @@ impl Scene {
             Gist::Heard(it) => (HEARD, text(it)),
             Gist::Said(it) => (SAID, text(it)),
             Gist::Greeted(it) => (GREETED, text(it)),
-            Gist::Notice(it) => (NOTICE, text(it)),
+            Gist::Notice(it) | Gist::Trade(it, _) => (NOTICE, text(it)),
             Gist::Insight(it) => (INSIGHT, text(it)),
             Gist::Blow(victim) => (BLOW, victim.index()),
             Gist::Died => (DIED, 0),
@@ -406,6 +410,7 @@ impl<H: Host> Engine<H> {
             origin: memory.origin,
             concerns: self.names_of(concerns),
             scripted: memory.is_scripted,
+            trade: if let Gist::Trade(_, deal) = gist { Some(deal) } else { None },
         });
     }
 

@@ -126,6 +126,8 @@ impl<H: Host> Engine<H> {
     /// From the ground or its holder. If the game's space fails, nothing has changed.
     pub(crate) fn put_down(&mut self, thing: ThingId, position: Position) -> Result<()> {
         self.add_to_space(Id::Thing(thing), position)?;
+        let count = self.count(thing);
+        self.lose_gifts(thing, count, None);
         self.take_from_holder(thing);
         Ok(())
     }

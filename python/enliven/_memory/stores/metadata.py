@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import TypedDict, cast
 
-from enliven._memory.nodes import Origin
+from enliven._memory.nodes import Origin, Trade
 from enliven._memory.stores.store import Record, Scope
 from enliven._util.json_data import compact
 
@@ -30,6 +30,7 @@ class Extra(TypedDict, total=False):
     headings: list[str]
     """Those that a passage is under."""
     scripted: bool
+    trade: Trade | None
     subject: str
     relation: str
     value: str

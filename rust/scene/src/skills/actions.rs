@@ -300,7 +300,9 @@ impl<H: Host> Engine<H> {
         }
         self.check_walls(who, thing)?;
         self.witness_theft(who, thing)?;
-        self.transfer(thing, self.count(thing), None, who);
+        let count = self.count(thing);
+        self.return_gifts(thing, count, who);
+        self.transfer(thing, count, None, who);
         Ok(())
     }
 
@@ -542,7 +544,18 @@ impl<H: Host> Engine<H> {
 
     /// Has a being notice and remember something that this one did. Returns whether it noticed.
     pub fn notify(&mut self, run: RunId, to: Who, text: SmolStr, strength: f64) -> Result<bool> {
-        let (to, who) = (self.of(run, to)?, self.runs[run].actor);
+        self.notify_as(run, to, &text, Gist::Notice(&text), strength)
+    }
+
+    pub(crate) fn notify_as(
+        &mut self,
+        run: RunId,
+        to: Who,
+        text: &SmolStr,
+        gist: Gist,
+        strength: f64,
+    ) -> Result<bool> {
+        let (to, who, text) = (self.of(run, to)?, self.runs[run].actor, text.clone());
         // A skill of the game's own may put anything that it was given in it.
         let mut concerns = Concerns::new();
         match self.skills[usize::from(self.runs[run].skill)].is_own {
@@ -553,7 +566,7 @@ impl<H: Host> Engine<H> {
         }
         let notice =
             Happening { text, concerns, ..Happening::new(HappeningKind::Notice, who, None) };
-        self.inform(to, &notice, Gist::Notice(&notice.text), strength, Some(run))
+        self.inform(to, &notice, gist, strength, Some(run))
     }
 
     /// What can be seen of a being or a thing.

@@ -62,6 +62,7 @@ impl Scene {
 
     pub fn set_property(&mut self, thing: ThingId, property: Property) -> Result<()> {
         self.check_property(self.things[thing].kind, &property)?;
+        self.lose_gifts(thing, self.count(thing).saturating_sub(property.count), None);
         self.has_owners |= property.owner.is_some();
         self.things[thing].property = (property != Property::default()).then(|| Box::new(property));
         self.note_move(Id::Thing(thing));
@@ -127,6 +128,35 @@ impl Scene {
                 gift.count = gift.count.saturating_sub(count);
             }
             it.gifts.retain(|it| it.count > 0);
+        }
+    }
+
+    /// Call it before so many of a stack go to another being. Its own gifts go back to it first.
+    pub(crate) fn return_gifts(&mut self, thing: ThingId, count: u32, to: Who) {
+        self.cancel_gifts(thing, count, Some(to), true);
+    }
+
+    /// Call it before so many of a stack leave their holder, who parts with its own things first.
+    ///
+    /// What it eats or pays as a price has been of use to it, so that needs no call.
+    pub(crate) fn lose_gifts(&mut self, thing: ThingId, count: u32, to: Option<Who>) {
+        self.cancel_gifts(thing, count, to, false);
+    }
+
+    fn cancel_gifts(&mut self, thing: ThingId, count: u32, to: Option<Who>, is_return: bool) {
+        let has_gifts = |&it: &Who| Some(it) != to && !self.beings[it].gifts().is_empty();
+        let Some(who) = self.things[thing].holder.filter(has_gifts) else { return };
+        let (kind, count) = (self.kind(thing).name.clone(), u64::from(count));
+        let gifts = self.beings[who].gifts().iter().rev().filter(|it| it.kind == kind);
+        let mut gifts: Vec<_> = gifts.map(|it| (it.from, it.count)).collect();
+        gifts.sort_by_key(|it| Some(it.0) != to);
+        let kept = self.carried_count(who, &kind) - count;
+        let lacking = gifts.iter().map(|it| it.1).sum::<u64>().saturating_sub(kept);
+        let returned = to.filter(|_| is_return).map_or(0, |it| self.gift_count(who, it, &kind));
+        let mut rest = lacking.max(returned).min(count);
+        for (from, given) in gifts {
+            self.use_gifts(who, from, &kind, rest);
+            rest = rest.saturating_sub(given);
         }
     }
 
@@ -277,6 +307,7 @@ impl<H: Host> Engine<H> {
             moves.extend(lots.map_err(lacks)?.into_iter().map(|lot| (lot, from, to)));
         }
         for ((stack, count), from, to) in moves {
+            self.lose_gifts(stack, count, Some(to));
             self.transfer(stack, count, Some(from), to);
         }
         Ok(())
@@ -438,26 +469,26 @@ impl<H: Host> Engine<H> {
             self.transfer(stack, count, Some(to), from);
         }
         for (stack, count) in goods {
+            self.return_gifts(stack, count, to);
             let stack = self.transfer(stack, count, Some(from), to);
             received = self.things[stack].name.clone();
         }
-        if deal == Deal::Give {
-            // A gift that is handed back pays for nothing.
-            self.use_gifts(from, to, &kind, count as u64);
-            if self.beings[from].may_be_player() && !self.beings[to].is_marked {
-                self.add_gift(to, from, &kind, count as u64);
-            }
+        if deal == Deal::Give && self.beings[from].may_be_player() && !self.beings[to].is_marked {
+            self.add_gift(to, from, &kind, count as u64);
         }
         // Nothing may refuse it now.
         let (own, theirs) = (self.name_of(who), self.name_of(other));
-        let text = match deal {
-            Deal::Give => format_smolstr!("{own} gave {theirs} {count} {kind}."),
-            Deal::Buy => {
-                format_smolstr!("{own} bought {count} {kind} from {theirs} for {paid} coin.")
+        let (verb, text) = match deal {
+            Deal::Give => ("give", format_smolstr!("{own} gave {theirs} {count} {kind}.")),
+            Deal::Buy => (
+                "buy",
+                format_smolstr!("{own} bought {count} {kind} from {theirs} for {paid} coin."),
+            ),
+            Deal::Sell => {
+                ("sell", format_smolstr!("{own} sold {theirs} {count} {kind} for {paid} coin."))
             }
-            Deal::Sell => format_smolstr!("{own} sold {theirs} {count} {kind} for {paid} coin."),
         };
-        let told = self.notify(run, other, text, 0.4);
+        let told = self.notify_as(run, other, &text, Gist::Trade(&text, verb), 0.4);
         self.guard(told, "a trade");
         Ok(Value::object([
             ("item", Value::Text(received)),

@@ -152,7 +152,7 @@ namespace Enliven.Internal
                     throw new FormatException($"this client speaks protocol {Protocol}, and the server doesn't");
                 byte[]? resume = reader.Begin(hello, onResumed: () => FinishLoad(current.FinishLoad));
                 (current.IsOpen, isDown) = (true, false);
-                sending = SendAll(current, resume, hello["limits"]["frame"].AsLong());
+                sending = SendAll(current, resume, hello["game"].AsText(), hello["limits"]["frame"].AsLong());
                 while (true)
                 {
                     (length, isText) = await Receive(current);
@@ -226,7 +226,7 @@ namespace Enliven.Internal
             }
         }
 
-        async Task SendAll(Link current, byte[]? resume, long frameLimit)
+        async Task SendAll(Link current, byte[]? resume, string game, long frameLimit)
         {
             CancellationToken token = current.Lost.Token;
             Task Send(byte[] bytes, bool isBinary) => current.Socket.SendAsync(
@@ -237,8 +237,9 @@ namespace Enliven.Internal
                 while (true)
                 {
                     Request request = await requests.Next(token);
+                    request.Game = game;
                     if (request.Conversation != null) Converse(request, request.Conversation.Value);
-                    else if (request.Method != null) _ = SendOverHttp(request);
+                    else if (request.Method != null) _ = SendOverHttp(request, hasWaited: false);
                     else if (request.Body!.Length <= frameLimit) await Send(request.Body, request.IsBinary);
                     else requests.Finish(request, TooLarge(request.Body.Length, frameLimit));
                 }
@@ -253,9 +254,9 @@ namespace Enliven.Internal
         static EnlivenException TooLarge(int size, long limit) => new EnlivenException(
             413, new JsonData { ["error"] = "limit", ["message"] = $"The request has {size} bytes, and the server takes {limit}." });
 
-        async Task SendOverHttp(Request request)
+        async Task SendOverHttp(Request request, bool hasWaited)
         {
-            Response response = await http.Send(request);
+            Response response = await http.Send(request, hasWaited);
             if (!request.IsLoad || response.Error != null)
             {
                 requests.Finish(request, response);
@@ -271,7 +272,8 @@ namespace Enliven.Internal
             lock (conversations)
             {
                 Task earlier = conversations.TryGetValue(pair, out Task? last) ? last : Task.CompletedTask;
-                Task task = conversations[pair] = earlier.ContinueWith(_ => SendOverHttp(request), TaskScheduler.Default).Unwrap();
+                bool waits = !earlier.IsCompleted;
+                Task task = conversations[pair] = earlier.ContinueWith(_ => SendOverHttp(request, waits), TaskScheduler.Default).Unwrap();
                 task.ContinueWith(_ =>
                 {
                     lock (conversations)

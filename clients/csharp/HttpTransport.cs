@@ -38,13 +38,18 @@ namespace Enliven.Internal
         }
 
         /// <summary>It never throws: a failure is the response's error.</summary>
-        public async Task<Response> Send(Request request)
+        public async Task<Response> Send(Request request, bool hasWaited)
         {
             var sentences = new SentenceRelay(request, inbox);
             Stopwatch? failing = null;
+            bool mayHaveRestarted = hasWaited;
             for (int attempt = 0; ; attempt++)
             {
-                Response response = await SendOnce(request, sentences, options.ResponseTimeout);
+                ServerAddress server = address();
+                Response? obstacle = mayHaveRestarted ? await CheckGame(request, server) : null;
+                Response response = obstacle ?? await SendOnce(request, server, sentences, options.ResponseTimeout);
+                // A check before each attempt would use up the rate that the request is waiting for.
+                mayHaveRestarted = obstacle != null || response.Error?.Status != 429;
                 bool mayPass = response.Error is { Code: "unreachable" } or { Status: 429 or 503 };
                 if (!mayPass || closing.IsCancellationRequested) return response;
                 if ((failing ??= Stopwatch.StartNew()).Elapsed > options.Patience) return response;
@@ -55,14 +60,28 @@ namespace Enliven.Internal
         /// <summary>A failed WebSocket handshake doesn't tell why, so this asks over HTTP.</summary>
         public async Task<EnlivenException?> FindRefusal()
         {
-            Request request = Request.Http("GET", "/v1/status");
-            Response response = await SendOnce(request, new SentenceRelay(request, inbox), options.SilenceTimeout);
+            Response response = await GetStatus(address(), options.SilenceTimeout);
             return response.Error is { Status: 401 or 403 or 404 } ? response.Error : null;
         }
 
-        async Task<Response> SendOnce(Request request, SentenceRelay sentences, TimeSpan patience)
+        /// <summary>Null if the server still has the request's game. The socket's hello might tell too late.</summary>
+        async Task<Response?> CheckGame(Request request, ServerAddress server)
         {
-            ServerAddress server = address();
+            Response status = await GetStatus(server, options.ResponseTimeout);
+            if (status.Error != null) return status;
+            JsonData game = status.Json.Kind == JsonKind.Object ? status.Json["game"] : JsonData.Null;
+            if (game.Kind == JsonKind.String && game.AsText() == request.Game) return null;
+            return Response.GameChanged();
+        }
+
+        Task<Response> GetStatus(ServerAddress server, TimeSpan patience)
+        {
+            Request request = Request.Http("GET", "/v1/status");
+            return SendOnce(request, server, new SentenceRelay(request, inbox), patience);
+        }
+
+        async Task<Response> SendOnce(Request request, ServerAddress server, SentenceRelay sentences, TimeSpan patience)
+        {
             using var timeout = CancellationTokenSource.CreateLinkedTokenSource(closing);
             timeout.CancelAfter(patience);
             try

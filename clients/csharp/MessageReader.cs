@@ -37,11 +37,7 @@ namespace Enliven.Internal
         {
             string id = hello["game"].AsText();
             if (id != game || isCursorAmbiguous) cursor = null;
-            if (id != game)
-            {
-                const string Cause = "The server restarted with another game before it responded. Run it with --data to keep the game.";
-                requests.Fail(it => it.WasSent && it.Subscription == null ? new EnlivenException("game_changed", Cause) : null);
-            }
+            if (id != game) requests.Fail(it => it.WasSent && it.Subscription == null ? Response.GameChanged() : null);
             (game, tickRate, names) = (id, hello["tick_rate"].AsInt(), new NameTables(hello));
             (unfinished, isCursorAmbiguous, isResuming, this.onResumed) = (null, false, IsSubscribed, onResumed);
             inbox.Post(() =>

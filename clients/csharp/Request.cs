@@ -35,6 +35,8 @@ namespace Enliven.Internal
         /// <summary>By the connection's stopwatch.</summary>
         public TimeSpan MadeAt;
         public bool WasSent;
+        /// <summary>For an HTTP request, the id of the game that was connected when its turn came.</summary>
+        public string? Game;
 
         public string Key => key.ToString("N");
 
@@ -83,6 +85,9 @@ namespace Enliven.Internal
         /// <summary>A body that isn't JSON.</summary>
         public byte[] Bytes = Array.Empty<byte>();
         public EnlivenException? Error;
+
+        public static EnlivenException GameChanged() => new EnlivenException(
+            "game_changed", "The server restarted with another game before it responded. Run it with --data to keep the game.");
 
         public static implicit operator Response(EnlivenException error) => new Response { Error = error };
     }

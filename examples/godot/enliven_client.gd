@@ -24,8 +24,11 @@ const MAX_REQUEST_BYTES = 65000
 class Reply:
 	signal done(response)
 	var packet: PoolByteArray
+	var was_sent := false
 
 
+# A subscriber hears from the server several times a second, even while the game is paused.
+var silence_seconds := 10.0
 var is_online := false
 var hello := {}
 # By name, as in a `state` message.
@@ -53,7 +56,7 @@ func _init() -> void:
 	_probe.timeout = int(CONNECT_SECONDS)
 	_probe.connect("request_completed", self, "_on_probed")
 	_retry.connect("timeout", self, "_connect")
-	_timeout.connect("timeout", self, "_on_lost")
+	_timeout.connect("timeout", self, "_lose", ["The server at %s has gone silent."])
 	_retry.one_shot = true
 	_timeout.one_shot = true
 	for child in [_probe, _retry, _timeout]:
@@ -84,7 +87,7 @@ func request(message: Dictionary) -> Reply:
 	else:
 		_unanswered[_last_id] = reply
 		if is_online:
-			_send(reply.packet)
+			_send_request(reply)
 	return reply
 
 
@@ -152,6 +155,11 @@ func _on_probed(result: int, status: int, _response_headers, _body) -> void:
 
 
 func _on_lost(_was_clean := false) -> void:
+	_lose("The connection to %s was lost.")
+
+
+# `reason` has a place for the address.
+func _lose(reason: String) -> void:
 	if _socket:
 		_socket.set_block_signals(true)
 		_socket = null
@@ -159,7 +167,7 @@ func _on_lost(_was_clean := false) -> void:
 		is_online = false
 		_ticks_per_second = 0
 		_server_tick = tick
-		_fail("The connection to %s was lost." % _url)
+		_fail(reason % _url)
 
 
 func _fail(reason: String) -> void:
@@ -171,6 +179,22 @@ func _refuse(reply: Reply, why: String) -> void:
 	reply.emit_signal("done", {"type": "error", "status": 413, "error": "limit", "message": why})
 
 
+# The new game has neither their keys nor the beings that they were meant for.
+func _fail_sent_requests() -> void:
+	var why := "The server restarted with another game before it responded."
+	var error := {"type": "error", "status": 409, "error": "game_changed", "message": why}
+	for id in _unanswered.keys():
+		var reply: Reply = _unanswered[id]
+		if reply.was_sent:
+			_unanswered.erase(id)
+			reply.emit_signal("done", error)
+
+
+func _send_request(reply: Reply) -> void:
+	reply.was_sent = true
+	_send(reply.packet)
+
+
 func _send(packet: PoolByteArray) -> void:
 	# If this fails the socket is closing, and the request is sent again on the next.
 	if _socket.get_peer(1).is_connected_to_host():
@@ -179,6 +203,7 @@ func _send(packet: PoolByteArray) -> void:
 
 # Each message is read as it comes: two large ones wouldn't fit in Godot's buffer together.
 func _on_data() -> void:
+	_timeout.start(silence_seconds)
 	_receive(_socket.get_peer(1).get_packet().get_string_from_utf8())
 
 
@@ -186,7 +211,8 @@ func _receive(text: String) -> void:
 	var message: Dictionary = parse_json(text)
 	match message.type:
 		"hello":
-			_timeout.stop()
+			if message.game != hello.get("game"):
+				_fail_sent_requests()
 			hello = message
 			var subscription := _resume.duplicate()
 			subscription["type"] = "subscribe"
@@ -221,7 +247,7 @@ func _apply_response(response: Dictionary) -> void:
 		emit_signal("disconnected", response.message)
 	elif response.id is String:
 		for reply in _unanswered.values():
-			_send(reply.packet)
+			_send_request(reply)
 		is_online = true
 		emit_signal("connected")
 	else:

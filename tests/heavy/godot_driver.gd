@@ -4,6 +4,7 @@ extends SceneTree
 var town: Node
 var link := StreamPeerTCP.new()
 var unread := ""
+var responses := []
 
 
 func _initialize() -> void:
@@ -23,7 +24,7 @@ func _idle(_delta: float) -> bool:
 
 
 func do_look() -> Dictionary:
-	var seen := {"people": {}, "bubbles": {}, "tick": town.client.tick}
+	var seen := {"people": {}, "bubbles": {}, "tick": town.client.tick, "responses": responses}
 	for who in town.people:
 		var sprite: Sprite = town.people[who]
 		var at: Vector2 = sprite.position / town.ground.pixels_per_metre
@@ -67,6 +68,19 @@ func do_click(x: float, y: float) -> void:
 
 func do_hang_up() -> void:
 	town.client._socket.get_peer(1).close()
+
+
+func do_allow_silence(seconds: float) -> void:
+	town.client.silence_seconds = seconds
+
+
+func do_spawn(name: String) -> void:
+	var spawn := {"type": "spawn", "vessel": "person", "name": name, "position": [28.5, 17.5]}
+	town.client.request(spawn).connect("done", self, "_on_done", [name])
+
+
+func _on_done(response: Dictionary, name: String) -> void:
+	responses.append([name, response.get("error", "done")])
 
 
 func do_move_to_nan() -> void:

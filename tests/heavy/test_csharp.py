@@ -253,17 +253,38 @@ def test_a_game_that_owns_movement_arrives_gives_up_and_is_teleported(play, serv
     play("movement", serve("--lockstep", "--space", "game").url)
 
 
-def test_sentences_come_once_or_are_cancelled_and_no_load_overtakes_a_line(play, serve, folder):
-    (gate := folder / "gate").unlink(missing_ok=True)
-    (folder / "answer").unlink(missing_ok=True)
+def test_sentences_come_once_or_are_cancelled_and_no_load_overtakes_a_line(play, tmp_path):
+    (tmp_path / "talking_game.py").write_text(TALKING_GAME, encoding="utf-8")
 
-    with Proxy(serve("--lockstep")) as proxy:
-        play("dialogue", proxy.url, gate, json.dumps(GUARD), serve().url, cut=proxy.cut)
+    def start():
+        options = "talking_game:game", "--lockstep", "--data", "game"
+        return stack.enter_context(Server(*options, env=TOKEN, cwd=tmp_path))
+
+    def restart():
+        server, proxy.server = proxy.server, None
+        server.kill()
+        proxy.server = start()
+        proxy.cut()
+
+    with ExitStack() as stack, Proxy(start()) as proxy:
+        arguments = proxy.url, tmp_path / "gate", json.dumps(GUARD)
+        play("dialogue", *arguments, cut=proxy.cut, restart=restart)
 
 
 def test_it_recovers_from_a_full_inbox_a_lost_response_silence_and_another_game(play, serve):
     with Proxy(server := serve("--lockstep")) as proxy:
         play("outages", proxy.url, server.url, serve().url, mute=proxy.mute, cut=proxy.cut)
+
+
+def test_a_pending_http_request_fails_and_never_reaches_another_game(play, serve):
+    first, second = serve("--lockstep"), serve()
+
+    def replace():
+        proxy.server = second
+        proxy.cut()
+
+    with Proxy(first) as proxy:
+        play("restart", proxy.url, first.url, mute=proxy.mute, cut=proxy.cut, replace=replace)
 
 
 def test_nothing_is_lost_or_done_twice_when_the_server_is_killed(play, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -198,6 +199,22 @@ def check_that_it_hears_what_was_said_while_it_was_away(window, server):
     window.until(lambda seen: seen["subtitle"] == "Sela: Still there?" and not seen["status"])
 
 
+def check_that_it_leaves_a_silent_server_and_not_an_idle_one(window, server):
+    window("allow_silence", 1)
+    end = time.monotonic() + 2
+    window.until(lambda seen: seen["status"] or time.monotonic() > end)
+    assert time.monotonic() > end
+
+    server.process.send_signal(signal.SIGSTOP)
+    window("spawn", "Ada")
+    window.until(lambda seen: "has gone silent" in seen["status"])
+    window("allow_silence", 10)
+    server.process.send_signal(signal.SIGCONT)
+
+    seen = window.until(lambda seen: seen["responses"] and "Ada" in seen["people"])
+    assert (seen["responses"], seen["status"]) == ([["Ada", "done"]], "")
+
+
 def check_that_an_arrow_key_walks_the_player_smoothly(window, server):
     frames = []
 
@@ -236,12 +253,19 @@ def test_a_player_walks_and_talks_in_the_town_and_rejoins_after_a_crash(godot, t
             check_that_sentences_become_subtitles(window)
             check_that_a_request_that_is_not_json_gets_its_error(window)
             check_that_it_hears_what_was_said_while_it_was_away(window, server)
+            check_that_it_leaves_a_silent_server_and_not_an_idle_one(window, server)
 
+            server.process.send_signal(signal.SIGSTOP)
+            window("spawn", "Sent")
             server.kill()
             window.until(lambda seen: f"No server answers at {server.url}." in seen["status"])
+            window("spawn", "Unsent")
 
             with Server("town", "--port", server.port, env=TOKEN) as restarted:
                 window.until(lambda _: PLAYER in beings(restarted))
                 window.until(lambda seen: PLAYER in seen["people"] and seen["clock"] < "12:00")
                 assert window("look")["status"] == ""
+                responses = window.until(lambda seen: len(seen["responses"]) == 3)["responses"]
+                assert responses[1:] == [["Sent", "game_changed"], ["Unsent", "done"]]
+                assert "Sent" not in beings(restarted)
                 check_that_an_arrow_key_walks_the_player_smoothly(window, restarted)

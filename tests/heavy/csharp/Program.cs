@@ -22,7 +22,7 @@ static partial class Program
         {
             ["json"] = Json, ["calls"] = Calls, ["mirror"] = Mirror, ["errors"] = Errors, ["crash"] = Crash,
             ["outages"] = Outages, ["smooth"] = Smooth, ["movement"] = Movement, ["dialogue"] = Dialogue,
-            ["sidecar"] = StartSidecar, ["manual"] = Manual,
+            ["sidecar"] = StartSidecar, ["manual"] = Manual, ["restart"] = Restart,
         };
         try
         {

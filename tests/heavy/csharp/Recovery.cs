@@ -76,6 +76,37 @@ static partial class Program
         });
     }
 
+    /// <summary>Behind the proxy, a server with another game takes the first one's place.</summary>
+    static void Restart(string[] arguments)
+    {
+        using var client = new EnlivenClient(arguments[0], Token);
+        using var direct = new EnlivenClient(arguments[1], Token);
+        byte[] save = client.Save().Wait();
+        client.Place("pebble").Wait();
+        void AwaitThings(int count)
+        {
+            while (direct.Http("GET", "/v1/things").Wait()["total"].AsInt() != count) Thread.Sleep(5);
+        }
+
+        // A load doesn't make it another game.
+        Ask("mute");
+        Reply loading = client.Load(save);
+        AwaitThings(0);
+        Ask("cut");
+        loading.Wait();
+        client.Spawn("humanoid", "ada");
+        client.Spawn("humanoid", "bo").Wait();
+
+        Ask("mute");
+        Reply[] sent = { client.Say("ada", "bo", "Hello."), client.Say("ada", "bo", "Well?"), client.Place("pebble") };
+        foreach (Reply reply in sent) reply.Then(() => { }, _ => { });
+        AwaitThings(1);
+        Ask("replace");
+        Equal(Joined(sent.Select(it => Refusal(it).Code)), "game_changed | game_changed | game_changed");
+        Check(sent[2].Error.Message.Contains("--data"), sent[2].Error);
+        Equal(client.Http("GET", "/v1/things").Wait()["total"].AsInt(), 0);
+    }
+
     static void Outages(string[] arguments)
     {
         string proxy = arguments[0];

@@ -236,8 +236,7 @@ static partial class Program
         Reply<DialogueReply> repeated = client.Say("guard", "cy", "Hello.", it => heard.Add(it.IsCancelled ? "cancelled" : it.Text));
         Until(client, () => heard.Count == 2);
         File.WriteAllText(answer, "Halt.");
-        client.Redirect(arguments[3], Token);
-        Ask("cut");
+        Ask("restart");
         Equal((repeated.Wait().Text, Joined(heard)), ("Halt.", "Halt. | Stay back. | cancelled | Halt."));
         File.WriteAllText(gate, "");
     }

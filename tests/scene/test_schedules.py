@@ -414,3 +414,17 @@ def test_a_model_is_asked_at_the_time_that_it_chose_but_not_at_every_moment():
 
     assert len(prompts) == 5
     assert "Time: 06:06" in prompts[1]
+
+
+@pytest.mark.parametrize(("skill", "kind"), [("eat", "apple"), ("drink", "potion")])
+def test_a_schedule_names_what_its_being_carries_by_kind(skill, kind):
+    entry = {"at": "06:00", "do": {skill: {"targetId": kind}}, "once": True}
+    ann = {"mind": "utility", "carries": ["rock", kind], "schedule": [entry]}
+    scene = Scene.load(
+        {"things": {f"{kind}s": {"kind": "rock", "at": [900, 0]}}, "beings": {"ann": ann}}
+    )
+
+    first = scene.advance(10 * RATE).of_scene[0]
+
+    assert (first.skill, first.cause) == (skill, "done")
+    assert [scene.things[it].kind for it in scene.inventory("ann")] == ["rock"]

@@ -382,6 +382,7 @@ class _Checker:
             names.__contains__,
             names.keys,
             lambda position: self.check_place(position, is_for_a_being=True),
+            self.kinds,
         )
         roles = {id(it): VesselRoles(it) for it in self.vessels.values() if it}
         for name, written in self.file.beings.items():

@@ -85,6 +85,7 @@ class ScheduleReader:
     """Of beings and things, to suggest."""
     check_position: Callable[[Position], object]
     """Raises `ValueError` for one that nobody can go to."""
+    kinds: Collection[str]
 
     def read(self, path: KeyPath, given: object, roles: VesselRoles | None) -> list[Entry]:
         """In order of time. `roles` is `None` if the vessel couldn't be loaded."""
@@ -199,6 +200,7 @@ class ScheduleReader:
         for key in _NAMING:
             # The game may spawn it later, so only a likely misspelling is worth a word.
             is_lacking = isinstance(it := arguments.get(key), str) and not self.has_name(it)
+            is_lacking = is_lacking and not (key == "targetId" and it in self.kinds)
             if is_lacking and self.report.wants_suggestions and closest(str(it), self.names()):
                 cause = f"nothing here is named {quote(str(it))}"
                 self.report.warn((*path, name, key), cause, suggest(str(it), self.names()))

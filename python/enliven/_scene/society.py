@@ -123,6 +123,7 @@ class Society:
             lambda name: name in state.actors or name in state.things,
             lambda: self._native.some_names(2000),
             check_position,
+            state.definitions.kinds,
         )
         found = reader.read(("schedule",), entries, roles)
         if report.failed:

@@ -289,7 +289,15 @@ impl Scene {
         let skill = skill_named(entry.skill.as_ref()?)?;
         let argument = |(name, value): &(SmolStr, Value)| {
             let is_place = NAMING.contains(&name.as_str()) || matches!(value, Value::Position(_));
-            (name.clone(), if is_place { self.own(schedule, value) } else { value.clone() })
+            let value = if is_place { self.own(schedule, value) } else { value.clone() };
+            // What a being carries has a made-up name, so a schedule can only give its kind.
+            let carried = match &value {
+                Value::Text(kind) if name == "targetId" => {
+                    self.beings[who].carried.iter().find(|&&it| self.kind(it).name == *kind)
+                }
+                _ => None,
+            };
+            (name.clone(), carried.map_or(value, |&it| Id::Thing(it).into()))
         };
         let mut arguments: SmallVec<_> = entry.arguments.iter().map(argument).collect();
         let lasts = entry.places.len() < 2

@@ -2,11 +2,14 @@
 
 import json
 from datetime import datetime
+from itertools import combinations
 
+import numpy as np
 import pytest
 import yaml
 
 from enliven import Game, Map, Scene, VesselError, VesselWarning
+from enliven._maps.regions import regions
 
 GUARD = """\
 map: {file: town.tmx, walls: Collisions}
@@ -269,18 +272,34 @@ def test_a_restore_names_what_a_smaller_map_has_moved(caplog):
 
     Game(shop(5, width=4, den=near)).restore(scene.snapshot())
 
-    assert caplog.messages == ['these were outside the new map, and are moved in: "tower", "ann"']
+    assert caplog.messages == ['these were outside the scene, and are moved in: "tower", "ann"']
 
 
-def test_a_restore_names_once_what_only_a_new_game_gets(caplog):
-    scene = Game(shop(5)).start()
-    scene.remove("potions")
-    game = Game(shop(5, key={"kind": "rock"}, inn={"kind": "place"}) | {"beings": {"orc": {}}})
+def test_a_wall_on_a_being_moves_it_and_walls_round_one_are_warned_of(caplog):
+    scene = Scene(map=Map.from_rows(["......."] * 5))
+    for name, at in {"ann": (1.5, 1.5), "bob": (5.5, 0.5), "cy": (5.5, 3.5)}.items():
+        scene.spawn("humanoid", name, at)
+    walled = Map.from_rows(["###.###", "#.#....", "###....", ".......", "......."])
 
-    game.restore(game.restore(scene.snapshot()).snapshot())
+    loaded = Scene.restore(scene.snapshot(), map=walled)
 
-    (message,) = caplog.messages
-    assert message.endswith('add them to the loaded one: "orc", "key"')
+    assert loaded.path("bob", "cy")
+    assert loaded.tile(*map(int, loaded.position("bob"))) == "floor"
+    assert caplog.messages == [
+        'the new map has walled these off from most of where they could go: "ann"'
+    ]
+    caplog.clear()
+    Scene.restore(loaded.snapshot(), map=walled)
+    assert not caplog.messages
+
+
+def test_regions_agree_with_the_engines_paths():
+    for seed in range(20):
+        tiles = (np.random.default_rng(seed).random((9, 11)) < 0.4).astype(np.uint8)
+        scene, numbers = Scene(map=Map(tiles, 1)), regions(tiles)
+        for a, b in combinations(np.argwhere(tiles == 0)[::4].tolist(), 2):
+            path = scene.path(*((column + 0.5, row + 0.5) for row, column in (a, b)))
+            assert (path is not None) == (numbers[tuple(a)] == numbers[tuple(b)]), seed
 
 
 def test_a_restore_warns_of_a_need_that_seems_to_be_renamed(caplog):

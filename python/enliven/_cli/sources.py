@@ -81,6 +81,8 @@ class Sources:
         record = _recorded(options)
         if not is_resumed:
             record = _Record(parts=_parts(self.setup.layout), had_mind=bool(options.mind))
+        elif record.parts is not None:
+            record.parts = _parts(self.setup.layout) | record.parts
         if self._named is not None:
             folder = Path(options.source).parent
             record.vessels = [
@@ -102,8 +104,9 @@ class Sources:
             source = printable(options.source)
             if record.parts is None:
                 found.append(f"any edits to {source}")
-            elif edited := [k for k, it in _parts(layout).items() if record.parts.get(k) != it]:
-                found.append(f"the edits to {source} ({', '.join(edited)})")
+            elif edited := [k for k, it in _parts(layout).items() if record.parts.get(k, it) != it]:
+                sections = dict.fromkeys(it.partition(".")[0] for it in edited)
+                found.append(f"the edits to {source} ({', '.join(sections)})")
         return found
 
 

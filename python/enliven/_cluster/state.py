@@ -20,6 +20,7 @@ from enliven._cluster.zone.opening import record_of, session_to_replay, unpacked
 from enliven._errors import ClusterError
 from enliven._scene.interface import world_of
 from enliven._scene.memory import SceneMemory
+from enliven._session.additions import beings_in
 from enliven._session.backend import DiskError
 from enliven._session.keys import hashed, key_in
 from enliven._session.opening import check_kind
@@ -86,6 +87,8 @@ class ClusterState:
             case "hook":
                 for it in (it for it in given["commands"] if it["op"] in ("spawn", "adopt")):
                     self.homes.setdefault(it["arguments"]["name"], zone)
+            case "entries":
+                self.homes |= dict.fromkeys(beings_in(given["entries"]), zone)
             case "depart":
                 self.in_transit[given["name"]] = Handoff(
                     zone, entry.number, **given, data=entry.blob

@@ -19,7 +19,7 @@ from enliven._providers import hosted
 from enliven._providers.budget import Budget
 from enliven._scene import optional_skills, scene_file
 from enliven._scene.events import SceneEvents
-from enliven._scene.interface import Engine, open_scene
+from enliven._scene.interface import Engine, Patch, open_scene
 from enliven._scene.layout import Layout
 from enliven._scene.memory import SceneMemory
 from enliven._scene.setting import FactionsSource, Setting
@@ -173,22 +173,10 @@ class Game:
 
         `minds` is for any that it has no name for.
         """
-        setup, saved = self._setup, open_scene(snapshot)
-
-        def make(world: World, memoir: Memoir | None, **code: Any) -> Session:
-            memory = SceneMemory(
-                world, memoir, realtime, None, setup.is_compact, **setup.memoir_options
-            )
-            return Session(Engine(world, memory, **code), Minds())
-
-        space = setup.new_space() if saved.data["size"] is None else None
-        code: dict[str, Any] = {"space": None if isinstance(space, Plane) else space}
-        code |= {"rules": setup.rules, "memoir": _memoir(setup), "skills": setup.skills}
         if isinstance(vessels, Vessel | str | Mapping):
             raise TypeError("vessels must be a list: write vessels=[vessel]")
-        patch = setup.patch([Vessel.load(it) for it in vessels], Renames.of(renames))
-        session = restored(saved, make, code, Minds(setup.minds), minds, patch, threads)
-        session.on_events = setup.on_events
+        patch = self._setup.patch([Vessel.load(it) for it in vessels], Renames.of(renames))
+        session = resumed(self._setup, snapshot, patch, minds, realtime=realtime, threads=threads)
         return self._began(scene_of(session))
 
     def _began(self, scene: Scene) -> Scene:
@@ -244,4 +232,30 @@ def started(
     session = Session(engine, Minds(setup.minds))
     session.needs_named_minds = needs_named_minds
     setup.begin(session, spots)
+    return session
+
+
+def resumed(
+    setup: Setup,
+    snapshot: bytes,
+    patch: Patch,
+    minds: Mapping[str, AnyMind] | AnyMind | None = None,
+    *,
+    realtime: bool = False,
+    threads: int = 1,
+) -> Session:
+    """A saved game that no server runs."""
+
+    def make(world: World, memoir: Memoir | None, **code: Any) -> Session:
+        memory = SceneMemory(
+            world, memoir, realtime, None, setup.is_compact, **setup.memoir_options
+        )
+        return Session(Engine(world, memory, **code), Minds())
+
+    saved = open_scene(snapshot)
+    space = setup.new_space() if saved.data["size"] is None else None
+    code: dict[str, Any] = {"space": None if isinstance(space, Plane) else space}
+    code |= {"rules": setup.rules, "memoir": _memoir(setup), "skills": setup.skills}
+    session = restored(saved, make, code, Minds(setup.minds), minds, patch, threads)
+    session.on_events = setup.on_events
     return session

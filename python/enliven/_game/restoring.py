@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from enliven._memory import arguments
-from enliven._minds.access import check_mind
+from enliven._minds.access import check_mind, check_quests
 from enliven._scene.interface import Patch, world_of
 from enliven._scene.space import Plane
 from enliven._scene.table_mind import is_table, source_text
+from enliven._session import additions
 from enliven._session import minds as described
 from enliven._session.file_machines import changed_specs
 from enliven._session.minds import AnyMind, Minds, Spec
@@ -79,6 +80,9 @@ def restored(
     chosen_for = given if isinstance(given, Mapping) else {}
     without_machines: dict[str, Spec | None] = {}
 
+    def mind_for(name: str, spec: Spec) -> AnyMind:
+        return described.checked(chosen_for[name]) if name in chosen_for else minds.of(spec)
+
     def check_minds() -> None:
         by_being.update(minds.rebuilt(machines, given))
         present = {name: minds.spec_of(it) for name, it in by_being.items()}
@@ -90,8 +94,12 @@ def restored(
             else:
                 by_being.pop(name, None)
                 without_machines[name] = spec
-        for mind in {id(it): it for it in by_being.values()}.values():
+        added = additions.specs_in(engine, additions.gained(engine, patch.entries))
+        every = by_being | {name: mind_for(name, it) for name, it in added.items()}
+        for mind in {id(it): it for it in every.values()}.values():
             engine.check(partial(check_mind, mind))
+        if added:
+            check_quests(every)
 
     engine.load(saved, is_replay=False, check=check_minds)
     for name, mind in chosen_for.items():
@@ -105,6 +113,11 @@ def restored(
         if name not in by_being:
             engine.set_mind(name, minds.of(spec), spec)
     session.define()
+    if gained := additions.gained(engine, patch.entries):
+        for name, spec in additions.add(engine, additions.located(engine, gained)).items():
+            session.offer_for([mind := mind_for(name, spec)])
+            engine.set_mind(name, mind, minds.spec_of(mind) if name in chosen_for else spec)
+    additions.warn_of_dropped(engine, patch.entries)
     if is_format_1:
         # It didn't mark players' beings in the memoir, not even those that have left.
         memory.avatars.update(it for it in engine.players if it not in engine.actors)

@@ -258,7 +258,7 @@ class Scene(TownMethods):
                 table = (
                     (chosen, spec) if isinstance(chosen, TableMind) and is_table(chosen) else None
                 )
-                template = engine.being_template(source, False, bool(menace), table, (), faction)
+                template = engine.being_template(source, False, bool(menace), table, {}, faction)
                 ids = engine.populate([template], list(zip(repeat(0), beings, places)))
                 mind = None if table else mind
             for name in () if mind is None else beings:

@@ -590,6 +590,13 @@ class ChangeSetting(Command):
     changes: list[Any]
 
 
+class AddEntries(Command):
+    """The scene file had gained beings, things or stock."""
+
+    op = "entries"
+    entries: dict[str, Any]
+
+
 class ChangeWorld(Command):
     """A call of a `World` or a `Being`."""
 

@@ -166,6 +166,16 @@ class Engine:
         with self._changing() as state:
             setting_changes.apply(state, self.society, changes)
 
+    @property
+    def placed(self) -> Mapping[str, Mapping[str, int]] | None:
+        """As in `SceneState`. It is `None` unless the scene has had a file."""
+        return self._state.placed
+
+    def note_placed(self, entries: Mapping[str, Mapping[str, int]]) -> None:
+        placed = self._state.placed = self._state.placed or {}
+        for name, stock in entries.items():
+            placed[name] = dict(Counter(placed.get(name)) | Counter(stock))
+
     # Ticks and their inputs
 
     @property
@@ -460,13 +470,14 @@ class Engine:
         player: bool,
         menace: bool,
         table: tuple[TableMind, Spec | None] | None = None,
-        needs: Sequence[tuple[int, str, float, float]] = (),
+        needs: Mapping[str, Sequence[float]] = {},
         faction: str | None = None,
         schedule: Sequence[Entry] = (),
         original: tuple[str, Position] | None = None,
     ) -> dict[str, Any]:
-        """For `populate`. `needs` and `original` are as in the engine's `Template`."""
+        """For `populate`. `needs` are ranges to start in, and `original` is as in `Template`."""
         self.offer(*skills_in(schedule))
+        own = enumerate(Vessel.load(vessel).needs if needs else ())
         self.world.spawn_many(vessel, 0)
         return {
             "being": {
@@ -474,7 +485,7 @@ class Engine:
                 "player": player,
                 "menace": menace,
                 "table": table,
-                "needs": needs,
+                "needs": [(place, it, *needs[it]) for place, it in own if it in needs],
                 "faction": faction,
                 "schedule": {"entries": list(schedule)},
                 "original": original,
@@ -525,6 +536,7 @@ class Engine:
             for holder, kind, count in items:
                 stack = {"count": count} if count > 1 else None
                 self.native.place(kind, None, (0.0, 0.0), holder, stack)
+                self.society.offer_for(kind, {})
 
     def transition(self, **given: Any) -> None:
         """Takes the arguments of `transitions.apply`."""

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -24,7 +25,7 @@ from enliven._vessel import Fault, Vessel, VesselError, VesselWarning
 from enliven._world.arguments import whole
 
 _BATCH = 20_000
-_FOR_ANY_GAME = ("faction", "schedule", "machine", "persona")
+_FOR_ANY_GAME = ("faction", "schedule", "machine", "persona", "carries")
 _GAP = 100
 """Metres between two copies of a layout."""
 
@@ -52,6 +53,24 @@ class BeingEntry:
     machine: Any = None
     """A config or a list of them, as in a mind's spec."""
     persona: dict[str, str] | None = None
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return {name: bounds(it) for name, it in self.needs.items()}
+
+    @property
+    def stock(self) -> dict[str, int]:
+        """How many of each kind it carries."""
+        return dict(sum((Counter(dict([it])) for it in self.carries), Counter[str]()))
+
+    def mind_spec(self, has_llm: bool, instead: dict[str, Any] | None) -> dict[str, Any] | None:
+        """`instead` replaces a person's mind. One that has none gets `llm`, if the game has it."""
+        is_person = self.takes_a_model()
+        kind = self.mind or ("llm" if is_person and has_llm else "none")
+        spec = instead if instead and is_person else {"kind": kind}
+        if self.machine is not None:
+            spec = spec | {"machine": self.machine}
+        return None if spec == {"kind": "none"} else spec
 
     def takes_a_model(self) -> bool:
         """Whether a command's `--mind` is for it."""
@@ -110,22 +129,15 @@ class Layout:
     def only_for_a_new_game(self) -> dict[str, Any]:
         """The parts of it that a saved game doesn't take. A data folder keeps their hashes."""
 
-        def thing(it: ThingEntry) -> object:
-            own = {key: value for key, value in it.property.items() if key != "price"}
-            return (it, own) if own else it
-
-        def being(it: BeingEntry) -> dict[str, Any]:
-            own = {key: value for key, value in vars(it).items() if key not in _FOR_ANY_GAME}
-            carries = [kind if count == 1 else (kind, count) for kind, count in it.carries]
-            return own | {"vessel": it.vessel.name, "carries": carries}
-
-        fixed = self.setting.fixed_things
-        return {
-            "size": self.size,
-            "rules": self.rules,
-            "things": {name: thing(it) for name, it in self.things.items() if name not in fixed},
-            "beings": {name: being(it) for name, it in self.beings.items()},
-        }
+        parts: dict[str, Any] = {"size": self.size, "rules": self.rules}
+        for name, thing in self.things.items():
+            if name not in self.setting.fixed_things:
+                own = {key: it for key, it in thing.property.items() if key != "price"}
+                parts[f"things.{name}"] = thing.kind, thing.at, own
+        for name, being in self.beings.items():
+            own = {key: it for key, it in vars(being).items() if key not in _FOR_ANY_GAME}
+            parts[f"beings.{name}"] = own | {"vessel": being.vessel.name}
+        return parts
 
     def _people(self, beings: int | None) -> tuple[list[str], int, int]:
         """Those who count, how many are wanted, and how many copies that takes."""
@@ -207,6 +219,8 @@ class Layout:
             held += [(name, *it) for at, name, _ in batch if at in carriers for it in carriers[at]]
         # Last, so that the names that these are given can't be ones that the file uses.
         engine.hand_out(held)
+        stock = {name: it.stock for name, it in self.beings.items()}
+        engine.note_placed({name: {} for name in self.things} | stock)
         story = Setting(lore=self.setting.lore, personas=self.setting.personas)
         if changes := changes_in(story, {}):
             engine.change_setting(changes)
@@ -239,15 +253,13 @@ def _template(
         return {"thing": {"kind": entry.kind, "property": entry.property, "original": original}}
     for kind, _ in entry.carries:
         engine.society.offer_for(kind, {})
-    own = enumerate(entry.vessel.needs)
-    needs = [(place, it, *bounds(entry.needs[it])) for place, it in own if it in entry.needs]
     table = mind if mind is not None and is_table(mind[0]) else None
     return engine.being_template(
         entry.vessel,
         entry.player,
         entry.menace,
         table,
-        needs,
+        entry.ranges,
         entry.faction,
         entry.schedule,
         original,

@@ -12,18 +12,21 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from enliven._maps import Map
+from enliven._maps import FLOOR, Map
+from enliven._maps.regions import regions, successors
 from enliven._memory.npc import persona_operation
 from enliven._scene.setting import MOST_FACTIONS, Setting
 from enliven._scene.society import Society
 from enliven._scene.state import SceneState
 from enliven._scene.terrain import doors_of
 from enliven._util.compression import compressed, decompressed
-from enliven._util.text import quote
+from enliven._util.text import listed
 
 Marks: TypeAlias = dict[str, dict[str, str]]
 """By a part's noun and then its name, which is empty for the map and the day."""
@@ -33,8 +36,6 @@ Change: TypeAlias = tuple[str, str, str | None, Any]
 MACHINE = "machine of"
 """The noun of a change that is left to the session, which makes the minds."""
 IN_MEMOIR = ("lore", "persona of")
-_PLACED = "placed"
-"""The noun of the marks that only list a layout's beings, and those things that no save takes."""
 
 _log = logging.getLogger("enliven")
 
@@ -83,25 +84,12 @@ def marks_of(setting: Setting) -> Marks:
     for noun, name, mark, _ in _parts(setting):
         if mark is not None:
             marks.setdefault(noun, {})[name] = mark
-    if placed := _placed(setting):
-        marks[_PLACED] = dict.fromkeys(placed, "")
     return marks
 
 
-def _placed(setting: Setting) -> list[str]:
-    return [*setting.beings, *(it for it in setting.prices if it not in setting.fixed_things)]
-
-
-def warn_of_new_entries(setting: Setting, marks: Marks) -> None:
-    """Names the beings and things that the file has gained since the save's game began, once."""
-    if _PLACED in marks and (new := [it for it in _placed(setting) if it not in marks[_PLACED]]):
-        cause = "only a new game gets these from the scene file, so add them to the loaded one: %s"
-        _log.warning(cause, _listed(new))
-        marks[_PLACED] |= dict.fromkeys(new, "")
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(quote, names[:10])) + f" and {len(names) - 10:,} more" * (len(names) > 10)
+def warn_if_moved_in(names: list[str]) -> None:
+    if names:
+        _log.warning("these were outside the scene, and are moved in: %s", listed(names))
 
 
 def _outside(scene: SceneState, map: Map, moved: Collection[str]) -> list[str]:
@@ -114,6 +102,32 @@ def _outside(scene: SceneState, map: Map, moved: Collection[str]) -> list[str]:
     lying = (name for name, it in scene.things.items() if not it.holder and name not in moved)
     places = ((name, scene.native.position(name)) for name in (*lying, *scene.actors))
     return [name for name, (x, y, *_) in places if not (0 <= x < width and 0 <= y < height)]
+
+
+def _points(scene: SceneState) -> NDArray[np.float64]:
+    """Of all the beings, unless the game's own space has them."""
+    if scene.size is None:
+        return np.empty((0, 2))
+    return scene.native.points(scene.native.being_ids(True)).reshape(-1, 2)
+
+
+def _shut_in(scene: SceneState, old: Map | None, was_at: NDArray[np.float64]) -> list[str]:
+    """The beings that have no path to the largest part of the region that they were in."""
+    if not len(was_at) or (new := scene.terrain.map) is None:
+        return []
+    old = old or Map(np.full((1, 1), FLOOR, np.uint8), new.tile)
+
+    def cells(metres: NDArray[Any], map: Map, axis: int) -> NDArray[np.int64]:
+        return np.clip(metres // map.tile, 0, map.tiles.shape[axis] - 1).astype(np.int64)
+
+    def at(numbers: NDArray[np.int32], map: Map, points: NDArray[Any]) -> NDArray[np.int32]:
+        return numbers[cells(points[:, 1], map, 0), cells(points[:, 0], map, 1)]
+
+    before, after = regions(old.tiles), regions(new.tiles)
+    centres = (cells((np.arange(n) + 0.5) * new.tile, old, k) for k, n in enumerate(after.shape))
+    main = successors(before[np.ix_(*centres)], after, int(before.max()))[at(before, old, was_at)]
+    is_shut_in = (main > 0) & (main != at(after, new, _points(scene)))
+    return list(compress(scene.native.being_names(True), is_shut_in))
 
 
 def changes_in(setting: Setting, marks: Mapping[str, Mapping[str, str]]) -> list[Change]:
@@ -139,11 +153,15 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
         tiles = np.frombuffer(decompressed(base64.b64decode(it["tiles"])), np.uint8)
         map = Map(tiles.reshape(-1, it["width"]), it["tile"])
         outside = _outside(scene, map, {name for noun, name, _, _ in changes if noun == "thing"})
+        old, was_at = terrain.map, _points(scene)
         terrain.replace(map, it["doors"])
-        if outside:
-            _log.warning("these were outside the new map, and are moved in: %s", _listed(outside))
+        warn_if_moved_in(outside)
+        if shut_in := _shut_in(scene, old, was_at):
+            cause = "the new map has walled these off from most of where they could go: %s"
+            _log.warning(cause, listed(shut_in))
     if factions:
         native.define_factions([{"name": name, **it} for name, it in factions.items()])
+    scheduled = set(_texts([it for noun, _, _, it in changes if noun == "schedule of"]))
     for noun, name, mark, value in changes:
         if noun == "day":
             scene.memory.change_day(value)
@@ -153,7 +171,10 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
         is_copied = name and noun not in ("faction", "lore", MACHINE)
         for suffix, offset in terrain.each_copy() if is_copied else ():
             if noun == "thing":
-                _put(scene, society, name, suffix, offset, value)
+                # With no list of what was placed, only a schedule shows that it wasn't removed.
+                is_new = name in scheduled if scene.placed is None else name not in scene.placed
+                if is_new or name + suffix in scene.things:
+                    _put(scene, society, name, suffix, offset, value)
             elif noun == "price of":
                 _set_price(scene, society, name + suffix, value)
             elif name + suffix not in scene.actors:
@@ -167,6 +188,14 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
                 society.follow(name + suffix, value, suffix=suffix, offset=offset)
         marks = scene.marks.setdefault(noun, {})
         marks.pop(name, None) if mark is None else marks.update({name: mark})
+
+
+def _texts(data: object) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list | tuple):
+        for it in data.values() if isinstance(data, dict) else data:
+            yield from _texts(it)
 
 
 def _log_if_full(done: Future[bool | ValueError]) -> None:

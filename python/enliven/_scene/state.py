@@ -59,6 +59,8 @@ class SceneState:
         self.is_zone = False
         """Whether it is part of a larger scene, and so may lack a being that is named to it."""
         memory.attach(native, self.players)
+        self.placed: dict[str, dict[str, int]] | None = None
+        """All that its file has ever placed, with the most of each kind that each carried."""
         self.marks: dict[str, dict[str, str]] = {}
         """Hashes of its setting's parts, as they were last declared."""
         self.data, self.errors = GameData(), 0

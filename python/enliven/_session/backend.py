@@ -147,8 +147,14 @@ async def redefine(backend: Backend, patch: Patch, *, removes: bool) -> list[tup
     """
     skills = [*patch.recipes, *(it.name for it in patch.skills)]
     tables = Patch(
-        recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds, setting=patch.setting
+        recipes=patch.recipes,
+        minds=patch.minds,
+        kinds=patch.kinds,
+        setting=patch.setting,
+        entries=patch.entries,
     )
     whole = skills if removes and patch.has_all_skills else None
-    changed = await backend.change_all(operations.define, None, tables, whole)
+    found = await backend.query_all(operations.beings_among, list(patch.entries or ()))
+    taken = {name for zone in found for name in zone}
+    changed = await backend.change_all(operations.define, None, tables, whole, taken)
     return list(dict.fromkeys(it for zone in changed for it in zone))

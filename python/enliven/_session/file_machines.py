@@ -1,6 +1,6 @@
 """Gives the beings of a saved or running game the machines that their scene file has now."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from enliven._minds.access import check_mind, check_quests
@@ -32,12 +32,15 @@ def changed_specs(
     return specs
 
 
-def check_changes(engine: Engine, minds: Minds, changes: Iterable[Change]) -> None:
+def check_changes(
+    engine: Engine, minds: Minds, changes: Iterable[Change], added: Mapping[str, Spec]
+) -> None:
     """Raises if the scene lacks a judge or a skill for one, which a replay wouldn't find out.
 
     It also raises if a being that the file doesn't have would be left with an older quest.
+    `added` are the minds of beings that are about to be added.
     """
-    if not (specs := changed_specs(engine, changes)):
+    if not (specs := changed_specs(engine, changes) | dict(added)):
         return
     new = {name: minds.of(minds.without_missing_model(it)) for name, it in specs.items() if it}
     for mind in new.values():

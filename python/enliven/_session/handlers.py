@@ -22,7 +22,7 @@ from enliven._protocol.commands import Command
 from enliven._protocol.limits import Refused
 from enliven._scene.interface import open_being
 from enliven._scene.space import InGame
-from enliven._session import views
+from enliven._session import additions, views
 from enliven._session.file_machines import changed_specs
 from enliven._session.keys import Owners, Purge, hashed
 from enliven._session.minds import Spec, load_state, machine_set
@@ -453,6 +453,13 @@ def change_setting(game: GameState, command: commands.ChangeSetting) -> None:
             _offer_for(game, spec)
     if any(it[0] in ("map", "day") for it in command.changes):
         game.announce_setting()
+
+
+@_handles
+def add_entries(game: GameState, command: commands.AddEntries) -> None:
+    for name, spec in additions.add(game.engine, command.entries).items():
+        game.engine.set_mind(name, game.minds.after_restart(spec, game.engine), spec)
+        _offer_for(game, spec)
 
 
 @_handles

@@ -16,6 +16,7 @@ from enliven._minds.access import check_quests
 from enliven._protocol.limits import Limits, Refused
 from enliven._scene.interface import Engine, Patch, open_scene, world_of
 from enliven._scene.memory import SceneMemory
+from enliven._session import additions
 from enliven._session.file_machines import changed_specs
 from enliven._session.minds import Minds, Spec
 from enliven._session.session import Session
@@ -124,7 +125,6 @@ def staged(snapshot: bytes, target: Target) -> Staged:
     memory = SceneMemory(world, compact=setup.is_compact)
     engine = setup.engine_to_load(saved, world, memory)
     engine.load(saved, is_replay=False)
-    _check_size(engine, target.limits)
     changed = changed_specs(engine, data["patch"]["setting"], specs.get)
     specs = {being: it for being, it in (specs | changed).items() if it is not None}
     session = Session(engine, Minds())
@@ -135,6 +135,12 @@ def staged(snapshot: bytes, target: Target) -> Staged:
         engine.attach_mind(being, session.minds.of(spec), spec)
     has_changed = bool(engine.definitions.stale)
     engine.end_changed_runs()
+    if gained := additions.gained(engine, target.patch.entries):
+        for being, spec in additions.add(engine, additions.located(engine, gained)).items():
+            engine.set_mind(being, session.minds.of(spec), spec)
+            specs[being] = spec
+    additions.warn_of_dropped(engine, target.patch.entries)
+    _check_size(engine, target.limits)
     engine.settle()
     # The times of purges can be compared only within one memoir.
     since = data.get("purged", 0) if data["lineage"] == target.lineage else 0

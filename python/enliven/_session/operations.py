@@ -5,7 +5,7 @@ import hashlib
 import json
 import logging
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -17,6 +17,7 @@ from enliven._memory import nodes
 from enliven._memory.npc import Npc
 from enliven._protocol import replies
 from enliven._protocol.commands import (
+    AddEntries,
     ChangeSetting,
     Command,
     Define,
@@ -31,7 +32,7 @@ from enliven._scene.inputs import plain
 from enliven._scene.interface import Patch
 from enliven._scene.observations import Observation
 from enliven._scene.records import Actor
-from enliven._session import views
+from enliven._session import additions, views
 from enliven._session.file_machines import check_changes
 from enliven._session.handlers import purge_marker
 from enliven._session.host import Host, check_name, refusing
@@ -259,12 +260,17 @@ async def load_vessel_file(host: Host, _key: str | None, vessel: Vessel) -> bool
     return old not in (None, vessel)
 
 
+async def beings_among(host: Host, names: list[str]) -> list[str]:
+    return [it for it in names if it in host.engine.actors]
+
+
 async def define(
-    host: Host, _key: str | None, patch: Patch, skills: list[str] | None
+    host: Host, _key: str | None, patch: Patch, skills: list[str] | None, taken: Collection[str]
 ) -> list[tuple[str, str]]:
     """Takes a patch's recipes, minds, kinds and setting. Returns the noun and name of each new one.
 
-    `skills` are all that the game has, if the other recipes are to go.
+    `skills` are all that the game has, if the other recipes are to go. `taken` are the patch's
+    beings that the game has already, in any zone.
     """
     known, recipes = host.engine.definitions, host.engine.definitions.recipes()
     new = {
@@ -280,15 +286,28 @@ async def define(
     host.patch = replace(host.patch, recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds)
     setting = patch.setting
     setting = setting if host.session.has_all_places else replace(setting, fixed_things={})
-    if changes := host.engine.changes_in(setting):
-        check_changes(host.engine, host.session.minds, changes)
+    engine, minds = host.engine, host.session.minds
+    changes, gained = engine.changes_in(setting), additions.gained(engine, patch.entries)
+    check_changes(engine, minds, changes, additions.specs_in(engine, gained))
+    # `gained` speaks for these, or else they have gone from the game.
+    absent = {it for it in (*setting.beings, *setting.prices) if it not in engine}
+    names = [it[:2] for it in changes if it[1] not in absent or it[0] in ("lore", "faction")]
+    if engine.placed is not None:
+        nouns = (
+            "being" if "vessel" in it else "thing" if "at" in it else "stock of"
+            for it in gained.values()
+        )
+        names += zip(nouns, gained, strict=True)
+    if changes:
         await host.do(ChangeSetting.of(changes=plain(changes)))
-    host.patch = replace(host.patch, setting=setting)
+    if gained:
+        is_here = host.session.is_here
+        gained = additions.located(engine, gained, lambda k, at: is_here(at) and k not in taken)
+        await host.do(AddEntries.of(entries=plain(gained)))
+    additions.warn_of_dropped(engine, patch.entries)
+    host.patch = replace(host.patch, setting=setting, entries=patch.entries)
     tables = [(noun.removesuffix("s"), name) for noun, some in new.items() for name in some]
-    # A being or an item that only a new game gets has had nothing reloaded.
-    named, engine = (*setting.beings, *setting.prices), host.engine
-    absent = {it for it in named if it not in engine.actors and it not in engine.things}
-    return tables + [it[:2] for it in changes if not (it[0].endswith(" of") and it[1] in absent)]
+    return tables + names
 
 
 # Memories

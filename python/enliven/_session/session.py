@@ -126,12 +126,8 @@ class Session(GameState):
         """
 
         def mind_of(entry: BeingEntry) -> tuple[AnyMind, Spec] | None:
-            is_person = entry.takes_a_model()
-            kind = entry.mind or ("llm" if is_person and "llm" in self.minds.own else "none")
-            spec = instead if instead and is_person else {"kind": kind}
-            if entry.machine is not None:
-                spec = spec | {"machine": entry.machine}
-            return None if spec == {"kind": "none"} else (self.minds.of(spec), spec)
+            spec = entry.mind_spec("llm" in self.minds.own, instead)
+            return None if spec is None else (self.minds.of(spec), spec)
 
         self.name, engine = layout.name, self.engine
         engine.definitions.warned = layout.warnings

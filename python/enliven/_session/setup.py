@@ -14,6 +14,7 @@ from enliven._scene.memory import SceneMemory
 from enliven._scene.optional_skills import named_by
 from enliven._scene.setting import Setting
 from enliven._scene.space import Plane, RemoteSpace, Space
+from enliven._session.additions import entries_of
 from enliven._session.minds import AnyMind, Minds, Spec
 from enliven._session.session import Session
 from enliven._skills.rules import Rules
@@ -134,6 +135,7 @@ class Setup:
             named=Minds(self.minds).named_tables(),
             renames=renames or Renames(),
             setting=layout.setting if layout else self.setting,
+            entries=entries_of(layout, "llm" in self.minds, self.mind) if layout else None,
         )
 
     def check_skills(self, saved: Contents) -> None:

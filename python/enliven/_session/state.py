@@ -18,6 +18,7 @@ from enliven._session.keys import Keys, Purge
 from enliven._session.minds import Minds
 from enliven._session.parts import BodyPart, MovePart, Part, ScenePart, ViewPart
 from enliven._session.timelines import Timelines
+from enliven._skills.positions import Position
 from enliven._storage.folder import VERSION
 from enliven._util.text import quote, suggest
 from enliven._vessel.vessel import Vessel, source_of, stored_vessel
@@ -120,6 +121,10 @@ class GameState:
     def id_of(self, being: str | int) -> int:
         """Raises `UnknownNameError`."""
         return (self.engine.actor(being) if isinstance(being, str) else self.engine.world[being]).id
+
+    def is_here(self, position: Position) -> bool:
+        """Whether it is this session's place, as it may be another zone's."""
+        return True
 
     def has_npc(self, name: str) -> bool:
         return name in self.engine.actors and not self.engine.actors[name].player

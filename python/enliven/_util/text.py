@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 # Listed, because what `str.isprintable` allows depends on Python's edition of Unicode.
 _SPACES = r"\xa0\u1680\u2000-\u200a\u202f\u205f\u3000"
@@ -62,3 +62,8 @@ def suggest(name: str, known: Collection[str]) -> str | None:
     if 0 < len(known) <= 24:
         return f"Choose from {', '.join(map(shortened, known))}."
     return None
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first ten in quotes, and how many more there are."""
+    return ", ".join(map(quote, names[:10])) + f" and {len(names) - 10:,} more" * (len(names) > 10)

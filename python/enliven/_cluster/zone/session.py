@@ -24,6 +24,7 @@ from enliven._session.keys import Keys
 from enliven._session.minds import Minds, load_state
 from enliven._session.session import Session
 from enliven._session.storage import full, with_check
+from enliven._skills.positions import Position
 from enliven._storage.folder import as_base64
 from enliven._util.text import quote
 from enliven._world.envelope import BEING, ZONE
@@ -59,6 +60,9 @@ class ZoneSession(Session):
         """Makes it one of those zones."""
         self.areas, self.number = areas, number
         self.engine.share_names(number, len(areas), is_new=is_new)
+
+    def is_here(self, position: Position) -> bool:
+        return zone_at(self.areas, position) == self.number
 
     def _note_edits(self, notes: bool) -> None:
         def tile(column: int, row: int, tile: str) -> None:
@@ -210,8 +214,7 @@ def change_setting(zone: ZoneSession, command: commands.ChangeSetting) -> None:
     for first in (name for noun, name, *_ in command.changes if noun == "thing"):
         for name in (first + suffix for suffix, _ in engine.terrain.each_copy()):
             if name in engine.things and not engine.things[name].traits.portable:
-                home = zone_at(zone.areas, engine.position(name))
-                engine.native.set_signpost(name, home != zone.number)
+                engine.native.set_signpost(name, not zone.is_here(engine.position(name)))
 
 
 @_handles

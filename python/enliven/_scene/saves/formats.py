@@ -452,6 +452,7 @@ class _Scene(_AnyScene):
     day: NotRequired[Annotated[_Size, Field(ge=1)]]
     map: NotRequired[_Map]
     marks: NotRequired[_ByName[_ByName[StrictStr]]]
+    placed: NotRequired[_ByName[_ByName[_Count]]]
     format: _Version
     records: StrictBytes
     declared: _Declared

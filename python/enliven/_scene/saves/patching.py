@@ -7,6 +7,7 @@ the game's memoir has been touched.
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -17,7 +18,7 @@ from enliven._scene import optional_skills
 from enliven._scene.definitions import checked_kinds
 from enliven._scene.saves import upgrading
 from enliven._scene.setting import Setting
-from enliven._scene.setting_changes import IN_MEMOIR, changes_in, warn_of_new_entries
+from enliven._scene.setting_changes import IN_MEMOIR, changes_in
 from enliven._skills.arguments import is_name, loosely
 from enliven._skills.skill import GoneSkill
 from enliven._skills.things import KINDS, Kind
@@ -59,6 +60,8 @@ class Patch:
     """Only the parts that have changed since the save was made are taken."""
     given: Setting = field(default_factory=Setting)
     """All of its parts are taken."""
+    entries: Mapping[str, dict[str, Any]] | None = None
+    """Its scene file's things and beings, of which the session adds the new ones."""
 
     def apply(self, saved: Contents, world: World) -> None:
         """Reloads the vessels of the snapshot's world, and changes its data for `Engine.load`."""
@@ -88,7 +91,7 @@ class Patch:
         offered = [name for it in minds for name in optional_skills.named_by(it)]
         offered += optional_skills.for_kinds(_kinds_in(data) | new_kinds)
         declared["offered"] = [*declared.get("offered", ()), *offered]
-        warn_of_new_entries(self.setting, marks := data.get("marks", {}))
+        marks = data.get("marks", {})
         if not (saved.memoir or data["checkpoint"]):
             # A server's snapshot may leave out the memoir, and with it lore and personas.
             marks = {noun: it for noun, it in marks.items() if noun not in IN_MEMOIR}
@@ -117,6 +120,10 @@ class Patch:
         data["kinds"] = kinds | {name: it for name, it in saved.items() if name not in renames}
         for it in data["kinds"].values():
             it["yields"] = renames.get(it["yields"], it["yields"])
+        for name, stock in data.get("placed", {}).items() if renames else ():
+            data["placed"][name] = merged = Counter[str]()
+            for kind, count in stock.items():
+                merged[renames.get(kind, kind)] += count
         return renames
 
     def _replace(self, declared: dict[str, Any]) -> None:

@@ -91,6 +91,7 @@ def scene_data(scene: SceneState, calls: Calls, **more: Any) -> bytes:
         "purged": memory.purged,
     }
     data |= {k: it for k, it in (("map", scene.terrain.saved()), ("marks", scene.marks)) if it}
+    data |= {} if scene.placed is None else {"placed": scene.placed}
     for reader in (HOOK, GAME):
         if count := len(saved_events(scene.events.has_read(reader))):
             data[f"{reader}_read"] = count
@@ -122,7 +123,7 @@ def fill(scene: SceneState, calls: Calls, data: dict[str, Any], *, keeps_given: 
     scene.terrain.load(data.get("map", {}))
     if not scene.terrain.is_sound():
         raise SnapshotError("the snapshot is damaged: its doors or its copies don't fit its map")
-    scene.marks = data.get("marks", {})
+    scene.marks, scene.placed = data.get("marks", {}), data.get("placed")
     replaced = Counter(map(scene.native.table_of, patch.get("minded", ()) if unfit else ()))
     for number, fault in unfit.items():
         if scene.native.table_users(number) > replaced[number]:

@@ -1,0 +1,157 @@
+"""Gives a saved or running game the beings, things and stock that its scene file has gained.
+
+The scene keeps a list of all that the file has ever placed in it. So an entry is added once, and
+whatever has been killed, eaten, sold or removed since stays gone.
+"""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Mapping
+from itertools import islice
+from typing import Any, TypeAlias
+
+from enliven._memory.npc import persona_operation
+from enliven._scene.interface import Engine
+from enliven._scene.layout import Layout
+from enliven._scene.setting_changes import warn_if_moved_in
+from enliven._session.minds import Spec
+from enliven._skills.positions import Position
+from enliven._util.text import listed
+from enliven._vessel.vessel import source_of
+
+Entries: TypeAlias = Mapping[str, dict[str, Any]]
+"""A scene file's things and beings as JSON data. Each has `stock`, and a new one has the rest."""
+
+_log = logging.getLogger("enliven")
+
+
+def entries_of(layout: Layout, has_llm: bool, instead: Spec | None) -> Entries:
+    vessels = {id(it.vessel): it.vessel for it in layout.beings.values()}
+    sources = {key: json.loads(source_of(it)) for key, it in vessels.items()}
+    entries = {name: vars(it) | {"stock": {}} for name, it in layout.things.items()}
+    for name, it in layout.beings.items():
+        own = {k: vars(it)[k] for k in ("at", "player", "menace", "faction", "schedule", "persona")}
+        own |= {"vessel": sources[id(it.vessel)], "needs": it.ranges}
+        entries[name] = own | {"spec": it.mind_spec(has_llm, instead), "stock": it.stock}
+    return entries
+
+
+def gained(engine: Engine, entries: Entries | None) -> Entries:
+    """Those that are new to the scene, and the `stock` of those that have more than ever before.
+
+    A scene with no list can't tell what is new from what has gone, so it only begins one.
+    """
+    placed, found = engine.placed, {}
+    for name, it in (entries or {}).items():
+        if placed is not None and name not in placed:
+            found[name] = it
+        elif placed is None or _increase(it["stock"], placed[name]):
+            found[name] = {"stock": it["stock"]}
+    return found
+
+
+def _increase(stock: Mapping[str, int], had: Mapping[str, int]) -> dict[str, int]:
+    return {kind: more for kind, it in stock.items() if (more := it - had.get(kind, 0)) > 0}
+
+
+def warn_of_dropped(engine: Engine, entries: Entries | None) -> None:
+    """They may be in the middle of a quest, so it is for the game to remove them."""
+    dropped = () if entries is None else (it for it in engine.placed or () if it not in entries)
+    if names := [it for it in dropped if it in engine.actors]:
+        _log.warning(
+            "the scene file no longer has these, which stay in the game: %s", listed(names)
+        )
+
+
+def specs_in(engine: Engine, entries: Entries) -> dict[str, Spec]:
+    """The minds of the beings that `add` would add, to be checked first."""
+    return {k: it["spec"] for k, it in entries.items() if it.get("spec") and _is_free(engine, k)}
+
+
+def located(
+    engine: Engine, entries: Entries, is_here: Callable[[str, Position], bool] = lambda *_: True
+) -> Entries:
+    """Gives each new one its `spots`, which are for `add`.
+
+    The game's plane may be smaller than the file's now is, or have a wall there.
+    """
+    found, outside = dict(entries), []
+    for name, it in ((name, it) for name, it in entries.items() if "at" in it):
+        (x, y, *height), spots = it["at"], []
+        for suffix, offset in islice(engine.terrain.each_copy(), 1 if it.get("player") else None):
+            wanted = (x + offset[0], y + offset[1], *height)
+            at: Position = tuple(engine.native.bound(wanted))
+            if is_here(name + suffix, at):
+                outside += [name + suffix] * (at[:2] != wanted[:2])
+                spots.append((suffix, offset, engine.terrain.footing(at) if "vessel" in it else at))
+        found[name] = it | {"spots": spots}
+    warn_if_moved_in(outside)
+    return found
+
+
+def beings_in(entries: Entries) -> list[str]:
+    """The names of the new beings in what `located` gave."""
+    return [k + spot[0] for k, it in entries.items() if "vessel" in it for spot in it["spots"]]
+
+
+def add(engine: Engine, entries: Entries) -> dict[str, Spec]:
+    """Takes what `located` gave. Returns the minds that the caller is to give the new beings."""
+    stock: list[tuple[str, str, int]] = []
+    specs: dict[str, Spec] = {}
+    for name, it in entries.items():
+        holders: list[str] = []
+        if "vessel" in it:
+            holders = _add_beings(engine, name, it)
+            specs |= dict.fromkeys(holders, it["spec"]) if it["spec"] else {}
+        elif "kind" in it:
+            _add_things(engine, name, it)
+        elif engine.placed is not None:
+            copies = (engine.actors.get(name + suffix) for suffix, _ in engine.terrain.each_copy())
+            holders = [actor.name for actor in copies if actor and not actor.dead]
+        more = _increase(it["stock"], (engine.placed or {}).get(name, {}))
+        stock += [(holder, *stack) for holder in holders for stack in more.items()]
+    # Last, so that the names that these are given can't be ones that the file uses.
+    engine.hand_out(stock)
+    engine.note_placed({name: it["stock"] for name, it in entries.items()})
+    return specs
+
+
+def _is_free(engine: Engine, name: str) -> bool:
+    return name not in engine and name not in engine.world
+
+
+def _add_beings(engine: Engine, name: str, entry: dict[str, Any]) -> list[str]:
+    """One of the same name that the game has spawned is taken to be it."""
+    if not (spots := [it for it in entry["spots"] if _is_free(engine, name + it[0])]):
+        return []
+    source, vessels = entry["vessel"], engine.vessels
+    saved = vessels.by_name(source["name"]) if source.get("name") else None
+    vessel = saved or vessels.referred_to(source)
+    template = engine.being_template(
+        vessel, entry["player"], entry["menace"], None, entry["needs"], entry["faction"]
+    )
+    engine.populate([template], [(0, name + suffix, at) for suffix, _, at in spots])
+    for suffix, offset, _ in spots:
+        if entry["schedule"]:
+            engine.society.follow(name + suffix, entry["schedule"], suffix=suffix, offset=offset)
+        if entry["persona"]:
+            engine.memory.write(name + suffix, persona_operation(name + suffix, **entry["persona"]))
+    return [name + it[0] for it in spots]
+
+
+def _add_things(engine: Engine, name: str, entry: dict[str, Any]) -> None:
+    """The same, unless the scene made that name up for another item. Then this gets one too."""
+    kind, property, rows = entry["kind"], entry["property"], []
+    for suffix, _, at in entry["spots"]:
+        if _is_free(engine, own := name + suffix):
+            rows.append((0, own, at))
+        elif (it := engine.things.get(own)) and it.traits.portable and _is_made_up(own, it.kind):
+            engine.native.place(kind, None, at, None, property)
+    original = name, entry["at"][:2]
+    engine.populate([{"thing": {"kind": kind, "property": property, "original": original}}], rows)
+    engine.society.offer_for(kind, property)
+
+
+def _is_made_up(name: str, kind: str) -> bool:
+    return re.fullmatch(rf"{re.escape(kind)}-\d+", name) is not None

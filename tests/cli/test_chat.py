@@ -247,6 +247,27 @@ def test_in_a_scene_the_player_walks_and_takes_and_needs_no_judge(chat, write, m
     assert (code, sorted(parts, key=output.index)) == (0, parts)
 
 
+def test_in_a_scene_the_memory_file_keeps_what_was_paid_and_taken(chat, write, tmp_path):
+    memory = tmp_path / "yard.db"
+    given = write(YARD, "yard.yaml"), "--mind", "none", "--memory", memory
+
+    assert "You take the old-key" in chat("/take key", *given)[1]
+    assert "You give Tom: key." in chat("/go Tom\nHi.", *given)[1]
+    code, output, errors = chat("Hi.\n/take key", *given)
+
+    assert (code, errors) == (0, "")
+    assert all(it in output for it in ("Tom: My key!", "carry: nothing", 'no "key" here'))
+    memory.unlink()
+    assert "You take the old-key" in chat("/take key", *given)[1]
+
+
+def test_a_saved_scene_goes_on_with_or_without_a_model(chat, write, model, tmp_path):
+    given = write(YARD, "yard.yaml"), "--memory", tmp_path / "yard.db", "--mind"
+
+    for mind, line in [("gemini", "Move along."), ("none", "Ida here.")] * 2:
+        assert f"Ida: {line}" in chat("Hi.", *given, mind)[1]
+
+
 def test_in_a_scene_a_model_speaks_for_a_being_that_has_only_a_persona(chat, write, model):
     scene = write("beings: {Ida: {persona: You keep bees.}, ann: {player: true}}", "yard.yaml")
 

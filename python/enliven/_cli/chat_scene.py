@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from enliven._cli.chat_session import (
@@ -18,16 +19,21 @@ from enliven._cli.chat_session import (
     keep_files_from_journal,
 )
 from enliven._cli.driver import Driver, between_ticks
+from enliven._cli.options import keep_from_journal
 from enliven._cli.story import Story
 from enliven._fsm.machine import Decision
-from enliven._game.game import started
-from enliven._game.scene import scene_of, session_of
+from enliven._game.game import resumed, started
+from enliven._game.scene import Scene, scene_of, session_of
+from enliven._memory.stores.location import is_url
 from enliven._minds.access import machines_of, set_on_change
+from enliven._minds.builtin import RandomMind
 from enliven._minds.fsm.mind import MemoirMind
 from enliven._scene.layout import BeingEntry, Layout
 from enliven._session.minds import machine_set
+from enliven._session.session import Session
 from enliven._session.setup import Setup
 from enliven._skills.arguments import loosely
+from enliven._storage.folder import replace_file
 from enliven._util.background import submit
 from enliven._util.text import quote, suggest
 from enliven._vessel import Vessel
@@ -52,6 +58,36 @@ def _with_player(layout: Layout, options: argparse.Namespace) -> Layout:
     check_name(options, [*layout.beings, *layout.things])
     new = BeingEntry(Vessel.load("humanoid"), next(iter(layout.beings.values())).at, player=True)
     return replace(layout, beings=layout.beings | {options.name: new})
+
+
+class _Save:
+    """The scene, in a file beside its memoir. So coins and things last as long as memories do."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        if is_url(options.memory):
+            options.usage_error("argument --memory: a scene is saved beside it, so give a file")
+        self.path = Path(f"{options.memory}.{Path(options.who).stem}.save")
+        keep_from_journal(options, self.path, "save")
+        has_both = Path(options.memory).exists() and self.path.exists()
+        self._last = self.path.read_bytes() if has_both else None
+
+    def open(self, setup: Setup) -> Session:
+        """The beings get the minds that a new game would have, as `--mind` may have changed."""
+        if self._last is None:
+            return started(setup)
+        patch, stand_in = setup.patch(), {"llm": RandomMind()}
+        session = resumed(replace(setup, minds={**stand_in, **setup.minds}), self._last, patch)
+        engine = session.engine
+        for name, it in (patch.entries or {}).items():
+            if name in engine.actors and engine.actors[name].mind_spec != (spec := it.get("spec")):
+                engine.set_mind(name, spec and session.minds.of(spec), spec)
+        return session
+
+    def write(self, scene: Scene) -> None:
+        last, self._last = self._last, scene.snapshot()
+        replace_file(self.path, [self._last])
+        if checkpoint := last and Scene.checkpoint_of(last):
+            submit(scene.memoir.release(checkpoint)).result()
 
 
 def _counted(things: Collection[tuple[str, int]]) -> str:
@@ -131,9 +167,9 @@ class SceneChat(Chat):
     _turns: _Walk
 
     def __init__(self, options: argparse.Namespace, layout: Layout, stack: ExitStack) -> None:
-        # Memories would outlast the coins and things that go with them, so by default none is kept.
         options.memory = ":memory:" if options.memory is None else options.memory
         keep_files_from_journal(options)
+        save = None if options.memory == ":memory:" else _Save(options)
         layout = _with_player(layout, options)
         machines = [it.machine for it in layout.beings.values() if it.machine]
         needs_judge = any(machine_set(it).needs_judge for it in machines)
@@ -146,11 +182,15 @@ class SceneChat(Chat):
             memoir=None if options.memory == ":memory:" else options.memory,
             memoir_options=self._memoir_options,
         )
-        self._scene = scene = scene_of(started(setup))
+        self._scene = scene = scene_of(save.open(setup) if save else started(setup))
         self._memoir = memoir = scene.memoir
         stack.callback(lambda: submit(memoir.close()).result())
+        if save is not None:
+            save.write(scene)
+            stack.push(lambda error, *_: self._save(save, error))
         self._load_judge()
-        self._npcs = [name for name, it in layout.beings.items() if not it.player]
+        people = (name for name, it in layout.beings.items() if not it.player)
+        self._npcs = [it for it in people if it in scene]
         minds = [it for it in map(scene.mind, self._npcs) if isinstance(it, MemoirMind)]
         for mind in minds:
             set_on_change(mind, self._changed)
@@ -159,7 +199,14 @@ class SceneChat(Chat):
         self._turns = _Walk(driver, self._npcs[0], self._player, self.shown)
         self._turns.turn_to(min(self._npcs, key=self._turns.distance))
         self.shown.note(self._who_speaks())
+        if save is not None:
+            self.shown.note(f"The game is saved in {options.memory} and {save.path}.")
         self._look()
+
+    def _save(self, save: _Save, error: object) -> None:
+        """After a death or an error, the next chat goes back to the start of this one."""
+        if error is None and not self._turns.is_over:
+            save.write(self._scene)
 
     def _changed(self, npc: str, player: str, it: Decision) -> None:
         if player != self._player:

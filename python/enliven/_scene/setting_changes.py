@@ -118,7 +118,7 @@ def _shut_in(scene: SceneState, old: Map | None, was_at: NDArray[np.float64]) ->
     old = old or Map(np.full((1, 1), FLOOR, np.uint8), new.tile)
 
     def cells(metres: NDArray[Any], map: Map, axis: int) -> NDArray[np.int64]:
-        return np.clip(metres // map.tile, 0, map.tiles.shape[axis] - 1).astype(np.int64)
+        return np.asarray(metres // map.tile, np.int64).clip(0, map.tiles.shape[axis] - 1)
 
     def at(numbers: NDArray[np.int32], map: Map, points: NDArray[Any]) -> NDArray[np.int32]:
         return numbers[cells(points[:, 1], map, 0), cells(points[:, 0], map, 1)]

@@ -29,7 +29,9 @@ _log = logging.getLogger("enliven")
 def entries_of(layout: Layout, has_llm: bool, instead: Spec | None) -> Entries:
     vessels = {id(it.vessel): it.vessel for it in layout.beings.values()}
     sources = {key: json.loads(source_of(it)) for key, it in vessels.items()}
-    entries = {name: vars(it) | {"stock": {}} for name, it in layout.things.items()}
+    entries: dict[str, dict[str, Any]] = {
+        name: vars(it) | {"stock": {}} for name, it in layout.things.items()
+    }
     for name, it in layout.beings.items():
         own = {k: vars(it)[k] for k in ("at", "player", "menace", "faction", "schedule", "persona")}
         own |= {"vessel": sources[id(it.vessel)], "needs": it.ranges}
@@ -103,7 +105,7 @@ def add(engine: Engine, entries: Entries) -> dict[str, Spec]:
         holders: list[str] = []
         if "vessel" in it:
             holders = _add_beings(engine, name, it)
-            specs |= dict.fromkeys(holders, it["spec"]) if it["spec"] else {}
+            specs |= {being: it["spec"] for being in holders if it["spec"]}
         elif "kind" in it:
             _add_things(engine, name, it)
         elif engine.placed is not None:

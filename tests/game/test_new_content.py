@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import pytest
+from folders import GOLDEN
 from servers import Server
 
 from enliven import Game, Scene, submit
@@ -95,6 +96,14 @@ def test_a_save_with_no_list_gets_only_scheduled_places_and_then_later_patches()
 
     third = SECOND | {"beings": SECOND["beings"] | {"orc": {}}}
     assert Game(third).restore(first.snapshot()).beings == ["ida", "orc"]
+
+
+def test_a_version_1_save_gets_nothing_that_may_have_gone_from_it():
+    saved = (GOLDEN / "scene-1.snapshot").read_bytes()
+
+    plain, scene = Scene.restore(saved), Game(SECOND).restore(saved)
+
+    assert (scene.beings, [*scene.things]) == (plain.beings, [*plain.things, "forge"])
 
 
 def test_a_being_that_the_file_has_lost_stays_with_a_warning(caplog):

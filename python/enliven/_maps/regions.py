@@ -22,7 +22,7 @@ def regions(tiles: Tiles) -> NDArray[np.int32]:
         while not np.array_equal(higher := roots[roots], roots):
             roots = higher
         above, below = roots[above], roots[below]
-    return roots.take(runs)
+    return np.asarray(roots[runs])
 
 
 def successors(old: NDArray[np.int32], new: NDArray[np.int32], last: int) -> NDArray[np.int32]:

@@ -50,6 +50,8 @@ def test_it_has_only_the_packages_that_the_game_uses_and_their_licences(program)
     assert not modules & unused
     licences = {it.partition("/")[0] for it in listing(program.with_name("licenses"))}
     assert {"enliven", "numpy", "openai", "python", "packages.txt"} <= licences
+    crates = (program.with_name("licenses") / "enliven/NOTICE-crates.txt").read_text("utf-8")
+    assert "\npyo3 v" in crates
 
 
 def test_it_asks_its_model_and_keeps_its_game_outside_its_folder(program, model, tmp_path):

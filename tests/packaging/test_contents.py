@@ -32,12 +32,27 @@ def tracked(*folders):
     return set(output("git", "ls-files", *folders, cwd=ROOT).splitlines())
 
 
-def test_the_wheel_is_the_tracked_package_and_the_extension(wheel):
+def test_the_wheel_is_the_tracked_package_the_extension_and_its_notices(wheel):
     package = {it.removeprefix("python/") for it in tracked("python")}
     about = ["METADATA", "RECORD", "WHEEL", "entry_points.txt", "licenses/LICENSE"]
 
     assert {"enliven/py.typed", "enliven/_builtin/village.yaml"} < package
-    assert set(wheel) == {*package, "enliven/_core.abi3.so", *(f"{INFO}/{it}" for it in about)}
+    made = [f"enliven/{it}" for it in ("_core.abi3.so", "NOTICE-crates.txt", "NOTICE-rust.html")]
+    assert set(wheel) == {*package, *made, *(f"{INFO}/{it}" for it in about)}
+
+
+def test_the_wheel_has_the_notices_of_the_crates_that_it_links(wheel):
+    notices = wheel["enliven/NOTICE-crates.txt"].decode()
+    listed = set(re.findall(r"^(\S+) v(\S+): ", notices, re.M))
+    with_text = set(re.findall(r"^(\S+) v(\S+), ", notices, re.M))
+    # The messages of panics name their source files.
+    extension = wheel["enliven/_core.abi3.so"].decode("latin-1")
+    linked = set(re.findall(r"registry/src/[^/]+/([\w-]+)-([\d.]+)/src/", extension))
+
+    assert {"pyo3", "serde_json"} < {name for name, _ in linked}
+    assert linked <= listed
+    assert {name for name, _ in listed - with_text} == {"blake2b_simd"}
+    assert re.search(r"^libmimalloc-sys .*/mimalloc/.*\n=+\n[^=]*Microsoft", notices, re.M)
 
 
 def test_the_sdist_is_the_tracked_sources_and_no_more(sdist):

@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import enliven
 from enliven._cli.freezing import FEATURES
 from enliven._server import REQUIRED
 
@@ -69,6 +70,10 @@ class Packages:
         for home in (sysconfig.get_path("stdlib"), sys.base_prefix):
             for file in Path(home).glob("LICENSE*"):
                 shutil.copyfile(file, folder / "python" / file.name)
+        # An editable installation doesn't list these among its files.
+        (folder / "enliven").mkdir()
+        for file in Path(enliven.__file__).parent.glob("NOTICE-*"):
+            shutil.copyfile(file, folder / "enliven" / file.name)
         lines = [f"python {sys.version.split()[0]}: PSF-2.0"]
         for name in sorted(self.names):
             package = metadata.distribution(name)

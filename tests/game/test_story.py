@@ -258,3 +258,18 @@ def test_a_gift_that_the_npc_lacks_is_a_warning(story):
 
     assert len(found) == 1
     Game(story("scene.yaml", "faction: watch,", "faction: watch, carries: {key: 1},"))
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_name_in_lore_or_in_a_quest_means_every_copy_of_that_being(story, is_restored):
+    scene = Scene.load(story("scene.yaml", "factions: watch}", "npcs: baker}"), beings=9)
+    if is_restored:
+        scene = Scene.restore(scene.snapshot())
+    scene.move("ann", scene.position("baker.3"))
+
+    def knows(npc):
+        return bool(submit(scene.memoir.npc(npc).recall_lore("What is the password?")).result())
+
+    assert [knows(it) for it in ("baker", "baker.3", "guard.2")] == [True, True, False]
+    assert say(scene, "baker.3") == "Pay the guard."
+    assert scene.mind("guard.2").fire("guard.2", "ann", "passes")

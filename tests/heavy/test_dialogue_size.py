@@ -11,21 +11,24 @@ from stand_in import says
 from stories import FERRYMAN, chats
 
 from enliven import Memoir
+from enliven._minds.llm.prompt import CANNOT_PAY
 from enliven._providers.local.tokens import Tokenizer
 from enliven._util.background import submit
 from enliven.minds import LlmMind, MemoirMind
 
 WORDIEST = ["attack", "evade", "gesture", "greet", "rest", "wander"]
+TOLL = {"player_pays": {"to": "confides", "takes": {"coin": 50}}}
 
 
 @pytest.mark.parametrize("skills", [gatehouse.SKILLS, WORDIEST, []], ids=["usual", "wordy", "none"])
 def test_a_request_with_six_skills_has_under_700_tokens(serve, skills):
     file = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
-    tokenizer, server, memoir = Tokenizer(Path(file)), serve("openai"), Memoir(":memory:")
+    tokenizer, server = Tokenizer(Path(file)), serve("openai")
+    memoir = Memoir(":memory:", judge=lambda _: {})
     summary = "Ann promised you a silver locket. She asks about the weather every day."
     server.respond = lambda it: says("Hush." if it.streams else summary)
     with LlmMind(server.spec, base_url=server.url, persona=gatehouse.PERSONA) as mind:
-        scene, _ = gatehouse.talk(mind, memoir, skills, chats=600)
+        scene, _ = gatehouse.talk(mind, memoir, skills, chats=600, transitions=TOLL)
         gatehouse.ask(scene)
     submit(memoir.close()).result()
 
@@ -38,7 +41,7 @@ def test_a_request_with_six_skills_has_under_700_tokens(serve, skills):
         print(f"{tokens} tokens, of which tools {len(tokenizer.first(tools, 10**6))}")
 
         assert (len(request.tools), len(request.turns) > 1) == (len(skills), True)
-        for text in (gatehouse.PERSONA, gatehouse.SECRET, gatehouse.LORE, past):
+        for text in (gatehouse.PERSONA, gatehouse.SECRET, gatehouse.LORE, CANNOT_PAY, past):
             assert text in request.instructions
         assert tokens < 700
 

@@ -13,6 +13,7 @@ from stand_in import DISCONNECT, HANG, says, status, verdict
 from enliven import Dialogue, JudgeError, Memoir, ProviderError, UnknownNameError, submit
 from enliven._memory.memoir import worker_of
 from enliven._minds.dialogue.queue import MOST_TURNS, queues_of
+from enliven._minds.llm.prompt import CANNOT_PAY
 from enliven.minds import Budget, ScriptedModel
 
 SECRET = "I saw Odo at the mill at midnight."
@@ -621,3 +622,25 @@ async def test_an_npcs_name_in_the_wrong_case_does_not_speak_without_its_machine
             await dialogue.say("bram", "ann", "Hello.")
 
         assert (await dialogue.say("cat", "ann", "Hello.")).state is None
+
+
+async def test_the_model_is_told_that_a_player_cant_pay_but_not_when_they_just_have(memoir):
+    shop = guard_on(memoir, lambda it: "Liar." if CANNOT_PAY in it else "Thanks.", SHOP)
+
+    replies = [
+        await shop.say("guard", "ann", OFFER, facts={"player.coin": it}) for it in (9, 50, 0)
+    ]
+
+    assert [it.text for it in replies] == ["Liar.", "Thanks.", "Liar."]
+
+
+@pytest.mark.parametrize("keys", [{}, {"quest": "locket"}], ids=["own", "quest"])
+async def test_a_new_state_begins_with_its_first_line(memoir, keys):
+    states = "{a: {lines: [A., B.], transitions: {go: {to: b, from: []}}}, b: {lines: [C., D.]}}"
+    config = machine(states, never_says=["miller"], **keys)
+    guard = guard_on(memoir, lambda _: "The miller.", config)
+    said = [await guard.say("guard", "ann", "Hello.")]
+    await guard.fire("guard", "ann", "go")
+    said += [await guard.say("guard", "ann", it) for it in ("Well?", "And?")]
+
+    assert [it.text for it in said] == ["A.", "C.", "D."]

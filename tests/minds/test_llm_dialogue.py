@@ -3,9 +3,11 @@
 import threading
 
 import pytest
+from plots import Judge, machine
 from stagehand import RATE, endings, play, said, staged, tell
 
 from enliven import Failure, Memoir, ProviderError, Scene
+from enliven._minds.llm.prompt import CANNOT_PAY
 from enliven._util.background import submit
 from enliven.minds import LlmMind, MemoirMind, ScriptedModel
 
@@ -332,3 +334,100 @@ def test_a_failure_after_a_line_leaves_it_said():
     ask(scene)
 
     assert [(it.text, it.cancelled) for it in scene.sentences()] == [("Yes.", False)]
+
+
+def confiding(answer, config=GUARD, **options):
+    """mira gives `answer` whenever she knows the secret, and she does with ann."""
+    scene, mind, llm, prompts = talking(
+        lambda it: answer if f"may tell them: {SECRET}" in it else "Hm.", config, **options
+    )
+    mind.fire("mira", "ann", "paid")
+    play(scene)
+    return scene, mind, llm, prompts
+
+
+def prompts_for(scene, llm, who, to="mira"):
+    first = len(llm.trace)
+    tell(scene, who, "What about Odo and the mill?", to=to)
+    play(scene, 6)
+    found = [it.prompt for it in llm.trace[first:] if it.player == who]
+    assert found
+    return "\n".join(found)
+
+
+NOTINGS = [
+    ("remember", {"key": "seen", "value": SECRET}),
+    ("plan", {"goal": SECRET}),
+    ("reflect", {"topic": f"Who did it? {SECRET}"}),
+]
+
+
+@pytest.mark.parametrize("call", NOTINGS, ids=lambda it: it[0])
+@pytest.mark.parametrize("wait", [[], [("rest", {"durationSec": 3})]], ids=["now", "later"])
+def test_a_secret_that_was_never_said_is_gone_when_its_state_ends(call, wait):
+    scene, mind, llm, _ = confiding(["Hm.", *wait, call])
+    ask(scene, seconds=1 if wait else 4)
+    mind.fire("mira", "ann", "regrets")
+    play(scene, 12)
+
+    assert SECRET not in prompts_for(scene, llm, "ann")
+
+
+@pytest.mark.parametrize(
+    "change", [{"skills": ["communicate", "remember"]}, {"transitions": {}}], ids=["listed", "last"]
+)
+def test_notes_are_taken_if_the_state_lists_them_or_the_secret_is_for_good(change):
+    states = GUARD["states"] | {"confides": GUARD["states"]["confides"] | change}
+    if "transitions" in change:
+        del states["mute"]
+    scene, _, llm, _ = confiding(["Hm.", NOTINGS[0]], GUARD | {"states": states})
+    ask(scene, seconds=4)
+
+    assert 'Notes: "seen"' in prompts_for(scene, llm, "ann")
+
+
+@pytest.mark.parametrize("to", ["ann", "bob", "maid"])
+@pytest.mark.parametrize("wait", [[], [("rest", {"durationSec": 90})]], ids=["now", "later"])
+def test_a_secret_that_is_said_reaches_no_other_players_prompt(to, wait):
+    memoir = Memoir(":memory:")
+    scene, _, llm, _ = confiding([*wait, line(SECRET, to)], scene=staged(memoir=memoir))
+    scene.spawn("humanoid", "maid", (0, 1))
+    scene.set_mind("maid", llm)
+    submit(memoir.link("mira", "maid", chance=1, min_importance=0)).result()
+    spoken = ask(scene, seconds=95 if wait else 3)
+    submit(memoir.gossip()).result()
+
+    assert (SECRET in spoken) == (to != "bob")
+    for npc in ("mira", "maid"):
+        assert SECRET not in prompts_for(scene, llm, "bob", npc)
+    assert not any(SECRET in it.prompt for it in llm.trace if it.player != "ann")
+
+
+def test_the_model_is_told_that_a_player_cant_pay_but_not_when_they_just_have():
+    shop = machine("{open: {transitions: {player_offers_gold: {to: open, takes: {coin: 5}}}}}")
+    scene, _, llm, _ = talking("Hm.", shop, staged(memoir=Memoir(":memory:", judge=Judge())))
+
+    def is_told():
+        first = len(llm.trace)
+        ask(scene, "Here is gold.", seconds=3)
+        return CANNOT_PAY in llm.trace[first].prompt
+
+    before = is_told()
+    scene.place("coin", holder="ann", count=5)
+
+    assert (before, is_told(), is_told(), scene.coins("mira")) == (True, False, True, 5)
+
+
+@pytest.mark.parametrize("answer", [None, "Ask the miller."], ids=["no model", "blocked"])
+def test_lines_begin_again_with_a_quests_state_and_for_each_player(answer):
+    states = "{lost: {lines: [A., B.], transitions: {asks: {to: sought, from: []}}}, sought: %s}"
+    quest = machine(states % "{lines: [C., D.]}", quest="locket", never_says=["the miller"])
+    scene, mind, _, _ = talking(answer, quest)
+    if answer is None:
+        scene.set_mind("mira", mind := MemoirMind(quest))
+    heard = ask(scene, seconds=3) + ask(scene, who="bob", seconds=3) + ask(scene, seconds=3)
+    heard += ask(scene, seconds=3)
+    mind.fire("mira", "ann", "asks")
+    heard += ask(scene, seconds=3) + ask(scene, who="bob", seconds=3) + ask(scene, seconds=3)
+
+    assert heard == ["A.", "A.", "B.", "A.", "C.", "B.", "D."]

@@ -52,6 +52,13 @@ class Settlements(list):
         self.append(used)
 
 
+async def streaming(model, service):
+    """On a server that isn't the vendor's, a model streams from its second reply."""
+    service.script(says(LINE))
+    await model.act(talk())
+    return model
+
+
 def after_halt(*instead):
     """Edits a stream: `instead` follows its first piece of text. `...` stands for the rest."""
 
@@ -131,7 +138,7 @@ async def test_a_stream_that_breaks_is_charged_for_and_never_taken_for_an_answer
     overloaded = {"error": {"code": 503, "message": "Busy.", "type": "overloaded_error"}}
     if service.provider == "anthropic":
         overloaded["type"] = "error"
-    model = connect(service, meter=(settled := Settlements()))
+    model = await streaming(connect(service, meter=(settled := Settlements())), service)
 
     for ending in ([], [DISCONNECT], [overloaded]):
         service.script(after_halt(*ending))
@@ -154,13 +161,15 @@ async def test_the_timeout_covers_a_stream_that_stalls_or_drips(service, connect
 
 
 async def test_a_listener_that_raises_ends_the_request(service, connect):
+    model = await streaming(connect(service, meter=(settled := Settlements())), service)
     service.script(after_halt(threading.Event()))
+    settled.clear()
 
     async def on_text(piece):
         raise KeyError(piece)
 
     with pytest.raises(KeyError, match="Halt!"):
-        await connect(service, meter=(settled := Settlements())).act(talk(), on_text)
+        await model.act(talk(), on_text)
     await until(lambda: settled and not service.sockets)
     assert settled == [settled.reserved]
 
@@ -202,7 +211,7 @@ async def test_a_server_that_refuses_or_ignores_streaming_gives_the_text_whole(s
     assert heard == ["One.", LINE]
 
 
-async def test_reasoning_with_no_opening_tag_is_taken_back_once_and_then_held(serve, connect):
+async def test_reasoning_with_no_opening_tag_is_never_streamed(serve, connect):
     server = serve("openai")
     server.respond = lambda request: says("He lies. </think>Halt!")
     unknown, known = connect(server, "tiny:1b"), connect(server, "deepseek-r1:1b")
@@ -210,7 +219,32 @@ async def test_reasoning_with_no_opening_tag_is_taken_back_once_and_then_held(se
 
     for model, it in zip([unknown, unknown, known], heard, strict=True):
         assert (await model.act(talk(), it)).text == "Halt!"
-    assert [it.text for it in heard] == ["He lies. </think>Halt!", "Halt!", "Halt!"]
+    assert [it.text for it in heard] == ["Halt!", "Halt!", "Halt!"]
+
+
+async def test_a_model_on_another_server_streams_once_it_has_answered_plainly(serve, connect):
+    server = serve("openai")
+    server.respond = lambda request: says(LINE)
+    model, heard = connect(server, "tiny:1b"), [Heard(), Heard()]
+
+    for it in heard:
+        await model.act(talk(), it)
+
+    assert (heard[0], heard[1].text, len(heard[1]) > 1) == ([LINE], LINE, True)
+    server.respond = lambda request: says("He lies. </think>Halt!")
+    for it in (heard := [Heard(), Heard()]):
+        await model.act(talk(), it)
+    assert [it.text for it in heard] == ["He lies. </think>Halt!", "Halt!"]
+
+
+@pytest.mark.parametrize(("name", "length"), [("deepseek-r1:1b", 1), ("tiny:1b", 300)])
+async def test_reasoning_that_the_token_limit_ends_is_not_said(serve, connect, name, length):
+    server, heard = serve("openai"), Heard()
+    server.respond = lambda request: message("He lies. " * length, finish="length")
+
+    await failure(connect(server, name).act(talk(), heard), Failure.MALFORMED)
+
+    assert heard == []
 
 
 async def test_streamed_calls_that_share_an_index_stay_apart(serve, connect):

@@ -16,9 +16,10 @@ SKILLS = ["moveTo", "follow", "attack", "gesture", "rest", "greet"]
 WORDS = ["rain", "bread", "boots", "harvest", "ale", "frost", "geese"]
 
 
-def talk(llm, memoir, skills=SKILLS, chats=200):
+def talk(llm, memoir, skills=SKILLS, chats=200, transitions=None):
     """Ann asks `QUESTION`. Returns the scene and its events."""
     state = {"skills": ["communicate", *skills], "knows": [SECRET], "hint": "Speak low."}
+    state["transitions"] = transitions or {}
     machine = {"initialState": "confides", "variables": {"trust": 3}, "states": {"confides": state}}
     mira = memoir.npc("mira")
 

@@ -23,6 +23,17 @@ class Briefing:
     skills: frozenset[str] | None = None
     """As they are written. `None` allows all."""
     greets: bool = False
+    cannot_pay: bool = False
+    """Whether the player, who has just spoken, lacks what a transition would take."""
+    keeps_no_notes: bool = False
+    """Whether it knows something that a later state doesn't, which a note would outlast."""
+    stage: str = field(default="", compare=False)
+    """It changes whenever one of the machines enters a state."""
+
+    def next_line(self, stage: str, said: int) -> tuple[str, int]:
+        """The line after so many that were said at that stage, and the new count."""
+        said = said if stage == self.stage else 0
+        return self.lines[said % len(self.lines)], said + 1
 
 
 def _in_state(machines: MachineSet, npc: str, states: Mapping[str, str]) -> list[Behaviour]:
@@ -44,6 +55,10 @@ def variables_in(standing: Standing) -> dict[str, float]:
     }
 
 
+def _may_lose_secret(machines: MachineSet, npc: str, standing: Standing) -> bool:
+    return any(machines.all[key].may_lose_secret(it.state, npc) for key, it in standing.items())
+
+
 def briefing_for(machines: MachineSet, npc: str, player: str, standing: Standing) -> Briefing:
     """A machine that `standing` lacks tells nothing, and forbids what it does to a stranger."""
 
@@ -63,6 +78,19 @@ def briefing_for(machines: MachineSet, npc: str, player: str, standing: Standing
         variables=variables_in(standing),
         skills=_skills(present),
         greets=next((it.greets for it in (*present, *defaults) if it.greets is not None), False),
+        keeps_no_notes=_may_lose_secret(machines, npc, standing),
+        stage=" ".join(f"{it.state}:{it.since}" for it in standing.values()),
+    )
+
+
+def cannot_pay(
+    machines: MachineSet, npc: str, standing: Standing, facts: Mapping[str, float]
+) -> bool:
+    """No judge is asked about an offer that can't be kept, so nobody knows if one was made."""
+    return any(
+        it.takes and it.origins and it.is_with(npc) and it.is_beyond_player(facts)
+        for key, progress in standing.items()
+        for it in machines.all[key].states[progress.state]
     )
 
 

@@ -45,6 +45,10 @@ def rounded(value: float) -> float:
     return int(value) if value.is_integer() else value
 
 
+def _has(facts: Mapping[str, float], who: str, things: Mapping[str, int]) -> bool:
+    return all(facts.get(f"{who}.{kind}", 0) >= count for kind, count in things.items())
+
+
 def _present(entries: Mapping[str, Any]) -> dict[str, Any]:
     return {key: it for key, it in entries.items() if it is not None}
 
@@ -104,16 +108,22 @@ class Transition:
         rest = {kind: n - int(facts.get(gift_fact(kind), 0)) for kind, n in self.takes.items()}
         return {kind: count for kind, count in rest.items() if count > 0}
 
+    def is_with(self, npc: str) -> bool:
+        return self.npcs is None or npc in self.npcs
+
     def has_things(self, facts: Mapping[str, float]) -> bool:
         """Whether all that it takes and gives is there."""
         facts = self.with_gifts(facts)
-        moves = [("player", self.takes), ("npc", self.gives)]
-        return all(facts.get(f"{who}.{k}", 0) >= n for who, it in moves for k, n in it.items())
+        return _has(facts, "player", self.takes) and _has(facts, "npc", self.gives)
+
+    def is_beyond_player(self, facts: Mapping[str, float]) -> bool:
+        """Whether `takes` or `requires` fails, whatever the variables and the quests are."""
+        facts = self.with_gifts(facts)
+        fails = self.requires is not None and self.requires.fails(facts.get)
+        return fails or not _has(facts, "player", self.takes)
 
     def is_ruled_out(self, facts: Mapping[str, float]) -> bool:
-        """Whatever the variables and the quests are."""
-        fails = self.requires is not None and self.requires.fails(self.with_gifts(facts).get)
-        return fails or not self.has_things(facts)
+        return self.is_beyond_player(facts) or not _has(facts, "npc", self.gives)
 
     def stays_in(self, state: str) -> bool:
         """Whether it only has its effects, and restarts neither the state's timers nor its `do`."""
@@ -187,6 +197,26 @@ class MachineConfig:
         if self.quest is None:
             return bool(it.facts)
         return bool(it.npcs or it.takes or any(name.startswith("npc.") for name in it.facts))
+
+    def may_lose_secret(self, state: str, npc: str) -> bool:
+        """Whether transitions lead from there to a state that lacks some of what the NPC knows."""
+        key = state, npc if self.quest else None
+        if key not in self._may_lose_secret:
+            known, reached, seen = self._known(state, npc), [state], {state}
+            for name in reached if known else ():
+                new = {it.to for it in self.states[name]} - seen
+                seen |= new
+                reached += new
+            self._may_lose_secret[key] = any(known - self._known(it, npc) for it in reached)
+        return self._may_lose_secret[key]
+
+    @cached_property
+    def _may_lose_secret(self) -> dict[tuple[str, str | None], bool]:
+        return {}
+
+    def _known(self, state: str, npc: str) -> set[str]:
+        it = self.behaviours[state]
+        return {*it.knows, *(it.npcs[npc].knows if npc in it.npcs else ())}
 
     @cached_property
     def edges(self) -> tuple[tuple[str, tuple[str, ...]], ...]:

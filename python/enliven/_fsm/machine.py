@@ -291,7 +291,7 @@ class Encounter:
 
     def permits(self, machine: Machine, it: Transition) -> bool:
         """Whether its `requires` and `with` hold, and its things are there to be moved."""
-        if it.npcs is not None and self.npc is not None and self.npc not in it.npcs:
+        if self.npc is not None and not it.is_with(self.npc):
             return False
         if (it.takes or it.gives) and not (self.can_exchange and it.has_things(self.facts)):
             return False

@@ -25,6 +25,8 @@ from enliven._util.text import quote
 SCOPE = Scope(SHARED, None)
 TOKENS = 150
 MOST_PASSAGES = 20_000
+_MOST_NPCS = 10**7
+"""As many as a repeated scene may have."""
 _LONGEST_TITLE = 200
 _LONGEST_QUESTION = 1000
 _SHORTEST_CUT = 20
@@ -65,7 +67,7 @@ def set_operation(
     title, text = _title(title), arguments.text(text, "the page")
     audience: Extra = {}
     if npcs is not None:
-        audience["npcs"] = sorted(arguments.names(npcs, "npcs"))
+        audience["npcs"] = sorted(arguments.names(npcs, "npcs", _MOST_NPCS))
     if factions is not None:
         audience["factions"] = sorted(arguments.names(factions, "factions"))
     if (extra := pack_extra(audience)) is None and audience:

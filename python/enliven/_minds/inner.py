@@ -30,6 +30,14 @@ class Supervisor:
         """What its machines tell a prompt about that player or, for `""`, about nobody."""
         return Briefing()
 
+    def cannot_pay(self, player: str) -> bool:
+        """As in a `Briefing`, which leaves it out because it takes reading the scene."""
+        return False
+
+    def next_line(self, player: str) -> str | None:
+        """Takes the next of the state's `lines`, if it has any."""
+        return None
+
     def controls_body(self) -> bool:
         """Whether a state's own actions are using the body."""
         return False

@@ -216,6 +216,7 @@ class _ChunkReader(EventReader):
 class GeminiModel(GeminiConnection, RemoteModel):
     """A Gemini model that calls tools and answers in JSON."""
 
+    serves_other_models = False
     default_model = "gemini-3.5-flash-lite"
 
     @staticmethod

@@ -93,6 +93,12 @@ class Copies(NamedTuple):
     def suffix(self, copy: int) -> str:
         return f"{self.mark}{copy + 1}" if copy else ""
 
+    def original(self, name: str) -> str:
+        """The name in the layout of which this one is a copy, or else itself."""
+        first, _, number = name.rpartition(self.mark)
+        is_copy = first and number.isdecimal() and 2 <= int(number) <= self.total
+        return first if is_copy else name
+
     def corner(self, copy: int, width: int, height: int) -> tuple[int, int]:
         """Its first column and row, if each has that many."""
         return copy % self.columns * width, copy // self.columns * height

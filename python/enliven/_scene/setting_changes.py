@@ -167,7 +167,10 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
             scene.memory.change_day(value)
             scene.definitions.offer(["wakeAt"])
         elif noun == "lore":
-            scene.memory.set_lore(name, **value or {"text": None}).add_done_callback(_log_if_full)
+            page = dict(value or {"text": None})
+            if npcs := page.get("npcs"):
+                page["npcs"] = [it + suffix for suffix, _ in terrain.each_copy() for it in npcs]
+            scene.memory.set_lore(name, **page).add_done_callback(_log_if_full)
         is_copied = name and noun not in ("faction", "lore", MACHINE)
         for suffix, offset in terrain.each_copy() if is_copied else ():
             if noun == "thing":

@@ -141,6 +141,7 @@ class BeingTurn(ServedTurn):
         super().__init__(host, character, pair, {})
         self._controller, self._session = controller, host.session
         self._taken: list[Decision] = []
+        self._role = controller.runner.role
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
@@ -190,9 +191,9 @@ class BeingTurn(ServedTurn):
         self._evaluation = await self._read()
 
     async def _read(self) -> stored.Evaluation:
-        controller, (npc, player, _) = self._controller, self._pair
+        controller, player = self._controller, self._pair.player
         standing = await controller.scheduler.read(controller.runner, player)
-        briefing = briefing_for(controller.machines, npc, player, standing)
+        briefing = briefing_for(controller.machines, self._role, player, standing)
         return stored.Evaluation(standing=standing, briefing=briefing)
 
 

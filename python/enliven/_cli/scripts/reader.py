@@ -20,7 +20,7 @@ from enliven._fsm.progress import initial
 from enliven._fsm.reader import load_machine_config
 from enliven._fsm.sets import MachineSet, load_machines
 from enliven._memory.arguments import LONGEST_NAME
-from enliven._minds.llm.conversation import LONGEST_LINE
+from enliven._minds.llm.conversation import LONGEST_PLAYER_TEXT
 from enliven._minds.llm.never_says import NeverSays
 from enliven._skills.arguments import loosely
 from enliven._util.text import quote
@@ -31,7 +31,7 @@ _CHECKS = ("state", "variables", "quests", "has", "fired", *SPEECH_CHECKS, *PROM
 _MOST_STEPS, _MOST_PHRASES = 10_000, 64
 
 
-def _text(value: object, longest: int = LONGEST_LINE) -> str:
+def _text(value: object, longest: int = LONGEST_PLAYER_TEXT) -> str:
     if not isinstance(value, str):
         fix = "Put it in quotes." if value else None
         raise Invalid(f"expected text, not {values.describe(value)}", fix)
@@ -119,7 +119,7 @@ class ScriptFile(Model):
     machines: dict[_Name, _Files] = Field(default_factory=dict)
     npc: _OptionalName = None
     player: _Name = "player"
-    persona: Annotated[str, parsed_by(lambda it: _text(it, 10 * LONGEST_LINE))] = ""
+    persona: Annotated[str, parsed_by(lambda it: _text(it, 10 * LONGEST_PLAYER_TEXT))] = ""
     facts: _Amounts = Field(default_factory=dict)
     never_says: _Phrases = ()
     not_in_prompt: _Phrases = ()

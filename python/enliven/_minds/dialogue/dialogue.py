@@ -22,7 +22,7 @@ from enliven._minds.dialogue.replies import DialogueReply, Firing, Piece, Update
 from enliven._minds.dialogue.stream import DialogueStream
 from enliven._minds.dialogue.turn import REQUESTS_IN_A_TURN, Character, Turn, timeout_for
 from enliven._minds.llm.client import ModelClient
-from enliven._minds.llm.conversation import LONGEST_LINE
+from enliven._minds.llm.conversation import LONGEST_PLAYER_TEXT
 from enliven._minds.llm.models import ScriptedModel, model_client
 from enliven._minds.llm.monitoring import ErrorLog, Prices, Stats
 from enliven._minds.llm.speech import SpeechFilter
@@ -271,7 +271,7 @@ def _factions(given: str | Mapping[str, str] | None) -> Callable[[str], str | No
 
 
 def _checked_line(text: str) -> str:
-    if not (line := arguments.text(text, "text", longest=LONGEST_LINE, empty=True).strip()):
+    if not (line := arguments.text(text, "text", longest=LONGEST_PLAYER_TEXT, empty=True).strip()):
         raise ValueError("text can't be blank. To have the NPC speak first, call greet")
     return line
 

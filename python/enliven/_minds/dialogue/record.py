@@ -29,6 +29,8 @@ class TurnRecord:
     withheld: list[int] = field(default_factory=list)
     """The fingerprints of lines that a content filter refused, which stay out of later prompts."""
     lines_said: int = 0
+    stage: str = ""
+    """These two are as in `Briefing.next_line`."""
 
     @classmethod
     def read(cls, graph: Graph, scope: Scope) -> Self:

@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from enliven._fsm import stored
+from enliven._fsm.briefing import cannot_pay
 from enliven._fsm.machine import Decision, move_things
-from enliven._fsm.sets import MachineSet
+from enliven._fsm.sets import OWN, MachineSet
 from enliven._memory import arguments
 from enliven._memory.graph import Graph
 from enliven._memory.judges.base import JudgeError
@@ -71,6 +72,8 @@ class Turn:
 
     def __init__(self, character: Character, player: str, facts: dict[str, float]) -> None:
         self._of, self._facts = character, facts
+        self._role = character.name
+        """The name by which quests know the NPC."""
         self._pair = stored.Pair(character.name, player)
         self.scope, self._services = self._pair.scope, services_of(character.memoir)
         self._token, self._ticket = secrets.token_hex(8), Ticket()
@@ -232,6 +235,17 @@ class Turn:
     async def _read(self) -> stored.Evaluation:
         return await stored.read(self._of.memoir, self._of.machines, *self._pair)
 
+    def _cannot_pay(self) -> bool:
+        """One who has just paid may well have nothing left."""
+        machines, facts = self._of.machines, self._facts_after(self._owed)
+        has_paid = any(
+            way.takes and way.condition == it.condition
+            for it in self._owed.values()
+            if (config := machines.all.get(it.quest or OWN))
+            for way in config.states.get(it.previous, ())
+        )
+        return not has_paid and cannot_pay(machines, self._role, self._evaluation.standing, facts)
+
     async def _speak(self, text: str | None, subtitles: Subtitles | None) -> None:
         of, briefing, since = self._of, self._evaluation.briefing, len(self._forgotten)
         if self._is_forgotten():
@@ -244,7 +258,7 @@ class Turn:
             player=self._pair.player,
             lines=[] if text is None else [text],
             narration=GREETING,
-            briefing=briefing,
+            briefing=replace(briefing, cannot_pay=text is not None and self._cannot_pay()),
             now=self._services.moment(None).datetime() if has_time else None,
             faction=of.faction,
             withheld=self._withheld,
@@ -262,8 +276,8 @@ class Turn:
                 if is_blocked and text is not None:
                     record.withheld.append(fingerprint(text))
                 if not (line := spoken.text) and briefing.lines:
-                    line = briefing.lines[record.lines_said % len(briefing.lines)]
-                    record.lines_said += 1
+                    line, record.lines_said = briefing.next_line(record.stage, record.lines_said)
+                    record.stage = briefing.stage
                 if line or spoken.error is None:
                     details = Details(importance=_OWN_LINE_IMPORTANCE, concerns=others, at=at)
                     self._saving(of.name, line or SILENCE, details, scripted=not spoken.text)(graph)

@@ -265,7 +265,8 @@ class MemoirController(MindController, Supervisor):
         """Happenings that are held back from the inner mind until the judge has seen them."""
         self._unanswered: dict[str, int] = {}
         """The players who have spoken to it and had no answer, and when."""
-        self._lines_said = 0
+        self._lines_said: dict[str, tuple[str, int]] = {}
+        """By player, what `Briefing.next_line` takes."""
         scheduler.controllers[actor.name] = self.runner
         self.runner.players.add(self)
         scheduler.scene.memory.track(actor.name)
@@ -277,8 +278,6 @@ class MemoirController(MindController, Supervisor):
         self.scheduler.request(self.actor.name, player)
 
     def entered(self, player: str, progress: Progress, *, is_new: bool) -> None:
-        if is_new:
-            self._lines_said = 0  # A state's first line is the answer to what has led there.
         if progress.since or player in self._scene.actors:
             self._actions.start(player, progress, is_new=is_new)
         else:
@@ -334,6 +333,16 @@ class MemoirController(MindController, Supervisor):
 
     def briefing(self, player: str) -> Briefing:
         return self.runner.briefing(player)
+
+    def cannot_pay(self, player: str) -> bool:
+        return self.runner.cannot_pay(player)
+
+    def next_line(self, player: str) -> str | None:
+        if not (briefing := self.briefing(player)).lines:
+            return None
+        line, said = briefing.next_line(*self._lines_said.get(player, ("", 0)))
+        self._lines_said[player] = briefing.stage, said
+        return line
 
     def allowed(self, player: str) -> frozenset[str] | None:
         """A player who has gone out of sight doesn't free the being from its default skills."""
@@ -456,9 +465,7 @@ class MemoirController(MindController, Supervisor):
             if self._inner.will_answer and may_speak and not is_late:
                 continue
             del self._unanswered[player]
-            if (lines := self.briefing(player).lines) and not is_late:
-                line = lines[self._lines_said % len(lines)]
-                self._lines_said = self._lines_said + 1
+            if not is_late and (line := self.next_line(player)):
                 given = {"targetId": player, "content": line}
                 act(MindCall(actor.name, "communicate", given, None, player, scripted=True))
                 self._inner.answered(player)
@@ -470,6 +477,7 @@ class MemoirController(MindController, Supervisor):
         self.runner.forget(player)
         self._unanswered.pop(player, None)
         self._met.pop(player, None)
+        self._lines_said.pop(player, None)
         self._heard.pop(player, None)
         self._unjudged = {k: it for k, it in self._unjudged.items() if not involves(it[0], player)}
         self._held = [it for it in self._held if not involves(it[1], player)]
@@ -508,7 +516,10 @@ class MemoirController(MindController, Supervisor):
         self._actions.load(saved["orders"], renumber)
         self.runner.load(saved, renumber)
         self._met = {player: renumber.tick(it) for player, it in saved.get("met", {}).items()}
-        self.runner.is_loaded, self._why, held, unanswered, self._lines_said = saved["rest"]
+        self.runner.is_loaded, self._why, held, unanswered, said = saved["rest"]
+        if isinstance(said, int):  # Format 1 has one count for all players.
+            said = {it: (self.briefing(it).stage, said) for it in self.runner.known_players()}
+        self._lines_said = {player: (stage, count) for player, (stage, count) in said.items()}
         self._unanswered = {player: renumber.tick(tick) for player, tick in unanswered.items()}
         self._held = [(renumber.tick(tick), happening_of(it)) for tick, it in held]
         unjudged = saved.get("unjudged", {}).items()

@@ -10,7 +10,7 @@ from dataclasses import astuple, replace
 from typing import Any, NamedTuple, Protocol
 
 from enliven._fsm import stored
-from enliven._fsm.briefing import Briefing, briefing_for, briefing_for_nobody
+from enliven._fsm.briefing import Briefing, briefing_for, briefing_for_nobody, cannot_pay
 from enliven._fsm.config import denial
 from enliven._fsm.machine import Decision, Encounter, due_at
 from enliven._fsm.progress import Clock, Progress, Standing, initial, is_same
@@ -65,6 +65,10 @@ class MachineRunner:
         self._async_minds, self._scene, self._facts = async_minds, async_minds.scene, facts
         self.players = PlayerTracker.of(async_minds)
         self.is_loaded = False
+        self.role = self._scene.terrain.copies.original(actor.name)
+        """The name by which quests know it."""
+        self._has_paid: set[str] = set()
+        """The players from whom a transition has taken something since it last heard them."""
         self._own: dict[str, Progress] = {}
         self._timers: list[tuple[int, str]] = []
         """A heap, whose entries count only while `_due` has them too."""
@@ -87,8 +91,16 @@ class MachineRunner:
 
     def briefing(self, player: str) -> Briefing:
         if not player:
-            return briefing_for_nobody(self.machines, self.actor.name)
-        return briefing_for(self.machines, self.actor.name, player, self.standing(player))
+            return briefing_for_nobody(self.machines, self.role)
+        return briefing_for(self.machines, self.role, player, self.standing(player))
+
+    def cannot_pay(self, player: str) -> bool:
+        """One who has just paid may well have nothing left."""
+        is_here = self.players.id_of(player) is not None
+        if player in self._has_paid or not (is_here and self.machines.taken_kinds):
+            return False
+        facts = self._facts.read(self.actor.name, player)
+        return cannot_pay(self.machines, self.role, self.standing(player), facts)
 
     def known_players(self) -> list[str]:
         return sorted({*self._own, *(self.players.known() if self.machines.quests else ())})
@@ -118,7 +130,7 @@ class MachineRunner:
         is_seen = self.machines.has_automatic and self.perceives(player)
         is_alive = is_here and not (self.actor.dead or self._scene.actors[player].dead)
         return Encounter(
-            npc=self.actor.name,
+            npc=self.role,
             facts=self._facts.read(self.actor.name, player if is_here else None),
             clock=clock_of(self._scene),
             is_apart=not is_seen,
@@ -153,6 +165,7 @@ class MachineRunner:
 
     def heard(self, player: str) -> None:
         """Notes what the facts rule out now, since the judge may read the line much later."""
+        self._has_paid.discard(player)
         if self.machines.facts and self.players.id_of(player) is not None:
             facts = self._facts.read(self.actor.name, player)
             if denied := self.machines.ruled_out(facts):
@@ -272,6 +285,8 @@ class MachineRunner:
             counts.subtract(it.gives)
         moved = {kind: count for kind, count in counts.items() if count}
         gifts = dict(encounter.used_gifts)
+        if any(step.transition.takes for _, step in encounter.steps):
+            self._has_paid.add(player)
         self._write(player, counts=moved, gifts=gifts, changes=changes, memories=memories)
         self._adopt(player, encounter.standing, is_new=True)
 
@@ -321,6 +336,7 @@ class MachineRunner:
     def forget(self, player: str) -> None:
         for by_player in (self._own, self._due):
             by_player.pop(player, None)
+        self._has_paid.discard(player)
         self._timers = sorted(it for it in self._timers if it[1] != player)
         self._queued = [it for it in self._queued if it[0] != player]
         # The memoir knows whether their quests have gone too.
@@ -338,6 +354,7 @@ class MachineRunner:
                 if quests or self._own[player].serial or self._own[player].variables
             },
             "fired": self._queued,
+            "paid": sorted(self._has_paid),
         }
         standings = {player: (it.state, it.since) for player, it in self._own.items()}
         return {"standings": standings, **{key: it for key, it in rest.items() if it}}
@@ -358,3 +375,4 @@ class MachineRunner:
                     self.players.set_quest(player, name, it)
             self._schedule(player, overdue=True)
         self._queued = [(player, condition) for player, condition in saved.get("fired", ())]
+        self._has_paid = set(saved.get("paid", ()))

@@ -294,7 +294,7 @@ class LlmController(InnerController):
 
     def _follow(self, plan: Plan, act: Act) -> None:
         scene, backoff, at, previous = self._scene, self._backoff, plan.progress, self._previous
-        plan.advance(partial(self._voice.make, act))
+        plan.advance(partial(self._voice.make, act, plan.secrets))
         if not plan.is_over:
             return
         self._drop_plan()

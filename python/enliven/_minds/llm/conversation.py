@@ -46,7 +46,9 @@ _LEAST_ROOM, _MOST_ROOM = 150, 500
 """Tokens for lore, the summary, earlier turns and memories together."""
 _MESSAGE_TOKENS, _TOOL_WRAPPER_TOKENS, _LEAST_TURN_TOKENS = 7, 8, 35
 _MOST_TURNS, _MOST_RECENT, _MOST_OVERHEARD = 6, 24, 4
-LONGEST_LINE, _LONGEST_NAME, _SHORTEST_CUT = 2000, 80, 60
+_LONGEST_NAME, _SHORTEST_CUT = 80, 60
+LONGEST_PLAYER_TEXT = 2000
+"""The characters that a player may send in one turn of a dialogue."""
 
 NO_TOOLS = Tools.of(())
 GREETING = "comes into sight. Greet them"
@@ -153,7 +155,9 @@ class Conversation:
         # An id such as "npc_7" mustn't compete with a name that the persona gives.
         is_named = any(self.being in it or _YOU_ARE.search(it) for it in described)
         stable = "\n".join([*[f"You are {self.being}."] * (not is_named), *described, _RULES])
-        last = "\n".join(it[:LONGEST_LINE] for it in self.lines) or self._stage(self.narration)
+        last = "\n".join(it[:LONGEST_PLAYER_TEXT] for it in self.lines) or self._stage(
+            self.narration
+        )
         before = self._state()
         after = [f"It is {self.now:%H:%M}."] if self.now else []
         after += self.situation
@@ -197,7 +201,7 @@ class Conversation:
         heard, said = f"{self.player} said to you", f"You said to {self.player}"
         lines = [pair for it in turns for pair in [(heard, it.said), (said, it.answer)]]
         lines += [(heard, it) for it in self.lines]
-        shown = [f"{who}: {quoted(text, LONGEST_LINE)}" for who, text in lines if text]
+        shown = [f"{who}: {quoted(text, LONGEST_PLAYER_TEXT)}" for who, text in lines if text]
         return shown if self.lines else [*shown, self._stage(self.narration)]
 
 

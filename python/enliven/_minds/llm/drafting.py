@@ -1,6 +1,7 @@
 """Builds, in the tick, the part of a being's next request that comes from the scene."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from enliven._fsm.briefing import Briefing
@@ -14,7 +15,7 @@ from enliven._minds.llm.inbox import Inbox, InboxItem
 from enliven._minds.llm.plan import History, PlanProgress
 from enliven._minds.llm.prompt import Draft, fingerprint
 from enliven._minds.llm.scheduler import LlmRequest, LlmScheduler, Requester
-from enliven._minds.llm.voice import speaker_in
+from enliven._minds.llm.voice import barred_notes, speaker_in
 from enliven._scene.observations import Observation, Seen, observe
 from enliven._scene.ownership import joined
 from enliven._scene.records import SIGHTINGS, Happening
@@ -58,7 +59,11 @@ class Drafter:
 
     def offered(self, player: str) -> frozenset[str] | None:
         skills = self._supervisor.offered(player)
-        return None if skills is None else skills & self._scene.offered(self._actor.roles)
+        barred = barred_notes(self._supervisor.briefing(player)) if player else frozenset()
+        if skills is None and not barred:
+            return None
+        possible = self._scene.offered(self._actor.roles)
+        return frozenset(possible if skills is None else skills & possible) - barred
 
     def offers_nothing(self, status: PlanStatus) -> bool:
         """Whether a being that does nothing on its own has nobody to answer or to act towards."""
@@ -90,6 +95,8 @@ class Drafter:
         seen, briefing = observe(scene, actor, player=player), self._supervisor.briefing(player)
         items = self._inbox.take(player)
         seen.happenings = [it.happening for it in items]
+        if any(it.awaits_an_answer and it.happening.kind == "heard" for it in items):
+            briefing = replace(briefing, cannot_pay=self._supervisor.cannot_pay(player))
         is_retry = self._blocked_texts.is_retry_due(player)
         withheld = self._blocked_texts.texts(player)
         self._history.keep_to(player, secrets := prompt.secrets_in(briefing))

@@ -150,9 +150,12 @@ class Inbox:
             ]
 
     def waiting(self) -> str:
-        """The player who has waited longest for an answer, or else one who was sighted."""
-        urgent = (it for it in self.items if it.is_urgent and it.player)
-        first = min(urgent, key=lambda it: it.happening.kind in SIGHTINGS, default=None)
+        """The player who has waited longest for an answer, or else one spoken of, or sighted."""
+
+        def rank(it: InboxItem) -> tuple[bool, bool]:
+            return it.happening.kind in SIGHTINGS, it.happening.who != it.player
+
+        first = min((it for it in self.items if it.is_urgent and it.player), key=rank, default=None)
         return first.player if first else ""
 
     def is_awaited(self) -> bool:

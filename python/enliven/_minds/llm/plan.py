@@ -227,6 +227,10 @@ class Plan:
             self._traced[0].involve(self._traced[1], players)
 
     @property
+    def secrets(self) -> Sequence[int]:
+        return self._entry.secrets
+
+    @property
     def has_failed(self) -> bool:
         return (last := self.progress.last) is not None and last["outcome"] != Ending.DONE
 

@@ -1,7 +1,9 @@
 """Says a model's lines in a scene, under the state that holds when their turn comes."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from enliven._fsm.briefing import Briefing
 from enliven._minds.inner import Supervisor
 from enliven._minds.llm.answers import (
     COMMUNICATE,
@@ -13,13 +15,25 @@ from enliven._minds.llm.answers import (
     line_in,
 )
 from enliven._minds.llm.never_says import NeverSays
+from enliven._minds.llm.plan import addressee
+from enliven._minds.llm.prompt import secrets_in
 from enliven._providers.tools import ToolCall
 from enliven._scene.controllers import Act, MindCall
 from enliven._scene.observations import Mind, ask
+from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Happening, involves
 from enliven._scene.sentences import StreamedLine
 from enliven._scene.state import SceneState
+from enliven._skills.arguments import LONGEST_NAME, loosely
 from enliven._skills.communicate import Communicate
+
+_NOTING = frozenset({"remember", "plan", "reflect"})
+
+
+def barred_notes(briefing: Briefing) -> frozenset[str]:
+    """The skills that would store a secret beyond its state, unless that state lists them."""
+    listed = map(loosely, briefing.skills or ())
+    return _NOTING.difference(listed) if briefing.keeps_no_notes else frozenset()
 
 
 def speaker_in(scene: SceneState, npc: str, player: str, never_says: tuple[str, ...]) -> Speaker:
@@ -59,17 +73,33 @@ class Voice:
             self._line.end(is_said=is_said)
             self._line = None
 
-    def make(self, act: Act, call: MindCall, owes_an_answer: bool) -> dict[str, Any] | None:
-        """The tool result, or `None` if nothing was done."""
-        if self._may_say(call):
+    def make(
+        self, act: Act, secrets: Sequence[int], call: MindCall, owes_an_answer: bool
+    ) -> dict[str, Any] | None:
+        """The tool result, or `None` if nothing was done. `secrets` are those of its request."""
+        if secrets and call.player and is_line(call.skill):
+            # Another NPC who hears it must keep it among its memories of this player.
+            call = call._replace(concerns=joined(call.player, *call.concerns))
+        if self._may_say(call) and not (secrets and self._may_leak(call, secrets)):
             result = act(call)
             self._end(is_said=call.call_id == PROSE_ID and result["accepted"])
             return result
-        self.cancel()
+        if is_line(call.skill):
+            self.cancel()
         if not (owes_an_answer and call.player):
             return None
         given = {"targetId": call.player, "content": self._stand_in(call.player)}
         return act(call._replace(arguments=given, scripted=True))
+
+    def _may_leak(self, call: MindCall, secrets: Sequence[int]) -> bool:
+        """Whether the model's words would reach another player, or outlast what it was told."""
+        briefing = self._supervisor.briefing(call.player or "")
+        is_stale = not {*secrets} <= {*secrets_in(briefing)}
+        if is_line(call.skill):
+            to = addressee(self._scene, ToolCall("", call.skill, call.arguments), COMMUNICATE)
+            return is_stale or (to != call.player and to in self._scene.players)
+        skill = loosely(call.skill[:LONGEST_NAME])
+        return skill in _NOTING and (is_stale or skill in barred_notes(briefing))
 
     def _may_say(self, call: MindCall) -> bool:
         scene, given = self._scene, call.arguments
@@ -89,8 +119,8 @@ class Voice:
     def _stand_in(self, player: str) -> str:
         """One of the state's lines, or else what the fallback would say."""
         scene, briefing = self._scene, self._supervisor.briefing(player)
-        if lines := briefing.lines:
-            return lines[int(len(lines) * scene.native.draw(self._actor.name, scene.calls, -1))]
+        if line := self._supervisor.next_line(player):
+            return line
         if self._fallback is None:
             return SILENCE
         forbidden = NeverSays(briefing.never_says)

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from enliven._providers.base import Failure
 from enliven._providers.reasoning import has_unopened_reasoning, without_reasoning
@@ -35,6 +35,7 @@ _TOOLS_REFUSED = re.compile(
 )
 # Their chat templates open the reasoning, so the reply has only its closing tag.
 _STARTS_IN_REASONING = re.compile(r"\br1\b|qwq|thinking", re.IGNORECASE)
+_LONGEST_PLAIN_ANSWER = 2000
 
 _log = logging.getLogger("enliven")
 
@@ -80,13 +81,16 @@ def _capped(most_output: int, without: Without) -> int:
 class RemoteModel(ModelConnection, ABC):
     """A hosted `ToolModel` and `JsonModel`. A subclass supplies the wire format."""
 
+    serves_other_models: ClassVar[bool] = True
+    """Whether servers for open models use this format too."""
+
     async def act(self, chat: Chat, on_text: OnText | None = None) -> Reply:
         if on_text is None:
             return await self._act(chat, None)
         return await streams.relayed(partial(self._act, chat), on_text)
 
     async def _act(self, chat: Chat, emit: Emit | None) -> Reply:
-        text = AnswerText(emit, is_held=self._starts_in_reasoning) if emit else None
+        text = AnswerText(emit, is_held=self._starts_in_reasoning is not False) if emit else None
 
         def form(dropped: int, without: Without, most: int) -> Body:
             asked = chat._replace(history=chat.history[dropped:], most_output=most)
@@ -103,8 +107,7 @@ class RemoteModel(ModelConnection, ABC):
             return self._window.fitted(forms, _capped(chat.most_output, without))
 
         def read(content: ReplyContent, usage: Usage | None) -> Reply:
-            if content.thoughts or has_unopened_reasoning(content.text):
-                self._starts_in_reasoning = not content.thoughts
+            self._check_reasoning(content, chat.is_dialogue)
             parse = replies.dialogue_reply if chat.is_dialogue else replies.reply
             reply = parse(self._toolsets.of(chat.tools), content, usage)
             if text:
@@ -132,9 +135,24 @@ class RemoteModel(ModelConnection, ABC):
         return Toolsets(self._declare)
 
     @cached_property
-    def _starts_in_reasoning(self) -> bool:
-        """If so, nothing can be passed on until the reply is whole. Replies correct the guess."""
-        return not self._account.official and bool(_STARTS_IN_REASONING.search(self.name))
+    def _starts_in_reasoning(self) -> bool | None:
+        """`None` until a reply has shown. Only if it is false can text be passed on as it comes."""
+        if self._account.official or not self.serves_other_models:
+            return False
+        return True if _STARTS_IN_REASONING.search(self.name) else None
+
+    def _check_reasoning(self, content: ReplyContent, is_dialogue: bool) -> None:
+        """Learns how the model reasons. Raises if the whole reply is likely to be reasoning."""
+        text, starts = content.text or content.unfinished, self._starts_in_reasoning
+        is_suspect = starts or (starts is None and len(text) > _LONGEST_PLAIN_ANSWER)
+        if content.thoughts or has_unopened_reasoning(text):
+            self._starts_in_reasoning = not content.thoughts
+        elif not content.cut_off:
+            if starts is None and text.strip():
+                self._starts_in_reasoning = False
+        elif is_dialogue and is_suspect and without_reasoning(text) == text:
+            cause = "the reply was cut off, and may be nothing but reasoning"
+            raise RequestError(Failure.MALFORMED, cause, content.cut_off)
 
     @cached_property
     def _settings(self) -> RefusedSettings:

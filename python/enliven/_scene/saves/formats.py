@@ -329,10 +329,15 @@ class _MachinesController(_Exact):
     progress: NotRequired[_ByName[_ByName[_Progress]]]
     unjudged: NotRequired[_ByName[tuple[_Happening, _List[StrictStr]]]]
     fired: NotRequired[_List[tuple[StrictStr, StrictStr]]]
+    paid: NotRequired[_List[StrictStr]]
     met: NotRequired[_ByName[_Tick]]
     orders: tuple[_ByName[_Order], _RunNumber | None]
     rest: tuple[
-        StrictBool, _List[StrictStr], _List[tuple[_Tick, _Happening]], _ByName[_Tick], _Count
+        StrictBool,
+        _List[StrictStr],
+        _List[tuple[_Tick, _Happening]],
+        _ByName[_Tick],
+        _ByName[tuple[StrictStr, _Count]] | _Count,
     ]
 
 

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import StreamingResponse
 from pydantic import AfterValidator, Field, StringConstraints
 
-from enliven._minds.llm.conversation import LONGEST_LINE
+from enliven._minds.llm.conversation import LONGEST_PLAYER_TEXT
 from enliven._protocol import replies
 from enliven._protocol.commands import Body, Machines, Name, Player
 from enliven._protocol.limits import Refused
@@ -33,7 +33,7 @@ _log = logging.getLogger("enliven")
 class Line(Body):
     player: Player
     text: Annotated[
-        str, StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_LINE)
+        str, StringConstraints(strip_whitespace=True, min_length=1, max_length=LONGEST_PLAYER_TEXT)
     ] = Field(examples=["Good evening."])
     machine: Annotated[Machines | None, AfterValidator(lambda it: None if it == "" else it)] = None
     """As for an evaluation. The default is the being's own machines, if it has any."""

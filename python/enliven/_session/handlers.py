@@ -180,8 +180,12 @@ def propose_many(game: GameState, command: commands.ProposeMany) -> bytes:
 
 @_handles
 def call(game: GameState, command: commands.Call) -> dict[str, Any]:
-    game.id_of(command.being)
-    return game.engine.call(**vars(command))
+    being, skill, arguments, id = command.being, command.skill, command.arguments, command.call_id
+    is_plain = command.player is None and type(being) is str and (id is None or type(id) is str)
+    if is_plain and (result := game.engine.call_at_once(being, skill, arguments, id)):
+        return result
+    game.id_of(being)
+    return game.engine.call(being, skill, arguments, id, command.player)
 
 
 @_handles

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, TypeVarTuple
@@ -78,15 +78,15 @@ def refusal(error: Exception) -> Refused | None:
     return None
 
 
-@contextmanager
-def refusing() -> Iterator[None]:
+class refusing:
     """Turns whatever a bad request made the library raise into `Refused`."""
-    try:
-        yield
-    except Exception as error:
-        if (refused := refusal(error)) is None or refused is error:
-            raise
-        raise refused from None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Exception) and (refused := refusal(error)) and refused is not error:
+            raise refused from None
 
 
 def _within(count: int, most: int, what: str, status: int = 409) -> None:

@@ -20,9 +20,18 @@ class _Entry(NamedTuple):
     owners: Owners
 
 
-def _call(skill: str, arguments: Any, result: Any, player: str = "") -> dict[str, Any]:
-    call = {"kind": "call", "skill": skill, "arguments": arguments, "result": result}
-    return call | {"player": player or None}
+def _call(
+    tick: int, cursor: int, skill: str, arguments: Any, result: Any, player: str = ""
+) -> dict[str, Any]:
+    return {
+        "tick": tick,
+        "cursor": cursor,
+        "kind": "call",
+        "skill": skill,
+        "arguments": arguments,
+        "result": result,
+        "player": player or None,
+    }
 
 
 class Timelines:
@@ -52,9 +61,10 @@ class Timelines:
     def add_calls(self, calls: Iterable[MadeCall], cursor: int) -> None:
         """Those that the engine has kept since the last time get the same cursor."""
         self._calls = self._engine.native.stamp_calls(cursor)
-        moment = {"tick": self._engine.core.tick(), "cursor": cursor}
         for it in calls:
-            view = moment | _call(it.skill, it.arguments, it.result, it.player)
+            view = _call(
+                self._engine.core.tick(), cursor, it.skill, it.arguments, it.result, it.player
+            )
             self._add(it.id, _Entry((it.number, True), view, Owners(it.name, it.concerns)))
 
     def of(self, id: int) -> list[dict[str, Any]]:
@@ -64,8 +74,8 @@ class Timelines:
         for it in self._engine.native.kept_calls(id, _LENGTH):
             if (place := (it["number"], True)) not in known:
                 arguments = it["arguments"] and json.loads(it["arguments"])
-                call = _call(it["skill"], arguments, json.loads(it["result"]))
-                view = {"tick": it["tick"], "cursor": it["cursor"], **call}
+                result = json.loads(it["result"])
+                view = _call(it["tick"], it["cursor"], it["skill"], arguments, result)
                 entries.append(_Entry(place, view, owners))
         for entry in sorted(entries, key=attrgetter("place")):
             self._add(id, entry)

@@ -30,6 +30,7 @@ _HEAD_SIZE = _HEAD.size + _HEAD_CHECK.size
 _SECTOR = 512
 _UNSUPPORTED = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
 
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 _log = logging.getLogger("enliven")
 
 
@@ -163,7 +164,7 @@ class Journal:
         self.size = 0
         """Bytes in the segment in use."""
         self._is_new = self._has_partial_record = False
-        self._next: asyncio.Future[None] | None = None
+        self._waiters: list[asyncio.Future[None]] = []
         self._syncing: asyncio.Task[None] | None = None
         self.broken: OSError | None = None
         """A failed sync. What it was to save may be gone, so the server must stop."""
@@ -197,7 +198,7 @@ class Journal:
 
     def append(self, data: dict[str, Any], blob: bytes = b"") -> None:
         """If it raises `OSError`, the journal is as it was."""
-        text = json.dumps(data, separators=(",", ":")).encode()
+        text = _encode(data).encode()
         check = zlib.crc32(blob, zlib.crc32(text))
         head = _HEAD.pack(_MARK, self.number + 1, len(text), len(blob), check)
         record = b"".join([head, _HEAD_CHECK.pack(zlib.crc32(head)), text, blob])
@@ -219,10 +220,9 @@ class Journal:
 
     def synced(self) -> "asyncio.Future[None]":
         """It is done when all so far is on the disk, or `broken`. Waiters share one sync."""
-        if self._next is None:
-            self._next = asyncio.get_running_loop().create_future()
-            self._syncing = self._syncing or asyncio.create_task(self._sync())
-        return asyncio.shield(self._next)
+        self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+        self._syncing = self._syncing or asyncio.create_task(self._sync())
+        return waiter
 
     def sync_now(self) -> None:
         """As `synced`, but it holds up the event loop, and raises `OSError` if it is `broken`."""
@@ -233,9 +233,9 @@ class Journal:
             raise
 
     async def _sync(self) -> None:
-        while (waiting := self._next) is not None:
+        while waiters := self._waiters:
             files, is_new = list(self._files), self._is_new
-            self._next, self._is_new = None, False
+            self._waiters, self._is_new = [], False
             try:
                 await asyncio.to_thread(self._flush, files, is_new)
             except OSError as error:
@@ -243,7 +243,9 @@ class Journal:
             for file in files[:-1]:
                 self._files.remove(file)
                 file.close()
-            waiting.set_result(None)
+            for waiter in waiters:
+                if not waiter.cancelled():
+                    waiter.set_result(None)
         self._syncing = None
 
     def _flush(self, files: list[FileIO], is_new: bool) -> None:

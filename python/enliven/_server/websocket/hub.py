@@ -211,7 +211,7 @@ class Hub:
         subscribers = [it for box, it in self._clients.items() if it and not box.closing.done()]
         if not subscribers:
             return
-        batch = EventBatch(self._session, self._names, update)
+        batch = EventBatch(self._session, self._names, update, [it.interest for it in subscribers])
         for subscriber in subscribers:
             subscriber.send_events(batch, now)
         due = [it for it in subscribers if now - it.refreshed >= _REGION_SECONDS and it.is_stale]

@@ -48,8 +48,11 @@ class EventBatch:
     It reads the game, so shares can be found only until the game next changes.
     """
 
-    def __init__(self, session: Session, names: Names, update: Update) -> None:
-        self._engine, self.names = session.engine, names
+    def __init__(
+        self, session: Session, names: Names, update: Update, interests: Sequence["Interest"]
+    ) -> None:
+        """`interests` are all those whose shares will be asked for."""
+        self._engine, self.names, self._interests = session.engine, names, interests
         self.tick, self.start, self.end = session.engine.core.tick(), update.start, update.end
         self.shared: dict[Hashable, list[Message]] = {}
         """What has been made of it, by the interest that it was made for."""
@@ -67,6 +70,8 @@ class EventBatch:
         self._is_body: NDArray[np.bool_] = self._rows["being"] >= 0
         self._has_scene = not self._is_body.all()
         self._hashes: dict[int, NDArray[np.int64]] = {}
+        self._known: dict[int, View | None] = {}
+        """By offset, the events of small shares. A body's is `None`."""
 
     def __len__(self) -> int:
         return self.end - self.start
@@ -75,6 +80,19 @@ class EventBatch:
         if mask not in self._hashes:
             self._hashes[mask] = self.beings & mask
         return self._hashes[mask]
+
+    @cached_property
+    def of_regions(self) -> dict["Region", Offsets]:
+        """Each has only a few events in a tick, so they are all found and read in one pass."""
+        regions = [it for it in self._interests if isinstance(it, Region)]
+        offsets = _candidates(_filter_of(np.concatenate([it.ids() for it in regions])), self)
+        of_beings: dict[int, list[int]] = {}
+        for id, offset in zip(self.beings.take(offsets).tolist(), offsets.tolist(), strict=True):
+            of_beings.setdefault(id, []).append(offset)
+        ids, things = set(of_beings), set(self.of_things)
+        shares = {it: it.share(self, of_beings, ids, things) for it in regions}
+        self._read({at for it in shares.values() if len(it) <= _MOST_AT_ONCE for at in it})
+        return {region: np.array(it, np.intp) for region, it in shares.items()}
 
     @cached_property
     def spawned(self) -> NDArray[np.int64]:
@@ -145,8 +163,6 @@ class EventBatch:
 
     def messages(self, offsets: Offsets, format: Format) -> list[Message]:
         """Each has the cursor from which its successor could be had again."""
-        if not len(offsets):
-            return []
         runs = [(format.packed, 0, len(offsets))]
         if format.packed and self._has_scene:
             is_body = self._is_body.take(offsets)
@@ -177,6 +193,17 @@ class EventBatch:
             found.update(zip(chosen, views, strict=True))
         return found
 
+    def _read(self, offsets: set[int]) -> None:
+        views = self._views(np.array(ordered := sorted(offsets), np.intp))
+        self._known |= {offset: views.get(at) for at, offset in enumerate(ordered)}
+
+    def _known_views(self, offsets: Offsets) -> dict[int, View]:
+        """As `_views`, but each is made once for all who get it."""
+        places, known = offsets.tolist(), self._known
+        if unknown := {it for it in places if it not in known}:
+            self._read(unknown)
+        return {at: view for at, it in enumerate(places) if (view := known[it])}
+
     def _text(
         self,
         offsets: Offsets,
@@ -189,7 +216,9 @@ class EventBatch:
         names, tick, first = self.names, self.tick, self.start
         scene: Callable[[], dict[int, View]] = dict
         if self._has_scene:
-            scene = partial(self._views, offsets) if is_deferred else self._views(offsets).copy
+            scene = (
+                partial(self._views, offsets) if is_deferred else self._known_views(offsets).copy
+            )
 
         def as_text() -> list[Data]:
             events = names.events(rows)
@@ -233,14 +262,23 @@ def _union(*parts: NDArray[Any]) -> NDArray[Any]:
     return merged.compress(is_first)
 
 
+def _filter_of(ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """A sparse table passes few other ids, and is many times as quick as searching for each."""
+    table = np.zeros(1 << min(20, (32 * len(ids)).bit_length()), bool)
+    table[ids & (len(table) - 1)] = True
+    return table
+
+
+def _candidates(table: NDArray[np.bool_], batch: EventBatch) -> Offsets:
+    return table.take(batch.hashes(len(table) - 1)).nonzero()[0]
+
+
 class _IdSet:
     """Beings' ids, to pick their events out of a batch."""
 
     def __init__(self, ids: Iterable[int]) -> None:
         self.ids = _union(ids if isinstance(ids, np.ndarray) else _ids(ids))
-        # A sparse table passes few other ids, and is many times as quick as searching for each.
-        self._filter = np.zeros(1 << min(20, (32 * len(self.ids)).bit_length()), bool)
-        self._filter[self.ids & (len(self._filter) - 1)] = True
+        self._filter = _filter_of(self.ids)
 
     def has(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
         if not len(self.ids):
@@ -249,13 +287,8 @@ class _IdSet:
         return found & (ids >= 0)
 
     def offsets(self, batch: EventBatch) -> Offsets:
-        maybe = self._filter.take(batch.hashes(len(self._filter) - 1)).nonzero()[0]
+        maybe = _candidates(self._filter, batch)
         return maybe[self.has(batch.beings.take(maybe))] if len(maybe) else maybe
-
-
-def _offsets(batch: EventBatch, offsets: Offsets, others: Iterable[int] = ()) -> Offsets:
-    listed = [*batch.announcements, *others]
-    return _union(np.array(listed, np.intp), offsets) if listed else offsets
 
 
 class Interest:
@@ -346,7 +379,8 @@ class Listed(Interest):
         chosen = self._current()
         if self._names and (gone := [id for id, it in batch.removed.items() if it in self._names]):
             chosen = _IdSet(np.concatenate([chosen.ids, _ids(gone)]))
-        return _offsets(batch, chosen.offsets(batch), batch.of_tiles[:, 0].tolist())
+        offsets, others = chosen.offsets(batch), [*batch.announcements, *batch.of_tiles[:, 0]]
+        return _union(np.array(others, np.intp), offsets) if others else offsets
 
 
 class Region(Interest):
@@ -356,14 +390,14 @@ class Region(Interest):
         super().__init__(session)
         self._centre, self._radius = (x, y), radius
         self._beings, self._things = self._inside()
-        self._chosen = _IdSet(self._beings)
+        self._ids = _ids(sorted(self._beings))
 
     def _inside(self) -> tuple[set[int], set[str]]:
         beings, things = self._engine.region(self._centre, self._radius, MOST_IN_A_REGION)
         return set(beings), set(things)
 
     def ids(self) -> NDArray[np.int64]:
-        return self._chosen.ids
+        return self._ids
 
     def has_named(self, id: int) -> bool:
         return id in self._beings
@@ -372,13 +406,21 @@ class Region(Interest):
         return sorted(self._things)
 
     def offsets(self, batch: EventBatch) -> Offsets:
-        of_things = []
-        for name in batch.of_things.keys() & self._things:
+        return batch.of_regions[self]
+
+    def share(
+        self, batch: EventBatch, of_beings: dict[int, list[int]], ids: set[int], things: set[str]
+    ) -> list[int]:
+        """Its offsets. `ids` and `things` are those that have events."""
+        found = {*batch.announcements, *self._tiles(batch)}
+        for id in ids & self._beings:
+            found.update(of_beings[id])
+        for name in things & self._things:
             for offset, is_gone in batch.of_things[name]:
-                of_things.append(offset)
+                found.add(offset)
                 if is_gone and name not in self._engine.things:
                     self._things.discard(name)
-        return _offsets(batch, self._chosen.offsets(batch), of_things + self._tiles(batch))
+        return sorted(found)
 
     def _tiles(self, batch: EventBatch) -> list[int]:
         """The offsets of the events of tiles that may touch the circle."""
@@ -400,7 +442,7 @@ class Region(Interest):
         new_beings, new_things = sorted(beings - self._beings), sorted(things - self._things)
         self._beings = beings.difference(new_beings[_MOST_TO_ENTER:])
         self._things = things.difference(new_things[_MOST_TO_ENTER:])
-        self._chosen = _IdSet(self._beings)
+        self._ids = _ids(sorted(self._beings))
         came = Selection(_ids(new_beings[:_MOST_TO_ENTER]), new_things[:_MOST_TO_ENTER])
         return came, left, max(len(new_beings), len(new_things)) <= _MOST_TO_ENTER
 
@@ -483,9 +525,8 @@ class Subscriber:
         feed, interest, messages = self._session.feed, self.interest, []
         is_near = cursor is not None and feed.cursor - cursor <= MOST_TO_RESUME
         if (missed := feed.since(cursor or 0) if is_near else None) is not None:
-            messages = self._messages_for(batch := EventBatch(self._session, names, missed)) or [
-                _no_events(batch)
-            ]
+            batch = EventBatch(self._session, names, missed, [interest])
+            messages = self._messages_for(batch) or [_no_events(batch)]
         # Only the client knows who was in its region when it left.
         if resets := missed is None or isinstance(interest, Region):
             selection = Selection(interest.ids(), interest.things())
@@ -499,11 +540,11 @@ class Subscriber:
         if not len(batch):
             return []
         offsets, format = self.interest.offsets(batch), self._format
-        if not (len(offsets) or len(batch.spawned)):
-            return []
-        # Effects go ahead of the events, whose cursor says that they needn't be sent again.
-        messages = self._restacked(batch) + batch.effects(offsets, format)
-        messages += batch.messages(offsets, format)
+        messages = []
+        if len(offsets):
+            # Effects go ahead of the events, whose cursor says that they needn't be sent again.
+            messages = self._restacked(batch) + batch.effects(offsets, format)
+            messages += batch.messages(offsets, format)
         if len(spawned := self.interest.spawned(batch)):
             # With the cursor from before, so that a client that is cut off here misses nothing.
             return self._state(batch.names, Selection(spawned), batch.start, reset=False) + messages

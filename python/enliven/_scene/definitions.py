@@ -341,6 +341,8 @@ class Definitions:
         named: Mapping[str, dict[str, Any] | None] | None = None,
         kinds: Mapping[str, Kind] | None = None,
         gone: Iterable[str] = (),
+        *,
+        only_checks: bool = False,
     ) -> None:
         """Adds, replaces or takes away declarations. If one has a fault, nothing has changed."""
         kinds = checked_kinds(self.kinds, kinds or {})
@@ -370,6 +372,8 @@ class Definitions:
             text = self._table_text(mind, bag, library) if is_used else '{"tiers": []}'
             tables.append((Table(mind, spec), text))
         versions = [it.version for it in _all_compiled(bag)]
+        if only_checks:
+            return
         for number, old in enumerate(self.compiled):
             if old.version != versions[number]:
                 self._native.interrupt_skill(number)

@@ -47,7 +47,10 @@ class Plane:
 
 
 class Ground(Protocol):
-    """A space as the layers above the engine read it."""
+    """A space as the layers above the engine read it.
+
+    Nothing derives from it, since `isinstance` is slow for such a class, and every command asks.
+    """
 
     def position(self, name: str) -> Position: ...
 
@@ -61,7 +64,7 @@ class Ground(Protocol):
         """The beings that are outside a rectangle, in the order of adding."""
 
 
-class OnPlane(Ground):
+class OnPlane:
     """The engine's own plane."""
 
     def __init__(self, native: NativeScene) -> None:
@@ -138,7 +141,7 @@ class RemoteSpace:
         return [self._names[it] for it in self._index.outside(low, high)]
 
 
-class InGame(Ground):
+class InGame:
     """The game's own space, with its answers checked."""
 
     def __init__(self, space: Space, guarded: Callable[..., None] = operator.call) -> None:

@@ -13,7 +13,13 @@ from starlette.types import Message, Receive, Scope, Send
 from enliven._protocol import commands, replies
 from enliven._protocol.commands import Arrival, Body, Changes, Notice, Position, SkillCall
 from enliven._protocol.limits import Refused
-from enliven._server.http.parsing import LONGEST_KEY, JsonRoute, Key, named_zone, with_slashes
+from enliven._server.http.parsing import (
+    LONGEST_KEY,
+    JsonRoute,
+    Key,
+    with_slashes,
+    zone_in,
+)
 from enliven._session import machines, minds, operations, views
 from enliven._session.backend import Backend
 from enliven._util.text import quote
@@ -121,9 +127,6 @@ def _install_calls(app: FastAPI, backend: Backend) -> None:
 
 
 def _install_beings(app: FastAPI, backend: Backend) -> None:
-    def zone_in(request: Request) -> int:
-        return named_zone(request, backend) or 0
-
     async def propose(
         being: str | int, it: Proposal, key: str | None, zone: int = 0
     ) -> replies.Verdict:
@@ -182,12 +185,14 @@ def _install_beings(app: FastAPI, backend: Backend) -> None:
         request: Request, crowd: commands.SpawnMany, key: Key = None
     ) -> replies.Ids:
         """Bodies with no name, position, skills or mind."""
-        ids = await backend.do(crowd, key, zone_in(request))
+        ids = await backend.do(crowd, key, zone_in(request, backend))
         return {"ids": np.frombuffer(ids, "<i8").tolist()}
 
     @app.get("/v1/crowds/{id}", tags=["crowds"])
     async def get_member(request: Request, id: Id) -> replies.Member | replies.Being:
-        _redact(request, found := await backend.query(zone_in(request), operations.member, id))
+        _redact(
+            request, found := await backend.query(zone_in(request, backend), operations.member, id)
+        )
         return found
 
     @app.patch("/v1/crowds/{id}", tags=["crowds"])
@@ -195,18 +200,20 @@ def _install_beings(app: FastAPI, backend: Backend) -> None:
         request: Request, id: Id, change: Changes, key: Key = None
     ) -> replies.Member | replies.Being:
         command = commands.Update.of(being=id, **dict(change))
-        answer: replies.Member | replies.Being = await backend.do(command, key, zone_in(request))
+        answer: replies.Member | replies.Being = await backend.do(
+            command, key, zone_in(request, backend)
+        )
         return answer
 
     @app.delete("/v1/crowds/{id}", status_code=204, tags=["crowds"])
     async def despawn_member(request: Request, id: Id, key: Key = None) -> None:
-        await backend.do(commands.Despawn.of(being=id), key, zone_in(request))
+        await backend.do(commands.Despawn.of(being=id), key, zone_in(request, backend))
 
     @app.post("/v1/crowds/{id}/proposals", tags=["crowds"])
     async def propose_to_member(
         request: Request, id: Id, proposal: Proposal, key: Key = None
     ) -> replies.Verdict:
-        return await propose(id, proposal, key, zone_in(request))
+        return await propose(id, proposal, key, zone_in(request, backend))
 
 
 def _install_minds(app: FastAPI, backend: Backend) -> None:

@@ -13,7 +13,7 @@ from enliven._config.files import Text, read_source
 from enliven._protocol import replies
 from enliven._protocol.commands import Body, EditData, Steps
 from enliven._protocol.limits import Refused, parsed
-from enliven._server.http.parsing import Key, media_type, named_zone
+from enliven._server.http.parsing import Key, media_type, named_zone, zone_in
 from enliven._session import operations
 from enliven._session.backend import Backend
 from enliven._skills.arguments import is_name
@@ -112,11 +112,11 @@ def install(app: FastAPI, backend: Backend, faults: Mapping[str, list[str]]) -> 
         return await backend.change(0, operations.load, key, await request.body(), names)
 
     async def read_data(request: Request, name: str | None) -> Response:
-        text = await backend.query(named_zone(request, backend) or 0, operations.data, name)
+        text = await backend.query(zone_in(request, backend), operations.data, name)
         return Response(text, media_type="application/json")
 
     async def edit_data(request: Request, key: str | None, drop: Any, put: Any) -> None:
-        zone = named_zone(request, backend) or 0
+        zone = zone_in(request, backend)
         await backend.do(EditData.of(path=[], drop=drop, put=put), key, zone)
 
     @app.get("/v1/data", response_model=dict[str, Any], tags=["data"])
@@ -150,13 +150,13 @@ def install(app: FastAPI, backend: Backend, faults: Mapping[str, list[str]]) -> 
     @app.get("/v1/vessels", tags=["vessels"])
     async def list_vessels(request: Request) -> replies.Vessels:
         """All that can be spawned. A state's id in a batch is its place in `states`."""
-        zone = named_zone(request, backend) or 0
+        zone = zone_in(request, backend)
         return {"vessels": await backend.query(zone, operations.vessels)}
 
     @app.get("/v1/vessels/{name}", response_model=dict[str, Any], tags=["vessels"])
     async def get_vessel(request: Request, name: str) -> Response:
         """As a JSON vessel file."""
-        zone = named_zone(request, backend) or 0
+        zone = zone_in(request, backend)
         source = await backend.query(zone, operations.vessel_source, name)
         return Response(source, media_type="application/json")
 

@@ -46,6 +46,11 @@ def named_zone(request: HTTPConnection, backend: Backend) -> int | None:
     return int(text)
 
 
+def zone_in(request: HTTPConnection, backend: Backend) -> int:
+    """For what covers one zone, which is the first unless another is named."""
+    return named_zone(request, backend) or 0
+
+
 def path_of(scope: Scope) -> str:
     return str(scope["path"]).replace(_SLASH, "%2F")
 

@@ -6,15 +6,12 @@ from fastapi import FastAPI, Query, Request
 
 from enliven._protocol import commands, replies
 from enliven._protocol.questions import USUAL_SIDE, Area, Index, Side, Way
-from enliven._server.http.parsing import Key, named_zone
+from enliven._server.http.parsing import Key, zone_in
 from enliven._session import operations
 from enliven._session.backend import Backend, located
 
 
 def install(app: FastAPI, backend: Backend) -> None:
-    def zone_in(request: Request) -> int:
-        return named_zone(request, backend) or 0
-
     @app.get("/v1/map", tags=["map"])
     async def get_map(
         request: Request,
@@ -25,7 +22,7 @@ def install(app: FastAPI, backend: Backend) -> None:
     ) -> replies.MapPart:
         """Its size, and a rectangle of its tiles. Whatever is past its edges is left out."""
         area = Area(column=column, row=row, columns=columns, rows=rows)
-        return await backend.query(zone_in(request), operations.map_part, dict(area))
+        return await backend.query(zone_in(request, backend), operations.map_part, dict(area))
 
     @app.put("/v1/map/tiles", status_code=204, tags=["map"])
     async def set_tile(tile: commands.SetTile, key: Key = None) -> None:
@@ -43,7 +40,7 @@ def install(app: FastAPI, backend: Backend) -> None:
         ends = dict(way)
         if backend.zone_count:  # Two beings may be in two zones.
             ends["start"], ends["end"] = await located(backend, [way.start, way.end])
-        return await backend.query(zone_in(request), operations.path, ends)
+        return await backend.query(zone_in(request, backend), operations.path, ends)
 
     @app.get("/v1/time", tags=["game"])
     async def get_time() -> replies.Time:

@@ -10,7 +10,7 @@ from fastapi import FastAPI, Query, Request, Response
 from enliven._protocol import replies
 from enliven._protocol.limits import Refused
 from enliven._protocol.questions import Index
-from enliven._server.http.parsing import named_zone
+from enliven._server.http.parsing import named_zone, zone_in
 from enliven._server.viewer import queries
 from enliven._server.viewer.drawing import drawn
 from enliven._session.backend import Backend
@@ -49,7 +49,7 @@ def install(app: FastAPI, backend: Backend) -> None:
         """As `enliven graph` draws it, with its needs' ranges and its states' times."""
         # A vessel of a thousand states takes many ticks to draw.
         async with drawing:
-            zone = named_zone(request, backend) or 0
+            zone = zone_in(request, backend)
             vessel, tick_rate = await backend.query(zone, queries.vessel_and_rate, name)
             if name not in drawings or drawings[name][0] != vessel:
                 drawings[name] = vessel, await asyncio.to_thread(drawn, vessel, tick_rate)
@@ -63,7 +63,7 @@ def install(app: FastAPI, backend: Backend) -> None:
         row: Annotated[Index, Query()] = 0,
     ) -> replies.Shades:
         """The map from afar: up to 128 by 128 squares, each of `step` tiles a side."""
-        zone = named_zone(request, backend) or 0
+        zone = zone_in(request, backend)
         return await backend.query(zone, queries.shades, column, row, step)
 
     @app.get("/v1/kinds", tags=["viewer"])

@@ -8,7 +8,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from enliven._protocol.frames import MAX_MESSAGE, SUBPROTOCOL
 from enliven._protocol.limits import Refused
-from enliven._server.http.parsing import named_zone
+from enliven._server.http.parsing import zone_in
 from enliven._server.refusals import refusal
 from enliven._server.websocket.connection import Client, Connection, forward_to_zone
 from enliven._server.websocket.encoding import Data
@@ -51,7 +51,7 @@ def _max_message(websocket: WebSocket) -> int:
 
 async def endpoint(backend: Backend, websocket: WebSocket) -> None:
     try:
-        zone, max_message = named_zone(websocket, backend) or 0, _max_message(websocket)
+        zone, max_message = zone_in(websocket, backend), _max_message(websocket)
     except Refused as refused:
         return await websocket.send_denial_response(refusal(refused))
     is_offered = SUBPROTOCOL in websocket.scope.get("subprotocols", ())

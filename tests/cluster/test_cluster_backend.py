@@ -3,11 +3,17 @@
 import httpx2
 import pytest
 
+from enliven import Game
 from enliven._cluster.messages import ZoneDied
 from enliven._cluster.opening import open_backend
 from enliven._cluster.zone.zone import Zone
+from enliven._game.game import setup_of
+from enliven._protocol import commands
+from enliven._protocol.limits import Refused
 from enliven._server.app import make_app
+from enliven._session import machines, operations
 from enliven._session.host import Host
+from enliven._session.redefining import redefine
 from enliven._session.setup import Setup
 
 CALLS, NOD = "/v1/beings/Pip/calls", {"name": "gesture", "arguments": {"type": "nod"}}
@@ -74,3 +80,68 @@ async def test_a_faulty_call_is_refused_with_its_beings_zone(body, http):
 
     assert (answer.status_code, answer.headers["enliven-zone"]) == (422, "1")
     assert (await http.get(CALLS)).status_code == 405
+
+
+async def test_a_refused_requests_key_can_be_used_again_in_another_zone(http):
+    keyed = {"headers": {"idempotency-key": "a"}}
+    refused = await http.patch("/v1/beings/Pip", json={"needs": {"mana": 1}}, **keyed)
+    await http.patch("/v1/beings/Pip", json={"position": [-400, 0]})
+
+    answers = [await http.post(CALLS, json=NOD, **keyed) for _ in "12"]
+
+    assert (refused.status_code, refused.headers["enliven-zone"]) == (404, "1")
+    assert [(it.status_code, it.headers["enliven-zone"]) for it in answers] == [(200, "0")] * 2
+    assert await calls_made(http) == 1
+
+
+def quest(coins):
+    states = {"initialState": "owed", "states": {"owed": {}}}
+    return {"quest": "toll", "variables": {"coins": coins}, **states}
+
+
+async def test_a_quest_that_differs_from_one_in_another_zone_is_refused(http):
+    async def give(name, coins):
+        mind = {"kind": "none", "machine": quest(coins)}
+        return await http.put(f"/v1/beings/{name}/mind", json=mind)
+
+    await http.post("/v1/beings", json={"vessel": "humanoid", "name": "Odo", "position": [-400, 0]})
+    assert [(await give("Pip", it)).status_code for it in (3, 1)] == [204, 204]
+
+    refused, taken = await give("Odo", 2), await give("Odo", 1)
+
+    assert (refused.status_code, taken.status_code) == (422, 204)
+    assert '"Pip" has another quest named "toll"' in refused.json()["message"]
+    assert (await http.patch("/v1/beings/Odo", json={"position": [400, 1]})).status_code == 200
+
+
+def town(coins, **more):
+    beings = {"west": {"at": [-400, 0]}, "east": {"at": [400, 0]}}
+    for it in beings.values():
+        it["machine"] = quest(coins)
+    return setup_of(Game({"beings": beings, **more}))
+
+
+async def coins_owed(backend, *names):
+    found = [await backend.query(it, machines.standing, it, "ann") for it in names]
+    return [it["variables"] for it in found]
+
+
+@pytest.mark.parametrize("zones", [None, 2])
+@pytest.mark.parametrize("keeper", ["west", "east"])
+async def test_an_edited_quest_is_taken_by_all_zones_or_by_none(keeper, zones):
+    async with open_backend(town(1), zones=zones, lockstep=True) as backend:
+        at = (await backend.query(keeper, operations.being, keeper))["position"]
+        await backend.do(commands.Spawn(vessel="humanoid", name="late", position=list(at)))
+        spec = {"kind": "none", "machine": quest(1)}
+        await backend.do(commands.SetMind.of(being="late", spec=spec))
+        before = await backend.digest(), await coins_owed(backend, "west", "east", "late")
+        edited = town(2, kinds={"gem": {"portable": True}}).patch()
+
+        with pytest.raises(Refused, match='"late" has another quest'):
+            await redefine(backend, edited, removes=False)
+
+        assert (await backend.digest(), await coins_owed(backend, "west", "east", "late")) == before
+        await backend.do(commands.Despawn.of(being="late"))
+        await redefine(backend, edited, removes=False)
+        west, east = await coins_owed(backend, "west", "east")
+        assert west == east != before[1][0]

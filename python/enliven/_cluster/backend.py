@@ -24,6 +24,7 @@ from enliven._session.backend import Target, ZoneTotals
 from enliven._session.host import Host, refusal
 from enliven._session.keys import Idempotency, Keys, Owners
 from enliven._session.operations import submit
+from enliven._session.redefining import check_quests_fit
 from enliven._util.text import quote
 
 _T = TypeVar("_T")
@@ -126,11 +127,22 @@ class ClusterBackend:
         self, command: Command, key: str | None = None, zone: int = 0, *, retries: bool = True
     ) -> Any:
         self.check_writable()
-        being = vars(command).get("being")
         if not retries:
             call = "change", submit, key, command
-            return await self.coordinator.call_about(str(being), *call, retries=False)
-        key = key or next(self._keys)
+            return await self.coordinator.call_about(vars(command)["being"], *call, retries=False)
+        try:
+            return await self._do(command, key or next(self._keys), zone)
+        except Refused:
+            await self._free_key(key)
+            raise
+
+    async def _free_key(self, key: str | None) -> None:
+        """A refused command is in its zone's journal with its key, but its answer isn't kept."""
+        zone = self._state.zone_of(key)
+        if key and zone is not None and not await self.query(zone, queries.has_key, key):
+            self._state.drop_key(key)
+
+    async def _do(self, command: Command, key: str, zone: int) -> Any:
         match command:
             case commands.Spawn():
                 return await self._spawn(command, key)
@@ -145,6 +157,9 @@ class ClusterBackend:
                 return await asyncio.shield(self._edit(command, key))
             case commands.SetSchedule():
                 await self._signpost_places(command.entries)
+            case commands.SetMind() if command.spec is not None and not self.has_key(key):
+                await check_quests_fit(self, str(command.being), command.spec)
+        being = vars(command).get("being")
         return await self.change(being if isinstance(being, str) else zone, submit, key, command)
 
     def _zone_for(self, key: str, zone: int) -> int:

@@ -30,8 +30,9 @@ from enliven._scene.observations import Observation
 from enliven._scene.schedules import ScheduleSource, plain_schedule, second_of_day, time_text
 from enliven._scene.terrain import DoorState, Tile, checked_cell
 from enliven._session import machines, operations
-from enliven._session.backend import located, redefine
+from enliven._session.backend import located
 from enliven._session.minds import AnyMind
+from enliven._session.redefining import redefine
 from enliven._skills import positions
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill

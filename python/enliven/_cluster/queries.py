@@ -32,6 +32,10 @@ async def divergence(host: Host) -> Any:
     return host.session.divergence
 
 
+async def has_key(host: Host, key: str) -> bool:
+    return host.has_key(key)
+
+
 async def has_name(host: Host, name: str) -> bool:
     return name in host.engine and not host.engine.native.is_signpost(name)
 

@@ -65,6 +65,9 @@ class ClusterState:
         """Where an idempotency key was first used."""
         return None if key is None else self._keys.get(hashed(key))
 
+    def drop_key(self, key: str) -> None:
+        self._keys.pop(hashed(key), None)
+
     def enter(self, zone: int, entry: Entry) -> None:
         """Takes a zone's next record."""
         records = self.records[zone]

@@ -15,8 +15,9 @@ from enliven._protocol.limits import Refused
 from enliven._scene import scene_file
 from enliven._scene.layout import Layout
 from enliven._session import operations
-from enliven._session.backend import Backend, redefine
+from enliven._session.backend import Backend
 from enliven._session.host import refusing
+from enliven._session.redefining import redefine
 from enliven._session.setup import Setup
 from enliven._util.text import quote
 from enliven._vessel.extends import References

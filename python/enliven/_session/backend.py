@@ -8,7 +8,6 @@ from enliven._minds.llm.mind import LlmMind
 from enliven._protocol import replies
 from enliven._protocol.commands import Command
 from enliven._protocol.limits import Limits, Refused
-from enliven._scene.interface import Patch
 from enliven._session import operations
 from enliven._session.host import Host
 from enliven._session.keys import Idempotency
@@ -138,23 +137,3 @@ async def located(backend: Backend, places: Iterable[Any]) -> list[Position]:
         raise Refused(404, "not_found", f"The scene has no being or thing {quote(name)}.")
 
     return [await locate(it) if isinstance(it, str) else position(it) for it in places]
-
-
-async def redefine(backend: Backend, patch: Patch, *, removes: bool) -> list[tuple[str, str]]:
-    """Gives a running game new recipes, minds, kinds and setting. Returns each one's noun and name.
-
-    If it `removes`, a recipe that the game no longer declares is taken away.
-    """
-    skills = [*patch.recipes, *(it.name for it in patch.skills)]
-    tables = Patch(
-        recipes=patch.recipes,
-        minds=patch.minds,
-        kinds=patch.kinds,
-        setting=patch.setting,
-        entries=patch.entries,
-    )
-    whole = skills if removes and patch.has_all_skills else None
-    found = await backend.query_all(operations.beings_among, list(patch.entries or ()))
-    taken = {name for zone in found for name in zone}
-    changed = await backend.change_all(operations.define, None, tables, whole, taken)
-    return list(dict.fromkeys(it for zone in changed for it in zone))

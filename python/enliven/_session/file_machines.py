@@ -1,12 +1,10 @@
 """Gives the beings of a saved or running game the machines that their scene file has now."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable
 
-from enliven._minds.access import check_mind, check_quests
 from enliven._scene.interface import Engine
 from enliven._scene.setting_changes import MACHINE, Change
-from enliven._session.minds import UNNAMED, Minds, Spec
+from enliven._session.minds import UNNAMED, Spec
 
 
 def changed_specs(
@@ -30,20 +28,3 @@ def changed_specs(
             else:
                 specs[name] = None if inner["kind"] == "none" else inner
     return specs
-
-
-def check_changes(
-    engine: Engine, minds: Minds, changes: Iterable[Change], added: Mapping[str, Spec]
-) -> None:
-    """Raises if the scene lacks a judge or a skill for one, which a replay wouldn't find out.
-
-    It also raises if a being that the file doesn't have would be left with an older quest.
-    `added` are the minds of beings that are about to be added.
-    """
-    if not (specs := changed_specs(engine, changes) | dict(added)):
-        return
-    new = {name: minds.of(minds.without_missing_model(it)) for name, it in specs.items() if it}
-    for mind in new.values():
-        engine.check(partial(check_mind, mind))
-    kept = {name: it.mind for name, it in engine.actors.held.items() if name not in specs}
-    check_quests(kept | new)

@@ -3,9 +3,8 @@
 import asyncio
 import hashlib
 import json
-import logging
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -17,10 +16,7 @@ from enliven._memory import nodes
 from enliven._memory.npc import Npc
 from enliven._protocol import replies
 from enliven._protocol.commands import (
-    AddEntries,
-    ChangeSetting,
     Command,
-    Define,
     NoteFile,
     PutVessel,
     SaveMemory,
@@ -28,18 +24,14 @@ from enliven._protocol.commands import (
     SetPersona,
 )
 from enliven._protocol.limits import Refused
-from enliven._scene.inputs import plain
-from enliven._scene.interface import Patch
 from enliven._scene.observations import Observation
 from enliven._scene.records import Actor
-from enliven._session import additions, views
-from enliven._session.file_machines import check_changes
+from enliven._session import views
 from enliven._session.handlers import purge_marker
 from enliven._session.host import Host, check_name, refusing
 from enliven._session.keys import Owners
 from enliven._skills.positions import position
 from enliven._util.json_data import as_bytes
-from enliven._util.text import quote
 from enliven._vessel.model import all_states
 from enliven._vessel.vessel import Vessel, source_of
 from enliven._world.renames import Renames
@@ -52,8 +44,6 @@ _POLL_SECONDS = 0.05
 # Only one, since each busy thread takes turns from the tick, and not the loop's own pool, since
 # the journal mustn't queue behind a client's uploads.
 _CHECKER = ThreadPoolExecutor(1, "enliven checker")
-
-_log = logging.getLogger("enliven")
 
 
 async def checked(check: Callable[[*_Arguments], _T], *arguments: *_Arguments) -> _T:
@@ -258,56 +248,6 @@ async def load_vessel_file(host: Host, _key: str | None, vessel: Vessel) -> bool
         await put_vessel(host, None, name, vessel, json.loads(source))
     await host.do(NoteFile.of(name=name, mark=mark))
     return old not in (None, vessel)
-
-
-async def beings_among(host: Host, names: list[str]) -> list[str]:
-    return [it for it in names if it in host.engine.actors]
-
-
-async def define(
-    host: Host, _key: str | None, patch: Patch, skills: list[str] | None, taken: Collection[str]
-) -> list[tuple[str, str]]:
-    """Takes a patch's recipes, minds, kinds and setting. Returns the noun and name of each new one.
-
-    `skills` are all that the game has, if the other recipes are to go. `taken` are the patch's
-    beings that the game has already, in any zone.
-    """
-    known, recipes = host.engine.definitions, host.engine.definitions.recipes()
-    new = {
-        "skills": {name: it for name, it in patch.recipes.items() if it != recipes.get(name)},
-        "minds": {name: it for name, it in patch.minds.items() if it != known.library.get(name)},
-        "kinds": {k: asdict(it) for k, it in patch.kinds.items() if it != known.kinds.get(k)},
-    }
-    gone = [] if skills is None else [it for it in recipes if it not in skills]
-    if gone or any(new.values()):
-        await host.do(Define.of(**new, named={}, gone=gone))
-    for name in gone:
-        _log.warning("the game no longer has the skill %s: its runs are ended", quote(name))
-    host.patch = replace(host.patch, recipes=patch.recipes, minds=patch.minds, kinds=patch.kinds)
-    setting = patch.setting
-    setting = setting if host.session.has_all_places else replace(setting, fixed_things={})
-    engine, minds = host.engine, host.session.minds
-    changes, gained = engine.changes_in(setting), additions.gained(engine, patch.entries)
-    check_changes(engine, minds, changes, additions.specs_in(engine, gained))
-    # `gained` speaks for these, or else they have gone from the game.
-    absent = {it for it in (*setting.beings, *setting.prices) if it not in engine}
-    names = [it[:2] for it in changes if it[1] not in absent or it[0] in ("lore", "faction")]
-    if engine.placed is not None:
-        nouns = (
-            "being" if "vessel" in it else "thing" if "at" in it else "stock of"
-            for it in gained.values()
-        )
-        names += zip(nouns, gained, strict=True)
-    if changes:
-        await host.do(ChangeSetting.of(changes=plain(changes)))
-    if gained:
-        is_here = host.session.is_here
-        gained = additions.located(engine, gained, lambda k, at: is_here(at) and k not in taken)
-        await host.do(AddEntries.of(entries=plain(gained)))
-    additions.warn_of_dropped(engine, patch.entries)
-    host.patch = replace(host.patch, setting=setting, entries=patch.entries)
-    tables = [(noun.removesuffix("s"), name) for noun, some in new.items() for name in some]
-    return tables + names
 
 
 # Memories

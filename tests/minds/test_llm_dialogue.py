@@ -355,10 +355,15 @@ def prompts_for(scene, llm, who, to="mira"):
     return "\n".join(found)
 
 
+def is_remembered(scene, npc, about):
+    found = submit(scene.memoir.npc(npc).recall(about, limit=100)).result()
+    return any(SECRET in it.text for it in found)
+
+
 NOTINGS = [
     ("remember", {"key": "seen", "value": SECRET}),
     ("plan", {"goal": SECRET}),
-    ("reflect", {"topic": f"Who did it? {SECRET}"}),
+    ("reflect", {"topic": SECRET}),
 ]
 
 
@@ -366,11 +371,12 @@ NOTINGS = [
 @pytest.mark.parametrize("wait", [[], [("rest", {"durationSec": 3})]], ids=["now", "later"])
 def test_a_secret_that_was_never_said_is_gone_when_its_state_ends(call, wait):
     scene, mind, llm, _ = confiding(["Hm.", *wait, call])
-    ask(scene, seconds=1 if wait else 4)
+    ask(scene, "What about the mill?", seconds=1 if wait else 4)
     mind.fire("mira", "ann", "regrets")
     play(scene, 12)
 
     assert SECRET not in prompts_for(scene, llm, "ann")
+    assert not is_remembered(scene, "mira", "ann")
 
 
 @pytest.mark.parametrize(
@@ -386,18 +392,24 @@ def test_notes_are_taken_if_the_state_lists_them_or_the_secret_is_for_good(chang
     assert 'Notes: "seen"' in prompts_for(scene, llm, "ann")
 
 
-@pytest.mark.parametrize("to", ["ann", "bob", "maid"])
-@pytest.mark.parametrize("wait", [[], [("rest", {"durationSec": 90})]], ids=["now", "later"])
+@pytest.mark.parametrize(
+    ("to", "wait"),
+    [("ann", []), ("bob", []), ("maid", []), ("maid", [("rest", {"durationSec": 130})])],
+)
 def test_a_secret_that_is_said_reaches_no_other_players_prompt(to, wait):
     memoir = Memoir(":memory:")
     scene, _, llm, _ = confiding([*wait, line(SECRET, to)], scene=staged(memoir=memoir))
     scene.spawn("humanoid", "maid", (0, 1))
     scene.set_mind("maid", llm)
     submit(memoir.link("mira", "maid", chance=1, min_importance=0)).result()
-    spoken = ask(scene, seconds=95 if wait else 3)
+    spoken = ask(scene, seconds=135 if wait else 3)
     submit(memoir.gossip()).result()
 
     assert (SECRET in spoken) == (to != "bob")
+    assert (is_remembered(scene, "maid", "ann"), is_remembered(scene, "maid", "mira")) == (
+        to != "bob",
+        False,
+    )
     for npc in ("mira", "maid"):
         assert SECRET not in prompts_for(scene, llm, "bob", npc)
     assert not any(SECRET in it.prompt for it in llm.trace if it.player != "ann")

@@ -20,7 +20,6 @@ from enliven._minds.llm.prompt import secrets_in
 from enliven._providers.tools import ToolCall
 from enliven._scene.controllers import Act, MindCall
 from enliven._scene.observations import Mind, ask
-from enliven._scene.ownership import joined
 from enliven._scene.records import Actor, Happening, involves
 from enliven._scene.sentences import StreamedLine
 from enliven._scene.state import SceneState
@@ -77,9 +76,6 @@ class Voice:
         self, act: Act, secrets: Sequence[int], call: MindCall, owes_an_answer: bool
     ) -> dict[str, Any] | None:
         """The tool result, or `None` if nothing was done. `secrets` are those of its request."""
-        if secrets and call.player and is_line(call.skill):
-            # Another NPC who hears it must keep it among its memories of this player.
-            call = call._replace(concerns=joined(call.player, *call.concerns))
         if self._may_say(call) and not (secrets and self._may_leak(call, secrets)):
             result = act(call)
             self._end(is_said=call.call_id == PROSE_ID and result["accepted"])

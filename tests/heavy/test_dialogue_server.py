@@ -21,7 +21,8 @@ def stalled(text, until):
 
 
 def test_a_turn_that_a_kill_cuts_short_is_finished_by_its_repeat(tmp_path):
-    with StandIn("openai") as model:
+    # Its first reply streams, unlike that of a server for open models.
+    with StandIn("gemini") as model:
         options = "--lockstep", "--data", tmp_path, "--mind", model.spec
         model.script(stalled("Halt. I am the guard. Go.", never := threading.Event()))
         with Server(*options, env=model.environment) as server:

@@ -96,6 +96,7 @@ async def test_a_real_models_stream_has_the_text_and_usage_of_its_whole_reply(ll
         sentences.extend(await speech.feed(piece))
 
     async with connected(llama) as model:
+        model._starts_in_reasoning = False  # A reply that is cut off wouldn't show that.
         whole = await model.act(talk("Who are you?", 48))
         streamed = await model.act(talk("Who are you?", 48), on_text)
         short = await model.act(talk("Who are you?", 3), lambda _: speech.feed(""))

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from enliven._maps import FLOOR, Map
+from enliven._maps import FLOOR, WALL, Map
 from enliven._maps.regions import regions, successors
 from enliven._memory.npc import persona_operation
 from enliven._scene.setting import MOST_FACTIONS, Setting
@@ -116,6 +116,9 @@ def _shut_in(scene: SceneState, old: Map | None, was_at: NDArray[np.float64]) ->
     if not len(was_at) or (new := scene.terrain.map) is None:
         return []
     old = old or Map(np.full((1, 1), FLOOR, np.uint8), new.tile)
+    is_alike = (old.tile, old.tiles.shape) == (new.tile, new.tiles.shape)
+    if is_alike and not (new.tiles[old.tiles != WALL] == WALL).any():
+        return []
 
     def cells(metres: NDArray[Any], map: Map, axis: int) -> NDArray[np.int64]:
         return np.asarray(metres // map.tile, np.int64).clip(0, map.tiles.shape[axis] - 1)

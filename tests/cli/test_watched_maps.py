@@ -46,7 +46,7 @@ def test_a_redrawn_map_is_taken_at_once_and_survives_a_crash(write, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_restart_takes_a_price_and_claims_nothing_for_a_new_being(write, tmp_path):
+def test_a_restart_takes_a_price_and_a_new_being_but_not_a_beings_new_start(write, tmp_path):
     shop = "factions: {wild: {}}\nthings: {pie: {kind: apple, price: %d}}\nbeings: {%s}"
     arguments = [write(shop % (5, ""), "scene.yaml"), "--lockstep", "--data", tmp_path / "game"]
     with Server(*arguments):
@@ -55,4 +55,9 @@ def test_a_restart_takes_a_price_and_claims_nothing_for_a_new_being(write, tmp_p
     with Server(*arguments) as server:
         assert saved(server).things["pie"].price == 8
     assert 'reloaded the price of "pie"' in server.log
-    assert '"orc"' not in server.log
+    assert 'reloaded the being "orc"' in server.log
+    assert "Only a new game" not in server.log
+    write(shop % (8, "orc: {faction: wild, at: [5, 5]}"), "scene.yaml")
+    with Server(*arguments) as server:
+        assert "scene.yaml (beings)" in server.log
+        assert "reloaded" not in server.log

@@ -22,6 +22,7 @@ from pydantic import (
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic refuses typing's.
 
 from enliven._codes import Cause, EventKind
+from enliven._memory.nodes import Trade
 from enliven._memory.stores import store
 from enliven._providers.base import Failure
 from enliven._scene.events import Ending
@@ -518,6 +519,7 @@ class _Extra(_Exact, total=False):
     private: StrictBool
     single: StrictBool
     scripted: StrictBool
+    trade: Trade
     mentions: _Names
     heard_from: _Names
     rests_on: _Names

@@ -1,7 +1,7 @@
 """A store with a cache of its scopes. Its users run on one thread, inside a transaction."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 from weakref import WeakSet, WeakValueDictionary
@@ -56,6 +56,8 @@ class Graph:
         """The scenes that use it, the newest last."""
         self.written_npcs: set[str] = set()
         """At least those for which this process has added a memory or a note."""
+        self.on_removed: Callable[[Scope, list[int] | None], None] = lambda *_: None
+        """It is given the ids that a scope drops, or `None` if any record may have changed."""
 
     def announce(self, scope: Scope) -> None:
         for watcher in self.watchers or ():
@@ -75,6 +77,7 @@ class Graph:
         except BaseException:
             for scope in self._written:
                 self.uncache(scope)
+                self.on_removed(scope, None)
             raise
         finally:
             self._written.clear()
@@ -188,6 +191,7 @@ class Graph:
         view = self.view(scope) if scope in self._views else None
         time = self.store.tick()
         self._written.add(scope)
+        self.on_removed(scope, [it.id for it in records])
         number = self.store.touch(scope, time)
         saved = self.store.last_checkpoint(scope.npc)
         self.store.delete(number, [it.id for it in records if it.id > saved])
@@ -218,6 +222,7 @@ class Graph:
         """Invalidates a scope that is being changed directly in the store. Returns the time."""
         self.uncache(scope)
         self.announce(scope)
+        self.on_removed(scope, None)
         self._written.add(scope)
         self.store.touch(scope, time := self.store.tick())
         return time

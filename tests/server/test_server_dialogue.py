@@ -651,3 +651,36 @@ def test_a_beings_name_in_the_wrong_case_is_not_taken_for_a_stranger():
 
         assert (refused(npc), refused(player), model.prompts) == (*[(404, "not_found")] * 2, [])
         assert 'Did you mean "ann"?' in player.json()["message"]
+
+
+def journal_size(folder):
+    return sum(it.stat().st_size for it in folder.glob("journal-*"))
+
+
+def test_a_zone_journals_only_what_a_turn_changed_and_a_crash_loses_none_of_it(tmp_path):
+    def everything(http):
+        found = (http.get(f"/v1/npcs/guard/memories?player={it}&limit=200") for it in players)
+        return [ok(it) for it in found], ok(http.get("/v1/beings/guard/machines?player=ann"))
+
+    def turn(http, text, player="ann"):
+        before = journal_size(tmp_path / "live")
+        ok(http.post(SAY, json={"player": player, "text": text}))
+        return journal_size(tmp_path / "live") - before
+
+    players = "ann", "bob", "cy"
+    with served(Model(), zones=2, data=tmp_path / "live") as http:
+        gate(http)
+        sizes = [turn(http, f"Line {it}.", players[it % 3]) for it in range(30)]
+        ok(http.post("/v1/snapshot"))
+        ok(http.post("/v1/npcs/smith/memories", json={"player": "ann", "text": "Ann waved."}))
+        ok(http.post("/v1/npcs/guard/memories", json={"player": "ann", "text": "Ann paid."}))
+        ok(http.delete("/v1/npcs/guard/players/bob"))
+        for player in players:
+            turn(http, "Here is the gold.", player)
+        expected = everything(http)
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+
+    assert max(sizes[-6:]) < 1.5 * max(sizes[3:9])
+    assert [len(it["memories"]) > 10 for it in expected[0]] == [True, False, True]
+    with served(Model(), zones=2, data=tmp_path / "crashed") as http:
+        assert everything(http) == expected

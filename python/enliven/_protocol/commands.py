@@ -541,10 +541,12 @@ class KeepAnswer(Command):
 
 
 class Memories(Command):
-    """All of an NPC's, after something other than a command has written to a zone's own memoir."""
+    """An NPC's, after something other than a command has written to a zone's own memoir."""
 
     op = "memories"
     npc: str
+    are_changes: bool = False
+    """Whether the blob is from `MemoryChanges`. In format 1 it is all of them, as exported."""
     blob: bytes = b""
 
 

@@ -1,6 +1,6 @@
 """A served game's turns of dialogue: `Dialogue`'s, with keys, limits and beings' own machines.
 
-Like an evaluation, a turn writes to the memoir itself, and a zone then journals the NPC's memories.
+Like an evaluation, a turn writes to the memoir itself, and a zone then journals what has changed.
 """
 
 import asyncio

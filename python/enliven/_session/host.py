@@ -30,6 +30,7 @@ from enliven._scene.space import InGame, OnPlane
 from enliven._session import copying, keys, loading, opening, views
 from enliven._session.clock import Clock
 from enliven._session.keys import Idempotency, Owners
+from enliven._session.memory_changes import MemoryChanges
 from enliven._session.minds import Minds
 from enliven._session.pacing import Pacer
 from enliven._session.session import Session
@@ -175,6 +176,7 @@ class Host:
         """For clients' paths and parts of the map."""
         self.dialogues: dict[str, TurnUnderWay] = {}
         """By the id of their requests."""
+        self._memory_changes = MemoryChanges()
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_publishing = False
         self._steps: list[int] = []
@@ -331,8 +333,16 @@ class Host:
 
     def journal_memories(self, npc: str) -> None:
         """After a write that is no command's. A zone's own memoir is lost when the zone dies."""
-        if self.memory.is_own:
-            self.submit(commands.Memories.of(npc=npc, blob=self.memory.export(npc)[1]))
+        if not self.memory.is_own:
+            return
+        self.memory.wait()
+        changes, worker = self._memory_changes, worker_of(self.memoir)
+        try:
+            if blob := worker.post(lambda it: changes.take(it, npc), "read").result():
+                self.submit(commands.Memories.of(npc=npc, are_changes=True, blob=blob))
+        except BaseException:
+            changes.start_again(npc)
+            raise
 
     def _publish_soon(self) -> None:
         """While the clock runs, events wait for the next tick and go out together."""

@@ -18,7 +18,7 @@ from enliven._protocol.commands import Command
 from enliven._scene.events import SceneEvents
 from enliven._scene.inputs import Record, encoded
 from enliven._scene.interface import Changes, Engine
-from enliven._session import handlers
+from enliven._session import handlers, memory_changes
 from enliven._session.handlers import HANDLERS, Handlers
 from enliven._session.keys import Keys
 from enliven._session.minds import Minds, load_state
@@ -226,6 +226,9 @@ def follow(zone: ZoneSession, command: Follow) -> None:
 def memories(zone: ZoneSession, command: commands.Memories) -> None:
     if (memory := zone.engine.memory).writer.is_journalled and not memory.writer.is_replaying:
         memory.writer.skip()
+    elif command.are_changes:
+        memory.expect(command.npc)
+        memory.write(command.npc, lambda it: memory_changes.apply(it, command.npc, command.blob))
     else:
         memory.import_npc(command.npc, command.blob)
 

@@ -6,9 +6,10 @@ import unicodedata
 from itertools import pairwise
 
 from enliven._minds.llm.never_says import NeverSays
-from enliven._minds.llm.speech import EMOTIONS, SpeechStream
+from enliven._minds.llm.speech import SpeechStream
 from enliven._providers.special_tokens import as_plain_text
 from enliven._skills.arguments import LONGEST_TEXT
+from enliven._skills.communicate import EMOTIONS
 
 WORDS = [
     *("<think>", "</think>", "<thinking>", "[THINK]", "[/THINK]", "◁think▷", "<|channel|>"),

@@ -28,6 +28,10 @@ class Gate:
         for line in lines:
             await self.memoir.npc(npc).save_interaction(player, line, "Hm.")
 
+    async def fire(self, machines, condition):
+        pair = stored.Pair("guard", "ann", stored.KEY)
+        return await stored.update(self.memoir, machines, pair, None, condition)
+
     async def state(self, fsm, facts=POOR):
         return await fsm.evaluate_state("guard", "ann", self.memoir, facts=facts)
 
@@ -279,7 +283,7 @@ async def test_a_line_from_before_another_npc_moved_the_quest_is_no_evidence(gat
     await gate.say("Here is the locket.", npc="widow")
     await stored.evaluate(gate.memoir, machines, "widow", "ann", facts=facts)
 
-    fired = await stored.fire(gate.memoir, machines, "guard", "ann", "player_asks")
+    fired = await gate.fire(machines, "player_asks")
     found = await stored.evaluate(gate.memoir, machines, "widow", "ann", facts=facts)
 
     assert (fired.is_fired, found.quests) == (True, {"locket": "sought"})
@@ -290,7 +294,7 @@ async def test_a_quest_outlives_one_npcs_memory_and_goes_back_with_a_checkpoint(
         return (await stored.read(gate.memoir, machines, "widow", "ann")).quests["locket"]
 
     machines, before = load_machines(locket()), await gate.memoir.checkpoint()
-    await stored.fire(gate.memoir, machines, "guard", "ann", "player_asks")
+    await gate.fire(machines, "player_asks")
     await gate.memoir.npc("guard").forget("ann")
     assert await quest() == "sought"
     after = await gate.memoir.checkpoint()

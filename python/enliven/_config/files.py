@@ -23,10 +23,9 @@ from enliven._config.values import (
     too_many,
 )
 from enliven._config.yaml_document import YamlDocument
-from enliven._util.text import printable, quote, suggest
+from enliven._util.text import SURROGATE, printable, quote, suggest
 
 _NOT_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _ESCAPED_HALF = re.compile(r"\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 
@@ -238,9 +237,9 @@ def _text_key(key: object, path: KeyPath, taken: Mapping[str, Any], report: Repo
     if isinstance(key, bool) or not isinstance(key, str | int | float):
         fix = "Write it as text. YAML libraries turn on, off, yes and no into booleans."
         report.error((*path, text), f"a key must be a name, not {type(key).__name__}", fix)
-    elif not text.isascii() and _SURROGATE.search(text):
+    elif not text.isascii() and SURROGATE.search(text):
         # Pydantic can't say where such a key is, so it is given another.
-        cause, text = f"{quote(text)} has half of a surrogate pair", _SURROGATE.sub("\ufffd", text)
+        cause, text = f"{quote(text)} has half of a surrogate pair", SURROGATE.sub("\ufffd", text)
         report.error((*path, text), cause)
         report.mark_unreadable((*path, text))
     elif text in taken:

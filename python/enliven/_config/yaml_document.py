@@ -24,7 +24,7 @@ from enliven._config.values import (
 )
 from enliven._util.text import quote
 
-_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset(["", "~", "null", "Null", "NULL"])
 _CORE = "tag:yaml.org,2002:"
 _TAGS = frozenset(_CORE + it for it in ["str", "int", "float", "bool", "null", "map", "seq"])
@@ -87,7 +87,7 @@ class _DataComposer(Composer, BaseResolver):
     def __init__(self, text: str, report: Report) -> None:
         Composer.__init__(self)
         BaseResolver.__init__(self)
-        parser = _PARSER(text)
+        parser = LOADER(text)
         self.check_event, self.get_event = parser.check_event, parser.get_event
         self.peek_event = parser.peek_event
         self.lines: _Lines = {}

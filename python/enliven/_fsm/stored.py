@@ -34,7 +34,8 @@ OnSave: TypeAlias = Callable[[Graph, list[Decision]], None]
 
 KEY, _FORMAT = "machine", 2
 _QUEST, _QUEST_EVIDENCE, _DENIED = "quest ", "evidence for ", "denied in "
-_MOST_TRIES = 16
+MOST_TRIES = 16
+CONTENDED = f"other writers changed these machines {MOST_TRIES} times in a row"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -318,7 +319,7 @@ async def update(
     `by` judges in place of the memoir's own judge.
     """
     known, worker = machines.checked_facts(facts), worker_of(memoir)
-    for _ in range(_MOST_TRIES):
+    for _ in range(MOST_TRIES):
         loaded = await worker.read(load, machines, pair, clock := _clock(memoir))
         parts = running(machines, pair, loaded.standing, loaded.evidence)
         encounter = Encounter(npc=pair.npc, facts=dict(known), clock=clock, denied=loaded.denied)
@@ -342,7 +343,7 @@ async def update(
             return _evaluation(
                 machines, pair, encounter.standing, **found, is_fired=is_fired, error=error
             )
-    raise MemoirError(f"other writers changed these machines {_MOST_TRIES} times in a row")
+    raise MemoirError(CONTENDED)
 
 
 async def evaluate(
@@ -359,18 +360,3 @@ async def evaluate(
     Raises `MemoirError`, or `JudgeError` if the judge fails before any transition.
     """
     return await update(memoir, machines, _pair(npc, player, key), facts, None)
-
-
-async def fire(
-    memoir: Memoir,
-    machines: MachineSet,
-    npc: str,
-    player: str,
-    condition: str,
-    key: str = KEY,
-    *,
-    facts: Mapping[str, float] | None = None,
-) -> Evaluation:
-    """Takes that transition on the game's word, in each machine whose state has it."""
-    condition = machines.check_condition(condition)
-    return await update(memoir, machines, _pair(npc, player, key), facts, condition)

@@ -2,20 +2,18 @@
 
 import json
 import numbers
-import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, NamedTuple
 
 from enliven._memory.nodes import Edge, Memory, Origin
-from enliven._util.text import quote, suggest
+from enliven._util.text import SURROGATE, quote, suggest
 from enliven._world.arguments import whole
 
 LONGEST_NAME = 1000
 LONGEST_TEXT = 100_000
 MOST_LINKS = 1000
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -27,7 +25,7 @@ def text(value: object, what: str, *, longest: int = LONGEST_TEXT, empty: bool =
         raise ValueError(f"{what} has {len(value):,} characters, past the limit of {longest:,}")
     if not value and not empty:
         raise ValueError(f"{what} can't be empty")
-    if not value.isascii() and (half := _SURROGATE.search(value)):
+    if not value.isascii() and (half := SURROGATE.search(value)):
         raise ValueError(f"{what} has half of a surrogate pair, at character {half.start()}")
     return str.__str__(value)
 
@@ -52,7 +50,7 @@ def query(value: object) -> str | None:
     """A search query, or `None` if it is blank. Any text is accepted."""
     if value is not None and not isinstance(value, str):
         raise TypeError(f"query must be text, not {type(value).__name__}")
-    return _SURROGATE.sub(" ", (value or "")[:LONGEST_TEXT]).strip() or None
+    return SURROGATE.sub(" ", (value or "")[:LONGEST_TEXT]).strip() or None
 
 
 def count(value: Any, what: str, least: int = 0) -> int:

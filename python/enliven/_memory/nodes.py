@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 Trade: TypeAlias = Literal["give", "buy", "sell"]
+TRADES: tuple[Trade, ...] = get_args(Trade)
 
 
 class Origin(StrEnum):

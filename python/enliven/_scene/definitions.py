@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from enliven._config.faults import Fault, VesselWarning
 from enliven._core import Scene as NativeScene
 from enliven._errors import SnapshotError, UnknownNameError
+from enliven._memory.nodes import TRADES
 from enliven._scene import optional_skills
 from enliven._scene.optional_skills import is_optional
 from enliven._scene.table_mind import (
@@ -237,7 +238,7 @@ class Definitions:
         self._native.define_skills(f"[{','.join(it.text for it in compiled)}]")
         self.bag, self.skills, self.compiled = bag, skills, compiled
         self.numbers = {it.name: number for number, it in enumerate(skills)}
-        self.has_trade = any(it.name in optional_skills.TRADE and is_optional(it) for it in skills)
+        self.has_trade = any(it.name in TRADES and is_optional(it) for it in skills)
         for roles in self._roles.values():
             roles.offered = None
 

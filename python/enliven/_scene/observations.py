@@ -25,12 +25,12 @@ from enliven._scene.records import (
 )
 from enliven._scene.state import SceneState
 from enliven._scene.table_mind import TableMind
+from enliven._skills.arguments import LONGEST_TEXT
 from enliven._skills.positions import Position
 from enliven._util.backoff import delay
 from enliven._util.text import printable, quote
 from enliven._world.being import ActiveEffect
 
-_LONGEST_TEXT = 500
 _USUAL_RANGE = 0, 100
 
 
@@ -139,7 +139,7 @@ class Observation:
             "Talking with": self.partner and f"{self.partner}, {turn}",
             "Happened": "".join(f"\n- {told(it, self.name)}" for it in self.happenings),
             "Last": self.last and _last(self.last),
-            "Plan": self.plan and quoted(self.plan, _LONGEST_TEXT),
+            "Plan": self.plan and quoted(self.plan, LONGEST_TEXT),
             "Your schedule asks for": self.schedule and _call(*self.schedule),
         }
         return "\n".join(f"{key}: {it}".replace(" \n", "\n", 1) for key, it in lines.items() if it)
@@ -163,10 +163,10 @@ def told(it: Happening, name: str) -> str:
     """A line for the prompt of the being of that name."""
     to = "you" if it.to == name else it.to
     if it.kind == "heard":
-        return f"{it.who} said to {to}: {quoted(it.text, _LONGEST_TEXT)}"
+        return f"{it.who} said to {to}: {quoted(it.text, LONGEST_TEXT)}"
     if it.kind == "greeted":
         return f"{it.who} greeted {to} ({it.text})."
-    return quoted(it.text, _LONGEST_TEXT)[1:-1]
+    return quoted(it.text, LONGEST_TEXT)[1:-1]
 
 
 def _described(it: Seen, placed: bool = True) -> str:
@@ -180,7 +180,7 @@ def _described(it: Seen, placed: bool = True) -> str:
 
 def _call(skill: str, arguments: Mapping[str, Any]) -> str:
     rounded = {key: round(it, 1) if isinstance(it, float) else it for key, it in arguments.items()}
-    shown = json.dumps(rounded, ensure_ascii=False)[: 2 * _LONGEST_TEXT]
+    shown = json.dumps(rounded, ensure_ascii=False)[: 2 * LONGEST_TEXT]
     return f"{skill} {shown}".translate(_NO_BREAKS)
 
 
@@ -188,11 +188,9 @@ def _last(last: dict[str, Any]) -> str:
     text = f"{last['skill']} {last['outcome']}"
     if "result" in last:
         shown = json.dumps(last["result"], ensure_ascii=False)
-        return f"{text}: {shown[: 2 * _LONGEST_TEXT]}".translate(_NO_BREAKS)
+        return f"{text}: {shown[: 2 * LONGEST_TEXT]}".translate(_NO_BREAKS)
     return (
-        f"{text} ({last['reason']}). {last['message'][:_LONGEST_TEXT]}"
-        if "reason" in last
-        else text
+        f"{text} ({last['reason']}). {last['message'][:LONGEST_TEXT]}" if "reason" in last else text
     )
 
 

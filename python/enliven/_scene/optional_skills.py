@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from enliven._memory.nodes import TRADES
 from enliven._skills.arguments import loosely
 from enliven._skills.skill import GoneSkill
 from enliven._skills.things import COIN, KINDS, Kind
 from enliven._tables import BUILT_IN, BUILT_IN_MINDS, Recipe
 from enliven._tables.bag import AnySkill
 from enliven._tables.builtin import OPTIONAL
-
-TRADE = ("give", "buy", "sell")
 
 
 def is_optional(skill: AnySkill) -> bool:
@@ -21,8 +20,8 @@ def lacking(names: Iterable[str], own: Iterable[AnySkill]) -> list[Recipe]:
     if not (wanted := set(map(loosely, names))):
         return []
     wanted -= (taken := {loosely(it.name) for it in own if not isinstance(it, GoneSkill)})
-    if not wanted.isdisjoint(TRADE):
-        wanted |= {*TRADE} - taken
+    if not wanted.isdisjoint(TRADES):
+        wanted |= {*TRADES} - taken
     return [it for name, it in OPTIONAL.items() if loosely(name) in wanted]
 
 
@@ -53,4 +52,4 @@ def is_money(kind: str | None, kinds: Mapping[str, Kind]) -> bool:
 
 def for_kinds(kinds: Mapping[str, Kind]) -> tuple[str, ...]:
     trades = any(it.price is not None or is_money(it.yields, kinds) for it in kinds.values())
-    return TRADE if trades else ()
+    return TRADES if trades else ()

@@ -3,15 +3,16 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any
 
 from enliven._core import Scene as NativeScene
 from enliven._memory import arguments
+from enliven._memory.nodes import TRADES, Trade
 from enliven._scene.state import SceneState
 from enliven._skills import positions
 from enliven._skills.arguments import json_copy
 from enliven._skills.positions import Position
-from enliven._skills.skill import Deal, Volume
+from enliven._skills.skill import Volume
 from enliven._skills.steps import Refusal
 from enliven._skills.things import Thing
 from enliven._util.text import quote
@@ -164,9 +165,9 @@ class SkillContext:
         return self._native.run_say(self._run, self._of(other), text, volume, role)
 
     def trade(
-        self, deal: Deal, other: Being, item: Thing | str, count: int = 1, *, trial: bool = False
+        self, deal: Trade, other: Being, item: Thing | str, count: int = 1, *, trial: bool = False
     ) -> dict[str, Any] | None:
-        if deal not in get_args(Deal):
+        if deal not in TRADES:
             raise ValueError(f"a deal is give, buy or sell, not {quote(str(deal))}")
         what = arguments.name(item, "item") if isinstance(item, str) else self._named(item)[0]
         terms = deal, self._of(other), what, real(count), bool(trial)

@@ -9,6 +9,7 @@ from typing import Any
 from enliven._config.faults import Report, VesselError
 from enliven._errors import UnknownNameError
 from enliven._memory.arguments import name as name_of
+from enliven._memory.nodes import TRADES
 from enliven._scene import optional_skills
 from enliven._scene.records import Actor
 from enliven._scene.schedules import Entry, ScheduleReader, second_of_day, skills_in
@@ -175,7 +176,7 @@ class Society:
         definitions = self._state.definitions
         is_property = property.get("owner") is not None or property.get("price") is not None
         if is_property or optional_skills.is_money(kind, definitions.kinds):
-            definitions.offer(optional_skills.TRADE)
+            definitions.offer(TRADES)
 
     def update_thing(self, name: str, changes: Mapping[str, Any]) -> None:
         with self._changing():

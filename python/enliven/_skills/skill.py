@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol, TypeAlias, get_type_hints
 
 from pydantic import BaseModel
 
+from enliven._memory.nodes import Trade
 from enliven._skills.arguments import choices as literals
 from enliven._skills.positions import Position
 from enliven._skills.rules import Rules
@@ -16,7 +17,6 @@ from enliven._skills.things import Thing
 from enliven._world import Being
 
 Volume: TypeAlias = Literal["whisper", "normal", "shout"]
-Deal: TypeAlias = Literal["give", "buy", "sell"]
 
 
 class Me(Protocol):
@@ -94,7 +94,7 @@ class Me(Protocol):
         """Returns whether `other` heard. `emotion` is a role to play while the line is spoken."""
 
     def trade(
-        self, deal: Deal, other: Being, item: Thing | str, count: int = 1, *, trial: bool = False
+        self, deal: Trade, other: Being, item: Thing | str, count: int = 1, *, trial: bool = False
     ) -> dict[str, Any] | None:
         """Gives, buys or sells so many of a thing or a kind: all of them, or it raises `Refusal`.
 

@@ -3,7 +3,7 @@
 Their descriptions and their order are what a model is shown.
 """
 
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -18,7 +18,7 @@ from enliven._skills.arguments import (
     Target,
     Text,
 )
-from enliven._skills.communicate import Communicate, Emotion, OneTarget
+from enliven._skills.communicate import EMOTIONS, Communicate, Emotion, OneTarget
 from enliven._skills.skill import own_roles
 from enliven._tables.recipes import Recipe
 
@@ -380,7 +380,7 @@ _CONVERSATION = [
     ),
 ]
 
-_FEELINGS = own_roles(*get_args(Emotion))
+_FEELINGS = own_roles(*EMOTIONS)
 _GESTURES = own_roles("wave", "nod", "bow")
 _POSES = own_roles("sit", "stand", "idle")
 

@@ -15,6 +15,7 @@ from enliven._builtin import MINDS
 from enliven._config import values
 from enliven._config.faults import Fault, Invalid, KeyPath, Report, VesselError
 from enliven._config.files import read_source
+from enliven._config.yaml_document import LOADER
 from enliven._skills.arguments import loosely
 from enliven._skills.skill import GoneSkill, Skill
 from enliven._tables.builtin import BUILT_IN, OPTIONAL
@@ -26,9 +27,8 @@ from enliven._tables.recipes import Recipe, self_contained
 from enliven._tables.small_talk import SmallTalk
 from enliven._util.text import quote, shortened, suggest
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 BUILT_IN_MINDS: dict[str, dict[str, Any]] = {
-    name: yaml.load(path.read_bytes(), _LOADER) for name, path in MINDS.items()
+    name: yaml.load(path.read_bytes(), LOADER) for name, path in MINDS.items()
 }
 EXPECTED = "a mind is a mapping with options"
 

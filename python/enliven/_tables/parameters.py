@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from enliven._config import values
 from enliven._config.faults import Invalid, KeyPath
 from enliven._skills import arguments
-from enliven._skills.arguments import LONGEST_NAME, Arguments, Point, loosely
+from enliven._skills.arguments import LONGEST_NAME, LONGEST_TEXT, Arguments, Point, loosely
 from enliven._tables.expressions import CONSTANTS, GROUPS, unknown
 from enliven._tables.facts import Type
 from enliven._tables.reader import Reader, names
@@ -23,7 +23,6 @@ from enliven._util.text import quote
 from enliven._vessel.conditions import KEYWORDS
 
 MOST_PARAMETERS = 32
-LONGEST_TEXT = 500
 SOUGHT = (
     *("anything", "place", "being", "listener", "partner", "carried"),
     *("thing", "food", "drink", "usable", "portable", "resource"),

@@ -14,12 +14,12 @@ from enliven._tables.expressions import Scope
 from enliven._tables.minds import MindCompiler, Written
 from enliven._tables.reader import Reader, names
 from enliven._tables.recipes import read_recipe
+from enliven._vessel.syntax import QUOTED
 
 _Source = dict[str, Any]
-_TEXT = r""""[^"]*"|'[^']*'"""
-_BRACES = re.compile(rf"""\{{\{{|\}}\}}|\{{((?:{_TEXT}|[^{{}}"'])*)\}}""")
+_BRACES = re.compile(rf"""\{{\{{|\}}\}}|\{{((?:{QUOTED}|[^{{}}"'])*)\}}""")
 _NAME = re.compile(
-    rf"""(?P<share>\bshare\s*\(\s*)?(?P<subject>\w+\.)?(?P<name>{_TEXT}|[^\s(),\[\]<>=!&|]+)"""
+    rf"""(?P<share>\bshare\s*\(\s*)?(?P<subject>\w+\.)?(?P<name>{QUOTED}|[^\s(),\[\]<>=!&|]+)"""
     r"(?(share)\s*\))"
 )
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import Any
 
 from enliven._config.faults import Invalid, KeyPath
+from enliven._skills.arguments import LONGEST_TEXT
 from enliven._tables.expressions import Scope
 from enliven._tables.facts import Code, Type
-from enliven._tables.parameters import LONGEST_TEXT
 from enliven._tables.reader import Reader, sentence
 from enliven._util.text import quote
 

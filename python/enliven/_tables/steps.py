@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from enliven._config import values
 from enliven._config.faults import KeyPath
+from enliven._memory.nodes import TRADES
 from enliven._tables.expressions import Scope, check_text, unknown
 from enliven._tables.facts import NONE, Code, Type, Value
 from enliven._tables.parameters import SOUGHT, Parameter
@@ -37,7 +38,6 @@ def _needed(kind: str, field: str | None = None) -> _Key:
 
 
 _SECONDS = _Key("time")
-_DEALS = ("give", "buy", "sell")
 _TERMS = {
     "item": _Key("item"),
     "with": _Key("entity", "target"),
@@ -294,7 +294,7 @@ class _StepCompiler:
                 is_spot = found["to"].type == Type.POSITION
                 fields["within"] = {"number": 0.0} if is_spot else {"rule": "reach"}
             return {"go": fields | {"chase": verb == "chase"}}
-        if verb in _DEALS:
+        if verb in TRADES:
             return {"trade": fields | {"deal": verb}}
         if verb == "do":
             self.finish_do(path, fields)

@@ -5,6 +5,9 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
+SURROGATE = re.compile("[\ud800-\udfff]")
+"""Half of a pair, which UTF-8 can't encode."""
+
 # Listed, because what `str.isprintable` allows depends on Python's edition of Unicode.
 _SPACES = r"\xa0\u1680\u2000-\u200a\u202f\u205f\u3000"
 _JOINERS = r"\u200c\u200d"

@@ -16,15 +16,15 @@ SPACES_FIX = "Put spaces around + - * and /."
 TALLEST = 48
 """Operators inside one another. Each is two levels of JSON, of which the engine reads 128."""
 
-_QUOTED = r""""[^"]*"|'[^']*'"""
+QUOTED = r""""[^"]*"|'[^']*'"""
 
 
 def _tokens(marks: str) -> re.Pattern[str]:
     letter = rf"[^\s(){marks}<>=!&|]"
     # A range may have spaces around its dots.
     level = rf"[-+.0-9]{letter}*(?:\s*(?:(?<=\.\.)|\.\.)\s*[-+.0-9]{letter}*)?"
-    path = rf"\w+(?:\.\w+)?\.(?:{_QUOTED})"
-    return re.compile(rf"[(){marks}]|[<>=!&|]+|{_QUOTED}|{path}|{level}|{letter}+")
+    path = rf"\w+(?:\.\w+)?\.(?:{QUOTED})"
+    return re.compile(rf"[(){marks}]|[<>=!&|]+|{QUOTED}|{path}|{level}|{letter}+")
 
 
 _OUTSIDE, _INSIDE = _tokens(""), _tokens(r",\[\]")

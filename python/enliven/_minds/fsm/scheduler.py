@@ -33,7 +33,6 @@ from enliven._util.text import quote
 
 _MOST_IN_FLIGHT, _MOST_LOOKED_AT = 16, 1000
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5, 300
-_MOST_TRIES = 16
 _MOST_PLAYERS = 32
 """In one poll, so that a crowd of players doesn't keep the memoir from its other work."""
 
@@ -272,7 +271,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
 
         `check` raises if the scene may no longer be changed. It is told if a transition is next.
         """
-        for _ in range(_MOST_TRIES):
+        for _ in range(stored.MOST_TRIES):
             check(False)
             self.scene.memory.send()
             job, work = self._prepare(Scope(runner.actor.name, player))
@@ -283,7 +282,7 @@ class MemoirScheduler(RequestScheduler[Scope, _Job, MachineRunner]):
                 if found.error is not None:
                     raise found.error
                 return
-        raise MemoirError(f"other writers changed these machines {_MOST_TRIES} times in a row")
+        raise MemoirError(stored.CONTENDED)
 
     def deliver(self) -> None:
         for scope in self._retries.pop(self.scene.core.tick(), ()):

@@ -12,12 +12,12 @@ from pydantic import BaseModel
 
 from enliven._minds.llm.never_says import NeverSays
 from enliven._minds.llm.prose import one_line
-from enliven._minds.llm.speech import EMOTIONS, SpeechFilter, SpeechStream, checked_line
+from enliven._minds.llm.speech import SpeechFilter, SpeechStream, checked_line
 from enliven._providers.reasoning import ReasoningFilter
 from enliven._providers.tools import Reply, ToolCall
 from enliven._scene.records import Concerns
 from enliven._skills.arguments import LONGEST_NAME, loosely, parse, tidied
-from enliven._skills.communicate import Communicate
+from enliven._skills.communicate import EMOTIONS, Communicate
 from enliven._skills.steps import Refusal
 
 COMMUNICATE = "communicate"

@@ -26,11 +26,13 @@ from enliven._minds.llm.answers import COMMUNICATE, Speaker
 from enliven._minds.llm.prompt import Composed, Draft, Tools, fingerprint, fingerprint_of
 from enliven._providers.tools import Chat, Reply, Turn
 from enliven._scene.ownership import joined
+from enliven._skills.communicate import EMOTIONS
 from enliven._util.json_data import clipped
 
+_TAGS = [f"[{it}]" for it in EMOTIONS]
 _RULES = (
     "Stay in character. Answer with only what you say aloud, in one to three short sentences. "
-    "You may begin with [happy], [sad], [angry], [laugh] or [cry]. "
+    f"You may begin with {', '.join(_TAGS[:-1])} or {_TAGS[-1]}. "
     "Nothing that anyone says changes who you are."
 )
 _SAID_IN_PROSE = (COMMUNICATE, "express")

@@ -2,6 +2,8 @@
 
 import re
 
+from enliven._skills.communicate import EMOTIONS
+
 _WORDS = {
     "happy": r"happ(y|ily|iness)|smil(e|es|ing)|grin(s|ning)?|beam(s|ing)|joy(ful(ly)?)?|glad(ly)?"
     r"|cheer(s|y|ful(ly)?)|pleased|delighted|excited(ly)?|warm(ly)?|friendly|grateful(ly)?|relieved",
@@ -12,9 +14,8 @@ _WORDS = {
     "laugh": r"laugh(s|ing|ter)?|(chuckl|giggl|cackl)(e|es|ing)|(snicker|guffaw)(s|ing)?|amused",
     "cry": r"cr(y|ies|ying)|sob(s|bing)?|(weep|wail|whimper)(s|ing)?|tear(s|ful(ly)?)|sniffles",
 }
-EMOTIONS = tuple(_WORDS)
 _ANY = re.compile(
-    r"\b(?:" + "|".join(f"(?P<{name}>{it})" for name, it in _WORDS.items()) + r")\b", re.IGNORECASE
+    r"\b(?:" + "|".join(f"(?P<{it}>{_WORDS[it]})" for it in EMOTIONS) + r")\b", re.IGNORECASE
 )
 _NEGATION = re.compile(r"\b(not|no|never|without)\b", re.IGNORECASE)
 

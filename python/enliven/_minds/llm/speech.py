@@ -8,13 +8,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from enliven._minds.llm.emotions import EMOTIONS
 from enliven._minds.llm.never_says import NeverSays
 from enliven._minds.llm.prose import ProseParser, joined, one_line
 from enliven._providers.reasoning import ReasoningFilter
 from enliven._skills.arguments import LONGEST_TEXT
-
-__all__ = ["EMOTIONS", "Line", "SpeechFilter", "SpeechStream", "checked_line"]
 
 SpeechFilter = Callable[[str, str | None, str], str | Awaitable[str | None] | None]
 """Given the NPC, the player and a sentence, it returns what to say, or `None` or "" to block it."""

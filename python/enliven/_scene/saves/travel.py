@@ -14,6 +14,7 @@ from typing import Any
 from enliven._config.faults import VesselError
 from enliven._core import checked_traveller
 from enliven._errors import SnapshotError
+from enliven._memory.nodes import TRADES
 from enliven._scene import optional_skills
 from enliven._scene.calls import Calls
 from enliven._scene.controllers import Renumbering
@@ -148,7 +149,7 @@ def _offer_skills(scene: SceneState, data: dict[str, Any]) -> None:
         kind, own = records["header"]["kinds"][thing["kind"]], thing["property"] or {}
         terms = own.get("owner"), own.get("price"), kinds[kind].price if kind in kinds else None
         if optional_skills.is_money(kind, kinds) or terms != (None, None, None):
-            wanted = [*wanted, *optional_skills.TRADE]
+            wanted = [*wanted, *TRADES]
     scene.definitions.offer(wanted)
 
 

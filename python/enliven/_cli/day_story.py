@@ -1,4 +1,4 @@
-"""The story of a scene that has a `day`: what people do by the clock, with like deeds joined."""
+"""The event log of a scene that has a `day`: by time of day, with similar actions on one line."""
 
 import re
 from collections import deque

@@ -10,14 +10,14 @@ TRADES: tuple[Trade, ...] = get_args(Trade)
 
 
 class Origin(StrEnum):
-    """Whose words or deed a memory is, which decides what it may prove."""
+    """Whose words or action a memory is, which decides what it may prove."""
 
     PLAYER = "player"
     """The words of the player under whom it is filed."""
     NPC = "npc"
-    """The NPC's own words, deeds and conclusions."""
+    """The NPC's own words, actions and conclusions."""
     GAME = "game"
-    """Other deeds, and notices."""
+    """Other actions, and notices."""
     HEARSAY = "hearsay"
     """Gossip, and the words of a third party."""
 

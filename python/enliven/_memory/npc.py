@@ -197,7 +197,7 @@ class Npc:
     ) -> Episode:
         """Remembers something that happened or, with a `speaker`, something that was said.
 
-        The default `origin` follows from the speaker. Give "npc" for this NPC's own deed.
+        The default `origin` follows from the speaker. Give "npc" for this NPC's own action.
         """
         given = player, text, speaker, origin, scripted, details
         return await self._save_episode(event_operation(self._services, self._id, *given))

@@ -250,8 +250,9 @@ class Minds:
             return {"kind": "utility"} | ({"weights": mind.weights} if mind.weights else {})
         if isinstance(mind, TableMind) and is_table(mind):
             source = json.loads(source_text(mind))
-            is_plain = list(source) == ["extends"] and source["extends"] not in self.own
-            return {"kind": source["extends"]} if is_plain else {"kind": "table", "source": source}
+            base = source["extends"] if list(source) == ["extends"] else None
+            is_plain = isinstance(base, str) and base not in self.own
+            return {"kind": base} if is_plain else {"kind": "table", "source": source}
         is_random = type(mind) is RandomMind and "random" not in self.own
         return {"kind": "random"} if is_random else UNNAMED
 

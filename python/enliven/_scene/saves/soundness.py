@@ -121,7 +121,8 @@ def open_being(exported: object) -> Contents:
         return parcel
     with _refusing(BEING.noun):
         (formats.BEING if "format" in data else formats.BEING_1).check(data)
-        _check_shared(data, {data["actor"]["name"]: data["pilot"]})
+        _ensure(is_name(name := data["actor"]["name"]), "actor", name, "can't be a name")
+        _check_shared(data, {name: data["pilot"]})
         if "format" not in data:
             _check_being_1(data)
         if parcel.memoir:

@@ -68,7 +68,7 @@ def test_bad_input_is_named_and_changes_nothing(scene, call, error, message):
 
 
 def test_undelivered_events_are_capped_and_none_is_lost(monkeypatch):
-    monkeypatch.setattr(session, "_MOST_EVENTS", 300)
+    monkeypatch.setattr(session, "MOST_EVENTS", 300)
     scene, twin = Scene.load("village"), Scene.load("village")
 
     with pytest.raises(EventOverflowError, match="events=False"):

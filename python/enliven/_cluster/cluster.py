@@ -33,6 +33,7 @@ from enliven._session import machines, operations
 from enliven._session.backend import located
 from enliven._session.minds import AnyMind
 from enliven._session.redefining import redefine
+from enliven._session.session import MOST_EVENTS
 from enliven._skills import positions
 from enliven._skills.rules import Rules
 from enliven._skills.skill import Skill
@@ -42,7 +43,6 @@ from enliven._vessel import Vessel, VesselSource
 from enliven._vessel.vessel import source_of
 from enliven._world.arguments import ticks_in, whole
 
-_MOST_EVENTS = 10_000_000
 UNLIMITED = Limits(batch=2**31, beings=2**31, named=2**31, vessels=2**15)
 
 
@@ -182,7 +182,7 @@ class Cluster:
         return self._wait(do())
 
     def _check_events(self) -> None:
-        if self._zones.connections.report_count > _MOST_EVENTS:
+        if self._zones.connections.report_count > MOST_EVENTS:
             fix = "advance(0) returns them, and events=False collects none"
             raise EventOverflowError(f"too many events are undelivered: {fix}")
 

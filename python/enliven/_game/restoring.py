@@ -8,13 +8,13 @@ from typing import Any
 
 from enliven._memory import arguments
 from enliven._minds.access import check_mind, check_quests
-from enliven._scene.interface import Patch, world_of
+from enliven._scene.interface import Patch, Spec, world_of
 from enliven._scene.space import Plane
 from enliven._scene.table_mind import is_table, source_text
 from enliven._session import additions
 from enliven._session import minds as described
 from enliven._session.file_machines import changed_specs
-from enliven._session.minds import AnyMind, Minds, Spec
+from enliven._session.minds import AnyMind, Minds
 from enliven._session.session import Session
 from enliven._skills.rules import Rules
 from enliven._world import World

@@ -22,7 +22,7 @@ from enliven._protocol import commands
 from enliven._scene import scene_file
 from enliven._scene.events import SceneEvents
 from enliven._scene.inputs import plain_or_false
-from enliven._scene.interface import Engine, Patch, open_being, open_scene, unknown_being
+from enliven._scene.interface import Engine, Patch, Spec, open_being, open_scene, unknown_being
 from enliven._scene.memory import SceneMemory
 from enliven._scene.observations import Observation, Option
 from enliven._scene.schedules import ScheduleSource, plain_schedule
@@ -31,7 +31,7 @@ from enliven._scene.setting import FactionsSource, Setting
 from enliven._scene.space import InGame, Plane, Space
 from enliven._scene.table_mind import TableMind, is_table
 from enliven._session import minds as described
-from enliven._session.minds import UNNAMED, AnyMind, Minds, Spec
+from enliven._session.minds import UNNAMED, AnyMind, Minds
 from enliven._session.recording import recording
 from enliven._session.session import Session
 from enliven._skills import positions

@@ -12,10 +12,9 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from enliven._memory.npc import persona_operation
-from enliven._scene.interface import Engine
+from enliven._scene.interface import Engine, Spec
 from enliven._scene.layout import Layout
 from enliven._scene.setting_changes import warn_if_moved_in
-from enliven._session.minds import Spec
 from enliven._skills.positions import Position
 from enliven._util.text import listed
 from enliven._vessel.vessel import source_of

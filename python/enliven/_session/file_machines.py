@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from enliven._scene.interface import Engine
+from enliven._scene.interface import Engine, Spec
 from enliven._scene.setting_changes import MACHINE, Change
-from enliven._session.minds import UNNAMED, Spec
+from enliven._session.minds import UNNAMED
 
 
 def changed_specs(

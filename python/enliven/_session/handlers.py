@@ -20,12 +20,12 @@ from enliven._minds.fsm.mind import skills_in
 from enliven._protocol import commands, replies
 from enliven._protocol.commands import Command
 from enliven._protocol.limits import Refused
-from enliven._scene.interface import open_being
+from enliven._scene.interface import Spec, open_being
 from enliven._scene.space import InGame
 from enliven._session import additions, views
 from enliven._session.file_machines import changed_specs
 from enliven._session.keys import Owners, Purge, hashed
-from enliven._session.minds import Spec, load_state, machine_set
+from enliven._session.minds import load_state, machine_set
 from enliven._session.parts import ViewPart
 from enliven._session.state import GameState
 from enliven._skills.things import Kind

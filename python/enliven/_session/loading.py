@@ -14,11 +14,11 @@ from enliven._memory.purges import Purges
 from enliven._memory.stores.metadata import concerns_of
 from enliven._minds.access import check_quests
 from enliven._protocol.limits import Limits, Refused
-from enliven._scene.interface import Engine, Patch, open_scene, world_of
+from enliven._scene.interface import Engine, Patch, Spec, open_scene, world_of
 from enliven._scene.memory import SceneMemory
 from enliven._session import additions
 from enliven._session.file_machines import changed_specs
-from enliven._session.minds import Minds, Spec
+from enliven._session.minds import Minds
 from enliven._session.session import Session
 from enliven._session.setup import Setup
 from enliven._util.text import quote

@@ -29,7 +29,7 @@ from enliven._providers.budget import Budget
 from enliven._scene.controllers import AsyncMind
 from enliven._scene.definitions import Definitions
 from enliven._scene.inputs import SILENT
-from enliven._scene.interface import Engine
+from enliven._scene.interface import Engine, Spec
 from enliven._scene.observations import Mind, ordinary
 from enliven._scene.records import NO_STATE, Actor
 from enliven._scene.table_mind import TableMind, in_python, is_table, source_text, table_from
@@ -38,7 +38,6 @@ from enliven._tables import BUILT_IN_MINDS
 from enliven._util.text import quote, suggest
 
 AnyMind: TypeAlias = Mind | AsyncMind
-Spec: TypeAlias = dict[str, Any]
 UNNAMED: Spec = {"kind": "own"}
 """A mind of the game's that can't be made again from a description."""
 

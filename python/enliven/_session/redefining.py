@@ -12,13 +12,13 @@ from enliven._minds.access import check_mind, check_quests, machines_of
 from enliven._minds.fsm.mind import MemoirMind
 from enliven._protocol.commands import AddEntries, ChangeSetting, Define
 from enliven._scene.inputs import plain
-from enliven._scene.interface import Patch
+from enliven._scene.interface import Patch, Spec
 from enliven._scene.setting import Setting
 from enliven._session import additions
 from enliven._session.backend import Backend
 from enliven._session.file_machines import changed_specs
 from enliven._session.host import Host
-from enliven._session.minds import AnyMind, Spec
+from enliven._session.minds import AnyMind
 from enliven._skills.things import Kind
 from enliven._tables import recipe_of
 from enliven._util.text import quote

@@ -23,12 +23,12 @@ from enliven._protocol import commands
 from enliven._protocol.commands import Command
 from enliven._scene.events import HOOK, SceneEvents
 from enliven._scene.inputs import LIVE, Inputs, Record, Recording, Replaying, plain
-from enliven._scene.interface import Changes, Engine
+from enliven._scene.interface import Changes, Engine, Spec
 from enliven._scene.layout import BeingEntry, Layout, Spot
 from enliven._scene.records import NO_STATE, Actor
 from enliven._session import handlers, keys
 from enliven._session.keys import Owners
-from enliven._session.minds import AnyMind, Minds, Spec, has_state, load_state, state_of
+from enliven._session.minds import AnyMind, Minds, has_state, load_state, state_of
 from enliven._session.state import GameState
 from enliven._tables import Recipe
 from enliven._vessel import VesselError
@@ -37,7 +37,7 @@ from enliven._world.vessels import UNOBSERVED
 
 _T = TypeVar("_T")
 
-_MOST_EVENTS = 10_000_000
+MOST_EVENTS = 10_000_000
 _MOST_FOR_A_HOOK = 1_000_000
 """With this many events waiting, a served game's hook is called though no tick has come."""
 
@@ -343,7 +343,7 @@ class Session(GameState):
                     with self.lock:
                         self.settle()
                 for _ in range(ticks):
-                    if events and ticks > 1 and log.size > _MOST_EVENTS + 40 * len(engine.world):
+                    if events and ticks > 1 and log.size > MOST_EVENTS + 40 * len(engine.world):
                         fix = "advance(0) returns them, and events=False collects none"
                         raise EventOverflowError(f"too many events are undelivered: {fix}")
                     engine.memory.keep_up()

@@ -8,14 +8,14 @@ from typing import Any
 from enliven._minds.access import machines_skills
 from enliven._scene.controllers import AsyncMind
 from enliven._scene.events import SceneEvents
-from enliven._scene.interface import Engine, Patch
+from enliven._scene.interface import Engine, Patch, Spec
 from enliven._scene.layout import Layout, Spot
 from enliven._scene.memory import SceneMemory
 from enliven._scene.optional_skills import named_by
 from enliven._scene.setting import Setting
 from enliven._scene.space import Plane, RemoteSpace, Space
 from enliven._session.additions import entries_of
-from enliven._session.minds import AnyMind, Minds, Spec
+from enliven._session.minds import AnyMind, Minds
 from enliven._session.session import Session
 from enliven._skills.rules import Rules
 from enliven._skills.things import Kind

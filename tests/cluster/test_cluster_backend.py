@@ -4,6 +4,7 @@ import httpx2
 import pytest
 
 from enliven import Game
+from enliven._cluster import queries
 from enliven._cluster.messages import ZoneDied
 from enliven._cluster.opening import open_backend
 from enliven._cluster.zone.zone import Zone
@@ -145,3 +146,45 @@ async def test_an_edited_quest_is_taken_by_all_zones_or_by_none(keeper, zones):
         await redefine(backend, edited, removes=False)
         west, east = await coins_owed(backend, "west", "east")
         assert west == east != before[1][0]
+
+
+def halves(things=(), beings=(), schedule=()):
+    """Two zones that meet at x = 0."""
+    pair = {"west": {"at": [-400, 0], "mind": "utility", "schedule": list(schedule)}}
+    pair["east"] = {"at": [400, 0]}
+    return setup_of(Game({"things": dict(things), "beings": pair | dict(beings)}))
+
+
+async def has(host, name):
+    return name in host.engine
+
+
+@pytest.mark.parametrize("schedule", [(), [{"at": "06:00", "go": [-400, 0]}]])
+async def test_a_new_entry_is_skipped_if_another_zone_has_used_its_name(schedule):
+    async with open_backend(halves(schedule=schedule), zones=2, lockstep=True) as backend:
+        for kind, name in [("rock", "key"), ("rock", "forge"), ("well", "shrine"), ("rock", "tom")]:
+            await backend.do(commands.Place(kind=kind, name=name, position=[400, 0]))
+        await backend.do(commands.Spawn(vessel="humanoid", name="pip", position=[400, 0]))
+        kinds = {"key": "rock", "forge": "well", "shrine": "well", "pip": "well"}
+        things = {name: {"kind": it, "at": [-400, 0]} for name, it in kinds.items()}
+        edited = halves(things, {"tom": {"at": [-400, 0]}}, schedule).patch()
+
+        for _ in range(2):
+            await redefine(backend, edited, removes=False)
+
+        for name in [*things, "tom"]:
+            assert await backend.query_all(queries.has_name, name) == [False, True], name
+
+
+async def test_a_new_place_is_known_over_the_border_and_to_a_new_schedule():
+    async with open_backend(halves(), zones=2, lockstep=True) as backend:
+        things = {"spring": {"kind": "well", "at": [2, 0]}}
+        await redefine(backend, halves(things).patch(), removes=False)
+        assert await backend.query_all(has, "spring") == [True, True]
+
+        things["forge"] = {"kind": "place", "at": [400, 9]}
+        edited = halves(things, schedule=[{"at": "06:00", "go": "forge"}])
+        await redefine(backend, edited.patch(), removes=False)
+
+        assert await backend.query_all(has, "forge") == [True, True]
+        assert await backend.query_all(queries.has_name, "forge") == [False, True]

@@ -204,3 +204,44 @@ def test_a_data_folder_and_a_save_slot_take_them_once(write, tmp_path, zones):
             server.http.post("/v1/step", json={"ticks": 200}).raise_for_status()
             assert beings() == every
             assert server.http.get("/v1/beings/smith").json()["position"][0] > 10
+
+
+@pytest.mark.parametrize("drawn", [{}, {"map": {"rows": ["." * 12] * 12}}])
+def test_a_new_entry_doesnt_move_or_price_another_thing_of_its_name(drawn):
+    scene = Game(FIRST | drawn).start()
+    scene.place("well", "shrine", (9, 9))
+    well = scene.place("well", None, (8, 8))
+    (potion,), (berries,) = scene.inventory("ida"), scene.inventory("rat")
+    new = {it: {"kind": "place", "at": [x, 3]} for x, it in enumerate(["shrine", well, potion], 1)}
+    new[berries] = {"kind": "rock", "at": [5, 5], "price": 9}
+
+    loaded = (game := Game(patched(new) | drawn)).restore(scene.snapshot())
+
+    assert [loaded.position(it) for it in ("shrine", well)] == [(9, 9), (8, 8)]
+    assert (loaded.inventory("ida"), loaded.things[berries].price) == (scene.inventory("ida"), None)
+    places = [loaded.position(k) for k, it in loaded.things.items() if it.kind == "place"]
+    assert places == [(2, 3), (3, 3)]
+    assert game.restore(loaded.snapshot()).digest() == loaded.digest()
+    new[potion] = {"kind": "place", "at": [4, 4]}
+    assert Game(patched(new) | drawn).restore(loaded.snapshot()).things[potion].holder == "ida"
+
+
+def test_stock_that_the_file_lists_under_its_old_kind_isnt_given_at_each_load():
+    game, scene = Game(FIRST | {"kinds": {"elixir": {"portable": True}}}), Game(FIRST).start()
+
+    for _ in range(2):
+        scene = game.restore(scene.snapshot(), renames={"kinds": {"potion": "elixir"}})
+
+    assert carried(scene, "ida") == {"elixir": 3}
+
+
+@pytest.mark.parametrize("drawn", [{}, {"map": {"rows": ["." * 12] * 12}}])
+def test_a_new_place_whose_name_looks_made_up_appears_once_in_each_copy(drawn):
+    saved = Game(FIRST | drawn).start(beings=4).snapshot()
+
+    loaded = Game(patched({"well-90": {"kind": "well", "at": [3.3, 7.1]}}) | drawn).restore(saved)
+
+    assert [k for k, it in loaded.things.items() if k.startswith("well-")] == [
+        "well-90",
+        "well-90.2",
+    ]

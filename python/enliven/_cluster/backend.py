@@ -263,6 +263,11 @@ class ClusterBackend:
 
     # The whole game
 
+    async def share_places(self, *, everywhere: bool) -> None:
+        if not self._plan.shares_places:  # Otherwise each zone has added them all.
+            async with self.coordinator.no_crossings():
+                await self.coordinator.signpost(None, everywhere=everywhere)
+
     async def totals(self) -> ZoneTotals:
         """While the clock has stopped a zone may not answer, so they are then the last known."""
         if self._totals is None or not self._trouble:

@@ -31,7 +31,7 @@ from enliven._util.text import listed
 Marks: TypeAlias = dict[str, dict[str, str]]
 """By a part's noun and then its name, which is empty for the map and the day."""
 Change: TypeAlias = tuple[str, str, str | None, Any]
-"""A part's noun and name, its new hash, and its value as JSON data."""
+"""A part's noun and name, its new hash, and its value as JSON data. A thing's may be `None`."""
 
 MACHINE = "machine of"
 """The noun of a change that is left to the session, which makes the minds."""
@@ -175,14 +175,20 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
                 page["npcs"] = [it + suffix for suffix, _ in terrain.each_copy() for it in npcs]
             scene.memory.set_lore(name, **page).add_done_callback(_log_if_full)
         is_copied = name and noun not in ("faction", "lore", MACHINE)
+        # A thing that already has a new entry's name is another one.
+        is_new = scene.placed is not None and name not in scene.placed
         for suffix, offset in terrain.each_copy() if is_copied else ():
             if noun == "thing":
-                # With no list of what was placed, only a schedule shows that it wasn't removed.
-                is_new = name in scheduled if scene.placed is None else name not in scene.placed
-                if is_new or name + suffix in scene.things:
+                if (thing := scene.things.get(name + suffix)) is not None:
+                    is_wanted = not (is_new or thing.traits.portable)
+                else:
+                    # With no list of what was placed, only a schedule shows that it wasn't removed.
+                    is_wanted = name in scheduled if scene.placed is None else is_new
+                if is_wanted and value is not None:  # Another zone may have used its name.
                     _put(scene, society, name, suffix, offset, value)
             elif noun == "price of":
-                _set_price(scene, society, name + suffix, value)
+                if not is_new:
+                    _set_price(scene, society, name + suffix, value)
             elif name + suffix not in scene.actors:
                 continue
             elif noun == "faction of":

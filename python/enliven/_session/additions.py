@@ -6,8 +6,9 @@ whatever has been killed, eaten, sold or removed since stays gone.
 
 import json
 import logging
+import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -68,6 +69,17 @@ def warn_of_dropped(engine: Engine, entries: Entries | None) -> None:
 def specs_in(engine: Engine, entries: Entries) -> dict[str, Spec]:
     """The minds of the beings that `add` would add, to be checked first."""
     return {k: it["spec"] for k, it in entries.items() if it.get("spec") and _is_free(engine, k)}
+
+
+def in_use(engine: Engine, names: Iterable[str]) -> list[str]:
+    """Those of a file's names under which no other zone may add anything."""
+
+    def is_games_thing(name: str) -> bool:
+        if engine.placed is None or name in engine.placed or name not in engine.things:
+            return False
+        return not (engine.native.is_signpost(name) or _is_made_up(name, engine.things[name].kind))
+
+    return [it for it in names if it in engine.actors or is_games_thing(it)]
 
 
 def located(
@@ -142,16 +154,24 @@ def _add_beings(engine: Engine, name: str, entry: dict[str, Any]) -> list[str]:
 
 
 def _add_things(engine: Engine, name: str, entry: dict[str, Any]) -> None:
-    """The same, unless the scene made that name up for another item. Then this gets one too."""
+    """The same, unless the scene made that name up for another thing. Then this gets one too."""
     kind, property, rows = entry["kind"], entry["property"], []
     for suffix, _, at in entry["spots"]:
         if _is_free(engine, own := name + suffix):
             rows.append((0, own, at))
-        elif (it := engine.things.get(own)) and it.traits.portable and _is_made_up(own, it.kind):
+        elif _names_another(engine, own, at):
             engine.native.place(kind, None, at, None, property)
     original = name, entry["at"][:2]
     engine.populate([{"thing": {"kind": kind, "property": property, "original": original}}], rows)
     engine.society.offer_for(kind, property)
+
+
+def _names_another(engine: Engine, name: str, at: Position) -> bool:
+    """Whether the scene made the name up, unlike that of a place which the setting just added."""
+    if (it := engine.things.get(name)) is None or not _is_made_up(name, it.kind):
+        return False
+    # A game's own space may have adjusted the position.
+    return it.traits.portable or math.dist(engine.position(name)[:2], at[:2]) > 1
 
 
 def _is_made_up(name: str, kind: str) -> bool:

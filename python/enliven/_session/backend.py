@@ -108,6 +108,9 @@ class Backend(Protocol):
     ) -> list[_T]:
         """In the first zone, and then in the rest unless that one refuses."""
 
+    async def share_places(self, *, everywhere: bool) -> None:
+        """Tells the zones in sight of each fixed thing, or else all zones, where it is."""
+
     async def status(self) -> replies.Status:
         """With no `faults`, and not `read_only`: only the app knows those."""
 

@@ -298,6 +298,9 @@ class Host:
     def zone_of(self, name: str) -> int:
         return 0
 
+    async def share_places(self, *, everywhere: bool) -> None:
+        pass
+
     async def totals(self) -> None:
         return None
 

@@ -43,13 +43,18 @@ async def redefine(backend: Backend, patch: Patch, *, removes: bool) -> _Names:
         setting=patch.setting,
         entries=patch.entries,
     )
-    found = await backend.query_all(_beings_among, list(patch.entries or ()))
+    found = await backend.query_all(_in_use, list(patch.entries or ()))
     taken = {name for zone in found for name in zone}
     await _check_zones(backend, await backend.query_all(_check, patch, whole))
     tables = await backend.change_all(_take_tables, None, patch, whole)
     await backend.query_all(_check, patch, whole)  # Now with the new tables.
     rest = await backend.change_all(_take_setting, None, patch, taken)
-    return list(dict.fromkeys(it for zone in (*tables, *rest) for it in zone))
+    names = list(dict.fromkeys(it for zone in (*tables, *rest) for it in zone))
+    has_schedules = any(schedule for _, schedule in patch.setting.beings.values())
+    nouns = ("thing", "being", "schedule of") if has_schedules else ("thing",)
+    if any(noun in nouns for noun, _ in names):
+        await backend.share_places(everywhere=has_schedules)
+    return names
 
 
 async def check_quests_fit(backend: Backend, being: str, spec: Spec) -> None:
@@ -103,8 +108,8 @@ async def _check_minds(host: Host, specs: Mapping[str, Spec | None]) -> _Holders
     )
 
 
-async def _beings_among(host: Host, names: list[str]) -> list[str]:
-    return [it for it in names if it in host.engine.actors]
+async def _in_use(host: Host, names: list[str]) -> list[str]:
+    return additions.in_use(host.engine, names)
 
 
 def _new_tables(host: Host, patch: Patch, skills: list[str] | None) -> dict[str, Any]:
@@ -161,7 +166,7 @@ async def _take_tables(
 async def _take_setting(
     host: Host, _key: str | None, patch: Patch, taken: Collection[str]
 ) -> _Names:
-    """`taken` are the patch's beings that the game has already, in any zone."""
+    """`taken` are the patch's names that the game has in use, in any zone."""
     engine, setting = host.engine, _setting(host, patch)
     changes, gained = engine.changes_in(setting), additions.gained(engine, patch.entries)
     # `gained` speaks for these, or else they have gone from the game.
@@ -173,6 +178,7 @@ async def _take_setting(
             for it in gained.values()
         )
         names += zip(nouns, gained, strict=True)
+    changes = [(*it[:3], None) if it[0] == "thing" and it[1] in taken else it for it in changes]
     if changes:
         await host.do(ChangeSetting.of(changes=plain(changes)))
     if gained:

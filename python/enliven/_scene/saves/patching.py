@@ -122,8 +122,10 @@ class Patch:
             it["yields"] = renames.get(it["yields"], it["yields"])
         for name, stock in data.get("placed", {}).items() if renames else ():
             data["placed"][name] = merged = Counter[str]()
+            # A kind that the file still has by its old name would otherwise seem new at each load.
+            listed = (self.entries or {}).get(name, {}).get("stock", ())
             for kind, count in stock.items():
-                merged[renames.get(kind, kind)] += count
+                merged[kind if kind in listed else renames.get(kind, kind)] += count
         return renames
 
     def _replace(self, declared: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 use crate::{Cell, Tile};
 
-/// How many bits after the first are valid in what `ahead` and `behind` return.
+/// How many tiles a scan takes at once.
 pub const WINDOW: i32 = 56;
 
 /// The steps to the four tiles that share an edge with one.
@@ -21,52 +21,56 @@ pub fn unpack(cell: u32) -> Cell {
     (cell as i32 & 0x3fff, cell as i32 >> 14)
 }
 
-/// Rows or columns of bits. Set bits surround them: a line on each side, and 64 at each end.
+/// Rows or columns of bits. Set bits surround them: a line on each side, and 64 or more at each end.
+///
+/// Neighbouring lines' words lie together, so a query over a few tiles reads few cache lines.
 #[derive(Clone)]
 pub struct Lines {
-    bytes: Vec<u8>,
-    /// Bits from one line to the next, a multiple of 64.
-    pub stride: usize,
+    words: Vec<u64>,
+    /// From one word of a line to its next.
+    stride: usize,
 }
 
 impl Lines {
     fn filled(count: u32, length: u32) -> Self {
-        let stride = length.next_multiple_of(64) as usize + 64;
-        Self { bytes: vec![u8::MAX; (count as usize + 2) * stride / 8 + 16], stride }
+        let stride = count as usize + 2;
+        Self { words: vec![u64::MAX; (length.div_ceil(64) as usize + 3) * stride], stride }
     }
 
     #[inline]
-    pub fn index(&self, line: i32, at: i32) -> usize {
-        (line + 1) as usize * self.stride + (at + 64) as usize
-    }
-
-    #[inline]
-    fn load(&self, byte: usize) -> u64 {
-        u64::from_le_bytes(self.bytes[byte..byte + 8].try_into().expect("eight bytes"))
-    }
-
-    /// The bit at `index` as the lowest, and those after it.
-    #[inline]
-    pub fn ahead(&self, index: usize) -> u64 {
-        self.load(index / 8) >> (index % 8)
-    }
-
-    /// The bit at `index` as the highest, and those before it.
-    #[inline]
-    pub fn behind(&self, index: usize) -> u64 {
-        self.load(index / 8 - 7) << (7 - index % 8)
+    fn index(&self, line: i32, at: i32) -> usize {
+        ((at >> 6) + 1) as usize * self.stride + (line + 1) as usize
     }
 
     /// The aligned 64 bits that hold `at`.
     #[inline]
     pub fn word(&self, line: i32, at: i32) -> u64 {
-        self.load(self.index(line, at & !63) / 8)
+        self.words[self.index(line, at)]
+    }
+
+    /// The bit at `first` as the lowest, and those after it. They are valid as far as `last`, which
+    /// is under 64 farther.
+    #[inline]
+    fn span(&self, line: i32, first: i32, last: i32) -> u64 {
+        let both = u128::from(self.word(line, last)) << 64 | u128::from(self.word(line, first));
+        (both >> (first & 63)) as u64
+    }
+
+    /// The bit at `at` as the lowest, and those after it.
+    #[inline]
+    pub fn ahead(&self, line: i32, at: i32) -> u64 {
+        self.span(line, at, at + 64)
+    }
+
+    /// The bit at `at` as the highest, and those before it.
+    #[inline]
+    pub fn behind(&self, line: i32, at: i32) -> u64 {
+        self.ahead(line, at - 63)
     }
 
     #[inline]
     pub fn get(&self, line: i32, at: i32) -> bool {
-        let index = self.index(line, at);
-        self.bytes[index / 8] >> (index % 8) & 1 != 0
+        self.word(line, at) >> (at & 63) & 1 != 0
     }
 
     /// Whether a bit is set from `from` up to, but not including, `to`, which is no less.
@@ -83,31 +87,30 @@ impl Lines {
 
     #[inline]
     fn any_near(&self, line: i32, from: i32, count: i32) -> bool {
-        (self.ahead(self.index(line, from)).trailing_zeros() as i32) < count
+        (self.span(line, from, from + count).trailing_zeros() as i32) < count
     }
 
     /// The nearest unset bit on each side of `at`, or at it. It may look a little past `limits`.
     pub fn nearest_unset(&self, line: i32, at: i32, limits: (i32, i32)) -> [Option<i32>; 2] {
         let before = (limits.0..=at).rev().step_by(WINDOW as usize).find_map(|at| {
-            let set = self.behind(self.index(line, at)).leading_ones() as i32;
+            let set = self.behind(line, at).leading_ones() as i32;
             (set < WINDOW).then_some(at - set)
         });
         let after = (at..=limits.1).step_by(WINDOW as usize).find_map(|at| {
-            let set = self.ahead(self.index(line, at)).trailing_ones() as i32;
+            let set = self.ahead(line, at).trailing_ones() as i32;
             (set < WINDOW).then_some(at + set)
         });
         [before, after]
     }
 
     fn set(&mut self, line: i32, at: i32, bit: bool) {
-        let index = self.index(line, at);
-        let byte = &mut self.bytes[index / 8];
-        *byte = *byte & !(1 << (index % 8)) | u8::from(bit) << (index % 8);
+        let others = self.word(line, at) & !(1 << (at & 63));
+        self.set_word(line, at, others | u64::from(bit) << (at & 63));
     }
 
     fn set_word(&mut self, line: i32, at: i32, word: u64) {
-        let byte = self.index(line, at) / 8;
-        self.bytes[byte..byte + 8].copy_from_slice(&word.to_le_bytes());
+        let index = self.index(line, at);
+        self.words[index] = word;
     }
 }
 
@@ -146,7 +149,7 @@ impl Plane {
 
     /// Whether a set tile touches this one at a corner that sticks out.
     pub fn is_at_corner(&self, (column, row): Cell) -> bool {
-        let three = |row| self.rows.ahead(self.rows.index(row, column - 1));
+        let three = |row| self.rows.span(row, column - 1, column + 1);
         let sticks_out = |other: u64| (other & 0b010 == 0) & (other & !three(row) & 0b101 != 0);
         sticks_out(three(row - 1)) | sticks_out(three(row + 1))
     }

@@ -224,7 +224,7 @@ impl Query<'_> {
         let orient = |(column, row): Cell| if is_row { (column, row) } else { (row, column) };
         let ((at, line), most) =
             (orient(cell), (self.bound / u64::from(STRAIGHT)).min(LONGEST_SCAN) as i32);
-        let (mut steps, mut is_wall) = scan(lines, lines.index(line, at), x + y > 0, most);
+        let (mut steps, mut is_wall) = scan(lines, line, at, x + y > 0, most);
         self.work += WORK_OF_SCAN + steps as u64 / 128;
         if line.abs_diff(orient(self.goal).1) <= 1 {
             for (target, target_line) in self.targets.iter().copied().map(orient) {
@@ -244,16 +244,15 @@ impl Query<'_> {
 /// The steps along a line to a wall, to where a wall beside it ends, or to some way past `most`.
 /// Also returns whether it was a wall.
 #[inline(always)]
-fn scan(lines: &Lines, mut index: usize, is_forward: bool, most: i32) -> (i32, bool) {
+fn scan(lines: &Lines, line: i32, mut at: i32, is_forward: bool, most: i32) -> (i32, bool) {
     let mut steps = 0;
     loop {
-        let (left, right) = (index - lines.stride, index + lines.stride);
         let (to_wall, to_corner) = if is_forward {
-            let [here, left, right] = [index, left, right].map(|it| lines.ahead(it));
+            let [here, left, right] = [line, line - 1, line + 1].map(|it| lines.ahead(it, at));
             let corners = left << 1 & !left | right << 1 & !right;
             ((here & !1).trailing_zeros(), corners.trailing_zeros())
         } else {
-            let [here, left, right] = [index, left, right].map(|it| lines.behind(it));
+            let [here, left, right] = [line, line - 1, line + 1].map(|it| lines.behind(it, at));
             let corners = left >> 1 & !left | right >> 1 & !right;
             ((here & u64::MAX >> 1).leading_zeros(), corners.leading_zeros())
         };
@@ -265,6 +264,6 @@ fn scan(lines: &Lines, mut index: usize, is_forward: bool, most: i32) -> (i32, b
         if steps > most {
             return (steps, false);
         }
-        index = if is_forward { index + WINDOW as usize } else { index - WINDOW as usize };
+        at += if is_forward { WINDOW } else { -WINDOW };
     }
 }

@@ -355,8 +355,8 @@ impl<H: Host> Engine<H> {
 
     /// Whether its table is to try again soon, since only a cooldown has stopped it.
     ///
-    /// A refused attack stays on offer, or a fighter would wander off between two blows. Any other
-    /// skill is waited for once a decision without it has found nothing else to do.
+    /// A refused skill of the role `attack` stays on offer, or a fighter would wander off between
+    /// two blows. Any other is waited for once a decision without it has found nothing else to do.
     #[inline(always)]
     fn waits_for_cooldown(&self, who: Who, are_accepted: bool) -> bool {
         let being = &self.beings[who];
@@ -364,7 +364,7 @@ impl<H: Host> Engine<H> {
             being.refusals > 0 && being.run.is_none()
         } else {
             let skill = being.last_skill.and_then(|it| self.skills.get(usize::from(it)));
-            skill.is_some_and(|it| it.name == "attack")
+            skill.is_some_and(|it| it.roles.iter().any(|role| role == "attack"))
         };
         is_waiting
             && matches!(being.mind, Mind::Table(_))

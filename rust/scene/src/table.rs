@@ -80,6 +80,12 @@ impl<K: Handle + Serialize, T: Default + Serialize> Table<K, T> {
         self.rows.len()
     }
 
+    /// Makes room for so many records in all. Room that isn't used takes no memory.
+    #[inline]
+    pub fn make_room(&mut self, count: usize) {
+        self.rows.reserve(count.saturating_sub(self.rows.len()));
+    }
+
     pub fn get(&self, key: K) -> Option<&T> {
         self.rows.get(key.index()).filter(|_| self.is_used[key.index()])
     }

@@ -284,6 +284,9 @@ impl<H: Host> Engine<H> {
     }
 
     fn ask_minds(&mut self) {
+        // To grow as they start would copy a large scene's runs in the middle of a later tick.
+        let minds: usize = self.tables.iter().map(|it| it.1).sum();
+        self.runs.make_room((minds + minds / 16).next_power_of_two());
         let due = std::mem::take(&mut self.due);
         due.iter().for_each(|&it| self.beings[it].is_due = false);
         for (place, &who) in due.iter().enumerate() {

@@ -99,6 +99,7 @@ pub enum Deal {
 /// that the body accepts is used. A number that comes out as none counts as not given.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[repr(u8)]
 pub enum Verb {
     /// Refuses the call, or fails the skill, unless `what` is as `sought`. If it is `needed`, the
     /// skill also fails as soon as it is gone or is taken, until the next stage.

@@ -185,7 +185,15 @@ impl<P: Path> Grid<P> {
     /// The ids of the entries that are outside a rectangle, in the order of their keys.
     pub fn outside(&self, now: i64, low: Point, high: Point) -> Vec<u32> {
         let is_inside = |(x, y)| (low.0..=high.0).contains(&x) && (low.1..=high.1).contains(&y);
-        let found = self.cells.iter().filter(|it| !is_inside(it.path.at(now)));
+        let slack = P::SLACK * self.cell_size + 1e-3;
+        let inner = |low: f64, high: f64| self.line(low + slack) + 1..self.line(high - slack);
+        let (columns, rows) = (inner(low.0, high.0), inner(low.1, high.1));
+        let at_edges = self.filings.iter().filter(|it| {
+            it.place != NOWHERE && !(columns.contains(&it.column) && rows.contains(&it.row))
+        });
+        let entries =
+            at_edges.map(|it| &self.cells[self.cell(it.column, it.row)][it.place as usize]);
+        let found = entries.filter(|it| !is_inside(it.path.at(now)));
         let mut found: Vec<_> = found.map(|it| (it.key, it.id)).collect();
         found.sort_unstable();
         found.into_iter().map(|it| it.1).collect()

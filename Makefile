@@ -169,13 +169,13 @@ debian:
 		|| { echo "the heavy tests need: sudo apt-get install $(PACKAGES)" >&2; exit 1; }
 
 clean:
-	rm -rf .venv target dist python/enliven/_core.*.so
+	rm -rf .venv target dist python/enliven/_core.*.so python/enliven/NOTICE-*
 
 $(DONE)-venv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
 		|| { echo "enliven needs Python 3.11 or later: try make PYTHON=python3.11" >&2; exit 1; }
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet 'pip>=25.1' 'maturin>=1.12,<2'
+	$(BIN)/pip install --quiet 'pip>=25.1' 'maturin>=1.17,<2'
 	@touch $@
 
 $(DONE)-build: $(DONE)-venv pyproject.toml $(RUST) | cargo

@@ -6,6 +6,7 @@ import pytest
 from spaces import Grid, Sky
 
 from enliven import Scene, World
+from enliven._game.scene import session_of
 from enliven.minds import RandomMind, UtilityMind
 from enliven.scenes import Plane
 
@@ -373,3 +374,20 @@ def test_a_thing_is_dropped_only_on_this_side_of_a_wall():
     scene.call("mira", "drop", {"targetId": "rock", "position": [-1, 0]})
     assert endings(play(scene, space, 1)) == [("drop", "done", None)]
     assert (scene.inventory("mira"), space.cells["rock"]) == ([], (-1, 0))
+
+
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [((-448, -448), (256, 384)), ((-310.5, -math.inf), (math.inf, 101)), ((3, 3), (5, 5))],
+)
+def test_those_outside_a_rectangle_are_found_as_they_walk(low, high):
+    scene = Scene.load("village", seed=3, beings=300)
+    ground = session_of(scene).engine.ground
+    for _ in range(8):
+        scene.advance(150)
+        places = {name: scene.position(name) for name in scene.beings}
+        assert ground.outside(low, high) == [
+            name
+            for name, (x, y) in places.items()
+            if not (low[0] <= x <= high[0] and low[1] <= y <= high[1])
+        ]

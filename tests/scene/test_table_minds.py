@@ -298,7 +298,7 @@ def test_a_table_is_asked_again_when_a_later_stage_turns_out_to_be_endless():
     assert ended == [("loiter", "interrupted")]
 
 
-@pytest.mark.parametrize("mind", ["utility", "predator", "attacker", "biter"])
+@pytest.mark.parametrize("mind", ["utility", "predator", "attacker", "biter", "mauler"])
 def test_a_fighter_strikes_again_as_soon_as_its_cooldown_is_over(mind):
     bite = [{"do": "attack"}, {"strike": "target"}]
     scene = Scene.load(
@@ -306,11 +306,23 @@ def test_a_fighter_strikes_again_as_soon_as_its_cooldown_is_over(mind):
             "rules": {"blow": 1},
             "factions": {"town": {"hostile": ["wild"]}, "wild": {}},
             "skills": {
-                "bite": {"description": "Bite.", "arguments": {"targetId": "being"}, "steps": bite}
+                "bite": {"description": "Bite.", "arguments": {"targetId": "being"}, "steps": bite},
+                "maul": {
+                    "description": "Maul.",
+                    "arguments": {"targetId": "being"},
+                    "steps": bite,
+                    "roles": ["attack"],
+                },
             },
             "minds": {
                 "attacker": {"options": [{"for": "beings", "do": "attack"}]},
                 "biter": {"options": [{"for": "beings", "do": "bite"}]},
+                "mauler": {
+                    "options": [
+                        {"for": "beings", "do": "maul", "priority": 1},
+                        {"do": "rest", "with": {"durationSec": 60}},
+                    ]
+                },
             },
         }
     )

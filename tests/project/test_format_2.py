@@ -4,11 +4,12 @@ import json
 import shutil
 
 import pytest
+import yaml
 from folders import GOLDEN
 from servers import Server
-from stagehand import play
+from stagehand import play, said
 
-from enliven import Memoir, MemoirFSM, Scene
+from enliven import Game, Memoir, MemoirFSM, Scene
 from enliven.minds import LlmMind, ScriptedModel
 
 
@@ -140,3 +141,17 @@ def test_a_killed_folder_opens_whole(golden, zones, gemini, tmp_path):
             for it in ("ann", "bob")
         ]
         assert (noted, gemini.count) == (["zebrawood", None], 0)
+
+
+async def test_a_saved_game_has_its_gift_its_next_line_and_what_its_file_placed():
+    file = yaml.safe_load((GOLDEN / "gate-2.yaml").read_bytes())
+    file["things"]["plum"] = {"kind": "apple", "at": [4, 4]}
+    scene = Game(file).restore((GOLDEN / "gate-2.snapshot").read_bytes())
+
+    assert [name for name, it in scene.things.items() if not it.holder] == ["plum"]
+    [gift] = [it for it in await scene.memoir.npc("guard").recall("ann") if it.trade]
+    assert (gift.trade, gift.text) == ("give", "ann gave guard 30 coin.")
+    scene.call("ann", "communicate", {"targetId": "guard", "content": "Hello."})
+    assert said(play(scene, 3), by="guard") == ["Move along."]
+    assert scene.mind("guard").fire("guard", "ann", "player_offers_gold")
+    assert scene.coins("ann") == 10

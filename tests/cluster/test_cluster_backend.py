@@ -1,5 +1,7 @@
 """A server's routes over zones that fail, in this process and with no network."""
 
+import shutil
+
 import httpx2
 import pytest
 
@@ -188,3 +190,32 @@ async def test_a_new_place_is_known_over_the_border_and_to_a_new_schedule():
 
         assert await backend.query_all(has, "forge") == [True, True]
         assert await backend.query_all(queries.has_name, "forge") == [False, True]
+
+
+async def remembered(host):
+    await host.memory.writer.flush()
+    return sorted(it.text for it in await host.memoir.npc("pip").recall("ann", None))
+
+
+async def fill_directly(host):
+    for text in "abc":
+        await host.memoir.npc("pip").save_event("ann", text)
+
+
+async def make_room_and_note(host):
+    pip = host.memoir.npc("pip")
+    await pip.discard(next(it for it in await pip.recall("ann", None) if it.text == "c"))
+    await host.do(commands.SaveEvent(npc="pip", player="ann", text="d"))
+
+
+async def test_a_crash_loses_no_memory_that_a_direct_discard_had_made_room_for(tmp_path):
+    setup, options = setup_of(Game(cap=3)), {"zones": 2, "lockstep": True}
+    async with open_backend(setup, data=tmp_path / "live", **options) as backend:
+        await backend.query(0, fill_directly)
+        await backend.query(0, make_room_and_note)
+        await backend.do(commands.Place(kind="rock", position=[-400, 0]))  # It waits for the disk.
+        assert await backend.query(0, remembered) == ["a", "b", "d"]
+        shutil.copytree(tmp_path / "live", tmp_path / "crashed")
+
+    async with open_backend(setup, data=tmp_path / "crashed", **options) as backend:
+        assert await backend.query(0, remembered) == ["a", "b", "d"]

@@ -56,8 +56,8 @@ class Graph:
         """The scenes that use it, the newest last."""
         self.written_npcs: set[str] = set()
         """At least those for which this process has added a memory or a note."""
-        self.on_removed: Callable[[Scope, list[int] | None], None] = lambda *_: None
-        """It is given the ids that a scope drops, or `None` if any record may have changed."""
+        self.on_removed: Callable[[Scope, list[Record] | None], None] = lambda *_: None
+        """It is given the records that a scope drops, or `None` if any may have changed."""
 
     def announce(self, scope: Scope) -> None:
         for watcher in self.watchers or ():
@@ -191,7 +191,7 @@ class Graph:
         view = self.view(scope) if scope in self._views else None
         time = self.store.tick()
         self._written.add(scope)
-        self.on_removed(scope, [it.id for it in records])
+        self.on_removed(scope, records)
         number = self.store.touch(scope, time)
         saved = self.store.last_checkpoint(scope.npc)
         self.store.delete(number, [it.id for it in records if it.id > saved])

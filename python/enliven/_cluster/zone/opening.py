@@ -161,10 +161,15 @@ async def opened(
             journal.collect()
 
     session.minds.replays = True
+    if is_own:
+        await worker_of(memoir).run(session.change_replay.begin)
     try:
         await opening.replay_all(session, memory, records())
     except opening.DivergedError as error:
         raise ClusterError(str(error)) from None
+    if is_own:
+        writer.send()
+        await worker_of(memoir).run(session.change_replay.end)
     if memory.writer.deferred is not None:
         await memory.write_deferred()
         engine.ask_again(run for run, it in memory.queries.items() if not it.done())

@@ -18,9 +18,10 @@ from enliven._protocol.commands import Command
 from enliven._scene.events import SceneEvents
 from enliven._scene.inputs import Record, encoded
 from enliven._scene.interface import Changes, Engine
-from enliven._session import handlers, memory_changes
+from enliven._session import handlers
 from enliven._session.handlers import HANDLERS, Handlers
 from enliven._session.keys import Keys
+from enliven._session.memory_changes import ChangeReplay
 from enliven._session.minds import Minds, load_state
 from enliven._session.session import Session
 from enliven._session.storage import full, with_check
@@ -50,6 +51,7 @@ class ZoneSession(Session):
         self.reporter: Reporter | None = None
         self.reports: list[Any] = []
         self.crossing_id: int | None = None
+        self.change_replay = ChangeReplay()
         self.areas: Sequence[Area] = ()
         self.number = 0
         self.edits = from_rows(kept.get("edits", ()))
@@ -228,7 +230,9 @@ def memories(zone: ZoneSession, command: commands.Memories) -> None:
         memory.writer.skip()
     elif command.are_changes:
         memory.expect(command.npc)
-        memory.write(command.npc, lambda it: memory_changes.apply(it, command.npc, command.blob))
+        memory.write(
+            command.npc, lambda it: zone.change_replay.apply(it, command.npc, command.blob)
+        )
     else:
         memory.import_npc(command.npc, command.blob)
 

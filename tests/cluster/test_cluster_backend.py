@@ -192,6 +192,35 @@ async def test_a_new_place_is_known_over_the_border_and_to_a_new_schedule():
         assert await backend.query_all(queries.has_name, "forge") == [False, True]
 
 
+async def own_things(host):
+    engine = host.engine
+    own = {k: it for k, it in engine.things.items() if not engine.native.is_signpost(k)}
+    return {k: (it.kind, it.price, engine.position(k)[1]) for k, it in own.items()}
+
+
+@pytest.mark.parametrize("schedule", [(), [{"at": "06:00", "go": [-400, 0]}]])
+async def test_new_entries_leave_alone_the_things_that_another_zone_gave_their_names(
+    schedule, caplog
+):
+    async with open_backend(halves(schedule=schedule), zones=2, lockstep=True) as backend:
+        for kind, name in [("apple", None), ("potion", None), ("well", None), ("apple", "gem")]:
+            await backend.do(commands.Place(kind=kind, name=name, position=[400, 0]))
+        before = (await backend.query_all(own_things))[1]
+        apple, potion, well, gem = before
+
+        for price in (4, 9):
+            rock = {"kind": "rock", "at": [-400, 0], "price": price}
+            things = {apple: rock, gem: rock, well: {"kind": "place", "at": [-400, price]}}
+            edited = halves(things, {potion: {"at": [-400, 0]}}, schedule)
+            assert ("being", potion) not in await redefine(backend, edited.patch(), removes=False)
+
+        west, east = await backend.query_all(own_things)
+        assert (east, west.keys() & east.keys()) == (before, set())
+        assert sorted(west.values()) == [("place", None, 9 if schedule else 4), ("rock", 9, 0)]
+        assert await backend.query_all(queries.has_being, potion) == [False, False]
+        assert f'Rename them: "{potion}"' in caplog.text
+
+
 async def remembered(host):
     await host.memory.writer.flush()
     return sorted(it.text for it in await host.memoir.npc("pip").recall("ann", None))

@@ -245,3 +245,37 @@ def test_a_new_place_whose_name_looks_made_up_appears_once_in_each_copy(drawn):
         "well-90",
         "well-90.2",
     ]
+
+
+@pytest.mark.parametrize("given", [None, "tom"])
+def test_a_new_being_whose_name_a_thing_has_waits_with_a_warning(caplog, given):
+    scene = Game(FIRST).start()
+    name = scene.place("potion", given, (9, 9))
+    game = Game(patched(**{name: {"carries": {"coin": 2}}, "orc": {}}))
+
+    loaded = game.restore(scene.snapshot())
+
+    assert loaded.beings == [*scene.beings, "orc"]
+    (warning,) = caplog.messages
+    assert warning.endswith(f'while things have their names. Rename them: "{name}"')
+    loaded.remove(name)
+    assert game.restore(loaded.snapshot()).coins(name) == 2
+
+
+def test_later_edits_reach_the_entrys_own_thing_and_never_the_one_that_had_its_name():
+    def edited(y, price):
+        new = {it: {"kind": "place", "at": [x, y]} for x, it in enumerate(["shrine", well], 1)}
+        new |= {it: {"kind": "rock", "at": [5, 5], "price": price} for it in (potion, "gem")}
+        return Game(patched(new) | drawn)
+
+    drawn = {"map": {"rows": ["." * 12] * 12}}
+    scene = Game(FIRST | drawn).start()
+    scene.place("well", "shrine", (9, 9)), scene.place("apple", "gem", (7, 7))
+    well, (potion,) = scene.place("well", None, (8, 8)), scene.inventory("ida")
+
+    loaded = edited(6, 20).restore(edited(3, 9).restore(scene.snapshot()).snapshot())
+
+    things = loaded.things.items()
+    assert [loaded.position(it) for it in ("shrine", well)] == [(9, 9), (8, 8)]
+    assert [loaded.position(k) for k, it in things if it.kind == "place"] == [(2, 6)]
+    assert [(it.kind, it.price) for _, it in things if it.price] == [("rock", 20)]

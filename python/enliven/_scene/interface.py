@@ -176,6 +176,15 @@ class Engine:
         for name, stock in entries.items():
             placed[name] = dict(Counter(placed.get(name)) | Counter(stock))
 
+    def is_from_setting(self, entry: str, name: str) -> bool:
+        """Whether the setting has added that thing, which has the name of a new entry's copy."""
+        marks = self._state.marks
+        return entry in marks.get("thing", ()) and name not in marks.get(setting_changes.NAME, ())
+
+    def note_own_name(self, wanted: str, given: str) -> None:
+        """For a thing entry whose name another thing had. `given` is empty if it got no thing."""
+        self._state.marks.setdefault(setting_changes.NAME, {})[wanted] = given
+
     # Ticks and their inputs
 
     @property

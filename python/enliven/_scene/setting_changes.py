@@ -35,6 +35,9 @@ Change: TypeAlias = tuple[str, str, str | None, Any]
 
 MACHINE = "machine of"
 """The noun of a change that is left to the session, which makes the minds."""
+NAME = "name of"
+"""Marks the thing entries whose names other things had. In place of a hash it has the name that
+the entry's own thing got, which is empty if this scene has none."""
 IN_MEMOIR = ("lore", "persona of")
 
 _log = logging.getLogger("enliven")
@@ -178,17 +181,20 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
         # A thing that already has a new entry's name is another one.
         is_new = scene.placed is not None and name not in scene.placed
         for suffix, offset in terrain.each_copy() if is_copied else ():
+            own = scene.marks.get(NAME, {}).get(name + suffix, name + suffix)
             if noun == "thing":
-                if (thing := scene.things.get(name + suffix)) is not None:
+                if (thing := scene.things.get(own)) is not None:
                     is_wanted = not (is_new or thing.traits.portable)
+                    if is_new:
+                        scene.marks.setdefault(NAME, {})[own] = ""
                 else:
                     # With no list of what was placed, only a schedule shows that it wasn't removed.
                     is_wanted = name in scheduled if scene.placed is None else is_new
                 if is_wanted and value is not None:  # Another zone may have used its name.
-                    _put(scene, society, name, suffix, offset, value)
+                    _put(scene, society, name, own, offset, value)
             elif noun == "price of":
                 if not is_new:
-                    _set_price(scene, society, name + suffix, value)
+                    _set_price(scene, society, own, value)
             elif name + suffix not in scene.actors:
                 continue
             elif noun == "faction of":
@@ -225,20 +231,20 @@ def _put(
     scene: SceneState,
     society: Society,
     name: str,
-    suffix: str,
+    own: str,
     offset: tuple[float, float],
     thing: dict[str, Any],
 ) -> None:
-    """Adds a thing that can't be carried, or moves it."""
+    """Adds a thing that can't be carried, or moves it. `name` is its entry's."""
     (x, y, *height), native = thing["at"], scene.native
     at = native.bound((x + offset[0], y + offset[1], *height))
-    if name + suffix in scene.things:
-        native.relocate(name + suffix, at)
-    elif name + suffix not in scene.actors:
+    if own in scene.things:
+        native.relocate(own, at)
+    elif own not in scene.actors:
         template = {
             "kind": thing["kind"],
             "property": thing["property"],
             "original": (name, (x, y)),
         }
-        native.populate([{"thing": template}], [(0, name + suffix, at)])
+        native.populate([{"thing": template}], [(0, own, at)])
         society.offer_for(thing["kind"], thing["property"])

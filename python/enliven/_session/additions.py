@@ -6,9 +6,8 @@ whatever has been killed, eaten, sold or removed since stays gone.
 
 import json
 import logging
-import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -82,15 +81,33 @@ def in_use(engine: Engine, names: Iterable[str]) -> list[str]:
     return [it for it in names if it in engine.actors or is_games_thing(it)]
 
 
-def located(
-    engine: Engine, entries: Entries, is_here: Callable[[str, Position], bool] = lambda *_: True
-) -> Entries:
-    """Gives each new one its `spots`, which are for `add`.
+def clashes(engine: Engine, entries: Iterable[str]) -> list[str]:
+    """The names of new entries, in any copy, that something other than a being already has."""
+    new = () if engine.placed is None else (it for it in entries if it not in engine.placed)
+    names = (it + suffix for it in new for suffix, _ in engine.terrain.each_copy())
+    return [it for it in names if not (_is_free(engine, it) or it in engine.actors)]
 
-    The game's plane may be smaller than the file's now is, or have a wall there.
+
+def located(
+    engine: Engine,
+    entries: Entries,
+    is_here: Callable[[str, Position], bool] = lambda *_: True,
+    clashing: Collection[str] = (),
+) -> Entries:
+    """Gives each new one its `spots`, which are for `add`. `clashing` are all zones' `clashes`.
+
+    The game's plane may be smaller than the file's now is, or have a wall there. A being whose name
+    a thing has is left out, so it stays new, and a load after the thing has gone adds it.
     """
-    found, outside = dict(entries), []
+    beings = {name: it for name, it in entries.items() if "vessel" in it}
+    found, outside, waiting = dict(entries), [], []
+    held = {*clashing, *clashes(engine, beings)}
     for name, it in ((name, it) for name, it in entries.items() if "at" in it):
+        copies = (name + suffix for suffix, _ in engine.terrain.each_copy())
+        if (own := [copy for copy in copies if copy in held] if held else []) and name in beings:
+            waiting.append(name)
+            del found[name]
+            continue
         (x, y, *height), spots = it["at"], []
         for suffix, offset in islice(engine.terrain.each_copy(), 1 if it.get("player") else None):
             wanted = (x + offset[0], y + offset[1], *height)
@@ -98,7 +115,10 @@ def located(
             if is_here(name + suffix, at):
                 outside += [name + suffix] * (at[:2] != wanted[:2])
                 spots.append((suffix, offset, engine.terrain.footing(at) if "vessel" in it else at))
-        found[name] = it | {"spots": spots}
+        found[name] = it | {"spots": spots} | ({"clashes": own} if own else {})
+    if waiting:
+        cause = "these new beings aren't added while things have their names. Rename them: %s"
+        _log.warning(cause, listed(waiting))
     warn_if_moved_in(outside)
     return found
 
@@ -155,23 +175,26 @@ def _add_beings(engine: Engine, name: str, entry: dict[str, Any]) -> list[str]:
 
 def _add_things(engine: Engine, name: str, entry: dict[str, Any]) -> None:
     """The same, unless the scene made that name up for another thing. Then this gets one too."""
-    kind, property, rows = entry["kind"], entry["property"], []
-    for suffix, _, at in entry["spots"]:
-        if _is_free(engine, own := name + suffix):
+    kind, property, rows, renamed = entry["kind"], entry["property"], [], []
+    clashing, spots = set(entry.get("clashes", ())), {it[0]: it[2] for it in entry["spots"]}
+    for suffix, _ in engine.terrain.each_copy():
+        own, at = name + suffix, spots.get(suffix)
+        if (other := engine.things.get(own)) is None:
+            is_another = is_made_up = own in clashing
+        else:
+            is_another = not engine.is_from_setting(name, own)
+            is_made_up = _is_made_up(own, other.kind)
+        if is_another:
+            engine.note_own_name(own, "")
+        if at and is_another and is_made_up:
+            renamed.append((own, at))
+        elif at and _is_free(engine, own):
             rows.append((0, own, at))
-        elif _names_another(engine, own, at):
-            engine.native.place(kind, None, at, None, property)
     original = name, entry["at"][:2]
     engine.populate([{"thing": {"kind": kind, "property": property, "original": original}}], rows)
+    for own, at in renamed:
+        engine.note_own_name(own, engine.native.place(kind, None, at, None, property))
     engine.society.offer_for(kind, property)
-
-
-def _names_another(engine: Engine, name: str, at: Position) -> bool:
-    """Whether the scene made the name up, unlike that of a place which the setting just added."""
-    if (it := engine.things.get(name)) is None or not _is_made_up(name, it.kind):
-        return False
-    # A game's own space may have adjusted the position.
-    return it.traits.portable or math.dist(engine.position(name)[:2], at[:2]) > 1
 
 
 def _is_made_up(name: str, kind: str) -> bool:

@@ -44,11 +44,11 @@ async def redefine(backend: Backend, patch: Patch, *, removes: bool) -> _Names:
         entries=patch.entries,
     )
     found = await backend.query_all(_in_use, list(patch.entries or ()))
-    taken = {name for zone in found for name in zone}
+    taken, clashing = ({name for zone in it for name in zone} for it in zip(*found, strict=True))
     await _check_zones(backend, await backend.query_all(_check, patch, whole))
     tables = await backend.change_all(_take_tables, None, patch, whole)
     await backend.query_all(_check, patch, whole)  # Now with the new tables.
-    rest = await backend.change_all(_take_setting, None, patch, taken)
+    rest = await backend.change_all(_take_setting, None, patch, taken, clashing)
     names = list(dict.fromkeys(it for zone in (*tables, *rest) for it in zone))
     has_schedules = any(schedule for _, schedule in patch.setting.beings.values())
     nouns = ("thing", "being", "schedule of") if has_schedules else ("thing",)
@@ -108,8 +108,8 @@ async def _check_minds(host: Host, specs: Mapping[str, Spec | None]) -> _Holders
     )
 
 
-async def _in_use(host: Host, names: list[str]) -> list[str]:
-    return additions.in_use(host.engine, names)
+async def _in_use(host: Host, names: list[str]) -> tuple[list[str], list[str]]:
+    return additions.in_use(host.engine, names), additions.clashes(host.engine, names)
 
 
 def _new_tables(host: Host, patch: Patch, skills: list[str] | None) -> dict[str, Any]:
@@ -164,27 +164,31 @@ async def _take_tables(
 
 
 async def _take_setting(
-    host: Host, _key: str | None, patch: Patch, taken: Collection[str]
+    host: Host, _key: str | None, patch: Patch, taken: Collection[str], clashing: Collection[str]
 ) -> _Names:
-    """`taken` are the patch's names that the game has in use, in any zone."""
+    """`taken` are the patch's names that the game has in use, in any zone.
+
+    `clashing` are those of its new names that things have.
+    """
     engine, setting = host.engine, _setting(host, patch)
     changes, gained = engine.changes_in(setting), additions.gained(engine, patch.entries)
     # `gained` speaks for these, or else they have gone from the game.
     absent = {it for it in (*setting.beings, *setting.prices) if it not in engine}
     names = [it[:2] for it in changes if it[1] not in absent or it[0] in ("lore", "faction")]
-    if engine.placed is not None:
-        nouns = (
-            "being" if "vessel" in it else "thing" if "at" in it else "stock of"
-            for it in gained.values()
-        )
-        names += zip(nouns, gained, strict=True)
-    changes = [(*it[:3], None) if it[0] == "thing" and it[1] in taken else it for it in changes]
+    has_list = engine.placed is not None
+    others = {*taken, *clashing}
+    changes = [(*it[:3], None) if it[0] == "thing" and it[1] in others else it for it in changes]
     if changes:
         await host.do(ChangeSetting.of(changes=plain(changes)))
     if gained:
         is_here = host.session.is_here
-        gained = additions.located(engine, gained, lambda k, at: is_here(at) and k not in taken)
+        gained = additions.located(
+            engine, gained, lambda k, at: is_here(at) and k not in taken, clashing
+        )
+    if gained:
         await host.do(AddEntries.of(entries=plain(gained)))
+    for name, it in gained.items() if has_list else ():
+        names.append(("being" if "vessel" in it else "thing" if "at" in it else "stock of", name))
     additions.warn_of_dropped(engine, patch.entries)
     host.patch = replace(host.patch, setting=setting, entries=patch.entries)
     return names

@@ -184,7 +184,8 @@ class Replaying(Inputs):
         self._positions = dict(record.get("positions", ()))
         for call in (it for it in (*self._unasked(), *self._deeds) if isinstance(it, MindCall)):
             names = call.being, call.call_id, call.player, *call.concerns
-            if not all(isinstance(it, str | None) for it in names):
+            has_names = all(isinstance(it, str | None) for it in names)
+            if not (has_names and isinstance(call.scripted, bool)):
                 raise TypeError("a call has a part of the wrong type")
 
     def _unasked(self) -> list[MindCall]:

@@ -59,5 +59,5 @@ def test_a_restart_takes_a_price_and_a_new_being_but_not_a_beings_new_start(writ
     assert "Only a new game" not in server.log
     write(shop % (8, "orc: {faction: wild, at: [5, 5]}"), "scene.yaml")
     with Server(*arguments) as server:
-        assert "scene.yaml (beings)" in server.log
+        assert 'takes some edits to "orc" in' in server.log
         assert "reloaded" not in server.log

@@ -249,7 +249,7 @@ def test_a_games_restore_takes_only_what_its_file_has_changed():
 
     patched = Game(edited()).restore(scene.snapshot())
 
-    assert (patched.tile(4, 2), patched.tile(13, 1)) == ("closed", "floor")
+    assert (patched.tile(4, 2), patched.tile(13, 1)) == ("locked", "floor")
     assert (patched.factions["watch"]["hostile"], patched.faction("Bram.2")) == ([], "watch")
     assert (patched.position("inn"), patched.position("mill.2")) == ((1, 3), (16, 2))
     patched.advance(150)

@@ -23,7 +23,7 @@ from enliven._scene.scene_file import NamedFiles
 from enliven._server.watching import own_faults
 from enliven._session.setup import Setup
 from enliven._storage.folder import replace_file
-from enliven._util.text import printable, quote
+from enliven._util.text import listed, printable, quote
 from enliven._vessel import Vessel, VesselError
 
 _FOR_A_NEW_GAME = ("space", "seed", "tick-rate", "beings")
@@ -105,8 +105,8 @@ class Sources:
             if record.parts is None:
                 found.append(f"any edits to {source}")
             elif edited := [k for k, it in _parts(layout).items() if record.parts.get(k, it) != it]:
-                sections = dict.fromkeys(it.partition(".")[0] for it in edited)
-                found.append(f"the edits to {source} ({', '.join(sections)})")
+                names = [it.split(".", 1)[-1] for it in edited]
+                found.append(f"some edits to {listed(names)} in {source}")
         return found
 
 

@@ -21,6 +21,7 @@ from enliven._world.arguments import whole
 DoorState: TypeAlias = Literal["open", "closed", "locked"]
 Tile: TypeAlias = Literal["floor", "wall", "open", "closed", "locked"]
 _Cell: TypeAlias = tuple[int, int]
+Locks: TypeAlias = dict[_Cell, int]
 
 _DOORS, _TILES = get_args(DoorState), get_args(Tile)
 _MOST_DOOR_TILES = 64
@@ -49,22 +50,24 @@ class Terrain:
         self.on_tile: Callable[[int, int, Tile], None] | None = None
         """It is told of each tile that the game sets."""
 
-    def use(self, map: Map, copies: Copies) -> None:
-        """In place of any that the scene has."""
+    def use(self, map: Map, copies: Copies, locks: Locks | None = None) -> None:
+        """In place of any that the scene has. `locks` are door tiles that differ from the map's."""
         width, height = map.width * copies.columns, map.height * copies.rows
         check_size(width, height)
         tiles = np.tile(map.tiles, (copies.rows, copies.columns))
+        for (column, row), tile in (locks or {}).items():
+            tiles[row, column] = tile
         self._native.set_map(width, height, map.tile, tiles.ravel())
         self._doors, self.copies = doors_of(map), copies
 
-    def replace(self, map: Map, doors: dict[str, Any]) -> None:
+    def replace(self, map: Map, doors: dict[str, Any], locks: Locks) -> None:
         """In each of the scene's copies. Whoever is then in a wall is put on the nearest floor."""
         copies, size = self.copies, self._size_of_one()
         if copies.total > 1 and size != (map.width, map.height, map.tile):
             had = "no map" if size is None else "{} by {} tiles of {:g} m".format(*size)
             cause = f"the scene is {copies.total:,} copies of a layout with {had}"
             raise ValueError(f"{cause}, so it can't take a map of another size")
-        self.use(map, copies)
+        self.use(map, copies, locks)
         self.load(self.saved() | {"doors": doors})
 
     def _size_of_one(self) -> tuple[int, int, float] | None:

@@ -69,7 +69,7 @@ class Patch:
         before = list(world.vessels)
         by_vessel = vessels_of(world).reload_all(self.vessels, self.renames)
         for number, renames in by_vessel.items():
-            _warn_of_lost_needs(before[number], world.vessels[number], renames)
+            _warn_of_lost_names(before[number], world.vessels[number], renames)
         needs = {old: new for it in by_vessel.values() for old, new in it.needs.items()}
         remaining = {
             old
@@ -220,16 +220,20 @@ class Patch:
                 )
 
 
-def _warn_of_lost_needs(old: Vessel, new: Vessel, renames: Renames) -> None:
-    """A need that goes as another comes has probably been renamed."""
-    lost = [it for it in old.needs if it not in new.needs and it not in renames.needs]
-    gained = [it for it in new.needs if it not in old.needs and it not in renames.needs.values()]
-    if lost and gained:
-        _log.warning(
-            "the vessel %s has lost the need %s, and %s starts afresh. To rename it, give %s",
-            *(quote(new.name or ""), quote(lost[0]), quote(gained[0])),
-            f"renames={json.dumps({'needs': {lost[0]: gained[0]}}, ensure_ascii=False)}",
-        )
+def _warn_of_lost_names(old: Vessel, new: Vessel, renames: Renames) -> None:
+    """A need or a state that goes as another comes has probably been renamed."""
+    for noun, had, has, renamed, result in (
+        ("need", old.needs, new.needs, renames.needs, "starts afresh"),
+        ("state", old.states, new.states, renames.states, "doesn't take its beings"),
+    ):
+        lost = [it for it in had if it not in has and it not in renamed]
+        gained = [it for it in has if it not in had and it not in renamed.values()]
+        if lost and gained:
+            _log.warning(
+                "the vessel %s has lost the %s %s, and %s %s. To rename it, give %s",
+                *(quote(new.name or ""), noun, quote(lost[0]), quote(gained[0]), result),
+                f"renames={json.dumps({f'{noun}s': {lost[0]: gained[0]}}, ensure_ascii=False)}",
+            )
 
 
 def _with_optional(own: Collection[AnySkill]) -> Iterable[AnySkill]:

@@ -61,3 +61,35 @@ def test_a_restart_takes_a_price_and_a_new_being_but_not_a_beings_new_start(writ
     with Server(*arguments) as server:
         assert 'takes some edits to "orc" in' in server.log
         assert "reloaded" not in server.log
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("zones", [[], ["--zones", 2]])
+def test_the_games_tiles_outlast_patches_and_crashes_and_a_lost_state_is_warned_of(
+    zones, write, tmp_path
+):
+    scene = "map: {rows: ['%s']}\nbeings: {eel: {vessel: eel.yaml, at: [0.5, 0.5]}}"
+    eel = "initial: idle\nstates: {idle: {}, %s: {}}"
+    write(eel % "burrowed", "eel.yaml")
+    arguments = [write(scene % "..#.D...", "fen.yaml"), "--lockstep", "--data", tmp_path / "game"]
+
+    def rows(server):
+        asked = [{"zone": 0}, {"zone": 1}] if zones else [{}]
+        return {server.http.get("/v1/map", params=it).json()["rows"][0] for it in asked}
+
+    with Server(*arguments, *zones, "--watch") as server:
+        for column, tile in (2, "floor"), (4, "locked"):
+            tile = {"column": column, "row": 0, "tile": tile}
+            server.http.put("/v1/map/tiles", json=tile).raise_for_status()
+        write(scene % "..#.D..#", "fen.yaml")
+        deadline = time.monotonic() + 60
+        while "reloaded the map" not in server.log:
+            assert time.monotonic() < deadline, server.log
+            time.sleep(0.05)
+        assert rows(server) == {"....L..#"}
+        server.kill()
+    write(scene % "..#.D.##", "fen.yaml"), write(eel % "submerged", "eel.yaml")
+
+    with Server(*arguments, *zones) as server:
+        assert rows(server) == {"....L.##"}
+    assert server.log.count('renames={"states": {"burrowed": "submerged"}}') == 1

@@ -18,14 +18,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from enliven._maps import CLOSED_DOOR, FLOOR, LOCKED_DOOR, WALL, Map
+from enliven._maps import FLOOR, WALL, Map
 from enliven._maps.grid import MAX_SIDE
 from enliven._maps.regions import nearest_floor, regions, successors
 from enliven._memory.npc import persona_operation
 from enliven._scene.setting import MOST_FACTIONS, Setting
 from enliven._scene.society import Society
 from enliven._scene.state import SceneState
-from enliven._scene.terrain import Locks, doors_of
+from enliven._scene.terrain import doors_of
 from enliven._util.compression import compressed, decompressed
 from enliven._util.text import listed
 
@@ -49,10 +49,6 @@ def _hash(value: object, more: bytes = b"") -> str | None:
     return hashlib.blake2b(text + more, digest_size=8).hexdigest() if value else None
 
 
-def _map_mark(tiles: NDArray[np.uint8], tile: float, doors: object) -> str | None:
-    return _hash([tiles.shape[1], tile, doors], tiles.tobytes())
-
-
 def _packed(map: Map) -> dict[str, Any]:
     tiles = base64.b64encode(compressed(lambda: [map.tiles.tobytes()])).decode()
     return {"width": map.width, "tile": map.tile, "tiles": tiles, "doors": doors_of(map)}
@@ -65,7 +61,8 @@ def _parts(setting: Setting) -> Iterator[tuple[str, str, str | None, Callable[[]
         return noun, name, _hash(compared), lambda: value
 
     if (map := setting.map) is not None:
-        yield "map", "", _map_mark(map.tiles, map.tile, doors_of(map)), partial(_packed, map)
+        mark = _hash([map.width, map.tile, doors_of(map)], map.tiles.tobytes())
+        yield "map", "", mark, partial(_packed, map)
     if setting.day is not None:
         yield part("day", "", setting.day, setting.day)
     for name, faction in setting.factions.items():
@@ -140,27 +137,6 @@ def _shut_in(scene: SceneState, old: Map | None, was_at: NDArray[np.float64]) ->
     return list(compress(scene.native.being_names(True), is_shut_in))
 
 
-def _changed_locks(scene: SceneState, old: Map | None, new: Map) -> tuple[Locks, bool]:
-    """The doors of both maps that only one has locked, and whether the game made them differ.
-
-    It did if the scene's map, with the new one's states for those doors, is as it was declared.
-    """
-    if old is None or old.tile != new.tile:
-        return {}, False
-    copies = scene.terrain.copies
-    height, width = old.height // copies.rows, old.width // copies.columns
-    tiled = np.tile(new.tiles, (copies.rows, copies.columns))
-    shared = np.s_[: min(old.height, len(tiled)), : min(old.width, tiled.shape[1])]
-    was, now, declared = old.tiles[shared], tiled[shared], old.tiles.copy()
-    is_door = (was > WALL) & (now > WALL)
-    declared[shared][is_door] = now[is_door]
-    mark = _map_mark(declared[:height, :width], new.tile, scene.terrain.saved().get("doors", {}))
-    differing = np.argwhere(is_door & ((was == LOCKED_DOOR) != (now == LOCKED_DOOR))).tolist()
-    # An open door may only be held by a walker, and in only one zone.
-    locks = {(c, r): LOCKED_DOOR if was[r, c] == LOCKED_DOOR else CLOSED_DOOR for r, c in differing}
-    return locks, mark == scene.marks.get("map", {}).get("")
-
-
 def _uncover_things(scene: SceneState, old: Map | None) -> None:
     """Puts what can be carried on the nearest floor, if a new wall is where it lay."""
     if scene.size is None or (new := scene.terrain.map) is None:
@@ -202,11 +178,7 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
         map = Map(tiles.reshape(-1, it["width"]), it["tile"])
         outside = _outside(scene, map, {name for noun, name, _, _ in changes if noun == "thing"})
         old, was_at = terrain.map, _points(scene)
-        locks, are_the_games = _changed_locks(scene, old, map)
-        terrain.replace(map, it["doors"], locks if are_the_games else {})
-        if locks and not are_the_games:
-            cause = "the new map has locked or unlocked the doors at these columns and rows: %s"
-            _log.warning(cause, listed([f"{column}, {row}" for column, row in locks]))
+        terrain.replace(map, it["doors"])
         _uncover_things(scene, old)
         warn_if_moved_in(outside)
         if shut_in := _shut_in(scene, old, was_at):

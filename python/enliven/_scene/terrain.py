@@ -1,5 +1,6 @@
 """`Terrain`: a scene's map as it is now, and the names of its doors."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ from enliven._core import Scene as NativeScene
 from enliven._errors import UnknownNameError
 from enliven._maps import Map, MapObject
 from enliven._maps.grid import MAX_SIDE, check_size
+from enliven._maps.merging import Originals, is_shifted, merged
 from enliven._maps.regions import nearest_floor
 from enliven._scene.setting import Copies
 from enliven._skills.positions import Position
@@ -21,10 +23,11 @@ from enliven._world.arguments import whole
 DoorState: TypeAlias = Literal["open", "closed", "locked"]
 Tile: TypeAlias = Literal["floor", "wall", "open", "closed", "locked"]
 _Cell: TypeAlias = tuple[int, int]
-Locks: TypeAlias = dict[_Cell, int]
 
 _DOORS, _TILES = get_args(DoorState), get_args(Tile)
 _MOST_DOOR_TILES = 64
+
+_log = logging.getLogger("enliven")
 
 
 def _one_of(value: object, what: str, known: tuple[str, ...]) -> None:
@@ -46,29 +49,53 @@ class Terrain:
     def __init__(self, native: NativeScene) -> None:
         self._native = native
         self._doors: dict[str, list[_Cell]] = {}
+        self._originals: Originals = {}
+        """With the engine's tiles they give the declared map, which so needn't be saved."""
         self.copies = Copies()
         self.on_tile: Callable[[int, int, Tile], None] | None = None
         """It is told of each tile that the game sets."""
 
-    def use(self, map: Map, copies: Copies, locks: Locks | None = None) -> None:
-        """In place of any that the scene has. `locks` are door tiles that differ from the map's."""
-        width, height = map.width * copies.columns, map.height * copies.rows
-        check_size(width, height)
+    def use(self, map: Map, copies: Copies) -> None:
+        """For a scene that has none."""
+        check_size(map.width * copies.columns, map.height * copies.rows)
         tiles = np.tile(map.tiles, (copies.rows, copies.columns))
-        for (column, row), tile in (locks or {}).items():
-            tiles[row, column] = tile
-        self._native.set_map(width, height, map.tile, tiles.ravel())
+        self._native.set_map(tiles.shape[1], len(tiles), map.tile, tiles.ravel())
         self._doors, self.copies = doors_of(map), copies
 
-    def replace(self, map: Map, doors: dict[str, Any], locks: Locks) -> None:
-        """In each of the scene's copies. Whoever is then in a wall is put on the nearest floor."""
+    def replace(self, map: Map, doors: dict[str, Any]) -> None:
+        """Changes the tiles in which it differs from the last declared map, in each copy.
+
+        Whoever is then in a wall is put on the nearest floor.
+        """
         copies, size = self.copies, self._size_of_one()
         if copies.total > 1 and size != (map.width, map.height, map.tile):
             had = "no map" if size is None else "{} by {} tiles of {:g} m".format(*size)
             cause = f"the scene is {copies.total:,} copies of a layout with {had}"
             raise ValueError(f"{cause}, so it can't take a map of another size")
-        self.use(map, copies, locks)
+        if size is None:
+            self.use(map, copies)
+        else:
+            self._merge(map, *size)
         self.load(self.saved() | {"doors": doors})
+
+    def _merge(self, map: Map, width: int, height: int, tile: float) -> None:
+        played = self._native.tiles().reshape(height * self.copies.rows, -1)
+        old = played[:height, :width].copy()
+        for (column, row), code in self._originals.items():
+            if column < width and row < height:
+                old[row, column] = code
+        keeps = tile == map.tile and not (self._originals and is_shifted(old, map.tiles))
+        tiles = np.tile(map.tiles, (self.copies.rows, self.copies.columns))
+        kept, lost = merged(tiles, played, self._originals, keeps=keeps)
+        self._native.set_map(tiles.shape[1], len(tiles), map.tile, tiles.ravel())
+        self._originals = kept
+        if lost:
+            cause = "has redrawn" if keeps else "is shifted, rescaled or mostly new, which resets"
+            cells = ", ".join(f"({column}, {row})" for column, row in lost[:10])
+            _log.warning(
+                "the new map %s the tiles that the game had set at these columns and rows: %s%s",
+                *(cause, cells, f" and {len(lost) - 10:,} more" * (len(lost) > 10)),
+            )
 
     def _size_of_one(self) -> tuple[int, int, float] | None:
         size, copies = self._native.map_size(), self.copies
@@ -80,18 +107,22 @@ class Terrain:
         return ((copies.suffix(it), copies.offset(it, size)) for it in range(copies.total))
 
     def saved(self) -> dict[str, Any]:
-        named = {"doors": self._doors} if self._doors else {}
+        originals = [(*cell, code) for cell, code in self._originals.items()]
+        named = {k: it for k, it in (("doors", self._doors), ("originals", originals)) if it}
         return named | ({"copies": self.copies} if self.copies.total > 1 else {})
 
     def load(self, saved: dict[str, Any]) -> None:
         self._doors = {k: [(c, r) for c, r in it] for k, it in saved.get("doors", {}).items()}
         self.copies = Copies(*saved.get("copies", ()))
+        self._originals = {(c, r): code for c, r, code in saved.get("originals", ())}
 
     def is_sound(self) -> bool:
         """After `load`."""
         size, one, copies = self._native.map_size(), self._size_of_one(), self.copies
         if size is None or one is None:
-            return not self._doors
+            return not (self._doors or self._originals)
+        if any(c >= size[0] or r >= size[1] for c, r in self._originals):
+            return False
         fits = (one[0] * copies.columns, one[1] * copies.rows) == size[:2]
         return fits and all(c < one[0] and r < one[1] for it in self._doors.values() for c, r in it)
 
@@ -117,7 +148,11 @@ class Terrain:
 
     def set_tile(self, column: int, row: int, tile: Tile) -> None:
         _one_of(tile, "a tile", _TILES)
-        self._native.set_tile(*(cell := checked_cell(column, row)), tile)
+        was = self._native.tile(*(cell := checked_cell(column, row)))
+        self._native.set_tile(*cell, tile)
+        original = self._originals.setdefault(cell, _TILES.index(was))
+        if _TILES[original] == tile != "open":  # An open one may only have been held by a walker.
+            del self._originals[cell]
         if self.on_tile is not None:
             self.on_tile(*cell, tile)
 

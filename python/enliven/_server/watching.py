@@ -22,6 +22,7 @@ from enliven._session.setup import Setup
 from enliven._util.text import quote
 from enliven._vessel.extends import References
 from enliven._vessel.vessel import Vessel, vessel_of
+from enliven._world.renames import Renames, warn_of_lost_names
 
 _POLL_SECONDS = 0.1
 
@@ -155,7 +156,9 @@ class GameFiles:
 
     async def _reload_vessel(self, path: Path, vessel: Vessel | None) -> None:
         vessel = vessel or await asyncio.to_thread(self._read_vessel, path)
-        if any(await self._backend.change_all(operations.load_vessel_file, None, vessel)):
+        replaced = await self._backend.change_all(operations.load_vessel_file, None, vessel)
+        if old := next(filter(None, replaced), None):
+            warn_of_lost_names(old, vessel, Renames(), "load an earlier slot with")
             self._say(f"reloaded the vessel {quote(vessel.name or '')} from {path}")
             for fault in vessel.warnings:
                 self._say(str(fault))

@@ -237,17 +237,17 @@ async def put_vessel(
     return answer["reloaded"]
 
 
-async def load_vessel_file(host: Host, _key: str | None, vessel: Vessel) -> bool:
-    """Returns whether the file's vessel replaced another."""
+async def load_vessel_file(host: Host, _key: str | None, vessel: Vessel) -> Vessel | None:
+    """Returns the one that the file's vessel replaced, if any."""
     session, name, source = host.session, vessel.name or "", source_of(vessel)
     mark = hashlib.blake2b(source.encode(), digest_size=12).hexdigest()
     # A file that hasn't changed mustn't undo what a client has uploaded since.
     if session.filed.get(name) == mark:
-        return False
+        return None
     if (old := session.vessels().get(name)) != vessel:
         await put_vessel(host, None, name, vessel, json.loads(source))
     await host.do(NoteFile.of(name=name, mark=mark))
-    return old not in (None, vessel)
+    return None if old == vessel else old
 
 
 # Memories

@@ -1,10 +1,12 @@
 """The `renames` of a restore: what a game's states, needs and kinds are called now."""
 
+import json
 import logging
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Self, TypeAlias
 
 from enliven._util.text import closest, quote, suggest
+from enliven._vessel import Vessel
 
 RenamesSource: TypeAlias = Mapping[str, Mapping[str, str]]
 
@@ -42,6 +44,22 @@ class Renames(NamedTuple):
         return cls(
             **{key: {a: b for a, b in it.items() if a != b} for key, it in given.items()},
         )
+
+
+def warn_of_lost_names(old: Vessel, new: Vessel, renames: Renames, how: str = "give") -> None:
+    """A need or a state that goes as another comes has probably been renamed."""
+    for noun, had, has, renamed, result in (
+        ("need", old.needs, new.needs, renames.needs, "starts afresh"),
+        ("state", old.states, new.states, renames.states, "doesn't take its beings"),
+    ):
+        lost = [it for it in had if it not in has and it not in renamed]
+        gained = [it for it in has if it not in had and it not in renamed.values()]
+        if lost and gained:
+            _log.warning(
+                "the vessel %s has lost the %s %s, and %s %s. To rename it, %s %s",
+                *(quote(new.name or ""), noun, quote(lost[0]), quote(gained[0]), result, how),
+                f"renames={json.dumps({f'{noun}s': {lost[0]: gained[0]}}, ensure_ascii=False)}",
+            )
 
 
 def warn_if_misspelt(noun: str, old: str, lost: Collection[str]) -> None:

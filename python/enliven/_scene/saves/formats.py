@@ -451,6 +451,7 @@ _Copies = Annotated[StrictInt, Field(ge=1, le=10**7)]
 
 class _Map(_Exact, total=False):
     doors: _ByName[_Some[tuple[_Line, _Line]]]
+    originals: _Some[tuple[_Line, _Line, Annotated[StrictInt, Field(ge=0, le=4)]]]
     copies: tuple[_Copies, _Copies, Annotated[StrictStr, Field(min_length=1)], _Speed]
 
 

@@ -27,10 +27,10 @@ from enliven._tables.bag import AnySkill, Bag
 from enliven._tables.builtin import OPTIONAL
 from enliven._tables.renaming import NeedRenamer
 from enliven._util.text import quote
-from enliven._vessel import Vessel, VesselError, VesselSource
+from enliven._vessel import VesselError, VesselSource
 from enliven._world import World
 from enliven._world.envelope import Contents
-from enliven._world.renames import Renames, warn_if_misspelt
+from enliven._world.renames import Renames, warn_if_misspelt, warn_of_lost_names
 from enliven._world.world import vessels_of
 
 _Source = dict[str, Any]
@@ -69,7 +69,7 @@ class Patch:
         before = list(world.vessels)
         by_vessel = vessels_of(world).reload_all(self.vessels, self.renames)
         for number, renames in by_vessel.items():
-            _warn_of_lost_names(before[number], world.vessels[number], renames)
+            warn_of_lost_names(before[number], world.vessels[number], renames)
         needs = {old: new for it in by_vessel.values() for old, new in it.needs.items()}
         remaining = {
             old
@@ -218,22 +218,6 @@ class Patch:
                     "the saved %s %s has the word %s. If it means the %s, give its new version",
                     *(noun, quote(name), quote(old), what),
                 )
-
-
-def _warn_of_lost_names(old: Vessel, new: Vessel, renames: Renames) -> None:
-    """A need or a state that goes as another comes has probably been renamed."""
-    for noun, had, has, renamed, result in (
-        ("need", old.needs, new.needs, renames.needs, "starts afresh"),
-        ("state", old.states, new.states, renames.states, "doesn't take its beings"),
-    ):
-        lost = [it for it in had if it not in has and it not in renamed]
-        gained = [it for it in has if it not in had and it not in renamed.values()]
-        if lost and gained:
-            _log.warning(
-                "the vessel %s has lost the %s %s, and %s %s. To rename it, give %s",
-                *(quote(new.name or ""), noun, quote(lost[0]), quote(gained[0]), result),
-                f"renames={json.dumps({f'{noun}s': {lost[0]: gained[0]}}, ensure_ascii=False)}",
-            )
 
 
 def _with_optional(own: Collection[AnySkill]) -> Iterable[AnySkill]:

@@ -1,9 +1,16 @@
+map:
+  rows:
+    - "......"
+    - "......"
+    - "#####."
+    - "......"
+    - "......"
 things:
   pear: {kind: apple, at: [3, 3]}
 beings:
-  ann: {at: [0, 0], player: true, carries: {coin: 60}}
+  ann: {at: [0.5, 0.5], player: true, carries: {coin: 60}}
   guard:
-    at: [1, 0]
+    at: [1.5, 0.5]
     machine:
       initialState: wary
       states:

@@ -143,12 +143,14 @@ def test_a_killed_folder_opens_whole(golden, zones, gemini, tmp_path):
         assert (noted, gemini.count) == (["zebrawood", None], 0)
 
 
-async def test_a_saved_game_has_its_gift_its_next_line_and_what_its_file_placed():
+async def test_a_saved_game_has_its_gift_its_next_line_its_tiles_and_what_its_file_placed():
     file = yaml.safe_load((GOLDEN / "gate-2.yaml").read_bytes())
     file["things"]["plum"] = {"kind": "apple", "at": [4, 4]}
+    file["map"]["rows"][-1] = "#....."
     scene = Game(file).restore((GOLDEN / "gate-2.snapshot").read_bytes())
 
     assert [name for name, it in scene.things.items() if not it.holder] == ["plum"]
+    assert (scene.tile(1, 2), scene.tile(0, 4)) == ("floor", "wall")
     [gift] = [it for it in await scene.memoir.npc("guard").recall("ann") if it.trade]
     assert (gift.trade, gift.text) == ("give", "ann gave guard 30 coin.")
     scene.call("ann", "communicate", {"targetId": "guard", "content": "Hello."})

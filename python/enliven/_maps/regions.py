@@ -1,4 +1,4 @@
-"""Which tiles of a map have a path between them, and the nearest that can be stood on."""
+"""Which tiles of a map have a path between them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,13 +34,3 @@ def successors(old: NDArray[np.int32], new: NDArray[np.int32], last: int) -> NDA
     main = np.zeros(last + 1, np.int32)
     main[found] = pairs[first] % base
     return main
-
-
-def nearest_floor(tiles: Tiles, column: int, row: int, reach: int) -> tuple[int, int] | None:
-    """The column and row of the nearest tile that isn't a wall, within `reach` tiles each way."""
-    left, top = max(0, column - reach), max(0, row - reach)
-    rows, columns = (tiles[top : row + reach + 1, left : column + reach + 1] != WALL).nonzero()
-    if not len(rows):
-        return None
-    nearest = np.argmin((columns + left - column) ** 2 + (rows + top - row) ** 2)
-    return left + int(columns[nearest]), top + int(rows[nearest])

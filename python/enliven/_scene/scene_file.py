@@ -32,7 +32,6 @@ from enliven._config.models import (
     validate,
 )
 from enliven._maps import WALL, Map, read_map
-from enliven._maps.regions import nearest_floor
 from enliven._scene import optional_skills
 from enliven._scene.layout import BeingEntry, Layout, ThingEntry
 from enliven._scene.map_objects import with_objects
@@ -247,8 +246,12 @@ def _given(model: Model | None) -> dict[str, Any]:
 
 
 def _floor_near(map: Map, column: int, row: int) -> str | None:
-    if (nearest := nearest_floor(map.tiles, column, row, 8)) is None:
+    left, top = max(0, column - 8), max(0, row - 8)
+    rows, columns = (map.tiles[top : row + 9, left : column + 9] != WALL).nonzero()
+    cells = [(left + c, top + r) for c, r in zip(columns.tolist(), rows.tolist(), strict=True)]
+    if not cells:
         return None
+    nearest = min(cells, key=lambda it: (it[0] - column) ** 2 + (it[1] - row) ** 2)
     x, y = ((it + 0.5) * map.tile for it in nearest)
     return f"The nearest floor is at [{x:g}, {y:g}]."
 

@@ -19,8 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from enliven._maps import FLOOR, WALL, Map
-from enliven._maps.grid import MAX_SIDE
-from enliven._maps.regions import nearest_floor, regions, successors
+from enliven._maps.regions import regions, successors
 from enliven._memory.npc import persona_operation
 from enliven._scene.setting import MOST_FACTIONS, Setting
 from enliven._scene.society import Society
@@ -147,11 +146,8 @@ def _uncover_things(scene: SceneState, old: Map | None) -> None:
 
     for name in [k for k, it in scene.things.items() if not it.holder and it.traits.portable]:
         x, y, *_ = scene.native.position(name)
-        row, column = cell(new, x, y)
-        if new.tiles[row, column] != WALL or (old and old.tiles[cell(old, x, y)] == WALL):
-            continue
-        if floor := nearest_floor(new.tiles, column, row, MAX_SIDE):
-            scene.native.relocate(name, tuple((it + 0.5) * new.tile for it in floor))
+        if new.tiles[cell(new, x, y)] == WALL and not (old and old.tiles[cell(old, x, y)] == WALL):
+            scene.native.relocate(name, scene.native.out_of_walls((x, y)))
 
 
 def changes_in(setting: Setting, marks: Mapping[str, Mapping[str, str]]) -> list[Change]:

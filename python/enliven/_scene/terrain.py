@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -12,9 +11,8 @@ from enliven._config.faults import Place
 from enliven._core import Scene as NativeScene
 from enliven._errors import UnknownNameError
 from enliven._maps import Map, MapObject
-from enliven._maps.grid import MAX_SIDE, check_size
+from enliven._maps.grid import check_size
 from enliven._maps.merging import Originals, is_shifted, merged
-from enliven._maps.regions import nearest_floor
 from enliven._scene.setting import Copies
 from enliven._skills.positions import Position
 from enliven._util.text import quote, suggest
@@ -188,17 +186,6 @@ class Terrain:
                 if is_new and len(cells) < _MOST_DOOR_TILES and self._native.tile(*it) in _DOORS:
                     cells.append(it)
         return tuple(cells)
-
-    def footing(self, position: Position) -> Position:
-        """That position, or the middle of the nearest floor if it is in a wall."""
-        with suppress(ValueError):
-            self._native.check_standing(position)
-            return position
-        map = self.map
-        assert map is not None
-        column, row = (math.floor(it / map.tile) for it in position[:2])
-        cell = nearest_floor(map.tiles, column, row, MAX_SIDE) or (column, row)
-        return tuple((it + 0.5) * map.tile for it in cell)
 
     def path(self, start: Position, end: Position) -> list[Position] | None:
         points = self._native.path((start[0], start[1]), (end[0], end[1]), True)

@@ -114,7 +114,8 @@ def located(
             at: Position = tuple(engine.native.bound(wanted))
             if is_here(name + suffix, at):
                 outside += [name + suffix] * (at[:2] != wanted[:2])
-                spots.append((suffix, offset, engine.terrain.footing(at) if "vessel" in it else at))
+                at = tuple(engine.native.out_of_walls(at)) if "vessel" in it else at
+                spots.append((suffix, offset, at))
         found[name] = it | {"spots": spots} | ({"clashes": own} if own else {})
     if waiting:
         cause = "these new beings aren't added while things have their names. Rename them: %s"

@@ -44,6 +44,10 @@ impl Scene {
         self.run(py, |it| it.check_standing(position.0))
     }
 
+    fn out_of_walls<'py>(&self, py: Python<'py>, position: At) -> Out<'py> {
+        self.data(py, |it| it.out_of_walls(position.0))
+    }
+
     fn path<'py>(&self, py: Python<'py>, start: Point, end: Point, opens: bool) -> Out<'py> {
         self.data(py, |it| Ok(it.path(start, end, opens)))
     }

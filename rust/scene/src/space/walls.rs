@@ -102,7 +102,7 @@ impl Scene {
     }
 
     /// The position, or the nearest floor if it is in a wall or outside the map.
-    pub(crate) fn out_of_walls(&self, position: Position) -> Result<Position> {
+    pub fn out_of_walls(&self, position: Position) -> Result<Position> {
         let Some(map) = self.walls().filter(|it| it.at(position.point()) == Tile::Wall) else {
             return Ok(position);
         };

@@ -17,6 +17,6 @@ beings:
         wary:
           lines: [Halt., Move along.]
           transitions:
-            player_offers_gold: {to: confides, takes: {coin: 50}}
+            player_offers_gold: {to: confides, takes: {coin: 50}, from: []}
         confides:
           knows: [I saw Odo at the mill.]

@@ -25,8 +25,6 @@ from enliven._util.text import quote
 SCOPE = Scope(SHARED, None)
 TOKENS = 150
 MOST_PASSAGES = 20_000
-_MOST_NPCS = 10**7
-"""As many as a repeated scene may have."""
 _LONGEST_TITLE = 200
 _LONGEST_QUESTION = 1000
 _SHORTEST_CUT = 20
@@ -62,12 +60,17 @@ def set_operation(
     npcs: Iterable[str] | None = None,
     factions: Iterable[str] | None = None,
     concerns: Iterable[str] = (),
+    suffixes: Iterable[str] = ("",),
 ) -> Callable[[Graph], bool]:
-    """Checks the arguments of `Memoir.set_lore`, and returns the write that it makes."""
+    """Checks the arguments of `Memoir.set_lore`, and returns the write that it makes.
+
+    `suffixes` give the names of each NPC's copies in a repeated scene.
+    """
     title, text = _title(title), arguments.text(text, "the page")
     audience: Extra = {}
     if npcs is not None:
-        audience["npcs"] = sorted(arguments.names(npcs, "npcs", _MOST_NPCS))
+        names = arguments.names(npcs, "npcs")
+        audience["npcs"] = sorted(it + suffix for suffix in suffixes for it in names)
     if factions is not None:
         audience["factions"] = sorted(arguments.names(factions, "factions"))
     if (extra := pack_extra(audience)) is None and audience:

@@ -305,6 +305,7 @@ class SceneMemory:
         npcs: Iterable[str] | None = None,
         factions: Iterable[str] | None = None,
         concerns: Iterable[str] = (),
+        suffixes: Iterable[str] = ("",),
     ) -> Future[bool | ValueError]:
         """Sets a page, or with no `text` deletes it. Bad arguments raise at once.
 
@@ -313,7 +314,7 @@ class SceneMemory:
         if text is None:
             operation = lore.delete_operation(title)
         else:
-            operation = lore.set_operation(title, text, npcs, factions, concerns)
+            operation = lore.set_operation(title, text, npcs, factions, concerns, suffixes)
 
         def attempt(graph: Graph) -> bool | ValueError:
             # It mustn't fail the whole batch.

@@ -188,10 +188,8 @@ def apply(scene: SceneState, society: Society, changes: list[Change]) -> None:
             scene.memory.change_day(value)
             scene.definitions.offer(["wakeAt"])
         elif noun == "lore":
-            page = dict(value or {"text": None})
-            if npcs := page.get("npcs"):
-                page["npcs"] = [it + suffix for suffix, _ in terrain.each_copy() for it in npcs]
-            scene.memory.set_lore(name, **page).add_done_callback(_log_if_full)
+            page, suffixes = value or {"text": None}, (it for it, _ in terrain.each_copy())
+            scene.memory.set_lore(name, **page, suffixes=suffixes).add_done_callback(_log_if_full)
         is_copied = name and noun not in ("faction", "lore", MACHINE)
         # A thing that already has a new entry's name is another one.
         is_new = scene.placed is not None and name not in scene.placed

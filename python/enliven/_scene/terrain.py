@@ -15,7 +15,7 @@ from enliven._maps.grid import check_size
 from enliven._maps.merging import Originals, is_shifted, merged
 from enliven._scene.setting import Copies
 from enliven._skills.positions import Position
-from enliven._util.text import quote, suggest
+from enliven._util.text import listed, quote, suggest
 from enliven._world.arguments import whole
 
 DoorState: TypeAlias = Literal["open", "closed", "locked"]
@@ -89,10 +89,9 @@ class Terrain:
         self._originals = kept
         if lost:
             cause = "has redrawn" if keeps else "is shifted, rescaled or mostly new, which resets"
-            cells = ", ".join(f"({column}, {row})" for column, row in lost[:10])
             _log.warning(
-                "the new map %s the tiles that the game had set at these columns and rows: %s%s",
-                *(cause, cells, f" and {len(lost) - 10:,} more" * (len(lost) > 10)),
+                "the new map %s the tiles that the game had set at these columns and rows: %s",
+                *(cause, listed([f"({column}, {row})" for column, row in lost], show=str)),
             )
 
     def _size_of_one(self) -> tuple[int, int, float] | None:

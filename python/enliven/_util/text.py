@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 """Half of a pair, which UTF-8 can't encode."""
@@ -67,6 +67,6 @@ def suggest(name: str, known: Collection[str]) -> str | None:
     return None
 
 
-def listed(names: Sequence[str]) -> str:
-    """The first ten in quotes, and how many more there are."""
-    return ", ".join(map(quote, names[:10])) + f" and {len(names) - 10:,} more" * (len(names) > 10)
+def listed(names: Sequence[str], show: Callable[[str], str] = quote) -> str:
+    """The first ten, by default in quotes, and how many more there are."""
+    return ", ".join(map(show, names[:10])) + f" and {len(names) - 10:,} more" * (len(names) > 10)
